@@ -1,0 +1,61 @@
+/* Allocation, scope guards and the clock. Running out of memory is fatal. */
+#pragma once
+
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_index, first_index)                                                     \
+	__attribute__((format(printf, format_index, first_index)))
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif
+
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define autofree CLEANUP(free_indirect)
+#define autoclose CLEANUP(close_indirect)
+
+void free_indirect(void *pointer);
+void close_indirect(const int *fd);
+
+/* Takes the value out of a guarded pointer, which is left NULL. */
+#define TAKE(pointer) ((__typeof__(pointer))take_indirect(&(pointer)))
+void *take_indirect(void *pointer);
+int take_fd(int *fd);
+
+/*
+ * Adds a zeroed element to a heap array and gives its address. The capacity follows from the
+ * count, so the array must have been grown by APPEND alone. It may shrink in any way.
+ */
+#define APPEND(array, count)                                                                       \
+	((__typeof__(array))append_element(&(array), &(count), sizeof(__typeof__(*(array)))))
+void *append_element(void *array, size_t *count, size_t size);
+
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+void *xrealloc(void *old, size_t size) __attribute__((returns_nonnull));
+void *xmemdup(const void *data, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrndup(const char *text, size_t length) __attribute__((returns_nonnull));
+char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+char *xvasprintf(const char *format, va_list args) PRINTF_LIKE(1, 0)
+	__attribute__((returns_nonnull));
+
+/* Appends to a heap string, which may start as NULL. */
+void append_text(char **text, const char *format, ...) PRINTF_LIKE(2, 3);
+
+bool starts_with(const char *text, const char *prefix);
+
+/* The variable's value, or NULL when it is unset or empty. */
+const char *env_value(const char *name);
+
+/* Milliseconds on the monotonic clock. */
+double now_ms(void);
+void sleep_ms(double ms);
+
+/* False when the descriptor has not become readable in time. */
+bool wait_readable(int fd, double timeout_ms);

@@ -1,0 +1,152 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct error *failed(const char *action, const char *path)
+{
+	return error_new(ERR_FILE, "cannot %s %s: %s; check the path and its permissions", action,
+			 path, strerror(errno));
+}
+
+struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret)
+{
+	size_t size = 0, capacity = 16384;
+	autofree uint8_t *data = xrealloc(NULL, capacity);
+	for (ssize_t got; (got = read(fd, data + size, capacity - size - 1));) {
+		if (got < 0 && errno != EINTR)
+			return failed("read", name);
+		size += (size_t)MAX(got, 0);
+		if (size > limit)
+			return error_new(
+				ERR_LIMIT,
+				"%s has more than %zu bytes; check that it is the right file", name,
+				limit);
+		if (capacity - size < 4097)
+			data = xrealloc(data, capacity *= 2);
+	}
+	data[size] = 0;
+	*ret = (struct bytes){ TAKE(data), size };
+	return NULL;
+}
+
+struct error *file_read(const char *path, size_t limit, struct bytes *ret)
+{
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? failed("read", path) : file_read_fd(fd, path, limit, ret);
+}
+
+struct error *file_decode_text(const struct bytes *data, const char *name, char **ret)
+{
+	char *in = (char *)data->data;
+	size_t left = data->size, room = 2 * left;
+	autofree char *text = xcalloc(room + 1, 1);
+	char *end = text;
+	if (starts_with(in, "\xff\xfe") || starts_with(in, "\xfe\xff")) {
+		iconv_t converter = iconv_open("UTF-8", "UTF-16");
+		if ((intptr_t)converter != -1) {
+			iconv(converter, &in, &left, &end, &room);
+			iconv_close(converter);
+		}
+	} else {
+		end = mempcpy(text, in, left);
+		left = 0;
+	}
+	if (left || text + strlen(text) != end)
+		return error_new(ERR_BAD_FORMAT, "%s is not text; save it as UTF-8", name);
+	*ret = xstrdup(skip_bom(text));
+	return NULL;
+}
+
+bool write_all(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = write(fd, (const char *)data + done, size - done);
+		if (written < 0 && errno != EINTR)
+			return false;
+		done += (size_t)MAX(written, 0);
+	}
+	return true;
+}
+
+struct error *file_replace(const char *path, const void *data, size_t size)
+{
+	struct stat old;
+	bool exists = stat(path, &old) == 0;
+	if (exists && !S_ISREG(old.st_mode)) {
+		autoclose int device = open(path, O_WRONLY | O_CLOEXEC);
+		return device >= 0 && write_all(device, data, size) ? NULL : failed("write", path);
+	}
+	autofree char *resolved = realpath(path, NULL);
+	const char *destination = resolved ? resolved : path;
+	autofree char *draft = xasprintf("%s.%d.new", destination, gettid());
+	autoclose int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				exists ? old.st_mode & 0777 : 0666);
+	if (fd < 0)
+		return failed("write", path);
+	if (write_all(fd, data, size) && rename(draft, destination) == 0)
+		return NULL;
+	struct error *err = failed("write", path);
+	unlink(draft);
+	return err;
+}
+
+struct error *folder_make(const char *path)
+{
+	autofree char *copy = xasprintf("%s/", path);
+	for (char *slash = copy; (slash = strchr(slash + 1, '/'));) {
+		*slash = 0;
+		if (mkdir(copy, 0700) && errno != EEXIST)
+			return failed("create the folder", copy);
+		*slash = '/';
+	}
+	return NULL;
+}
+
+struct error *folder_make_private(const char *path)
+{
+	struct stat link, folder;
+	TRY(folder_make(path));
+	if (lstat(path, &link) || stat(path, &folder))
+		return failed("examine", path);
+	/* In a sticky folder such as /tmp, only root could replace our files. */
+	if (folder.st_uid == 0 && link.st_uid == 0 && (folder.st_mode & S_ISVTX))
+		return NULL;
+	if (folder.st_uid != geteuid() || (link.st_uid != geteuid() && link.st_uid != 0))
+		return error_new(
+			ERR_FILE,
+			"the folder %s belongs to another user (uid %u); use one of your own", path,
+			folder.st_uid != geteuid() ? folder.st_uid : link.st_uid);
+	if ((folder.st_mode & S_IWOTH) && !(folder.st_mode & S_ISVTX))
+		return error_new(
+			ERR_FILE,
+			"everyone may write to the folder %s; run chmod o-w on it, or use another",
+			path);
+	return NULL;
+}
+
+char *folder_of_user(const char *variable, const char *home_default)
+{
+	const char *chosen = env_value(variable), *home = env_value("HOME");
+	struct stat owner;
+	if (chosen && *chosen == '/')
+		return xasprintf("%s/cudalive", chosen);
+	/* sudo can leave HOME pointing at a folder of the user who called it. */
+	if (home && stat(home, &owner) == 0 && owner.st_uid == geteuid() && access(home, W_OK) == 0)
+		return xasprintf("%s/%s/cudalive", home, home_default);
+	return xasprintf("/tmp/cudalive-%u", geteuid());
+}
+
+const char *folder_of_temporaries(void)
+{
+	return env_value("TMPDIR") ? env_value("TMPDIR") : "/tmp";
+}
+
+char *folder_of_state(void)
+{
+	return folder_of_user("XDG_STATE_HOME", ".local/state");
+}

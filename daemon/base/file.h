@@ -1,0 +1,31 @@
+/* Whole files, and the folders that cudalive keeps its own in. */
+#pragma once
+
+#include "base/text.h"
+
+/* The data is followed by a NUL that its size does not count. */
+struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret);
+struct error *file_read(const char *path, size_t limit, struct bytes *ret);
+
+/* Drops a byte order mark and turns UTF-16 into UTF-8. Refuses binary data. */
+struct error *file_decode_text(const struct bytes *data, const char *name, char **ret);
+
+bool write_all(int fd, const void *data, size_t size);
+
+/* Afterwards the file holds either all that it held or all of data. */
+struct error *file_replace(const char *path, const void *data, size_t size);
+
+/* Makes the folder and its parents, for their owner alone. */
+struct error *folder_make(const char *path);
+
+/* Like folder_make, and refuses a folder in which another user could swap files. */
+struct error *folder_make_private(const char *path);
+
+/* "cudalive" under $variable, or else under ~/home_default, or else under /tmp. */
+char *folder_of_user(const char *variable, const char *home_default);
+
+/* $TMPDIR, or else /tmp. */
+const char *folder_of_temporaries(void);
+
+/* Where journals and the log of a daemon started by cudaliv are kept. */
+char *folder_of_state(void);

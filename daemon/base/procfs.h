@@ -1,0 +1,42 @@
+/* What /proc tells of a process. Strings are the caller's to free, and NULL when unreadable. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+struct proc_stat {
+	char state;
+	pid_t parent;
+	uint64_t start_time; /* with the pid, names one process for as long as the machine is up */
+};
+
+struct mapping {
+	uint64_t start, end, offset;
+	bool executable;
+	const char *path;
+};
+
+char *proc_read(pid_t pid, const char *name);
+char *proc_command_line(pid_t pid);
+char *proc_environment(pid_t pid, const char *variable);
+
+/* The value of a "Key:" line in the status file. */
+char *proc_status(pid_t pid, const char *key);
+
+/* False when there is no such process, or only its zombie. */
+bool proc_stat(pid_t pid, struct proc_stat *ret);
+
+/* The numeric entries of a folder, such as /proc or a task folder. */
+size_t proc_list(const char *folder, pid_t **ret);
+
+/* Steps through the text of a maps file, which it cuts up. */
+bool proc_next_mapping(char **cursor, struct mapping *ret);
+
+/* The first mapping of the file whose name, without its folder, starts with prefix. */
+bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **path);
+
+int proc_open_pidfd(pid_t pid);
+
+/* The service threads that libcuda starts when it is initialised. */
+size_t proc_driver_threads(pid_t pid, pid_t **ret);
