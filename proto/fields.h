@@ -1,0 +1,9 @@
+/* Parts of the method table that the daemon's handlers use too. */
+#pragma once
+
+#include "proto/methods.h"
+
+/* In the order of enum flush_method; ends with NULL. */
+extern const char *const flush_method_names[];
+
+extern const struct field patch_file_fields[];

@@ -1,0 +1,38 @@
+/* JSON-RPC 2.0, one message a line. */
+#pragma once
+
+#include "proto/methods.h"
+
+/* docs/protocol.md states these. */
+enum {
+	LIMIT_MESSAGE_BYTES = 16 << 20,
+	LIMIT_NESTING = 32,
+	LIMIT_BATCH = 256,
+	LIMIT_CONNECTIONS = 64,
+	LIMIT_UNREAD_BYTES = 32 << 20,
+};
+
+/* params is checked and borrowed. *result is a new reference. */
+typedef struct error *method_handler(const struct method *method, json_t *params, json_t **result);
+
+/* Answers one line. The reply has no newline; NULL means that none is due. */
+char *jsonrpc_serve(const char *line, size_t length, method_handler *handle);
+
+/* The reply to a message whose id is not known. Consumes err. */
+char *jsonrpc_refusal(struct error *err);
+
+/* The "error" member of a reply. */
+json_t *jsonrpc_error_object(const struct error *err);
+
+/* Borrows params. */
+char *jsonrpc_request(const struct method *method, json_t *params);
+
+/* Turns a reply into its result or its error. */
+struct error *jsonrpc_read_reply(const char *line, json_t **result);
+
+/* A string from text that may hold anything, such as a name read from the target. */
+json_t *json_printable(const char *text);
+
+/* The notification that tells of a call's progress, and its text if the line is one. */
+char *jsonrpc_progress(const char *text);
+char *jsonrpc_read_progress(const char *line);

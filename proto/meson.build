@@ -1,0 +1,4 @@
+proto = declare_dependency(
+  link_with: static_library('proto', 'check.c', 'endpoint.c', 'jsonrpc.c', 'methods.c', 'openrpc.c',
+    dependencies: [base, jansson]),
+  dependencies: [base, jansson])

@@ -1,0 +1,108 @@
+#include "proto/methods.h"
+
+#include "proto/fields.h"
+
+/* clang-format off */
+#define FIELDS(...) (const struct field[]){ __VA_ARGS__, { 0 } }
+#define NOTHING (const struct field[]){ { 0 } }
+
+#define AT_SUMMARY "a kernel's name or an address, with an optional +OFFSET"
+#define TARGET { "pid", FIELD_INT, "the target, when several are attached", .least = 1, .most = INT32_MAX }
+#define EXPECT { "expect", FIELD_HEX, "write only if these bytes are there" }
+#define NOW { "now", FIELD_BOOL, "do not wait for warps to leave the changed instructions" }
+#define TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those warps (5000)", .most = 600000 }
+#define PROGRESS { "progress", FIELD_BOOL, "send progress notifications while learning" }
+#define FORCE { "force", FIELD_BOOL, "skip the checks of instructions' registers, targets and timing" }
+#define TEXT_PATH { "path", FIELD_STRING, "a file with the text, for more than a message can hold" }
+#define WARNINGS { "warnings", FIELD_STRINGS, "what the user should know" }
+#define CHANGE \
+	{ "patch", FIELD_OBJECT, "the new patch; null when nothing was written", .fields = patch_fields }, \
+	{ "flushed", FIELD_BOOL, "whether the new code is what runs from now on" }, \
+	{ "suspensions", FIELD_INT, "how often the GPU was suspended to find the moment" }, \
+	WARNINGS
+#define PLACE \
+	{ "kernel", FIELD_STRING, "its demangled name" }, \
+	{ "address", FIELD_STRING, "in hex" }, \
+	{ "offset", FIELD_STRING, "in hex, from the kernel's start" }
+
+const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", NULL };
+
+static const struct field target_fields[] = {
+	{ "pid", FIELD_INT, "its process id, or a file's number" },
+	{ "command", FIELD_STRING, "its command line, or a file's path" },
+	{ "state", FIELD_STRING, "attaching, idle, held, exited, worker_lost or file" },
+	{ "hold", FIELD_BOOL, "whether the debugger is kept between commands" },
+	{ "holds", FIELD_INT, "how often the debugger has been taken" },
+	{ "worker", FIELD_INT, "the process id of its worker" },
+	{ "patches", FIELD_INT, "how many it had when last seen; null while a command runs" },
+	{ "fault", FIELD_OBJECT, "the GPU exception that was seen, or null",
+	  .fields = FIELDS({ "cause", FIELD_STRING, "such as illegal instruction" },
+			   { "device", FIELD_INT, "the GPU's index" },
+			   PLACE,
+			   { "patch", FIELD_INT, "the patch at that place, or else the newest in that kernel" }) },
+	WARNINGS,
+	{ 0 },
+};
+
+static const struct field patch_fields[] = {
+	{ "id", FIELD_INT, "its number" },
+	{ "state", FIELD_STRING, "applied, partial or gone" },
+	{ "time", FIELD_INT, "when it was made, in Unix seconds" },
+	{ "ranges", FIELD_OBJECTS, "the runs of instructions that it changed",
+	  .fields = FIELDS(PLACE,
+			   { "before", FIELD_HEX, "what was there" },
+			   { "after", FIELD_HEX, "what it wrote" },
+			   { "gone", FIELD_BOOL, "whether this run is no longer in the program" },
+			   { "annex", FIELD_STRING, "the address of the kernel's inserted lines, in its first run; else null" }) },
+	{ 0 },
+};
+
+static const struct field change_fields[] = { CHANGE, { 0 } };
+
+static const struct field patch_file_annex[] = {
+	{ "offset", FIELD_STRING, "in hex, from the kernel's start, modulo 2^64", .required = true },
+	{ "content", FIELD_HEX, "its code, and the table of it", .required = true },
+	{ 0 },
+};
+
+static const struct field patch_file_change[] = {
+	{ "offset", FIELD_STRING, "in hex, from the kernel's start", .required = true },
+	{ "before", FIELD_HEX, "what must be there", .required = true },
+	{ "after", FIELD_HEX, "what is written", .required = true },
+	{ 0 },
+};
+
+const struct field patch_file_fields[] = {
+	{ "format", FIELD_STRING, "cudalive-patches", .required = true },
+	{ "version", FIELD_INT, "1", .required = true },
+	{ "kernels", FIELD_OBJECTS, "the patched kernels", .required = true,
+	  .fields = FIELDS({ "name", FIELD_STRING, "mangled", .required = true },
+			   { "size", FIELD_INT, "in bytes", .required = true, .least = 1, .most = INT32_MAX },
+			   { "sha256", FIELD_HEX, "of its code as compiled", .required = true },
+			   { "changes", FIELD_OBJECTS, "its net changes", .required = true, .fields = patch_file_change },
+			   { "annexes", FIELD_OBJECTS, "inserted lines, to which changes branch", .fields = patch_file_annex }) },
+	{ 0 },
+};
+
+const struct method methods[METHOD_COUNT] = {
+#define METHOD(id, ...) { METHOD_##id, __VA_ARGS__ },
+#include "proto/methods.def"
+#undef METHOD
+};
+/* clang-format on */
+
+const struct method *method_find(const char *name)
+{
+	for (size_t i = 0; i < METHOD_COUNT; i++)
+		if (strcmp(methods[i].name, name) == 0)
+			return &methods[i];
+	return NULL;
+}
+
+const struct field *field_find(const struct field *fields, const char *name)
+{
+	for (; fields->name; fields++)
+		if (strcmp(fields->name, name) == 0)
+			return fields;
+	return NULL;
+}

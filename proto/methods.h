@@ -1,0 +1,59 @@
+/* The one table of methods. Dispatch, parameter checks, rpc.discover and --help all read it. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+#define autojson CLEANUP(json_decrefp)
+
+enum field_type {
+	FIELD_BOOL,
+	FIELD_INT,
+	FIELD_NUMBER,
+	FIELD_STRING,
+	FIELD_HEX, /* bytes in memory order */
+	FIELD_IDS,
+	FIELD_STRINGS,
+	FIELD_OBJECT,
+	FIELD_OBJECTS,
+};
+
+/* A list of fields ends with one that has no name. */
+struct field {
+	const char *name;
+	enum field_type type;
+	const char *summary;
+	bool required;
+	int64_t least, most;	    /* FIELD_INT, when most is not 0 */
+	const char *const *choices; /* FIELD_STRING; ends with NULL */
+	const struct field *fields; /* of an object; NULL leaves it open */
+};
+
+/* The table is methods.def. */
+enum method_id {
+#define METHOD(id, ...) METHOD_##id,
+#include "proto/methods.def"
+#undef METHOD
+	METHOD_COUNT
+};
+
+struct method {
+	enum method_id id;
+	const char *name, *summary;
+	const struct field *params, *result;
+};
+
+extern const struct method methods[METHOD_COUNT];
+
+const struct method *method_find(const char *name);
+const struct field *field_find(const struct field *fields, const char *name);
+
+/* Checks an object's members. One that is null counts as absent. `path` goes before their names. */
+struct error *fields_check(const struct field *fields, json_t *object, const char *path);
+
+/* Takes parameters by name, by position or absent, and gives a new, checked object. */
+struct error *method_check_params(const struct method *method, json_t *params, json_t **ret);
+
+/* The OpenRPC document. */
+json_t *methods_describe(void);
