@@ -1,0 +1,98 @@
+/* What the patch engine needs from the place where code lives. */
+#pragma once
+
+#include "base/text.h"
+
+enum { INSTRUCTION_SIZE = 16 };
+
+struct module_info {
+	uint64_t serial;   /* names this sighting of the module; never used again */
+	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
+	uint32_t revision; /* changes when lazy loading has loaded more of it */
+	uint32_t device;
+};
+
+/* A loaded function: the unit within which code is contiguous. */
+struct code_unit {
+	uint64_t module; /* serial */
+	uint64_t address, size;
+};
+
+enum code_source {
+	CODE_RESIDENT,
+	CODE_RESIDENT_FOR_WRITE, /* a commit follows at once, and may share the suspension */
+	CODE_AS_LOADED,
+};
+
+struct code_write {
+	struct code_unit unit;
+	uint64_t offset, size; /* whole instructions */
+	const uint8_t *before, *after;
+};
+
+/* The addresses from start up to, but not including, end. */
+struct span {
+	uint64_t start, end;
+};
+
+/* GPU memory of cudalive's own in the program, for code that does not fit in its function. */
+struct arena {
+	uint64_t address, size;
+	uint64_t token; /* a random number that lies at its start */
+	uint32_t device;
+};
+
+/* Code keeps clear of the token, and of the end, over which the GPU may fetch ahead. */
+enum { ARENA_MARGIN = 2048 };
+
+struct arena_write {
+	struct arena arena;
+	uint64_t address, size;
+	const uint8_t *bytes;
+};
+
+struct commit {
+	const struct code_write *writes;
+	size_t write_count;
+	const struct span *keep_out; /* the commit waits until no thread is in these */
+	size_t keep_out_count;
+	uint32_t timeout_ms;
+	bool unsuspended; /* write while the GPU runs, which leaves its caches stale */
+	const struct arena_write *arena_writes; /* made first, and not undone */
+	size_t arena_write_count;
+};
+
+struct commit_result {
+	bool flushed;
+	uint32_t suspensions;
+};
+
+struct driver;
+
+struct driver_ops {
+	/* Starts a command. The list is valid until the next call. */
+	struct error *(*begin)(struct driver *, const struct module_info **modules, size_t *count);
+	/* Ends a command. Harmless when begin failed. */
+	void (*end)(struct driver *);
+	/* The module's ELF image. It stays the driver's, and is valid until the next call. */
+	struct error *(*image)(struct driver *, uint64_t module, bool relocated, struct bytes *ret);
+	/* Reads the whole unit. */
+	struct error *(*read)(struct driver *, const struct code_unit *, enum code_source,
+			      uint8_t *ret);
+	/*
+	 * Makes all of the writes or none, and only where the code equals `before`. After an error
+	 * nothing has changed, unless its exit status is EXIT_STATE_UNKNOWN.
+	 */
+	struct error *(*commit)(struct driver *, const struct commit *, struct commit_result *ret);
+	/* Outside a command. The arena has at least that size, and lasts as long as the program. */
+	struct error *(*allocate)(struct driver *, uint32_t device, uint64_t size,
+				  struct arena *ret);
+	/* Whether the arena is still there. An exec or a reset of the device ends it. */
+	struct error *(*owns)(struct driver *, const struct arena *, bool *ret);
+	void (*destroy)(struct driver *);
+};
+
+struct driver {
+	const struct driver_ops *ops;
+	uint64_t reserved_tail; /* bytes at each function's end that cannot be patched */
+};

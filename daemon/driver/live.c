@@ -1,0 +1,309 @@
+#include "driver/live.h"
+
+#include "driver/helper.h"
+#include "driver/link.h"
+
+struct live {
+	struct driver driver;
+	struct link link;
+	struct helper evictor;
+	pid_t pid;
+	uint64_t start_time;
+	int32_t linger_ms;
+};
+
+static struct live *from(struct driver *driver)
+{
+	return (struct live *)driver;
+}
+
+static struct error *claim(struct live *live)
+{
+	struct wire_reply reply;
+	struct wire_request request = { .op = WIRE_OPEN,
+					.pid = live->pid,
+					.start_time = live->start_time };
+	return link_call(&live->link, request, 0, &reply);
+}
+
+/* A worker that ended with the debugger released has done no harm, and is replaced. */
+static struct error *revive(struct live *live)
+{
+	struct link *link = &live->link;
+	if (!link_is_down(link))
+		return NULL;
+	if (link->status->held || link->status->target_gone)
+		return link_down_error(link);
+	TRY(link_restart(link));
+	return claim(live);
+}
+
+static struct error *live_begin(struct driver *driver, const struct module_info **modules,
+				size_t *count)
+{
+	struct live *live = from(driver);
+	struct wire_reply reply;
+	TRY(revive(live));
+	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_BEGIN }, 0, &reply));
+	*modules = (void *)live->link.data;
+	*count = reply.count;
+	return NULL;
+}
+
+static void live_end(struct driver *driver)
+{
+	struct live *live = from(driver);
+	link_send(&live->link,
+		  (struct wire_request){ .op = WIRE_END, .linger_ms = live->linger_ms });
+	link_trim(&live->link);
+}
+
+static struct error *live_image(struct driver *driver, uint64_t module, bool relocated,
+				struct bytes *ret)
+{
+	struct link *link = &from(driver)->link;
+	struct wire_reply reply;
+	TRY(link_call(link,
+		      (struct wire_request){
+			      .op = WIRE_IMAGE, .unit.module = module, .relocated = relocated },
+		      0, &reply));
+	*ret = (struct bytes){ link->data, reply.count };
+	return NULL;
+}
+
+static struct error *live_read(struct driver *driver, const struct code_unit *unit,
+			       enum code_source source, uint8_t *ret)
+{
+	struct link *link = &from(driver)->link;
+	struct wire_reply reply;
+	TRY(link_call(link,
+		      (struct wire_request){ .op = WIRE_READ, .unit = *unit, .source = source }, 0,
+		      &reply));
+	memcpy(ret, link->data, unit->size);
+	return NULL;
+}
+
+static struct error *pack_commit(const struct commit *commit, uint8_t *out)
+{
+	size_t size = commit->keep_out_count * sizeof(struct span);
+	for (size_t i = 0; i < commit->write_count; i++)
+		size += sizeof(struct wire_write) + 2 * commit->writes[i].size;
+	for (size_t i = 0; i < commit->arena_write_count; i++)
+		size += sizeof(struct arena_write) + commit->arena_writes[i].size;
+	if (size > WIRE_DATA_SIZE)
+		return error_new(ERR_LIMIT, "the change is too large for one write; split it");
+	for (size_t i = 0; i < commit->write_count; i++) {
+		const struct code_write *write = &commit->writes[i];
+		struct wire_write packed = { write->unit, write->offset, write->size };
+		out = mempcpy(out, &packed, sizeof packed);
+	}
+	for (size_t i = 0; i < commit->keep_out_count; i++)
+		out = mempcpy(out, &commit->keep_out[i], sizeof(struct span));
+	for (size_t i = 0; i < commit->arena_write_count; i++)
+		out = mempcpy(out, &commit->arena_writes[i], sizeof(struct arena_write));
+	for (size_t i = 0; i < commit->write_count; i++) {
+		out = mempcpy(out, commit->writes[i].before, commit->writes[i].size);
+		out = mempcpy(out, commit->writes[i].after, commit->writes[i].size);
+	}
+	for (size_t i = 0; i < commit->arena_write_count; i++)
+		out = mempcpy(out, commit->arena_writes[i].bytes, commit->arena_writes[i].size);
+	return NULL;
+}
+
+static struct error *live_commit(struct driver *driver, const struct commit *commit,
+				 struct commit_result *ret)
+{
+	struct link *link = &from(driver)->link;
+	struct wire_reply reply;
+	TRY(link_settle(link));
+	TRY(pack_commit(commit, link->data));
+	struct wire_request request = {
+		.op = WIRE_COMMIT,
+		.count = (uint32_t)commit->write_count,
+		.span_count = (uint32_t)commit->keep_out_count,
+		.arena_count = (uint32_t)commit->arena_write_count,
+		.timeout_ms = commit->timeout_ms,
+		.unsuspended = commit->unsuspended,
+	};
+	struct error *err = link_call(link, request, commit->timeout_ms, &reply);
+	if (!err) {
+		*ret = reply.commit;
+	} else if (link->reply_owed || (err->code == ERR_DRIVER && link_is_down(link))) {
+		err->code = ERR_STATE_UNKNOWN;
+		return error_prefix(err, "all or none of the change will be in place (cudaliv "
+					 "patches tells which): ");
+	}
+	return err;
+}
+
+static struct error *live_allocate(struct driver *driver, uint32_t device, uint64_t size,
+				   struct arena *ret)
+{
+	struct live *live = from(driver);
+	struct wire_reply reply;
+	struct wire_request request = { .op = WIRE_ALLOCATE,
+					.arena = { .size = size, .device = device } };
+	TRY(revive(live));
+	struct error *err = link_call(&live->link, request, 0, &reply);
+	live_end(driver);
+	if (!err)
+		*ret = reply.arena;
+	return err;
+}
+
+static struct error *live_owns(struct driver *driver, const struct arena *arena, bool *ret)
+{
+	struct wire_reply reply;
+	TRY(link_call(&from(driver)->link,
+		      (struct wire_request){ .op = WIRE_OWNS, .arena = *arena }, 0, &reply));
+	*ret = reply.count;
+	return NULL;
+}
+
+static void live_destroy(struct driver *driver)
+{
+	struct live *live = from(driver);
+	helper_stop(&live->evictor);
+	link_close(&live->link);
+	free(live);
+}
+
+static const struct driver_ops live_ops = {
+	.begin = live_begin,
+	.end = live_end,
+	.image = live_image,
+	.read = live_read,
+	.commit = live_commit,
+	.allocate = live_allocate,
+	.owns = live_owns,
+	.destroy = live_destroy,
+};
+
+struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret)
+{
+	struct live *live = xcalloc(1, sizeof *live);
+	live->driver = (struct driver){ &live_ops, .reserved_tail = INSTRUCTION_SIZE };
+	live->pid = pid;
+	live->start_time = start_time;
+	struct error *err = link_open(&live->link);
+	if (!err)
+		err = claim(live);
+	if (err)
+		live_destroy(&live->driver);
+	else
+		*ret = live;
+	return err;
+}
+
+struct driver *live_driver(struct live *live)
+{
+	return &live->driver;
+}
+
+void live_set_linger(struct live *live, int32_t linger_ms)
+{
+	live->linger_ms = linger_ms;
+}
+
+struct live_state live_state(const struct live *live)
+{
+	const struct wire_status *status = live->link.status;
+	bool down = link_is_down(&live->link);
+	struct live_state state = {
+		.worker = down ? 0 : live->link.pid,
+		.holds = status->holds,
+		.fault = status->faulted ? &status->fault : NULL,
+	};
+	if (status->target_gone)
+		state.condition = LIVE_EXITED;
+	else if (status->held)
+		state.condition = down ? LIVE_WORKER_LOST : LIVE_HELD;
+	return state;
+}
+
+struct error *live_release(struct live *live)
+{
+	struct wire_reply reply;
+	if (!live->link.status->held)
+		return NULL;
+	struct error *err =
+		link_call(&live->link, (struct wire_request){ .op = WIRE_RELEASE }, 0, &reply);
+	if (err && err->code == ERR_EXITED)
+		free(TAKE(err));
+	return err;
+}
+
+struct error *live_survey(struct live *live, const struct running_grid **grids, size_t *count)
+{
+	struct wire_reply reply;
+	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_SURVEY }, 0, &reply));
+	*grids = (void *)live->link.data;
+	*count = reply.count;
+	return NULL;
+}
+
+static struct error *flush_by_suspension(struct live *live, double *elapsed_ms)
+{
+	const struct module_info *modules;
+	size_t count;
+	struct wire_reply reply = { 0 };
+	struct error *err = live_begin(&live->driver, &modules, &count);
+	if (!err)
+		err = link_call(&live->link, (struct wire_request){ .op = WIRE_FLUSH }, 0, &reply);
+	live_end(&live->driver);
+	*elapsed_ms = reply.elapsed_ms;
+	return err;
+}
+
+struct error *live_look_for_fault(struct live *live)
+{
+	double elapsed_ms;
+	bool held = live->link.status->held;
+	struct error *err = flush_by_suspension(live, &elapsed_ms);
+	return held ? err : error_first(err, live_release(live));
+}
+
+static struct error *flush_by_eviction(struct live *live, enum helper_op op, double *elapsed_ms)
+{
+	const struct wire_status *status = live->link.status;
+	if (status->target_gone)
+		return link_down_error(&live->link);
+	if (!status->devices)
+		return error_new(
+			ERR_NOT_LOADED,
+			"the program had no code on any GPU when last seen; use --method suspend");
+	*elapsed_ms = 0;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
+		struct helper_reply reply;
+		if (!(status->devices >> device & 1))
+			continue;
+		TRY(helper_call(&live->evictor, (struct helper_request){ op, status->pci[device] },
+				&reply));
+		*elapsed_ms += reply.elapsed_ms;
+	}
+	return NULL;
+}
+
+struct error *live_flush(struct live *live, enum flush_method *method, double *elapsed_ms)
+{
+	/* A new evictor costs more than an attach, and takes GPU memory that the program may need.
+	 */
+	if (*method == FLUSH_CHEAPEST)
+		*method = helper_running(&live->evictor) ? FLUSH_INVALIDATE : FLUSH_SUSPEND;
+	if (*method == FLUSH_SUSPEND)
+		return flush_by_suspension(live, elapsed_ms);
+	return flush_by_eviction(live,
+				 *method == FLUSH_INVALIDATE ? HELPER_INVALIDATE : HELPER_STRAIGHT,
+				 elapsed_ms);
+}
+
+struct error *live_diagnose(pid_t pid, struct finding **ret, size_t *count)
+{
+	CLEANUP(link_close) struct link link = { 0 };
+	struct wire_reply reply;
+	TRY(link_open(&link));
+	TRY(link_call(&link, (struct wire_request){ .op = WIRE_DIAGNOSE, .pid = pid }, 0, &reply));
+	*count = reply.count;
+	*ret = xmemdup(link.data, reply.count * sizeof **ret);
+	return NULL;
+}

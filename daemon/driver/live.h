@@ -1,0 +1,48 @@
+/* The driver for a running process, which it reaches through a worker. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "driver/wire.h"
+
+struct live;
+
+enum live_condition {
+	LIVE_IDLE, /* the debugger is released */
+	LIVE_HELD,
+	LIVE_EXITED,
+	LIVE_WORKER_LOST,
+};
+
+struct live_state {
+	enum live_condition condition;
+	pid_t worker;
+	unsigned holds;
+	const struct gpu_fault *fault; /* NULL when none was seen */
+};
+
+enum flush_method { FLUSH_CHEAPEST, FLUSH_SUSPEND, FLUSH_INVALIDATE, FLUSH_STRAIGHT };
+
+/* Checks and claims the process, without touching it. Destroyed through its driver. */
+struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
+struct driver *live_driver(struct live *live);
+
+/* How long the debugger stays held after a command; negative for ever. */
+void live_set_linger(struct live *live, int32_t linger_ms);
+
+/* Safe from any thread. */
+struct live_state live_state(const struct live *live);
+
+struct error *live_release(struct live *live);
+
+/* Outside a command: a suspension that shows whether the GPU has faulted. Adds no linger. */
+struct error *live_look_for_fault(struct live *live);
+
+/* Within a command: the grids that keep running. The list is valid until the next call. */
+struct error *live_survey(struct live *live, const struct running_grid **grids, size_t *count);
+
+/* Outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
+struct error *live_flush(struct live *live, enum flush_method *method, double *elapsed_ms);
+
+/* The attach checks, all of them, on this machine and on the process unless pid is 0. */
+struct error *live_diagnose(pid_t pid, struct finding **ret, size_t *count);

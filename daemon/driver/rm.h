@@ -1,0 +1,31 @@
+/*
+ * The kernel driver's requests for a debugger to read and write a memory object. NVIDIA's open
+ * kernel modules describe them in ctrl83dedebug.h.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define RM_READ_MEMORY 0x83de0315u
+#define RM_WRITE_MEMORY 0x83de0316u
+
+struct rm_access {
+	uint32_t memory, length;
+	uint64_t offset;
+	void *buffer;
+};
+
+struct rm_control {
+	uint32_t client, object, command, flags;
+	struct rm_access *params;
+	uint32_t size, status;
+};
+
+/* Read and write, sizeof(struct rm_control), type 'F', number 0x2a. */
+#define RM_CONTROL_REQUEST 0xc020462au
+
+static inline bool rm_is_control(unsigned long request)
+{
+	return (uint32_t)request == RM_CONTROL_REQUEST;
+}

@@ -1,0 +1,106 @@
+/*
+ * What the daemon and a worker say to each other. Requests and replies are single packets, one
+ * reply for each request. Anything larger lies in memory that both have mapped, so the worker
+ * never waits for the daemon to read.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "driver/driver.h"
+
+enum { WIRE_VERSION = 1 };
+enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
+enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
+
+/* Pages are only allocated as they are touched. */
+#define WIRE_MEMORY_SIZE ((size_t)1 << 30)
+#define WIRE_DATA_OFFSET ((size_t)4096)
+#define WIRE_DATA_SIZE (WIRE_MEMORY_SIZE - WIRE_DATA_OFFSET)
+
+enum wire_op {
+	WIRE_DIAGNOSE, /* -> finding[count] */
+	WIRE_OPEN,
+	WIRE_BEGIN, /* -> module_info[count] */
+	WIRE_END,   /* the one request without a reply */
+	WIRE_RELEASE,
+	WIRE_IMAGE, /* -> count bytes */
+	WIRE_READ,  /* -> the unit's bytes */
+	/* wire_write[count], span[span_count], arena_write[arena_count], then all their bytes */
+	WIRE_COMMIT,
+	WIRE_FLUSH,
+	WIRE_SURVEY,   /* -> running_grid[count] */
+	WIRE_ALLOCATE, /* -> arena */
+	WIRE_OWNS,     /* -> a count of 0 or 1 */
+};
+
+struct wire_request {
+	uint32_t version;
+	enum wire_op op;
+	int32_t pid;					     /* DIAGNOSE, OPEN */
+	uint64_t start_time;				     /* OPEN */
+	int32_t linger_ms;				     /* END; negative to hold on */
+	struct code_unit unit;				     /* IMAGE, READ */
+	bool relocated;					     /* IMAGE */
+	enum code_source source;			     /* READ */
+	struct arena arena;				     /* ALLOCATE, OWNS */
+	uint32_t count, span_count, arena_count, timeout_ms; /* COMMIT */
+	bool unsuspended;				     /* COMMIT */
+};
+
+struct wire_reply {
+	int32_t code; /* 0 or an error_code */
+	uint64_t count;
+	struct commit_result commit;
+	struct arena arena;
+	double elapsed_ms; /* FLUSH */
+	char message[WIRE_TEXT_SIZE];
+};
+
+struct wire_write {
+	struct code_unit unit;
+	uint64_t offset, size;
+};
+
+struct finding {
+	char check[24];
+	int32_t code; /* 0 when the check passed */
+	char text[WIRE_TEXT_SIZE];
+};
+
+static inline void finding_set(struct finding *finding, const char *check, const struct error *err,
+			       const char *note)
+{
+	finding->code = err ? err->code : 0;
+	snprintf(finding->check, sizeof finding->check, "%s", check);
+	snprintf(finding->text, sizeof finding->text, "%s", err ? err->message : note);
+}
+
+struct running_grid {
+	uint64_t id, pc;
+	uint32_t device;
+};
+
+struct gpu_fault {
+	uint32_t device;
+	uint64_t pc; /* 0 when the driver does not tell */
+	char cause[64];
+};
+
+struct pci_place {
+	uint32_t bus, device;
+};
+
+/* At the start of the shared memory. The daemon may read it at any time, even after the worker. */
+struct wire_status {
+	atomic_bool held; /* from the first change to the target's debugger state to the last */
+	atomic_bool faulted;
+	atomic_bool target_gone;
+	atomic_uint holds;
+	struct gpu_fault fault;	      /* complete before faulted is set */
+	atomic_uint_fast64_t devices; /* those on which the target has code */
+	struct pci_place pci[WIRE_MAX_DEVICES];
+};
+
+_Static_assert(sizeof(struct wire_status) <= WIRE_DATA_OFFSET, "the status overlaps the data");

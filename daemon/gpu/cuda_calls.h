@@ -1,0 +1,28 @@
+/* The few calls of the CUDA driver API that cudalive makes, found at run time. */
+#pragma once
+
+#include <cuda.h>
+
+#include "base/error.h"
+
+/* clang-format off */
+#define CUDA_CALLS(X) \
+	X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) \
+	X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
+	X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy) \
+	X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize) \
+	X(cuMemAlloc_v2) X(cuMemcpyDtoH_v2)
+/* clang-format on */
+
+extern struct cuda_calls {
+#define X(name) __typeof__(name) *(name);
+	CUDA_CALLS(X)
+#undef X
+} cuda;
+
+#define CUDA_TRY(name, ...) TRY(cuda_error(cuda.name(__VA_ARGS__), #name))
+
+/* Loads the library and initialises CUDA, once. */
+struct error *cuda_load(void);
+
+struct error *cuda_error(CUresult result, const char *call);

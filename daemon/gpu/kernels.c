@@ -1,0 +1,83 @@
+#include "gpu/kernels.h"
+
+#include <stdio.h>
+
+#include "driver/helper.h"
+
+#define PTX_ENTRY(name)                                                                            \
+	".version 7.0\n.target sm_70\n.address_size 64\n"                                          \
+	".visible .entry " name "(.param .u64 out) {\n"                                            \
+	".reg .b32 %a, %b; .reg .b64 %p, %q; .reg .pred %keep;\n"                                  \
+	"ld.param.u64 %p, [out];\n"
+
+static struct error *link_ptx(CUlinkState link, const char *ptx, struct bytes *ret)
+{
+	void *cubin;
+	CUDA_TRY(cuLinkAddData_v2, link, CU_JIT_INPUT_PTX, (void *)ptx, strlen(ptx) + 1, "cudalive",
+		 0, NULL, NULL);
+	CUDA_TRY(cuLinkComplete, link, &cubin, &ret->size);
+	ret->data = xmemdup(cubin, ret->size);
+	return NULL;
+}
+
+static struct error *compile(const char *ptx, uintptr_t optimisation, struct bytes *ret)
+{
+	CUlinkState link;
+	CUjit_option options[] = { CU_JIT_OPTIMIZATION_LEVEL };
+	void *values[] = { (void *)optimisation };
+	CUDA_TRY(cuLinkCreate_v2, 1, options, values, &link);
+	struct error *err = link_ptx(link, ptx, ret);
+	cuda.cuLinkDestroy(link);
+	return err;
+}
+
+static struct error *load(const struct bytes *cubin, const char *name, CUfunction *ret)
+{
+	CUmodule module;
+	CUDA_TRY(cuModuleLoadData, &module, cubin->data);
+	CUDA_TRY(cuModuleGetFunction, ret, module, name);
+	return NULL;
+}
+
+/* PTX cannot name the instruction cache, but two bits turn a fence's CCTL.IVALL into CCTL.I.IVALL.
+ */
+struct error *kernel_load_invalidate(CUfunction *ret)
+{
+	static const uint8_t data_form[] = { 0x8f, 0x79, 0, 0xff, 0, 0, 0, 0, 0, 0, 0, 0x02 };
+	CLEANUP(bytes_free) struct bytes cubin = { 0 };
+	TRY(compile(PTX_ENTRY("cudalive_invalidate") "fence.acq_rel.gpu;\nret;\n}\n", 4, &cubin));
+	uint8_t *word = memmem(cubin.data, cubin.size, data_form, sizeof data_form);
+	if (!word)
+		return error_new(ERR_DRIVER, "this GPU's instruction for invalidating a cache is "
+					     "unknown; use --method straight");
+	word[78 / 8] |= 3 << 78 % 8;
+	return load(&cubin, "cudalive_invalidate", ret);
+}
+
+struct error *kernel_load_straight(size_t code_size, CUfunction *ret)
+{
+	autofree char *ptx = NULL;
+	size_t length;
+	FILE *out = open_memstream(&ptx, &length);
+	fputs(PTX_ENTRY("cudalive_straight") "mov.u32 %a, %tid.x;\nmov.u32 %b, %ctaid.x;\n", out);
+	for (size_t i = 0; i < code_size / INSTRUCTION_SIZE; i++)
+		fputs("mad.lo.u32 %a, %a, %a, %b;\n", out);
+	fputs("setp.ne.u64 %keep, %p, 0;\n@%keep st.global.u32 [%p], %a;\nret;\n}\n", out);
+	fclose(out);
+	/* Optimising this much code takes five times as long, and changes nothing. */
+	CLEANUP(bytes_free) struct bytes cubin = { 0 };
+	TRY(compile(ptx, 0, &cubin));
+	return load(&cubin, "cudalive_straight", ret);
+}
+
+struct error *kernel_load_sample(CUfunction *ret)
+{
+	autofree char *ptx =
+		xasprintf("%s%u%s",
+			  PTX_ENTRY(HELPER_SAMPLE_KERNEL) "mov.u32 %a, %ctaid.x;\nmad.wide.u32 %q, "
+							  "%a, 4, %p;\nmov.u32 %b, ",
+			  HELPER_SAMPLE_VALUE, ";\nst.global.u32 [%q], %b;\nret;\n}\n");
+	CLEANUP(bytes_free) struct bytes cubin = { 0 };
+	TRY(compile(ptx, 4, &cubin));
+	return load(&cubin, HELPER_SAMPLE_KERNEL, ret);
+}

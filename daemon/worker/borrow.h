@@ -1,0 +1,35 @@
+/* Running a function in the target on a borrowed thread. */
+#pragma once
+
+#include "worker/process.h"
+
+struct loan {
+	pid_t thread; /* 0 when none is held */
+	bool started; /* the function was entered, and may run to its end even after an error */
+};
+
+/* Whether the process has a thread that could be borrowed. */
+struct error *borrow_possible(const struct process *process);
+
+/* Waits a short while for the threads that the driver starts in a detach to end. */
+void borrow_await_rest(const struct process *process);
+
+struct remote_call {
+	uint64_t function;
+	uint64_t arguments[6];
+	/* Copied to the thread's stack before the call and back after it. May be NULL. */
+	void *block;
+	size_t block_size;
+	unsigned
+		into_block; /* a mask of the arguments that are offsets in it, passed as pointers */
+};
+
+/*
+ * Makes the call, whose return value is lost. On success the thread stays stopped until
+ * borrow_return(). meanwhile() runs about once a millisecond while waiting. SIGCHLD must be blocked
+ * in every thread.
+ */
+struct error *borrow_call(const struct process *process, const struct remote_call *call,
+			  double timeout_ms, void (*meanwhile)(void), struct loan *loan);
+
+void borrow_return(struct loan *loan);

@@ -1,0 +1,16 @@
+/* Everything that must hold before an attach. `doctor` and `attach` share these words. */
+#pragma once
+
+#include "driver/wire.h"
+#include "worker/process.h"
+
+enum { MAX_FINDINGS = 16 };
+
+/* Runs every check that can run; pid 0 checks the machine alone. Changes nothing. */
+size_t checks_diagnose(pid_t pid, struct finding findings[MAX_FINDINGS]);
+
+/* Opens the process and claims it from other workers, or gives the first failed check. */
+struct error *checks_admit(struct process *process, pid_t pid, uint64_t start_time);
+
+/* The checks whose outcome can change between two holds of the debugger. */
+struct error *checks_before_hold(const struct process *process);

@@ -1,0 +1,71 @@
+#include "worker/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/procfs.h"
+#include "worker/libcuda.h"
+
+struct error *process_open(struct process *process, pid_t pid, uint64_t start_time)
+{
+	autofree char *path = xasprintf("/proc/%d/mem", pid);
+	*process = (struct process){ .pid = pid, .pidfd = proc_open_pidfd(pid) };
+	process->memory = open(path, O_RDWR | O_CLOEXEC);
+	int failure = errno;
+	/* Read after both are open: a matching start time shows that they are this process's. */
+	struct proc_stat stat;
+	if (!proc_stat(pid, &stat) || stat.start_time != start_time)
+		return error_new(ERR_NO_PROCESS,
+				 "there is no process %d; cudaliv ps lists those that use CUDA",
+				 pid);
+	if (process->memory < 0)
+		return error_new(ERR_PTRACE, "cannot open the memory of process %d: %s", pid,
+				 strerror(failure));
+	proc_find_library(pid, "libcuda.so", &process->libcuda, NULL);
+	return NULL;
+}
+
+bool process_alive(const struct process *process)
+{
+	char byte;
+	/* A dead address space reads as empty; a live one gives data or an error. */
+	return pread(process->memory, &byte, 1, (off_t)process->libcuda) != 0;
+}
+
+struct error *process_gone_error(const struct process *process)
+{
+	return error_new(
+		ERR_EXITED,
+		"process %d has exited or started another program; attach to a running one",
+		process->pid);
+}
+
+bool process_read(const struct process *process, uint64_t address, void *buffer, size_t size)
+{
+	return pread(process->memory, buffer, size, (off_t)address) == (ssize_t)size;
+}
+
+bool process_write(const struct process *process, uint64_t address, const void *data, size_t size)
+{
+	return pwrite(process->memory, data, size, (off_t)address) == (ssize_t)size;
+}
+
+uint64_t process_symbol(const struct process *process, const char *name)
+{
+	const char *own = libcuda_symbol(name);
+	return own ? process->libcuda + (uint64_t)(own - libcuda_base()) : 0;
+}
+
+uint32_t process_get(const struct process *process, const char *variable)
+{
+	uint32_t value;
+	return process_read(process, process_symbol(process, variable), &value, sizeof value)
+		       ? value
+		       : 0;
+}
+
+bool process_put(const struct process *process, const char *variable, uint32_t value)
+{
+	return process_write(process, process_symbol(process, variable), &value, sizeof value);
+}

@@ -1,0 +1,437 @@
+#include "worker/session.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "driver/callback_slot.h"
+#include "worker/borrow.h"
+#include "worker/checks.h"
+#include "worker/guard.h"
+#include "worker/libcuda.h"
+#include "worker/route.h"
+#include "worker/warps.h"
+
+enum { CALL_TIMEOUT_MS = 5000, REPLAY_TIMEOUT_MS = 30000, DETACH_TIMEOUT_MS = 10000 };
+enum { ATTEMPTS = 3 };
+
+/* Repeats a driver call whose failure would leave the target stuck. */
+#define INSIST(result, call)                                                                       \
+	for (int attempt = 0; attempt < ATTEMPTS && ((result) = (call)) != CUDBG_SUCCESS;          \
+	     attempt++)                                                                            \
+	sleep_ms(attempt)
+
+struct session session = { .wakeup = -1 };
+
+/* How far the hold has come. A release takes up the work from any stage. */
+static enum { RELEASED, TRIGGERED, INITIALIZED, DETACH_CALLED, CLEANUP_REQUESTED } stage;
+static bool attach_complete, detach_complete;
+static CUDBGResult internal_error;
+
+static void on_event(callback_data *unused)
+{
+	(void)unused;
+	eventfd_write(session.wakeup, 1);
+}
+
+static void note_device(uint32_t device)
+{
+	if (device < WIRE_MAX_DEVICES)
+		session.devices |= UINT64_C(1) << device;
+}
+
+static void remove_module(uint32_t device, uint64_t handle)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < session.module_count; i++)
+		if (session.modules[i].handle != handle || session.modules[i].info.device != device)
+			session.modules[kept++] = session.modules[i];
+	session.module_count = kept;
+}
+
+static void add_module(const struct elfImageLoaded_st *image)
+{
+	static uint32_t sightings;
+	note_device(image->dev);
+	if (image->properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM)
+		return;
+	/* One that is loaded during the attach may be announced twice. */
+	remove_module(image->dev, image->handle);
+	*APPEND(session.modules, session.module_count) = (struct module){
+		.info = { .serial = (uint64_t)getpid() << 32 | ++sightings,
+			  .id = image->module,
+			  .device = image->dev },
+		.handle = image->handle,
+		.size = image->size,
+	};
+}
+
+static void take_event(const CUDBGEvent *event)
+{
+	switch (event->kind) {
+	case CUDBG_EVENT_ELF_IMAGE_LOADED:
+		add_module(&event->cases.elfImageLoaded);
+		break;
+	case CUDBG_EVENT_ELF_IMAGE_UNLOADED:
+		remove_module(event->cases.elfImageUnloaded.dev,
+			      event->cases.elfImageUnloaded.handle);
+		break;
+	case CUDBG_EVENT_FUNCTIONS_LOADED:
+		for (size_t i = 0; i < session.module_count; i++)
+			if (session.modules[i].info.id == event->cases.functionsLoaded.module)
+				session.modules[i].info.revision++;
+		break;
+	case CUDBG_EVENT_CTX_CREATE:
+		note_device(event->cases.contextCreate.dev);
+		break;
+	case CUDBG_EVENT_ALL_DEVICES_SUSPENDED:
+		session.suspended = session.devices;
+		session.trapped = true;
+		warps_notice_fault();
+		break;
+	case CUDBG_EVENT_INTERNAL_ERROR:
+		internal_error = event->cases.internalError.errorType;
+		break;
+	case CUDBG_EVENT_ATTACH_COMPLETE:
+		attach_complete = true;
+		break;
+	case CUDBG_EVENT_DETACH_COMPLETE:
+		detach_complete = true;
+		break;
+	default:
+		break;
+	}
+}
+
+static bool drain(CUDBGEventQueueType queue)
+{
+	bool any = false;
+	for (int failures = 0; failures < ATTEMPTS;) {
+		CUDBGEvent event;
+		CUDBGResult result = session.api->getNextEvent(queue, &event);
+		if (result == CUDBG_ERROR_NO_EVENT_AVAILABLE ||
+		    (!result && event.kind == CUDBG_EVENT_INVALID))
+			break;
+		if (result) {
+			failures++;
+		} else {
+			take_event(&event);
+			any = true;
+		}
+	}
+	return any;
+}
+
+void session_serve_events(void)
+{
+	eventfd_t count;
+	guard_serve(&session.process);
+	eventfd_read(session.wakeup, &count);
+	if (stage < INITIALIZED)
+		return;
+	CUDBGResult result;
+	if (drain(CUDBG_EVENT_QUEUE_TYPE_SYNC))
+		INSIST(result, session.api->acknowledgeSyncEvents());
+	drain(CUDBG_EVENT_QUEUE_TYPE_ASYNC);
+}
+
+void session_serve_events_for(double ms)
+{
+	for (double deadline = now_ms() + ms; now_ms() < deadline;)
+		if (wait_readable(session.wakeup, deadline - now_ms()))
+			session_serve_events();
+}
+
+static struct error *await(const bool *done, double timeout_ms, const char *what)
+{
+	for (double deadline = now_ms() + timeout_ms; !*done; session_serve_events()) {
+		if (!process_alive(&session.process))
+			return process_gone_error(&session.process);
+		if (internal_error) {
+			CUDBGResult result = internal_error;
+			internal_error = CUDBG_SUCCESS;
+			return api_error(result, what);
+		}
+		if (now_ms() > deadline)
+			return error_new(ERR_TIMEOUT,
+					 "the driver in process %d did not finish the %s within "
+					 "%.0f s; check that the process is not stopped",
+					 session.process.pid, what, timeout_ms / 1000);
+		wait_readable(session.wakeup, 20);
+	}
+	return NULL;
+}
+
+struct error *session_suspend(void)
+{
+	uint64_t before = session.suspended;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
+		if (!((session.devices & ~session.suspended) >> device & 1))
+			continue;
+		CUDBGResult result = session.api->suspendDevice(device);
+		if (result != CUDBG_ERROR_SUSPENDED_DEVICE)
+			TRY(api_error(result, "suspendDevice"));
+		session.suspended |= UINT64_C(1) << device;
+	}
+	/* Driver 580 sends no event for a fault. The kernel just stands still while we are
+	 * attached. */
+	if (session.suspended != before && warps_notice_fault())
+		session.trapped = true;
+	session.stale = false;
+	return NULL;
+}
+
+struct error *session_resume(void)
+{
+	struct error *err = NULL;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
+		if (!(session.suspended >> device & 1))
+			continue;
+		CUDBGResult result;
+		INSIST(result, session.api->resumeDevice(device));
+		if (result == CUDBG_SUCCESS || result == CUDBG_ERROR_RUNNING_DEVICE) {
+			warps_forget(device);
+			session.suspended &= ~(UINT64_C(1) << device);
+		} else {
+			err = error_first(err, api_error(result, "resumeDevice"));
+		}
+	}
+	return err;
+}
+
+bool module_is_outdated(const struct module *module)
+{
+	return module->info.revision;
+}
+
+struct error *session_find_module(uint64_t serial, const struct module **ret)
+{
+	for (size_t i = 0; i < session.module_count; i++) {
+		if (session.modules[i].info.serial == serial) {
+			*ret = &session.modules[i];
+			return NULL;
+		}
+	}
+	return error_new(ERR_MODULE_GONE,
+			 "the program has just unloaded that module; list its kernels again");
+}
+
+static struct error *put(const char *variable, uint32_t value)
+{
+	return process_put(&session.process, variable, value)
+		       ? NULL
+		       : process_gone_error(&session.process);
+}
+
+/* initialize() fails for ever unless the client's own libcuda has these too. */
+static struct error *put_on_both_sides(const char *variable, uint32_t value)
+{
+	uint32_t *own = libcuda_symbol(variable);
+	if (own)
+		*own = value;
+	return put(variable, value);
+}
+
+static struct error *prepare(void)
+{
+	struct api_version version;
+	TRY(libcuda_api_version(&version));
+	TRY(put_on_both_sides("cudbgApiClientPid", (uint32_t)getpid()));
+	TRY(put_on_both_sides("cudbgApiClientRevision", version.revision));
+	TRY(put_on_both_sides("cudbgSessionId", 0));
+	__typeof__(cudbgGetAPI) *get_api = libcuda_symbol("cudbgGetAPI");
+	TRY(api_error(get_api(version.major, version.minor, version.revision, &session.api),
+		      "cudbgGetAPI"));
+	TRY(api_error(session.api->SET_CALLBACK(on_event), "setNotifyNewEventCallback"));
+	return put("cudbgDebuggerCapabilities",
+		   CUDBG_DEBUGGER_CAPABILITY_LAZY_FUNCTION_LOADING |
+			   CUDBG_DEBUGGER_CAPABILITY_SUSPEND_EVENTS |
+			   CUDBG_DEBUGGER_CAPABILITY_NO_CONTEXT_PUSH_POP_EVENTS);
+}
+
+static void enter_stage(int next)
+{
+	stage = next;
+	session.status->held = stage != RELEASED;
+}
+
+static struct error *call_in_target(const char *function, struct loan *loan)
+{
+	struct remote_call call = { process_symbol(&session.process, function) };
+	return borrow_call(&session.process, &call, CALL_TIMEOUT_MS, session_serve_events, loan);
+}
+
+static struct error *trigger_by_call(struct loan *loan)
+{
+	static const char report[] = "cudbgReportedDriverInternalErrorCode";
+	/* cudbgApiAttach has been seen to join such a thread while that waits for a lock, for ever.
+	 */
+	borrow_await_rest(&session.process);
+	for (double deadline = now_ms() + CALL_TIMEOUT_MS;; sleep_ms(10)) {
+		TRY(put(report, 0));
+		enter_stage(TRIGGERED);
+		struct error *err = call_in_target("cudbgApiAttach", loan);
+		CUDBGResult refusal = process_get(&session.process, report);
+		if (!loan->started || refusal)
+			enter_stage(RELEASED);
+		if (err || !refusal)
+			return err;
+		borrow_return(loan);
+		/* The driver answers so while another thread holds one of its locks. */
+		if (refusal != CUDBG_ERROR_ATTACH_NOT_POSSIBLE)
+			return api_error(refusal, "cudbgApiAttach");
+		if (now_ms() > deadline)
+			return error_new(ERR_NOT_READY,
+					 "the driver in process %d refuses a debugger; it may "
+					 "still be initialising, so try "
+					 "again, and check that it does not use MPS or a GPU that "
+					 "drives a display",
+					 session.process.pid);
+	}
+}
+
+/*
+ * Drivers from 590 on start the attach when a byte arrives in a pipe. The documented way to learn
+ * of its end is a breakpoint in the target, which would kill it if we died. initialize() tells too.
+ */
+static struct error *trigger_by_descriptor(const char *variable)
+{
+	pid_t pid = session.process.pid;
+	int32_t number;
+	for (double deadline = now_ms() + CALL_TIMEOUT_MS;
+	     (number = (int32_t)process_get(&session.process, variable)) < 0; sleep_ms(10))
+		if (now_ms() > deadline)
+			return error_new(ERR_NOT_READY,
+					 "process %d has not initialised CUDA yet; try again once "
+					 "it uses the GPU",
+					 pid);
+	autofree char *path = xasprintf("/proc/%d/fd/%d", pid, number);
+	autoclose int pipe = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+	/* Checked after the open, so that the path cannot have meant a later process. */
+	if (!process_alive(&session.process))
+		return process_gone_error(&session.process);
+	enter_stage(TRIGGERED);
+	if (pipe >= 0 && write_all(pipe, "", 1))
+		return NULL;
+	enter_stage(RELEASED);
+	return error_new(ERR_PTRACE,
+			 "cannot write to %s, which starts the attach; run cudaliv doctor %d", path,
+			 pid);
+}
+
+static struct error *initialize(void)
+{
+	CUDBGResult result;
+	for (double deadline = now_ms() + CALL_TIMEOUT_MS; (result = session.api->initialize());
+	     sleep_ms(1)) {
+		if (!process_alive(&session.process))
+			return process_gone_error(&session.process);
+		if (now_ms() > deadline)
+			return api_error(result, "initialize");
+	}
+	enter_stage(INITIALIZED);
+	return NULL;
+}
+
+static struct error *attach(void)
+{
+	static const char descriptor[] = "cudbgInitiateDebuggerAttachProcedureFd";
+	CLEANUP(borrow_return) struct loan loan = { 0 };
+	attach_complete = detach_complete = false;
+	internal_error = CUDBG_SUCCESS;
+	TRY(prepare());
+	TRY(libcuda_symbol(descriptor) ? trigger_by_descriptor(descriptor)
+				       : trigger_by_call(&loan));
+	TRY(initialize());
+	borrow_return(&loan);
+	if (process_get(&session.process, "cudbgResumeForAttachDetach"))
+		TRY(await(&attach_complete, REPLAY_TIMEOUT_MS, "attach"));
+	session_serve_events();
+	return put("cudbgIpcFlag", 1);
+}
+
+struct error *session_acquire(void)
+{
+	if (session.attached)
+		return NULL;
+	TRY(session_release());
+	TRY(checks_before_hold(&session.process));
+	guard_start(&session.process);
+	struct error *err = attach();
+	guard_end(&session.process);
+	if (err)
+		return error_first(err, session_release());
+	session.attached = true;
+	session.status->holds++;
+	session.status->devices = session.devices;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
+		if (session.devices >> device & 1)
+			session.api->getDevicePCIBusInfo(device, &session.status->pci[device].bus,
+							 &session.status->pci[device].device);
+	return NULL;
+}
+
+/* Runs with the devices suspended. */
+static struct error *request_detach(void)
+{
+	CLEANUP(borrow_return) struct loan loan = { 0 };
+	CUDBGResult result;
+	if (stage == INITIALIZED) {
+		INSIST(result, session.api->clearAttachState());
+		TRY(api_error(result, "clearAttachState"));
+		session.attached = false;
+		TRY(call_in_target("cudbgApiDetach", &loan));
+		enter_stage(DETACH_CALLED);
+	}
+	uint32_t cleanup = process_get(&session.process, "cudbgResumeForAttachDetach");
+	if (cleanup) {
+		INSIST(result, session.api->requestCleanupOnDetach(cleanup));
+		TRY(api_error(result, "requestCleanupOnDetach"));
+	} else {
+		detach_complete = true;
+	}
+	TRY(put("cudbgDebuggerCapabilities", 0));
+	TRY(put("cudbgDebuggerInitialized", 0));
+	enter_stage(CLEANUP_REQUESTED);
+	return NULL;
+}
+
+static struct error *detach(void)
+{
+	if (stage < CLEANUP_REQUESTED)
+		TRY(borrow_possible(&session.process));
+	if (stage == TRIGGERED) {
+		TRY(initialize());
+		free(await(&attach_complete, CALL_TIMEOUT_MS, "attach"));
+	}
+	struct error *err = NULL;
+	if (stage < CLEANUP_REQUESTED) {
+		for (int attempt = 0; attempt < ATTEMPTS; attempt++)
+			free(session_suspend());
+		err = request_detach();
+	}
+	/* Also after a failure: the program must not stand still until the next try. */
+	TRY(error_first(err, session_resume()));
+	TRY(await(&detach_complete, DETACH_TIMEOUT_MS, "detach"));
+	/* Not earlier: the driver's cleanup needs the flag, and the next attach needs the cleanup.
+	 */
+	TRY(put("cudbgIpcFlag", 0));
+	CUDBGResult result;
+	INSIST(result, session.api->finalize());
+	return NULL;
+}
+
+struct error *session_release(void)
+{
+	if (stage == RELEASED)
+		return NULL;
+	TRY(detach());
+	enter_stage(RELEASED);
+	route_forget_all();
+	session.attached = session.trapped = false;
+	session.devices = session.suspended = 0;
+	session.module_count = 0;
+	return NULL;
+}

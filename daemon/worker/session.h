@@ -1,0 +1,50 @@
+/* Holding the debugger on the target: attach, events, suspension and detach. One per process. */
+#pragma once
+
+#include <cudadebugger.h>
+
+#include "driver/wire.h"
+#include "worker/process.h"
+
+struct module {
+	struct module_info info;
+	uint64_t handle, size;
+};
+
+struct session {
+	struct process process;
+	struct wire_status *status;
+	CUDBGAPI api;
+	int wakeup;		     /* readable when the driver has queued an event */
+	bool attached;		     /* completely: the calls below may be used */
+	bool trapped;		     /* the GPU stopped by itself, and waits for us to let go */
+	bool stale;		     /* code was written with no flush, on purpose */
+	uint64_t devices, suspended; /* masks */
+	struct module *modules;	     /* the program's, not the driver's own */
+	size_t module_count;
+};
+
+extern struct session session;
+
+/* Does nothing when already attached. After a failure, status->held tells if a release is owed. */
+struct error *session_acquire(void);
+
+/* Goes on from where an earlier failure left off. Does nothing when the debugger is not held. */
+struct error *session_release(void);
+
+/* Takes in the driver's events, and so lets the target's threads that wait on them go on. */
+void session_serve_events(void);
+void session_serve_events_for(double ms);
+
+struct error *session_suspend(void);
+
+/* Flushes the instruction caches of the devices that were suspended. */
+struct error *session_resume(void);
+
+/*
+ * Once a module has loaded a function, the driver's image of it has the address of that one alone.
+ * Only a new hold gives all of them.
+ */
+bool module_is_outdated(const struct module *module);
+
+struct error *session_find_module(uint64_t serial, const struct module **ret);

@@ -1,0 +1,262 @@
+#include "worker/warps.h"
+
+#include <stdio.h>
+
+#include "worker/libcuda.h"
+#include "worker/session.h"
+
+struct thread {
+	uint64_t grid, pc;
+	uint32_t device;
+	bool faulted;
+};
+
+typedef void thread_visitor(void *context, const struct thread *thread);
+
+/* The driver's packed snapshot: device, SMs, warps and lanes, each followed by its attributes. */
+struct snapshot {
+	CUDBGDeviceInfoSizes sizes;
+	const uint8_t *at, *end;
+	bool broken;
+};
+
+static const uint8_t *take(struct snapshot *snapshot, size_t size, void *copy, size_t copy_size)
+{
+	const uint8_t *start = snapshot->at;
+	snapshot->broken |= size > (size_t)(snapshot->end - start) || copy_size > size;
+	if (snapshot->broken)
+		return NULL;
+	if (copy)
+		memcpy(copy, start, copy_size);
+	snapshot->at += size;
+	return start;
+}
+
+static void take_attributes(struct snapshot *snapshot, uint32_t flags, const void *size_table,
+			    const uint8_t *found[32])
+{
+	uint32_t sizes[32];
+	memcpy(sizes, size_table, sizeof sizes);
+	for (int i = 0; i < 32; i++)
+		found[i] = flags >> i & 1 ? take(snapshot, sizes[i], NULL, 0) : NULL;
+}
+
+/* A mask that is absent has every bit set. */
+static bool in_mask(const uint8_t *mask, uint32_t bit)
+{
+	return !mask || mask[bit / 8] >> bit % 8 & 1;
+}
+
+static void walk_warp(struct snapshot *snapshot, uint32_t device, thread_visitor *visit,
+		      void *context)
+{
+	const CUDBGDeviceInfoSizes *sizes = &snapshot->sizes;
+	const uint8_t *attributes[32], *lane_attributes[32];
+	CUDBGWarpInfo warp = { 0 };
+	take(snapshot, sizes->warpInfoSize, &warp, sizeof warp);
+	take_attributes(snapshot, warp.warpAttributeFlags, sizes->warpInfoAttributeSizes,
+			attributes);
+	for (uint32_t index = 0; index < CUDBG_MAX_LANES; index++) {
+		CUDBGLaneInfo lane = { 0 };
+		if (!(warp.validLanes >> index & 1) ||
+		    !in_mask(attributes[CUDBG_WARP_ATTRIBUTE_LANE_UPDATE_MASK], index))
+			continue;
+		take(snapshot, sizes->laneInfoSize, &lane, sizeof lane);
+		if (attributes[CUDBG_WARP_ATTRIBUTE_LANE_ATTRIBUTES]) {
+			uint32_t flags = 0;
+			take(snapshot, sizeof flags, &flags, sizeof flags);
+			take_attributes(snapshot, flags, sizes->laneInfoAttributeSizes,
+					lane_attributes);
+		}
+		visit(context,
+		      &(struct thread){ warp.gridId, lane.virtualPC, device,
+					attributes[CUDBG_WARP_ATTRIBUTE_EXCEPTION] != NULL });
+	}
+}
+
+static void walk_sm(struct snapshot *snapshot, uint32_t device, thread_visitor *visit,
+		    void *context)
+{
+	const uint8_t *attributes[32];
+	CUDBGSMInfo sm = { 0 };
+	take(snapshot, snapshot->sizes.smInfoSize, &sm, sizeof sm);
+	take_attributes(snapshot, sm.smAttributeFlags, snapshot->sizes.smInfoAttributeSizes,
+			attributes);
+	for (uint32_t warp = 0; warp < CUDBG_MAX_WARPS; warp++)
+		if (sm.warpValidMask >> warp & 1 &&
+		    in_mask(attributes[CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK], warp))
+			walk_warp(snapshot, device, visit, context);
+}
+
+/* Kept, since a second query in one suspension gives only what has changed, whatever is asked for.
+ */
+static struct bytes fetched[WIRE_MAX_DEVICES];
+
+void warps_forget(uint32_t device)
+{
+	bytes_free(&fetched[device]);
+}
+
+static struct error *fetch(uint32_t device, uint32_t room)
+{
+	autofree uint8_t *buffer = xrealloc(NULL, room);
+	uint32_t length;
+	TRY(api_error(
+		session.api->getDeviceInfo(device, CUDBG_RESPONSE_TYPE_FULL, buffer, room, &length),
+		"getDeviceInfo"));
+	fetched[device] = (struct bytes){ TAKE(buffer), MIN(length, room) };
+	return NULL;
+}
+
+static struct error *walk_device(uint32_t device, thread_visitor *visit, void *context)
+{
+	struct snapshot snapshot = { 0 };
+	uint32_t sm_count;
+	TRY(api_error(session.api->getNumSMs(device, &sm_count), "getNumSMs"));
+	TRY(api_error(session.api->getDeviceInfoSizes(device, &snapshot.sizes),
+		      "getDeviceInfoSizes"));
+	if (!fetched[device].data)
+		TRY(fetch(device, snapshot.sizes.requiredBufferSize));
+	snapshot.at = fetched[device].data;
+	snapshot.end = snapshot.at + fetched[device].size;
+
+	const uint8_t *attributes[32];
+	CUDBGDeviceInfo info = { 0 };
+	take(&snapshot, snapshot.sizes.deviceInfoSize, &info, sizeof info);
+	take_attributes(&snapshot, info.deviceAttributeFlags,
+			snapshot.sizes.deviceInfoAttributeSizes, attributes);
+	for (uint32_t sm = 0; sm < sm_count; sm++)
+		if (in_mask(attributes[CUDBG_DEVICE_ATTRIBUTE_SM_ACTIVE_MASK], sm) &&
+		    in_mask(attributes[CUDBG_DEVICE_ATTRIBUTE_SM_UPDATE_MASK], sm))
+			walk_sm(&snapshot, device, visit, context);
+	if (snapshot.broken || info.responseType != CUDBG_RESPONSE_TYPE_FULL)
+		return error_new(ERR_DRIVER, "this driver's list of warps has an unknown layout; "
+					     "--now writes without it");
+	return NULL;
+}
+
+static struct error *walk(thread_visitor *visit, void *context)
+{
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
+		if (session.suspended >> device & 1)
+			TRY(walk_device(device, visit, context));
+	return NULL;
+}
+
+struct search {
+	const struct span *spans;
+	size_t count;
+	uint64_t last_pc, found;
+};
+
+static void match_spans(void *context, const struct thread *thread)
+{
+	struct search *search = context;
+	uint64_t pc = thread->pc;
+	for (size_t i = 0; pc != search->last_pc && i < search->count; i++)
+		if (pc >= search->spans[i].start && pc < search->spans[i].end)
+			search->found = pc;
+	search->last_pc = pc;
+}
+
+struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t *ret)
+{
+	struct search search = { .spans = spans, .count = count };
+	if (count)
+		TRY(walk(match_spans, &search));
+	*ret = search.found;
+	return NULL;
+}
+
+struct grid_list {
+	struct running_grid *grids;
+	size_t count;
+};
+
+static void collect_grid(void *context, const struct thread *thread)
+{
+	struct grid_list *list = context;
+	for (size_t i = 0; i < list->count; i++)
+		if (list->grids[i].id == thread->grid && list->grids[i].device == thread->device)
+			return;
+	*APPEND(list->grids, list->count) =
+		(struct running_grid){ thread->grid, thread->pc, thread->device };
+}
+
+struct error *warps_list_grids(struct running_grid **ret, size_t *count)
+{
+	struct grid_list list = { 0 };
+	struct error *err = walk(collect_grid, &list);
+	*ret = list.grids;
+	*count = list.count;
+	return err;
+}
+
+static const char *exception_name(CUDBGException_t exception)
+{
+	switch (exception) {
+	case CUDBG_EXCEPTION_NONE:
+		return "trap";
+	case CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION:
+		return "illegal instruction";
+	case CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS:
+		return "misaligned address";
+	case CUDBG_EXCEPTION_WARP_INVALID_PC:
+		return "invalid program counter";
+	case CUDBG_EXCEPTION_WARP_ASSERT:
+		return "failed assertion";
+	case CUDBG_EXCEPTION_WARP_OUT_OF_RANGE_ADDRESS:
+	case CUDBG_EXCEPTION_WARP_INVALID_ADDRESS_SPACE:
+	case CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS:
+		return "illegal address";
+	default:
+		return "exception";
+	}
+}
+
+static void take_faulted_pc(void *context, const struct thread *thread)
+{
+	if (thread->faulted || !*(uint64_t *)context)
+		*(uint64_t *)context = thread->pc;
+}
+
+static bool read_fault(uint32_t device, struct gpu_fault *fault)
+{
+	CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
+	uint64_t sms[CUDBG_MAX_SMS / 64] = { 0 };
+	uint32_t sm_count = 0;
+	bool any = false;
+	if (session.api->getNumSMs(device, &sm_count) || sm_count > CUDBG_MAX_SMS ||
+	    session.api->readDeviceExceptionState(device, sms, (sm_count + 63) / 64))
+		return false;
+	*fault = (struct gpu_fault){ .device = device };
+	for (uint32_t sm = 0; sm < sm_count && !fault->pc; sm++) {
+		uint64_t pc;
+		bool valid = false;
+		if (!(sms[sm / 64] >> sm % 64 & 1))
+			continue;
+		any = true;
+		if (!session.api->readSmException(device, sm, &exception, &pc, &valid) && valid)
+			fault->pc = pc;
+	}
+	/* A fault from before the attach has no address, but its warps are still where it left
+	 * them. */
+	if (any && !fault->pc)
+		free(walk_device(device, take_faulted_pc, &fault->pc));
+	snprintf(fault->cause, sizeof fault->cause, "%s", exception_name(exception));
+	return any;
+}
+
+bool warps_notice_fault(void)
+{
+	struct gpu_fault fault;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
+		if (!(session.suspended >> device & 1) || !read_fault(device, &fault))
+			continue;
+		if (!session.status->faulted)
+			session.status->fault = fault;
+		session.status->faulted = true;
+		return true;
+	}
+	return false;
+}

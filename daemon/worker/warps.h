@@ -1,0 +1,16 @@
+/* Where the GPU's threads are. The devices must be suspended. */
+#pragma once
+
+#include "driver/wire.h"
+
+/* Gives the address of a thread that is inside one of the spans, or 0. */
+struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t *ret);
+
+/* The grids that have a warp on a device. The caller frees *ret, also after an error. */
+struct error *warps_list_grids(struct running_grid **ret, size_t *count);
+
+/* Owed when the device is resumed. */
+void warps_forget(uint32_t device);
+
+/* Whether a device has an exception. The first one seen is published in the shared status. */
+bool warps_notice_fault(void);
