@@ -1,0 +1,57 @@
+/* The modules and functions that a program has at present. */
+#pragma once
+
+#include "driver/driver.h"
+#include "engine/cubin.h"
+
+struct digest {
+	uint8_t bytes[32];
+};
+
+struct function {
+	struct cubin_function elf;
+	struct module *module;
+	uint8_t *loaded; /* its code as loaded; NULL while lazy loading has not loaded it */
+	/* Worked out on demand, by the calls below. */
+	char *demangled;
+	struct digest digest;
+	bool has_digest;
+};
+
+struct module {
+	struct module_info info;
+	uint32_t arch;
+	struct function *functions;
+	size_t function_count;
+};
+
+struct catalog {
+	struct module **modules;
+	size_t module_count;
+	struct function **functions;
+	size_t function_count;
+};
+
+/* Fetches the modules that are new or changed. Pointers to functions last until the next refresh.
+ */
+struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
+			      const struct module_info *list, size_t count, bool *changed);
+void catalog_free(struct catalog *catalog);
+
+struct function *catalog_at(const struct catalog *catalog, uint64_t address);
+
+const char *function_demangled(struct function *function);
+struct code_unit function_unit(const struct function *function);
+struct error *function_require_loaded(struct function *function);
+
+void digest_of(const void *data, size_t size, struct digest *ret);
+
+/* SHA-256 of its code as loaded, which may hold addresses of this process. */
+const struct digest *function_digest(struct function *function);
+
+/* SHA-256 of its code before relocation: the same in every process. */
+struct error *function_portable_digest(const struct function *function, struct driver *driver,
+				       struct digest *ret);
+
+/* The caller frees the result. A name that is not mangled comes back as it is. */
+char *demangle(const char *name);

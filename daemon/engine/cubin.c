@@ -1,0 +1,195 @@
+#include "engine/cubin.h"
+
+#include <gelf.h>
+#include <pthread.h>
+
+#include "driver/driver.h"
+
+enum { KERNEL_SYMBOL = 0x10 };
+/* A record of .nv.info: format, attribute, and a 16-bit value or length. */
+enum { INFO_SIZED = 4, INFO_REGISTER_COUNT = 0x2f };
+
+struct reader {
+	Elf *elf;
+	size_t section_count;
+	uint64_t section_table;
+	size_t *slots; /* by section: 1 + the index of its function, or 0 */
+	Elf_Data *symbols, *symbol_sections, *info;
+	struct cubin *cubin;
+};
+
+static struct error *damaged(const char *what)
+{
+	return error_new(ERR_BAD_FORMAT, "not a whole cubin (%s); build or copy it again", what);
+}
+
+static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+static struct error *add_function(struct reader *reader, size_t image_size, size_t index,
+				  const GElf_Shdr *header, const char *name)
+{
+	if (header->sh_offset > image_size || header->sh_size > image_size - header->sh_offset)
+		return damaged("code lies beyond its end");
+	if (!header->sh_size || header->sh_size % INSTRUCTION_SIZE)
+		return NULL;
+	*APPEND(reader->cubin->functions, reader->cubin->function_count) = (struct cubin_function){
+		.name = xstrdup(name),
+		.address = header->sh_addr,
+		.size = header->sh_size,
+		.file_offset = header->sh_offset,
+		.header_offset = reader->section_table + index * sizeof(Elf64_Shdr),
+		.callee_offset = header->sh_size,
+		.symbol = header->sh_info & 0xffffff,
+		.registers = header->sh_info >> 24,
+	};
+	reader->slots[index] = reader->cubin->function_count;
+	return NULL;
+}
+
+static struct error *read_sections(struct reader *reader, size_t image_size)
+{
+	size_t names;
+	if (elf_getshdrstrndx(reader->elf, &names))
+		return damaged("its sections have no names");
+	for (size_t i = 1; i < reader->section_count; i++) {
+		Elf_Scn *section = elf_getscn(reader->elf, i);
+		GElf_Shdr header;
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(reader->elf, names, header.sh_name)
+					   : NULL;
+		if (!name)
+			return damaged("a section is unreadable");
+		if (header.sh_type == SHT_PROGBITS && starts_with(name, ".text."))
+			TRY(add_function(reader, image_size, i, &header, name + strlen(".text.")));
+		else if (header.sh_type == SHT_SYMTAB)
+			reader->symbols = elf_getdata(section, NULL);
+		else if (header.sh_type == SHT_SYMTAB_SHNDX && !reader->symbol_sections)
+			reader->symbol_sections = elf_getdata(section, NULL);
+		else if (strcmp(name, ".nv.info") == 0)
+			reader->info = elf_rawdata(section, NULL);
+	}
+	return NULL;
+}
+
+/* The function in whose section the symbol lies, if it is a function symbol. */
+static struct cubin_function *symbol_owner(const struct reader *reader, size_t index,
+					   GElf_Sym *symbol)
+{
+	Elf32_Word extended = 0;
+	if (index > INT32_MAX || !gelf_getsymshndx(reader->symbols, reader->symbol_sections,
+						   (int)index, symbol, &extended))
+		return NULL;
+	size_t section = symbol->st_shndx == SHN_XINDEX ? extended : symbol->st_shndx;
+	if (GELF_ST_TYPE(symbol->st_info) != STT_FUNC || section >= reader->section_count ||
+	    !reader->slots[section])
+		return NULL;
+	return &reader->cubin->functions[reader->slots[section] - 1];
+}
+
+static void read_symbols(const struct reader *reader)
+{
+	for (size_t i = 0; i < reader->symbols->d_size / sizeof(Elf64_Sym); i++) {
+		GElf_Sym symbol;
+		struct cubin_function *function = symbol_owner(reader, i, &symbol);
+		if (!function)
+			continue;
+		uint64_t offset = symbol.st_value -
+				  (symbol.st_value >= function->address ? function->address : 0);
+		if (symbol.st_other & KERNEL_SYMBOL)
+			function->is_kernel = true;
+		else if (offset)
+			function->callee_offset = MIN(function->callee_offset, offset);
+	}
+}
+
+static void read_register_counts(const struct reader *reader)
+{
+	const uint8_t *info = reader->info->d_buf;
+	size_t size = info ? reader->info->d_size : 0;
+	for (size_t at = 0, length; at + 4 <= size; at += 4 + length) {
+		uint32_t pair[2];
+		GElf_Sym symbol;
+		length = info[at] == INFO_SIZED ? info[at + 2] | (size_t)info[at + 3] << 8 : 0;
+		if (info[at + 1] != INFO_REGISTER_COUNT || length != sizeof pair ||
+		    at + 4 + length > size)
+			continue;
+		memcpy(pair, info + at + 4, sizeof pair);
+		struct cubin_function *function = symbol_owner(reader, pair[0], &symbol);
+		if (function && (!function->is_kernel || symbol.st_other & KERNEL_SYMBOL))
+			function->registers = pair[1];
+	}
+}
+
+static struct error *read_image(struct reader *reader, size_t image_size)
+{
+	GElf_Ehdr header;
+	if (!reader->elf || !gelf_getehdr(reader->elf, &header))
+		return damaged("it has no ELF header");
+	if (header.e_machine != EM_CUDA || header.e_ident[EI_CLASS] != ELFCLASS64 ||
+	    header.e_ident[EI_DATA] != ELFDATA2LSB)
+		return damaged("its code is not for a GPU");
+	/* The architecture moved up a byte in the ABI that CUDA 12.8 introduced. */
+	reader->cubin->arch =
+		(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0)) & 0xff;
+	if (elf_getshdrnum(reader->elf, &reader->section_count) || !reader->section_count ||
+	    header.e_shoff > image_size ||
+	    reader->section_count > (image_size - header.e_shoff) / sizeof(Elf64_Shdr))
+		return damaged("its section table is cut off");
+	if (header.e_phoff > image_size ||
+	    header.e_phnum > (image_size - header.e_phoff) / sizeof(Elf64_Phdr))
+		return damaged("its segment table is cut off");
+	reader->section_table = header.e_shoff;
+	reader->cubin->section_count = reader->section_count;
+	reader->slots = xcalloc(reader->section_count, sizeof *reader->slots);
+	TRY(read_sections(reader, image_size));
+	if (reader->symbols)
+		read_symbols(reader);
+	if (reader->symbols && reader->info)
+		read_register_counts(reader);
+	return NULL;
+}
+
+bool is_cubin(const struct bytes *image)
+{
+	enum { MACHINE_AT = offsetof(Elf64_Ehdr, e_machine) };
+	return image->size > MACHINE_AT + 1 && !memcmp(image->data, ELFMAG, SELFMAG) &&
+	       image->data[MACHINE_AT] == EM_CUDA && !image->data[MACHINE_AT + 1];
+}
+
+struct error *cubin_parse(const struct bytes *image, struct cubin *ret)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, start_libelf);
+	*ret = (struct cubin){ 0 };
+	struct reader reader = { .elf = elf_memory((char *)image->data, image->size),
+				 .cubin = ret };
+	struct error *err = read_image(&reader, image->size);
+	free(reader.slots);
+	elf_end(reader.elf);
+	return err;
+}
+
+void cubin_free(struct cubin *cubin)
+{
+	for (size_t i = 0; i < cubin->function_count; i++)
+		free(cubin->functions[i].name);
+	free(cubin->functions);
+	*cubin = (struct cubin){ 0 };
+}
+
+const struct cubin_function *cubin_find(const struct cubin *cubin, const char *name)
+{
+	for (size_t i = 0; i < cubin->function_count; i++)
+		if (strcmp(cubin->functions[i].name, name) == 0)
+			return &cubin->functions[i];
+	return NULL;
+}
+
+bool cubin_has_lines(const struct bytes *image)
+{
+	static const char section[] = ".debug_line";
+	return memmem(image->data, image->size, section, sizeof section);
+}

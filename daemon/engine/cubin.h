@@ -1,0 +1,36 @@
+/* The functions of a CUDA ELF image. */
+#pragma once
+
+#include "base/text.h"
+
+struct cubin_function {
+	char *name;
+	uint64_t address; /* 0 when it is not loaded */
+	uint64_t size;
+	uint64_t file_offset;	/* of its code, which lies within the image */
+	uint64_t header_offset; /* of its section's header, likewise */
+	uint64_t callee_offset; /* where the copies of the device functions that it calls start; or
+					   size */
+	uint32_t symbol;	/* its index */
+	uint32_t registers;
+	bool is_kernel;
+};
+
+struct cubin {
+	uint32_t arch; /* 90 for sm_90 */
+	struct cubin_function *functions;
+	size_t function_count, section_count;
+};
+
+/* Whether it starts like one. */
+bool is_cubin(const struct bytes *image);
+
+/* Keeps no pointer into the image. cubin_free() is owed after an error too. */
+struct error *cubin_parse(const struct bytes *image, struct cubin *ret);
+void cubin_free(struct cubin *cubin);
+
+/* By its mangled name; NULL if there is none. */
+const struct cubin_function *cubin_find(const struct cubin *cubin, const char *name);
+
+/* Whether it was built with -lineinfo or -G. */
+bool cubin_has_lines(const struct bytes *image);

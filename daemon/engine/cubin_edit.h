@@ -1,0 +1,21 @@
+/* Giving a function of a cubin other code, of any size. */
+#pragma once
+
+#include "base/text.h"
+
+/* Where an instruction of the old code has gone, as offsets in the new. */
+struct destination {
+	uint32_t entry; /* of what runs in its place: lines may have been inserted before it */
+	uint32_t own;
+	bool changed; /* other than in its control fields */
+};
+
+/* Whether the cubin holds offsets into the function that cubin_set_code() cannot correct. */
+struct error *cubin_pins_code(const struct bytes *image, const char *function, bool *ret);
+
+/*
+ * `destinations` has an entry for each old instruction. The code is no shorter than the old.
+ * Symbols, relocations and the lists of instructions that the driver reads are corrected.
+ */
+struct error *cubin_set_code(struct bytes *image, const char *function, const struct bytes *code,
+			     const struct destination *destinations);

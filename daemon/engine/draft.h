@@ -1,0 +1,46 @@
+/* A change in the making: copies of resident functions, edited freely and then committed whole. */
+#pragma once
+
+#include "engine/names.h"
+#include "engine/room.h"
+
+struct sheet {
+	struct function *function;
+	uint8_t *resident, *wanted;
+	/* Optional: an annex to which `wanted` branches. Its content stays the caller's. */
+	struct room room;
+	const uint8_t *annex;
+	/* Set by patchset_draft(), where `wanted` branches to annexes of another process. */
+	const struct annex *foreign;
+	size_t foreign_count;
+};
+
+/* Starts as { program }, within a command. */
+struct draft {
+	struct program *program;
+	struct sheet **sheets;
+	size_t sheet_count;
+};
+
+struct change_options {
+	bool now;      /* do not wait for warps to leave the changed instructions */
+	bool no_flush; /* leave the GPU running, where that is as safe or `now` is set */
+	uint32_t timeout_ms;
+};
+
+void draft_free(struct draft *draft);
+
+/* The function's sheet, read when it is first asked for. It stays the draft's. */
+struct error *draft_sheet(struct draft *draft, struct function *function, struct sheet **ret);
+
+/* With `expected`, only if the draft has those bytes there. */
+struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
+			const struct bytes *expected);
+
+/* Commits it as a new patch. *ret is NULL when the code was as wanted already. */
+struct error *draft_apply(struct draft *draft, const struct change_options *options,
+			  const struct patch **ret, struct commit_result *result);
+
+/* Commits it without recording a patch. */
+struct error *draft_commit(struct draft *draft, const struct change_options *options,
+			   struct commit_result *result);

@@ -1,0 +1,164 @@
+#include "engine/names.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+enum { MOST_CANDIDATES = 12 };
+
+/* The length of the text without the bracketed part at its end. */
+static size_t cut_brackets(const char *text, size_t length, char open, char close)
+{
+	if (!length || text[length - 1] != close)
+		return length;
+	for (size_t depth = 0, at = length; at--;) {
+		depth += text[at] == close;
+		if (text[at] == open && --depth == 0)
+			return at;
+	}
+	return length;
+}
+
+char *bare_name(const char *name)
+{
+	size_t end = cut_brackets(name, cut_brackets(name, strlen(name), '(', ')'), '<', '>');
+	size_t start = end;
+	while (start && name[start - 1] != ' ' && name[start - 1] != ':')
+		start--;
+	return xstrndup(name + start, end - start);
+}
+
+/* Whether the first `length` characters of name end in query, from the start of a word. */
+static bool ends_with_name(const char *name, size_t length, const char *query)
+{
+	for (size_t left = strlen(query); left;) {
+		if (query[left - 1] == ' ')
+			left--;
+		else if (length && name[length - 1] == ' ')
+			length--;
+		else if (!length || name[--length] != query[--left])
+			return false;
+	}
+	return !length || name[length - 1] == ' ' || name[length - 1] == ':';
+}
+
+struct query {
+	const char *text, *bare;
+};
+
+static bool is_mangled_name(struct function *function, const struct query *query)
+{
+	return strcmp(function->elf.name, query->text) == 0;
+}
+
+static bool is_plain_name(struct function *function, const struct query *query)
+{
+	/* Demangling every name of a large program takes a second. */
+	if (!strstr(function->elf.name, query->bare))
+		return false;
+	const char *name = function_demangled(function);
+	size_t whole = strlen(name), templated = cut_brackets(name, whole, '(', ')');
+	return ends_with_name(name, whole, query->text) ||
+	       ends_with_name(name, templated, query->text) ||
+	       ends_with_name(name, cut_brackets(name, templated, '<', '>'), query->text);
+}
+
+bool function_matches(struct function *function, const char *pattern)
+{
+	if (strcasestr(function->elf.name, pattern) ||
+	    strcasestr(function_demangled(function), pattern))
+		return true;
+	if (!strpbrk(pattern, "*?["))
+		return false;
+	autofree char *bare = bare_name(function_demangled(function));
+	return !fnmatch(pattern, function->elf.name, FNM_CASEFOLD) ||
+	       !fnmatch(pattern, function_demangled(function), FNM_CASEFOLD) ||
+	       !fnmatch(pattern, bare, FNM_CASEFOLD);
+}
+
+static bool is_part(struct function *function, const struct query *query)
+{
+	return function_matches(function, query->text);
+}
+
+static struct error *ambiguous(const char *text, struct function **found, size_t count)
+{
+	autofree char *list = NULL;
+	for (size_t i = 0; i < MIN(count, MOST_CANDIDATES); i++) {
+		autofree char *name = printable(function_demangled(found[i]), false);
+		append_text(&list, "\n  %#" PRIx64 "  gpu %u  sm_%u  %.400s", found[i]->elf.address,
+			    found[i]->module->info.device, found[i]->module->arch, name);
+	}
+	if (count > MOST_CANDIDATES)
+		append_text(&list, "\n  and %zu more", count - MOST_CANDIDATES);
+	return error_new(ERR_AMBIGUOUS,
+			 "'%s' matches %zu loaded kernels; give more of the name, or an address:%s",
+			 text, count, list);
+}
+
+static struct error *find_by_name(const struct catalog *catalog, const char *text,
+				  struct function **ret)
+{
+	static bool (*const kinds[])(struct function *, const struct query *) = { is_mangled_name,
+										  is_plain_name,
+										  is_part };
+	autofree char *bare = bare_name(text);
+	autofree struct function **found = NULL;
+	struct query query = { text, bare };
+	size_t count = 0;
+	for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
+		for (size_t i = 0; i < catalog->function_count; i++)
+			if (catalog->functions[i]->loaded &&
+			    kinds[kind](catalog->functions[i], &query))
+				*APPEND(found, count) = catalog->functions[i];
+		if (count > 1)
+			return ambiguous(text, found, count);
+		if (count) {
+			*ret = found[0];
+			return NULL;
+		}
+		for (size_t i = 0; i < catalog->function_count; i++)
+			if (!catalog->functions[i]->loaded &&
+			    kinds[kind](catalog->functions[i], &query))
+				return function_require_loaded(catalog->functions[i]);
+	}
+	return error_new(ERR_NO_KERNEL, "no kernel matches '%s'; cudaliv kernels lists them", text);
+}
+
+struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret)
+{
+	autofree char *copy = xstrdup(text);
+	uint64_t offset = 0, address;
+	char *plus = strrchr(copy, '+');
+	char *number = plus ? trim(plus + 1) : NULL;
+	if (number && number_parse(number, &offset))
+		*plus = 0;
+	else if (number && !strstr(copy, "operator"))
+		return error_new(ERR_INVALID_PARAMS,
+				 "'%s' is not an offset; write it as in scale+0x60 or scale+96",
+				 number);
+	const char *name = trim(copy);
+	if (!*name)
+		return error_new(ERR_INVALID_PARAMS,
+				 "'%s' names no kernel; write a place as in scale+0x60", text);
+
+	*ret = (struct location){ 0 };
+	if (isdigit((unsigned char)*name) && number_parse(name, &address) &&
+	    tolower(name[1]) == 'x') {
+		if (!(ret->function = catalog_at(catalog, address)))
+			return error_new(ERR_NO_KERNEL,
+					 "no loaded kernel lies at %s; cudaliv kernels lists their "
+					 "addresses",
+					 name);
+		ret->offset = address - ret->function->elf.address;
+	} else {
+		TRY(find_by_name(catalog, name, &ret->function));
+	}
+	uint64_t size = ret->function->elf.size;
+	if (offset >= size - ret->offset)
+		return error_new(ERR_OUT_OF_RANGE,
+				 "%s lies beyond the end of %s; give an offset below %#" PRIx64,
+				 text, function_demangled(ret->function), size);
+	ret->offset += offset;
+	return NULL;
+}

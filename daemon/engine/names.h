@@ -1,0 +1,23 @@
+/* Finding functions and places in them by what people type. */
+#pragma once
+
+#include "engine/catalog.h"
+
+struct location {
+	struct function *function;
+	uint64_t offset;
+};
+
+/*
+ * Takes NAME, ADDRESS, NAME+OFFSET or ADDRESS+OFFSET. A name is the mangled one, the demangled one
+ * with or without namespaces, template arguments and parameters, a part, or a pattern. Of the
+ * closest kind of match, a loaded function beats those that are not. The place lies inside a
+ * loaded function.
+ */
+struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret);
+
+/* A pattern with * or ?, or else a part of a name. Letter case is ignored. */
+bool function_matches(struct function *function, const char *pattern);
+
+/* A demangled name without its return type, namespaces, template arguments and parameters. */
+char *bare_name(const char *name);

@@ -1,0 +1,130 @@
+#include "engine/patch.h"
+
+bool site_is(const struct site *site, struct function *function)
+{
+	return function && function->elf.address == site->address &&
+	       function->elf.size == site->size && function->module->info.device == site->device &&
+	       strcmp(function->elf.name, site->name) == 0 &&
+	       !memcmp(function_digest(function), &site->digest, sizeof site->digest);
+}
+
+struct site site_of(struct function *function)
+{
+	return (struct site){
+		.name = xstrdup(function->elf.name),
+		.address = function->elf.address,
+		.size = function->elf.size,
+		.module_id = function->module->info.id,
+		.device = function->module->info.device,
+		.digest = *function_digest(function),
+	};
+}
+
+bool range_is_in(const struct range *range, const struct function *function)
+{
+	return !range->gone && range->site.address == function->elf.address;
+}
+
+bool patch_is_gone(const struct patch *patch)
+{
+	for (size_t i = 0; i < patch->range_count; i++)
+		if (!patch->ranges[i].gone)
+			return false;
+	return true;
+}
+
+const char *patch_state_name(enum patch_state state)
+{
+	static const char *const names[] = {
+		[PATCH_APPLYING] = "applying",	 [PATCH_APPLIED] = "applied",
+		[PATCH_REVERTING] = "reverting", [PATCH_PARTIAL] = "partial",
+		[PATCH_REMOVED] = "removed",
+	};
+	return names[state];
+}
+
+void patch_free(struct patch *patch)
+{
+	for (size_t i = 0; i < patch->range_count; i++) {
+		free(patch->ranges[i].site.name);
+		free(patch->ranges[i].before);
+		free(patch->ranges[i].after);
+		bytes_free(&patch->ranges[i].annex.content);
+	}
+	free(patch->ranges);
+	*patch = (struct patch){ 0 };
+}
+
+struct patch *patch_list_find(const struct patch_list *list, uint64_t id)
+{
+	for (size_t i = list->count; i--;)
+		if (list->items[i].id == id)
+			return &list->items[i];
+	return NULL;
+}
+
+size_t patch_list_annexes(const struct patch_list *list, const struct function *function,
+			  struct annex **ret)
+{
+	size_t count = 0;
+	for (size_t i = list->count; i--;) {
+		const struct patch *patch = &list->items[i];
+		for (const struct range *range = patch->ranges;
+		     range < patch->ranges + patch->range_count; range++)
+			if (range->annex.content.size && !patch_is_gone(patch) &&
+			    range->site.address == function->elf.address)
+				*APPEND(*ret, count) =
+					(struct annex){ range->annex.address -
+								function->elf.address,
+							range->annex.content };
+	}
+	return count;
+}
+
+static struct patch *newest_around(const struct patch_list *list, uint64_t address,
+				   bool whole_function)
+{
+	for (size_t i = list->count; i--;) {
+		for (size_t r = 0; r < list->items[i].range_count; r++) {
+			const struct range *range = &list->items[i].ranges[r];
+			uint64_t offset = address - range->site.address;
+			bool inside = whole_function ? offset < range->site.size
+						     : offset - range->offset < range->size;
+			if (!range->gone &&
+			    (inside || address - range->annex.address < range->annex.content.size))
+				return &list->items[i];
+		}
+	}
+	return NULL;
+}
+
+struct patch *patch_list_at(const struct patch_list *list, uint64_t address)
+{
+	return newest_around(list, address, false);
+}
+
+struct patch *patch_list_near(const struct patch_list *list, uint64_t address)
+{
+	return newest_around(list, address, true);
+}
+
+void patch_list_sweep(struct patch_list *list)
+{
+	size_t kept = 0;
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->items[i].state == PATCH_REMOVED)
+			patch_free(&list->items[i]);
+		else
+			list->items[kept++] = list->items[i];
+	}
+	list->count = kept;
+}
+
+void patch_list_free(struct patch_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		patch_free(&list->items[i]);
+	free(list->items);
+	free(list->arenas);
+	*list = (struct patch_list){ 0 };
+}

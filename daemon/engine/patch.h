@@ -1,0 +1,83 @@
+/* The record of what cudalive has changed in a program. */
+#pragma once
+
+#include "engine/catalog.h"
+
+/* Enough of a function to tell it from whatever has its address later. */
+struct site {
+	char *name;
+	uint64_t address, size, module_id;
+	uint32_t device;
+	struct digest digest;
+};
+
+/* Code in an arena, to which a patch branches. The engine does not look into it. */
+struct annex {
+	uint64_t address;
+	struct bytes content;
+};
+
+/* A run of changed instructions. */
+struct range {
+	struct site site;
+	uint64_t offset, size;
+	uint8_t *before, *after;
+	struct annex
+		annex; /* of the patch, for this function: only its first range there has one */
+	bool gone;     /* its module was unloaded, or its bytes are no longer there */
+};
+
+enum patch_state {
+	PATCH_APPLYING, /* the outcome is not known until the code has been read */
+	PATCH_APPLIED,
+	PATCH_REVERTING, /* likewise */
+	PATCH_PARTIAL,	 /* a failed write could not be undone */
+	PATCH_REMOVED,
+};
+
+struct patch {
+	uint32_t id;
+	enum patch_state state;
+	int64_t time;
+	bool saved; /* to a cubin or a patch file, by this daemon */
+	struct range *ranges;
+	size_t range_count;
+};
+
+/* Oldest first. */
+struct patch_list {
+	struct patch *items;
+	size_t count;
+	uint32_t last_id;
+	struct arena *arenas; /* they outlive the patches that use them */
+	size_t arena_count;
+};
+
+bool site_is(const struct site *site, struct function *function);
+struct site site_of(struct function *function);
+
+/* Whether the range is in that function and has not been found gone. */
+bool range_is_in(const struct range *range, const struct function *function);
+
+bool patch_is_gone(const struct patch *patch);
+const char *patch_state_name(enum patch_state state);
+void patch_free(struct patch *patch);
+
+struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
+
+/*
+ * The annexes of the function's patches, newest first, each with its address counted from the
+ * function's. The caller frees the array; the contents stay the patches'.
+ */
+size_t patch_list_annexes(const struct patch_list *list, const struct function *function,
+			  struct annex **ret);
+
+/* The newest patch that holds the instruction at this address, also in an annex, or NULL. */
+struct patch *patch_list_at(const struct patch_list *list, uint64_t address);
+
+/* The newest patch to the function around this address, or NULL. */
+struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
+
+/* Drops the patches in state PATCH_REMOVED. Pointers to patches do not survive this. */
+void patch_list_sweep(struct patch_list *list);
+void patch_list_free(struct patch_list *list);

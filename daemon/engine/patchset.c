@@ -1,0 +1,169 @@
+#include "engine/patchset.h"
+
+static void entry_free(struct patchset_entry *entry)
+{
+	for (size_t i = 0; i < entry->change_count; i++) {
+		bytes_free(&entry->changes[i].before);
+		bytes_free(&entry->changes[i].after);
+	}
+	for (size_t i = 0; i < entry->annex_count; i++)
+		bytes_free(&entry->annexes[i].content);
+	free(entry->annexes);
+	free(entry->changes);
+	free(entry->name);
+}
+
+void patchset_free(struct patchset *set)
+{
+	for (size_t i = 0; i < set->count; i++)
+		entry_free(&set->entries[i]);
+	free(set->entries);
+}
+
+/* For each instruction, what the oldest chosen patch found and what the newest left. */
+static void flatten(const struct patch_list *patches, const struct id_list *chosen,
+		    const struct function *function, uint8_t *before, uint8_t *after)
+{
+	for (size_t i = 0; i < patches->count; i++) {
+		const struct patch *older = &patches->items[patches->count - 1 - i],
+				   *newer = &patches->items[i];
+		for (size_t r = 0; id_list_has(chosen, older->id) && r < older->range_count; r++)
+			if (range_is_in(&older->ranges[r], function))
+				memcpy(before + older->ranges[r].offset, older->ranges[r].before,
+				       older->ranges[r].size);
+		for (size_t r = 0; id_list_has(chosen, newer->id) && r < newer->range_count; r++)
+			if (range_is_in(&newer->ranges[r], function))
+				memcpy(after + newer->ranges[r].offset, newer->ranges[r].after,
+				       newer->ranges[r].size);
+	}
+}
+
+static void list_changes(struct patchset_entry *entry, const uint8_t *before, const uint8_t *after)
+{
+	for (uint64_t start = 0, end; start < entry->size; start = end + INSTRUCTION_SIZE) {
+		for (end = start;
+		     end < entry->size && memcmp(before + end, after + end, INSTRUCTION_SIZE) != 0;)
+			end += INSTRUCTION_SIZE;
+		size_t size = end - start;
+		if (size)
+			*APPEND(entry->changes, entry->change_count) =
+				(struct change){ start,
+						 { xmemdup(before + start, size), size },
+						 { xmemdup(after + start, size), size } };
+	}
+}
+
+static void copy_annexes(struct patchset_entry *entry, const struct patch_list *patches,
+			 const struct id_list *chosen, const struct function *function)
+{
+	autofree struct annex *annexes = NULL;
+	size_t count = patch_list_annexes(patches, function, &annexes);
+	for (struct annex *annex = annexes; count--; annex++) {
+		const struct patch *owner =
+			patch_list_at(patches, function->elf.address + annex->address);
+		if (owner && !id_list_has(chosen, owner->id))
+			continue;
+		annex->content.data = xmemdup(annex->content.data, annex->content.size);
+		*APPEND(entry->annexes, entry->annex_count) = *annex;
+	}
+}
+
+struct error *patchset_export(struct program *program, const struct id_list *chosen,
+			      struct patchset *ret)
+{
+	TRY(id_list_check(chosen, &program->patches));
+	TRY(program_verify(program));
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		if (!program_has_patched(program, function))
+			continue;
+		struct patchset_entry entry = { .size = function->elf.size };
+		autofree uint8_t *before = xcalloc(entry.size, 1);
+		autofree uint8_t *after = xcalloc(entry.size, 1);
+		TRY(function_portable_digest(function, program->driver, &entry.digest));
+		flatten(&program->patches, chosen, function, before, after);
+		list_changes(&entry, before, after);
+		if (entry.change_count) {
+			entry.name = xstrdup(function->elf.name);
+			copy_annexes(&entry, &program->patches, chosen, function);
+			*APPEND(ret->entries, ret->count) = entry;
+		}
+	}
+	if (!ret->count)
+		return error_new(
+			ERR_NO_PATCH,
+			"there is no change to export; cudaliv patches lists what is in place");
+	return NULL;
+}
+
+static struct error *put_entry(const struct patchset_entry *entry, struct function *function,
+			       struct draft *draft)
+{
+	struct sheet *sheet;
+	TRY(draft_sheet(draft, function, &sheet));
+	sheet->foreign = entry->annexes;
+	sheet->foreign_count = entry->annex_count;
+	for (const struct change *change = entry->changes;
+	     change < entry->changes + entry->change_count; change++) {
+		bool done = change->offset <= entry->size &&
+			    change->after.size <= entry->size - change->offset &&
+			    !memcmp(sheet->wanted + change->offset, change->after.data,
+				    change->after.size);
+		if (!done)
+			TRY(draft_put(draft, (struct location){ function, change->offset },
+				      &change->after, &change->before));
+	}
+	return NULL;
+}
+
+/* The functions that have the entry's code, and its name too if `named`. */
+static struct error *find_copies(const struct patchset_entry *entry, struct program *program,
+				 bool named, struct function ***found, size_t *count)
+{
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		struct digest digest;
+		if (function->elf.size != entry->size ||
+		    (named ? strcmp(function->elf.name, entry->name) != 0 : !function->loaded))
+			continue;
+		TRY(function_portable_digest(function, program->driver, &digest));
+		if (!memcmp(&digest, &entry->digest, sizeof digest))
+			*APPEND(*found, *count) = function;
+	}
+	return NULL;
+}
+
+static struct error *draft_entry(const struct patchset_entry *entry, struct draft *draft)
+{
+	autofree struct function **found = NULL;
+	autofree char *name = demangle(entry->name);
+	size_t count = 0, loaded = 0;
+	TRY(find_copies(entry, draft->program, true, &found, &count));
+	/* Names of kernels in anonymous namespaces differ from build to build. */
+	if (!count)
+		TRY(find_copies(entry, draft->program, false, &found, &count));
+	if (!count)
+		return error_new(ERR_OTHER_CODE,
+				 "the program has no kernel with the code that %s had when the "
+				 "patches were made; make them again for this build",
+				 name);
+	for (size_t i = 0; i < count; i++) {
+		if (strcmp(found[i]->elf.name, found[0]->elf.name) != 0)
+			return error_new(ERR_AMBIGUOUS,
+					 "%s and %s both have the code of %s; put the mangled name "
+					 "of one in the file",
+					 found[0]->elf.name, found[i]->elf.name, name);
+		if (found[i]->loaded) {
+			TRY(put_entry(entry, found[i], draft));
+			loaded++;
+		}
+	}
+	return loaded ? NULL : function_require_loaded(found[0]);
+}
+
+struct error *patchset_draft(const struct patchset *set, struct draft *draft)
+{
+	for (size_t i = 0; i < set->count; i++)
+		TRY(draft_entry(&set->entries[i], draft));
+	return NULL;
+}

@@ -1,0 +1,191 @@
+#include "engine/program.h"
+
+void program_free(struct program *program)
+{
+	/* The journal goes first: it is only ours while the driver has its claim on the process. */
+	journal_close(program->journal, &program->patches);
+	if (program->driver)
+		program->driver->ops->destroy(program->driver);
+	catalog_free(&program->catalog);
+	patch_list_free(&program->patches);
+	*program = (struct program){ 0 };
+}
+
+void program_note_state(struct program *program, struct patch *patch, enum patch_state state)
+{
+	patch->state = state;
+	free(journal_set_state(program->journal, patch));
+}
+
+static void mark_gone(struct program *program, struct patch *patch, size_t range)
+{
+	patch->ranges[range].gone = true;
+	free(journal_set_gone(program->journal, patch, range));
+}
+
+/* Whether the code has the range's bytes; for a patch that may be torn, any of them. */
+static bool is_present(const struct patch *patch, const struct range *range, const uint8_t *code)
+{
+	code += range->offset;
+	if (patch->state == PATCH_APPLIED)
+		return !memcmp(code, range->after, range->size);
+	for (uint64_t i = 0; i < range->size; i++)
+		if (code[i] != range->after[i] && code[i] != range->before[i])
+			return false;
+	return memcmp(code, range->before, range->size) != 0;
+}
+
+struct absence {
+	struct patch *patch;
+	size_t range;
+};
+
+/* Takes the patches off a copy of the resident code, newest first, and lists those it lacks. */
+static size_t peel(const struct program *program, const struct function *function, uint8_t *code,
+		   struct absence **ret)
+{
+	/* Patches that cancel out leave no trace by which to tell a module from its reloaded twin.
+	 */
+	bool pristine = !memcmp(code, function->loaded, function->elf.size);
+	size_t count = 0;
+	for (size_t i = program->patches.count; i--;) {
+		struct patch *patch = &program->patches.items[i];
+		for (size_t r = 0; r < patch->range_count; r++) {
+			const struct range *range = &patch->ranges[r];
+			if (!range_is_in(range, function))
+				continue;
+			if (is_present(patch, range, code) &&
+			    !(pristine && range->site.module_id != function->module->info.id))
+				memcpy(code + range->offset, range->before, range->size);
+			else
+				*APPEND(*ret, count) = (struct absence){ patch, r };
+		}
+	}
+	return count;
+}
+
+/* Some differences are allowed, since another tool or a lost journal may have left them. */
+static struct error *prove(struct function *function, const uint8_t *unpatched)
+{
+	uint64_t differing = 0, total = function->elf.size / INSTRUCTION_SIZE;
+	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE)
+		differing += memcmp(unpatched + at, function->loaded + at, INSTRUCTION_SIZE) != 0;
+	if (2 * differing <= total)
+		return NULL;
+	return error_new(ERR_ROUTE,
+			 "most of what the driver returns for %s is neither its loaded code nor a "
+			 "known patch, so "
+			 "nothing is written there; run cudaliv doctor --self-test",
+			 function_demangled(function));
+}
+
+struct error *program_read(struct program *program, struct function *function,
+			   enum code_source source, uint8_t **ret)
+{
+	TRY(function_require_loaded(function));
+	struct code_unit unit = function_unit(function);
+	autofree uint8_t *code = xrealloc(NULL, unit.size);
+	TRY(program->driver->ops->read(program->driver, &unit, source, code));
+	if (source != CODE_AS_LOADED) {
+		autofree uint8_t *unpatched = xmemdup(code, unit.size);
+		autofree struct absence *absent = NULL;
+		size_t count = peel(program, function, unpatched, &absent);
+		TRY(prove(function, unpatched));
+		for (size_t i = 0; i < count; i++)
+			mark_gone(program, absent[i].patch, absent[i].range);
+	}
+	*ret = TAKE(code);
+	return NULL;
+}
+
+static void check_sites(struct program *program)
+{
+	for (size_t i = 0; i < program->patches.count; i++) {
+		struct patch *patch = &program->patches.items[i];
+		for (size_t r = 0; r < patch->range_count; r++) {
+			const struct range *range = &patch->ranges[r];
+			if (!range->gone && !site_is(&range->site, catalog_at(&program->catalog,
+									      range->site.address)))
+				mark_gone(program, patch, r);
+		}
+	}
+	program->sites_checked = true;
+}
+
+/* Finds out from the code what became of a change whose end nobody saw. */
+static struct error *settle(struct program *program, struct patch *patch)
+{
+	bool whole = true;
+	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
+	     range++) {
+		autofree uint8_t *code = NULL;
+		if (!range->gone)
+			TRY(program_read(program,
+					 catalog_at(&program->catalog, range->site.address),
+					 CODE_RESIDENT, &code));
+		bool covered = patch_list_at(&program->patches,
+					     range->site.address + range->offset) != patch;
+		whole &= code && !range->gone &&
+			 (covered || !memcmp(code + range->offset, range->after, range->size));
+	}
+	program_note_state(program, patch,
+			   patch_is_gone(patch) ? PATCH_REMOVED
+			   : whole		? PATCH_APPLIED
+						: PATCH_PARTIAL);
+	return NULL;
+}
+
+static struct error *refresh(struct program *program)
+{
+	const struct module_info *modules;
+	size_t count;
+	bool changed;
+	TRY(program->driver->ops->begin(program->driver, &modules, &count));
+	struct error *err =
+		catalog_refresh(&program->catalog, program->driver, modules, count, &changed);
+	program->sites_checked &= !changed;
+	return err;
+}
+
+struct error *program_begin(struct program *program)
+{
+	enum { ATTEMPTS = 5 };
+	struct error *err = refresh(program);
+	/* A module changed while it was being fetched. */
+	for (int attempt = 1; err && err->code == ERR_BUSY && attempt < ATTEMPTS; attempt++) {
+		free(err);
+		err = refresh(program);
+	}
+	TRY(err);
+	if (!program->sites_checked)
+		check_sites(program);
+	for (size_t i = program->patches.count; i-- && !err;) {
+		struct patch *patch = &program->patches.items[i];
+		if (patch->state == PATCH_APPLYING || patch->state == PATCH_REVERTING)
+			err = settle(program, patch);
+	}
+	patch_list_sweep(&program->patches);
+	return err;
+}
+
+void program_end(struct program *program)
+{
+	program->driver->ops->end(program->driver);
+	journal_shrink(program->journal, &program->patches);
+}
+
+bool program_has_patched(const struct program *program, const struct function *function)
+{
+	return function->loaded && patch_list_near(&program->patches, function->elf.address);
+}
+
+struct error *program_verify(struct program *program)
+{
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		autofree uint8_t *code = NULL;
+		if (program_has_patched(program, function))
+			TRY(program_read(program, function, CODE_RESIDENT, &code));
+	}
+	return NULL;
+}

@@ -1,0 +1,38 @@
+/* A program under edit: its code, reached through a driver, and the patches made to it. */
+#pragma once
+
+#include "engine/journal.h"
+
+struct program {
+	struct driver *driver;
+	struct journal *journal; /* may be NULL */
+	struct catalog catalog;
+	struct patch_list patches;
+	uint64_t last_room_end; /* where the search for room in an arena goes on */
+	bool sites_checked;	/* against the catalog as it is now */
+};
+
+/* Destroys the driver and closes the journal too. */
+void program_free(struct program *program);
+
+/*
+ * Brackets a command. Brings the catalog up to date, notices patches whose modules have gone, and
+ * settles those whose outcome was unknown. program_end() is owed after an error too.
+ */
+struct error *program_begin(struct program *program);
+void program_end(struct program *program);
+
+/*
+ * The function's resident code, proven against its loaded code and its patches. Patches that are
+ * no longer there are marked gone. The caller frees *ret.
+ */
+struct error *program_read(struct program *program, struct function *function,
+			   enum code_source source, uint8_t **ret);
+
+bool program_has_patched(const struct program *program, const struct function *function);
+
+/* Reads every patched function, so that the list of patches is true. */
+struct error *program_verify(struct program *program);
+
+/* Sets a state that reading the code can work out again, so the journal's failure does no harm. */
+void program_note_state(struct program *program, struct patch *patch, enum patch_state state);

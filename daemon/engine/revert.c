@@ -1,0 +1,106 @@
+#include "engine/revert.h"
+
+void revert_result_free(struct revert_result *result)
+{
+	free(result->reverted.ids);
+	free(result->gone.ids);
+}
+
+bool id_list_has(const struct id_list *list, uint32_t id)
+{
+	for (size_t i = 0; list && i < list->count; i++)
+		if (list->ids[i] == id)
+			return true;
+	return !list;
+}
+
+struct error *id_list_check(const struct id_list *list, const struct patch_list *patches)
+{
+	for (size_t i = 0; list && i < list->count; i++)
+		if (!patch_list_find(patches, list->ids[i]))
+			return error_new(ERR_NO_PATCH,
+					 "there is no patch %u; cudaliv patches lists them",
+					 list->ids[i]);
+	return NULL;
+}
+
+static bool overlaps(const struct patch *patch, const struct range *range)
+{
+	for (const struct range *other = patch->ranges; other < patch->ranges + patch->range_count;
+	     other++)
+		if (!other->gone && other->site.address == range->site.address &&
+		    other->offset < range->offset + range->size &&
+		    range->offset < other->offset + other->size)
+			return true;
+	return false;
+}
+
+static struct error *take_off(struct draft *draft, const struct patch *patch,
+			      const struct id_list *chosen)
+{
+	const struct patch_list *patches = &draft->program->patches;
+	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
+	     range++) {
+		struct sheet *sheet = NULL;
+		if (!range->gone)
+			TRY(draft_sheet(draft,
+					catalog_at(&draft->program->catalog, range->site.address),
+					&sheet));
+		/* Reading the function may have shown that it is gone. */
+		if (!sheet || range->gone)
+			continue;
+		for (const struct patch *later = patch + 1;
+		     chosen && later < patches->items + patches->count; later++)
+			if (!id_list_has(chosen, later->id) && overlaps(later, range))
+				return error_new(ERR_OVERLAP,
+						 "patch %u changed the same instructions after "
+						 "patch %u; revert it first, or both together",
+						 later->id, patch->id);
+		memcpy(sheet->wanted + range->offset, range->before, range->size);
+	}
+	if (chosen && patch_is_gone(patch))
+		return error_new(ERR_MODULE_GONE,
+				 "patch %u is no longer in the program, whose module was unloaded "
+				 "or overwritten, so nothing "
+				 "was written; cudaliv revert --all takes it off the list",
+				 patch->id);
+	return NULL;
+}
+
+static struct error *announce(struct program *program, const struct id_list *chosen)
+{
+	for (size_t i = 0; i < program->patches.count; i++) {
+		struct patch *patch = &program->patches.items[i];
+		if (!id_list_has(chosen, patch->id) || patch_is_gone(patch))
+			continue;
+		patch->state = PATCH_REVERTING;
+		TRY(journal_set_state(program->journal, patch));
+	}
+	return NULL;
+}
+
+/* After a failure the patches stay PATCH_REVERTING, and the next command finds them in place. */
+struct error *revert_patches(struct program *program, const struct id_list *chosen,
+			     const struct change_options *options, struct revert_result *ret)
+{
+	struct patch_list *patches = &program->patches;
+	CLEANUP(draft_free) struct draft draft = { .program = program };
+	struct commit_result result;
+	TRY(id_list_check(chosen, patches));
+	for (size_t i = patches->count; i--;)
+		if (id_list_has(chosen, patches->items[i].id))
+			TRY(take_off(&draft, &patches->items[i], chosen));
+	TRY(announce(program, chosen));
+	if (draft.sheet_count)
+		TRY(draft_commit(&draft, options, &result));
+	for (size_t i = 0; i < patches->count; i++) {
+		struct patch *patch = &patches->items[i];
+		if (!id_list_has(chosen, patch->id))
+			continue;
+		struct id_list *list = patch_is_gone(patch) ? &ret->gone : &ret->reverted;
+		*APPEND(list->ids, list->count) = patch->id;
+		program_note_state(program, patch, PATCH_REMOVED);
+	}
+	patch_list_sweep(patches);
+	return NULL;
+}

@@ -1,0 +1,90 @@
+#include "engine/room.h"
+
+enum { CACHE_LINE = 128 };
+
+static int compare_spans(const void *one, const void *other)
+{
+	const struct span *a = one, *b = other;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+static size_t list_used(const struct patch_list *patches, const struct room *taken,
+			size_t taken_count, struct span **ret)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < taken_count; i++)
+		*APPEND(*ret, count) =
+			(struct span){ taken[i].address, taken[i].address + taken[i].size };
+	for (size_t i = 0; i < patches->count; i++) {
+		const struct patch *patch = &patches->items[i];
+		for (size_t r = 0; r < patch->range_count && !patch_is_gone(patch); r++) {
+			const struct annex *annex = &patch->ranges[r].annex;
+			if (annex->content.size)
+				*APPEND(*ret, count) =
+					(struct span){ annex->address,
+						       annex->address + annex->content.size };
+		}
+	}
+	if (count)
+		qsort(*ret, count, sizeof **ret, compare_spans);
+	return count;
+}
+
+static bool fit(struct room *room, uint64_t from, const struct span *used, size_t count)
+{
+	uint64_t at = MAX(from, room->arena.address + ARENA_MARGIN);
+	at += -at % CACHE_LINE;
+	for (size_t i = 0; i < count && used[i].start < at + room->size; i++)
+		at = MAX(at, used[i].end + -used[i].end % CACHE_LINE);
+	room->address = at;
+	return at + room->size + ARENA_MARGIN <= room->arena.address + room->arena.size;
+}
+
+static struct error *forget_lost_arenas(struct program *program)
+{
+	struct patch_list *patches = &program->patches;
+	TRY(program_begin(program));
+	for (size_t i = patches->arena_count; i--;) {
+		bool there;
+		TRY(program->driver->ops->owns(program->driver, &patches->arenas[i], &there));
+		if (!there)
+			patches->arenas[i] = patches->arenas[--patches->arena_count];
+	}
+	return NULL;
+}
+
+static bool search(struct program *program, uint32_t device, const struct room *taken,
+		   size_t taken_count, struct room *room)
+{
+	const struct patch_list *patches = &program->patches;
+	autofree struct span *used = NULL;
+	size_t count = list_used(patches, taken, taken_count, &used);
+	for (size_t i = 0; i < patches->arena_count; i++) {
+		room->arena = patches->arenas[i];
+		/* Onwards first: the room that was freed last is the likeliest to hold a warp. */
+		if (room->arena.device == device &&
+		    (fit(room, program->last_room_end, used, count) || fit(room, 0, used, count))) {
+			program->last_room_end = room->address + room->size;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct error *room_find(struct program *program, uint32_t device, uint64_t size,
+			const struct room *taken, size_t taken_count, struct room *ret)
+{
+	struct patch_list *patches = &program->patches;
+	struct error *err = forget_lost_arenas(program);
+	program_end(program);
+	TRY(err);
+	*ret = (struct room){ .size = size };
+	while (!search(program, device, taken, taken_count, ret)) {
+		struct arena arena;
+		TRY(program->driver->ops->allocate(program->driver, device, size + 2 * ARENA_MARGIN,
+						   &arena));
+		*APPEND(patches->arenas, patches->arena_count) = arena;
+		TRY(journal_add_arena(program->journal, &arena));
+	}
+	return NULL;
+}
