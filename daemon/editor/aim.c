@@ -1,0 +1,65 @@
+#include "editor/aim.h"
+
+#include "sass/seeds.h"
+
+static struct error *aim(uint32_t arch, const struct line *line, uint64_t address, int64_t distance,
+			 word_t *ret)
+{
+	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	struct instruction moved = line->instruction;
+	moved.values[line->target - line->instruction.values].integer = (int64_t)address + distance;
+	TRY(dialect_lock(arch, &dialect));
+	TRY(seeds_plant(dialect, NULL));
+	if (!dialect_forms(dialect, moved.shape))
+		TRY(seeds_add_code(dialect, &line->word, &line->text, 1, ORIGIN_NEAR_COMPILER));
+	const struct form_set *set = dialect_forms(dialect, moved.shape);
+	for (size_t i = 0; set && i < set->count; i++) {
+		const struct value *culprit;
+		word_t before, after;
+		if (form_encode(set->forms[i], &line->instruction, address, &before, &culprit) <=
+			    MISFIT_UNCERTAIN &&
+		    form_encode(set->forms[i], &moved, address, &after, &culprit) <=
+			    MISFIT_UNCERTAIN) {
+			*ret = line->word ^ before ^ after;
+			return NULL;
+		}
+	}
+	return error_new(ERR_UNSAFE,
+			 "'%s' could not reach its target from where it would lie; insert the "
+			 "lines at another place",
+			 line->text);
+}
+
+struct error *aim_line(uint32_t arch, const struct listing *listing, size_t index, int64_t distance,
+		       word_t *ret)
+{
+	const struct line *line = &listing->lines[index];
+	uint64_t address = index * sizeof(word_t);
+	*ret = line->word;
+	return line->target->integer == (int64_t)address + distance
+		       ? NULL
+		       : aim(arch, line, address, distance, ret);
+}
+
+struct error *aim_new_branch(uint32_t arch, int64_t distance, word_t *ret)
+{
+	/* The same from sm_70 on, with the control fields that compilers give it. */
+	struct line next = { (word_t)0x000fea0003800000 << 64 | 0x7947, "BRA 0x10" };
+	size_t column;
+	TRY(instruction_parse(next.text, NULL, &next.instruction, &column));
+	next.target = next.instruction.values;
+	return aim(arch, &next, 0, distance, ret);
+}
+
+bool is_rooted(const struct instruction *instruction)
+{
+	const char *shape = instruction->shape;
+	return starts_with(shape, "BRX") || starts_with(shape, "JMX") ||
+	       starts_with(shape, "JMP") || (shape_is(shape, "LEPC") && !strchr(shape, '#'));
+}
+
+bool counts_from_start(const struct instruction *instruction)
+{
+	const char *shape = instruction->shape;
+	return shape_has_modifier(shape, "REL") && strpbrk(shape_operands(shape), "ru");
+}

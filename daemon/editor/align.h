@@ -1,0 +1,17 @@
+/* Finding the lines that two texts have in common. */
+#pragma once
+
+#include "editor/seating.h"
+
+struct keys {
+	char **items; /* a line whose key is NULL pairs with none */
+	size_t count;
+};
+
+void keys_free(struct keys *keys);
+
+/*
+ * `partners` has an old line or NOWHERE for each new one, in rising order. Between the pairs that
+ * it has, adds pairs of lines with equal keys.
+ */
+void align(const struct keys *old, const struct keys *fresh, size_t *partners);

@@ -1,0 +1,109 @@
+#include "editor/context.h"
+
+#include "sass/assembler.h"
+#include "sass/control.h"
+#include "sass/seeds.h"
+
+void context_inherit_control(const struct source *source, struct statement *statement, word_t old)
+{
+	struct instruction instruction;
+	size_t column;
+	if (statement->has_control)
+		return;
+	autofree struct error *err = source_parse(source, statement, &instruction, &column);
+	statement->has_control = true;
+	statement->control = old & CONTROL_MASK;
+	/* Barriers guard registers. A branch, which has none, may not set any. */
+	if (!err && !strpbrk(shape_operands(instruction.shape), "ru") &&
+	    !strstr(instruction.shape, "DEPBAR"))
+		statement->control |=
+			WORD_MASK(WRITE_BARRIER_AT, 3) | WORD_MASK(READ_BARRIER_AT, 3);
+}
+
+word_t context_nop_for(word_t word)
+{
+	word_t kept =
+		WORD_MASK(STALL_AT, 4) | ONE_BIT(YIELD_AT) | WORD_MASK(WAIT_AT, BARRIER_COUNT);
+	return (word_plain(NOP_OPCODE) & ~kept) | (word & kept);
+}
+
+/* The line that is replaced, or else the closest before it, if it has this opcode. */
+static const struct line *find_relative(const struct listing *listing, size_t index, word_t word)
+{
+	for (size_t back = 0; back < listing->count; back++) {
+		const struct line *line =
+			&listing->lines[(index + listing->count - back) % listing->count];
+		if (!word_get(line->word ^ word, 0, OPCODE_BITS))
+			return line;
+	}
+	return NULL;
+}
+
+/* On sm_80, for one, the bits that no text shows name the register with the memory descriptor. */
+static void inherit_hidden_bits(const struct dialect *dialect, const struct line *relative,
+				const struct instruction *instruction, struct statement *statement)
+{
+	const struct form_set *theirs =
+		relative ? dialect_forms(dialect, relative->instruction.shape) : NULL;
+	word_t hidden = dialect_encode(dialect, instruction, statement->address).form->hidden;
+	if (theirs) {
+		hidden &= theirs->forms[0]->hidden;
+		statement->word = (statement->word & ~hidden) | (relative->word & hidden);
+	} else if (dialect->arch >= 80 && strstr(instruction->shape, "[r.64") &&
+		   !strstr(instruction->shape, "DESC[")) {
+		statement_fail(statement, instruction->column,
+			       error_new(ERR_CANNOT_ENCODE,
+					 "the kernel has no such access from which to take its "
+					 "memory descriptor; write the bytes with .raw"));
+	}
+}
+
+/* A number as a branch's target is a slot's offset. So is a label as anything else, such as a
+ * return address. */
+static void translate_addresses(const struct dialect *dialect, const struct seating *seating,
+				struct instruction *instruction, struct statement *statement)
+{
+	struct encoding typed = dialect_encode(dialect, instruction, statement->address);
+	const struct value *culprit = NULL;
+	word_t word;
+	for (size_t i = 0; i < instruction->value_count; i++) {
+		struct value *value = &instruction->values[i];
+		bool label = value->kind == VALUE_NUMBER && value->notation == NOTATION_LABEL;
+		bool relative = typed.form->fields[i].format == FORMAT_RELATIVE;
+		if (relative && !label)
+			value->integer = seating_position(seating, value->integer);
+		if (label && !relative && !seating_offset(seating, value->integer, &value->integer))
+			culprit = value;
+	}
+	if (culprit || form_encode(typed.form, instruction, statement->address, &word, &culprit))
+		statement_fail(statement, culprit->column,
+			       error_new(ERR_CANNOT_ENCODE, "this place is among inserted lines, "
+							    "or out of reach; name another"));
+	else
+		statement->word ^= typed.word ^ word;
+}
+
+struct error *context_assemble(const struct outline *old, const struct seating *seating,
+			       struct source *source, const size_t *near,
+			       const struct progress *progress)
+{
+	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	autofree word_t *words = outline_words(old);
+	TRY(dialect_lock(old->arch, &dialect));
+	TRY(seeds_plant(dialect, progress));
+	TRY(seeds_add_code(dialect, words, old->listing.decoding.texts, old->listing.count,
+			   ORIGIN_NEAR_COMPILER));
+	TRY(assemble(dialect, source, progress));
+	for (size_t i = 0; i < source->count; i++) {
+		struct statement *statement = &source->statements[i];
+		struct instruction instruction;
+		size_t column;
+		autofree struct error *raw = source_parse(source, statement, &instruction, &column);
+		if (raw || statement->error)
+			continue;
+		inherit_hidden_bits(dialect, find_relative(&old->listing, near[i], statement->word),
+				    &instruction, statement);
+		translate_addresses(dialect, seating, &instruction, statement);
+	}
+	return source_errors(source);
+}

@@ -1,0 +1,10 @@
+/* Putting a function's outline into its cubin. */
+#pragma once
+
+#include "editor/revision.h"
+
+/*
+ * The revision has been read, and `image` is its module as compiled. Inserted lines go in line.
+ * Where code cannot shift they stay detours, to the function's end, and *detours tells why.
+ */
+struct error *flatten_into(struct revision *revision, struct bytes *image, const char **detours);

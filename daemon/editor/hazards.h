@@ -1,0 +1,7 @@
+/* Mistakes that the hardware answers with a fault, or silently with wrong numbers. */
+#pragma once
+
+#include "editor/revision.h"
+
+/* Gives ERR_UNSAFE with every hazard that the changed outline has and the old one has not. */
+struct error *hazards_check(const struct revision *revision);

@@ -1,0 +1,22 @@
+/* From an outline to what is stored: the function's slots, and an annex. */
+#pragma once
+
+#include "editor/outline.h"
+
+struct layout {
+	uint8_t *code;
+	struct bytes annex;	/* empty when none is needed */
+	size_t annex_code_size; /* without its entries and trailer */
+};
+
+/* Whether two outlines of a function have the same lines in a slot, wherever those lie. */
+struct error *layout_compare(const struct outline *old, const struct outline *changed, size_t slot,
+			     bool *same);
+
+/*
+ * Starts from `code`, which `old` was read from, and changes the slots that differ. Without `old`
+ * it lays out all of them. layout_free() is owed after an error too.
+ */
+struct error *layout_make(const struct outline *old, const struct outline *changed,
+			  const uint8_t *code, uint64_t annex_offset, struct layout *ret);
+void layout_free(struct layout *layout);

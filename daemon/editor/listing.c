@@ -1,0 +1,58 @@
+#include "editor/listing.h"
+
+#include "base/text.h"
+
+const struct line *listing_target(const struct listing *listing, const struct line *line)
+{
+	uint64_t address = line->target ? (uint64_t)line->target->integer : UINT64_MAX;
+	bool inside = address % sizeof(word_t) == 0 && address / sizeof(word_t) < listing->count;
+	return inside ? &listing->lines[address / sizeof(word_t)] : NULL;
+}
+
+struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret)
+{
+	size_t count = size / sizeof(word_t);
+	*ret = (struct listing){ xcalloc(count, sizeof *ret->lines), count };
+	/* Twice over: a value that differs between the copies is relative to its instruction. */
+	autofree word_t *words = xcalloc(2 * count, sizeof *words);
+	memcpy(mempcpy(words, code, size), code, size);
+	TRY(oracle_decode(arch, words, 2 * count, &ret->decoding));
+	for (size_t i = 0; i < count; i++) {
+		struct line *line = &ret->lines[i];
+		struct instruction copy;
+		line->word = words[i];
+		line->text = ret->decoding.texts[i];
+		if (!instruction_read(line->text, &line->instruction) ||
+		    !instruction_read(ret->decoding.texts[count + i], &copy))
+			continue;
+		for (size_t v = 0; v < MIN(copy.value_count, line->instruction.value_count); v++)
+			if (copy.values[v].integer != line->instruction.values[v].integer)
+				line->target = &line->instruction.values[v];
+		const struct line *target = listing_target(ret, line);
+		if (target)
+			ret->lines[target - ret->lines].label = 1;
+	}
+	for (unsigned i = 0, labels = 0; i < count; i++)
+		if (ret->lines[i].label)
+			ret->lines[i].label = ++labels;
+	return NULL;
+}
+
+void listing_free(struct listing *listing)
+{
+	free(listing->lines);
+	decoding_free(&listing->decoding);
+}
+
+char *listing_text(const struct listing *listing, const struct line *line)
+{
+	const struct line *target = listing_target(listing, line);
+	if (target)
+		return xasprintf("%.*s" LABEL_FORMAT "%s", line->target->column, line->text,
+				 target->label,
+				 line->text + line->target->column + line->target->length);
+	if (line->text)
+		return xstrdup(line->text);
+	autofree char *hex = hex_format(&line->word, sizeof line->word);
+	return xasprintf(".raw %s", hex);
+}

@@ -1,0 +1,32 @@
+/* A function's code, disassembled. */
+#pragma once
+
+#include "sass/oracle.h"
+#include "sass/syntax.h"
+
+struct line {
+	word_t word;
+	const char *text; /* NULL for an illegal word */
+	struct instruction
+		instruction;	    /* its shape is empty when the text is NULL or not understood */
+	const struct value *target; /* the value that is relative to the instruction, if one */
+	unsigned label;		    /* from 1, if a branch leads here */
+};
+
+struct listing {
+	struct line *lines;
+	size_t count;
+	struct decoding decoding;
+};
+
+/* listing_free() is owed after an error too. */
+struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret);
+void listing_free(struct listing *listing);
+
+/* The line that this one branches to; NULL when it has no target in the function. */
+const struct line *listing_target(const struct listing *listing, const struct line *line);
+
+/* The instruction with its target as a label, or ".raw" and its bytes. The caller frees it. */
+char *listing_text(const struct listing *listing, const struct line *line);
+
+#define LABEL_FORMAT ".L%u"

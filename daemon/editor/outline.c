@@ -1,0 +1,140 @@
+#include "editor/outline.h"
+
+#include "editor/aim.h"
+
+struct detour {
+	struct annex_entry entry;
+	uint64_t offset; /* from the function's start */
+	size_t first;	 /* among the stored words */
+};
+
+/* The function's words, followed by those of every detour that a slot may lead to. */
+struct stored {
+	word_t *words;
+	size_t count;
+	struct detour *detours;
+	size_t detour_count;
+	struct listing listing;
+};
+
+static void stored_free(struct stored *stored)
+{
+	free(stored->words);
+	free(stored->detours);
+	listing_free(&stored->listing);
+}
+
+static bool add_annex(struct stored *stored, const struct annex *annex)
+{
+	const uint8_t *data = annex->content.data;
+	size_t words = annex->content.size / sizeof(word_t), at = 0;
+	struct annex_trailer trailer;
+	if (!words || annex->content.size % sizeof(word_t))
+		return false;
+	memcpy(&trailer, data + --words * sizeof(word_t), sizeof trailer);
+	if (trailer.version != ANNEX_VERSION || trailer.entries > words)
+		return false;
+	words -= trailer.entries;
+	for (size_t i = 0; i < trailer.entries; i++, at++) {
+		struct detour detour = { .offset = annex->address + at * sizeof(word_t),
+					 .first = stored->count };
+		memcpy(&detour.entry, data + (words + i) * sizeof(word_t), sizeof detour.entry);
+		if (detour.entry.lines >= words - at || detour.entry.own >= detour.entry.lines)
+			return false;
+		*APPEND(stored->detours, stored->detour_count) = detour;
+		for (size_t line = 0; line < detour.entry.lines; line++)
+			*APPEND(stored->words, stored->count) =
+				word_load(data + at++ * sizeof(word_t));
+	}
+	return true;
+}
+
+/* A slot's lines: the detour that it leads to, or else itself. */
+static struct detour follow(const struct stored *stored, size_t slot)
+{
+	const struct line *line = &stored->listing.lines[slot];
+	bool jumps = line->target && !line->instruction.guard.kind &&
+		     strcmp(line->instruction.shape, "BRA #") == 0;
+	for (size_t i = 0; jumps && i < stored->detour_count; i++)
+		if (stored->detours[i].entry.slot == slot &&
+		    stored->detours[i].offset == (uint64_t)line->target->integer)
+			return stored->detours[i];
+	return (struct detour){ { (uint32_t)slot, line->word != EMPTY_SLOT },
+				slot * sizeof(word_t),
+				slot };
+}
+
+static struct error *straighten(const struct stored *stored, const struct detour *detour,
+				const struct outline *outline, word_t *words)
+{
+	size_t first = seating_first(&outline->seating, detour->entry.slot);
+	for (size_t i = 0; i < detour->entry.lines; i++) {
+		const struct line *line = &stored->listing.lines[detour->first + i];
+		words[first + i] = line->word;
+		if (!line->target)
+			continue;
+		uint64_t within = (uint64_t)line->target->integer - detour->first * sizeof(word_t);
+		uint64_t position =
+			within < detour->entry.lines * sizeof(word_t)
+				? first * sizeof(word_t) + within
+				: (uint64_t)seating_position(&outline->seating,
+							     (int64_t)(detour->offset + within));
+		TRY(aim_line(outline->arch, &stored->listing, detour->first + i,
+			     (int64_t)(position - (first + i) * sizeof(word_t)),
+			     &words[first + i]));
+	}
+	return NULL;
+}
+
+struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
+			   size_t annex_count, struct outline *ret)
+{
+	CLEANUP(stored_free) struct stored stored = { 0 };
+	struct seating *seating = &ret->seating;
+	*ret = (struct outline){ arch, .seating.slot_count = code->size / sizeof(word_t) };
+	for (size_t slot = 0; slot < seating->slot_count; slot++)
+		*APPEND(stored.words, stored.count) = word_load(code->data + slot * sizeof(word_t));
+	for (size_t i = 0; i < annex_count; i++)
+		if (!add_annex(&stored, &annexes[i]))
+			return error_new(ERR_BAD_FORMAT,
+					 "a patch's inserted lines are damaged, or from a later "
+					 "release; make the patch again");
+	TRY(listing_make(arch, (uint8_t *)stored.words, stored.count * sizeof(word_t),
+			 &stored.listing));
+	for (size_t slot = 0; slot < seating->slot_count; slot++) {
+		struct annex_entry entry = follow(&stored, slot).entry;
+		for (size_t i = 0; i < entry.lines; i++)
+			*APPEND(seating->seats, seating->count) =
+				(struct seat){ slot, i == entry.own };
+	}
+	if (!stored.detour_count && seating_is_plain(seating)) {
+		ret->listing = stored.listing;
+		stored.listing = (struct listing){ 0 };
+		return NULL;
+	}
+	autofree word_t *words = xcalloc(seating->count, sizeof *words);
+	for (size_t slot = 0; slot < seating->slot_count; slot++) {
+		struct detour detour = follow(&stored, slot);
+		TRY(straighten(&stored, &detour, ret, words));
+	}
+	return listing_make(arch, (uint8_t *)words, seating->count * sizeof *words, &ret->listing);
+}
+
+void outline_free(struct outline *outline)
+{
+	listing_free(&outline->listing);
+	free(outline->seating.seats);
+}
+
+word_t *outline_words(const struct outline *outline)
+{
+	word_t *words = xcalloc(outline->listing.count, sizeof *words);
+	for (size_t i = 0; i < outline->listing.count; i++)
+		words[i] = outline->listing.lines[i].word;
+	return words;
+}
+
+uint64_t outline_offset(const struct outline *outline, size_t line)
+{
+	return outline->seating.seats[line].slot * sizeof(word_t);
+}

@@ -1,0 +1,44 @@
+/*
+ * A function as it runs, in one piece. A slot with several lines holds a branch to them, in an
+ * annex; a slot with none holds EMPTY_SLOT. In an outline the lines are back in order, and each
+ * branch is encoded as if they lay that way.
+ */
+#pragma once
+
+#include "editor/listing.h"
+#include "editor/seating.h"
+#include "engine/patch.h"
+
+/* "@!PT NOP" with a stall of 1. */
+#define EMPTY_SLOT ((word_t)0x000fe20000000000 << 64 | 0xf918)
+
+/*
+ * An annex holds its detours, each followed by a branch to the next slot; then an entry for each,
+ * and the trailer.
+ */
+struct annex_entry {
+	uint32_t slot, lines, own, unused;
+};
+
+struct annex_trailer {
+	uint32_t version, entries, unused[2];
+};
+
+enum { ANNEX_VERSION = 1 };
+
+struct outline {
+	uint32_t arch;
+	struct listing listing;
+	struct seating seating;
+};
+
+/* The annexes are as patch_list_annexes() gives them. outline_free() is owed after an error too. */
+struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
+			   size_t annex_count, struct outline *ret);
+void outline_free(struct outline *outline);
+
+/* The caller frees it. */
+word_t *outline_words(const struct outline *outline);
+
+/* Of the line's slot. */
+uint64_t outline_offset(const struct outline *outline, size_t line);

@@ -1,0 +1,159 @@
+#include "editor/pairing.h"
+
+#include <ctype.h>
+
+#include "editor/aim.h"
+#include "editor/align.h"
+
+/* What two lines must share, from the best evidence to the weakest. */
+enum evidence { OFFSET_AND_TEXT, TEXT, OFFSET, OPERATION, ORDER };
+
+struct traits {
+	char *text;
+	uint64_t offset;
+	bool has_offset, has_moved;
+	const char *shape;
+};
+
+struct side {
+	struct traits *lines;
+	size_t count;
+};
+
+static void side_free(struct side *side)
+{
+	for (size_t i = 0; i < side->count; i++)
+		free(side->lines[i].text);
+	free(side->lines);
+}
+
+static char *essence(const char *text, const struct value *target)
+{
+	char *out = xstrdup(text), *end = out;
+	for (size_t i = 0; out[i]; i++)
+		if (!strchr(" \t;", out[i]) && !(target && i - target->column < target->length))
+			*end++ = (char)toupper((unsigned char)out[i]);
+	*end = 0;
+	return out;
+}
+
+static char *key_of(const struct traits *line, enum evidence evidence)
+{
+	bool by_offset = evidence == OFFSET_AND_TEXT || evidence == OFFSET;
+	if (line->has_moved || (by_offset && !line->has_offset))
+		return NULL;
+	if (evidence == OPERATION)
+		return xstrndup(line->shape, shape_operation(line->shape));
+	return xasprintf("%zx %s", by_offset ? line->offset : 0,
+			 evidence <= TEXT ? line->text : "");
+}
+
+static void align_by(const struct side *old, const struct side *fresh, enum evidence evidence,
+		     size_t *partners)
+{
+	CLEANUP(keys_free) struct keys old_keys = { 0 };
+	CLEANUP(keys_free) struct keys keys = { 0 };
+	for (size_t i = 0; i < old->count; i++)
+		*APPEND(old_keys.items, old_keys.count) = key_of(&old->lines[i], evidence);
+	for (size_t i = 0; i < fresh->count; i++)
+		*APPEND(keys.items, keys.count) = key_of(&fresh->lines[i], evidence);
+	align(&old_keys, &keys, partners);
+}
+
+static bool ends_block(const struct line *line)
+{
+	const char *shape = line->instruction.shape;
+	return line->target || is_rooted(&line->instruction) || shape_is(shape, "CALL") ||
+	       shape_is(shape, "RET");
+}
+
+/* Looks from the old line `near` to both ends of its block of straight code. */
+static size_t find_moved(const struct listing *listing, const struct side *old, const bool *taken,
+			 size_t near, const char *text)
+{
+	size_t start = near, end = near;
+	while (start && !ends_block(&listing->lines[start - 1]) &&
+	       !(start < near && listing->lines[start].label))
+		start--;
+	while (end < old->count && !ends_block(&listing->lines[end]) &&
+	       !(end > near && listing->lines[end].label))
+		end++;
+	for (size_t i = start; i < end; i++)
+		if (!taken[i] && strcmp(old->lines[i].text, text) == 0)
+			return i;
+	return NOWHERE;
+}
+
+static void note_kept_and_moved(const struct listing *listing, struct side *old, struct side *fresh,
+				const size_t *partners, struct typed *typed)
+{
+	autofree bool *taken = xcalloc(old->count, sizeof *taken);
+	for (size_t i = 0; i < fresh->count; i++)
+		if (partners[i] != NOWHERE)
+			taken[partners[i]] = true;
+	for (size_t i = 0, near = 0; i < fresh->count; i++) {
+		bool kept = partners[i] != NOWHERE;
+		size_t origin = typed[i].origin =
+			kept ? partners[i]
+			     : find_moved(listing, old, taken, near, fresh->lines[i].text);
+		if (origin == NOWHERE)
+			continue;
+		typed[i].fate = kept ? LINE_KEPT : LINE_MOVED;
+		old->lines[origin].has_moved = fresh->lines[i].has_moved = !kept;
+		taken[origin] = true;
+		near = kept ? origin + 1 : near;
+	}
+}
+
+static struct traits read_statement(const struct source *source, const struct statement *statement,
+				    struct typed *typed)
+{
+	struct instruction *instruction = &typed->instruction;
+	size_t column;
+	autofree struct error *err = source_parse(source, statement, instruction, &column);
+	if (err)
+		*instruction = (struct instruction){ 0 };
+	for (size_t i = 0; i < instruction->value_count; i++)
+		if (instruction->values[i].kind == VALUE_NUMBER &&
+		    instruction->values[i].notation == NOTATION_LABEL)
+			typed->label = &instruction->values[i];
+	return (struct traits){ essence(statement->text, typed->label), statement->noted_address,
+				statement->has_noted_address, .shape = instruction->shape };
+}
+
+struct typed *pair_lines(const struct outline *old, struct source *source)
+{
+	size_t old_count = old->listing.count;
+	CLEANUP(side_free)
+	struct side before = { xcalloc(old_count, sizeof *before.lines), old_count };
+	CLEANUP(side_free)
+	struct side after = { xcalloc(source->count, sizeof *after.lines), source->count };
+	struct typed *typed = xcalloc(source->count, sizeof *typed);
+	autofree size_t *partners = xcalloc(source->count, sizeof *partners);
+	source_place(source, 0, false);
+	for (size_t i = 0; i < old->listing.count; i++) {
+		const struct line *line = &old->listing.lines[i];
+		autofree char *raw = line->text ? NULL : listing_text(&old->listing, line);
+		char *text = essence(raw ? raw : line->text,
+				     listing_target(&old->listing, line) ? line->target : NULL);
+		before.lines[i] =
+			(struct traits){ text, outline_offset(old, i), old->seating.seats[i].own,
+					 .shape = line->instruction.shape };
+	}
+	for (size_t i = 0; i < source->count; i++) {
+		after.lines[i] = read_statement(source, &source->statements[i], &typed[i]);
+		partners[i] = NOWHERE;
+	}
+	align_by(&before, &after, OFFSET_AND_TEXT, partners);
+	align_by(&before, &after, TEXT, partners);
+	note_kept_and_moved(&old->listing, &before, &after, partners, typed);
+	for (enum evidence evidence = OFFSET; evidence <= ORDER; evidence++)
+		align_by(&before, &after, evidence, partners);
+	for (size_t i = 0; i < source->count; i++) {
+		if (typed[i].fate == LINE_NEW && partners[i] != NOWHERE) {
+			typed[i].fate = LINE_EDITED;
+			typed[i].origin = partners[i];
+		}
+	}
+	return typed;
+}

@@ -1,0 +1,11 @@
+/* Turning an edited listing into a function's new outline. */
+#pragma once
+
+#include "editor/revision.h"
+#include "sass/dialect.h"
+
+/* Fills in `changed` and `origins` of a revision that has been read. */
+struct error *revise(struct revision *revision, const char *text, const struct progress *progress);
+
+/* The listing with more lines before one of its own. The caller frees it. */
+char *listing_with_insertion(const struct outline *outline, size_t index, const char *text);

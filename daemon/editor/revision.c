@@ -1,0 +1,130 @@
+#include "editor/revision.h"
+
+void revision_free(struct revision *revision)
+{
+	free(revision->site.name);
+	bytes_free(&revision->resident);
+	bytes_free(&revision->loaded);
+	free(revision->annexes);
+	outline_free(&revision->old);
+	outline_free(&revision->changed);
+	free(revision->origins);
+	layout_free(&revision->layout);
+}
+
+void revisions_free(struct revisions *revisions)
+{
+	for (size_t i = 0; i < revisions->count; i++)
+		revision_free(&revisions->items[i]);
+	free(revisions->items);
+}
+
+struct error *revision_open(struct program *program, struct function *function,
+			    struct revision *ret)
+{
+	size_t size = function->elf.size;
+	*ret = (struct revision){ .elf = function->elf,
+				  .arch = function->module->arch,
+				  .resident.size = size };
+	TRY(program_read(program, function, CODE_RESIDENT, &ret->resident.data));
+	ret->site = site_of(function);
+	ret->elf.name = ret->site.name;
+	ret->loaded = (struct bytes){ xmemdup(function->loaded, size), size };
+	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
+	return NULL;
+}
+
+struct error *revision_read(struct revision *revision)
+{
+	return outline_read(revision->arch, &revision->resident, revision->annexes,
+			    revision->annex_count, &revision->old);
+}
+
+struct error *revision_change(struct revision *revision, const word_t *words,
+			      struct seating seating)
+{
+	revision->changed = (struct outline){ revision->arch, .seating = seating };
+	return listing_make(revision->arch, (const uint8_t *)words, seating.count * sizeof *words,
+			    &revision->changed.listing);
+}
+
+/* Reads other code for the function, with more annexes than it has. */
+static struct error *read_other(const struct revision *revision, uint8_t *code,
+				const struct annex *more, size_t more_count, struct outline *ret)
+{
+	size_t count = more_count + revision->annex_count;
+	autofree struct annex *annexes = xcalloc(count, sizeof *annexes);
+	for (size_t i = 0; i < count; i++)
+		annexes[i] = i < more_count ? more[i] : revision->annexes[i - more_count];
+	return outline_read(revision->arch, &(struct bytes){ code, revision->resident.size },
+			    annexes, count, ret);
+}
+
+struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
+			      size_t foreign_count)
+{
+	return read_other(revision, code, foreign, foreign_count, &revision->changed);
+}
+
+static struct error *lay_out(struct revision *revision, uint64_t annex_offset)
+{
+	layout_free(&revision->layout);
+	return layout_make(&revision->old, &revision->changed, revision->resident.data,
+			   annex_offset, &revision->layout);
+}
+
+struct error *revision_try(struct revision *revision)
+{
+	return lay_out(revision, revision->resident.size);
+}
+
+/* nvdisasm must read the layout back as the outline that it was made from. */
+static struct error *verify(const struct revision *revision)
+{
+	CLEANUP(outline_free) struct outline again = { 0 };
+	const struct listing *wanted = &revision->changed.listing;
+	struct annex annex = { revision->room.address - revision->site.address,
+			       revision->layout.annex };
+	TRY(read_other(revision, revision->layout.code, &annex, annex.content.size != 0, &again));
+	bool same = again.listing.count == wanted->count;
+	for (size_t i = 0; same && i < wanted->count; i++)
+		same = again.listing.lines[i].word == wanted->lines[i].word;
+	return same ? NULL
+		    : error_new(ERR_INTERNAL, "the new code does not read back as it was meant, so "
+					      "nothing was written; please report this");
+}
+
+struct error *revisions_place(struct program *program, struct revision *revisions, size_t count)
+{
+	autofree struct room *taken = xcalloc(count, sizeof *taken);
+	for (size_t i = 0; i < count; i++) {
+		struct revision *revision = &revisions[i];
+		TRY(revision_try(revision));
+		if (revision->layout.annex.size) {
+			TRY(room_find(program, revision->site.device, revision->layout.annex.size,
+				      taken, i, &revision->room));
+			taken[i] = revision->room;
+			TRY(lay_out(revision, revision->room.address - revision->site.address));
+		}
+		if (!seating_is_plain(&revision->old.seating) ||
+		    !seating_is_plain(&revision->changed.seating))
+			TRY(verify(revision));
+	}
+	return NULL;
+}
+
+struct error *revision_draft(const struct revision *revision, struct draft *draft)
+{
+	struct function *function = catalog_at(&draft->program->catalog, revision->site.address);
+	struct sheet *sheet = NULL;
+	if (site_is(&revision->site, function))
+		TRY(draft_sheet(draft, function, &sheet));
+	if (!sheet ||
+	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0)
+		return error_new(ERR_MISMATCH,
+				 "the kernel changed while its new code was being made; try again");
+	memcpy(sheet->wanted, revision->layout.code, revision->resident.size);
+	sheet->room = revision->room;
+	sheet->annex = revision->layout.annex.data;
+	return NULL;
+}

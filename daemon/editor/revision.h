@@ -1,0 +1,54 @@
+/*
+ * One function on its way from the program, through a change of its outline, and back. The steps
+ * that run tools lie between commands, so that the debugger is not held for them.
+ */
+#pragma once
+
+#include "editor/layout.h"
+#include "engine/draft.h"
+
+struct revision {
+	struct site site;
+	struct cubin_function elf; /* its name is the site's */
+	uint32_t arch;
+	struct bytes resident, loaded;
+	struct annex *annexes;
+	size_t annex_count;
+	struct outline old, changed;
+	size_t *origins; /* for each changed line: the old one that it comes from, or NOWHERE */
+	struct layout layout;
+	struct room room;
+};
+
+struct revisions {
+	struct revision *items;
+	size_t count;
+};
+
+void revision_free(struct revision *revision);
+void revisions_free(struct revisions *revisions);
+
+/* Within a command. revision_free() is owed after an error too. */
+struct error *revision_open(struct program *program, struct function *function,
+			    struct revision *ret);
+
+/* Between commands: fills in `old`. */
+struct error *revision_read(struct revision *revision);
+
+/* Between commands: fills in `changed` from its words, and takes the seating. */
+struct error *revision_change(struct revision *revision, const word_t *words,
+			      struct seating seating);
+
+/* Between commands: fills in `changed` from code that may branch to another process's annexes. */
+struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
+			      size_t foreign_count);
+
+/* Between commands: lays `changed` out as if its annex followed the function. Finds any obstacle.
+ */
+struct error *revision_try(struct revision *revision);
+
+/* Between commands: lays each out for good, with room for its annex. */
+struct error *revisions_place(struct program *program, struct revision *revisions, size_t count);
+
+/* Within a command: puts the layout into the draft, if the function is still as it was read. */
+struct error *revision_draft(const struct revision *revision, struct draft *draft);

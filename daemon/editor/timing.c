@@ -1,0 +1,60 @@
+#include "editor/timing.h"
+
+#include "editor/usage.h"
+#include "sass/control.h"
+
+enum { SPARE_BARRIER = BARRIER_COUNT - 1 };
+
+/* Which operations take a varying time differs between GPUs, and the compiler knew. */
+static bool compiler_gave_barrier(const struct listing *kernel, const char *shape)
+{
+	for (const struct line *line = kernel->lines; line < kernel->lines + kernel->count; line++)
+		if (word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER &&
+		    shape_same_operation(line->instruction.shape, shape))
+			return true;
+	return false;
+}
+
+word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction)
+{
+	const char *shape = instruction->shape;
+	bool stores = starts_with(shape, "ST") || (starts_with(shape, "RED") && strchr(shape, '['));
+	if (stores)
+		return word_set(control_safe(), READ_BARRIER_AT, 3, SPARE_BARRIER);
+	if (*shape && (has_variable_latency(shape) || compiler_gave_barrier(kernel, shape)))
+		return word_set(control_safe(), WRITE_BARRIER_AT, 3, SPARE_BARRIER);
+	return control_safe();
+}
+
+word_t timing_waits_for(word_t word)
+{
+	word_t waits = ONE_BIT(word_get(word, WRITE_BARRIER_AT, 3)) |
+		       ONE_BIT(word_get(word, READ_BARRIER_AT, 3));
+	return (waits & WORD_MASK(0, BARRIER_COUNT)) << WAIT_AT;
+}
+
+static bool names_predicate(const struct instruction *instruction)
+{
+	for (const struct value *value = instruction->values;
+	     value < instruction->values + instruction->value_count; value++)
+		if (strchr("pq", value->kind) && value->integer != ALL_ONES)
+			return true;
+	return strstr(instruction->shape, "PR");
+}
+
+static bool touches(const struct usage *usage, struct register_run run)
+{
+	struct register_run own = usage->written;
+	return run.count &&
+	       (usage_reads(usage, run) >= 0 || (own.count && own.first < run.first + run.count &&
+						 run.first < own.first + own.count));
+}
+
+bool timing_depends(const struct instruction *earlier, const struct instruction *later)
+{
+	struct usage first = usage_of(earlier), second = usage_of(later);
+	bool unknown = !*earlier->shape || !*later->shape || strstr(earlier->shape, "MMA") ||
+		       strstr(later->shape, "MMA");
+	return unknown || touches(&second, first.written) || touches(&first, second.written) ||
+	       (names_predicate(earlier) && (later->guard.kind || names_predicate(later)));
+}

@@ -1,0 +1,13 @@
+/* Control fields for new lines, safe whatever surrounds them. */
+#pragma once
+
+#include "editor/listing.h"
+
+/* Waits for every barrier and stalls long. Sets the last barrier if its work can outlast that. */
+word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction);
+
+/* The barriers that the word sets, as a wait mask in its place. */
+word_t timing_waits_for(word_t word);
+
+/* Whether `later` must not start until the fixed latency of `earlier` has surely passed. */
+bool timing_depends(const struct instruction *earlier, const struct instruction *later);

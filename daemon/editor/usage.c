@@ -1,0 +1,67 @@
+#include "editor/usage.h"
+
+static bool is_one_of(const char *shape, const char *const *operations)
+{
+	while (*operations && !shape_is(shape, *operations))
+		operations++;
+	return *operations;
+}
+
+bool has_variable_latency(const char *shape)
+{
+	static const char *const operations[] = {
+		"LD",	 "LDG",	 "LDS",	 "LDL",	  "LDC",  "LDCU", "LDSM", "ATOM", "ATOMG",
+		"ATOMS", "MUFU", "S2R",	 "S2UR",  "SHFL", "I2F",  "F2I",  "F2F",  "FRND",
+		"POPC",	 "FLO",	 "BREV", "MATCH", "TEX",  "TLD",  "SULD", NULL,
+	};
+	return is_one_of(shape, operations);
+}
+
+static int data_width(const char *shape)
+{
+	static const char *const doubles[] = { "DADD", "DMUL", "DFMA", "DSETP", NULL };
+	if (shape_has_modifier(shape, "128"))
+		return 4;
+	bool pair = shape_is(shape, "CS2R") && !shape_has_modifier(shape, "32");
+	return pair || shape_has_modifier(shape, "64") || is_one_of(shape, doubles) ? 2 : 1;
+}
+
+struct usage usage_of(const struct instruction *instruction)
+{
+	static const char *const without_result[] = { "BRX",  "BRXU",	  "JMX", "RET",
+						      "CALL", "WARPSYNC", "BAR", "NANOSLEEP",
+						      "R2P",  "FCHK",	  NULL };
+	const char *shape = instruction->shape;
+	const char *setp = strstr(shape, "SETP");
+	bool first = !is_one_of(shape, without_result) && !(setp && setp < shape_operands(shape));
+	struct usage usage = { 0 };
+	const struct value *value = instruction->values;
+	int depth = 0;
+	for (const char *at = shape_operands(shape); *at; at++) {
+		depth += (*at == '[') - (*at == ']');
+		if (!strchr("rupqbs#", *at))
+			continue;
+		if (strchr("ru", *at) && value->integer != ALL_ONES) {
+			bool wide = shape_has_modifier(shape, "WIDE") &&
+				    (first || !strpbrk(at + 1, "ru#"));
+			struct register_run run = { (int)value->integer +
+							    (*at == 'u' ? UNIFORM_BASE : 0),
+						    depth  ? 1 + starts_with(at + 1, ".64")
+						    : wide ? 2
+							   : data_width(shape) };
+			*(first && !depth ? &usage.written : &usage.read[usage.read_count++]) = run;
+		}
+		first &= strchr("pq", *at) != NULL;
+		value++;
+	}
+	return usage;
+}
+
+int usage_reads(const struct usage *usage, struct register_run run)
+{
+	for (const struct register_run *read = usage->read; read < usage->read + usage->read_count;
+	     read++)
+		if (read->first < run.first + run.count && run.first < read->first + read->count)
+			return MAX(read->first, run.first);
+	return -1;
+}

@@ -1,0 +1,121 @@
+#include "sass/dialect.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "sass/cache.h"
+#include "sass/oracle.h"
+
+enum { FIRST_ARCH = 70, LAST_ARCH = 255 };
+
+static struct slot {
+	struct dialect dialect;
+	pthread_mutex_t lock;
+} slots[LAST_ARCH + 1];
+
+void progress_say(const struct progress *progress, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	autofree char *text = xvasprintf(format, args);
+	va_end(args);
+	if (progress)
+		progress->report(progress, text);
+}
+
+static void make_locks(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(slots); i++)
+		pthread_mutex_init(&slots[i].lock, NULL);
+}
+
+static struct error *open_dialect(struct dialect *dialect)
+{
+	autofree char *version = NULL;
+	autofree char *folder = folder_of_user("XDG_CACHE_HOME", ".cache");
+	TRY(oracle_version(&version));
+	dialect->cache_path =
+		xasprintf("%s/sm_%u-nvdisasm-%s.forms", folder, dialect->arch, version);
+	cache_load(dialect);
+	return NULL;
+}
+
+struct error *dialect_lock(uint32_t arch, struct dialect **ret)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	if (arch < FIRST_ARCH || arch > LAST_ARCH)
+		return error_new(ERR_INVALID_PARAMS,
+				 "sm_%u is not supported; cudalive knows the 16-byte instructions "
+				 "of sm_70 and later",
+				 arch);
+	pthread_once(&once, make_locks);
+	pthread_mutex_lock(&slots[arch].lock);
+	*ret = &slots[arch].dialect;
+	(*ret)->arch = arch;
+	return (*ret)->cache_path ? NULL : open_dialect(*ret);
+}
+
+void dialect_unlock(struct dialect **dialect)
+{
+	if (!*dialect)
+		return;
+	if ((*dialect)->unsaved)
+		cache_save(*dialect);
+	(*dialect)->unsaved = false;
+	pthread_mutex_unlock(&slots[(*dialect)->arch].lock);
+	*dialect = NULL;
+}
+
+static int compare_sets(const void *a, const void *b)
+{
+	return strcmp(((const struct form_set *)a)->shape, ((const struct form_set *)b)->shape);
+}
+
+const struct form_set *dialect_forms(const struct dialect *dialect, const char *shape)
+{
+	struct form_set **found =
+		tfind(&(struct form_set){ .shape = shape }, &dialect->by_shape, compare_sets);
+	return found ? *found : NULL;
+}
+
+void dialect_add_form(struct dialect *dialect, const struct form *form)
+{
+	struct form *copy = *APPEND(dialect->forms, dialect->form_count) =
+		xmemdup(form, sizeof *form);
+	struct form_set *set = (struct form_set *)dialect_forms(dialect, form->shape);
+	if (!set) {
+		set = xmemdup(&(struct form_set){ .shape = copy->shape }, sizeof *set);
+		tsearch(set, &dialect->by_shape, compare_sets);
+	}
+	struct form **place = APPEND(set->forms, set->count);
+	for (; place > set->forms && place[-1]->origin > form->origin; place--)
+		*place = place[-1];
+	*place = copy;
+	dialect->unsaved = true;
+}
+
+void dialect_add_seed(struct dialect *dialect, word_t word, const char *shape, enum origin origin)
+{
+	struct seed *seed = APPEND(dialect->seeds, dialect->seed_count);
+	seed->word = word;
+	seed->origin = origin;
+	snprintf(seed->shape, sizeof seed->shape, "%s", shape);
+	dialect->unsaved = true;
+}
+
+struct encoding dialect_encode(const struct dialect *dialect, const struct instruction *instruction,
+			       uint64_t address)
+{
+	const struct form_set *set = dialect_forms(dialect, instruction->shape);
+	struct encoding best = { .misfit = MISFIT_RANGE };
+	for (size_t i = 0; set && i < set->count && best.misfit; i++) {
+		struct encoding next = { set->forms[i] };
+		next.misfit =
+			form_encode(next.form, instruction, address, &next.word, &next.culprit);
+		if (!best.form || next.misfit < best.misfit)
+			best = next;
+	}
+	return best;
+}

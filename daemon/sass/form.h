@@ -1,0 +1,63 @@
+/*
+ * A form is one word of a known shape, and where in it each bit of each value lies. It is learned
+ * from a probe: the word with each bit flipped in turn, as nvdisasm reads it.
+ */
+#pragma once
+
+#include "sass/floats.h"
+#include "sass/syntax.h"
+#include "sass/word.h"
+
+struct field_map {
+	uint64_t base;	  /* the value in the form's own word */
+	uint64_t certain; /* its bits whose flips changed it and nothing else */
+	uint64_t likely;  /* those whose flips changed the shape too; a word made with them is
+			     checked */
+	uint8_t position[64];
+	uint8_t format;
+	uint8_t sign;  /* 1 + the bit that extends upwards, or 0 */
+	uint8_t reuse; /* its reuse flag in the word, or 0 */
+};
+
+/* Where a word comes from. The bits that no text shows are best taken from a compiler. */
+enum origin { ORIGIN_COMPILER, ORIGIN_NEAR_COMPILER, ORIGIN_SWEEP };
+
+/* Plain data, since it is cached as it is. */
+struct form {
+	word_t word;
+	word_t hidden; /* bits whose flips changed nothing in the text */
+	char shape[LONGEST_SHAPE];
+	struct field_map fields[MOST_VALUES];
+	uint8_t field_count, origin;
+	uint8_t uniform_zero; /* the number of URZ */
+	char guard_kind;      /* 0 when it takes no guard */
+};
+
+enum { PROBE_SIZE = 2 + 1 + (CONTROL_AT - OPERANDS_AT) + REUSE_BITS };
+
+void form_probe(word_t word, word_t probe[PROBE_SIZE]);
+
+/* `texts` decode the probe, whose first word lay at `address`. False when the word is illegal. */
+bool form_learn(word_t word, const char *const *texts, uint64_t address, uint8_t uniform_zero,
+		struct form *ret);
+
+enum misfit {
+	FITS,
+	MISFIT_UNCERTAIN, /* it fits if the likely bits are right */
+	MISFIT_RANGE,
+	MISFIT_NOT_INTEGER,
+	MISFIT_NAN,
+	MISFIT_SHORT_HEX,
+	MISFIT_GUARD,
+};
+
+/* The instruction has the form's operands. *culprit is the value that does not fit, if one. */
+enum misfit form_encode(const struct form *form, const struct instruction *instruction,
+			uint64_t address, word_t *ret, const struct value **culprit);
+
+/* The reuse flags that the instruction's text asks for. */
+word_t form_reuse_flags(const struct form *form, const struct instruction *instruction);
+
+/* Whether two instructions with the form's operands have the same values. */
+bool form_same_values(const struct form *form, const struct instruction *a, uint64_t a_address,
+		      const struct instruction *b, uint64_t b_address);

@@ -1,0 +1,80 @@
+#include "sass/oracle.h"
+
+#include "sass/toolkit.h"
+
+enum { MOST_PASSES = 12 };
+
+void decoding_free(struct decoding *decoding)
+{
+	free(decoding->texts);
+	free(decoding->storage);
+	*decoding = (struct decoding){ 0 };
+}
+
+/* One illegal word suppresses all output, but every one is named. They give way to NOPs. */
+static size_t strike_illegal(const char *errors, word_t *words, bool *illegal, size_t count)
+{
+	static const char mark[] = "at address 0x";
+	size_t struck = 0;
+	for (const char *end = errors + strlen(errors);
+	     (errors = memmem(errors, (size_t)(end - errors), mark, strlen(mark)));) {
+		errors += strlen(mark);
+		size_t index = strtoull(errors, NULL, 16) / sizeof *words;
+		if (index < count && !illegal[index]) {
+			illegal[index] = true;
+			words[index] = word_plain(NOP_OPCODE);
+			struck++;
+		}
+	}
+	return struck;
+}
+
+static void index_lines(char *listing, const bool *illegal, size_t count, const char **texts)
+{
+	for (char *line, *end; (line = strsep(&listing, "\n"));) {
+		line += strspn(line, " \t");
+		if (!starts_with(line, "/*"))
+			continue;
+		size_t index = strtoull(line + 2, &end, 16) / sizeof(word_t);
+		if (!starts_with(end, "*/") || index >= count || illegal[index] ||
+		    !strchr(end, ';'))
+			continue;
+		*strchr(end, ';') = 0;
+		texts[index] = trim(end + 2);
+	}
+}
+
+struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+{
+	autofree word_t *copy = xmemdup(words, count * sizeof *words);
+	autofree bool *illegal = xcalloc(count, sizeof *illegal);
+	/* The variant with the "a" knows every instruction of the chip. */
+	autofree char *name = xasprintf("SM%u%s", arch, arch >= 90 ? "a" : "");
+	const char *argv[] = { "nvdisasm", "--binary", name, "--no-dataflow", TOOL_INPUT, NULL };
+	*ret = (struct decoding){ xcalloc(count, sizeof *ret->texts) };
+	for (int pass = 1; count; pass++) {
+		CLEANUP(tool_output_free) struct tool_output output = { 0 };
+		TRY(tool_run(argv, &(struct bytes){ (uint8_t *)copy, count * sizeof *copy }, NULL,
+			     &output));
+		if (output.succeeded) {
+			ret->storage = (char *)TAKE(output.out.data);
+			index_lines(ret->storage, illegal, count, ret->texts);
+			break;
+		}
+		if (!strike_illegal((char *)output.err.data, copy, illegal, count) ||
+		    pass == MOST_PASSES)
+			return tool_failure("nvdisasm", &output);
+	}
+	return NULL;
+}
+
+struct error *oracle_version(char **ret)
+{
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
+	TRY(tool_run((const char *[]){ "nvdisasm", "--version", NULL }, NULL, NULL, &output));
+	const char *version = strstr((char *)output.out.data, ", V");
+	if (!version)
+		return tool_failure("nvdisasm --version", &output);
+	*ret = xstrndup(version + 3, strspn(version + 3, "0123456789."));
+	return NULL;
+}

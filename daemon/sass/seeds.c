@@ -1,0 +1,128 @@
+#include "sass/seeds.h"
+
+#include <search.h>
+
+#include "base/child.h"
+#include "base/file.h"
+#include "engine/cubin.h"
+#include "sass/oracle.h"
+#include "sass/toolkit.h"
+
+/* True the first time that the shape is offered with this opcode. */
+static bool is_new(void **seen, word_t word, const char *shape)
+{
+	char *key = xasprintf("%03x %s", (unsigned)word_get(word, 0, OPCODE_BITS), shape);
+	bool fresh = *(char **)tsearch(key, seen, (__compar_fn_t)strcmp) == key;
+	if (!fresh)
+		free(key);
+	return fresh;
+}
+
+/* Some opcodes are illegal, or print nothing, unless their modifiers have certain values. */
+static struct error *sweep(struct dialect *dialect)
+{
+	static const uint32_t modifiers[] = { 0,	  0x00201000, 0x000e0a00,
+					      0x078e1900, 0x00301800, 0x00100100 };
+	autofree word_t *words = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(modifiers); i++) {
+		for (word_t opcode = 0; opcode < 1 << OPCODE_BITS; opcode++) {
+			/* With register 63, which shows whether that is URZ. */
+			word_t word = word_plain(opcode | (word_t)(i == 1 ? 63 : 0) << OPERANDS_AT |
+						 (word_t)modifiers[i] << 64);
+			*APPEND(words, count) = word;
+			*APPEND(words, count) = word | ONE_BIT(UNIFORM_FORM_BIT);
+		}
+	}
+	CLEANUP(decoding_free) struct decoding decoding = { 0 };
+	TRY(oracle_decode(dialect->arch, words, count, &decoding));
+	void *seen = NULL;
+	dialect->uniform_zero = 63;
+	for (size_t i = 0; i < count; i++) {
+		struct instruction instruction;
+		if (!instruction_read(decoding.texts[i], &instruction))
+			continue;
+		if (strstr(decoding.texts[i], "UR63"))
+			dialect->uniform_zero = 255;
+		if (is_new(&seen, words[i], instruction.shape))
+			dialect_add_seed(dialect, words[i], instruction.shape, ORIGIN_SWEEP);
+	}
+	tdestroy(seen, free);
+	return NULL;
+}
+
+struct error *seeds_add_code(struct dialect *dialect, const word_t *words, const char *const *texts,
+			     size_t count, enum origin origin)
+{
+	autofree word_t(*probes)[PROBE_SIZE] = NULL;
+	size_t probe_count = 0;
+	void *seen = NULL;
+	for (size_t i = 0; i < count; i++) {
+		struct instruction instruction;
+		if (instruction_read(texts[i], &instruction) &&
+		    !dialect_forms(dialect, instruction.shape) &&
+		    is_new(&seen, words[i], instruction.shape))
+			form_probe(word_plain(words[i]), *APPEND(probes, probe_count));
+	}
+	tdestroy(seen, free);
+	CLEANUP(decoding_free) struct decoding decoding = { 0 };
+	TRY(oracle_decode(dialect->arch, (word_t *)probes, probe_count * PROBE_SIZE, &decoding));
+	for (size_t i = 0; i < probe_count; i++) {
+		struct form form;
+		if (!form_learn(probes[i][0], decoding.texts + i * PROBE_SIZE, i * sizeof probes[i],
+				dialect->uniform_zero, &form))
+			continue;
+		form.origin = origin;
+		dialect_add_form(dialect, &form);
+	}
+	return NULL;
+}
+
+static struct error *compile_samples(uint32_t arch, struct bytes *ret)
+{
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
+	CLEANUP(scratch_remove) char *folder = NULL;
+	autofree char *source = NULL;
+	autofree char *target = xasprintf("-arch=sm_%u", arch);
+	TRY(own_file_find("samples.cu", &source));
+	TRY(scratch_make(&folder));
+	autofree char *cubin = xasprintf("%s/samples.cubin", folder);
+	TRY(tool_run((const char *[]){ "nvcc", target, "-cubin", source, "-o", cubin, NULL }, NULL,
+		     NULL, &output));
+	return output.succeeded ? file_read(cubin, SIZE_MAX, ret) : tool_failure("nvcc", &output);
+}
+
+static struct error *learn_samples(struct dialect *dialect, const struct bytes *image)
+{
+	CLEANUP(cubin_free) struct cubin cubin = { 0 };
+	CLEANUP(decoding_free) struct decoding decoding = { 0 };
+	autofree word_t *words = NULL;
+	size_t count = 0;
+	TRY(cubin_parse(image, &cubin));
+	for (const struct cubin_function *function = cubin.functions;
+	     function < cubin.functions + cubin.function_count; function++)
+		for (uint64_t at = 0; at < function->size; at += sizeof *words)
+			*APPEND(words, count) = word_load(image->data + function->file_offset + at);
+	TRY(oracle_decode(dialect->arch, words, count, &decoding));
+	return seeds_add_code(dialect, words, decoding.texts, count, ORIGIN_COMPILER);
+}
+
+struct error *seeds_plant(struct dialect *dialect, const struct progress *progress)
+{
+	CLEANUP(bytes_free) struct bytes samples = { 0 };
+	if (dialect->seed_count)
+		return NULL;
+	progress_say(progress, "learning sm_%u from nvdisasm, once: sweeping its opcodes",
+		     dialect->arch);
+	TRY(sweep(dialect));
+	progress_say(progress, "learning sm_%u: compiling samples", dialect->arch);
+	struct error *err = compile_samples(dialect->arch, &samples);
+	if (!err && samples.data)
+		err = learn_samples(dialect, &samples);
+	/* Without them, the bits that no text shows would be guesses. */
+	if (err) {
+		dialect->seed_count = 0;
+		dialect->unsaved = false;
+	}
+	return error_prefix(err, "cannot learn sm_%u: ", dialect->arch);
+}

@@ -1,0 +1,58 @@
+/* SASS as people paste it: listings of nvdisasm, cuobjdump and cudaliv, or bare instructions. */
+#pragma once
+
+#include "sass/syntax.h"
+#include "sass/word.h"
+
+struct statement {
+	const char *text; /* the whole line with all but the instruction blanked, so columns hold */
+	uint32_t line;
+	uint32_t scope; /* which function of the listing it is in */
+	uint64_t address;
+	uint64_t noted_address; /* from a comment before it */
+	bool has_noted_address, has_control;
+	word_t control;
+	/* What assembling makes of it. */
+	word_t word;
+	struct error *error;
+};
+
+struct label {
+	const char *name;
+	size_t length;
+	uint32_t scope;
+	size_t statement; /* the one that follows it; SIZE_MAX for a label outside the text */
+	uint64_t address; /* of the latter kind */
+};
+
+struct source {
+	char *storage;
+	struct statement *statements;
+	size_t count;
+	struct label *labels; /* sorted */
+	size_t label_count;
+	uint32_t arch; /* as the listing states it, or 0 */
+};
+
+/* A flaw in one line becomes that statement's error. */
+void source_read(const char *text, struct source *ret);
+void source_free(struct source *source);
+
+/* Gives addresses from `start` on. With `obey_notes`, an address comment sets the count. */
+void source_place(struct source *source, uint64_t start, bool obey_notes);
+
+/* Adds a label that lies outside the text, unless the text has one of that name. */
+void source_define(struct source *source, const char *name, uint64_t address);
+
+/* Parses a statement, with its labels resolved. After an error, *column is where it lies. */
+struct error *source_parse(const struct source *source, const struct statement *statement,
+			   struct instruction *ret, size_t *column);
+
+/* Consumes err, and puts the line and the column (from 0) before its message. */
+void statement_fail(struct statement *statement, size_t column, struct error *err);
+
+/* The errors of the first few statements that have any, as one. */
+struct error *source_errors(const struct source *source);
+
+/* Takes sm_90, SM90, sm_90a or 90. */
+bool arch_parse(const char *text, uint32_t *ret);
