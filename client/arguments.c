@@ -1,0 +1,176 @@
+#include "client/arguments.h"
+
+#include <getopt.h>
+
+#include "base/text.h"
+
+enum { OPTION_JSON = 256, OPTION_SOCKET, OPTION_NO_START, OPTION_VERSION, FIRST_FLAG };
+
+static const struct option common_options[] = {
+	{ "pid", required_argument, NULL, 'p' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "socket", required_argument, NULL, OPTION_SOCKET },
+	{ "no-start", no_argument, NULL, OPTION_NO_START },
+	{ "version", no_argument, NULL, OPTION_VERSION },
+};
+
+struct parser {
+	struct invocation *invocation;
+	enum request request;
+	const char *pid;
+};
+
+struct error *argument_string(const char *text, json_t **ret)
+{
+	*ret = json_string(text);
+	return *ret ? NULL
+		    : error_new(ERR_INVALID_PARAMS, "'%s' is not UTF-8; give it in that encoding",
+				text);
+}
+
+static struct error *set_param(struct invocation *invocation, const char *name, const char *text,
+			       const char *label)
+{
+	const struct field *field = field_find(methods[invocation->command->method].params, name);
+	json_t *old = json_object_get(invocation->params, name), *value = json_true();
+	uint64_t number;
+	if (field->type == FIELD_INT || field->type == FIELD_IDS) {
+		if (!number_parse(text, &number) || number > INT64_MAX)
+			return error_new(ERR_INVALID_PARAMS, "%s must be a whole number, not '%s'",
+					 label, text);
+		value = json_integer((json_int_t)number);
+	} else if (field->type != FIELD_BOOL) {
+		TRY(argument_string(text, &value));
+	}
+	if (field->type == FIELD_IDS || field->type == FIELD_STRINGS) {
+		if (!old)
+			json_object_set_new(invocation->params, name, old = json_array());
+		json_array_append_new(old, value);
+		return NULL;
+	}
+	bool conflict = old && !json_equal(old, value);
+	json_object_set_new(invocation->params, name, value);
+	return conflict ? error_new(ERR_INVALID_PARAMS, "%s is given twice; give it once", label)
+			: NULL;
+}
+
+static struct error *take_flag(struct invocation *invocation, const struct flag *flag,
+			       const char *text)
+{
+	autofree char *label = xasprintf("--%s", flag->name);
+	if (flag->param)
+		return set_param(invocation, flag->param, text, label);
+	if (flag->value && invocation_local(invocation, flag->name))
+		return error_new(ERR_INVALID_PARAMS, "%s is given twice; give it once", label);
+	/* Unchecked, since a file's name need not be UTF-8. */
+	json_object_set_new(invocation->local, flag->name, json_string_nocheck(text ? text : ""));
+	return NULL;
+}
+
+static struct error *take_option(struct parser *parser, int option, const char *word)
+{
+	struct invocation *invocation = parser->invocation;
+	switch (option) {
+	case 'p':
+		parser->pid = optarg;
+		return NULL;
+	case 'h':
+	case OPTION_VERSION:
+		parser->request = option == 'h' ? REQUEST_HELP : REQUEST_VERSION;
+		return NULL;
+	case OPTION_JSON:
+		invocation->json = true;
+		return NULL;
+	case OPTION_SOCKET:
+		invocation->socket = optarg;
+		return NULL;
+	case OPTION_NO_START:
+		invocation->no_start = true;
+		return NULL;
+	case ':':
+		return error_new(ERR_INVALID_PARAMS, "%s needs a value", word);
+	case '?':
+		return error_new(ERR_INVALID_PARAMS, "%s is not an option here", word);
+	default:
+		return take_flag(invocation, &invocation->command->flags[option - FIRST_FLAG],
+				 optarg);
+	}
+}
+
+/* Goes on after an error, so that a later --json still shapes the message. */
+static struct error *take_options(struct parser *parser, int argc, char **argv,
+				  bool stop_at_operand)
+{
+	const struct command *command = parser->invocation->command;
+	autofree struct option *options = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(common_options); i++)
+		*APPEND(options, count) = common_options[i];
+	for (int i = 0; command && command->flags && command->flags[i].name; i++)
+		*APPEND(options, count) =
+			(struct option){ command->flags[i].name,
+					 command->flags[i].value ? required_argument : no_argument,
+					 NULL, FIRST_FLAG + i };
+	APPEND(options, count)->name = NULL;
+	struct error *err = NULL;
+	optind = 0;
+	for (int option; (option = getopt_long(argc, argv, stop_at_operand ? "+:p:h" : ":p:h",
+					       options, NULL)) != -1;)
+		err = error_first(err, take_option(parser, option, argv[optind - 1]));
+	return err;
+}
+
+static struct error *take_operands(struct invocation *invocation)
+{
+	const struct command *command = invocation->command;
+	for (size_t i = 0; invocation->operand_count && i < ARRAY_SIZE(command->operands) &&
+			   command->operands[i];) {
+		const char *name = command->operands[i];
+		bool list = field_find(methods[command->method].params, name)->type == FIELD_IDS;
+		autofree char *label = xasprintf("the %s", list ? "number of a patch" : name);
+		TRY(set_param(invocation, name, *invocation->operands++, label));
+		invocation->operand_count--;
+		i += !list;
+	}
+	if (invocation->operand_count && !command->prepare)
+		return error_new(ERR_INVALID_PARAMS, "'%s' is one argument too many",
+				 *invocation->operands);
+	return NULL;
+}
+
+struct error *arguments_parse(int argc, char **argv, struct invocation *invocation,
+			      enum request *ret)
+{
+	struct parser parser = { .invocation = invocation };
+	*invocation = (struct invocation){ .params = json_object(), .local = json_object() };
+	TRY(take_options(&parser, argc, argv, true));
+	if (optind < argc && strcmp(argv[optind], "help") == 0) {
+		parser.request = REQUEST_HELP;
+		optind++;
+	}
+	argc -= optind;
+	argv += optind;
+	if (argc && !(invocation->command = command_find(*argv)))
+		return error_new(ERR_INVALID_PARAMS, "there is no command '%s'", *argv);
+	if (argc)
+		TRY(take_options(&parser, argc, argv, invocation->command->method == METHOD_COUNT));
+	*ret = parser.request;
+	if (parser.request != REQUEST_COMMAND)
+		return NULL;
+	if (!argc)
+		return error_new(ERR_INVALID_PARAMS, "a command is missing");
+	if (parser.pid && !command_takes_pid(invocation->command))
+		return error_new(ERR_INVALID_PARAMS, "%s takes no -p", *argv);
+	if (parser.pid)
+		TRY(set_param(invocation, "pid", parser.pid, "the pid"));
+	invocation->operands = argv + optind;
+	invocation->operand_count = (size_t)(argc - optind);
+	return take_operands(invocation);
+}
+
+void invocation_free(struct invocation *invocation)
+{
+	json_decref(invocation->params);
+	json_decref(invocation->local);
+}

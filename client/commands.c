@@ -1,0 +1,85 @@
+#include "client/commands.h"
+
+#include "client/actions.h"
+#include "client/edit.h"
+#include "client/print.h"
+#include "client/sass.h"
+
+/* clang-format off */
+#define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
+#define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
+
+const struct command commands[] = {
+	{ "ps", "", METHOD_processes, .print = print_processes },
+	{ "attach", "PID | --match NAME", METHOD_attach, .operands = { "pid" },
+	  .flags = FLAGS({ "match", "NAME", "match" }, { "hold", NULL, "hold" }, { "linger", "MS", "linger_ms" }),
+	  .print = print_attach },
+	{ "open", "FILE", METHOD_open, .operands = { "path" }, .flags = FLAGS({ "arch", "ARCH", "arch" }),
+	  .prepare = prepare_path, .print = print_open },
+	{ "kernels", "[PATTERN]", METHOD_kernels, .operands = { "pattern" },
+	  .flags = FLAGS({ "loaded", NULL, "loaded" },
+			 { "names", NULL, NULL, "print only names: the short one, or the mangled one where that is shared" }),
+	  .run = run_kernels, .print = print_kernels },
+	{ "read", "PLACE [LENGTH]", METHOD_read, .operands = { "at", "length" },
+	  .flags = FLAGS({ "original", NULL, "original" }), .print = print_read },
+	{ "disasm", "KERNEL", METHOD_disassemble, .operands = { "kernel" }, .print = print_listing },
+	{ "write", "PLACE [HEX [PLACE HEX]...]", METHOD_write, .operands = { "at" },
+	  .flags = FLAGS({ "file", "FILE", NULL, "take the bytes from a file, raw or as hex text (- is standard input)" },
+			 { "expect", "HEX", "expect" }, WAITING, { "no-flush", NULL, "no_flush" },
+			 { "asm", "TEXT", "asm" }, { "insert", NULL, "insert" }, { "nop", NULL, "nop" }, { "flip-bit", "BIT", "flip_bit" },
+			 { "control", "FIELDS", "control" }, { "force", NULL, "force" }),
+	  .prepare = prepare_write, .print = print_change },
+	{ "edit", "KERNEL", METHOD_edit, "Change a kernel's SASS in $VISUAL or $EDITOR", .operands = { "kernel" },
+	  .flags = FLAGS({ "file", "FILE", NULL, "take the edited listing from a file (- is standard input)" },
+			 { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
+	  .run = run_edit, .print = print_edit },
+	{ "flush", "", METHOD_flush, .flags = FLAGS({ "method", "METHOD", "method" }), .print = print_flush },
+	{ "patches", "", METHOD_patches, .print = print_patches },
+	{ "diff", "[KERNEL]", METHOD_diff, .operands = { "kernel" }, .print = print_diff },
+	{ "revert", "PATCH... | --all", METHOD_revert, .operands = { "ids" },
+	  .flags = FLAGS({ "all", NULL, "all" }, WAITING), .print = print_revert },
+	{ "export", "[FILE]", METHOD_export,
+	  .flags = FLAGS({ "patch", "PATCH", "ids", "export this patch alone; may be repeated" }),
+	  .prepare = prepare_file_operand, .run = run_export, .print = print_json },
+	{ "apply", "FILE", METHOD_apply, .flags = FLAGS(WAITING), .prepare = prepare_apply, .print = print_change },
+	{ "save", "FILE", METHOD_save, .operands = { "path" }, .flags = FLAGS({ "kernel", "KERNEL", "kernel" }),
+	  .prepare = prepare_path, .print = print_save },
+	{ "asm", "[FILE]", METHOD_assemble,
+	  .flags = FLAGS({ "arch", "ARCH", "arch" }, { "address", "ADDRESS", "address" }, { "keep-going", NULL, "keep_going" }),
+	  .prepare = prepare_asm, .print = print_assembled, .verdict = verdict_assembled },
+	{ "status", "", METHOD_status, .flags = FLAGS({ "quick", NULL, "quick" }),
+	  .print = print_status, .verdict = verdict_status },
+	{ "detach", "[PID]", METHOD_detach, .operands = { "pid" },
+	  .flags = FLAGS({ "revert", NULL, "revert" }, WAITING), .print = print_detach },
+	{ "doctor", "[PID]", METHOD_doctor, .operands = { "pid" },
+	  .flags = FLAGS({ "self-test", NULL, "self_test" }), .print = print_doctor, .verdict = verdict_doctor },
+	{ "run", "-- COMMAND [ARGUMENT]...", METHOD_COUNT,
+	  "Start a program so that it and its children can be attached under Yama", .prepare = exec_attachable },
+	{ "shutdown", "", METHOD_stop, .run = run_shutdown, .print = print_shutdown },
+};
+/* clang-format on */
+
+const size_t command_count = ARRAY_SIZE(commands);
+
+const struct command *command_find(const char *name)
+{
+	for (size_t i = 0; i < command_count; i++)
+		if (strcmp(commands[i].name, name) == 0)
+			return &commands[i];
+	return NULL;
+}
+
+const char *command_summary(const struct command *command)
+{
+	return command->summary ? command->summary : methods[command->method].summary;
+}
+
+bool command_takes_pid(const struct command *command)
+{
+	return command->method < METHOD_COUNT && field_find(methods[command->method].params, "pid");
+}
+
+const char *invocation_local(const struct invocation *invocation, const char *name)
+{
+	return json_string_value(json_object_get(invocation->local, name));
+}

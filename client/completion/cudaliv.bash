@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Completion for cudaliv. Commands and options come from its --help, so they cannot drift.
+
+_cudaliv_words() {
+	local command=$1 pid=$2 current=$3 previous=$4
+	local -a target=(--no-start ${pid:+--pid "$pid"})
+	if [[ -z $command || $command == help ]]; then
+		cudaliv --help | awk '/^  [a-z]/ { print $1 }'
+	elif [[ $previous == -p || $previous == --pid ]]; then
+		cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }'
+	elif [[ $previous == --method ]]; then
+		printf '%s\n' auto suspend invalidate straight
+	elif [[ $current == -* ]]; then
+		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
+	elif [[ $previous != --file && $previous != --socket ]]; then
+		case $command in
+		kernels | disasm | edit | read | write | diff) cudaliv kernels --names --loaded "${target[@]}" ;;
+		revert) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
+		attach | doctor) cudaliv ps | awk '/^[0-9]/ { print $1 }' ;;
+		detach) cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }' ;;
+		esac
+	fi
+}
+
+_cudaliv() {
+	local current=${COMP_WORDS[COMP_CWORD]} command='' pid='' word i
+	for ((i = 1; i < COMP_CWORD; i++)); do
+		case ${COMP_WORDS[i]} in
+		-p | --pid) pid=${COMP_WORDS[++i]} ;;
+		--socket) ((++i)) ;;
+		-*) ;;
+		*) command=${command:-${COMP_WORDS[i]}} ;;
+		esac
+	done
+	# Not compgen -W, which would expand what a target has put in its kernels' names.
+	COMPREPLY=()
+	while IFS= read -r word; do
+		[[ $word == "$current"* ]] && printf -v word %q "$word" && COMPREPLY+=("$word")
+	done < <(_cudaliv_words "$command" "$pid" "$current" "${COMP_WORDS[COMP_CWORD - 1]}" 2>/dev/null)
+}
+
+complete -o default -F _cudaliv cudaliv

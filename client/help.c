@@ -1,0 +1,53 @@
+#include "client/help.h"
+
+#include <stdio.h>
+
+static const char exit_statuses[] =
+	"\nExit status: 0 done; 1 failed, with nothing changed; 2 wrong usage; 3 no daemon;\n"
+	"4 cannot attach; 5 the target's state is unknown.\n";
+
+static void print_option(const char *option, const char *value, const char *summary)
+{
+	autofree char *left =
+		xasprintf("%s%s %s", *option == '-' ? "" : "--", option, value ? value : "");
+	printf("  %-20s %s\n", left, summary);
+}
+
+static void print_command(const struct command *command)
+{
+	printf("usage: cudaliv %s [OPTION]... %s\n%s.\n\n", command->name, command->synopsis,
+	       command_summary(command));
+	if (strstr(command->synopsis, "PLACE"))
+		puts("A PLACE is a kernel's name, a part of it or an address, with an optional "
+		     "+OFFSET.\n");
+	for (const struct flag *flag = command->flags; flag && flag->name; flag++)
+		print_option(flag->name, flag->value,
+			     flag->summary
+				     ? flag->summary
+				     : field_find(methods[command->method].params, flag->param)
+					       ->summary);
+	if (command_takes_pid(command))
+		print_option("-p, --pid", "PID",
+			     field_find(methods[command->method].params, "pid")->summary);
+	print_option("json", NULL, "print the result or the error as JSON");
+	if (command->method < METHOD_COUNT) {
+		print_option("socket", "PATH", "the daemon's socket");
+		print_option("no-start", NULL, "fail if no daemon is running");
+	}
+	print_option("-h, --help", NULL, "show this");
+}
+
+void help_print(const struct command *command)
+{
+	if (command) {
+		print_command(command);
+	} else {
+		puts("usage: cudaliv COMMAND [OPTION]...\nRead and change the code of a running "
+		     "CUDA program.\n");
+		for (size_t i = 0; i < command_count; i++)
+			printf("  %-9s %s\n", commands[i].name, command_summary(&commands[i]));
+		puts("\ncudaliv COMMAND --help tells more, and cudaliv --version shows the "
+		     "release.");
+	}
+	fputs(exit_statuses, stdout);
+}

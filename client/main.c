@@ -1,0 +1,68 @@
+/* cudaliv: parses a command, calls the daemon and prints the answer. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "client/arguments.h"
+#include "client/daemon.h"
+#include "client/help.h"
+#include "client/print.h"
+#include "config.h"
+#include "proto/jsonrpc.h"
+
+static int report(const struct invocation *invocation, const struct error *err)
+{
+	enum exit_status status = error_exit_status(err->code);
+	if (invocation->json) {
+		autojson json_t *object = json_pack("{so}", "error", jsonrpc_error_object(err));
+		print_json(object);
+		return status;
+	}
+	autofree char *message = printable(err->message, true);
+	const struct command *command = invocation->command;
+	fprintf(stderr, "cudaliv: %s\n", message);
+	if (status == EXIT_USAGE)
+		fprintf(stderr, "See cudaliv %s%s--help.\n", command ? command->name : "",
+			command ? " " : "");
+	return status;
+}
+
+static struct error *execute(struct invocation *invocation, int *status)
+{
+	const struct command *command = invocation->command;
+	autojson json_t *result = NULL;
+	if (command->prepare)
+		TRY(command->prepare(invocation));
+	TRY(command->run ? command->run(invocation, &result)
+			 : daemon_call(invocation, command->method, invocation->params, &result));
+	if (!result)
+		return NULL;
+	if (invocation->json) {
+		print_json(result);
+	} else {
+		command->print(result);
+		print_warnings(result);
+	}
+	if (command->verdict)
+		*status = command->verdict(result);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	CLEANUP(invocation_free) struct invocation invocation = { 0 };
+	enum request request = REQUEST_COMMAND;
+	int status = EXIT_DONE;
+	autofree struct error *err = arguments_parse(argc, argv, &invocation, &request);
+	if (!err && request == REQUEST_HELP)
+		help_print(invocation.command);
+	else if (!err && request == REQUEST_VERSION)
+		puts("cudaliv " CUDALIVE_VERSION);
+	else if (!err)
+		err = execute(&invocation, &status);
+	if (err)
+		return report(&invocation, err);
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	perror("cudaliv: the command was carried out, but its output was lost");
+	return EXIT_FAILED;
+}

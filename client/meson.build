@@ -1,0 +1,8 @@
+client_sources = files(
+  'actions.c', 'arguments.c', 'commands.c', 'daemon.c', 'edit.c', 'help.c', 'main.c', 'print.c',
+  'print_code.c', 'print_targets.c', 'run.c', 'sass.c')
+attachable_sources = files('attachable.c')
+
+install_data('completion/cudaliv.bash', rename: 'cudaliv',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('completion/_cudaliv', install_dir: get_option('datadir') / 'zsh/site-functions')

@@ -1,0 +1,53 @@
+#include "client/print.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+
+void print_line(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	autofree char *line = xvasprintf(format, args);
+	va_end(args);
+	autofree char *safe = printable(line, false);
+	puts(safe);
+}
+
+void print_json(json_t *result)
+{
+	json_dumpf(result, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	putchar('\n');
+}
+
+void print_warnings(json_t *result)
+{
+	json_t *warning;
+	fflush(stdout);
+	FOR_EACH (warning, result, "warnings") {
+		autofree char *safe =
+			printable(json_is_string(warning) ? json_string_value(warning) : "", false);
+		fprintf(stderr, "cudaliv: warning: %s\n", safe);
+	}
+}
+
+const char *plural(size_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+const char *text_of(json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+	return text ? text : "";
+}
+
+long long int_of(json_t *object, const char *name)
+{
+	return json_integer_value(json_object_get(object, name));
+}
+
+bool bool_of(json_t *object, const char *name)
+{
+	return json_is_true(json_object_get(object, name));
+}

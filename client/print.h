@@ -1,0 +1,40 @@
+/* Results as people read them. */
+#pragma once
+
+#include "proto/methods.h"
+
+/* Every line is escaped on its way to the terminal. */
+void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_json(json_t *result);
+void print_warnings(json_t *result);
+const char *plural(size_t count);
+
+/* A member's value; "" or 0 when it is absent. */
+const char *text_of(json_t *object, const char *name);
+long long int_of(json_t *object, const char *name);
+bool bool_of(json_t *object, const char *name);
+
+#define FOR_EACH(item, object, name)                                                               \
+	for (size_t item##_index = 0;                                                              \
+	     ((item) = json_array_get(json_object_get(object, name), item##_index));               \
+	     item##_index++)
+
+void print_processes(json_t *result);
+void print_attach(json_t *result);
+void print_open(json_t *result);
+void print_save(json_t *result);
+void print_detach(json_t *result);
+void print_status(json_t *result);
+void print_doctor(json_t *result);
+void print_shutdown(json_t *result);
+int verdict_status(json_t *result);
+int verdict_doctor(json_t *result);
+
+void print_kernels(json_t *result);
+void print_kernel_names(json_t *result);
+void print_read(json_t *result);
+void print_change(json_t *result);
+void print_flush(json_t *result);
+void print_patches(json_t *result);
+void print_diff(json_t *result);
+void print_revert(json_t *result);

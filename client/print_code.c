@@ -1,0 +1,118 @@
+/* Results about code and patches. */
+#include "client/print.h"
+
+enum { LINE_BYTES = 16 };
+
+void print_kernels(json_t *result)
+{
+	json_t *kernel;
+	if (!json_array_size(json_object_get(result, "kernels"))) {
+		print_line("no kernel matches");
+		return;
+	}
+	print_line("%-14s %7s %4s  %-10s %s", "ADDRESS", "SIZE", "REGS", "STATE", "NAME");
+	FOR_EACH (kernel, result, "kernels") {
+		bool loaded = bool_of(kernel, "loaded");
+		print_line("%-14s %7lld %4lld  %-10s %s", loaded ? text_of(kernel, "address") : "-",
+			   int_of(kernel, "size"), int_of(kernel, "registers"),
+			   bool_of(kernel, "patched") ? "patched"
+			   : loaded		      ? "loaded"
+						      : "not loaded",
+			   text_of(kernel, "name"));
+	}
+}
+
+void print_kernel_names(json_t *result)
+{
+	json_t *kernel;
+	autojson json_t *uses = json_object();
+	FOR_EACH (kernel, result, "kernels") {
+		const char *name = text_of(kernel, "short");
+		json_object_set_new(uses, name, json_integer(int_of(uses, name) + 1));
+	}
+	FOR_EACH (kernel, result, "kernels")
+		print_line("%s", text_of(kernel, int_of(uses, text_of(kernel, "short")) == 1
+							 ? "short"
+							 : "mangled"));
+}
+
+static unsigned long long offset_of(json_t *place)
+{
+	return strtoull(text_of(place, "offset"), NULL, 16);
+}
+
+/* A line for each instruction, in a form that write takes back. */
+void print_read(json_t *result)
+{
+	unsigned long long offset = offset_of(result);
+	const char *hex = text_of(result, "bytes");
+	for (size_t left = strlen(hex) / 2, count; left; left -= count) {
+		count = MIN(left, LINE_BYTES - offset % LINE_BYTES);
+		print_line("+0x%04llx  %.*s", offset, (int)(2 * count), hex);
+		hex += 2 * count;
+		offset += count;
+	}
+}
+
+static void print_patch(json_t *patch)
+{
+	json_t *range;
+	FOR_EACH (range, patch, "ranges") {
+		size_t count = strlen(text_of(range, "after")) / 2 / LINE_BYTES;
+		print_line("patch %lld %s: %zu instruction%s at %s+%s%s%s", int_of(patch, "id"),
+			   bool_of(range, "gone") ? "gone" : text_of(patch, "state"), count,
+			   plural(count), text_of(range, "kernel"), text_of(range, "offset"),
+			   *text_of(range, "annex") ? ", with inserted lines at " : "",
+			   text_of(range, "annex"));
+	}
+}
+
+void print_change(json_t *result)
+{
+	if (json_is_object(json_object_get(result, "patch")))
+		print_patch(json_object_get(result, "patch"));
+	else
+		print_line("no change: the code is like that already");
+}
+
+void print_flush(json_t *result)
+{
+	print_line("flushed by %s in %.2f ms", text_of(result, "method"),
+		   json_number_value(json_object_get(result, "elapsed_ms")));
+}
+
+void print_patches(json_t *result)
+{
+	json_t *patch;
+	if (!json_array_size(json_object_get(result, "patches")))
+		print_line("no patches");
+	FOR_EACH (patch, result, "patches")
+		print_patch(patch);
+}
+
+void print_diff(json_t *result)
+{
+	json_t *item;
+	if (!json_array_size(json_object_get(result, "differences")))
+		print_line("the resident code is as it was loaded");
+	FOR_EACH (item, result, "differences") {
+		autofree char *cause = int_of(item, "patch")
+					       ? xasprintf("patch %lld", int_of(item, "patch"))
+					       : xstrdup("no known patch");
+		print_line("%s+%s (%s)", text_of(item, "kernel"), text_of(item, "offset"), cause);
+		print_line("- %s", text_of(item, "original"));
+		print_line("+ %s", text_of(item, "resident"));
+	}
+}
+
+void print_revert(json_t *result)
+{
+	json_t *id;
+	if (!json_array_size(json_object_get(result, "reverted")) &&
+	    !json_array_size(json_object_get(result, "gone")))
+		print_line("no patches to revert");
+	FOR_EACH (id, result, "reverted")
+		print_line("patch %lld reverted", json_integer_value(id));
+	FOR_EACH (id, result, "gone")
+		print_line("patch %lld forgotten: its code had gone", json_integer_value(id));
+}

@@ -1,0 +1,47 @@
+base = declare_dependency(
+  link_with: static_library('base',
+    'base/base.c', 'base/child.c', 'base/error.c', 'base/file.c', 'base/procfs.c', 'base/text.c',
+    include_directories: includes, dependencies: threads),
+  include_directories: includes, dependencies: threads)
+
+driver = declare_dependency(
+  link_with: static_library('driver',
+    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/processes.c',
+    dependencies: base),
+  dependencies: base)
+
+engine_needs = [driver, libelf, libmd, demangler]
+engine = declare_dependency(
+  link_with: static_library('engine',
+    'engine/catalog.c', 'engine/cubin.c', 'engine/cubin_edit.c', 'engine/draft.c',
+    'engine/journal.c', 'engine/names.c', 'engine/offline.c', 'engine/patch.c', 'engine/patchset.c',
+    'engine/program.c', 'engine/revert.c', 'engine/room.c', 'engine/selftest.c',
+    dependencies: engine_needs),
+  dependencies: engine_needs)
+
+sass = declare_dependency(
+  link_with: static_library('sass',
+    'sass/assembler.c', 'sass/atlas.c', 'sass/cache.c', 'sass/control.c', 'sass/dialect.c',
+    'sass/floats.c', 'sass/form.c', 'sass/likeness.c', 'sass/oracle.c', 'sass/search.c',
+    'sass/seeds.c', 'sass/source.c', 'sass/syntax.c', 'sass/toolkit.c',
+    dependencies: engine),
+  dependencies: [engine, cc.find_library('m')])
+
+editor = declare_dependency(
+  link_with: static_library('editor',
+    'editor/aim.c', 'editor/align.c', 'editor/context.c', 'editor/flatten.c', 'editor/hazards.c',
+    'editor/layout.c', 'editor/listing.c', 'editor/outline.c', 'editor/pairing.c',
+    'editor/positions.c', 'editor/revise.c', 'editor/revision.c', 'editor/rewrite.c',
+    'editor/seating.c', 'editor/timing.c', 'editor/unpack.c', 'editor/usage.c',
+    dependencies: sass),
+  dependencies: sass)
+
+server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
+worker_sources = files(
+  'worker/arena.c', 'worker/borrow.c', 'worker/checks.c', 'worker/guard.c', 'worker/libcuda.c',
+  'worker/main.c', 'worker/process.c', 'worker/requests.c', 'worker/route.c', 'worker/session.c',
+  'worker/transaction.c', 'worker/warps.c')
+gpu_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c', 'gpu/main.c')
+
+configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
+  configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')

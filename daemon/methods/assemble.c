@@ -1,0 +1,53 @@
+/* sass.assemble. */
+#include "base/file.h"
+#include "methods/handlers.h"
+#include "sass/assembler.h"
+
+struct error *param_text(const struct call *call, char **ret)
+{
+	const char *text = param_string(call, "text"), *path = param_string(call, "path");
+	CLEANUP(bytes_free) struct bytes content = { 0 };
+	if (!text == !path)
+		return error_new(ERR_INVALID_PARAMS, "give either the text or the path of a file");
+	if (text) {
+		*ret = xstrdup(text);
+		return NULL;
+	}
+	TRY(file_read(path, (size_t)1 << 30, &content));
+	return file_decode_text(&content, path, ret);
+}
+
+struct error *handle_assemble(struct call *call)
+{
+	CLEANUP(source_free) struct source source = { 0 };
+	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	const char *name = param_string(call, "arch");
+	autofree char *text = NULL;
+	TRY(param_text(call, &text));
+	source_read(text, &source);
+	free(TAKE(text));
+	uint32_t arch = source.arch;
+	if (name ? !arch_parse(name, &arch) : !arch)
+		return error_new(ERR_INVALID_PARAMS, "give the architecture, as in --arch sm_90");
+	if (source.arch && source.arch != arch)
+		return error_new(ERR_INVALID_PARAMS,
+				 "the listing is for sm_%u, not for %s; leave --arch out, or cut "
+				 "the listing down",
+				 source.arch, name);
+	source_place(&source, (uint64_t)param_int(call, "address", 0), true);
+	TRY(dialect_lock(arch, &dialect));
+	TRY(assemble(dialect, &source, call_progress(call)));
+	if (!param_bool(call, "keep_going"))
+		TRY(source_errors(&source));
+	json_t *list = json_array();
+	for (const struct statement *statement = source.statements;
+	     statement < source.statements + source.count; statement++)
+		json_array_append_new(
+			list, json_pack("{si so}", "line", statement->line,
+					statement->error ? "error" : "bytes",
+					statement->error ? json_printable(statement->error->message)
+							 : json_hex(&statement->word,
+								    sizeof statement->word)));
+	call->result = json_pack("{so}", "instructions", list);
+	return NULL;
+}

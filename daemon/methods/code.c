@@ -1,0 +1,176 @@
+/* Listing, reading, writing and flushing code. */
+#include <inttypes.h>
+
+#include "methods/handlers.h"
+#include "proto/fields.h"
+
+static json_t *describe_kernel(const struct program *program, struct function *function)
+{
+	const struct cubin_function *elf = &function->elf;
+	autofree char *bare = bare_name(function_demangled(function));
+	bool loaded = function->loaded;
+	return json_pack("{so so so so? sI si so si sb sb}", "name",
+			 json_printable(function_demangled(function)), "mangled",
+			 json_printable(elf->name), "short", json_printable(bare), "address",
+			 loaded ? json_address(elf->address) : NULL, "size", (json_int_t)elf->size,
+			 "registers", elf->registers, "arch",
+			 json_sprintf("sm_%u", function->module->arch), "device",
+			 function->module->info.device, "loaded", loaded, "patched",
+			 program_has_patched(program, function));
+}
+
+struct error *handle_kernels(struct call *call)
+{
+	struct program *program;
+	const char *pattern = param_string(call, "pattern");
+	TRY(call_begin(call, &program));
+	TRY(program_verify(program));
+	/* Demangling a large program's names takes long, and needs no debugger. */
+	call_end(call);
+	json_t *list = json_array();
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		if (function->elf.is_kernel && (function->loaded || !param_bool(call, "loaded")) &&
+		    (!pattern || function_matches(function, pattern)))
+			json_array_append_new(list, describe_kernel(program, function));
+	}
+	call->result = json_pack("{so}", "kernels", list);
+	return NULL;
+}
+
+struct error *handle_read(struct call *call)
+{
+	struct program *program;
+	struct location at;
+	autofree uint8_t *code = NULL;
+	TRY(call_begin(call, &program));
+	TRY(location_find(&program->catalog, param_string(call, "at"), &at));
+	const struct cubin_function *elf = &at.function->elf;
+	uint64_t left = elf->size - at.offset,
+		 length = (uint64_t)param_int(call, "length", (int64_t)left);
+	if (length > left)
+		return error_new(ERR_OUT_OF_RANGE,
+				 "only %" PRIu64 " bytes of %s follow offset 0x%" PRIx64
+				 "; ask for fewer",
+				 left, function_demangled(at.function), at.offset);
+	TRY(program_read(program, at.function,
+			 param_bool(call, "original") ? CODE_AS_LOADED : CODE_RESIDENT, &code));
+	call->result = json_place(elf->name, elf->address, at.offset);
+	json_object_set_new(call->result, "bytes", json_hex(code + at.offset, length));
+	return NULL;
+}
+
+struct error *call_apply(struct call *call, struct draft *draft)
+{
+	struct change_options options = param_change_options(call);
+	const struct patch *patch;
+	struct commit_result done;
+	TRY(draft_apply(draft, &options, &patch, &done));
+	call->result =
+		json_pack("{so? sb si s[]}", "patch", patch ? json_patch(patch) : NULL, "flushed",
+			  done.flushed, "suspensions", done.suspensions, "warnings");
+	if (!done.flushed)
+		add_warning(call->result, "not flushed: the old code may run until cudaliv flush, "
+					  "the next write or the detach");
+	else if (param_bool(call, "no_flush") && !target_is_file(call->target))
+		add_warning(call->result, "flushed anyway: %s",
+			    options.no_flush
+				    ? "several instructions are written with the GPU suspended, "
+				      "unless --now is given"
+				    : "without attach --hold, the GPU is suspended for the write");
+	return NULL;
+}
+
+static struct error *put_range(struct draft *draft, struct location at, json_t *range)
+{
+	CLEANUP(bytes_free) struct bytes bytes = member_bytes(range, "bytes");
+	CLEANUP(bytes_free) struct bytes expected = member_bytes(range, "expect");
+	return draft_put(draft, at, &bytes, expected.size ? &expected : NULL);
+}
+
+struct error *handle_write(struct call *call)
+{
+	json_t *given = json_object_get(call->params, "ranges");
+	bool at = param_string(call, "at"), bytes = param_string(call, "bytes");
+	bool text = param_string(call, "asm"), control = param_string(call, "control");
+	int ways = text + param_bool(call, "nop") + (param_int(call, "flip_bit", -1) >= 0);
+	if ((ways || control) && (ways > 1 || bytes || given || !at))
+		return error_new(
+			ERR_INVALID_PARAMS,
+			"give one place, and one of new bytes, --asm, --nop and --flip-bit");
+	if (param_bool(call, "insert") && (!text || control))
+		return error_new(ERR_INVALID_PARAMS, "--insert goes with --asm alone");
+	if (ways || control)
+		return call_rewrite(call);
+	if (given ? at || bytes || param_string(call, "expect") || !json_array_size(given)
+		  : !at || !bytes)
+		return error_new(ERR_INVALID_PARAMS,
+				 "give either a place and its new bytes, or a list of ranges");
+	autojson json_t *ranges = given ? json_incref(given) : json_pack("[O]", call->params);
+	size_t count = json_array_size(ranges);
+	autofree struct location *places = xcalloc(count, sizeof *places);
+	CLEANUP(draft_free) struct draft draft = { 0 };
+	TRY(call_begin(call, &draft.program));
+	/* All names first: the GPU may stand still from the first read on. */
+	for (size_t i = 0; i < count; i++)
+		TRY(location_find(
+			&draft.program->catalog,
+			json_string_value(json_object_get(json_array_get(ranges, i), "at")),
+			&places[i]));
+	for (size_t i = 0; i < count; i++)
+		TRY(put_range(&draft, places[i], json_array_get(ranges, i)));
+	return call_apply(call, &draft);
+}
+
+struct error *handle_flush(struct call *call)
+{
+	const char *name = param_string(call, "method");
+	enum flush_method method = FLUSH_CHEAPEST;
+	double elapsed_ms;
+	while (name && strcasecmp(flush_method_names[method], name) != 0)
+		method++;
+	TRY(call_lock(call));
+	if (target_is_file(call->target))
+		return error_new(ERR_INVALID_PARAMS, "the target is a file, which has no caches; "
+						     "cudaliv save writes its patches out");
+	TRY(live_flush(call->target->live, &method, &elapsed_ms));
+	call->result = json_pack("{ss sf}", "method", flush_method_names[method], "elapsed_ms",
+				 elapsed_ms);
+	return NULL;
+}
+
+static struct error *diff_function(struct program *program, struct function *function, json_t *list)
+{
+	autofree uint8_t *code = NULL;
+	TRY(program_read(program, function, CODE_RESIDENT, &code));
+	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE) {
+		if (!memcmp(code + at, function->loaded + at, INSTRUCTION_SIZE))
+			continue;
+		const struct patch *patch =
+			patch_list_at(&program->patches, function->elf.address + at);
+		json_t *item = json_place(function->elf.name, function->elf.address, at);
+		json_object_set_new(item, "original",
+				    json_hex(function->loaded + at, INSTRUCTION_SIZE));
+		json_object_set_new(item, "resident", json_hex(code + at, INSTRUCTION_SIZE));
+		json_object_set_new(item, "patch", patch ? json_integer(patch->id) : json_null());
+		json_array_append_new(list, item);
+	}
+	return NULL;
+}
+
+struct error *handle_diff(struct call *call)
+{
+	struct program *program;
+	struct location at = { 0 };
+	TRY(call_begin(call, &program));
+	if (param_string(call, "kernel"))
+		TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
+	json_t *list = json_array();
+	call->result = json_pack("{so}", "differences", list);
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		if (at.function ? function == at.function : program_has_patched(program, function))
+			TRY(diff_function(program, function, list));
+	}
+	return NULL;
+}

@@ -1,0 +1,59 @@
+/* sass.disassemble. */
+#include "editor/positions.h"
+#include "methods/handlers.h"
+#include "sass/control.h"
+
+json_t *json_outline_digest(const struct outline *outline)
+{
+	autofree word_t *words = outline_words(outline);
+	struct digest digest;
+	digest_of(words, outline->listing.count * sizeof *words, &digest);
+	return json_hex(&digest, sizeof digest);
+}
+
+static json_t *describe_line(const struct program *program, const struct revision *revision,
+			     const struct positions *positions, size_t index)
+{
+	const struct listing *listing = &revision->old.listing;
+	const struct line *line = &listing->lines[index];
+	struct seat seat = revision->old.seating.seats[index];
+	uint64_t offset = outline_offset(&revision->old, index);
+	const struct patch *patch =
+		patch_list_at(&program->patches, revision->site.address + offset);
+	const char *position = seat.own ? positions->places[seat.slot] : NULL;
+	autofree char *text = listing_text(listing, line);
+	autofree char *control = control_format(line->word);
+	return json_pack("{so so? ss so so so? so? sb}", "offset", json_address(offset), "label",
+			 line->label ? json_sprintf(LABEL_FORMAT, line->label) : NULL, "control",
+			 control, "text", json_printable(text), "bytes",
+			 json_hex(&line->word, sizeof line->word), "patch",
+			 patch ? json_integer(patch->id) : NULL, "source",
+			 position ? json_printable(position) : NULL, "inserted", !seat.own);
+}
+
+struct error *handle_disassemble(struct call *call)
+{
+	CLEANUP(revision_free) struct revision revision = { 0 };
+	CLEANUP(positions_free) struct positions positions = { 0 };
+	struct program *program;
+	struct location at;
+	struct bytes image;
+	TRY(call_begin(call, &program));
+	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
+	TRY(revision_open(program, at.function, &revision));
+	TRY(program->driver->ops->image(program->driver, at.function->module->info.serial, false,
+					&image));
+	autofree uint8_t *kept = xmemdup(image.data, image.size);
+	call_end(call);
+	TRY(revision_read(&revision));
+	TRY(positions_read(&(struct bytes){ kept, image.size }, revision.elf.name,
+			   revision.old.seating.slot_count, &positions));
+	json_t *lines = json_array();
+	for (size_t i = 0; i < revision.old.listing.count; i++)
+		json_array_append_new(lines, describe_line(program, &revision, &positions, i));
+	call->result = json_pack(
+		"{so so si so so}", "kernel", json_printable(function_demangled(at.function)),
+		"arch", json_sprintf("sm_%u", revision.arch), "registers", revision.elf.registers,
+		"instructions", lines, "digest", json_outline_digest(&revision.old));
+	return NULL;
+}

@@ -1,0 +1,106 @@
+#include "methods/dispatch.h"
+
+#include "methods/handlers.h"
+
+enum { DEFAULT_TIMEOUT_MS = 5000 };
+
+_Thread_local struct outlet *dispatch_outlet;
+
+static void send_progress(const struct progress *progress, const char *text)
+{
+	(void)progress;
+	dispatch_outlet->send(dispatch_outlet, jsonrpc_progress(text));
+}
+
+const struct progress *call_progress(const struct call *call)
+{
+	static const struct progress to_client = { send_progress };
+	return param_bool(call, "progress") && dispatch_outlet ? &to_client : NULL;
+}
+
+struct error *dispatch(const struct method *method, json_t *params, json_t **result)
+{
+	static struct error *(*const handlers[])(struct call *) = {
+#define METHOD(id, ...) handle_##id,
+#include "proto/methods.def"
+#undef METHOD
+	};
+	struct call call = { .params = params };
+	struct error *err = handlers[method->id](&call);
+	call_end(&call);
+	targets_unlock(&call.target);
+	*result = call.result;
+	return err;
+}
+
+static bool has_journal(pid_t pid)
+{
+	autofree pid_t *patched = NULL;
+	for (size_t i = journal_list_processes(&patched); i--;)
+		if (patched[i] == pid)
+			return true;
+	return false;
+}
+
+struct error *call_lock(struct call *call)
+{
+	pid_t pid = (pid_t)param_int(call, "pid", 0);
+	bool fresh;
+	if (call->target)
+		return NULL;
+	/* Naming a process that an earlier daemon has patched is enough to take it over. */
+	if (pid && !targets_has(pid) && has_journal(pid))
+		return call_attach(call, pid, &fresh);
+	return targets_lock(pid, &call->target);
+}
+
+struct error *call_begin(struct call *call, struct program **ret)
+{
+	TRY(call_lock(call));
+	call->begun = true;
+	*ret = &call->target->program;
+	return program_begin(*ret);
+}
+
+void call_end(struct call *call)
+{
+	if (call->begun)
+		program_end(&call->target->program);
+	call->begun = false;
+}
+
+bool param_bool(const struct call *call, const char *name)
+{
+	return json_is_true(json_object_get(call->params, name));
+}
+
+int64_t param_int(const struct call *call, const char *name, int64_t fallback)
+{
+	json_t *value = json_object_get(call->params, name);
+	return value ? json_integer_value(value) : fallback;
+}
+
+const char *param_string(const struct call *call, const char *name)
+{
+	return json_string_value(json_object_get(call->params, name));
+}
+
+struct change_options param_change_options(const struct call *call)
+{
+	return (struct change_options){
+		.now = param_bool(call, "now"),
+		/* Releasing the debugger flushes, so without a hold there is nothing to save. */
+		.no_flush = param_bool(call, "no_flush") && call->target->hold,
+		.timeout_ms = (uint32_t)param_int(call, "timeout_ms", DEFAULT_TIMEOUT_MS),
+	};
+}
+
+struct id_list param_ids(const struct call *call)
+{
+	struct id_list list = { 0 };
+	json_t *ids = json_object_get(call->params, "ids");
+	for (size_t i = 0; i < json_array_size(ids); i++)
+		*APPEND(list.ids, list.count) =
+			(uint32_t)json_integer_value(json_array_get(ids, i));
+	return list;
+}

@@ -1,0 +1,80 @@
+/* One handler for each row of the method table, and what they share. */
+#pragma once
+
+#include "editor/revision.h"
+#include "engine/revert.h"
+#include "methods/targets.h"
+#include "proto/jsonrpc.h"
+#include "sass/dialect.h"
+
+/* Whatever a handler takes through the calls below is given back when it has returned. */
+struct call {
+	json_t *params; /* checked against the table */
+	json_t *result;
+	struct target *target;
+	bool begun;
+};
+
+#define METHOD(id, ...) struct error *handle_##id(struct call *call);
+#include "proto/methods.def"
+#undef METHOD
+
+/* Locks the target that the parameters choose. */
+struct error *call_lock(struct call *call);
+
+/* Likewise, and starts a command on it. */
+struct error *call_begin(struct call *call, struct program **ret);
+void call_end(struct call *call);
+
+/* Makes the process the call's target, and opens it unless it is attached. */
+struct error *call_attach(struct call *call, pid_t pid, bool *fresh);
+
+/* NULL unless the client has asked for progress. */
+const struct progress *call_progress(const struct call *call);
+
+bool param_bool(const struct call *call, const char *name);
+int64_t param_int(const struct call *call, const char *name, int64_t fallback);
+const char *param_string(const struct call *call, const char *name);
+struct change_options param_change_options(const struct call *call);
+
+/* The caller frees the ids. */
+struct id_list param_ids(const struct call *call);
+
+/* A member that has passed the check for FIELD_HEX; empty when it is absent. */
+struct bytes member_bytes(json_t *object, const char *name);
+
+json_t *json_address(uint64_t address);
+json_t *json_hex(const void *data, size_t size);
+json_t *json_ids(const struct id_list *list);
+json_t *json_place(const char *mangled, uint64_t base, uint64_t offset);
+json_t *json_patch(const struct patch *patch);
+
+/* Adds to the "warnings" of a result, which must exist. */
+void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Commits the draft as a patch, and sets the call's result. */
+struct error *call_apply(struct call *call, struct draft *draft);
+
+/* code.write, when it is given something other than bytes. */
+struct error *call_rewrite(struct call *call);
+
+/* Commits revisions that have been laid out as one patch, in a new command. */
+struct error *call_apply_layouts(struct call *call, const struct revision *revisions, size_t count);
+
+/* Checks the revision unless the call forces it, commits it and sets the call's result. */
+struct error *call_commit_revision(struct call *call, struct revision *revision);
+
+/* Reads the kernel at a place, in a command of its own. */
+struct error *call_open_revision(struct call *call, const char *place, struct revision *ret,
+				 uint64_t *offset);
+
+/* The "text" parameter, or the text in the file that "path" names. The caller frees it. */
+struct error *param_text(const struct call *call, char **ret);
+
+/* A fingerprint of the listing, for an edit to name what it started from. */
+json_t *json_outline_digest(const struct outline *outline);
+
+/* target.detach, for a file. */
+struct error *call_close_file(struct call *call);
+
+size_t count_patches_in_place(const struct program *program);

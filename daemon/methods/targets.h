@@ -1,0 +1,56 @@
+/* The attached processes and open files. Calls run on threads of their own, and one at a time has a
+ * target. */
+#pragma once
+
+#include <pthread.h>
+
+#include "driver/live.h"
+#include "engine/program.h"
+
+/* Files are numbered in place of a pid, from above the highest that Linux gives. */
+enum { FIRST_FILE_NUMBER = 5000001 };
+
+struct target {
+	pid_t pid;
+	uint64_t start_time;
+	char *command;		     /* of a file, its path */
+	_Atomic(struct live *) live; /* NULL for a file, and until it is open */
+	atomic_bool hold;
+	/* These belong to the thread that has locked the target. */
+	struct program program;
+	bool removed;
+	/* The registry's own. */
+	pthread_mutex_t lock;
+	unsigned references;
+};
+
+/* Finds or adds the process, and locks it. One that was added is not open yet. */
+struct error *targets_claim(pid_t pid, struct target **ret);
+
+/* Likewise for a file. One that was added has no driver yet. */
+struct error *targets_claim_file(const char *path, struct target **ret);
+
+bool target_is_file(const struct target *target);
+
+/* Locks the target with this pid, or the only one when pid is 0. */
+struct error *targets_lock(pid_t pid, struct target **ret);
+
+/* Unlocks it. Takes NULL, for use as a scope guard. */
+void targets_unlock(struct target **target);
+
+/* Takes a locked target off the list. It is closed when nobody refers to it any more. */
+void targets_remove(struct target *target);
+
+/* References to all, unlocked. */
+size_t targets_list(struct target ***ret);
+void targets_unlist(struct target **list, size_t count);
+
+/* For a target from targets_list(). */
+bool target_try_lock(struct target *target);
+void target_unlock(struct target *target);
+
+bool targets_has(pid_t pid);
+bool targets_empty(void);
+
+/* No call may be running. */
+void targets_close_all(void);

@@ -1,0 +1,75 @@
+/* The engine's values as JSON, and back. */
+#include <inttypes.h>
+
+#include "methods/handlers.h"
+
+struct bytes member_bytes(json_t *object, const char *name)
+{
+	struct bytes bytes = { 0 };
+	const char *text = json_string_value(json_object_get(object, name));
+	if (text)
+		free(hex_parse(text, &bytes));
+	return bytes;
+}
+
+json_t *json_address(uint64_t address)
+{
+	return json_sprintf("0x%" PRIx64, address);
+}
+
+json_t *json_hex(const void *data, size_t size)
+{
+	autofree char *text = hex_format(data, size);
+	return json_string_nocheck(text);
+}
+
+json_t *json_ids(const struct id_list *list)
+{
+	json_t *array = json_array();
+	for (size_t i = 0; i < list->count; i++)
+		json_array_append_new(array, json_integer(list->ids[i]));
+	return array;
+}
+
+json_t *json_place(const char *mangled, uint64_t base, uint64_t offset)
+{
+	autofree char *name = demangle(mangled);
+	return json_pack("{so so so}", "kernel", json_printable(name), "address",
+			 json_address(base + offset), "offset", json_address(offset));
+}
+
+json_t *json_patch(const struct patch *patch)
+{
+	json_t *ranges = json_array();
+	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
+	     range++) {
+		json_t *item = json_place(range->site.name, range->site.address, range->offset);
+		json_object_set_new(item, "before", json_hex(range->before, range->size));
+		json_object_set_new(item, "after", json_hex(range->after, range->size));
+		json_object_set_new(item, "gone", json_boolean(range->gone));
+		json_object_set_new(item, "annex",
+				    range->annex.content.size ? json_address(range->annex.address)
+							      : json_null());
+		json_array_append_new(ranges, item);
+	}
+	return json_pack("{si ss sI so}", "id", patch->id, "state",
+			 patch_is_gone(patch) ? "gone" : patch_state_name(patch->state), "time",
+			 (json_int_t)patch->time, "ranges", ranges);
+}
+
+void add_warning(json_t *result, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	autofree char *text = xvasprintf(format, args);
+	va_end(args);
+	json_array_append_new(json_object_get(result, "warnings"), json_printable(text));
+}
+
+size_t count_patches_in_place(const struct program *program)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < program->patches.count; i++)
+		count += !patch_is_gone(&program->patches.items[i]);
+	return count;
+}

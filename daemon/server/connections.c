@@ -1,0 +1,270 @@
+/*
+ * The loop only cuts lines and moves bytes. Each message is parsed and carried out on a thread of
+ * its own, one at a time for a connection, so replies keep their order and no client waits for
+ * another. A call whose client has gone runs to its end.
+ */
+#include "server/connections.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "methods/dispatch.h"
+#include "proto/endpoint.h"
+
+/* How long a connection that has been cut off may take to read its last replies. */
+enum { LAST_REPLIES_S = 10 };
+
+struct connection {
+	struct outlet outlet;
+	LIST_ENTRY(connection) link;
+	struct bufferevent *stream;
+	size_t scanned;	 /* input that is known to hold no newline */
+	bool skipping;	 /* the rest of a line that was too long */
+	bool input_over; /* the client has sent all that it will */
+	bool deaf;	 /* the client no longer reads */
+	bool cut_off;
+	/* The running call. */
+	bool busy;
+	pthread_t thread;
+	struct event *finished;
+	char *line;
+	size_t length;
+	/* What the call hands to the loop. */
+	pthread_mutex_t lock;
+	char *early_lines, *reply;
+	bool done;
+};
+
+static LIST_HEAD(, connection) connections;
+static size_t count;
+static bool draining;
+
+static void destroy(struct connection *connection)
+{
+	LIST_REMOVE(connection, link);
+	count--;
+	int finished = event_get_fd(connection->finished);
+	event_free(connection->finished);
+	close(finished);
+	bufferevent_free(connection->stream);
+	pthread_mutex_destroy(&connection->lock);
+	free(connection);
+}
+
+/* Consumes the reply, which may be NULL. */
+static void send_reply(struct connection *connection, char *reply)
+{
+	if (reply && !connection->deaf) {
+		bufferevent_write(connection->stream, reply, strlen(reply));
+		bufferevent_write(connection->stream, "\n", 1);
+	}
+	free(reply);
+}
+
+static void hand_over(struct connection *connection, char *line, bool done)
+{
+	pthread_mutex_lock(&connection->lock);
+	if (done)
+		connection->reply = TAKE(line);
+	else
+		append_text(&connection->early_lines, "%s%s", connection->early_lines ? "\n" : "",
+			    line);
+	connection->done = done;
+	pthread_mutex_unlock(&connection->lock);
+	free(line);
+	eventfd_write(event_get_fd(connection->finished), 1);
+}
+
+static void send_early(struct outlet *outlet, char *line)
+{
+	hand_over((struct connection *)outlet, line, false);
+}
+
+static void *run_call(void *argument)
+{
+	struct connection *connection = argument;
+	dispatch_outlet = &connection->outlet;
+	hand_over(connection, jsonrpc_serve(connection->line, connection->length, dispatch), true);
+	return NULL;
+}
+
+static size_t unread(const struct connection *connection)
+{
+	return connection->deaf ? 0
+				: evbuffer_get_length(bufferevent_get_output(connection->stream));
+}
+
+static void start_call(struct connection *connection, struct evbuffer *input, size_t length)
+{
+	if (unread(connection) > LIMIT_UNREAD_BYTES) {
+		send_reply(connection,
+			   jsonrpc_refusal(error_new(
+				   ERR_LIMIT,
+				   "more than %d MiB of replies are unread, so the remaining "
+				   "requests were not run; read replies while you send",
+				   LIMIT_UNREAD_BYTES >> 20)));
+		connection->cut_off = true;
+		bufferevent_set_timeouts(connection->stream, NULL,
+					 &(struct timeval){ .tv_sec = LAST_REPLIES_S });
+		return;
+	}
+	connection->line = xcalloc(length + 1, 1);
+	connection->length = length;
+	evbuffer_copyout(input, connection->line, length);
+	connection->busy = pthread_create(&connection->thread, NULL, run_call, connection) == 0;
+	if (!connection->busy) {
+		free(TAKE(connection->line));
+		send_reply(connection,
+			   jsonrpc_refusal(error_new(
+				   ERR_LIMIT, "the daemon cannot start a thread; try again")));
+	}
+}
+
+/* False when the input holds no whole line. */
+static bool take_line(struct connection *connection)
+{
+	struct evbuffer *input = bufferevent_get_input(connection->stream);
+	struct evbuffer_ptr from;
+	size_t available = evbuffer_get_length(input);
+	evbuffer_ptr_set(input, &from, connection->scanned, EVBUFFER_PTR_SET);
+	ssize_t newline =
+		connection->scanned < available ? evbuffer_search(input, "\n", 1, &from).pos : -1;
+	size_t length = newline < 0 ? available : (size_t)newline;
+	bool too_long = !connection->skipping && length > LIMIT_MESSAGE_BYTES;
+	if (too_long)
+		send_reply(connection, jsonrpc_refusal(error_new(
+					       ERR_LIMIT, "a message may have %d MiB; split it",
+					       LIMIT_MESSAGE_BYTES >> 20)));
+	if (too_long || connection->skipping) {
+		connection->skipping = newline < 0;
+	} else if (newline >= 0 || (connection->input_over && length)) {
+		start_call(connection, input, length);
+	} else {
+		connection->scanned = available;
+		return false;
+	}
+	evbuffer_drain(input, length + 1);
+	connection->scanned = 0;
+	return newline >= 0;
+}
+
+static void advance(struct connection *connection)
+{
+	struct evbuffer *input = bufferevent_get_input(connection->stream);
+	while (!connection->busy && !connection->cut_off && !draining && take_line(connection))
+		;
+	if (connection->cut_off)
+		evbuffer_drain(input, SIZE_MAX);
+	/* While a call runs, further requests wait in the socket. */
+	if (connection->busy || connection->input_over || draining)
+		bufferevent_disable(connection->stream, EV_READ);
+	else
+		bufferevent_enable(connection->stream, EV_READ);
+	bool over = connection->cut_off || (connection->input_over && !evbuffer_get_length(input));
+	if (over && !connection->busy && !unread(connection))
+		destroy(connection);
+}
+
+static void on_finished(evutil_socket_t fd, short what, void *argument)
+{
+	struct connection *connection = argument;
+	eventfd_t value;
+	(void)what;
+	eventfd_read(fd, &value);
+	pthread_mutex_lock(&connection->lock);
+	send_reply(connection, TAKE(connection->early_lines));
+	bool done = connection->done;
+	connection->done = false;
+	pthread_mutex_unlock(&connection->lock);
+	if (!done)
+		return;
+	pthread_join(connection->thread, NULL);
+	connection->busy = false;
+	free(TAKE(connection->line));
+	send_reply(connection, TAKE(connection->reply));
+	advance(connection);
+}
+
+static void on_data(struct bufferevent *stream, void *connection)
+{
+	(void)stream;
+	advance(connection);
+}
+
+static void on_end(struct bufferevent *stream, short what, void *argument)
+{
+	struct connection *connection = argument;
+	(void)stream;
+	if (what & BEV_EVENT_WRITING)
+		connection->deaf = true;
+	else
+		connection->input_over = true;
+	advance(connection);
+}
+
+static void refuse(int fd, struct error *err)
+{
+	autofree char *reply = jsonrpc_refusal(err);
+	append_text(&reply, "\n");
+	send(fd, reply, strlen(reply), MSG_NOSIGNAL | MSG_DONTWAIT);
+	close(fd);
+}
+
+void connections_accept(struct event_base *loop, int fd)
+{
+	if (!endpoint_peer_is_us(fd)) {
+		refuse(fd, error_new(ERR_NO_DAEMON, "this daemon belongs to another user; set "
+						    "CUDALIVE_SOCKET to a path of your own"));
+		return;
+	}
+	int finished = count < LIMIT_CONNECTIONS ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : -1;
+	if (finished < 0) {
+		refuse(fd, error_new(ERR_LIMIT,
+				     "the daemon has %zu connections and takes no more; close one",
+				     count));
+		return;
+	}
+	struct connection *connection = xcalloc(1, sizeof *connection);
+	connection->outlet.send = send_early;
+	pthread_mutex_init(&connection->lock, NULL);
+	connection->stream = bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);
+	connection->finished =
+		event_new(loop, finished, EV_READ | EV_PERSIST, on_finished, connection);
+	event_add(connection->finished, NULL);
+	bufferevent_setcb(connection->stream, on_data, on_data, on_end, connection);
+	bufferevent_enable(connection->stream, EV_READ);
+	LIST_INSERT_HEAD(&connections, connection, link);
+	count++;
+}
+
+size_t connections_count(void)
+{
+	return count;
+}
+
+bool connections_drain(void)
+{
+	draining = true;
+	struct connection *connection;
+	LIST_FOREACH (connection, &connections, link)
+		if (connection->busy)
+			return false;
+	return true;
+}
+
+void connections_close_all(void)
+{
+	for (struct connection *connection = LIST_FIRST(&connections), *next; connection;
+	     connection = next) {
+		next = LIST_NEXT(connection, link);
+		struct evbuffer *output = bufferevent_get_output(connection->stream);
+		send(bufferevent_getfd(connection->stream), evbuffer_pullup(output, -1),
+		     unread(connection), MSG_NOSIGNAL | MSG_DONTWAIT);
+		destroy(connection);
+	}
+}

@@ -1,0 +1,83 @@
+project('cudalive', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments('-D_GNU_SOURCE',
+  cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wvla', '-Wformat-security',
+                             '-Wno-missing-field-initializers', '-Wno-format-truncation'),
+  language: 'c')
+
+# Only NVIDIA's headers are needed to build: the driver is loaded at run time.
+nvcc = find_program(get_option('nvcc'), '/usr/local/cuda/bin/nvcc', required: false)
+toolkits = nvcc.found() ? [fs.parent(fs.parent(nvcc.full_path()))] : []
+tool_folders = get_option('toolkit_programs') + (nvcc.found() ? [fs.parent(nvcc.full_path())] : [])
+header_folders = get_option('toolkit_headers')
+foreach root : toolkits + ['/usr/local/cuda', '/opt/cuda', '/usr']
+  foreach folder : ['include', 'extras/Debugger/include', 'targets/x86_64-linux/include']
+    header_folders += root / folder
+  endforeach
+endforeach
+cuda_args = []
+foreach header : ['cudadebugger.h', 'cuda.h']
+  found = ''
+  foreach folder : header_folders
+    if found == '' and fs.is_file(folder / header)
+      found = folder
+    endif
+  endforeach
+  if found == ''
+    error(header + ' was not found. Install the CUDA Toolkit with cuda-gdb, pass ' +
+          '-Dtoolkit_headers=FOLDER, or let scripts/build fetch it.')
+  elif found != '/usr/include'
+    cuda_args += '-isystem' + found
+  endif
+endforeach
+cuda_headers = declare_dependency(compile_args: cuda_args)
+
+threads = dependency('threads')
+dl = cc.find_library('dl', required: false)
+jansson = dependency('jansson', version: '>=2.12')
+libevent = dependency('libevent_core', version: '>=2.1')
+libelf = dependency('libelf')
+libmd = dependency('libmd')
+demangler = declare_dependency(link_args: '-l:libstdc++.so.6')
+
+# The helper programs are found relative to the ones that users start.
+bin_dir = get_option('prefix') / get_option('bindir')
+private_dir = get_option('prefix') / get_option('libexecdir') / 'cudalive'
+configure_file(output: 'config.h', configuration: {
+  'CUDALIVE_VERSION': '"@0@"'.format(meson.project_version()),
+  'TOOL_FOLDERS': '"@0@"'.format(':'.join(tool_folders)),
+  'BIN_TO_PRIVATE_DIR': '"@0@"'.format(run_command('realpath', '--canonicalize-missing',
+    '--no-symlinks', '--relative-to', bin_dir, private_dir, check: true).stdout().strip()),
+})
+includes = include_directories('.', 'daemon')
+
+subdir('daemon')
+subdir('proto')
+subdir('daemon/methods')
+subdir('client')
+install_man('docs/man/cudaliv.1', 'docs/man/cudalived.1')
+install_data('LICENSE', install_dir: get_option('datadir') / 'doc/cudalive')
+
+# Declared here, so that they lie side by side in the build folder.
+cudaliv = executable('cudaliv', client_sources, dependencies: proto, install: true)
+cudalived = executable('cudalived', server_sources, dependencies: [methods, libevent], install: true)
+executable('cudalive-worker', worker_sources, dependencies: [base, cuda_headers, dl],
+  link_args: '-Wl,--export-dynamic', install: true, install_dir: private_dir)
+executable('cudalive-gpu', gpu_sources, dependencies: [base, cuda_headers, dl],
+  install: true, install_dir: private_dir)
+configure_file(input: 'daemon/sass/samples.cu', output: 'samples.cu', copy: true,
+  install_dir: private_dir)
+shared_library('cudalive-attachable', attachable_sources, dependencies: threads,
+  override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if get_option('tests').require(nvcc.found(), error_message: 'they need nvcc').allowed() and cmocka.found()
+  subdir('tests')
+  subdir('examples/scale')
+endif
