@@ -1,0 +1,109 @@
+"""cudalive's speed on this GPU, as ratios within one run. docs/tested.md has the method."""
+
+import random
+import shutil
+import subprocess
+import sys
+import time
+from statistics import median
+
+from harness.board import FIRST, wait_for
+from harness.pytorch import hardsigmoid_edit
+from harness.rig import Rig, gpu_capability, word
+from harness.timing import milliseconds
+
+
+def report(name, ours, theirs, unit, ratio, goal):
+    print(f"{name:42} {ours:9.1f} {theirs:9.1f} {unit:10} {ratio:6.3f}  {goal}", flush=True)
+
+
+def against_cuda_gdb(rig, name, target, edit, rounds, gdb_rounds, goal):
+    commands = [["attach", target.pid], ["write", *edit], ["detach"]]
+
+    def theirs():
+        command = ["cuda-gdb", "-q", "-nx", "-batch", "-p", target.pid, "-ex", "detach"]
+        process = rig.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        output = process.communicate()[0]
+        assert b"detached" in output, output
+
+    times = []
+    for _ in range(rounds):
+        times.append([milliseconds(lambda c=command: rig.run(*c)) for command in commands])
+        assert rig.cli("detach", target.pid, "--revert")["reverted"]
+        time.sleep(random.uniform(0, 0.1))
+    own, gdb = median(map(sum, times)), median(milliseconds(theirs) for _ in range(gdb_rounds))
+    parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
+    report(
+        f"attach, write, detach: {name}", own, gdb, "ms", gdb / own, f"at least {goal} ({parts})"
+    )
+
+
+def small_program(rig):
+    target = rig.attached(runtime=True)
+    edit = [rig.place("once", FIRST), word(FIRST + 1)]
+    rig.run("detach")
+    against_cuda_gdb(rig, "small program", target, edit, 11, 5, 4)
+
+
+def pytorch(rig):
+    target = rig.torch_target()
+    rig.run("attach", target.pid)
+    edit = hardsigmoid_edit(rig)[:2]
+    rig.run("detach")
+    against_cuda_gdb(rig, "PyTorch", target, edit, 5, 1, 15)
+
+
+def held_write(rig):
+    target = rig.attached("once", "--hold", runtime=True)
+    place, call = rig.place("once", FIRST), rig.connect()
+    writes, bare = [], []
+    for i in range(1, 101):
+        writes.append(milliseconds(lambda i=i: call("code.write", at=place, bytes=word(FIRST + i))))
+        target.board.shows(FIRST + i)
+        bare.append(call("code.flush", method="suspend")["elapsed_ms"])
+        target.board.shows(FIRST + i)
+    ours, theirs = median(writes), median(bare)
+    report("held write, bare suspend and resume", ours, theirs, "ms", ours / theirs, "at most 1.3")
+
+
+def launch_rate(target):
+    rates = []
+    for _ in range(10):
+        start, rounds = time.perf_counter(), target.board.rounds
+        time.sleep(0.05)
+        rates.append((target.board.rounds - rounds) / (time.perf_counter() - start))
+    return median(rates)
+
+
+def idle_target(rig):
+    pairs = []
+    for _ in range(7):
+        target = rig.target(runtime=True)
+        time.sleep(0.2)
+        untouched = launch_rate(target)
+        rig.run("attach", target.pid, "--linger", 0)
+        wait_for(lambda: rig.state()["state"] == "idle", "still held")
+        time.sleep(0.1)
+        pairs.append((launch_rate(target), untouched))
+        rig.run("detach")
+        target.stop()
+    idle, untouched = (median(column) for column in zip(*pairs, strict=True))
+    ratios = sorted(a / b for a, b in pairs)
+    goal = f"0.98 to 1.02 (runs: {ratios[0]:.3f} to {ratios[-1]:.3f})"
+    report("attached and idle, untouched", idle, untouched, "launches/s", median(ratios), goal)
+
+
+def main():
+    if not gpu_capability() or not shutil.which("cuda-gdb"):
+        sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+    print(f"{'':42} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
+    for measure in [small_program, pytorch, held_write, idle_target]:
+        if len(sys.argv) == 1 or measure.__name__ in sys.argv:
+            with Rig(simulated=False) as rig:
+                rig.daemon()
+                measure(rig)
+
+
+if __name__ == "__main__":
+    main()

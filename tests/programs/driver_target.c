@@ -1,0 +1,284 @@
+/*
+ * driver_target MODE BOARD CUBIN: a program of the driver API, so it runs on the simulated driver
+ * too. Modes: idle, once, graph, spin, gated, busy (more threads and streams), churn (also loads
+ * and unloads a module) and late (CUDA starts when the gate opens). It obeys commands on its
+ * standard input, and answers each with a line.
+ */
+#include <cuda.h>
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "board_map.h"
+
+static struct board *board;
+static CUdeviceptr on_gpu;
+static CUcontext context;
+static CUmodule module;
+static const char *mode, *cubin;
+static volatile sig_atomic_t signals_seen;
+static _Atomic unsigned interruptions;
+
+static void check(CUresult result)
+{
+	if (result && !board->error)
+		board->error = result;
+}
+
+static bool going(void)
+{
+	return !board->stop && !board->error;
+}
+
+static CUfunction kernel(CUmodule from, const char *name)
+{
+	CUfunction function = NULL;
+	check(cuModuleGetFunction(&function, from, name));
+	return function;
+}
+
+static CUstream new_stream(void)
+{
+	CUstream stream = NULL;
+	check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+	return stream;
+}
+
+static void launch(CUfunction function, CUstream stream, CUdeviceptr argument)
+{
+	if (function)
+		check(cuLaunchKernel(function, board->blocks, 1, 1, 1, 1, 1, 0, stream,
+				     (void *[]){ &argument }, NULL));
+}
+
+static void run(CUfunction function, CUstream stream, CUdeviceptr argument)
+{
+	launch(function, stream, argument);
+	check(cuStreamSynchronize(stream));
+}
+
+static CUgraphExec end_capture(CUstream stream)
+{
+	CUgraph graph = NULL;
+	CUgraphExec replay = NULL;
+	check(cuStreamEndCapture(stream, &graph));
+	check(cuGraphInstantiateWithFlags(&replay, graph, 0));
+	return replay;
+}
+
+static void *main_loop(void *unused)
+{
+	check(cuCtxSetCurrent(context));
+	bool own_kernel = !strcmp(mode, "spin") || !strcmp(mode, "gated");
+	CUfunction function = kernel(module, own_kernel ? mode : "once");
+	CUstream stream = new_stream();
+	CUgraphExec replay = NULL;
+	if (!strcmp(mode, "graph")) {
+		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+		launch(function, stream, on_gpu);
+		replay = end_capture(stream);
+	}
+	for (; going(); board->rounds++) {
+		if (replay)
+			check(cuGraphLaunch(replay, stream));
+		else
+			launch(function, stream, on_gpu);
+		check(cuStreamSynchronize(stream));
+	}
+	return unused;
+}
+
+/* Counts on the GPU and checks every result, with the allocator in use all the while. */
+static void *count_loop(void *unused)
+{
+	uint32_t zeros[MOST_BLOCKS] = { 0 };
+	CUdeviceptr counters;
+	check(cuCtxSetCurrent(context));
+	check(cuMemAlloc(&counters, sizeof zeros));
+	check(cuMemcpyHtoD(counters, zeros, sizeof zeros));
+	check(cuStreamSynchronize(NULL));
+	CUfunction count = kernel(module, "count");
+	CUstream stream = new_stream();
+	for (uint32_t round = 1; going(); round++) {
+		uint32_t *seen = malloc(sizeof zeros + round % 4096);
+		run(count, stream, counters);
+		check(cuMemcpyDtoH(seen, counters, sizeof zeros));
+		for (uint32_t i = 0; i < board->blocks && going(); i++)
+			if (seen[i] != round)
+				board->wrong++;
+		free(seen);
+		board->side_rounds++;
+	}
+	return unused;
+}
+
+static void *module_loop(void *unused)
+{
+	check(cuCtxSetCurrent(context));
+	for (CUmodule passing; going(); usleep(20000)) {
+		check(cuModuleLoad(&passing, cubin));
+		kernel(passing, "_ZN6shapes9fill_moreEP5board");
+		check(cuModuleUnload(passing));
+	}
+	return unused;
+}
+
+/* A debugger that stopped this thread would make these calls fail with EINTR. */
+static void *sleep_loop(void *unused)
+{
+	sigset_t own;
+	sigemptyset(&own);
+	sigaddset(&own, SIGRTMIN + 1);
+	while (going())
+		if (sigtimedwait(&own, NULL, &(struct timespec){ .tv_nsec = 50000000 }) < 0 &&
+		    errno == EINTR)
+			interruptions++;
+	return unused;
+}
+
+/* Looks like a thread that the driver has left behind in a detach. */
+static void *linger(void *unused)
+{
+	pthread_setname_np(pthread_self(), "cuda00001400006");
+	board->gate = 1;
+	usleep(200000);
+	board->gate = 0;
+	return unused;
+}
+
+static void start(void *(*loop)(void *))
+{
+	sigset_t counted, old;
+	pthread_t thread;
+	sigemptyset(&counted);
+	sigaddset(&counted, SIGRTMIN);
+	pthread_sigmask(SIG_BLOCK, &counted, &old);
+	pthread_create(&thread, NULL, loop, NULL);
+	pthread_detach(thread);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+static void on_signal(int number)
+{
+	if (number == SIGSEGV)
+		abort();
+	signals_seen++;
+}
+
+/* Loads the module into a context of its own on that GPU, and runs one kernel there each time. */
+static void run_elsewhere(int ordinal)
+{
+	static CUcontext other;
+	static CUmodule copy;
+	if (!other) {
+		check(cuCtxCreate_v4(&other, NULL, 0, ordinal));
+		check(cuModuleLoad(&copy, cubin));
+	}
+	check(cuCtxSetCurrent(other));
+	run(kernel(copy, "_ZN6shapes9fill_moreEP5board"), NULL, on_gpu);
+	check(cuCtxSetCurrent(context));
+}
+
+static void obey_gpu_command(const char *command, const char *argument)
+{
+	static CUmodule plugin;
+	static CUstream stream;
+	if (!stream)
+		stream = new_stream();
+	if (!strcmp(command, "load"))
+		check(cuModuleLoad(&plugin, argument));
+	else if (!strcmp(command, "unload"))
+		check(cuModuleUnload(plugin));
+	else if (!strcmp(command, "plugin"))
+		run(kernel(plugin, *argument ? argument : "plugin"), stream, on_gpu);
+	else if (!strcmp(command, "run"))
+		run(kernel(module, argument), stream, on_gpu);
+	else if (!strcmp(command, "elsewhere"))
+		run_elsewhere((int)strtol(argument, NULL, 10));
+	else if (!strcmp(command, "capture"))
+		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+	else if (!strcmp(command, "capture_globally"))
+		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	else if (!strcmp(command, "launch"))
+		launch(kernel(module, argument), stream, on_gpu);
+	else if (!strcmp(command, "replay"))
+		check(cuGraphLaunch(end_capture(stream), stream));
+	else
+		check(cuStreamSynchronize(stream));
+}
+
+static void obey(char *line)
+{
+	const char *command = strsep(&line, " \n"), *argument = line ? strsep(&line, "\n") : "";
+	struct sigaction crash;
+	if (!strcmp(command, "fork")) {
+		pid_t child = fork();
+		if (!child) {
+			sleep(2);
+			_exit(0);
+		}
+	} else if (!strcmp(command, "exec")) {
+		execlp("sleep", "sleep", "60", NULL);
+	} else if (!strcmp(command, "counters")) {
+		start(count_loop);
+	} else if (!strcmp(command, "linger")) {
+		start(linger);
+	} else if (!strcmp(command, "signals")) {
+		sigaction(SIGSEGV, NULL, &crash);
+		printf("%d %u %d ", signals_seen, interruptions, crash.sa_handler == on_signal);
+	} else {
+		obey_gpu_command(command, argument);
+	}
+	puts("ok");
+}
+
+static void start_cuda(void)
+{
+	CUdevice device;
+	int blocks = 0;
+	check(cuInit(0));
+	check(cuDeviceGet(&device, 0));
+	check(cuDeviceGetAttribute(&blocks, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+	check(cuDevicePrimaryCtxRetain(&context, device));
+	check(cuCtxSetCurrent(context));
+	check(cuMemHostRegister(board, sizeof *board,
+				CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_PORTABLE));
+	check(cuMemHostGetDevicePointer(&on_gpu, board, 0));
+	check(cuModuleLoad(&module, cubin));
+	board->blocks = (uint32_t)blocks;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 4)
+		return 2;
+	mode = argv[1];
+	cubin = argv[3];
+	board = board_map(argv[2]);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	signal(SIGRTMIN, on_signal);
+	signal(SIGSEGV, on_signal);
+	puts("started");
+	while (!strcmp(mode, "late") && !board->gate)
+		usleep(1000);
+	start_cuda();
+	/* Loading a kernel later would wait for the one that never returns. */
+	if (!strcmp(mode, "spin"))
+		kernel(module, "count");
+	if (strcmp(mode, "idle") != 0)
+		start(main_loop);
+	start(sleep_loop);
+	for (int i = 0; i < 2 && (!strcmp(mode, "busy") || !strcmp(mode, "churn")); i++)
+		start(count_loop);
+	if (!strcmp(mode, "churn"))
+		start(module_loop);
+	for (char line[4096]; fgets(line, sizeof line, stdin);)
+		obey(line);
+	board->stop = 1;
+	/* The threads may be inside the driver, which exit() would tear down under them. */
+	_exit(board->error != 0);
+}

@@ -1,0 +1,39 @@
+"""An ordinary PyTorch training loop. For each line of input it prints a digest of a fixed sum."""
+
+import hashlib
+import select
+import signal
+import sys
+
+import torch
+
+signal.alarm(300)
+torch.manual_seed(0)
+model = torch.nn.Sequential(
+    torch.nn.Linear(256, 512), torch.nn.LayerNorm(512), torch.nn.GELU(), torch.nn.Linear(512, 10)
+).cuda()
+optimiser = torch.optim.AdamW(model.parameters())
+inputs = torch.randn(64, 256, device="cuda")
+labels = torch.randint(10, (64,), device="cuda")
+left, right = torch.randn(2, 1 << 16, device="cuda")
+
+
+def step():
+    optimiser.zero_grad()
+    torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+    optimiser.step()
+    return torch.nn.functional.hardsigmoid(left + right)
+
+
+def digest(tensor):
+    return hashlib.sha256(tensor.cpu().numpy().tobytes()).hexdigest()
+
+
+print(digest(step()), flush=True)
+while True:
+    step()
+    torch.cuda.synchronize()
+    if select.select([sys.stdin], [], [], 0)[0]:
+        if not sys.stdin.readline():
+            break
+        print(digest(step()), flush=True)

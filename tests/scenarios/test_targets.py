@@ -1,0 +1,290 @@
+"""Targets that stop, fork, exec, exit, fault or are otherwise busy with themselves."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.board import FIRST, OTHER, wait_for
+from harness.rig import NOBODY, Rig, alive, word
+
+FILL_MORE = "_ZN6shapes9fill_moreEP5board"
+
+
+def cycle(rig, target, value=FIRST + 1):
+    rig.cli("attach", target.pid)
+    target.board.shows(FIRST)
+    rig.cli("write", rig.place("once", FIRST), word(value))
+    target.board.shows(value)
+    rig.cli("detach", "--revert")
+    target.board.shows(FIRST)
+
+
+def stop(target):
+    os.kill(target.pid, signal.SIGSTOP)
+    os.waitpid(target.pid, os.WUNTRACED)
+
+
+def test_a_stopped_target_is_refused_and_stays_stopped(rig):
+    target = rig.target()
+    stop(target)
+    assert "kill -CONT" in rig.refused("target_stopped", "attach", target.pid, status=4)
+    assert ") T " in Path(f"/proc/{target.pid}/stat").read_text()
+    os.kill(target.pid, signal.SIGCONT)
+    cycle(rig, target)
+
+
+def test_a_target_stopped_while_held_is_released_when_it_goes_on(rig):
+    target = rig.attached("once", "--hold")
+    stop(target)
+    assert "still attached" in rig.refused("target_stopped", "detach", status=4)
+    os.kill(target.pid, signal.SIGCONT)
+    wait_for(lambda: rig.state()["state"] == "idle", "the debugger is not released")
+    cycle(rig, target)
+
+
+def test_a_fork_while_held(rig):
+    target = rig.attached("once", "--hold")
+    assert target.tell("fork") == "ok"
+    assert rig.cli("attach", "--match", f"{rig.folder}/board0")["pid"] == target.pid
+    cycle(rig, target)
+
+
+@pytest.mark.parametrize("flags", [["--hold"], ["--linger", 0]], ids=["held", "released"])
+@pytest.mark.parametrize("end", ["exec", "exit"])
+def test_a_target_that_ends(rig, flags, end):
+    target = rig.attached("once", *flags)
+    wait_for(lambda: "--hold" in flags or rig.state()["state"] == "idle", "still held")
+    worker = rig.state()["worker"]
+    if end == "exec":
+        target.send("exec")
+    else:
+        assert target.stop() == 0
+    wait_for(lambda: rig.state()["state"] == "exited", "the end is not noticed")
+    rig.refused("target_exited", "write", "once", "00")
+    rig.cli("detach")
+    wait_for(lambda: not alive(worker), "the worker stays")
+    assert alive(target.pid) == (end == "exec")
+    target.process.kill()
+
+
+@pytest.mark.parametrize(
+    "step", ["cudbgApiAttach", "initialize", "write request", "cudbgApiDetach"]
+)
+def test_a_target_that_is_killed_midway(sim, step):
+    target = sim.attached("once", "--linger", 0)
+    place, worker = sim.place("once", FIRST), sim.state()["worker"]
+    wait_for(lambda: sim.state()["state"] == "idle", "still held")
+    sim.faults.arm(step, stall=True)
+    write = sim.start_cli("write", place, word(FIRST + 1))
+    sim.faults.await_stall()
+    target.process.kill()
+    assert target.process.wait(10) == -signal.SIGKILL
+    assert write.wait(20) == (0 if step == "cudbgApiDetach" else 1)
+    wait_for(lambda: not alive(worker), "the worker stays")
+    assert sim.state()["state"] == "exited"
+
+
+def test_a_reused_pid_is_another_process(sim):
+    last_pid = Path("/proc/sys/kernel/ns_last_pid")
+    if not os.access(last_pid, os.W_OK):
+        pytest.skip("needs the right to choose a pid")
+    old = sim.attached()
+    place = sim.place("once", FIRST)
+    sim.cli("write", place, word(FIRST + 1))
+    old.board.shows(FIRST + 1)
+    old.stop()
+    time.sleep(0.02)
+    for _ in range(20):
+        last_pid.write_text(str(old.pid - 1))
+        if (new := sim.target()).pid == old.pid:
+            break
+        new.stop()
+    assert new.pid == old.pid
+    sim.refused("target_exited", "write", "-p", old.pid, place, word(FIRST + 2))
+    new.board.shows(FIRST)
+    assert sim.cli("attach", new.pid)["patches"] == 0
+
+
+def test_a_target_that_has_not_started_cuda(rig):
+    target = rig.target("late", wait=False)
+    rig.refused("target_not_ready", "attach", target.pid, status=4)
+    target.board.gate = 1
+    while "error" in (answer := rig.cli("attach", target.pid, status=None)):
+        assert answer["error"]["data"]["name"] == "target_not_ready"
+    wait_for(lambda: target.board.rounds, "the program does not get going")
+    cycle(rig, target)
+
+
+def test_attach_waits_for_a_driver_lock(sim):
+    sim.faults.arm("cuModuleLoadData", stall=True)
+    target = sim.target(wait=False)
+    sim.faults.await_stall()
+    attach = sim.start_cli("attach", target.pid)
+    wait_for(lambda: sim.faults.logged > 8, "no retries")
+    sim.faults.release()
+    assert attach.wait(20) == 0
+    wait_for(lambda: target.board.rounds, "the program does not get going")
+    cycle(sim, target)
+
+
+def test_a_replay_that_meets_a_changing_module_does_not_crash(sim):
+    target = sim.target()
+    sim.faults.arm("replay")
+    cycle(sim, target)
+    assert sim.faults.reached and target.tell("signals") == "0 0 1 ok"
+
+
+def test_attach_waits_for_a_thread_that_a_detach_has_left(sim):
+    target = sim.target()
+    target.tell("linger")
+    wait_for(lambda: target.board.gate, "the thread does not start")
+    sim.cli("attach", target.pid)
+    assert not target.board.gate
+
+
+@pytest.mark.soak
+def test_cycles_while_modules_come_and_go(rig):
+    target = rig.attached("churn")
+    place = rig.place(rig.cli("kernels", "once", "--loaded")["kernels"][0]["address"], FIRST)
+    for i in range(1, 41):
+        rig.cli("attach", target.pid)
+        rig.cli("write", place, word(FIRST + i))
+        target.board.shows(FIRST + i)
+        rig.cli("detach", "--revert")
+        target.board.shows(FIRST)
+
+
+def test_a_capture_survives(rig):
+    target = rig.target()
+    assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
+    target.tell("capture")
+    target.tell(f"launch {FILL_MORE}")
+    rig.cli("attach", target.pid)
+    rig.cli("write", rig.place("fill_more", OTHER + 3), word(OTHER + 4))
+    rig.cli("detach")
+    assert target.tell("replay") == "ok"
+    wait_for(lambda: target.board.values("other") == {OTHER + 4}, "the graph does not run")
+    rig.cli("revert", "--all", "-p", target.pid)
+    assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
+
+
+def test_copies_in_other_contexts_are_patched_by_address(rig):
+    rig.env["CUDASIM_TWO_GPUS"] = "1"
+    target = rig.target()
+    elsewhere = f"elsewhere {int(rig.simulated)}"
+    assert target.other(f"run {FILL_MORE}") == target.other(elsewhere) == {OTHER + 3}
+    rig.cli("attach", target.pid)
+    here, there = rig.cli("kernels", "fill_more", "--loaded")["kernels"]
+    assert there["device"] == int(rig.simulated)
+    assert here["address"] in rig.refused("ambiguous", "read", "fill_more")
+    rig.cli("write", rig.place(there["address"], OTHER + 3), word(OTHER + 4))
+    results = [target.other(f"run {FILL_MORE}"), target.other(elsewhere)]
+    assert sorted(map(sorted, results)) == [[OTHER + 3], [OTHER + 4]]
+    rig.cli("flush", "--method", "invalidate")
+    rig.cli("detach", "--revert")
+    assert target.other(f"run {FILL_MORE}") == target.other(elsewhere) == {OTHER + 3}
+
+
+def test_signals_and_system_calls_are_left_alone(rig):
+    target = rig.target()
+    sent = 0
+    for _ in range(5):
+        for command in ["attach", "detach"]:
+            process = rig.start_cli(command, target.pid)
+            while process.poll() is None:
+                os.kill(target.pid, signal.SIGRTMIN)
+                sent += 1
+                time.sleep(0.001)
+            assert process.returncode == 0
+    assert target.tell("signals") == f"{sent} 0 1 ok"
+    for thread in Path(f"/proc/{target.pid}/task").iterdir():
+        assert "TracerPid:\t0\n" in (thread / "status").read_text()
+
+
+def test_attach_warns_of_a_kernel_that_keeps_running(rig):
+    quick = rig.target()
+    assert rig.cli("attach", quick.pid)["warnings"] == []
+    rig.cli("detach")
+    quick.stop()
+    (warning,) = rig.cli("attach", rig.target("spin").pid)["warnings"]
+    assert warning.startswith("spin keeps running")
+
+
+@pytest.mark.parametrize("held", [True, False], ids=["held", "released"])
+def test_status_names_the_patch_that_faulted(rig, held):
+    target = rig.attached("once", *(["--hold"] if held else ["--linger", 0]))
+    assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
+    rig.cli("write", "fill_more+0x20", "ff" * 16)
+    rig.cli("write", rig.place("once", FIRST), word(FIRST + 1))
+    assert rig.cli("status")["targets"][0]["fault"] is None
+    wait_for(lambda: held or rig.state()["state"] == "idle", "still held")
+    target.send(f"run {FILL_MORE}")
+    wait_for(lambda: target.board.error, "the program never learns of its fault")
+    fault = rig.cli("status")["targets"][0]["fault"]
+    assert (fault["cause"], fault["patch"]) == ("illegal instruction", 1)
+    assert "fill_more" in fault["kernel"]
+    assert "in code changed by patch 1" in rig.run("status")
+    assert len(rig.cli("patches")["patches"]) == 2
+    rig.refused("gpu_fault", "write", "once", "00")
+
+
+def test_descriptor_attach(sim):
+    sim.env["LD_LIBRARY_PATH"] += "/descriptor"
+    target = sim.target()
+    assert "untested on hardware" in sim.run("doctor", target.pid)
+    cycle(sim, target)
+    cycle(sim, target)
+    assert "cudbgApiAttach" not in sim.faults.take_log()
+
+
+def test_the_main_flow_without_root(rig):
+    with Rig(rig.simulated, user=NOBODY if os.geteuid() == 0 else None) as plain:
+        target = plain.target()
+        assert Path(f"/proc/{target.pid}").stat().st_uid != 0
+        cycle(plain, target)
+        assert plain.cli("doctor", "--self-test")["ok"]
+
+
+def usage(pid):
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return {
+        "kib": pages * 4,
+        "fds": len(os.listdir(f"/proc/{pid}/fd")),
+        "threads": len(os.listdir(f"/proc/{pid}/task")),
+    }
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("detach", [True, False], ids=["detaching", "staying"])
+def test_cycles_against_a_busy_target_leak_nothing(rig, detach):
+    rounds = (500 if detach else 60) if not rig.simulated else 40
+    daemon, target = rig.daemon(), rig.attached("churn" if rig.simulated else "busy")
+    place, call = rig.place("once", FIRST), rig.connect()
+    samples = []
+    for i in range(1, rounds + 1):
+        call("target.attach", pid=target.pid, linger_ms=500 if detach else 0)
+        call("code.write", at=place, bytes=word(FIRST + i))
+        target.board.shows(FIRST + i)
+        call("target.detach", revert=True) if detach else call("patch.revert", all=True)
+        target.board.shows(FIRST)
+        if i % 100 == 0:
+            print(i, "cycles", flush=True)
+        if i in (rounds // 5, rounds):
+            pids = {"target": target.pid, "daemon": daemon.pid}
+            if not detach:
+                wait_for(lambda: call("daemon.status")["targets"][0]["state"] == "idle", "held")
+                pids["worker"] = call("daemon.status")["targets"][0]["worker"]
+            time.sleep(0.1)
+            samples.append({name: usage(pid) for name, pid in pids.items()})
+    print(f"after {rounds // 5} and {rounds} cycles:", *samples, sep="\n")
+    assert target.board.side_rounds and not target.board.wrong
+    sanitized = "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text()
+    for name, early in samples[0].items():
+        late = samples[1][name]
+        # The target opens a module's file now and then.
+        assert late["fds"] <= early["fds"] + (name == "target"), name
+        assert late["threads"] <= early["threads"], name
+        assert sanitized or late["kib"] <= early["kib"] + 2048, name

@@ -1,0 +1,174 @@
+/* The program's side of the debugger: its variables, its entry points and its events. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "machine.h"
+
+uint32_t cudbgIpcFlag, cudbgApiClientPid, cudbgApiClientRevision, cudbgSessionId;
+uint32_t cudbgDebuggerInitialized, cudbgDebuggerCapabilities, cudbgResumeForAttachDetach;
+uint32_t cudbgAttachHandlerAvailable;
+uint64_t cudbgReportedDriverInternalErrorCode;
+#ifdef DESCRIPTOR_ATTACH
+int32_t cudbgInitiateDebuggerAttachProcedureFd = -1;
+#endif
+
+pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
+static int shared_fd, trigger[2];
+
+/* The machine must be locked. */
+void events_post(CUDBGEvent event)
+{
+	machine->events[machine->posted % EVENT_RING] = event;
+	machine->posted++;
+}
+
+/* Like the real driver, waits for ever on a client that has died. */
+void events_post_and_wait(CUDBGEvent event)
+{
+	machine_lock();
+	bool listened = machine->phase == ATTACHED;
+	if (listened)
+		events_post(event);
+	unsigned number = machine->posted;
+	machine_unlock();
+	while (listened && machine->phase == ATTACHED && machine->acknowledged < number)
+		machine_pause();
+}
+
+static CUDBGEvent module_event(const struct module *module)
+{
+	uint64_t handle = (uint64_t)(module - machine->modules) + 1;
+	return (CUDBGEvent){ CUDBG_EVENT_ELF_IMAGE_LOADED,
+			     .cases.elfImageLoaded = { .dev = module->device,
+						       .module = module->id,
+						       .size = module->size,
+						       .handle = handle } };
+}
+
+void events_announce_module(const struct module *module)
+{
+	CUDBGEvent event = module_event(module);
+	if (!module->live)
+		event.kind = CUDBG_EVENT_ELF_IMAGE_UNLOADED;
+	events_post_and_wait(event);
+}
+
+static void begin_attach(void)
+{
+	char link[256], path[64];
+	machine_path(link, "client", (int)cudbgApiClientPid);
+	snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), shared_fd);
+	cudbgDebuggerInitialized = 1;
+	cudbgResumeForAttachDetach = 1;
+	machine->detach_called = false;
+	machine->phase = ATTACH_CALLED;
+	unlink(link);
+	if (symlink(path, link))
+		cudbgReportedDriverInternalErrorCode = CUDBG_ERROR_OS_RESOURCES;
+}
+
+void cudbgApiAttach(void)
+{
+	if (step_fails("cudbgApiAttach") || machine->phase != DETACHED ||
+	    pthread_mutex_trylock(&driver_lock)) {
+		cudbgReportedDriverInternalErrorCode = CUDBG_ERROR_ATTACH_NOT_POSSIBLE;
+		return;
+	}
+	begin_attach();
+	pthread_mutex_unlock(&driver_lock);
+}
+
+void cudbgApiDetach(void)
+{
+	/* It has no way to fail, so a fault can only stall it. */
+	step_fails("cudbgApiDetach");
+	machine->detach_called = true;
+	cudbgResumeForAttachDetach = 1;
+}
+
+static void replay(void)
+{
+	for (uint32_t device = 0; device < MOST_DEVICES; device++)
+		if (machine->has_context[device])
+			events_post((CUDBGEvent){ CUDBG_EVENT_CTX_CREATE,
+						  .cases.contextCreate.dev = device });
+	for (struct module *module = machine->modules; module < machine->modules + MOST_MODULES;
+	     module++)
+		if (module->live) {
+			module->only_shown = 0;
+			events_post(module_event(module));
+		}
+	for (size_t i = 0; i < MOST_GRIDS; i++)
+		machine->grids[i].predates_attach = true;
+	events_post((CUDBGEvent){ CUDBG_EVENT_ATTACH_COMPLETE });
+	machine->phase = ATTACHED;
+}
+
+/* Has no frame, and reads the field at 0x18 of its argument through rax. */
+int read_image_size(const void *image);
+__asm__(".pushsection .text\n"
+	".hidden read_image_size\n"
+	"read_image_size: mov %rdi, %rax; mov 0x18(%rax), %rcx; xor %eax, %eax; ret\n"
+	".popsection");
+
+/* The real replay crashes like this on a module that another thread is loading or unloading. */
+static void meet_changing_module(void)
+{
+	bool (*describe)(int (*)(const void *), const void *) =
+		dlsym(dlopen("libcudadebugger.so.1", RTLD_NOW), "describe_module");
+	if (!describe || describe(read_image_size, NULL))
+		abort();
+}
+
+void attach_serve(void)
+{
+	if (machine->phase == REPLAY_DUE && step_fails("replay"))
+		meet_changing_module();
+	machine_lock();
+	if (machine->phase == REPLAY_DUE)
+		replay();
+	if (machine->phase == CLEANUP_DUE && !machine->suspended[0] && !machine->suspended[1]) {
+		machine->phase = DETACHED;
+		events_post((CUDBGEvent){ CUDBG_EVENT_DETACH_COMPLETE });
+	}
+	machine_unlock();
+}
+
+/* The real driver's service thread sleeps in poll() too, and is the one that gets borrowed. */
+static void *service(void *unused)
+{
+	for (char byte;;) {
+		if (poll(&(struct pollfd){ trigger[0], POLLIN, 0 }, 1, -1) > 0 &&
+		    read(trigger[0], &byte, 1) == 1)
+			begin_attach();
+	}
+	return unused;
+}
+
+void attach_start_threads(int machine_fd)
+{
+	sigset_t all, old;
+	pthread_t thread;
+	shared_fd = machine_fd;
+	if (pipe2(trigger, O_CLOEXEC))
+		abort();
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	/* The real event thread lets a crash reach the program's handler. */
+	sigdelset(&all, SIGSEGV);
+	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	gpu_start();
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, NULL);
+	pthread_create(&thread, NULL, service, NULL);
+	pthread_setname_np(thread, "cuda00001400006");
+	pthread_detach(thread);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+#ifdef DESCRIPTOR_ATTACH
+	cudbgInitiateDebuggerAttachProcedureFd = trigger[1];
+#endif
+}

@@ -1,0 +1,148 @@
+/* The debugger API: the session, its events and suspension. */
+#include "client.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "driver/callback_slot.h"
+
+static void (*callback)(callback_data *);
+static pthread_t notifier;
+static atomic_bool notifying;
+
+static void *notify(void *unused)
+{
+	for (unsigned told = 0; notifying; machine_pause()) {
+		machine->launches_seen = machine->launches_announced;
+		if (told != machine->posted && callback) {
+			told = machine->posted;
+			callback(&(callback_data){ 0 });
+		}
+	}
+	return unused;
+}
+
+static CUDBGResult initialize(void)
+{
+	char path[256];
+	machine_path(path, "client", getpid());
+	if (step_fails("initialize") || cudbgApiClientPid != (uint32_t)getpid() ||
+	    !cudbgApiClientRevision)
+		return CUDBG_ERROR_INITIALIZATION_FAILURE;
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		return CUDBG_ERROR_INITIALIZATION_FAILURE;
+	unlink(path);
+	machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	machine->posted = machine->read = machine->acknowledged = 0;
+	machine->session++;
+	machine->phase = REPLAY_DUE;
+	notifying = true;
+	pthread_create(&notifier, NULL, notify, NULL);
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult finalize(void)
+{
+	STEP("finalize");
+	notifying = false;
+	pthread_join(notifier, NULL);
+	munmap(machine, sizeof *machine);
+	machine = NULL;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult set_callback(void (*function)(callback_data *))
+{
+	if (step_fails("setNotifyNewEventCallback"))
+		return CUDBG_ERROR_INTERNAL;
+	callback = function;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult next_event(CUDBGEventQueueType type, CUDBGEvent *event)
+{
+	if (machine && (type != CUDBG_EVENT_QUEUE_TYPE_SYNC || machine->read == machine->posted))
+		return CUDBG_ERROR_NO_EVENT_AVAILABLE;
+	STEP("getNextEvent");
+	*event = machine->events[machine->read++ % EVENT_RING];
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult acknowledge(void)
+{
+	STEP("acknowledgeSyncEvents");
+	machine->acknowledged = machine->read;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult suspend(uint32_t dev)
+{
+	STEP("suspendDevice");
+	machine_lock();
+	bool already = atomic_exchange(&machine->suspended[dev], true);
+	machine_unlock();
+	return already ? CUDBG_ERROR_SUSPENDED_DEVICE : CUDBG_SUCCESS;
+}
+
+static CUDBGResult resume(uint32_t dev)
+{
+	STEP("resumeDevice");
+	if (!machine->suspended[dev])
+		return CUDBG_ERROR_RUNNING_DEVICE;
+	client_code_on_resume();
+	machine->flushes++;
+	machine->described[dev] = false;
+	machine->suspended[dev] = false;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult clear_attach_state(void)
+{
+	STEP("clearAttachState");
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult request_cleanup(uint32_t flag)
+{
+	STEP("requestCleanupOnDetach");
+	if (!flag || !machine->detach_called)
+		return CUDBG_ERROR_INVALID_ARGS;
+	machine_lock();
+	machine->phase = CLEANUP_DUE;
+	machine_unlock();
+	return CUDBG_SUCCESS;
+}
+
+CUDBGResult cudbgGetAPIVersion(uint32_t *major, uint32_t *minor, uint32_t *rev)
+{
+	*major = 13;
+	*minor = 0;
+	*rev = 163;
+	return getenv("CUDASIM_NO_DEBUGGER") ? CUDBG_ERROR_INTERNAL : CUDBG_SUCCESS;
+}
+
+CUDBGResult cudbgGetAPI(uint32_t major, uint32_t minor, uint32_t rev, CUDBGAPI *api)
+{
+	static struct CUDBGAPI_st table = {
+		.initialize = initialize,
+		.finalize = finalize,
+		.SET_CALLBACK = set_callback,
+		.getNextEvent = next_event,
+		.acknowledgeSyncEvents = acknowledge,
+		.suspendDevice = suspend,
+		.resumeDevice = resume,
+		.clearAttachState = clear_attach_state,
+		.requestCleanupOnDetach = request_cleanup,
+	};
+	if (step_fails("cudbgGetAPI"))
+		return CUDBG_ERROR_INTERNAL;
+	if (major * 100 + minor > 1300 || rev > 163)
+		return CUDBG_ERROR_INCOMPATIBLE_API;
+	client_code_fill(&table);
+	client_state_fill(&table);
+	*api = &table;
+	return CUDBG_SUCCESS;
+}

@@ -1,0 +1,19 @@
+/* The debugger client's half, in its parts. Each fills its slots of the API's table. */
+#pragma once
+
+#include "machine.h"
+
+/* Begins a call that a test can make fail or stall. */
+#define STEP(name)                                                                                 \
+	do {                                                                                       \
+		if (step_fails(name))                                                              \
+			return CUDBG_ERROR_INTERNAL;                                               \
+		if (!machine)                                                                      \
+			return CUDBG_ERROR_UNINITIALIZED;                                          \
+	} while (0)
+
+void client_code_fill(struct CUDBGAPI_st *api);
+void client_state_fill(struct CUDBGAPI_st *api);
+
+/* What a resume does about the breakpoints that have been unset. */
+void client_code_on_resume(void);

@@ -1,0 +1,112 @@
+/* The debugger API: the device, its warps and its exceptions. Block n runs on SM n % SM_COUNT. */
+#include <string.h>
+
+#include "client.h"
+
+enum { MASK_SIZE = 8 };
+
+static CUDBGResult get_sm_count(uint32_t dev, uint32_t *count)
+{
+	STEP("getNumSMs");
+	*count = SM_COUNT;
+	return dev < machine->device_count ? CUDBG_SUCCESS : CUDBG_ERROR_INVALID_DEVICE;
+}
+
+static CUDBGResult get_pci_place(uint32_t dev, uint32_t *bus, uint32_t *device)
+{
+	*bus = PCI_BUS + dev;
+	*device = 0;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult get_sizes(uint32_t dev, CUDBGDeviceInfoSizes *sizes)
+{
+	STEP("getDeviceInfoSizes");
+	*sizes = (CUDBGDeviceInfoSizes){
+		.requiredBufferSize = 1 << 16,
+		.deviceInfoSize = sizeof(CUDBGDeviceInfo),
+		.deviceInfoAttributeSizes = { MASK_SIZE, MASK_SIZE, MASK_SIZE },
+		.smInfoSize = sizeof(CUDBGSMInfo),
+		.warpInfoSize = sizeof(CUDBGWarpInfo),
+		.warpInfoAttributeSizes[CUDBG_WARP_ATTRIBUTE_EXCEPTION] = sizeof(CUDBGException_t),
+		.laneInfoSize = sizeof(CUDBGLaneInfo),
+	};
+	return dev < machine->device_count ? CUDBG_SUCCESS : CUDBG_ERROR_INVALID_DEVICE;
+}
+
+/* Gives the end of what it wrote, which is `start` for an SM without warps. */
+static uint8_t *describe_sm(uint32_t dev, uint32_t sm, uint8_t *start)
+{
+	CUDBGSMInfo info = { 0 };
+	uint8_t *out = start + sizeof info;
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
+		for (uint32_t block = sm; grid->id && grid->device == dev && block < MOST_WARPS;
+		     block += SM_COUNT) {
+			if (!grid->warps[block].live)
+				continue;
+			CUDBGWarpInfo warp = { .gridId = grid->id,
+					       .blockIdx.x = block,
+					       .validLanes = 1,
+					       .activeLanes = 1 };
+			const CUDBGException_t *exception = &grid->warps[block].exception;
+			warp.warpAttributeFlags =
+				*exception ? 1 << CUDBG_WARP_ATTRIBUTE_EXCEPTION : 0;
+			out = mempcpy(mempcpy(out, &warp, sizeof warp), exception,
+				      *exception ? sizeof *exception : 0);
+			out = mempcpy(out, &grid->warps[block].pc, sizeof(CUDBGLaneInfo));
+			info.warpValidMask = info.warpValidMask << 1 | 1;
+		}
+	}
+	memcpy(start, &info, sizeof info);
+	return info.warpValidMask ? out : start;
+}
+
+static CUDBGResult get_info(uint32_t dev, CUDBGDeviceInfoQueryType_t type, void *buffer,
+			    uint32_t length, uint32_t *used)
+{
+	STEP("getDeviceInfo");
+	if (!machine->suspended[dev] || length < 1 << 16)
+		return machine->suspended[dev] ? CUDBG_ERROR_BUFFER_TOO_SMALL
+					       : CUDBG_ERROR_RUNNING_DEVICE;
+	/* Nothing has changed since the last query, and that is all that it tells. */
+	bool again = atomic_exchange(&machine->described[dev], true);
+	CUDBGDeviceInfo info = { again ? CUDBG_RESPONSE_TYPE_UPDATE : type,
+				 1 << CUDBG_DEVICE_ATTRIBUTE_SM_ACTIVE_MASK };
+	uint8_t *mask = mempcpy(buffer, &info, sizeof info), *out = mask + MASK_SIZE;
+	memset(mask, 0, MASK_SIZE);
+	machine_lock();
+	for (uint32_t sm = 0; sm < SM_COUNT && !again; sm++) {
+		uint8_t *end = describe_sm(dev, sm, out);
+		*mask |= (uint8_t)((end != out) << sm);
+		out = end;
+	}
+	machine_unlock();
+	*used = (uint32_t)(out - (uint8_t *)buffer);
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult read_exception_state(uint32_t dev, uint64_t *mask, uint32_t words)
+{
+	memset(mask, 0, words * sizeof *mask);
+	*mask = machine->fault.exception && machine->fault.device == dev;
+	return CUDBG_SUCCESS;
+}
+
+static CUDBGResult read_sm_exception(uint32_t dev, uint32_t sm, CUDBGException_t *exception,
+				     uint64_t *pc, bool *valid)
+{
+	*exception = machine->fault.exception;
+	*pc = machine->fault.pc;
+	*valid = machine->fault.device == dev && sm == 0 && *pc;
+	return CUDBG_SUCCESS;
+}
+
+void client_state_fill(struct CUDBGAPI_st *api)
+{
+	api->getNumSMs = get_sm_count;
+	api->getDevicePCIBusInfo = get_pci_place;
+	api->getDeviceInfoSizes = get_sizes;
+	api->getDeviceInfo = get_info;
+	api->readDeviceExceptionState = read_exception_state;
+	api->readSmException = read_sm_exception;
+}

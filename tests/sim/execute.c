@@ -1,0 +1,328 @@
+/* The sm_90 instructions that the tests' kernels use. Any other is an illegal instruction. */
+#include <string.h>
+#include <time.h>
+
+#include "machine.h"
+
+enum { RZ = 255, URZ = 63, PT = 7 };
+
+/* Arithmetic with this bit in its opcode works on the uniform registers and predicates. */
+#define UNIFORM 0x080u
+
+enum opcode {
+	MOV = 0x002,
+	CS2R = 0x005,
+	SEL = 0x007,
+	ISETP = 0x00c,
+	IADD3 = 0x010,
+	LEA = 0x011,
+	LOP3 = 0x012,
+	PRMT = 0x016,
+	FMUL = 0x020,
+	FADD = 0x021,
+	FFMA = 0x023,
+	IMAD = 0x024,
+	IMAD_WIDE = 0x025,
+	HFMA2 = 0x035,
+	VIADD = 0x036,
+	R2UR = 0x0ca,
+	ULDC = 0x0b9,
+	S2UR = 0x1c3,
+	NOP = 0x118,
+	S2R = 0x119,
+	BSYNC = 0x141,
+	CALL_REL = 0x144,
+	BSSY = 0x145,
+	YIELD = 0x146,
+	BRA = 0x147,
+	EXIT = 0x14d,
+	RET = 0x150,
+	LDG = 0x181,
+	LDC = 0x182,
+	STG = 0x186,
+	CCTL = 0x18f,
+	MEMBAR = 0x192,
+	ERRBAR = 0x1ab,
+};
+
+struct instruction {
+	unsigned __int128 word;
+	const struct grid *grid;
+	struct warp *warp;
+	uint64_t a, b, c; /* each with the next register above it */
+	bool b_is_immediate, uniform;
+};
+
+static uint64_t bits(const struct instruction *in, int first, int count)
+{
+	return (uint64_t)(in->word >> first) & (UINT64_MAX >> (64 - count));
+}
+
+static int64_t signed_bits(const struct instruction *in, int first, int count)
+{
+	return (int64_t)(bits(in, first, count) << (64 - count)) >> (64 - count);
+}
+
+static uint64_t register_pair(const struct instruction *in, int field)
+{
+	const uint32_t *file = in->uniform ? in->warp->ur : in->warp->r;
+	uint64_t index = bits(in, field, in->uniform ? 6 : 8);
+	return index == (in->uniform ? URZ : RZ) ? 0
+						 : file[index] | (uint64_t)file[index + 1] << 32;
+}
+
+static bool *predicates(const struct instruction *in)
+{
+	return in->uniform ? in->warp->up : in->warp->p;
+}
+
+static bool predicate(const struct instruction *in, int field)
+{
+	uint64_t index = bits(in, field, 3);
+	return (index == PT || predicates(in)[index]) != bits(in, field + 3, 1);
+}
+
+static uint64_t constant(const struct instruction *in, uint64_t extra)
+{
+	uint64_t value = 0, offset = bits(in, 38, 16) + extra;
+	if (offset <= BANK_SIZE - sizeof value)
+		memcpy(&value, in->grid->bank + offset, sizeof value);
+	return value;
+}
+
+static void fetch_operands(struct instruction *in)
+{
+	uint64_t form = bits(in, 9, 3), uniform = bits(in, 32, 6), wide = register_pair(in, 32);
+	if (form == 2 || form == 4)
+		wide = bits(in, 32, 32);
+	else if (form == 3 || form == 5)
+		wide = constant(in, 0);
+	else if (form >= 6)
+		wide = uniform == URZ
+			       ? 0
+			       : in->warp->ur[uniform] | (uint64_t)in->warp->ur[uniform + 1] << 32;
+	bool swapped = form == 2 || form == 3 || form == 7;
+	in->a = register_pair(in, 24);
+	in->b = swapped ? register_pair(in, 64) : wide;
+	in->c = swapped ? wide : register_pair(in, 64);
+	in->b_is_immediate = form == 4;
+}
+
+static void set(const struct instruction *in, uint64_t value, bool wide)
+{
+	uint32_t *file = in->uniform ? in->warp->ur : in->warp->r;
+	uint64_t index = bits(in, 16, 8), zero = in->uniform ? URZ : RZ;
+	if (index < zero)
+		file[index] = (uint32_t)value;
+	if (index < zero - 1 && wide)
+		file[index + 1] = (uint32_t)(value >> 32);
+}
+
+static float as_float(uint64_t value)
+{
+	return (union {
+		       uint32_t u;
+		       float f;
+	       }){ .u = (uint32_t)value }
+		.f;
+}
+
+static uint32_t from_float(float value)
+{
+	return (union {
+		       float f;
+		       uint32_t u;
+	       }){ .f = value }
+		.u;
+}
+
+/* In an extended addition, the first half has added the 1 of the negation already. */
+static uint64_t addend(const struct instruction *in, uint64_t value, bool negated)
+{
+	return negated ? (uint64_t)(uint32_t)~value + !bits(in, 74, 1) : (uint32_t)value;
+}
+
+static void add(const struct instruction *in, uint64_t sum)
+{
+	sum += (bits(in, 74, 1) && predicate(in, 87));
+	predicates(in)[bits(in, 81, 3)] = sum >> 32;
+	set(in, sum, false);
+}
+
+static void compare(const struct instruction *in)
+{
+	bool is_signed = bits(in, 73, 1), other = predicate(in, 87);
+	int64_t a = is_signed ? (int32_t)in->a : (int64_t)(uint32_t)in->a;
+	int64_t b = is_signed ? (int32_t)in->b : (int64_t)(uint32_t)in->b;
+	bool result = bits(in, a < b ? 76 : a == b ? 77 : 78, 1);
+	if (bits(in, 72, 1) && a == b)
+		result = predicate(in, 68);
+	uint64_t how = bits(in, 74, 2);
+	predicates(in)[bits(in, 81, 3)] = how == 0   ? result && other
+					  : how == 1 ? result || other
+						     : result != other;
+}
+
+static void look_up(const struct instruction *in)
+{
+	uint32_t result = 0;
+	for (int bit = 0; bit < 32; bit++)
+		result |= (uint32_t)bits(in,
+					 72 + (int)((in->a >> bit & 1) << 2 |
+						    (in->b >> bit & 1) << 1 | (in->c >> bit & 1)),
+					 1)
+			  << bit;
+	predicates(in)[bits(in, 81, 3)] = result;
+	set(in, result, false);
+}
+
+static uint32_t permute(const struct instruction *in)
+{
+	uint64_t source = (uint32_t)in->a | in->c << 32;
+	uint32_t result = 0;
+	for (int i = 0; i < 4; i++) {
+		uint64_t selector = in->b >> 4 * i & 15;
+		uint32_t byte = source >> 8 * (selector & 7) & 0xff;
+		result |= (selector & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
+	}
+	return result;
+}
+
+static uint64_t special_register(const struct instruction *in)
+{
+	enum { BLOCK_X = 0x25, GLOBAL_TIMER = 0x52 };
+	struct timespec now;
+	if (bits(in, 72, 8) != GLOBAL_TIMER)
+		return bits(in, 72, 8) == BLOCK_X ? in->warp->block : 0;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static CUDBGException_t access_memory(const struct instruction *in, bool store)
+{
+	bool wide = bits(in, 73, 3) == 5;
+	size_t size = wide ? 8 : 4;
+	uint64_t value = register_pair(in, 32);
+	void *place = gpu_resolve(in->a + (uint64_t)signed_bits(in, 40, 24), size);
+	if (!place)
+		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	memcpy(store ? place : &value, store ? &value : place, size);
+	if (!store)
+		set(in, value, wide);
+	return CUDBG_EXCEPTION_NONE;
+}
+
+static bool compute(const struct instruction *in, enum opcode opcode)
+{
+	switch (opcode) {
+	case MOV:
+		set(in, in->b, false);
+		return true;
+	case HFMA2: /* only as compilers use it, to load a constant */
+		set(in, in->c, false);
+		return bits(in, 24, 8) == RZ;
+	case SEL:
+		set(in, predicate(in, 87) ? in->a : in->b, false);
+		return true;
+	case ISETP:
+		compare(in);
+		return true;
+	case IADD3:
+		add(in, addend(in, in->a, bits(in, 72, 1)) +
+				addend(in, in->b, !in->b_is_immediate && bits(in, 63, 1)) +
+				addend(in, in->c, bits(in, 75, 1)));
+		return true;
+	case VIADD:
+		set(in, in->a + in->b, false);
+		return true;
+	case LEA:
+		add(in, (uint32_t)in->b + (uint64_t)(uint32_t)(((uint32_t)in->a | in->c << 32)
+								       << bits(in, 75, 5) >>
+							       32 * bits(in, 80, 1)));
+		return true;
+	case IMAD:
+		add(in, (uint32_t)(in->a * in->b) + addend(in, in->c, bits(in, 75, 1)));
+		return true;
+	case IMAD_WIDE:
+		set(in,
+		    in->c + (bits(in, 73, 1) ? (uint64_t)((int64_t)(int32_t)in->a * (int32_t)in->b)
+					     : (uint64_t)(uint32_t)in->a * (uint32_t)in->b),
+		    true);
+		return true;
+	case LOP3:
+		look_up(in);
+		return true;
+	case PRMT:
+		set(in, permute(in), false);
+		return true;
+	case FMUL:
+		set(in, from_float(as_float(in->a) * as_float(in->b)), false);
+		return true;
+	case FADD:
+		set(in, from_float(as_float(in->a) + as_float(bits(in, 9, 3) == 1 ? in->b : in->c)),
+		    false);
+		return true;
+	case FFMA:
+		set(in,
+		    from_float(
+			    (float)((double)as_float(in->a) * as_float(in->b) + as_float(in->c))),
+		    false);
+		return true;
+	case S2R:
+	case S2UR:
+	case CS2R:
+		set(in, special_register(in), opcode == CS2R);
+		return true;
+	case LDC:
+	case ULDC:
+		set(in, constant(in, opcode == LDC ? (uint32_t)in->a : 0), bits(in, 73, 3) == 5);
+		return true;
+	default:
+		return false;
+	}
+}
+
+CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, struct warp *warp)
+{
+	struct instruction in = { .grid = grid, .warp = warp };
+	memcpy(&in.word, word, WORD);
+	enum opcode opcode = (enum opcode)bits(&in, 0, 9);
+	warp->pc += WORD;
+	if (!predicate(&in, 12) && opcode != 0x1ff)
+		return CUDBG_EXCEPTION_NONE;
+	in.uniform = opcode == S2UR || (opcode >= UNIFORM && opcode <= ULDC);
+	if (in.uniform && opcode < ULDC)
+		opcode = (enum opcode)(opcode - UNIFORM);
+	fetch_operands(&in);
+	switch (opcode) {
+	case R2UR:
+		warp->ur[bits(&in, 16, 6)] = (uint32_t)in.a;
+		break;
+	case LDG:
+	case STG:
+		return access_memory(&in, opcode == STG);
+	case BRA:
+	case CALL_REL:
+	case RET:
+		if (predicate(&in, 87))
+			warp->pc +=
+				4 * ((uint64_t)signed_bits(&in, 34, 48) << 8 | bits(&in, 16, 8)) +
+				(opcode == RET ? in.a : 0);
+		break;
+	case EXIT:
+		warp->live = false;
+		break;
+	case NOP:
+	case BSSY:
+	case BSYNC:
+	case YIELD:
+	case CCTL:
+	case MEMBAR:
+	case ERRBAR:
+		break;
+	default:
+		if (!compute(&in, opcode))
+			return CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION;
+	}
+	return CUDBG_EXCEPTION_NONE;
+}

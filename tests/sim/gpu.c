@@ -1,0 +1,115 @@
+/* The thread that runs warps, through an instruction cache that no write reaches. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "machine.h"
+
+static struct {
+	uint8_t *start;
+	size_t size;
+} shared_host[16];
+static size_t shared_count;
+
+static uint8_t cache[MEMORY_SIZE];
+static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1;
+
+/* All processes count their turns on the GPU here. Another's turn empties our cache. */
+static atomic_uint *turns;
+
+void gpu_share_host_memory(void *start, size_t size)
+{
+	shared_host[shared_count % 16].start = start;
+	shared_host[shared_count++ % 16].size = size;
+}
+
+void *gpu_resolve(uint64_t address, size_t size)
+{
+	for (size_t i = 0; i < 16; i++)
+		if (shared_host[i].size >= size &&
+		    address - (uintptr_t)shared_host[i].start <= shared_host[i].size - size)
+			return shared_host[i].start + (address - (uintptr_t)shared_host[i].start);
+	return machine_region(address, size) ? machine_bytes(address) : NULL;
+}
+
+static const uint8_t *fetch(uint64_t pc)
+{
+	uint64_t offset = pc - MEMORY_BASE, line = offset / CACHE_LINE;
+	if (offset >= MEMORY_SIZE || offset % WORD)
+		return NULL;
+	if (cached_in[line] != era) {
+		if (!machine_region(pc, WORD))
+			return NULL;
+		memcpy(cache + line * CACHE_LINE, machine->memory + line * CACHE_LINE, CACHE_LINE);
+		cached_in[line] = era;
+	}
+	return cache + offset;
+}
+
+/* No event tells of it. The warps stay where they are, also for a debugger that comes later. */
+static void raise_fault(const struct grid *grid, uint64_t pc, CUDBGException_t exception)
+{
+	machine->fault.exception = exception;
+	machine->fault.device = grid->device;
+	machine->fault.pc = machine->phase == ATTACHED ? pc : 0;
+}
+
+/* Each warp gets an uneven share, so that a suspension finds them anywhere. */
+static void run_grid(struct grid *grid)
+{
+	static unsigned seed = 1;
+	bool any = false;
+	for (struct warp *warp = grid->warps; warp < grid->warps + MOST_WARPS; warp++) {
+		for (int left = 1 + rand_r(&seed) % 48;
+		     left-- && warp->live && !machine->fault.exception;) {
+			uint64_t pc = warp->pc;
+			const uint8_t *word = fetch(pc);
+			CUDBGException_t exception =
+				word ? execute(word, grid, warp) : CUDBG_EXCEPTION_WARP_INVALID_PC;
+			warp->exception = exception;
+			if (exception)
+				raise_fault(grid, pc, exception);
+		}
+		any |= warp->live;
+	}
+	if (!any)
+		grid->id = 0;
+}
+
+static void *run(void *unused)
+{
+	for (unsigned flushes = 0, own_turn = 0;; machine_pause()) {
+		attach_serve();
+		machine_lock();
+		/* The program learns of a fault only when no debugger is attached. */
+		machine->fault.delivered |= machine->fault.exception && machine->phase == DETACHED;
+		for (struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS;
+		     grid++) {
+			if (!grid->id || machine->suspended[grid->device])
+				continue;
+			unsigned turn = ++*turns;
+			era += turn != own_turn + 1 || flushes != machine->flushes;
+			own_turn = turn;
+			flushes = machine->flushes;
+			run_grid(grid);
+		}
+		machine_unlock();
+	}
+	return unused;
+}
+
+void gpu_start(void)
+{
+	char path[256];
+	machine_path(path, "gpu", 0);
+	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+	if (fd < 0 || ftruncate(fd, sizeof *turns))
+		abort();
+	turns = mmap(NULL, sizeof *turns, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+	pthread_t thread;
+	pthread_create(&thread, NULL, run, NULL);
+	pthread_setname_np(thread, "cuda-EvtHandlr");
+	pthread_detach(thread);
+}

@@ -1,0 +1,136 @@
+/* The driver API: launches, streams and graphs of one kernel. A launch waits for its turn. */
+#include <string.h>
+
+#include "contexts.h"
+
+struct launch {
+	struct CUfunc_st function;
+	unsigned blocks;
+	uint8_t bank[BANK_SIZE];
+};
+
+struct CUstream_st {
+	bool capturing;
+	struct launch captured;
+};
+
+/* The machine must be locked. */
+static struct grid *free_slot(CUstream stream)
+{
+	struct grid *slot = NULL;
+	for (struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
+		/* As on hardware, what ran during an attach holds back later work in every stream.
+		 */
+		if (grid->id && (grid->stream == stream || grid->predates_attach))
+			return NULL;
+		if (!grid->id)
+			slot = grid;
+	}
+	return slot;
+}
+
+static CUresult sticky_error(void)
+{
+	if (!machine->fault.delivered)
+		return CUDA_SUCCESS;
+	return machine->fault.exception == CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION
+		       ? CUDA_ERROR_ILLEGAL_INSTRUCTION
+		       : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+static CUresult submit(const struct launch *launch, CUstream stream)
+{
+	static uint64_t last_id;
+	/* A debugger sees every launch, which is slow, and never ends once the debugger has died.
+	 */
+	for (unsigned number = ++machine->launches_announced;
+	     machine->phase == ATTACHED && machine->launches_seen < number;)
+		machine_pause();
+	for (struct grid *grid = NULL; !grid;) {
+		if (sticky_error())
+			return sticky_error();
+		machine_lock();
+		if ((grid = free_slot(stream))) {
+			memset(grid, 0, sizeof *grid);
+			grid->id = ++last_id;
+			grid->device = launch->function.device;
+			grid->stream = stream;
+			memcpy(grid->bank, launch->bank, BANK_SIZE);
+			for (unsigned block = 0; block < launch->blocks; block++)
+				grid->warps[block] =
+					(struct warp){ true, block, launch->function.address };
+		}
+		machine_unlock();
+		if (!grid)
+			machine_pause();
+	}
+	return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDimY,
+			unsigned int gridDimZ, unsigned int blockDimX, unsigned int blockDimY,
+			unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
+			void **kernelParams, void **extra)
+{
+	if (gridDimX > MOST_WARPS || !blockDimX ||
+	    gridDimY * gridDimZ * blockDimY * blockDimZ != 1 || sharedMemBytes || extra)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	struct launch launch = { *f, gridDimX };
+	for (size_t i = 0; i < f->parameter_count; i++)
+		memcpy(launch.bank + PARAMETER_BASE + i * sizeof(uint64_t), kernelParams[i],
+		       sizeof(uint64_t));
+	if (!hStream || !hStream->capturing)
+		return submit(&launch, hStream);
+	hStream->captured = launch;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS;) {
+		machine_lock();
+		bool running = grid->id && grid->stream == hStream && !sticky_error();
+		machine_unlock();
+		if (running)
+			machine_pause();
+		else
+			grid++;
+	}
+	return sticky_error();
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
+{
+	static struct CUstream_st streams[64];
+	static atomic_size_t count;
+	size_t index = count++;
+	if (index >= 64 || Flags != CU_STREAM_NON_BLOCKING)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	*phStream = &streams[index];
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
+{
+	hStream->capturing = true;
+	return mode != CU_STREAM_CAPTURE_MODE_RELAXED ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+{
+	hStream->capturing = false;
+	*phGraph = (CUgraph)&hStream->captured;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
+				     unsigned long long flags)
+{
+	*phGraphExec = (CUgraphExec)hGraph;
+	return flags ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+{
+	return submit((struct launch *)hGraphExec, hStream);
+}

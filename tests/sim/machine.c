@@ -1,0 +1,106 @@
+#include "machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct machine *machine;
+
+void machine_lock(void)
+{
+	if (pthread_mutex_lock(&machine->lock) == EOWNERDEAD)
+		pthread_mutex_consistent(&machine->lock);
+}
+
+void machine_unlock(void)
+{
+	pthread_mutex_unlock(&machine->lock);
+}
+
+void machine_pause(void)
+{
+	usleep(150);
+}
+
+struct region *machine_region(uint64_t address, uint64_t size)
+{
+	for (struct region *region = machine->regions; region < machine->regions + MOST_REGIONS;
+	     region++)
+		if (region->kind && address >= region->address && size <= region->size &&
+		    address - region->address <= region->size - size)
+			return region;
+	return NULL;
+}
+
+uint8_t *machine_bytes(uint64_t address)
+{
+	return machine->memory + (address - MEMORY_BASE);
+}
+
+uint64_t machine_allocate(enum region_kind kind, uint64_t size)
+{
+	/* Code keeps to the lower half, so that its addresses do not depend on the images' sizes.
+	 */
+	uint64_t address = MEMORY_BASE + (kind == REGION_CODE ? 0 : MEMORY_SIZE / 2);
+	struct region *slot = NULL;
+	size = (size + 255) & ~UINT64_C(255);
+	for (size_t i = 0; i < MOST_REGIONS; i++) {
+		struct region *region = &machine->regions[i];
+		if (!region->kind && !slot) {
+			slot = region;
+		} else if (region->kind && address < region->address + region->size &&
+			   region->address < address + size) {
+			address = region->address + region->size;
+			i = SIZE_MAX;
+		}
+	}
+	if (!slot || address + size > MEMORY_BASE + MEMORY_SIZE)
+		return 0;
+	*slot = (struct region){ kind, address, size };
+	return address;
+}
+
+void machine_path(char path[static 256], const char *kind, int number)
+{
+	const char *folder = getenv("TMPDIR");
+	snprintf(path, 256, "%s/cudasim-%u-%s-%d", folder ? folder : "/tmp", geteuid(), kind,
+		 number);
+}
+
+/* The start of the file $CUDASIM_CONTROL; harness/faults.py mirrors it. The log follows it. */
+struct control {
+	char step[48];
+	atomic_int skip, times, stall, reached, logged;
+	char log[1024][48];
+};
+
+static struct control *control;
+
+static void map_control(void)
+{
+	const char *path = getenv("CUDASIM_CONTROL");
+	int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
+	if (fd < 0)
+		return;
+	control = mmap(NULL, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	close(fd);
+}
+
+bool step_fails(const char *name)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, map_control);
+	if (!control)
+		return false;
+	snprintf(control->log[control->logged++ % 1024], sizeof control->log[0], "%s", name);
+	if (strcmp(control->step, name) != 0 || control->skip-- > 0 || control->times-- <= 0)
+		return false;
+	bool stalls = control->stall;
+	control->reached++;
+	while (control->stall)
+		machine_pause();
+	return !stalls;
+}

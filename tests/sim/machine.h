@@ -1,0 +1,115 @@
+/*
+ * The simulated driver, a test double for libcuda.so.1. It runs real sm_90 cubins, one thread a
+ * block, and has the real driver's bad habits; docs/building.md lists them. It proves nothing about
+ * hardware.
+ *
+ * This is the state that its two halves share: one in the program, one in the debugger's client.
+ */
+#pragma once
+
+#include <cudadebugger.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stddef.h>
+
+enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 };
+enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
+enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x300 };
+enum { MEMORY_SIZE = 32 << 20, PCI_BUS = 0x17 };
+#define MEMORY_BASE UINT64_C(0x300000000000)
+
+enum region_kind { REGION_FREE, REGION_DATA, REGION_CODE, REGION_IMAGE };
+
+struct region {
+	enum region_kind kind;
+	uint64_t address, size;
+	uint64_t loaded; /* of code: where its bytes lie in the module's image */
+};
+
+struct module {
+	bool live;
+	uint32_t device;
+	uint64_t id, size;
+	uint64_t plain, relocated; /* the two images */
+	uint64_t only_shown;	   /* unless 0, the debugger sees no other function's address */
+};
+
+struct warp {
+	bool live;
+	uint32_t block;
+	uint64_t pc;
+	uint32_t r[256], ur[64];
+	bool p[8], up[8];
+	CUDBGException_t exception;
+};
+
+struct grid {
+	uint64_t id; /* 0 for a free slot */
+	uint32_t device;
+	const void *stream;
+	bool predates_attach;
+	uint8_t bank[BANK_SIZE];
+	struct warp warps[MOST_WARPS];
+};
+
+enum phase { DETACHED, ATTACH_CALLED, REPLAY_DUE, ATTACHED, CLEANUP_DUE };
+
+struct machine {
+	pthread_mutex_t lock;
+	_Atomic enum phase phase;
+	atomic_bool detach_called;
+	uint32_t device_count, session;
+	atomic_bool has_context[MOST_DEVICES], suspended[MOST_DEVICES];
+	atomic_bool described[MOST_DEVICES]; /* in this suspension */
+	atomic_uint flushes;
+	atomic_uint launches_announced, launches_seen;
+	atomic_uint posted, read, acknowledged;
+	CUDBGEvent events[EVENT_RING];
+	struct {
+		CUDBGException_t exception;
+		uint32_t device;
+		uint64_t pc; /* 0 unless a debugger was there to see it */
+		bool delivered;
+	} fault;
+	struct module modules[MOST_MODULES];
+	struct region regions[MOST_REGIONS];
+	struct grid grids[MOST_GRIDS];
+	_Alignas(64) uint8_t memory[MEMORY_SIZE];
+};
+
+extern struct machine *machine;
+
+void machine_lock(void);
+void machine_unlock(void);
+void machine_pause(void);
+
+/* The region that holds the whole range, or NULL. */
+struct region *machine_region(uint64_t address, uint64_t size);
+uint8_t *machine_bytes(uint64_t address);
+
+/* The lowest free address, so that a freed one is soon used again. 0 when memory is full. */
+uint64_t machine_allocate(enum region_kind kind, uint64_t size);
+
+/* A file in $TMPDIR, which both halves must therefore share. */
+void machine_path(char path[static 256], const char *kind, int number);
+
+/* Logs a step and obeys the test's fault for it. True when the step is to fail. */
+bool step_fails(const char *name);
+
+/* The program's half. */
+void events_post(CUDBGEvent event);
+void events_post_and_wait(CUDBGEvent event);
+void events_announce_module(const struct module *module);
+void attach_start_threads(int machine_fd);
+void attach_serve(void);
+extern pthread_mutex_t driver_lock;
+extern uint32_t cudbgAttachHandlerAvailable;
+
+void gpu_start(void);
+void gpu_share_host_memory(void *start, size_t size);
+
+/* NULL for an address that a kernel may not touch. */
+void *gpu_resolve(uint64_t address, size_t size);
+
+/* Runs one instruction. */
+CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, struct warp *warp);

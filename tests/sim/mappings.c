@@ -1,0 +1,65 @@
+/* The driver API's virtual memory calls. Reserving an address is what takes the memory. */
+#include "contexts.h"
+
+enum { GRANULARITY = 1 << 16 };
+
+static atomic_bool accessible[MOST_REGIONS];
+
+CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *prop,
+				       CUmemAllocationGranularity_flags option)
+{
+	if (option || prop->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
+	    prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+		return CUDA_ERROR_INVALID_VALUE;
+	*granularity = GRANULARITY;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+		     const CUmemAllocationProp *prop, unsigned long long flags)
+{
+	if (step_fails("cuMemCreate") || size % GRANULARITY || flags ||
+	    (uint32_t)prop->location.id >= machine->device_count)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	*handle = size;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+	return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
+			     unsigned long long flags)
+{
+	return step_fails("cuMemAddressReserve") || alignment || addr || flags
+		       ? CUDA_ERROR_INVALID_VALUE
+		       : cuMemAlloc(ptr, size);
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+		  unsigned long long flags)
+{
+	return offset || flags || handle != size || !machine_region(ptr, size)
+		       ? CUDA_ERROR_INVALID_VALUE
+		       : CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
+{
+	const struct region *region = machine_region(ptr, size);
+	if (step_fails("cuMemSetAccess") || !region || count != 1)
+		return CUDA_ERROR_INVALID_VALUE;
+	accessible[region - machine->regions] = desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
+{
+	const struct region *region = machine_region(ptr, 1);
+	if (!region || location->type != CU_MEM_LOCATION_TYPE_DEVICE)
+		return CUDA_ERROR_INVALID_VALUE;
+	*flags = accessible[region - machine->regions] ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : 0;
+	return CUDA_SUCCESS;
+}

@@ -1,0 +1,13 @@
+# Hidden from users' loaders: only LD_LIBRARY_PATH leads to these folders.
+sim_sources = files('attach.c', 'client.c', 'client_code.c', 'client_state.c', 'contexts.c',
+  'execute.c', 'gpu.c', 'launches.c', 'machine.c', 'mappings.c', 'modules.c')
+sim_args = ['-DPTXAS="@0@"'.format(fs.parent(nvcc.full_path()) / 'ptxas')]
+sim_options = {
+  'include_directories': includes,
+  'dependencies': [cuda_headers, threads],
+  'link_args': '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  'soversion': '1',
+}
+sim = shared_library('cuda', sim_sources, c_args: sim_args, kwargs: sim_options)
+shared_library('cudadebugger', 'debugger.c', soversion: '1')
+subdir('descriptor')

@@ -1,0 +1,193 @@
+/* The driver API: modules, lazy loading, and compiling PTX, for which it runs ptxas. */
+#include <elf.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "contexts.h"
+
+struct image {
+	uint8_t *bytes;
+	Elf64_Shdr *sections;
+	size_t section_count;
+	const char *names;
+};
+
+static struct image view(void *bytes)
+{
+	Elf64_Ehdr *header = bytes;
+	Elf64_Shdr *sections = (void *)((uint8_t *)bytes + header->e_shoff);
+	return (struct image){ bytes, sections, header->e_shnum,
+			       (char *)bytes + sections[header->e_shstrndx].sh_offset };
+}
+
+static Elf64_Shdr *find_section(const struct image *image, const char *prefix, const char *name)
+{
+	for (Elf64_Shdr *section = image->sections;
+	     section < image->sections + image->section_count; section++) {
+		const char *own = image->names + section->sh_name;
+		if (!strncmp(own, prefix, strlen(prefix)) && !strcmp(own + strlen(prefix), name))
+			return section;
+	}
+	return NULL;
+}
+
+static void load_function(struct module *module, const struct image *image, Elf64_Shdr *code)
+{
+	machine_lock();
+	code->sh_addr = machine_allocate(REGION_CODE, code->sh_size);
+	machine_region(code->sh_addr, 1)->loaded = module->relocated + code->sh_offset;
+	memcpy(machine_bytes(code->sh_addr), image->bytes + code->sh_offset, code->sh_size);
+	const Elf64_Shdr *table = find_section(image, ".symtab", "");
+	Elf64_Sym *symbols = (void *)(image->bytes + table->sh_offset);
+	for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
+		if (symbols[i].st_shndx == code - image->sections)
+			symbols[i].st_value += code->sh_addr;
+	module->only_shown = code->sh_addr;
+	machine->flushes++;
+	machine_unlock();
+}
+
+static size_t image_size(const Elf64_Ehdr *header)
+{
+	size_t sections = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	size_t segments = header->e_phoff + (size_t)header->e_phnum * header->e_phentsize;
+	return sections > segments ? sections : segments;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+	static uint64_t last_id;
+	if (memcmp(image, ELFMAG, SELFMAG) != 0)
+		return CUDA_ERROR_INVALID_IMAGE;
+	pthread_mutex_lock(&driver_lock);
+	/* It can only be stalled. */
+	step_fails("cuModuleLoadData");
+	machine_lock();
+	struct module *slot = machine->modules;
+	while (slot->live && slot < machine->modules + MOST_MODULES - 1)
+		slot++;
+	size_t size = image_size(image);
+	*slot = (struct module){ true, current_device(), ++last_id, size };
+	slot->plain = machine_allocate(REGION_IMAGE, size);
+	slot->relocated = machine_allocate(REGION_IMAGE, size);
+	memcpy(machine_bytes(slot->plain), image, size);
+	memcpy(machine_bytes(slot->relocated), image, size);
+	machine_unlock();
+	events_announce_module(slot);
+	pthread_mutex_unlock(&driver_lock);
+	*module = (CUmodule)slot;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoad(CUmodule *module, const char *fname)
+{
+	enum { LARGEST = 4 << 20 };
+	FILE *file = fopen(fname, "rbe");
+	if (!file)
+		return CUDA_ERROR_FILE_NOT_FOUND;
+	void *image = calloc(1, LARGEST);
+	CUresult result = fread(image, 1, LARGEST, file) ? cuModuleLoadData(module, image)
+							 : CUDA_ERROR_INVALID_IMAGE;
+	free(image);
+	fclose(file);
+	return result;
+}
+
+CUresult cuModuleUnload(CUmodule hmod)
+{
+	struct module *module = (struct module *)hmod;
+	struct image image = view(machine_bytes(module->relocated));
+	pthread_mutex_lock(&driver_lock);
+	module->live = false;
+	events_announce_module(module);
+	for (size_t i = 0; i < image.section_count; i++)
+		if (image.sections[i].sh_addr)
+			cuMemFree_v2(image.sections[i].sh_addr);
+	cuMemFree_v2(module->plain);
+	cuMemFree_v2(module->relocated);
+	pthread_mutex_unlock(&driver_lock);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+	static struct CUfunc_st functions[MOST_REGIONS];
+	struct module *module = (struct module *)hmod;
+	struct image image = view(machine_bytes(module->relocated));
+	Elf64_Shdr *code = find_section(&image, ".text.", name),
+		   *bank = find_section(&image, ".nv.constant0.", name);
+	if (!code || !bank)
+		return CUDA_ERROR_NOT_FOUND;
+	pthread_mutex_lock(&driver_lock);
+	if (!code->sh_addr) {
+		load_function(module, &image, code);
+		events_post_and_wait((CUDBGEvent){
+			CUDBG_EVENT_FUNCTIONS_LOADED,
+			.cases.functionsLoaded = { .dev = module->device, .module = module->id } });
+	}
+	*hfunc = &functions[machine_region(code->sh_addr, 1) - machine->regions];
+	**hfunc = (struct CUfunc_st){ code->sh_addr, module->device,
+				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t) };
+	pthread_mutex_unlock(&driver_lock);
+	return CUDA_SUCCESS;
+}
+
+struct CUlinkState_st {
+	char ptx[256], cubin[256];
+	uint8_t image[1 << 20];
+	bool optimise;
+};
+
+CUresult cuLinkCreate_v2(unsigned int numOptions, CUjit_option *options, void **optionValues,
+			 CUlinkState *stateOut)
+{
+	*stateOut = calloc(1, sizeof **stateOut);
+	(*stateOut)->optimise =
+		!numOptions || *options != CU_JIT_OPTIMIZATION_LEVEL || *optionValues;
+	machine_path((*stateOut)->ptx, "ptx", getpid());
+	machine_path((*stateOut)->cubin, "cubin", getpid());
+	return CUDA_SUCCESS;
+}
+
+CUresult cuLinkAddData_v2(CUlinkState state, CUjitInputType type, void *data, size_t size,
+			  const char *name, unsigned int numOptions, CUjit_option *options,
+			  void **optionValues)
+{
+	if (type != CU_JIT_INPUT_PTX || !name || numOptions || options || optionValues)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	FILE *file = fopen(state->ptx, "we");
+	if (!file)
+		return CUDA_ERROR_OPERATING_SYSTEM;
+	fwrite(data, 1, strnlen(data, size), file);
+	return fclose(file) ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
+}
+
+CUresult cuLinkComplete(CUlinkState state, void **cubinOut, size_t *sizeOut)
+{
+	char *argv[] = { PTXAS,	     "-arch=sm_90", state->optimise ? "-O3" : "-O0",
+			 state->ptx, "-o",	    state->cubin,
+			 NULL };
+	pid_t pid;
+	int status;
+	if (posix_spawn(&pid, *argv, NULL, NULL, argv, environ) ||
+	    waitpid(pid, &status, 0) != pid || status)
+		return CUDA_ERROR_INVALID_PTX;
+	FILE *file = fopen(state->cubin, "rbe");
+	if (!file)
+		return CUDA_ERROR_OPERATING_SYSTEM;
+	*sizeOut = fread(state->image, 1, sizeof state->image, file);
+	*cubinOut = state->image;
+	fclose(file);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuLinkDestroy(CUlinkState state)
+{
+	unlink(state->ptx);
+	unlink(state->cubin);
+	free(state);
+	return CUDA_SUCCESS;
+}

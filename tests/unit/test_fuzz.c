@@ -1,0 +1,155 @@
+#include "editor/usage.h"
+#include "fuzz.h"
+#include "memory_driver.h"
+#include "methods/patchfile.h"
+#include "proto/jsonrpc.h"
+#include "sass/source.h"
+
+#define WORD "00112233445566778899aabbccddeeff"
+
+enum { ROUNDS = 20000 };
+
+static struct program program;
+
+static void fuzz_text(fuzz_target *target, const char *valid)
+{
+	fuzz(target, valid, strlen(valid), ROUNDS);
+}
+
+static bool try_text(struct bytes *input)
+{
+	CLEANUP(bytes_free) struct bytes bytes = { 0 };
+	autofree char *decoded = NULL;
+	autojson json_t *safe = json_printable((char *)input->data);
+	assert_non_null(safe);
+	return accepted(file_decode_text(input, "input", &decoded)) &&
+	       accepted(hex_parse(decoded, &bytes));
+}
+
+TEST(text)
+{
+	fuzz_text(try_text, "0x1f, 00ff AB\r\n" WORD);
+}
+
+static bool try_location(struct bytes *input)
+{
+	struct location at;
+	if (!accepted(location_find(&program.catalog, (char *)input->data, &at)))
+		return false;
+	assert_true(at.offset < at.function->elf.size);
+	return true;
+}
+
+TEST(locations)
+{
+	memory_program(&program);
+	fuzz_text(try_location, "shapes::fill<1>(board*)+0x60");
+	program_free(&program);
+}
+
+static bool try_cubin(struct bytes *input)
+{
+	CLEANUP(cubin_free) struct cubin cubin = { 0 };
+	if (!accepted(cubin_parse(input, &cubin)))
+		return false;
+	for (size_t i = 0; i < cubin.function_count; i++)
+		assert_true(cubin.functions[i].file_offset + cubin.functions[i].size <=
+			    input->size);
+	return true;
+}
+
+TEST(cubins)
+{
+	CLEANUP(bytes_free) struct bytes image = test_cubin();
+	fuzz(try_cubin, image.data, image.size, ROUNDS);
+}
+
+static bool try_journal(struct bytes *input)
+{
+	CLEANUP(patch_list_free) struct patch_list patches = { 0 };
+	if (!accepted(journal_parse((char *)input->data, &patches)))
+		return false;
+	for (size_t i = 0; i < patches.count; i++)
+		assert_true(patches.items[i].ranges->offset + patches.items[i].ranges->size <=
+			    patches.items[i].ranges->site.size);
+	return true;
+}
+
+TEST(journals)
+{
+	fuzz_text(try_journal,
+		  "cudalive-journal 1\nlast 1\npatch 2 1700000000 6b00 0 0x1 0x1000 256 " WORD WORD
+		  " 32 " WORD " " WORD "\napplied 2\ngone 2 0\nreverting 2\n");
+}
+
+static bool try_patch_file(struct bytes *input)
+{
+	CLEANUP(patchset_free) struct patchset set = { 0 };
+	autojson json_t *file = json_loads((char *)input->data, 0, NULL);
+	return file && accepted(patchfile_read(file, &set));
+}
+
+TEST(patch_files)
+{
+	fuzz_text(try_patch_file,
+		  "{\"format\":\"cudalive-patches\",\"version\":1,\"kernels\":[{\"name\":\"k\","
+		  "\"size\":256,"
+		  "\"sha256\":\"" WORD WORD
+		  "\",\"changes\":[{\"offset\":\"0x10\",\"before\":\"00\",\"after\":\"01\"}]}]}");
+}
+
+static struct error *echo(const struct method *method, json_t *params, json_t **result)
+{
+	*result = json_pack("[sO]", method->name, params);
+	return NULL;
+}
+
+static bool try_message(struct bytes *input)
+{
+	autofree char *reply = jsonrpc_serve((char *)input->data, input->size, echo);
+	autojson json_t *parsed = reply ? json_loads(reply, 0, NULL) : NULL;
+	assert_true(!reply || (parsed && !strchr(reply, '\n')));
+	return reply && !strstr(reply, "\"error\"");
+}
+
+TEST(messages)
+{
+	fuzz_text(try_message, "[{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"code.write\","
+			       "\"params\":{\"ranges\":[{\"at\":\"k\","
+			       "\"bytes\":\"00\"}]}},{\"jsonrpc\":\"2.0\",\"method\":\"patch."
+			       "revert\",\"params\":[7,[1,2]]}]");
+}
+
+static bool try_sass(struct bytes *input)
+{
+	CLEANUP(source_free) struct source source = { 0 };
+	source_read((char *)input->data, &source);
+	source_place(&source, 0, true);
+	for (size_t i = 0, column; i < source.count; i++) {
+		struct instruction instruction;
+		if (!accepted(source_parse(&source, &source.statements[i], &instruction, &column)))
+			return false;
+		struct usage usage = usage_of(&instruction);
+		assert_true(usage.read_count <= instruction.value_count);
+	}
+	return accepted(source_errors(&source));
+}
+
+TEST(sass)
+{
+	fuzz_text(try_sass, ".target sm_90\ntop: /*0010*/ [stall=2 wait=0,1] @!P0 LDG.E R2, "
+			    "desc[UR4][RZ+-0x8] ; // x\r\n"
+			    "FFMA R1, -|R2|.reuse, 1.5e3, +INF\nDEPBAR {3,2}\nBRA `(top) (* a "
+			    "*)\nBRA end\nend:");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(text),	       cmocka_unit_test(locations),
+		cmocka_unit_test(cubins),      cmocka_unit_test(journals),
+		cmocka_unit_test(patch_files), cmocka_unit_test(messages),
+		cmocka_unit_test(sass),
+	};
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
