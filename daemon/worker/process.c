@@ -19,10 +19,18 @@ struct error *process_open(struct process *process, pid_t pid, uint64_t start_ti
 		return error_new(ERR_NO_PROCESS,
 				 "there is no process %d; cudaliv ps lists those that use CUDA",
 				 pid);
+	if (process->memory >= 0 && proc_find_library(pid, "libcuda.so", &process->libcuda, NULL))
+		return NULL;
+	/* /proc shows a process's memory only through its main thread. */
+	autofree char *size = proc_status(pid, "VmSize");
+	if (!size)
+		return error_new(ERR_NO_PROCESS,
+				 "process %d is exiting, or has no main thread in user space; "
+				 "cudaliv ps lists those that can be attached",
+				 pid);
 	if (process->memory < 0)
 		return error_new(ERR_PTRACE, "cannot open the memory of process %d: %s", pid,
 				 strerror(failure));
-	proc_find_library(pid, "libcuda.so", &process->libcuda, NULL);
 	return NULL;
 }
 

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -63,6 +64,18 @@ def test_not_a_cuda_process(sim):
     obstacle(sim, other.pid, "not_cuda", "cudaliv ps")
     other.stop()
     obstacle(sim, other.pid, "no_process", "cudaliv ps")
+
+
+def test_a_process_whose_main_thread_has_ended(sim):
+    """Every process with threads passes through this state as it exits."""
+    script = (
+        "import ctypes, sys, threading; threading.Thread(target=sys.stdin.read).start(); "
+        "ctypes.CDLL(None).pthread_exit(None)"
+    )
+    target = sim.program([sys.executable, "-c", script])
+    status = Path(f"/proc/{target.pid}/status")
+    wait_for(lambda: "zombie" in status.read_text(), "the main thread does not end")
+    obstacle(sim, target.pid, "no_process", "main thread")
 
 
 def test_another_tmpdir(sim):
