@@ -85,6 +85,14 @@ const char *param_string(const struct call *call, const char *name)
 	return json_string_value(json_object_get(call->params, name));
 }
 
+struct error *check_absolute(const char *path)
+{
+	return *path == '/'
+		       ? NULL
+		       : error_new(ERR_INVALID_PARAMS,
+				   "the daemon has its own working folder; give the path from /");
+}
+
 struct change_options param_change_options(const struct call *call)
 {
 	return (struct change_options){

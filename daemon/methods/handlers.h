@@ -37,6 +37,8 @@ int64_t param_int(const struct call *call, const char *name, int64_t fallback);
 const char *param_string(const struct call *call, const char *name);
 struct change_options param_change_options(const struct call *call);
 
+struct error *check_absolute(const char *path);
+
 /* The caller frees the ids. */
 struct id_list param_ids(const struct call *call);
 
