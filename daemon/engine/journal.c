@@ -205,19 +205,11 @@ struct error *journal_open(pid_t pid, uint64_t start_time, struct patch_list *pa
 	return NULL;
 }
 
-static bool any_in_place(const struct patch_list *patches)
-{
-	for (size_t i = 0; i < patches->count; i++)
-		if (!patch_is_gone(&patches->items[i]))
-			return true;
-	return false;
-}
-
 void journal_close(struct journal *journal, const struct patch_list *patches)
 {
 	if (!journal)
 		return;
-	if (!any_in_place(patches) && !patches->arena_count)
+	if (!patch_list_in_place(patches) && !patches->arena_count)
 		unlink(journal->path);
 	close(journal->fd);
 	free(journal->path);
@@ -305,7 +297,7 @@ size_t journal_list_processes(pid_t **ret)
 			continue;
 		}
 		autofree struct error *damaged = load(path, &patches, &size);
-		if (damaged || any_in_place(&patches))
+		if (damaged || patch_list_in_place(&patches))
 			*APPEND(*ret, count) = pid;
 	}
 	if (entries)

@@ -63,6 +63,14 @@ struct patch *patch_list_find(const struct patch_list *list, uint64_t id)
 	return NULL;
 }
 
+size_t patch_list_in_place(const struct patch_list *list)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < list->count; i++)
+		count += !patch_is_gone(&list->items[i]);
+	return count;
+}
+
 size_t patch_list_annexes(const struct patch_list *list, const struct function *function,
 			  struct annex **ret)
 {

@@ -65,6 +65,9 @@ void patch_free(struct patch *patch);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
 
+/* How many of the patches are not gone. */
+size_t patch_list_in_place(const struct patch_list *list);
+
 /*
  * The annexes of the function's patches, newest first, each with its address counted from the
  * function's. The caller frees the array; the contents stay the patches'.

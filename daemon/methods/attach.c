@@ -58,8 +58,8 @@ static struct error *describe_attached(struct call *call)
 		json_pack("{si so sI sI sI sI sb s[]}", "pid", call->target->pid, "command",
 			  json_printable(call->target->command), "modules",
 			  (json_int_t)program->catalog.module_count, "kernels", kernels, "loaded",
-			  loaded, "patches", (json_int_t)count_patches_in_place(program), "hold",
-			  (int)call->target->hold, "warnings");
+			  loaded, "patches", (json_int_t)patch_list_in_place(&program->patches),
+			  "hold", (int)call->target->hold, "warnings");
 	warn_of_lasting_kernels(call);
 	return NULL;
 }
@@ -95,7 +95,7 @@ struct error *handle_detach(struct call *call)
 		return call_close_file(call);
 	enum live_condition condition = live_state(target->live).condition;
 	if (param_bool(call, "revert") && condition != LIVE_EXITED &&
-	    count_patches_in_place(&target->program)) {
+	    patch_list_in_place(&target->program.patches)) {
 		struct program *program;
 		struct change_options options = param_change_options(call);
 		TRY(call_begin(call, &program));
@@ -110,8 +110,8 @@ struct error *handle_detach(struct call *call)
 	if (condition == LIVE_EXITED)
 		patch_list_free(&target->program.patches);
 	call->result = json_pack("{si sI so s[]}", "pid", target->pid, "patches",
-				 (json_int_t)count_patches_in_place(&target->program), "reverted",
-				 json_ids(&reverted.reverted), "warnings");
+				 (json_int_t)patch_list_in_place(&target->program.patches),
+				 "reverted", json_ids(&reverted.reverted), "warnings");
 	if (condition == LIVE_EXITED)
 		add_warning(call->result, "process %d had exited", target->pid);
 	if (condition == LIVE_WORKER_LOST)

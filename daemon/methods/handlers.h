@@ -78,5 +78,3 @@ json_t *json_outline_digest(const struct outline *outline);
 
 /* target.detach, for a file. */
 struct error *call_close_file(struct call *call);
-
-size_t count_patches_in_place(const struct program *program);

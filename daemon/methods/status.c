@@ -35,7 +35,8 @@ static void warn_of_newest_patch(json_t *item, const struct program *program, co
 static struct error *look_for_fault(struct target *target)
 {
 	struct live_state state = live_state(target->live);
-	if (state.fault || state.condition > LIVE_HELD || !count_patches_in_place(&target->program))
+	if (state.fault || state.condition > LIVE_HELD ||
+	    !patch_list_in_place(&target->program.patches))
 		return NULL;
 	return live_look_for_fault(target->live);
 }
@@ -53,16 +54,16 @@ static json_t *describe_target(struct target *target, bool quick)
 	autofree struct error *blind = program && live && !quick ? look_for_fault(target) : NULL;
 	struct live_state state = live ? live_state(live) : (struct live_state){ 0 };
 	json_t *fault = state.fault ? describe_fault(state.fault, program) : NULL;
-	json_t *item = json_pack("{si so ss sb si so? so? so? s[]}", "pid", target->pid, "command",
-				 json_printable(target->command), "state",
-				 live			  ? conditions[state.condition]
-				 : target_is_file(target) ? "file"
-							  : "attaching",
-				 "hold", (int)target->hold, "holds", state.holds, "worker",
-				 state.worker ? json_integer(state.worker) : NULL, "patches",
-				 program ? json_integer((json_int_t)count_patches_in_place(program))
-					 : NULL,
-				 "fault", fault, "warnings");
+	json_t *item = json_pack(
+		"{si so ss sb si so? so? so? s[]}", "pid", target->pid, "command",
+		json_printable(target->command), "state",
+		live			 ? conditions[state.condition]
+		: target_is_file(target) ? "file"
+					 : "attaching",
+		"hold", (int)target->hold, "holds", state.holds, "worker",
+		state.worker ? json_integer(state.worker) : NULL, "patches",
+		program ? json_integer((json_int_t)patch_list_in_place(&program->patches)) : NULL,
+		"fault", fault, "warnings");
 	if (blind && state.condition <= LIVE_HELD)
 		add_warning(item, "cannot look for a GPU fault: %s", blind->message);
 	if (state.condition == LIVE_WORKER_LOST)

@@ -65,11 +65,3 @@ void add_warning(json_t *result, const char *format, ...)
 	va_end(args);
 	json_array_append_new(json_object_get(result, "warnings"), json_printable(text));
 }
-
-size_t count_patches_in_place(const struct program *program)
-{
-	size_t count = 0;
-	for (size_t i = 0; i < program->patches.count; i++)
-		count += !patch_is_gone(&program->patches.items[i]);
-	return count;
-}
