@@ -105,18 +105,27 @@ static void read_symbols(const struct reader *reader)
 	}
 }
 
+bool info_next(const uint8_t *info, size_t size, struct info_record *record)
+{
+	size_t at = record->offset + record->length;
+	if (at + 4 > size)
+		return false;
+	size_t length = info[at] == INFO_SIZED ? info[at + 2] | (size_t)info[at + 3] << 8 : 0;
+	*record = (struct info_record){ info[at + 1], at + 4, length, at + 4 + length <= size };
+	return true;
+}
+
 static void read_register_counts(const struct reader *reader)
 {
 	const uint8_t *info = reader->info->d_buf;
 	size_t size = info ? reader->info->d_size : 0;
-	for (size_t at = 0, length; at + 4 <= size; at += 4 + length) {
+	for (struct info_record record = { 0 }; info_next(info, size, &record);) {
 		uint32_t pair[2];
 		GElf_Sym symbol;
-		length = info[at] == INFO_SIZED ? info[at + 2] | (size_t)info[at + 3] << 8 : 0;
-		if (info[at + 1] != INFO_REGISTER_COUNT || length != sizeof pair ||
-		    at + 4 + length > size)
+		if (record.attribute != INFO_REGISTER_COUNT || record.length != sizeof pair ||
+		    !record.whole)
 			continue;
-		memcpy(pair, info + at + 4, sizeof pair);
+		memcpy(pair, info + record.offset, sizeof pair);
 		struct cubin_function *function = symbol_owner(reader, pair[0], &symbol);
 		if (function && (!function->is_kernel || symbol.st_other & KERNEL_SYMBOL))
 			function->registers = pair[1];

@@ -32,5 +32,15 @@ void cubin_free(struct cubin *cubin);
 /* By its mangled name; NULL if there is none. */
 const struct cubin_function *cubin_find(const struct cubin *cubin, const char *name);
 
+/* A record of a .nv.info section. */
+struct info_record {
+	uint8_t attribute;
+	size_t offset, length; /* of the data that follows its header; most have none */
+	bool whole;	       /* that data lies within the section */
+};
+
+/* Steps to the next record. It starts as all zero. */
+bool info_next(const uint8_t *info, size_t size, struct info_record *record);
+
 /* Whether it was built with -lineinfo or -G. */
 bool cubin_has_lines(const struct bytes *image);

@@ -8,12 +8,7 @@
 #include "driver/driver.h"
 #include "engine/cubin.h"
 
-enum {
-	SHT_CUDA_INFO = SHT_LOPROC,
-	INFO_SIZED = 4,
-	LAST_KNOWN_ATTRIBUTE = 0x61,
-	LARGEST_ALIGNMENT = 1 << 16
-};
+enum { SHT_CUDA_INFO = SHT_LOPROC, LAST_KNOWN_ATTRIBUTE = 0x61, LARGEST_ALIGNMENT = 1 << 16 };
 
 /* For each attribute of .nv.info that lists instructions: the size of an entry, which starts with
  * an offset. */
@@ -164,15 +159,15 @@ static struct error *correct_relocations(struct edit *edit, const Elf64_Shdr *ta
 static void correct_attributes(struct edit *edit, const Elf64_Shdr *section)
 {
 	uint8_t *info = edit->data + section->sh_offset;
-	for (size_t at = 0, length; at + 4 <= section->sh_size; at += 4 + length) {
-		length = info[at] == INFO_SIZED ? info[at + 2] | (size_t)info[at + 3] << 8 : 0;
-		size_t step = info[at + 1] > LAST_KNOWN_ATTRIBUTE ? NOT_UNDERSTOOD
-								  : entry_sizes[info[at + 1]];
-		edit->pinned |= length && step == NOT_UNDERSTOOD;
-		if (step <= NOT_UNDERSTOOD || !edit->destinations ||
-		    at + 4 + length > section->sh_size)
+	for (struct info_record record = { 0 }; info_next(info, section->sh_size, &record);) {
+		size_t step = record.attribute > LAST_KNOWN_ATTRIBUTE
+				      ? NOT_UNDERSTOOD
+				      : entry_sizes[record.attribute];
+		edit->pinned |= record.length && step == NOT_UNDERSTOOD;
+		if (step <= NOT_UNDERSTOOD || !edit->destinations || !record.whole)
 			continue;
-		for (size_t entry = at + 4; entry + step <= at + 4 + length; entry += step) {
+		for (size_t entry = record.offset; entry + step <= record.offset + record.length;
+		     entry += step) {
 			uint32_t offset;
 			memcpy(&offset, info + entry, sizeof offset);
 			offset = (uint32_t)own_of(edit, offset);
