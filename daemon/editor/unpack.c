@@ -20,7 +20,8 @@ static struct error *add_cubin(const char *path, uint32_t arch, struct driver *o
 	TRY(cubin_parse(&image, &cubin));
 	if (!arch || cubin.arch == arch) {
 		++*added;
-		return offline_add(offline, &image);
+		offline_add(offline, &image);
+		return NULL;
 	}
 	autofree char *name = xasprintf(" sm_%u,", cubin.arch);
 	if (!*others || !strstr(*others, name))

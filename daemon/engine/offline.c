@@ -124,14 +124,11 @@ struct driver *offline_open(void)
 	return &offline->driver;
 }
 
-struct error *offline_add(struct driver *driver, struct bytes *image)
+void offline_add(struct driver *driver, struct bytes *image)
 {
 	struct offline *offline = from(driver);
-	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(cubin_parse(image, &cubin));
 	APPEND(offline->images, offline->image_count)->compiled =
 		(struct bytes){ TAKE(image->data), image->size };
 	*APPEND(offline->modules, offline->module_count) =
 		(struct module_info){ .serial = offline->image_count, .id = offline->image_count };
-	return NULL;
 }

@@ -6,5 +6,5 @@
 /* Destroyed through its ops. */
 struct driver *offline_open(void);
 
-/* Adds a module, and takes the image unless it is refused. */
-struct error *offline_add(struct driver *driver, struct bytes *image);
+/* Adds a module, and takes its image, which cubin_parse() has accepted. */
+void offline_add(struct driver *driver, struct bytes *image);
