@@ -82,23 +82,22 @@ static void learn_integer_bit(struct field_map *field, uint64_t change, int posi
 		field->sign = (uint8_t)(bit + 1);
 }
 
-/* How many flips agree with a float of this format at this position; 0 if any disagrees. */
-static int float_support(const struct probe *probe, size_t index, enum number_format format,
-			 int position)
+/* Whether every flip agrees with a float of this format at this position. */
+static bool float_lies_at(const struct probe *probe, size_t index, enum number_format format,
+			  int position)
 {
-	int width = float_width(format), support = 0;
+	int width = float_width(format);
 	uint64_t base = word_get(probe->form->word, position, width);
 	if (!same_real(float_decode(format, base), real_of(&probe->seen[AT_BASE].values[index])))
-		return 0;
+		return false;
 	for (int bit = 0; bit < width; bit++) {
 		size_t at = (size_t)(AT_FLIPS + position + bit - OPERANDS_AT);
 		if (!keeps_shape(probe, at) ||
 		    !same_real(float_decode(format, base ^ UINT64_C(1) << bit),
 			       real_of(&probe->seen[at].values[index])))
-			return 0;
-		support++;
+			return false;
 	}
-	return support;
+	return true;
 }
 
 static void learn_float(const struct probe *probe, size_t index)
@@ -108,7 +107,7 @@ static void learn_float(const struct probe *probe, size_t index)
 	for (enum number_format format = FORMAT_F32; format < FORMAT_COUNT; format++) {
 		int width = float_width(format);
 		for (int position = OPERANDS_AT; position + width <= CONTROL_AT; position += 8) {
-			if (float_support(probe, index, format, position) <= best)
+			if (width <= best || !float_lies_at(probe, index, format, position))
 				continue;
 			best = width;
 			*field = (struct field_map){ .base = word_get(probe->form->word, position,

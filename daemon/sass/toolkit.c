@@ -12,7 +12,8 @@
 
 enum { TOOL_TIMEOUT_MS = 300000 };
 
-struct error *tool_find(const char *name, char **ret)
+/* Looks on the PATH, under CUDA_HOME, and where the build found the toolkit. */
+static struct error *tool_find(const char *name, char **ret)
 {
 	const char *path = env_value("PATH"), *home = env_value("CUDA_HOME");
 	autofree char *folders = xasprintf("%s:%s/bin:/usr/local/cuda/bin:%s", path ? path : "",

@@ -3,9 +3,6 @@
 
 #include "base/text.h"
 
-/* Looks on the PATH, under CUDA_HOME, and where the build found the toolkit. */
-struct error *tool_find(const char *name, char **ret);
-
 struct tool_output {
 	struct bytes out, err;
 	bool succeeded;
