@@ -12,6 +12,7 @@ import pytest
 
 from harness.board import FIRST, SECOND, wait_for
 from harness.rig import alive, word
+from harness.rpc import request
 
 
 def padding(rig):
@@ -248,7 +249,7 @@ def test_the_daemon_killed_at_random_moments(rig):
     calls = [("target.attach", {"pid": target.pid})]
     calls += [("code.write", {"ranges": ranges}), ("patch.revert", {"all": True})] * 2
     calls += [("code.write", {"ranges": ranges}), ("target.detach", {})]
-    lines = [{"jsonrpc": "2.0", "id": 1, "method": m, "params": p} for m, p in calls]
+    lines = [request(method, **params) for method, params in calls]
     script = "".join(json.dumps(line) + "\n" for line in lines).encode()
     rig.cli("detach")
 

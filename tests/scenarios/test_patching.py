@@ -153,15 +153,15 @@ def test_no_block_runs_half_of_a_change(rig, mode):
     assert not target.board.torn
 
 
+def change_around_gate(rig):
+    first, second = rig.place("gated", FIRST), rig.place("gated", SECOND)
+    return [first, word(FIRST + 1), second, word(SECOND + 1)]
+
+
 def test_a_change_waits_for_warps_amid_it(rig):
     target = rig.attached("gated")
     board = target.board
-    change = [
-        rig.place("gated", FIRST),
-        word(FIRST + 1),
-        rig.place("gated", SECOND),
-        word(SECOND + 1),
-    ]
+    change = change_around_gate(rig)
     # At once after an attach, whose suspension the write then shares.
     call, ranges = rig.connect(), [{"at": change[i], "bytes": change[i + 1]} for i in (0, 2)]
     call("target.attach", pid=target.pid)
@@ -181,12 +181,7 @@ def test_a_change_waits_for_warps_amid_it(rig):
 
 def test_now_does_not_wait(rig):
     target = rig.attached("gated")
-    change = [
-        rig.place("gated", FIRST),
-        word(FIRST + 1),
-        rig.place("gated", SECOND),
-        word(SECOND + 1),
-    ]
+    change = change_around_gate(rig)
     assert rig.cli("write", *change, "--now")["suspensions"] == 1
     target.board.gate = 1
     wait_for(lambda: target.board.torn, "the waiting warps did not run the second half")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.board import FIRST, OTHER
-from harness.rig import PROGRAMS, ROOT
+from harness.rig import PROGRAMS, ROOT, word
 from harness.sass import Score, disassemble, functions
 
 
@@ -137,7 +137,7 @@ def test_a_listing_names_source_lines(sim):
 @pytest.mark.parametrize("mode", ["once", "spin"])
 def test_an_instruction_is_written_as_text(rig, mode):
     target = rig.attached(mode)
-    old = line_with(rig, mode, FIRST.to_bytes(4, "little").hex())
+    old = line_with(rig, mode, word(FIRST))
     place, register = f"{mode}+{old['offset']}", re.search(r"R\d+", old["text"])[0]
     target.board.shows(FIRST)
     rig.cli("write", place, "--asm", f"iadd3 {register}, rz, 1234, rz", stderr=None)
@@ -168,7 +168,7 @@ def test_nop_and_branches_to_the_listings_labels(sim):
 
 def test_hazards_are_refused_unless_forced(sim):
     target = sim.attached()
-    constant = "once+" + line_with(sim, "once", FIRST.to_bytes(4, "little").hex())["offset"]
+    constant = "once+" + line_with(sim, "once", word(FIRST))["offset"]
     address = line_with(sim, "once", "IMAD.WIDE")
     waiting, block = f"once+{address['offset']}", address["text"].split(", ")[1]
     hazards = [
