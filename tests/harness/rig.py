@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from .board import Board, map_struct, wait_for
@@ -97,7 +98,7 @@ class Rig:
                 self.faults = map_struct(Faults, file.fileno())
             self.env["CUDASIM_CONTROL"] = str(self.folder / "faults")
             self.env["LD_LIBRARY_PATH"] = str(self.build / "tests/sim")
-        self.processes, self.targets, self.clients = [], [], []
+        self.processes, self.targets, self.clients, self.daemon_pids = [], [], [], []
 
     def _copy_build(self):
         os.chown(self.folder, self.user, self.user)
@@ -145,6 +146,7 @@ class Rig:
     def daemon(self, *args, **options):
         with (self.folder / "daemon.log").open("a") as log:
             process = self.spawn([self.build / "cudalived", *args], stderr=log, **options)
+        self.daemon_pids.append(process.pid)
         wait_for(self.answers, "the daemon does not listen")
         return process
 
@@ -192,13 +194,21 @@ class Rig:
     def state(self, index=0):
         return self.cli("status", "--quick", status=None)["targets"][index]
 
+    def _end_daemon(self):
+        """Waits for the exit, which is when LeakSanitizer looks for leaks and writes its report."""
+        with contextlib.suppress(OSError), contextlib.closing(Client(self.socket)) as client:
+            self.daemon_pids.append(client.daemon_pid())
+            self.run("shutdown", status=None)
+        deadline = time.monotonic() + 10
+        while any(map(alive, self.daemon_pids)) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def close(self):
         if self.simulated:
             self.faults.release()
         for client in self.clients:
             client.close()
-        if self.answers():
-            self.run("shutdown", status=None)
+        self._end_daemon()
         for target in self.targets:
             target.stop()
         for process in self.processes:

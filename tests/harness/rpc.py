@@ -22,6 +22,9 @@ class Client:
             raise
         self.lines = self.socket.makefile("rb")
 
+    def daemon_pid(self):
+        return self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
+
     def send(self, message):
         data = message if isinstance(message, bytes) else json.dumps(message).encode() + b"\n"
         self.socket.sendall(data)
