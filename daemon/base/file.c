@@ -40,6 +40,16 @@ struct error *file_read(const char *path, size_t limit, struct bytes *ret)
 	return fd < 0 ? failed("read", path) : file_read_fd(fd, path, limit, ret);
 }
 
+struct error *file_read_start(const char *path, struct bytes *start)
+{
+	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	ssize_t got = fd < 0 ? -1 : read(fd, start->data, start->size);
+	if (got < 0)
+		return failed("read", path);
+	start->size = (size_t)got;
+	return NULL;
+}
+
 struct error *file_decode_text(const struct bytes *data, const char *name, char **ret)
 {
 	char *in = (char *)data->data;

@@ -7,6 +7,9 @@
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret);
 struct error *file_read(const char *path, size_t limit, struct bytes *ret);
 
+/* Fills `start` from a regular file, and cuts its size down if the file is shorter. */
+struct error *file_read_start(const char *path, struct bytes *start);
+
 /* Drops a byte order mark and turns UTF-16 into UTF-8. Refuses binary data. */
 struct error *file_decode_text(const struct bytes *data, const char *name, char **ret);
 

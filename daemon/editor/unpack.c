@@ -1,10 +1,8 @@
 #include "editor/unpack.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "engine/cubin.h"
@@ -64,18 +62,18 @@ static struct error *add_extracted(const char *path, uint32_t arch, struct drive
 
 struct error *unpack_file(const char *path, uint32_t arch, struct driver *offline)
 {
-	uint8_t start[64];
+	struct bytes start = { (uint8_t[CUBIN_START_SIZE]){ 0 }, CUBIN_START_SIZE };
 	struct stat kind;
 	autofree char *others = NULL;
 	size_t added = 0;
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0 || fstat(fd, &kind) || !S_ISREG(kind.st_mode))
+	bool regular = stat(path, &kind) == 0 && S_ISREG(kind.st_mode);
+	autofree struct error *unreadable = regular ? file_read_start(path, &start) : NULL;
+	if (!regular || unreadable)
 		return error_new(
 			ERR_FILE,
 			"%s is not a file that can be read; check the path and its permissions",
 			path);
-	ssize_t length = read(fd, start, sizeof start);
-	bool single = is_cubin(&(struct bytes){ start, (size_t)MAX(length, 0) });
+	bool single = is_cubin(&start);
 	TRY(error_prefix((single ? add_cubin : add_extracted)(path, arch, offline, &others, &added),
 			 "cannot open %s: ", path));
 	if (added)

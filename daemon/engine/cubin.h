@@ -22,7 +22,8 @@ struct cubin {
 	size_t function_count, section_count;
 };
 
-/* Whether it starts like one. */
+/* Whether it starts like one. This many bytes are enough to tell. */
+enum { CUBIN_START_SIZE = 64 };
 bool is_cubin(const struct bytes *image);
 
 /* Keeps no pointer into the image. cubin_free() is owed after an error too. */

@@ -98,6 +98,15 @@ struct error *program_read(struct program *program, struct function *function,
 	return NULL;
 }
 
+struct error *program_copy_image(struct program *program, const struct module *module,
+				 struct bytes *ret)
+{
+	struct bytes image;
+	TRY(program->driver->ops->image(program->driver, module->info.serial, false, &image));
+	*ret = (struct bytes){ xmemdup(image.data, image.size), image.size };
+	return NULL;
+}
+
 static void check_sites(struct program *program)
 {
 	for (size_t i = 0; i < program->patches.count; i++) {

@@ -29,6 +29,10 @@ void program_end(struct program *program);
 struct error *program_read(struct program *program, struct function *function,
 			   enum code_source source, uint8_t **ret);
 
+/* A copy of the module's image as compiled, which outlasts the command. */
+struct error *program_copy_image(struct program *program, const struct module *module,
+				 struct bytes *ret);
+
 bool program_has_patched(const struct program *program, const struct function *function);
 
 /* Reads every patched function, so that the list of patches is true. */

@@ -35,19 +35,16 @@ struct error *handle_disassemble(struct call *call)
 {
 	CLEANUP(revision_free) struct revision revision = { 0 };
 	CLEANUP(positions_free) struct positions positions = { 0 };
+	CLEANUP(bytes_free) struct bytes image = { 0 };
 	struct program *program;
 	struct location at;
-	struct bytes image;
 	TRY(call_begin(call, &program));
 	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
 	TRY(revision_open(program, at.function, &revision));
-	TRY(program->driver->ops->image(program->driver, at.function->module->info.serial, false,
-					&image));
-	autofree uint8_t *kept = xmemdup(image.data, image.size);
+	TRY(program_copy_image(program, at.function->module, &image));
 	call_end(call);
 	TRY(revision_read(&revision));
-	TRY(positions_read(&(struct bytes){ kept, image.size }, revision.elf.name,
-			   revision.old.seating.slot_count, &positions));
+	TRY(positions_read(&image, revision.elf.name, revision.old.seating.slot_count, &positions));
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
 		json_array_append_new(lines, describe_line(program, &revision, &positions, i));

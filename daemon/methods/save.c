@@ -23,7 +23,7 @@ static struct module *obvious_module(const struct program *program)
 /* A slip such as saving onto the library that was opened would destroy it. */
 static struct error *check_replaceable(const char *path)
 {
-	CLEANUP(bytes_free) struct bytes old = { 0 };
+	struct bytes old = { (uint8_t[CUBIN_START_SIZE]){ 0 }, CUBIN_START_SIZE };
 	struct stat kind;
 	TRY(check_absolute(path));
 	if (starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
@@ -33,7 +33,7 @@ static struct error *check_replaceable(const char *path)
 				 path);
 	if (stat(path, &kind) || !S_ISREG(kind.st_mode) || !kind.st_size)
 		return NULL;
-	TRY(file_read(path, SIZE_MAX, &old));
+	TRY(file_read_start(path, &old));
 	return is_cubin(&old) ? NULL
 			      : error_new(ERR_FILE,
 					  "%s is not a cubin, so it was not replaced by one; give "
@@ -77,10 +77,10 @@ static struct error *put_function(struct revision *revision, struct bytes *image
 struct error *handle_save(struct call *call)
 {
 	CLEANUP(revisions_free) struct revisions patched = { 0 };
+	CLEANUP(bytes_free) struct bytes image = { 0 };
 	const char *path = param_string(call, "path");
 	struct program *program;
 	struct location at = { 0 };
-	struct bytes compiled;
 	TRY(check_replaceable(path));
 	TRY(call_begin(call, &program));
 	TRY(program_verify(program));
@@ -96,9 +96,7 @@ struct error *handle_save(struct call *call)
 		if (program_has_patched(program, &module->functions[i]))
 			TRY(revision_open(program, &module->functions[i],
 					  APPEND(patched.items, patched.count)));
-	TRY(program->driver->ops->image(program->driver, module->info.serial, false, &compiled));
-	CLEANUP(bytes_free)
-	struct bytes image = { xmemdup(compiled.data, compiled.size), compiled.size };
+	TRY(program_copy_image(program, module, &image));
 	call_end(call);
 	call->result = json_pack("{so so sI s[]}", "path", json_printable(path), "arch",
 				 json_sprintf("sm_%u", module->arch), "patched",
