@@ -73,6 +73,13 @@ struct error *borrow_possible(const struct process *process)
 	return NULL;
 }
 
+/* The kernel function in which the thread waits, or NULL. */
+static char *sleeping_place(const struct process *process, pid_t tid)
+{
+	autofree char *entry = xasprintf("task/%d/wchan", tid);
+	return proc_read(process->pid, entry);
+}
+
 /* The lasting threads sleep in poll() or epoll_wait(). Where no wchan shows that, nothing is known.
  */
 static bool has_passing_thread(const struct process *process)
@@ -80,8 +87,7 @@ static bool has_passing_thread(const struct process *process)
 	autofree pid_t *threads = NULL;
 	size_t count = proc_driver_threads(process->pid, &threads), resting = 0;
 	for (size_t i = 0; i < count; i++) {
-		autofree char *entry = xasprintf("task/%d/wchan", threads[i]);
-		autofree char *place = proc_read(process->pid, entry);
+		autofree char *place = sleeping_place(process, threads[i]);
 		resting += place && strstr(place, "poll");
 	}
 	return resting && resting < count;
@@ -180,8 +186,7 @@ static bool rewind_poll(const struct process *process, struct user_regs_struct *
 static struct error *try_thread(const struct process *process, pid_t tid, struct tracee *tracee,
 				struct user_regs_struct *regs)
 {
-	autofree char *entry = xasprintf("task/%d/wchan", tid);
-	autofree char *place = proc_read(process->pid, entry);
+	autofree char *place = sleeping_place(process, tid);
 	/* The driver has a thread in epoll_wait too, which a stop would make fail. */
 	if (place && strstr(place, "epoll"))
 		return NULL;

@@ -150,20 +150,10 @@ static struct error *check_same_libcuda(struct subject *subject)
 	/* The first page has the ELF header, the segment table and the build id. */
 	char page[4096];
 	autofree char *path = NULL;
-	if (process_read(&subject->process, subject->process.libcuda, page, sizeof page)) {
-		struct process self;
-		struct proc_stat stat;
-		char own[sizeof page];
-		TRY(process_open(&self, getpid(),
-				 proc_stat(getpid(), &stat) ? stat.start_time : 0));
-		bool same = process_read(&self, (uintptr_t)libcuda_base(), own, sizeof own) &&
-			    !memcmp(page, own, sizeof page);
-		close_indirect(&self.memory);
-		close_indirect(&self.pidfd);
-		if (same) {
-			subject->note = xstrdup("the same build as cudalived's");
-			return NULL;
-		}
+	if (process_read(&subject->process, subject->process.libcuda, page, sizeof page) &&
+	    !memcmp(page, libcuda_base(), sizeof page)) {
+		subject->note = xstrdup("the same build as cudalived's");
+		return NULL;
 	}
 	proc_find_library(subject->pid, "libcuda.so", NULL, &path);
 	return error_new(ERR_OTHER_LIBCUDA,

@@ -59,6 +59,12 @@ static void *watch_target(void *unused)
 	leave_with_target();
 }
 
+static void resume_if_due(const struct deadlines *deadlines)
+{
+	if (session.suspended && !session.trapped && now_ms() >= deadlines->resume_at)
+		free(session_resume());
+}
+
 static void serve_one(struct deadlines *deadlines)
 {
 	struct wire_request request = { 0 };
@@ -80,8 +86,7 @@ static void serve_one(struct deadlines *deadlines)
 		if (pthread_create(&watcher, NULL, watch_target, NULL) == 0)
 			pthread_detach(watcher);
 	}
-	if (session.suspended && !session.trapped && now_ms() >= deadlines->resume_at)
-		free(session_resume());
+	resume_if_due(deadlines);
 	if (request.op != WIRE_END)
 		send(WIRE_SOCKET_FD, &reply, sizeof reply, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
@@ -136,8 +141,7 @@ int main(void)
 		let_go_if_due(&deadlines, leaving);
 		if (leaving && !session.status->held)
 			_exit(0); /* without the driver's exit handlers, which may block */
-		if (session.suspended && !session.trapped && now_ms() >= deadlines.resume_at)
-			free(session_resume());
+		resume_if_due(&deadlines);
 
 		double wait = session.status->held ? TICK_MS : GONE_GRACE_MS;
 		if (session.attached && deadlines.release_at > now_ms())
