@@ -223,8 +223,6 @@ static void obey(char *line)
 		}
 	} else if (!strcmp(command, "exec")) {
 		execlp("sleep", "sleep", "60", NULL);
-	} else if (!strcmp(command, "counters")) {
-		start(count_loop);
 	} else if (!strcmp(command, "linger")) {
 		start(linger);
 	} else if (!strcmp(command, "signals")) {
