@@ -192,7 +192,7 @@ static bool reads_back(const struct dialect *dialect, const struct statement *st
 	struct instruction seen;
 	return instruction_read(text, &seen) &&
 	       !strcmp(shape_operands(seen.shape), shape_operands(wanted->shape)) &&
-	       !strncmp(seen.shape, wanted->shape, shape_operation(wanted->shape)) &&
+	       shape_same_operation(seen.shape, wanted->shape) &&
 	       form_same_values(dialect_encode(dialect, wanted, statement->address).form, wanted,
 				statement->address, &seen, address);
 }
