@@ -225,7 +225,7 @@ struct error *request_serve(const struct job *job)
 		return NULL;
 	case WIRE_RELEASE:
 		job->deadlines->release_at = 0;
-		return session_release();
+		return session_hand_back();
 	case WIRE_BEGIN:
 		job->deadlines->in_command = true;
 		err = serve_begin(job);

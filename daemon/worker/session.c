@@ -27,7 +27,7 @@ struct session session = { .wakeup = -1 };
 
 /* How far the hold has come. A release takes up the work from any stage. */
 static enum { RELEASED, TRIGGERED, INITIALIZED, DETACH_CALLED, CLEANUP_REQUESTED } stage;
-static bool attach_complete, detach_complete;
+static bool attach_complete, detach_complete, finalize_owed;
 static CUDBGResult internal_error;
 
 static void on_event(callback_data *unused)
@@ -417,13 +417,10 @@ static struct error *detach(void)
 	TRY(await(&detach_complete, DETACH_TIMEOUT_MS, "detach"));
 	/* Not earlier: the driver's cleanup needs the flag, and the next attach needs the cleanup.
 	 */
-	TRY(put("cudbgIpcFlag", 0));
-	CUDBGResult result;
-	INSIST(result, session.api->finalize());
-	return NULL;
+	return put("cudbgIpcFlag", 0);
 }
 
-struct error *session_release(void)
+struct error *session_hand_back(void)
 {
 	if (stage == RELEASED)
 		return NULL;
@@ -433,5 +430,21 @@ struct error *session_release(void)
 	session.attached = session.trapped = false;
 	session.devices = session.suspended = 0;
 	session.module_count = 0;
+	finalize_owed = true;
+	return NULL;
+}
+
+void session_tidy(void)
+{
+	CUDBGResult result;
+	if (finalize_owed)
+		INSIST(result, session.api->finalize());
+	finalize_owed = false;
+}
+
+struct error *session_release(void)
+{
+	TRY(session_hand_back());
+	session_tidy();
 	return NULL;
 }

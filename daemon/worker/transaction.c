@@ -123,7 +123,8 @@ struct error *transaction_run(const struct commit *commit, bool (*wanted)(void),
 			      struct commit_result *ret)
 {
 	*ret = (struct commit_result){ 0 };
-	if (session.trapped)
+	/* The driver shows a fault to one hold only, but the context stays dead. */
+	if (session.trapped || session.status->faulted)
 		return faulted();
 	if (commit->unsuspended)
 		return run_unsuspended(commit);

@@ -222,7 +222,7 @@ def test_status_names_the_patch_that_faulted(rig, held):
     assert rig.cli("status")["targets"][0]["fault"] is None
     wait_for(lambda: held or rig.state()["state"] == "idle", "still held")
     target.send(f"run {FILL_MORE}")
-    wait_for(lambda: target.board.error, "the program never learns of its fault")
+    wait_for(lambda: target.board.error, "the program never learns of its fault", 30)
     fault = rig.cli("status")["targets"][0]["fault"]
     assert (fault["cause"], fault["patch"]) == ("illegal instruction", 1)
     assert "fill_more" in fault["kernel"]

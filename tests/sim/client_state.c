@@ -88,7 +88,9 @@ static CUDBGResult get_info(uint32_t dev, CUDBGDeviceInfoQueryType_t type, void 
 static CUDBGResult read_exception_state(uint32_t dev, uint64_t *mask, uint32_t words)
 {
 	memset(mask, 0, words * sizeof *mask);
-	*mask = machine->fault.exception && machine->fault.device == dev;
+	if (machine->fault.exception && !machine->fault.shown_to)
+		machine->fault.shown_to = machine->session;
+	*mask = machine->fault.shown_to == machine->session && machine->fault.device == dev;
 	return CUDBG_SUCCESS;
 }
 

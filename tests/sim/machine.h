@@ -70,6 +70,7 @@ struct machine {
 		uint32_t device;
 		uint64_t pc; /* 0 unless a debugger was there to see it */
 		bool delivered;
+		uint32_t shown_to; /* the one session that can see it */
 	} fault;
 	struct module modules[MOST_MODULES];
 	struct region regions[MOST_REGIONS];
