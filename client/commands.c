@@ -12,7 +12,8 @@
 const struct command commands[] = {
 	{ "ps", "", METHOD_processes, .print = print_processes },
 	{ "attach", "PID | --match NAME", METHOD_attach, .operands = { "pid" },
-	  .flags = FLAGS({ "match", "NAME", "match" }, { "hold", NULL, "hold" }, { "linger", "MS", "linger_ms" }),
+	  .flags = FLAGS({ "match", "NAME", "match" }, { "hold", NULL, "hold" }, { "linger", "MS", "linger_ms" },
+			 { "reserve", "MIB", "reserve_mib" }),
 	  .print = print_attach },
 	{ "open", "FILE", METHOD_open, .operands = { "path" }, .flags = FLAGS({ "arch", "ARCH", "arch" }),
 	  .prepare = prepare_path, .print = print_open },

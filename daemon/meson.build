@@ -6,9 +6,9 @@ base = declare_dependency(
 
 driver = declare_dependency(
   link_with: static_library('driver',
-    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/processes.c',
+    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/processes.c', 'driver/reserve.c',
     dependencies: base),
-  dependencies: base)
+  dependencies: [base, dl])
 
 engine_needs = [driver, libelf, libmd, demangler]
 engine = declare_dependency(

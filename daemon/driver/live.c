@@ -2,6 +2,7 @@
 
 #include "driver/helper.h"
 #include "driver/link.h"
+#include "driver/reserve.h"
 
 struct live {
 	struct driver driver;
@@ -10,6 +11,7 @@ struct live {
 	pid_t pid;
 	uint64_t start_time;
 	int32_t linger_ms;
+	uint32_t reserve_mib;
 };
 
 static struct live *from(struct driver *driver)
@@ -44,6 +46,8 @@ static struct error *live_begin(struct driver *driver, const struct module_info 
 	struct live *live = from(driver);
 	struct wire_reply reply;
 	TRY(revive(live));
+	if (!live->link.status->held)
+		TRY(reserve_check(live->link.status, live->reserve_mib));
 	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_BEGIN }, 0, &reply));
 	*modules = (void *)live->link.data;
 	*count = reply.count;
@@ -185,6 +189,7 @@ struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret)
 	live->driver = (struct driver){ &live_ops, .reserved_tail = INSTRUCTION_SIZE };
 	live->pid = pid;
 	live->start_time = start_time;
+	live->reserve_mib = DEFAULT_RESERVE_MIB;
 	struct error *err = link_open(&live->link);
 	if (!err)
 		err = claim(live);
@@ -203,6 +208,11 @@ struct driver *live_driver(struct live *live)
 void live_set_linger(struct live *live, int32_t linger_ms)
 {
 	live->linger_ms = linger_ms;
+}
+
+void live_set_reserve(struct live *live, uint32_t reserve_mib)
+{
+	live->reserve_mib = reserve_mib;
 }
 
 struct live_state live_state(const struct live *live)

@@ -30,6 +30,9 @@ struct driver *live_driver(struct live *live);
 /* How long the debugger stays held after a command; negative for ever. */
 void live_set_linger(struct live *live, int32_t linger_ms);
 
+/* The debugger is not taken while the GPU has less memory free. */
+void live_set_reserve(struct live *live, uint32_t reserve_mib);
+
 /* Safe from any thread. */
 struct live_state live_state(const struct live *live);
 

@@ -1,5 +1,6 @@
 /* target.attach and target.detach. */
 #include "driver/processes.h"
+#include "driver/reserve.h"
 #include "methods/handlers.h"
 
 enum { DEFAULT_LINGER_MS = 500 };
@@ -80,6 +81,8 @@ struct error *handle_attach(struct call *call)
 	live_set_linger(target->live,
 			target->hold ? -1
 				     : (int32_t)param_int(call, "linger_ms", DEFAULT_LINGER_MS));
+	live_set_reserve(target->live,
+			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
 	struct error *err = describe_attached(call);
 	if (err && fresh)
 		targets_remove(target);

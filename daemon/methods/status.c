@@ -4,6 +4,8 @@
 #include "config.h"
 #include "methods/handlers.h"
 
+enum { MANY_HOLDS = 25 };
+
 /* program is NULL when another call has it. */
 static json_t *describe_fault(const struct gpu_fault *fault, const struct program *program)
 {
@@ -66,6 +68,11 @@ static json_t *describe_target(struct target *target, bool quick)
 		"fault", fault, "warnings");
 	if (blind && state.condition <= LIVE_HELD)
 		add_warning(item, "cannot look for a GPU fault: %s", blind->message);
+	if (state.holds >= MANY_HOLDS && state.condition <= LIVE_HELD)
+		add_warning(item,
+			    "the debugger has been taken %u times, and the driver keeps about 20 "
+			    "MiB of GPU memory each time; attach with --hold or a longer --linger",
+			    state.holds);
 	if (state.condition == LIVE_WORKER_LOST)
 		add_warning(item, "its worker died while it held the debugger, so its GPU work may "
 				  "hang; restart it if so");

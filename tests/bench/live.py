@@ -19,19 +19,13 @@ def report(name, ours, theirs, unit, ratio, goal):
 
 def against_cuda_gdb(rig, name, target, edit, rounds, gdb_rounds, goal):
     commands = [["attach", target.pid], ["write", *edit], ["detach"]]
-
-    def theirs():
-        command = ["cuda-gdb", "-q", "-nx", "-batch", "-p", target.pid, "-ex", "detach"]
-        process = rig.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        output = process.communicate()[0]
-        assert b"detached" in output, output
-
     times = []
     for _ in range(rounds):
         times.append([milliseconds(lambda c=command: rig.run(*c)) for command in commands])
         assert rig.cli("detach", target.pid, "--revert")["reverted"]
         time.sleep(random.uniform(0, 0.1))
-    own, gdb = median(map(sum, times)), median(milliseconds(theirs) for _ in range(gdb_rounds))
+    own = median(map(sum, times))
+    gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(gdb_rounds))
     parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
     report(
         f"attach, write, detach: {name}", own, gdb, "ms", gdb / own, f"at least {goal} ({parts})"

@@ -11,6 +11,7 @@ class Faults(ctypes.Structure):
     _fields_ = [
         ("step", Name),
         *((name, ctypes.c_int) for name in ("skip", "times", "stall", "reached", "logged")),
+        ("used_mib", ctypes.c_int),
         ("log", Name * 1024),
     ]
 

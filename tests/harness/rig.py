@@ -22,14 +22,18 @@ PROGRAMS = BUILD / "tests/programs"
 NOBODY = 65534
 
 
+def ask_gpu(what):
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", f"--query-gpu={what}", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True)
+    return answer.stdout.split()[0] if answer.returncode == 0 and answer.stdout.split() else None
+
+
 @functools.cache
 def gpu_capability():
     """Such as "9.0", or None without a GPU."""
-    if not shutil.which("nvidia-smi"):
-        return None
-    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True)
-    return answer.stdout.split()[0] if answer.returncode == 0 and answer.stdout.split() else None
+    return ask_gpu("compute_cap")
 
 
 def word(value):
@@ -193,6 +197,17 @@ class Rig:
 
     def state(self, index=0):
         return self.cli("status", "--quick", status=None)["targets"][index]
+
+    def gpu_mib(self, which="used"):
+        if self.simulated:
+            return self.faults.used_mib if which == "used" else 81920 - self.faults.used_mib
+        return int(ask_gpu(f"memory.{which}"))
+
+    def attach_cuda_gdb(self, target):
+        command = ["cuda-gdb", "-q", "-nx", "-batch", "-p", target.pid, "-ex", "detach"]
+        process = self.spawn(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        output = process.communicate()[0]
+        assert b"detached" in output, output
 
     def _end_daemon(self):
         """Waits for the exit, which is when LeakSanitizer looks for leaks and writes its report."""

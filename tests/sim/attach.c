@@ -92,6 +92,8 @@ void cudbgApiDetach(void)
 
 static void replay(void)
 {
+	enum { NEVER_FREED_MIB = 20 };
+	machine_use_mib(NEVER_FREED_MIB);
 	for (uint32_t device = 0; device < MOST_DEVICES; device++)
 		if (machine->has_context[device])
 			events_post((CUDBGEvent){ CUDBG_EVENT_CTX_CREATE,

@@ -73,7 +73,7 @@ void machine_path(char path[static 256], const char *kind, int number)
 /* The start of the file $CUDASIM_CONTROL; harness/faults.py mirrors it. The log follows it. */
 struct control {
 	char step[48];
-	atomic_int skip, times, stall, reached, logged;
+	atomic_int skip, times, stall, reached, logged, used_mib;
 	char log[1024][48];
 };
 
@@ -89,11 +89,21 @@ static void map_control(void)
 	close(fd);
 }
 
-bool step_fails(const char *name)
+static bool has_control(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, map_control);
-	if (!control)
+	return control;
+}
+
+int machine_use_mib(int more)
+{
+	return has_control() ? control->used_mib += more : 0;
+}
+
+bool step_fails(const char *name)
+{
+	if (!has_control())
 		return false;
 	snprintf(control->log[control->logged++ % 1024], sizeof control->log[0], "%s", name);
 	if (strcmp(control->step, name) != 0 || control->skip-- > 0 || control->times-- <= 0)

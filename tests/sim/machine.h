@@ -94,6 +94,9 @@ uint64_t machine_allocate(enum region_kind kind, uint64_t size);
 /* A file in $TMPDIR, which both halves must therefore share. */
 void machine_path(char path[static 256], const char *kind, int number);
 
+/* Counts memory that only NVML tells of, and gives the sum. */
+int machine_use_mib(int more);
+
 /* Logs a step and obeys the test's fault for it. True when the step is to fail. */
 bool step_fails(const char *name);
 

@@ -10,4 +10,6 @@ sim_options = {
 }
 sim = shared_library('cuda', sim_sources, c_args: sim_args, kwargs: sim_options)
 shared_library('cudadebugger', 'debugger.c', soversion: '1')
+shared_library('nvidia-ml', 'nvml.c', 'machine.c', include_directories: includes,
+  dependencies: [cuda_headers, threads],  soversion: '1')
 subdir('descriptor')

@@ -1,0 +1,99 @@
+"""What many commands leave behind, in the target and in cudalive."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.board import FIRST, wait_for
+from harness.rig import word
+
+# What the driver keeps of the target's heap at each attach of any debugger, with malloc's overhead.
+DRIVER_KIB = 14
+
+
+def usage(pid):
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return {
+        "kib": pages * 4,
+        "fds": len(os.listdir(f"/proc/{pid}/fd")),
+        "threads": len(os.listdir(f"/proc/{pid}/task")),
+    }
+
+
+def kept_for_any_debugger(rig, target):
+    """The GPU memory that an attach costs: cuda-gdb's, where there is hardware to run it on."""
+    before = rig.gpu_mib()
+    if rig.simulated:
+        rig.cli("attach", target.pid)
+        rig.cli("detach")
+    else:
+        rig.attach_cuda_gdb(target)
+    return rig.gpu_mib() - before
+
+
+def assert_no_growth(early, late, allowed_kib):
+    for name in early:
+        assert late[name]["fds"] <= early[name]["fds"], name
+        assert late[name]["threads"] <= early[name]["threads"], name
+        assert late[name]["kib"] <= early[name]["kib"] + allowed_kib(name), name
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("how", ["detaching", "releasing", "holding"])
+def test_cycles_against_a_busy_target_keep_only_what_the_driver_keeps(rig, how):
+    rounds = 40 if rig.simulated or how == "releasing" else 500
+    daemon, target = rig.daemon(), rig.attached("busy")
+    place, call = rig.place("once", FIRST), rig.connect()
+    call("target.detach")
+    driver_mib = kept_for_any_debugger(rig, target)
+    samples = []
+    for i in range(1, rounds + 1):
+        linger = 0 if how == "releasing" else 5000
+        call("target.attach", pid=target.pid, hold=how == "holding", linger_ms=linger)
+        call("code.write", at=place, bytes=word(FIRST + i))
+        target.board.shows(FIRST + i)
+        call("patch.revert", all=True)
+        target.board.shows(FIRST)
+        pids, holds = {"target": target.pid, "daemon": daemon.pid}, i
+        if how == "detaching":
+            call("target.detach")
+        if i not in (rounds // 5, rounds):
+            continue
+        if how != "detaching":
+            wait_for(lambda: how == "holding" or rig.state()["state"] == "idle", "still held")
+            pids["worker"], holds = rig.state()["worker"], rig.state()["holds"]
+        time.sleep(0.2)
+        samples.append((holds, rig.gpu_mib(), {name: usage(pid) for name, pid in pids.items()}))
+    print(f"cuda-gdb costs {driver_mib} MiB. Holds, GPU MiB and usage:", *samples, sep="\n")
+    assert target.board.side_rounds and not target.board.wrong
+    holds, gpu_mib = (samples[1][i] - samples[0][i] for i in range(2))
+    assert gpu_mib <= holds * driver_mib
+    assert how != "holding" or holds == 0
+    slack = 1 << 30 if "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text() else 2048
+    assert_no_growth(
+        samples[0][2], samples[1][2], lambda name: slack + (name == "target") * holds * DRIVER_KIB
+    )
+
+
+def test_the_debugger_is_not_taken_below_the_reserve(rig):
+    target = rig.target()
+    assert "MiB free" in rig.refused("limit_exceeded", "attach", target.pid, "--reserve", 1 << 30)
+    rig.cli("attach", target.pid, "--linger", 0, "--reserve", rig.gpu_mib("free") - 110)
+    for _ in range(8):
+        wait_for(lambda: rig.state()["state"] == "idle", "still held")
+        if "error" in (answer := rig.cli("read", "once", status=None)):
+            break
+    assert "--reserve 0" in answer["error"]["message"]
+    assert 4 <= rig.state()["holds"] <= 7
+    target.board.shows(FIRST)
+    rig.cli("attach", target.pid, "--reserve", 0)
+
+
+def test_status_warns_of_many_holds(sim):
+    sim.attached("once", "--linger", 0)
+    while sim.state()["holds"] < 25:
+        assert sim.state()["warnings"] == []
+        sim.cli("read", "once")
+    assert "GPU memory" in sim.state()["warnings"][0]
