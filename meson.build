@@ -71,6 +71,8 @@ executable('cudalive-worker', worker_sources, dependencies: [base, cuda_headers,
   link_args: '-Wl,--export-dynamic', install: true, install_dir: private_dir)
 executable('cudalive-gpu', gpu_sources, dependencies: [base, cuda_headers, dl],
   install: true, install_dir: private_dir)
+executable('cudalive-nvrtc', 'daemon/nvrtc/main.c', dependencies: [base, dl],
+  install: true, install_dir: private_dir)
 configure_file(input: 'daemon/sass/samples.cu', output: 'samples.cu', copy: true,
   install_dir: private_dir)
 shared_library('cudalive-attachable', attachable_sources, dependencies: threads,

@@ -3,6 +3,7 @@
 #include "client/actions.h"
 #include "client/edit.h"
 #include "client/print.h"
+#include "client/replace.h"
 #include "client/sass.h"
 
 /* clang-format off */
@@ -18,7 +19,7 @@ const struct command commands[] = {
 	{ "open", "FILE", METHOD_open, .operands = { "path" }, .flags = FLAGS({ "arch", "ARCH", "arch" }),
 	  .prepare = prepare_path, .print = print_open },
 	{ "kernels", "[PATTERN]", METHOD_kernels, .operands = { "pattern" },
-	  .flags = FLAGS({ "loaded", NULL, "loaded" },
+	  .flags = FLAGS({ "loaded", NULL, "loaded" }, { "functions", NULL, "functions" },
 			 { "names", NULL, NULL, "print only names: the short one, or the mangled one where that is shared" }),
 	  .run = run_kernels, .print = print_kernels },
 	{ "read", "PLACE [LENGTH]", METHOD_read, .operands = { "at", "length" },
@@ -34,6 +35,12 @@ const struct command commands[] = {
 	  .flags = FLAGS({ "file", "FILE", NULL, "take the edited listing from a file (- is standard input)" },
 			 { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
 	  .run = run_edit, .print = print_edit },
+	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
+	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
+	  .prepare = prepare_replace, .print = print_replace },
+	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
+	  .operands = { "path" }, .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
+	  .prepare = prepare_watch, .run = run_watch },
 	{ "flush", "", METHOD_flush, .flags = FLAGS({ "method", "METHOD", "method" }), .print = print_flush },
 	{ "patches", "", METHOD_patches, .print = print_patches },
 	{ "diff", "[KERNEL]", METHOD_diff, .operands = { "kernel" }, .print = print_diff },

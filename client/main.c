@@ -1,26 +1,18 @@
 /* cudaliv: parses a command, calls the daemon and prints the answer. */
 #include <stdio.h>
 
-#include "base/text.h"
 #include "client/arguments.h"
 #include "client/daemon.h"
 #include "client/help.h"
 #include "client/print.h"
 #include "config.h"
-#include "proto/jsonrpc.h"
 
 static int report(const struct invocation *invocation, const struct error *err)
 {
 	enum exit_status status = error_exit_status(err->code);
-	if (invocation->json) {
-		autojson json_t *object = json_pack("{so}", "error", jsonrpc_error_object(err));
-		print_json(object);
-		return status;
-	}
-	autofree char *message = printable(err->message, true);
 	const struct command *command = invocation->command;
-	fprintf(stderr, "cudaliv: %s\n", message);
-	if (status == EXIT_USAGE)
+	print_error(err, invocation->json, false);
+	if (status == EXIT_USAGE && !invocation->json)
 		fprintf(stderr, "See cudaliv %s%s--help.\n", command ? command->name : "",
 			command ? " " : "");
 	return status;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "proto/jsonrpc.h"
 
 void print_line(const char *format, ...)
 {
@@ -50,4 +51,20 @@ long long int_of(json_t *object, const char *name)
 bool bool_of(json_t *object, const char *name)
 {
 	return json_is_true(json_object_get(object, name));
+}
+
+void print_error(const struct error *err, bool json, bool on_one_line)
+{
+	autojson json_t *object = json_pack("{so}", "error", jsonrpc_error_object(err));
+	autofree char *message = printable(err->message, true);
+	if (json)
+		(on_one_line ? print_json_line : print_json)(object);
+	else
+		fprintf(stderr, "cudaliv: %s\n", message);
+}
+
+void print_json_line(json_t *result)
+{
+	json_dumpf(result, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+	putchar('\n');
 }

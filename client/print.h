@@ -6,6 +6,10 @@
 /* Every line is escaped on its way to the terminal. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_json(json_t *result);
+void print_json_line(json_t *result);
+
+/* As JSON on the standard output, or as text on the standard error. */
+void print_error(const struct error *err, bool json, bool on_one_line);
 void print_warnings(json_t *result);
 const char *plural(size_t count);
 

@@ -1,11 +1,31 @@
 /* Results about code and patches. */
 #include "client/print.h"
+#include "client/replace.h"
 
 enum { LINE_BYTES = 16 };
+
+static void print_functions(json_t *result)
+{
+	json_t *item;
+	print_line("%-14s %-14s %-8s %s", "ADDRESS", "POINTER", "STATE", "FUNCTION");
+	FOR_EACH (item, result, "functions")
+		print_line("%-14s %-14s %-8s %s%s%s",
+			   *text_of(item, "address") ? text_of(item, "address") : "-",
+			   *text_of(item, "pointer") ? text_of(item, "pointer") : "-",
+			   int_of(item, "patch")       ? "replaced"
+			   : *text_of(item, "address") ? "loaded"
+						       : "unloaded",
+			   text_of(item, "name"), *text_of(item, "kernel") ? " in " : "",
+			   text_of(item, "kernel"));
+}
 
 void print_kernels(json_t *result)
 {
 	json_t *kernel;
+	if (json_object_get(result, "functions")) {
+		print_functions(result);
+		return;
+	}
 	if (!json_array_size(json_object_get(result, "kernels"))) {
 		print_line("no kernel matches");
 		return;
@@ -56,7 +76,13 @@ void print_read(json_t *result)
 
 static void print_patch(json_t *patch)
 {
-	json_t *range;
+	json_t *range, *replacement = json_object_get(patch, "replacement");
+	if (json_is_object(replacement)) {
+		print_line("patch %lld %s: replaced %s from %s", int_of(patch, "id"),
+			   text_of(patch, "state"), text_of(replacement, "name"),
+			   text_of(replacement, "source"));
+		return;
+	}
 	FOR_EACH (range, patch, "ranges") {
 		size_t count = strlen(text_of(range, "after")) / 2 / LINE_BYTES;
 		print_line("patch %lld %s: %zu instruction%s at %s+%s%s%s", int_of(patch, "id"),
@@ -71,8 +97,9 @@ void print_change(json_t *result)
 {
 	if (json_is_object(json_object_get(result, "patch")))
 		print_patch(json_object_get(result, "patch"));
-	else
+	else if (!json_array_size(json_object_get(result, "replacements")))
 		print_line("no change: the code is like that already");
+	print_replacements(result);
 }
 
 void print_flush(json_t *result)

@@ -1,6 +1,7 @@
 base = declare_dependency(
   link_with: static_library('base',
     'base/base.c', 'base/child.c', 'base/error.c', 'base/file.c', 'base/procfs.c', 'base/text.c',
+    'base/words.c',
     include_directories: includes, dependencies: threads),
   include_directories: includes, dependencies: threads)
 
@@ -14,8 +15,11 @@ engine_needs = [driver, libelf, libmd, demangler]
 engine = declare_dependency(
   link_with: static_library('engine',
     'engine/catalog.c', 'engine/cubin.c', 'engine/cubin_edit.c', 'engine/draft.c',
-    'engine/journal.c', 'engine/names.c', 'engine/offline.c', 'engine/patch.c', 'engine/patchset.c',
-    'engine/program.c', 'engine/revert.c', 'engine/room.c', 'engine/selftest.c',
+    'engine/encode.c', 'engine/gate.c', 'engine/journal.c', 'engine/mangling.c', 'engine/names.c',
+    'engine/object.c',
+    'engine/offline.c', 'engine/patch.c', 'engine/patchset.c', 'engine/plan.c', 'engine/program.c',
+    'engine/records.c', 'engine/revert.c', 'engine/room.c', 'engine/selftest.c',
+    'engine/substitute.c',
     dependencies: engine_needs),
   dependencies: engine_needs)
 
@@ -36,11 +40,28 @@ editor = declare_dependency(
     dependencies: sass),
   dependencies: sass)
 
+compiler = declare_dependency(
+  link_with: static_library('compiler',
+    'compiler/build.c', 'compiler/donor.c', 'compiler/flags.c', 'compiler/frontend.c',
+    'compiler/includes.c', 'compiler/ptx.c', 'compiler/ptx_edit.c',
+    dependencies: sass),
+  dependencies: sass)
+
+linker = declare_dependency(
+  link_with: static_library('linker',
+    'linker/attempt.c', 'linker/attempt_function.c', 'linker/attempt_kernel.c', 'linker/banks.c',
+    'linker/cargo.c', 'linker/changes.c', 'linker/fingerprint.c', 'linker/graft.c', 'linker/host.c',
+    'linker/inlined.c', 'linker/install.c', 'linker/needs.c', 'linker/operand.c',
+    'linker/pointers.c', 'linker/project.c', 'linker/reach.c', 'linker/services.c', 'linker/subjects.c', 'linker/unit.c',
+    dependencies: compiler),
+  dependencies: compiler)
+
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(
-  'worker/arena.c', 'worker/borrow.c', 'worker/checks.c', 'worker/guard.c', 'worker/libcuda.c',
-  'worker/main.c', 'worker/process.c', 'worker/requests.c', 'worker/route.c', 'worker/session.c',
-  'worker/transaction.c', 'worker/warps.c')
+  'worker/arena.c', 'worker/borrow.c', 'worker/boundary.c', 'worker/calls.c', 'worker/checks.c',
+  'worker/context.c', 'worker/guard.c', 'worker/libcuda.c', 'worker/main.c', 'worker/process.c',
+  'worker/requests.c', 'worker/route.c', 'worker/session.c', 'worker/transaction.c',
+  'worker/warps.c')
 gpu_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c', 'gpu/main.c')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',

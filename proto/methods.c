@@ -20,6 +20,13 @@
 	{ "flushed", FIELD_BOOL, "whether the new code is what runs from now on" }, \
 	{ "suspensions", FIELD_INT, "how often the GPU was suspended to find the moment" }, \
 	WARNINGS
+#define SOURCE \
+	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX or a cubin", .required = true }, \
+	{ "flags", FIELD_STRINGS, "nvcc's, after those from compile_commands.json" }, \
+	{ "folder", FIELD_STRING, "from which paths in the flags count; by default the file's" }
+#define REPLACED \
+	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
+	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }
 #define PLACE \
 	{ "kernel", FIELD_STRING, "its demangled name" }, \
 	{ "address", FIELD_STRING, "in hex" }, \
@@ -54,6 +61,28 @@ static const struct field patch_fields[] = {
 			   { "after", FIELD_HEX, "what it wrote" },
 			   { "gone", FIELD_BOOL, "whether this run is no longer in the program" },
 			   { "annex", FIELD_STRING, "the address of the kernel's inserted lines, in its first run; else null" }) },
+	{ "replacement", FIELD_OBJECT, "null, unless the ranges are jumps to a whole new function",
+	  .fields = FIELDS({ "name", FIELD_STRING, "of the kernel or function, demangled" },
+			   { "source", FIELD_STRING, "the file that it came from" },
+			   { "address", FIELD_STRING, "of its code and data, in hex" }) },
+	{ 0 },
+};
+
+static const struct field replacement_fields[] = {
+	{ "name", FIELD_STRING, "demangled" },
+	{ "differs", FIELD_BOOL, "false when the new code is the code as loaded" },
+	{ "size", FIELD_INT, "of the new code, in bytes" },
+	{ "registers", FIELD_INT, "that it needs" },
+	{ "registers_provided", FIELD_INT, "by the launches" },
+	{ "patch", FIELD_INT, "its patch; null when nothing was written" },
+	{ 0 },
+};
+
+static const struct field patch_file_replacement[] = {
+	{ "name", FIELD_STRING, "the kernel or function that it replaces, mangled", .required = true },
+	{ "from", FIELD_STRING, "its name in the cubin", .required = true },
+	{ "source", FIELD_STRING, "the file that it came from", .required = true },
+	{ "cubin", FIELD_HEX, "the new code, which is linked again for each process", .required = true },
 	{ 0 },
 };
 
@@ -80,7 +109,8 @@ const struct field patch_file_fields[] = {
 			   { "size", FIELD_INT, "in bytes", .required = true, .least = 1, .most = INT32_MAX },
 			   { "sha256", FIELD_HEX, "of its code as compiled", .required = true },
 			   { "changes", FIELD_OBJECTS, "its net changes", .required = true, .fields = patch_file_change },
-			   { "annexes", FIELD_OBJECTS, "inserted lines, to which changes branch", .fields = patch_file_annex }) },
+			   { "annexes", FIELD_OBJECTS, "inserted lines, to which changes branch", .fields = patch_file_annex },
+			   { "replacement", FIELD_OBJECT, "new code, in place of changes", .fields = patch_file_replacement }) },
 	{ 0 },
 };
 

@@ -55,6 +55,8 @@ enum exit_status {
 	X(ERR_FAULTED, 1304, "gpu_fault", EXIT_FAILED) \
 	X(ERR_CANNOT_ENCODE, 1500, "cannot_encode", EXIT_FAILED) \
 	X(ERR_UNSAFE, 1501, "unsafe", EXIT_FAILED) \
+	X(ERR_COMPILE, 1502, "compile_error", EXIT_FAILED) \
+	X(ERR_INCOMPATIBLE, 1503, "incompatible", EXIT_FAILED) \
 	X(ERR_STATE_UNKNOWN, 1400, "state_unknown", EXIT_STATE_UNKNOWN) \
 	X(ERR_WORKER_LOST, 1401, "worker_lost", EXIT_STATE_UNKNOWN)
 /* clang-format on */

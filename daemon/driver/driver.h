@@ -51,6 +51,24 @@ struct arena_write {
 	const uint8_t *bytes;
 };
 
+/*
+ * Code at a kernel's entry that brings about a boundary between launches, however busy the GPU is.
+ * Blocks start in order. So a gate lets each pass, and parks the last of a launch: then all have
+ * started, and the next launch in that stream cannot. To have launches end as well, the entry then
+ * leads to the hold, where every block waits. A block that passes sets the flag.
+ */
+enum { GATE_PARK_AT = 0x120, GATE_HOLD_AT = 0x130, GATE_FLAG_AT = 0x1f0, GATE_SIZE = 0x200 };
+
+struct gate {
+	struct code_unit kernel;
+	struct arena arena;
+	uint64_t address;
+	bool may_last; /* a launch that outlasts the timeout is not waited for any longer */
+	uint8_t code[GATE_SIZE];
+	uint8_t entry[INSTRUCTION_SIZE]; /* as it is, and as it is left */
+	uint8_t to_gate[INSTRUCTION_SIZE], to_hold[INSTRUCTION_SIZE], to_onward[INSTRUCTION_SIZE];
+};
+
 struct commit {
 	const struct code_write *writes;
 	size_t write_count;
@@ -60,11 +78,18 @@ struct commit {
 	bool unsuspended; /* write while the GPU runs, which leaves its caches stale */
 	const struct arena_write *arena_writes; /* made first, and not undone */
 	size_t arena_write_count;
+	const struct gate
+		*gates; /* the commit waits until these kernels' launches have all started */
+	size_t gate_count;
+	bool drain; /* and until they have ended */
 };
 
 struct commit_result {
 	bool flushed;
 	uint32_t suspensions;
+	uint64_t lasting;  /* a kernel whose launch runs on */
+	uint64_t obstacle; /* after ERR_BUSY at a gate: an address in the kernel that was in the way
+			    */
 };
 
 struct driver;
@@ -90,6 +115,12 @@ struct driver_ops {
 	/* Whether the arena is still there. An exec or a reset of the device ends it. */
 	struct error *(*owns)(struct driver *, const struct arena *, bool *ret);
 	void (*destroy)(struct driver *);
+	/* These two are NULL where nothing runs. Each ends the command that it is called in. */
+	/* The bytes of stack that any launch on the device provides; 0 when that cannot be told. */
+	struct error *(*stack)(struct driver *, uint32_t device, uint64_t *ret);
+	/* Has the program load a module of cudalive's own, and that kernel of it. */
+	struct error *(*load)(struct driver *, uint32_t device, const struct bytes *image,
+			      const char *kernel);
 };
 
 struct driver {

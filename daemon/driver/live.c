@@ -12,6 +12,7 @@ struct live {
 	uint64_t start_time;
 	int32_t linger_ms;
 	uint32_t reserve_mib;
+	uint64_t stacks[WIRE_MAX_DEVICES]; /* 0 while unknown */
 };
 
 static struct live *from(struct driver *driver)
@@ -89,13 +90,16 @@ static struct error *live_read(struct driver *driver, const struct code_unit *un
 
 static struct error *pack_commit(const struct commit *commit, uint8_t *out)
 {
-	size_t size = commit->keep_out_count * sizeof(struct span);
+	size_t size = commit->keep_out_count * sizeof(struct span) +
+		      commit->gate_count * sizeof(struct gate);
 	for (size_t i = 0; i < commit->write_count; i++)
 		size += sizeof(struct wire_write) + 2 * commit->writes[i].size;
 	for (size_t i = 0; i < commit->arena_write_count; i++)
 		size += sizeof(struct arena_write) + commit->arena_writes[i].size;
 	if (size > WIRE_DATA_SIZE)
 		return error_new(ERR_LIMIT, "the change is too large for one write; split it");
+	for (size_t i = 0; i < commit->gate_count; i++)
+		out = mempcpy(out, &commit->gates[i], sizeof(struct gate));
 	for (size_t i = 0; i < commit->write_count; i++) {
 		const struct code_write *write = &commit->writes[i];
 		struct wire_write packed = { write->unit, write->offset, write->size };
@@ -118,7 +122,7 @@ static struct error *live_commit(struct driver *driver, const struct commit *com
 				 struct commit_result *ret)
 {
 	struct link *link = &from(driver)->link;
-	struct wire_reply reply;
+	struct wire_reply reply = { 0 };
 	TRY(link_settle(link));
 	TRY(pack_commit(commit, link->data));
 	struct wire_request request = {
@@ -127,12 +131,15 @@ static struct error *live_commit(struct driver *driver, const struct commit *com
 		.span_count = (uint32_t)commit->keep_out_count,
 		.arena_count = (uint32_t)commit->arena_write_count,
 		.timeout_ms = commit->timeout_ms,
+		.gate_count = (uint32_t)commit->gate_count,
 		.unsuspended = commit->unsuspended,
+		.drain = commit->drain,
 	};
-	struct error *err = link_call(link, request, commit->timeout_ms, &reply);
-	if (!err) {
-		*ret = reply.commit;
-	} else if (link->reply_owed || (err->code == ERR_DRIVER && link_is_down(link))) {
+	/* A gate's wait has up to three stages. */
+	struct error *err = link_call(link, request,
+				      (commit->gate_count ? 3. : 1.) * commit->timeout_ms, &reply);
+	*ret = reply.commit;
+	if (err && (link->reply_owed || (err->code == ERR_DRIVER && link_is_down(link)))) {
 		err->code = ERR_STATE_UNKNOWN;
 		return error_prefix(err, "all or none of the change will be in place (cudaliv "
 					 "patches tells which): ");
@@ -164,6 +171,43 @@ static struct error *live_owns(struct driver *driver, const struct arena *arena,
 	return NULL;
 }
 
+static struct error *visit(struct live *live, uint32_t device, size_t image_size)
+{
+	struct wire_reply reply;
+	struct wire_request request = { .op = WIRE_VISIT,
+					.device = device,
+					.count = (uint32_t)image_size };
+	struct error *err = link_call(&live->link, request, 0, &reply);
+	live_end(&live->driver);
+	if (!err)
+		live->stacks[device % WIRE_MAX_DEVICES] = reply.count;
+	return err;
+}
+
+/* Asked only once, since it costs a hold. */
+static struct error *live_stack(struct driver *driver, uint32_t device, uint64_t *ret)
+{
+	struct live *live = from(driver);
+	if (!live->stacks[device % WIRE_MAX_DEVICES])
+		TRY(visit(live, device, 0));
+	*ret = live->stacks[device % WIRE_MAX_DEVICES];
+	return NULL;
+}
+
+static struct error *live_load(struct driver *driver, uint32_t device, const struct bytes *image,
+			       const char *kernel)
+{
+	struct live *live = from(driver);
+	const struct running_grid *grids;
+	size_t count;
+	TRY(live_survey(live, &grids, &count));
+	if (count)
+		return error_new(ERR_BUSY,
+				 "a kernel keeps running, and loading a module would wait for it");
+	memcpy(mempcpy(live->link.data, image->data, image->size), kernel, strlen(kernel) + 1);
+	return visit(live, device, image->size);
+}
+
 static void live_destroy(struct driver *driver)
 {
 	struct live *live = from(driver);
@@ -181,6 +225,8 @@ static const struct driver_ops live_ops = {
 	.allocate = live_allocate,
 	.owns = live_owns,
 	.destroy = live_destroy,
+	.stack = live_stack,
+	.load = live_load,
 };
 
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret)

@@ -10,7 +10,7 @@
 
 #include "driver/driver.h"
 
-enum { WIRE_VERSION = 1 };
+enum { WIRE_VERSION = 2 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -27,26 +27,30 @@ enum wire_op {
 	WIRE_RELEASE,
 	WIRE_IMAGE, /* -> count bytes */
 	WIRE_READ,  /* -> the unit's bytes */
-	/* wire_write[count], span[span_count], arena_write[arena_count], then all their bytes */
+	/* gate[gate_count], wire_write[count], span[span_count], arena_write[arena_count], their
+	   bytes */
 	WIRE_COMMIT,
 	WIRE_FLUSH,
 	WIRE_SURVEY,   /* -> running_grid[count] */
 	WIRE_ALLOCATE, /* -> arena */
 	WIRE_OWNS,     /* -> a count of 0 or 1 */
+	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
+		     */
 };
 
 struct wire_request {
 	uint32_t version;
 	enum wire_op op;
-	int32_t pid;					     /* DIAGNOSE, OPEN */
-	uint64_t start_time;				     /* OPEN */
-	int32_t linger_ms;				     /* END; negative to hold on */
-	struct code_unit unit;				     /* IMAGE, READ */
-	bool relocated;					     /* IMAGE */
-	enum code_source source;			     /* READ */
-	struct arena arena;				     /* ALLOCATE, OWNS */
-	uint32_t count, span_count, arena_count, timeout_ms; /* COMMIT */
-	bool unsuspended;				     /* COMMIT */
+	int32_t pid;		 /* DIAGNOSE, OPEN */
+	uint64_t start_time;	 /* OPEN */
+	int32_t linger_ms;	 /* END; negative to hold on */
+	struct code_unit unit;	 /* IMAGE, READ */
+	bool relocated;		 /* IMAGE */
+	enum code_source source; /* READ */
+	struct arena arena;	 /* ALLOCATE, OWNS */
+	uint32_t device;	 /* VISIT */
+	uint32_t count, span_count, arena_count, gate_count, timeout_ms; /* COMMIT */
+	bool unsuspended, drain;					 /* COMMIT */
 };
 
 struct wire_reply {

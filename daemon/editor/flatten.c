@@ -2,8 +2,9 @@
 
 #include "editor/aim.h"
 #include "engine/cubin_edit.h"
+#include "engine/encode.h"
 
-enum { FUNCTION_ALIGNMENT = 128, IMMEDIATE_AT = 32 };
+enum { FUNCTION_ALIGNMENT = 128 };
 
 /* Unchanged lines go back to how they were compiled, without this process's addresses. */
 static struct error *take_addresses_out(struct revision *revision, const struct bytes *image,

@@ -29,6 +29,8 @@ struct error *revision_open(struct program *program, struct function *function,
 	TRY(program_read(program, function, CODE_RESIDENT, &ret->resident.data));
 	ret->site = site_of(function);
 	ret->elf.name = ret->site.name;
+	ret->elf.callees = NULL;
+	ret->elf.callee_count = 0;
 	ret->loaded = (struct bytes){ xmemdup(function->loaded, size), size };
 	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
 	return NULL;

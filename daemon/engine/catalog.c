@@ -4,26 +4,12 @@
 
 #include <sha2.h>
 
-/* From the C++ runtime, which has no header for C. */
-char *cxa_demangle(const char *name, char *buffer, size_t *length,
-		   int *status) __asm__("__cxa_demangle");
-
-char *demangle(const char *name)
-{
-	/* Longer names are not produced by compilers, and could exhaust the demangler's stack. */
-	enum { LONGEST = 16384 };
-	char *plain = starts_with(name, "_Z") && strlen(name) < LONGEST
-			      ? cxa_demangle(name, NULL, NULL, NULL)
-			      : NULL;
-	return plain ? plain : xstrdup(name);
-}
-
 static void module_destroy(struct module *module)
 {
 	if (!module)
 		return;
 	for (size_t i = 0; i < module->function_count; i++) {
-		free(module->functions[i].elf.name);
+		cubin_function_free(&module->functions[i].elf);
 		free(module->functions[i].loaded);
 		free(module->functions[i].demangled);
 	}
@@ -39,13 +25,16 @@ static struct error *module_fetch(struct driver *driver, const struct module_inf
 	TRY(driver->ops->image(driver, info->serial, true, &image));
 	TRY(cubin_parse(&image, &cubin));
 	struct module *module = xcalloc(1, sizeof *module);
-	*module = (struct module){ *info, cubin.arch,
+	*module = (struct module){ *info,
+				   cubin.arch,
 				   xcalloc(cubin.function_count, sizeof(struct function)),
-				   cubin.function_count };
+				   cubin.function_count,
+				   cubin.specific,
+				   cubin.separate };
 	for (size_t i = 0; i < cubin.function_count; i++) {
 		struct function *function = &module->functions[i];
 		*function = (struct function){ .elf = cubin.functions[i], .module = module };
-		cubin.functions[i].name = NULL;
+		cubin.functions[i] = (struct cubin_function){ 0 };
 		if (function->elf.address)
 			function->loaded =
 				xmemdup(image.data + function->elf.file_offset, function->elf.size);

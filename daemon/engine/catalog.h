@@ -3,6 +3,7 @@
 
 #include "driver/driver.h"
 #include "engine/cubin.h"
+#include "engine/mangling.h"
 
 struct digest {
 	uint8_t bytes[32];
@@ -23,6 +24,7 @@ struct module {
 	uint32_t arch;
 	struct function *functions;
 	size_t function_count;
+	bool specific, separate; /* as in struct cubin */
 };
 
 struct catalog {
@@ -52,6 +54,3 @@ const struct digest *function_digest(struct function *function);
 /* SHA-256 of its code before relocation: the same in every process. */
 struct error *function_portable_digest(const struct function *function, struct driver *driver,
 				       struct digest *ret);
-
-/* The caller frees the result. A name that is not mangled comes back as it is. */
-char *demangle(const char *name);

@@ -4,8 +4,9 @@
 #include <pthread.h>
 
 #include "driver/driver.h"
+#include "engine/mangling.h"
 
-enum { KERNEL_SYMBOL = 0x10 };
+enum { SPECIFIC_FLAG = 0x800, COMPAT_SPECIFIC = 9 };
 /* A record of .nv.info: format, attribute, and a 16-bit value or length. */
 enum { INFO_SIZED = 4, INFO_REGISTER_COUNT = 0x2f };
 
@@ -13,6 +14,7 @@ struct reader {
 	Elf *elf;
 	size_t section_count;
 	uint64_t section_table;
+	size_t symbol_names, *tables, table_count; /* tables: the sections of constant bank 2 */
 	size_t *slots; /* by section: 1 + the index of its function, or 0 */
 	Elf_Data *symbols, *symbol_sections, *info;
 	struct cubin *cubin;
@@ -42,11 +44,19 @@ static struct error *add_function(struct reader *reader, size_t image_size, size
 		.file_offset = header->sh_offset,
 		.header_offset = reader->section_table + index * sizeof(Elf64_Shdr),
 		.callee_offset = header->sh_size,
+		.section = (uint32_t)index,
 		.symbol = header->sh_info & 0xffffff,
 		.registers = header->sh_info >> 24,
 	};
 	reader->slots[index] = reader->cubin->function_count;
 	return NULL;
+}
+
+static void read_compatibility(struct cubin *cubin, const Elf_Data *records)
+{
+	const uint8_t *data = records ? records->d_buf : NULL;
+	for (struct info_record record = { 0 }; data && info_next(data, records->d_size, &record);)
+		cubin->specific |= record.attribute == COMPAT_SPECIFIC && record.value;
 }
 
 static struct error *read_sections(struct reader *reader, size_t image_size)
@@ -62,6 +72,8 @@ static struct error *read_sections(struct reader *reader, size_t image_size)
 					   : NULL;
 		if (!name)
 			return damaged("a section is unreadable");
+		if (header.sh_type == SHT_SYMTAB)
+			reader->symbol_names = header.sh_link;
 		if (header.sh_type == SHT_PROGBITS && starts_with(name, ".text."))
 			TRY(add_function(reader, image_size, i, &header, name + strlen(".text.")));
 		else if (header.sh_type == SHT_SYMTAB)
@@ -70,6 +82,10 @@ static struct error *read_sections(struct reader *reader, size_t image_size)
 			reader->symbol_sections = elf_getdata(section, NULL);
 		else if (strcmp(name, ".nv.info") == 0)
 			reader->info = elf_rawdata(section, NULL);
+		else if (strcmp(name, ".nv.compat") == 0)
+			read_compatibility(reader->cubin, elf_rawdata(section, NULL));
+		else if (starts_with(name, ".nv.constant2."))
+			*APPEND(reader->tables, reader->table_count) = i;
 	}
 	return NULL;
 }
@@ -89,6 +105,21 @@ static struct cubin_function *symbol_owner(const struct reader *reader, size_t i
 	return &reader->cubin->functions[reader->slots[section] - 1];
 }
 
+/* Its symbol is called $KERNEL$FUNCTION. */
+static void add_callee(const struct reader *reader, struct cubin_function *kernel,
+		       const GElf_Sym *symbol, uint64_t offset)
+{
+	const char *name = elf_strptr(reader->elf, reader->symbol_names, symbol->st_name);
+	const char *own = name && *name ? strchr(name + 1, '$') : NULL;
+	kernel->callee_offset = MIN(kernel->callee_offset, offset);
+	if (name && offset < kernel->size && offset % INSTRUCTION_SIZE == 0)
+		*APPEND(kernel->callees, kernel->callee_count) = (struct cubin_callee){
+			xstrdup(own ? own + 1 : name), offset,
+			MIN(symbol->st_size / INSTRUCTION_SIZE * INSTRUCTION_SIZE,
+			    kernel->size - offset)
+		};
+}
+
 static void read_symbols(const struct reader *reader)
 {
 	for (size_t i = 0; i < reader->symbols->d_size / sizeof(Elf64_Sym); i++) {
@@ -101,7 +132,31 @@ static void read_symbols(const struct reader *reader)
 		if (symbol.st_other & KERNEL_SYMBOL)
 			function->is_kernel = true;
 		else if (offset)
-			function->callee_offset = MIN(function->callee_offset, offset);
+			add_callee(reader, function, &symbol, offset);
+		else
+			reader->cubin->separate = true;
+	}
+}
+
+/* The table of pointers starts with a 1, for the null pointer, and lists the copies' offsets. */
+static void read_pointers(const struct reader *reader, size_t index)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_getscn(reader->elf, index);
+	const Elf_Data *table = elf_rawdata(section, NULL);
+	if (!table || !table->d_buf || !gelf_getshdr(section, &header) ||
+	    header.sh_info >= reader->section_count || !reader->slots[header.sh_info])
+		return;
+	struct cubin_function *kernel =
+		&reader->cubin->functions[reader->slots[header.sh_info] - 1];
+	for (uint64_t at = 0, start = UINT64_MAX, entry; at + sizeof entry <= table->d_size;
+	     at += sizeof entry) {
+		memcpy(&entry, (uint8_t *)table->d_buf + at, sizeof entry);
+		if (entry == 1 && start > at)
+			start = at;
+		for (size_t i = 0; start < at && i < kernel->callee_count; i++)
+			if (kernel->callees[i].offset == entry)
+				kernel->callees[i].pointer = at - start;
 	}
 }
 
@@ -111,7 +166,8 @@ bool info_next(const uint8_t *info, size_t size, struct info_record *record)
 	if (at + 4 > size)
 		return false;
 	size_t length = info[at] == INFO_SIZED ? info[at + 2] | (size_t)info[at + 3] << 8 : 0;
-	*record = (struct info_record){ info[at + 1], at + 4, length, at + 4 + length <= size };
+	*record = (struct info_record){ info[at + 1], at + 4, length, at + 4 + length <= size,
+					(uint16_t)(info[at + 2] | info[at + 3] << 8) };
 	return true;
 }
 
@@ -143,6 +199,8 @@ static struct error *read_image(struct reader *reader, size_t image_size)
 	/* The architecture moved up a byte in the ABI that CUDA 12.8 introduced. */
 	reader->cubin->arch =
 		(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0)) & 0xff;
+	reader->cubin->specific =
+		header.e_ident[EI_ABIVERSION] < 8 && header.e_flags & SPECIFIC_FLAG;
 	if (elf_getshdrnum(reader->elf, &reader->section_count) || !reader->section_count ||
 	    header.e_shoff > image_size ||
 	    reader->section_count > (image_size - header.e_shoff) / sizeof(Elf64_Shdr))
@@ -156,6 +214,8 @@ static struct error *read_image(struct reader *reader, size_t image_size)
 	TRY(read_sections(reader, image_size));
 	if (reader->symbols)
 		read_symbols(reader);
+	for (size_t i = 0; i < reader->table_count; i++)
+		read_pointers(reader, reader->tables[i]);
 	if (reader->symbols && reader->info)
 		read_register_counts(reader);
 	return NULL;
@@ -177,14 +237,40 @@ struct error *cubin_parse(const struct bytes *image, struct cubin *ret)
 				 .cubin = ret };
 	struct error *err = read_image(&reader, image->size);
 	free(reader.slots);
+	free(reader.tables);
 	elf_end(reader.elf);
 	return err;
+}
+
+void cubin_function_free(struct cubin_function *function)
+{
+	for (size_t i = 0; i < function->callee_count; i++)
+		free(function->callees[i].name);
+	free(function->callees);
+	free(function->name);
+}
+
+const struct cubin_callee *cubin_callee_at(const struct cubin_function *function, uint64_t offset)
+{
+	for (size_t i = 0; i < function->callee_count; i++)
+		if (offset - function->callees[i].offset < function->callees[i].size)
+			return &function->callees[i];
+	return NULL;
+}
+
+const struct cubin_callee *cubin_callee_named(const struct cubin_function *function,
+					      const char *name)
+{
+	for (size_t i = 0; i < function->callee_count; i++)
+		if (same_name(function->callees[i].name, name))
+			return &function->callees[i];
+	return NULL;
 }
 
 void cubin_free(struct cubin *cubin)
 {
 	for (size_t i = 0; i < cubin->function_count; i++)
-		free(cubin->functions[i].name);
+		cubin_function_free(&cubin->functions[i]);
 	free(cubin->functions);
 	*cubin = (struct cubin){ 0 };
 }

@@ -3,6 +3,16 @@
 
 #include "base/text.h"
 
+/* In a symbol's st_other. */
+enum { KERNEL_SYMBOL = 0x10 };
+
+/* Without -rdc, each kernel has copies of its own of the device functions that it can call. */
+struct cubin_callee {
+	char *name;
+	uint64_t offset, size;
+	uint64_t pointer; /* its place in the kernel's table, which a pointer to it holds; or 0 */
+};
+
 struct cubin_function {
 	char *name;
 	uint64_t address; /* 0 when it is not loaded */
@@ -11,13 +21,17 @@ struct cubin_function {
 	uint64_t header_offset; /* of its section's header, likewise */
 	uint64_t callee_offset; /* where the copies of the device functions that it calls start; or
 					   size */
-	uint32_t symbol;	/* its index */
+	uint32_t section, symbol; /* their indices */
 	uint32_t registers;
 	bool is_kernel;
+	struct cubin_callee *callees;
+	size_t callee_count;
 };
 
 struct cubin {
 	uint32_t arch; /* 90 for sm_90 */
+	bool specific; /* built for the variant with the "a" */
+	bool separate; /* its device functions have sections of their own, as with -rdc */
 	struct cubin_function *functions;
 	size_t function_count, section_count;
 };
@@ -29,6 +43,14 @@ bool is_cubin(const struct bytes *image);
 /* Keeps no pointer into the image. cubin_free() is owed after an error too. */
 struct error *cubin_parse(const struct bytes *image, struct cubin *ret);
 void cubin_free(struct cubin *cubin);
+void cubin_function_free(struct cubin_function *function);
+
+/* NULL for an offset in the function's own code. */
+const struct cubin_callee *cubin_callee_at(const struct cubin_function *function, uint64_t offset);
+
+/* By same_name(); NULL if there is none. */
+const struct cubin_callee *cubin_callee_named(const struct cubin_function *function,
+					      const char *name);
 
 /* By its mangled name; NULL if there is none. */
 const struct cubin_function *cubin_find(const struct cubin *cubin, const char *name);
@@ -38,6 +60,7 @@ struct info_record {
 	uint8_t attribute;
 	size_t offset, length; /* of the data that follows its header; most have none */
 	bool whole;	       /* that data lies within the section */
+	uint16_t value;	       /* of a record without data */
 };
 
 /* Steps to the next record. It starts as all zero. */

@@ -20,6 +20,11 @@ struct draft {
 	struct program *program;
 	struct sheet **sheets;
 	size_t sheet_count;
+	/* Optional: a replacement's room, and its content, which stays the caller's. */
+	struct room room;
+	const uint8_t *content;
+	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
+	size_t gated_count;
 };
 
 struct change_options {
@@ -36,6 +41,9 @@ struct error *draft_sheet(struct draft *draft, struct function *function, struct
 /* With `expected`, only if the draft has those bytes there. */
 struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
 			const struct bytes *expected);
+
+/* Makes the commit wait for a boundary between the launches that can run the replacement. */
+void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement);
 
 /* Commits it as a new patch. *ret is NULL when the code was as wanted already. */
 struct error *draft_apply(struct draft *draft, const struct change_options *options,

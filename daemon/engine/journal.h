@@ -1,5 +1,5 @@
 /*
- * A process's patches on disk, so that they outlive the daemon. docs/formats.md has the format.
+ * A process's patches on disk, so that they outlive the daemon.
  * Every call accepts a NULL journal, and then records nothing.
  */
 #pragma once
@@ -22,11 +22,8 @@ struct error *journal_add_arena(struct journal *journal, const struct arena *are
 struct error *journal_set_state(struct journal *journal, const struct patch *patch);
 struct error *journal_set_gone(struct journal *journal, const struct patch *patch, size_t range);
 
-/* Empties the file when the list is empty, so that it does not grow for ever. */
+/* Writes the file anew once it has doubled, without what has been reverted. */
 void journal_shrink(struct journal *journal, const struct patch_list *patches);
-
-/* Reads the text of a journal, which it cuts up. */
-struct error *journal_parse(char *text, struct patch_list *patches);
 
 /* The living processes whose journals hold patches. Deletes the journals of dead ones. */
 size_t journal_list_processes(pid_t **ret);

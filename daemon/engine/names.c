@@ -6,28 +6,6 @@
 
 enum { MOST_CANDIDATES = 12 };
 
-/* The length of the text without the bracketed part at its end. */
-static size_t cut_brackets(const char *text, size_t length, char open, char close)
-{
-	if (!length || text[length - 1] != close)
-		return length;
-	for (size_t depth = 0, at = length; at--;) {
-		depth += text[at] == close;
-		if (text[at] == open && --depth == 0)
-			return at;
-	}
-	return length;
-}
-
-char *bare_name(const char *name)
-{
-	size_t end = cut_brackets(name, cut_brackets(name, strlen(name), '(', ')'), '<', '>');
-	size_t start = end;
-	while (start && name[start - 1] != ' ' && name[start - 1] != ':')
-		start--;
-	return xstrndup(name + start, end - start);
-}
-
 /* Whether the first `length` characters of name end in query, from the start of a word. */
 static bool ends_with_name(const char *name, size_t length, const char *query)
 {
@@ -96,8 +74,8 @@ static struct error *ambiguous(const char *text, struct function **found, size_t
 			 text, count, list);
 }
 
-static struct error *find_by_name(const struct catalog *catalog, const char *text,
-				  struct function **ret)
+struct error *function_find(struct function *const *functions, size_t function_count,
+			    const char *text, struct function **ret)
 {
 	static bool (*const kinds[])(struct function *, const struct query *) = { is_mangled_name,
 										  is_plain_name,
@@ -107,20 +85,18 @@ static struct error *find_by_name(const struct catalog *catalog, const char *tex
 	struct query query = { text, bare };
 	size_t count = 0;
 	for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
-		for (size_t i = 0; i < catalog->function_count; i++)
-			if (catalog->functions[i]->loaded &&
-			    kinds[kind](catalog->functions[i], &query))
-				*APPEND(found, count) = catalog->functions[i];
+		for (size_t i = 0; i < function_count; i++)
+			if (functions[i]->loaded && kinds[kind](functions[i], &query))
+				*APPEND(found, count) = functions[i];
 		if (count > 1)
 			return ambiguous(text, found, count);
 		if (count) {
 			*ret = found[0];
 			return NULL;
 		}
-		for (size_t i = 0; i < catalog->function_count; i++)
-			if (!catalog->functions[i]->loaded &&
-			    kinds[kind](catalog->functions[i], &query))
-				return function_require_loaded(catalog->functions[i]);
+		for (size_t i = 0; i < function_count; i++)
+			if (!functions[i]->loaded && kinds[kind](functions[i], &query))
+				return function_require_loaded(functions[i]);
 	}
 	return error_new(ERR_NO_KERNEL, "no kernel matches '%s'; cudaliv kernels lists them", text);
 }
@@ -152,7 +128,8 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 					 name);
 		ret->offset = address - ret->function->elf.address;
 	} else {
-		TRY(find_by_name(catalog, name, &ret->function));
+		TRY(function_find(catalog->functions, catalog->function_count, name,
+				  &ret->function));
 	}
 	uint64_t size = ret->function->elf.size;
 	if (offset >= size - ret->offset)

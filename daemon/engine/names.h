@@ -19,5 +19,6 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 /* A pattern with * or ?, or else a part of a name. Letter case is ignored. */
 bool function_matches(struct function *function, const char *pattern);
 
-/* A demangled name without its return type, namespaces, template arguments and parameters. */
-char *bare_name(const char *name);
+/* Finds one of the functions by a name, as location_find() does. */
+struct error *function_find(struct function *const *functions, size_t function_count,
+			    const char *text, struct function **ret);

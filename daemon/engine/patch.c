@@ -43,8 +43,24 @@ const char *patch_state_name(enum patch_state state)
 	return names[state];
 }
 
+void replacement_destroy(struct replacement *replacement)
+{
+	if (!replacement)
+		return;
+	free(replacement->name);
+	free(replacement->from);
+	free(replacement->source);
+	bytes_free(&replacement->cubin);
+	free(replacement->kernels);
+	for (size_t i = 0; i < replacement->variable_count; i++)
+		free(replacement->variables[i].name);
+	free(replacement->variables);
+	free(replacement);
+}
+
 void patch_free(struct patch *patch)
 {
+	replacement_destroy(patch->replacement);
 	for (size_t i = 0; i < patch->range_count; i++) {
 		free(patch->ranges[i].site.name);
 		free(patch->ranges[i].before);
@@ -93,6 +109,10 @@ static struct patch *newest_around(const struct patch_list *list, uint64_t addre
 				   bool whole_function)
 {
 	for (size_t i = list->count; i--;) {
+		const struct replacement *replacement = list->items[i].replacement;
+		if (replacement && address >= replacement->room.start &&
+		    address < replacement->room.end && !patch_is_gone(&list->items[i]))
+			return &list->items[i];
 		for (size_t r = 0; r < list->items[i].range_count; r++) {
 			const struct range *range = &list->items[i].ranges[r];
 			uint64_t offset = address - range->site.address;
@@ -114,6 +134,42 @@ struct patch *patch_list_at(const struct patch_list *list, uint64_t address)
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address)
 {
 	return newest_around(list, address, true);
+}
+
+struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,
+				   uint64_t offset)
+{
+	const struct cubin_callee *callee = cubin_callee_at(&function->elf, offset);
+	for (size_t i = list->count; i--;) {
+		struct patch *patch = &list->items[i];
+		for (const struct range *range = patch->ranges;
+		     patch->replacement && range < patch->ranges + patch->range_count; range++)
+			if (range_is_in(range, function) &&
+			    (!range->offset || (callee && range->offset == callee->offset)))
+				return patch;
+	}
+	return NULL;
+}
+
+bool patch_list_has_edits(const struct patch_list *list, const struct function *function)
+{
+	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
+		for (size_t i = 0; !patch->replacement && i < patch->range_count; i++)
+			if (range_is_in(&patch->ranges[i], function))
+				return true;
+	return false;
+}
+
+struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
+				      uint64_t offset)
+{
+	const struct patch *patch = patch_list_replacing(list, function, offset);
+	if (!patch)
+		return NULL;
+	return error_new(ERR_OVERLAP,
+			 "patch %u has replaced this code of %s, which no longer runs; change %s "
+			 "and replace it again, or revert that patch",
+			 patch->id, function_demangled(function), patch->replacement->source);
 }
 
 void patch_list_sweep(struct patch_list *list)

@@ -27,6 +27,24 @@ struct range {
 	bool gone;     /* its module was unloaded, or its bytes are no longer there */
 };
 
+/* A variable that new code has brought, in an arena. Later replacements share it. */
+struct variable {
+	char *name;
+	uint64_t address, size;
+};
+
+/* New code for a whole kernel or device function. Its patch's ranges are the jumps to it. */
+struct replacement {
+	char *name, *from; /* mangled: in the program, and in the cubin */
+	char *source;	   /* the file that it was made from */
+	struct bytes cubin;
+	struct digest digest; /* of that code, to tell whether a file has changed it */
+	struct span room;
+	uint64_t *kernels; /* the addresses of those whose launches can run it */
+	struct variable *variables;
+	size_t kernel_count, variable_count;
+};
+
 enum patch_state {
 	PATCH_APPLYING, /* the outcome is not known until the code has been read */
 	PATCH_APPLIED,
@@ -42,6 +60,7 @@ struct patch {
 	bool saved; /* to a cubin or a patch file, by this daemon */
 	struct range *ranges;
 	size_t range_count;
+	struct replacement *replacement; /* NULL for most */
 };
 
 /* Oldest first. */
@@ -62,6 +81,7 @@ bool range_is_in(const struct range *range, const struct function *function);
 bool patch_is_gone(const struct patch *patch);
 const char *patch_state_name(enum patch_state state);
 void patch_free(struct patch *patch);
+void replacement_destroy(struct replacement *replacement);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
 
@@ -80,6 +100,17 @@ struct patch *patch_list_at(const struct patch_list *list, uint64_t address);
 
 /* The newest patch to the function around this address, or NULL. */
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
+
+/* The replacement that keeps the function's instruction at this offset from running, or NULL. */
+struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,
+				   uint64_t offset);
+
+/* Whether the function has a patch other than a replacement. */
+bool patch_list_has_edits(const struct patch_list *list, const struct function *function);
+
+/* Fails if a replacement keeps that instruction from running. */
+struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
+				      uint64_t offset);
 
 /* Drops the patches in state PATCH_REMOVED. Pointers to patches do not survive this. */
 void patch_list_sweep(struct patch_list *list);

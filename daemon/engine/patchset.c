@@ -8,6 +8,7 @@ static void entry_free(struct patchset_entry *entry)
 	}
 	for (size_t i = 0; i < entry->annex_count; i++)
 		bytes_free(&entry->annexes[i].content);
+	replacement_destroy(entry->replacement);
 	free(entry->annexes);
 	free(entry->changes);
 	free(entry->name);
@@ -27,11 +28,15 @@ static void flatten(const struct patch_list *patches, const struct id_list *chos
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *older = &patches->items[patches->count - 1 - i],
 				   *newer = &patches->items[i];
-		for (size_t r = 0; id_list_has(chosen, older->id) && r < older->range_count; r++)
+		for (size_t r = 0; !older->replacement && id_list_has(chosen, older->id) &&
+				   r < older->range_count;
+		     r++)
 			if (range_is_in(&older->ranges[r], function))
 				memcpy(before + older->ranges[r].offset, older->ranges[r].before,
 				       older->ranges[r].size);
-		for (size_t r = 0; id_list_has(chosen, newer->id) && r < newer->range_count; r++)
+		for (size_t r = 0; !newer->replacement && id_list_has(chosen, newer->id) &&
+				   r < newer->range_count;
+		     r++)
 			if (range_is_in(&newer->ranges[r], function))
 				memcpy(after + newer->ranges[r].offset, newer->ranges[r].after,
 				       newer->ranges[r].size);
@@ -68,6 +73,25 @@ static void copy_annexes(struct patchset_entry *entry, const struct patch_list *
 	}
 }
 
+static struct error *export_replacement(struct program *program, const struct patch *patch,
+					struct patchset *set)
+{
+	const struct replacement *own = patch->replacement;
+	const struct range *range = patch->ranges;
+	while (range->gone)
+		range++;
+	struct replacement copy = { xstrdup(own->name),
+				    xstrdup(own->from),
+				    xstrdup(own->source),
+				    { xmemdup(own->cubin.data, own->cubin.size),
+				      own->cubin.size } };
+	struct patchset_entry *entry = APPEND(set->entries, set->count);
+	*entry = (struct patchset_entry){ xstrdup(range->site.name), range->site.size,
+					  .replacement = xmemdup(&copy, sizeof copy) };
+	return function_portable_digest(catalog_at(&program->catalog, range->site.address),
+					program->driver, &entry->digest);
+}
+
 struct error *patchset_export(struct program *program, const struct id_list *chosen,
 			      struct patchset *ret)
 {
@@ -89,6 +113,10 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 			*APPEND(ret->entries, ret->count) = entry;
 		}
 	}
+	for (const struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++)
+		if (patch->replacement && !patch_is_gone(patch) && id_list_has(chosen, patch->id))
+			TRY(export_replacement(program, patch, ret));
 	if (!ret->count)
 		return error_new(
 			ERR_NO_PATCH,
@@ -133,15 +161,16 @@ static struct error *find_copies(const struct patchset_entry *entry, struct prog
 	return NULL;
 }
 
-static struct error *draft_entry(const struct patchset_entry *entry, struct draft *draft)
+struct error *patchset_find(const struct patchset_entry *entry, struct program *program,
+			    struct function ***ret, size_t *loaded)
 {
 	autofree struct function **found = NULL;
 	autofree char *name = demangle(entry->name);
-	size_t count = 0, loaded = 0;
-	TRY(find_copies(entry, draft->program, true, &found, &count));
+	size_t count = 0;
+	TRY(find_copies(entry, program, true, &found, &count));
 	/* Names of kernels in anonymous namespaces differ from build to build. */
 	if (!count)
-		TRY(find_copies(entry, draft->program, false, &found, &count));
+		TRY(find_copies(entry, program, false, &found, &count));
 	if (!count)
 		return error_new(ERR_OTHER_CODE,
 				 "the program has no kernel with the code that %s had when the "
@@ -153,17 +182,22 @@ static struct error *draft_entry(const struct patchset_entry *entry, struct draf
 					 "%s and %s both have the code of %s; put the mangled name "
 					 "of one in the file",
 					 found[0]->elf.name, found[i]->elf.name, name);
-		if (found[i]->loaded) {
-			TRY(put_entry(entry, found[i], draft));
-			loaded++;
-		}
+		if (found[i]->loaded)
+			*APPEND(*ret, *loaded) = found[i];
 	}
-	return loaded ? NULL : function_require_loaded(found[0]);
+	return *loaded ? NULL : function_require_loaded(found[0]);
 }
 
 struct error *patchset_draft(const struct patchset *set, struct draft *draft)
 {
-	for (size_t i = 0; i < set->count; i++)
-		TRY(draft_entry(&set->entries[i], draft));
+	for (const struct patchset_entry *entry = set->entries; entry < set->entries + set->count;
+	     entry++) {
+		autofree struct function **copies = NULL;
+		size_t count = 0;
+		if (!entry->replacement)
+			TRY(patchset_find(entry, draft->program, &copies, &count));
+		for (size_t i = 0; i < count; i++)
+			TRY(put_entry(entry, copies[i], draft));
+	}
 	return NULL;
 }

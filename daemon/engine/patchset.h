@@ -16,6 +16,7 @@ struct patchset_entry {
 	size_t change_count;
 	struct annex *annexes; /* as patch_list_annexes() gives them */
 	size_t annex_count;
+	struct replacement *replacement; /* in place of changes; has only its names and its cubin */
 };
 
 struct patchset {
@@ -29,6 +30,11 @@ void patchset_free(struct patchset *set);
 struct error *patchset_export(struct program *program, const struct id_list *chosen,
 			      struct patchset *ret);
 
-/* Puts each entry into every loaded copy of its code. A sheet that gets foreign annexes cannot be
- * committed until they have been given room here. */
+/* Puts each entry's changes into every loaded copy of its code. A sheet that gets foreign annexes
+ * cannot be committed until they have been given room here. */
 struct error *patchset_draft(const struct patchset *set, struct draft *draft);
+
+/* The loaded functions that have the entry's code, of which there is one at least. The caller frees
+ * them. */
+struct error *patchset_find(const struct patchset_entry *entry, struct program *program,
+			    struct function ***ret, size_t *count);

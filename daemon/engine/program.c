@@ -11,6 +11,17 @@ void program_free(struct program *program)
 	*program = (struct program){ 0 };
 }
 
+struct error *program_record(struct program *program, struct patch *patch)
+{
+	struct patch_list *patches = &program->patches;
+	patch->id = patches->last_id + 1;
+	TRY(journal_add(program->journal, patch));
+	patches->last_id = patch->id;
+	*APPEND(patches->items, patches->count) = *patch;
+	*patch = (struct patch){ 0 };
+	return NULL;
+}
+
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state)
 {
 	patch->state = state;

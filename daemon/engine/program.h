@@ -38,5 +38,8 @@ bool program_has_patched(const struct program *program, const struct function *f
 /* Reads every patched function, so that the list of patches is true. */
 struct error *program_verify(struct program *program);
 
+/* Numbers the patch, journals it and moves it to the end of the list. */
+struct error *program_record(struct program *program, struct patch *patch);
+
 /* Sets a state that reading the code can work out again, so the journal's failure does no harm. */
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state);

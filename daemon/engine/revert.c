@@ -67,7 +67,21 @@ static struct error *take_off(struct draft *draft, const struct patch *patch,
 	return NULL;
 }
 
-static struct error *announce(struct program *program, const struct id_list *chosen)
+struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
+{
+	const struct patch_list *patches = &draft->program->patches;
+	for (size_t i = patches->count; i--;) {
+		const struct patch *patch = &patches->items[i];
+		if (!id_list_has(chosen, patch->id))
+			continue;
+		TRY(take_off(draft, patch, chosen));
+		if (patch->replacement && !patch_is_gone(patch))
+			draft_wait_for_launches(draft, patch->replacement);
+	}
+	return NULL;
+}
+
+struct error *revert_announce(struct program *program, const struct id_list *chosen)
 {
 	for (size_t i = 0; i < program->patches.count; i++) {
 		struct patch *patch = &program->patches.items[i];
@@ -87,10 +101,8 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	CLEANUP(draft_free) struct draft draft = { .program = program };
 	struct commit_result result;
 	TRY(id_list_check(chosen, patches));
-	for (size_t i = patches->count; i--;)
-		if (id_list_has(chosen, patches->items[i].id))
-			TRY(take_off(&draft, &patches->items[i], chosen));
-	TRY(announce(program, chosen));
+	TRY(revert_draft(&draft, chosen));
+	TRY(revert_announce(program, chosen));
 	if (draft.sheet_count)
 		TRY(draft_commit(&draft, options, &result));
 	for (size_t i = 0; i < patches->count; i++) {

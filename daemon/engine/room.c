@@ -1,6 +1,7 @@
 #include "engine/room.h"
 
-enum { CACHE_LINE = 128 };
+/* An arena has room to spare for its margins, and for gates. */
+enum { CACHE_LINE = 128, SPARE = 2 * ARENA_MARGIN + 64 * GATE_SIZE };
 
 static int compare_spans(const void *one, const void *other)
 {
@@ -17,6 +18,15 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 			(struct span){ taken[i].address, taken[i].address + taken[i].size };
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *patch = &patches->items[i];
+		const struct replacement *replacement =
+			patch_is_gone(patch) ? NULL : patch->replacement;
+		if (replacement)
+			*APPEND(*ret, count) = replacement->room;
+		for (size_t v = 0; replacement && v < replacement->variable_count; v++) {
+			const struct variable *variable = &replacement->variables[v];
+			*APPEND(*ret, count) = (struct span){ variable->address,
+							      variable->address + variable->size };
+		}
 		for (size_t r = 0; r < patch->range_count && !patch_is_gone(patch); r++) {
 			const struct annex *annex = &patch->ranges[r].annex;
 			if (annex->content.size)
@@ -53,8 +63,8 @@ static struct error *forget_lost_arenas(struct program *program)
 	return NULL;
 }
 
-static bool search(struct program *program, uint32_t device, const struct room *taken,
-		   size_t taken_count, struct room *room)
+bool room_search(struct program *program, uint32_t device, const struct room *taken,
+		 size_t taken_count, struct room *room)
 {
 	const struct patch_list *patches = &program->patches;
 	autofree struct span *used = NULL;
@@ -79,10 +89,9 @@ struct error *room_find(struct program *program, uint32_t device, uint64_t size,
 	program_end(program);
 	TRY(err);
 	*ret = (struct room){ .size = size };
-	while (!search(program, device, taken, taken_count, ret)) {
+	while (!room_search(program, device, taken, taken_count, ret)) {
 		struct arena arena;
-		TRY(program->driver->ops->allocate(program->driver, device, size + 2 * ARENA_MARGIN,
-						   &arena));
+		TRY(program->driver->ops->allocate(program->driver, device, size + SPARE, &arena));
 		*APPEND(patches->arenas, patches->arena_count) = arena;
 		TRY(journal_add_arena(program->journal, &arena));
 	}

@@ -14,3 +14,7 @@ struct room {
  */
 struct error *room_find(struct program *program, uint32_t device, uint64_t size,
 			const struct room *taken, size_t taken_count, struct room *ret);
+
+/* Likewise for room->size bytes, in the arenas that there are. */
+bool room_search(struct program *program, uint32_t device, const struct room *taken,
+		 size_t taken_count, struct room *room);

@@ -1,42 +1,8 @@
-/* Listing, reading, writing and flushing code. */
+/* Reading, writing and flushing code. */
 #include <inttypes.h>
 
 #include "methods/handlers.h"
 #include "proto/fields.h"
-
-static json_t *describe_kernel(const struct program *program, struct function *function)
-{
-	const struct cubin_function *elf = &function->elf;
-	autofree char *bare = bare_name(function_demangled(function));
-	bool loaded = function->loaded;
-	return json_pack("{so so so so? sI si so si sb sb}", "name",
-			 json_printable(function_demangled(function)), "mangled",
-			 json_printable(elf->name), "short", json_printable(bare), "address",
-			 loaded ? json_address(elf->address) : NULL, "size", (json_int_t)elf->size,
-			 "registers", elf->registers, "arch",
-			 json_sprintf("sm_%u", function->module->arch), "device",
-			 function->module->info.device, "loaded", loaded, "patched",
-			 program_has_patched(program, function));
-}
-
-struct error *handle_kernels(struct call *call)
-{
-	struct program *program;
-	const char *pattern = param_string(call, "pattern");
-	TRY(call_begin(call, &program));
-	TRY(program_verify(program));
-	/* Demangling a large program's names takes long, and needs no debugger. */
-	call_end(call);
-	json_t *list = json_array();
-	for (size_t i = 0; i < program->catalog.function_count; i++) {
-		struct function *function = program->catalog.functions[i];
-		if (function->elf.is_kernel && (function->loaded || !param_bool(call, "loaded")) &&
-		    (!pattern || function_matches(function, pattern)))
-			json_array_append_new(list, describe_kernel(program, function));
-	}
-	call->result = json_pack("{so}", "kernels", list);
-	return NULL;
-}
 
 struct error *handle_read(struct call *call)
 {

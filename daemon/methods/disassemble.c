@@ -11,15 +11,17 @@ json_t *json_outline_digest(const struct outline *outline)
 	return json_hex(&digest, sizeof digest);
 }
 
-static json_t *describe_line(const struct program *program, const struct revision *revision,
-			     const struct positions *positions, size_t index)
+static json_t *describe_line(const struct program *program, const struct patch *replacing,
+			     const struct revision *revision, const struct positions *positions,
+			     size_t index)
 {
 	const struct listing *listing = &revision->old.listing;
 	const struct line *line = &listing->lines[index];
 	struct seat seat = revision->old.seating.seats[index];
 	uint64_t offset = outline_offset(&revision->old, index);
 	const struct patch *patch =
-		patch_list_at(&program->patches, revision->site.address + offset);
+		replacing ? replacing
+			  : patch_list_at(&program->patches, revision->site.address + offset);
 	const char *position = seat.own ? positions->places[seat.slot] : NULL;
 	autofree char *text = listing_text(listing, line);
 	autofree char *control = control_format(line->word);
@@ -29,6 +31,34 @@ static json_t *describe_line(const struct program *program, const struct revisio
 			 json_hex(&line->word, sizeof line->word), "patch",
 			 patch ? json_integer(patch->id) : NULL, "source",
 			 position ? json_printable(position) : NULL, "inserted", !seat.own);
+}
+
+/* Makes the revision show the code that runs in the function's place, as it was compiled. */
+static struct error *show_replacement(const struct replacement *replacement,
+				      struct revision *revision, struct bytes *image)
+{
+	CLEANUP(object_free) struct object object = { 0 };
+	bytes_free(image);
+	*image = (struct bytes){ xmemdup(replacement->cubin.data, replacement->cubin.size),
+				 replacement->cubin.size };
+	TRY(object_open(&(struct bytes){ xmemdup(image->data, image->size), image->size },
+			&object));
+	const char *name = strcmp(replacement->name, revision->site.name) == 0
+				   ? replacement->from
+				   : revision->site.name;
+	const struct cubin_function *new =
+		cubin_find(&object.cubin, object.symbols[object_symbol(&object, name)].name);
+	if (!new)
+		return error_new(ERR_BAD_FORMAT,
+				 "the replacement's cubin lacks %s; replace it again", name);
+	bytes_free(&revision->resident);
+	free(revision->site.name);
+	revision->resident =
+		(struct bytes){ xmemdup(image->data + new->file_offset, new->size), new->size };
+	revision->elf.name = revision->site.name = xstrdup(new->name);
+	revision->elf.registers = new->registers;
+	revision->annex_count = 0;
+	return NULL;
 }
 
 struct error *handle_disassemble(struct call *call)
@@ -43,11 +73,15 @@ struct error *handle_disassemble(struct call *call)
 	TRY(revision_open(program, at.function, &revision));
 	TRY(program_copy_image(program, at.function->module, &image));
 	call_end(call);
+	const struct patch *replacing = patch_list_replacing(&program->patches, at.function, 0);
+	if (replacing)
+		TRY(show_replacement(replacing->replacement, &revision, &image));
 	TRY(revision_read(&revision));
 	TRY(positions_read(&image, revision.elf.name, revision.old.seating.slot_count, &positions));
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
-		json_array_append_new(lines, describe_line(program, &revision, &positions, i));
+		json_array_append_new(lines,
+				      describe_line(program, replacing, &revision, &positions, i));
 	call->result = json_pack(
 		"{so so si so so}", "kernel", json_printable(function_demangled(at.function)),
 		"arch", json_sprintf("sm_%u", revision.arch), "registers", revision.elf.registers,

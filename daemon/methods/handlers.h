@@ -3,6 +3,7 @@
 
 #include "editor/revision.h"
 #include "engine/revert.h"
+#include "linker/project.h"
 #include "methods/targets.h"
 #include "proto/jsonrpc.h"
 #include "sass/dialect.h"
@@ -78,3 +79,9 @@ json_t *json_outline_digest(const struct outline *outline);
 
 /* target.detach, for a file. */
 struct error *call_close_file(struct call *call);
+
+/* An empty project for the call's target, which is locked. */
+struct project call_project(const struct call *call);
+
+/* Adds what became of it to a result that has "warnings". */
+void add_replacements(json_t *result, const struct project *project);

@@ -66,15 +66,79 @@ static struct error *apply_with_annexes(struct call *call, const struct draft *f
 	return call_apply_layouts(call, list.items, list.count);
 }
 
-struct error *handle_apply(struct call *call)
+static struct error *apply_changes(struct call *call, const struct patchset *set)
 {
-	CLEANUP(patchset_free) struct patchset set = { 0 };
 	CLEANUP(draft_free) struct draft draft = { 0 };
-	TRY(patchfile_read(json_object_get(call->params, "patches"), &set));
 	TRY(call_begin(call, &draft.program));
-	TRY(patchset_draft(&set, &draft));
+	TRY(patchset_draft(set, &draft));
 	for (size_t i = 0; i < draft.sheet_count; i++)
 		if (draft.sheets[i]->foreign_count)
 			return apply_with_annexes(call, &draft);
 	return call_apply(call, &draft);
+}
+
+static struct error *add_entry(struct project *project, const struct patchset_entry *entry)
+{
+	const struct replacement *replacement = entry->replacement;
+	CLEANUP(build_free) struct build build = { 0 };
+	autofree struct function **copies = NULL;
+	size_t count = 0;
+	if (!is_cubin(&replacement->cubin))
+		return error_new(ERR_BAD_FORMAT,
+				 "the patch file's cubin for %s is damaged; export it again",
+				 replacement->name);
+	TRY(build_take(&build, replacement->source,
+		       &(struct bytes){ xmemdup(replacement->cubin.data, replacement->cubin.size),
+					replacement->cubin.size }));
+	TRY(patchset_find(entry, project->program, &copies, &count));
+	for (size_t i = 0; i < count; i++) {
+		const struct cubin_callee *callee =
+			cubin_callee_named(&copies[i]->elf, replacement->name);
+		struct subject subject = { copies[i]->module,
+					   callee ? callee->name : copies[i]->elf.name,
+					   callee ? NULL : copies[i] };
+		TRY(project_add(project, &subject, &build, replacement->from));
+	}
+	return NULL;
+}
+
+/* The replacements are a second transaction, so the first is taken back if that fails. */
+static struct error *install_or_undo(struct call *call, struct project *project, uint32_t earlier)
+{
+	CLEANUP(revert_result_free) struct revert_result undone = { 0 };
+	struct change_options options = param_change_options(call);
+	struct error *err = project_install(project, &options);
+	if (!err || !earlier || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
+		return err;
+	autofree struct error *stuck = program_begin(project->program);
+	if (!stuck)
+		stuck = revert_patches(project->program, &(struct id_list){ &earlier, 1 }, &options,
+				       &undone);
+	if (stuck)
+		err->code = ERR_STATE_UNKNOWN;
+	return stuck ? error_prefix(err,
+				    "patch %u has the file's other changes, and stays: ", earlier)
+		     : err;
+}
+
+struct error *handle_apply(struct call *call)
+{
+	CLEANUP(patchset_free) struct patchset set = { 0 };
+	TRY(patchfile_read(json_object_get(call->params, "patches"), &set));
+	TRY(call_lock(call));
+	CLEANUP(project_free) struct project project = call_project(call);
+	/* Whoever made the file has passed the checks that can be overridden, or overridden them.
+	 */
+	project.force = true;
+	TRY(call_begin(call, &project.program));
+	for (size_t i = 0; i < set.count; i++)
+		if (set.entries[i].replacement)
+			TRY(add_entry(&project, &set.entries[i]));
+	TRY(project_check(&project));
+	TRY(apply_changes(call, &set));
+	json_t *first = json_object_get(json_object_get(call->result, "patch"), "id");
+	if (project.job_count)
+		TRY(install_or_undo(call, &project, (uint32_t)json_integer_value(first)));
+	add_replacements(call->result, &project);
+	return NULL;
 }

@@ -18,6 +18,15 @@ static json_t *write_annexes(const struct patchset_entry *entry)
 	return list;
 }
 
+static json_t *write_replacement(const struct replacement *replacement)
+{
+	return replacement ? json_pack("{so so so so}", "name", json_printable(replacement->name),
+				       "from", json_printable(replacement->from), "source",
+				       json_printable(replacement->source), "cubin",
+				       json_hex(replacement->cubin.data, replacement->cubin.size))
+			   : NULL;
+}
+
 json_t *patchfile_write(const struct patchset *set)
 {
 	json_t *kernels = json_array();
@@ -34,10 +43,12 @@ json_t *patchfile_write(const struct patchset *set)
 					  "after",
 					  json_hex(change->after.data, change->after.size)));
 		json_array_append_new(
-			kernels, json_pack("{so sI so so so}", "name", json_printable(entry->name),
-					   "size", (json_int_t)entry->size, "sha256",
-					   json_hex(&entry->digest, sizeof entry->digest),
-					   "changes", changes, "annexes", write_annexes(entry)));
+			kernels,
+			json_pack("{so sI so so so so*}", "name", json_printable(entry->name),
+				  "size", (json_int_t)entry->size, "sha256",
+				  json_hex(&entry->digest, sizeof entry->digest), "changes",
+				  changes, "annexes", write_annexes(entry), "replacement",
+				  write_replacement(entry->replacement)));
 	}
 	return json_pack("{ss si so}", "format", FORMAT, "version", VERSION, "kernels", kernels);
 }
@@ -56,6 +67,16 @@ static struct error *read_annexes(json_t *list, struct patchset_entry *entry)
 	return NULL;
 }
 
+static struct replacement *read_replacement(json_t *given)
+{
+	const char *name, *from, *source;
+	if (json_unpack(given, "{ss ss ss}", "name", &name, "from", &from, "source", &source))
+		return NULL;
+	struct replacement replacement = { xstrdup(name), xstrdup(from), xstrdup(source),
+					   member_bytes(given, "cubin") };
+	return xmemdup(&replacement, sizeof replacement);
+}
+
 static struct error *read_entry(json_t *item, struct patchset_entry *entry)
 {
 	CLEANUP(bytes_free) struct bytes digest = member_bytes(item, "sha256");
@@ -65,6 +86,7 @@ static struct error *read_entry(json_t *item, struct patchset_entry *entry)
 		return error_new(ERR_BAD_FORMAT, "the sha256 of %s must have 64 digits",
 				 entry->name);
 	memcpy(&entry->digest, digest.data, digest.size);
+	entry->replacement = read_replacement(json_object_get(item, "replacement"));
 	json_t *changes = json_object_get(item, "changes");
 	for (size_t i = 0; i < json_array_size(changes); i++) {
 		json_t *given = json_array_get(changes, i);

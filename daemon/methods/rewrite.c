@@ -16,6 +16,7 @@ struct error *call_open_revision(struct call *call, const char *place, struct re
 	TRY(call_begin(call, &program));
 	TRY(location_find(&program->catalog, place, &at));
 	TRY(revision_open(program, at.function, ret));
+	TRY(patch_list_check_in_use(&program->patches, at.function, at.offset));
 	call_end(call);
 	*offset = at.offset;
 	return NULL;

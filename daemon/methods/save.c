@@ -55,6 +55,22 @@ static void mark_saved(struct program *program, const struct module *module)
 	}
 }
 
+static struct error *check_no_replacement(const struct program *program,
+					  const struct module *module)
+{
+	for (const struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++) {
+		const struct function *home =
+			catalog_at(&program->catalog, patch->ranges->site.address);
+		if (patch->replacement && !patch_is_gone(patch) && home && home->module == module)
+			return error_new(ERR_UNSAFE,
+					 "patch %u is a replacement, which a cubin cannot hold; "
+					 "compile %s instead, or keep it with cudaliv export",
+					 patch->id, patch->replacement->source);
+	}
+	return NULL;
+}
+
 static struct error *put_function(struct revision *revision, struct bytes *image, json_t *result)
 {
 	autofree char *name = demangle(revision->elf.name);
@@ -92,6 +108,7 @@ struct error *handle_save(struct call *call)
 				 "a cubin holds one module, and of the target's %zu either none or "
 				 "several have patches; name a kernel of one with --kernel",
 				 program->catalog.module_count);
+	TRY(check_no_replacement(program, module));
 	for (size_t i = 0; i < module->function_count; i++)
 		if (program_has_patched(program, &module->functions[i]))
 			TRY(revision_open(program, &module->functions[i],

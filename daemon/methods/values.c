@@ -38,6 +38,15 @@ json_t *json_place(const char *mangled, uint64_t base, uint64_t offset)
 			 json_address(base + offset), "offset", json_address(offset));
 }
 
+static json_t *json_replacement(const struct replacement *replacement)
+{
+	autofree char *name = replacement ? stable_name(replacement->name) : NULL;
+	return name ? json_pack("{so so so}", "name", json_printable(name), "source",
+				json_printable(replacement->source), "address",
+				json_address(replacement->room.start))
+		    : NULL;
+}
+
 json_t *json_patch(const struct patch *patch)
 {
 	json_t *ranges = json_array();
@@ -52,9 +61,10 @@ json_t *json_patch(const struct patch *patch)
 							      : json_null());
 		json_array_append_new(ranges, item);
 	}
-	return json_pack("{si ss sI so}", "id", patch->id, "state",
+	return json_pack("{si ss sI so so?}", "id", patch->id, "state",
 			 patch_is_gone(patch) ? "gone" : patch_state_name(patch->state), "time",
-			 (json_int_t)patch->time, "ranges", ranges);
+			 (json_int_t)patch->time, "ranges", ranges, "replacement",
+			 json_replacement(patch->replacement));
 }
 
 void add_warning(json_t *result, const char *format, ...)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sass/word.h"
+#include "engine/word.h"
 
 /* The caller frees it. */
 char *control_format(word_t word);

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "engine/word.h"
 #include "sass/floats.h"
 #include "sass/syntax.h"
-#include "sass/word.h"
 
 struct field_map {
 	uint64_t base;	  /* the value in the form's own word */

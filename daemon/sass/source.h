@@ -1,8 +1,8 @@
 /* SASS as people paste it: listings of nvdisasm, cuobjdump and cudaliv, or bare instructions. */
 #pragma once
 
+#include "engine/word.h"
 #include "sass/syntax.h"
-#include "sass/word.h"
 
 struct statement {
 	const char *text; /* the whole line with all but the instruction blanked, so columns hold */

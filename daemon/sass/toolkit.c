@@ -12,8 +12,7 @@
 
 enum { TOOL_TIMEOUT_MS = 300000 };
 
-/* Looks on the PATH, under CUDA_HOME, and where the build found the toolkit. */
-static struct error *tool_find(const char *name, char **ret)
+struct error *tool_find(const char *name, char **ret)
 {
 	const char *path = env_value("PATH"), *home = env_value("CUDA_HOME");
 	autofree char *folders = xasprintf("%s:%s/bin:/usr/local/cuda/bin:%s", path ? path : "",
@@ -49,7 +48,10 @@ struct error *tool_run(const char *const argv[], const struct bytes *input, cons
 	autofree char *program = NULL;
 	autofree const char **command = NULL;
 	size_t count = 0;
-	TRY(tool_find(argv[0], &program));
+	if (*argv[0] == '/')
+		program = xstrdup(argv[0]);
+	else
+		TRY(tool_find(argv[0], &program));
 	/* Some tools only write into the folder that they run in. */
 	for (size_t i = 0; folder && i < 3; i++)
 		*APPEND(command, count) = (const char *[]){ "env", "-C", folder }[i];

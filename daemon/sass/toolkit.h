@@ -10,10 +10,13 @@ struct tool_output {
 
 void tool_output_free(struct tool_output *output);
 
+/* Looks on the PATH, under CUDA_HOME, and where the build found the toolkit. */
+struct error *tool_find(const char *name, char **ret);
+
 /* What the program is to open in order to read `input`. */
 #define TOOL_INPUT "/proc/self/fd/3"
 
-/* argv[0] is the program's name. input and folder may be NULL. */
+/* argv[0] is the program's name or path. input and folder may be NULL. */
 struct error *tool_run(const char *const argv[], const struct bytes *input, const char *folder,
 		       struct tool_output *ret);
 

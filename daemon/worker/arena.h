@@ -10,3 +10,4 @@ struct error *arena_allocate(struct arena *arena);
 /* These need the device suspended. */
 bool arena_is_ours(const struct arena *arena);
 struct error *arena_put(const struct arena_write *write);
+struct error *arena_get(uint64_t address, void *bytes, uint64_t size);

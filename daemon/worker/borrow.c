@@ -212,7 +212,7 @@ static struct error *try_thread(const struct process *process, pid_t tid, struct
 	return NULL;
 }
 
-static struct error *catch_idle_thread(const struct process *process, double deadline,
+static struct error *catch_idle_thread(const struct process *process, pid_t only, double deadline,
 				       struct tracee *tracee, struct user_regs_struct *regs)
 {
 	for (;; sleep_ms(2)) {
@@ -220,7 +220,8 @@ static struct error *catch_idle_thread(const struct process *process, double dea
 		autofree pid_t *threads = NULL;
 		size_t count = proc_driver_threads(process->pid, &threads);
 		for (size_t i = 0; i < count && !tracee->tid; i++)
-			TRY(try_thread(process, threads[i], tracee, regs));
+			if (!only || threads[i] == only)
+				TRY(try_thread(process, threads[i], tracee, regs));
 		if (tracee->tid)
 			return NULL;
 		if (now_ms() > deadline)
@@ -325,7 +326,7 @@ struct error *borrow_call(const struct process *process, const struct remote_cal
 	struct user_regs_struct home = { 0 };
 	double deadline = now_ms() + timeout_ms;
 	*loan = (struct loan){ 0 };
-	TRY(catch_idle_thread(process, deadline, &tracee, &home));
+	TRY(catch_idle_thread(process, call->thread, deadline, &tracee, &home));
 
 	struct user_regs_struct regs = home;
 	uint64_t block = (home.rsp - RED_ZONE - call->block_size) & ~(uint64_t)63;

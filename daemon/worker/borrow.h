@@ -17,6 +17,7 @@ void borrow_await_rest(const struct process *process);
 struct remote_call {
 	uint64_t function;
 	uint64_t arguments[6];
+	pid_t thread; /* 0 for any */
 	/* Copied to the thread's stack before the call and back after it. May be NULL. */
 	void *block;
 	size_t block_size;

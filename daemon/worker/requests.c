@@ -4,6 +4,7 @@
 
 #include "worker/arena.h"
 #include "worker/checks.h"
+#include "worker/context.h"
 #include "worker/libcuda.h"
 #include "worker/route.h"
 #include "worker/session.h"
@@ -101,7 +102,8 @@ static struct error *serve_read(const struct job *job)
 static struct error *serve_commit(const struct job *job)
 {
 	const struct wire_request *request = job->request;
-	const struct wire_write *given = (void *)job->data;
+	const struct gate *gates = (void *)job->data;
+	const struct wire_write *given = (const void *)(gates + request->gate_count);
 	const struct span *spans = (const void *)(given + request->count);
 	autofree struct arena_write *extra =
 		xmemdup(spans + request->span_count, request->arena_count * sizeof *extra);
@@ -122,7 +124,10 @@ static struct error *serve_commit(const struct job *job)
 				 request->timeout_ms,
 				 request->unsuspended,
 				 extra,
-				 request->arena_count };
+				 request->arena_count,
+				 gates,
+				 request->gate_count,
+				 request->drain };
 	return transaction_run(&commit, job->wanted, &job->reply->commit);
 }
 
@@ -194,6 +199,10 @@ static struct error *serve_attached(const struct job *job)
 		return serve_flush(job);
 	case WIRE_SURVEY:
 		return serve_survey(job);
+	case WIRE_VISIT:
+		return context_visit(job->request->device,
+				     &(struct bytes){ job->data, job->request->count },
+				     (char *)job->data + job->request->count, &job->reply->count);
 	case WIRE_OWNS:
 		TRY(session_suspend());
 		job->reply->count = arena_is_ours(&job->request->arena);

@@ -9,6 +9,7 @@
 #include "worker/route.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -157,10 +158,18 @@ struct error *route_read(const struct code_unit *unit, uint64_t offset, void *bu
 	return NULL;
 }
 
-struct error *route_write(const struct code_unit *unit, uint64_t offset, const void *data,
-			  uint64_t size)
+struct error *route_put(const struct code_unit *unit, uint64_t offset, const void *data,
+			uint64_t size)
 {
-	return transfer(find(unit), RM_WRITE_MEMORY, offset, (void *)data, size);
+	autofree uint8_t *seen = xrealloc(NULL, size);
+	TRY(transfer(find(unit), RM_WRITE_MEMORY, offset, (void *)data, size));
+	TRY(route_read(unit, offset, seen, size));
+	if (!memcmp(seen, data, size))
+		return NULL;
+	return error_new(ERR_DRIVER,
+			 "the code at %#" PRIx64
+			 " did not read back as written; run cudaliv doctor --self-test",
+			 unit->address + offset);
 }
 
 void route_forget_all(void)

@@ -11,8 +11,10 @@ struct error *route_learn(const struct code_unit *unit);
 
 struct error *route_read(const struct code_unit *unit, uint64_t offset, void *buffer,
 			 uint64_t size);
-struct error *route_write(const struct code_unit *unit, uint64_t offset, const void *data,
-			  uint64_t size);
+
+/* Writes, and reads back. */
+struct error *route_put(const struct code_unit *unit, uint64_t offset, const void *data,
+			uint64_t size);
 
 /* The routes' handles die when the debugger is released. */
 void route_forget_all(void);

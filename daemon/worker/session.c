@@ -85,6 +85,10 @@ static void take_event(const CUDBGEvent *event)
 		break;
 	case CUDBG_EVENT_CTX_CREATE:
 		note_device(event->cases.contextCreate.dev);
+		session.contexts[event->cases.contextCreate.dev % WIRE_MAX_DEVICES]++;
+		break;
+	case CUDBG_EVENT_CTX_DESTROY:
+		session.contexts[event->cases.contextDestroy.dev % WIRE_MAX_DEVICES]--;
 		break;
 	case CUDBG_EVENT_ALL_DEVICES_SUSPENDED:
 		session.suspended = session.devices;
@@ -199,6 +203,16 @@ struct error *session_resume(void)
 		}
 	}
 	return err;
+}
+
+struct error *session_check_healthy(void)
+{
+	/* The driver shows a fault to one hold only, but the context stays dead. */
+	if (!session.trapped && !session.status->faulted)
+		return NULL;
+	return error_new(
+		ERR_FAULTED,
+		"the GPU has faulted, so the program's kernels no longer run; see cudaliv status");
 }
 
 bool module_is_outdated(const struct module *module)
@@ -340,6 +354,7 @@ static struct error *attach(void)
 	static const char descriptor[] = "cudbgInitiateDebuggerAttachProcedureFd";
 	CLEANUP(borrow_return) struct loan loan = { 0 };
 	attach_complete = detach_complete = false;
+	memset(session.contexts, 0, sizeof session.contexts);
 	internal_error = CUDBG_SUCCESS;
 	TRY(prepare());
 	TRY(libcuda_symbol(descriptor) ? trigger_by_descriptor(descriptor)

@@ -22,6 +22,7 @@ struct session {
 	uint64_t devices, suspended; /* masks */
 	struct module *modules;	     /* the program's, not the driver's own */
 	size_t module_count;
+	uint32_t contexts[WIRE_MAX_DEVICES];
 };
 
 extern struct session session;
@@ -32,7 +33,8 @@ struct error *session_acquire(void);
 /* Goes on from where an earlier failure left off. Does nothing when the debugger is not held. */
 struct error *session_release(void);
 
-/* Its two halves. The target is free after the first; the second, which takes longer, is ours alone. */
+/* Its two halves. The target is free after the first; the second, which takes longer, is ours
+ * alone. */
 struct error *session_hand_back(void);
 void session_tidy(void);
 
@@ -44,6 +46,8 @@ struct error *session_suspend(void);
 
 /* Flushes the instruction caches of the devices that were suspended. */
 struct error *session_resume(void);
+
+struct error *session_check_healthy(void);
 
 /*
  * Once a module has loaded a function, the driver's image of it has the address of that one alone.

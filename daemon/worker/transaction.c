@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "worker/arena.h"
+#include "worker/boundary.h"
 #include "worker/route.h"
 #include "worker/session.h"
 #include "worker/warps.h"
@@ -19,14 +20,7 @@ static struct error *holds(const struct code_write *write, const uint8_t *expect
 
 static struct error *put(const struct code_write *write, const uint8_t *bytes)
 {
-	bool arrived;
-	TRY(route_write(&write->unit, write->offset, bytes, write->size));
-	TRY(holds(write, bytes, &arrived));
-	return arrived ? NULL
-		       : error_new(ERR_DRIVER,
-				   "the code at %#" PRIx64
-				   " did not read back as written; run cudaliv doctor --self-test",
-				   write->unit.address + write->offset);
+	return route_put(&write->unit, write->offset, bytes, write->size);
 }
 
 /* Takes back the first `count` writes because of `cause`, which it consumes. */
@@ -71,13 +65,6 @@ static struct error *write_all_or_none(const struct commit *commit)
 	return NULL;
 }
 
-static struct error *faulted(void)
-{
-	return error_new(
-		ERR_FAULTED,
-		"the GPU has faulted, so the program's kernels no longer run; see cudaliv status");
-}
-
 /* No event is served from here until the writes are done, so no module can go away meanwhile. */
 static struct error *suspend_when_clear(const struct commit *commit, bool (*wanted)(void),
 					uint32_t *suspensions)
@@ -88,8 +75,7 @@ static struct error *suspend_when_clear(const struct commit *commit, bool (*want
 		TRY(session_suspend());
 		++*suspensions;
 		session_serve_events();
-		if (session.trapped)
-			return faulted();
+		TRY(session_check_healthy());
 		for (size_t i = 0; i < commit->write_count; i++)
 			TRY(route_learn(&commit->writes[i].unit));
 		TRY(warps_find_inside(commit->keep_out, commit->keep_out_count, &in_the_way));
@@ -123,12 +109,12 @@ struct error *transaction_run(const struct commit *commit, bool (*wanted)(void),
 			      struct commit_result *ret)
 {
 	*ret = (struct commit_result){ 0 };
-	/* The driver shows a fault to one hold only, but the context stays dead. */
-	if (session.trapped || session.status->faulted)
-		return faulted();
+	TRY(session_check_healthy());
 	if (commit->unsuspended)
 		return run_unsuspended(commit);
-	struct error *err = suspend_when_clear(commit, wanted, &ret->suspensions);
+	struct error *err = commit->gate_count
+				    ? boundary_await(commit, wanted, ret)
+				    : suspend_when_clear(commit, wanted, &ret->suspensions);
 	if (!err)
 		err = write_all_or_none(commit);
 	if (session.trapped)

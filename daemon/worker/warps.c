@@ -5,14 +5,6 @@
 #include "worker/libcuda.h"
 #include "worker/session.h"
 
-struct thread {
-	uint64_t grid, pc;
-	uint32_t device;
-	bool faulted;
-};
-
-typedef void thread_visitor(void *context, const struct thread *thread);
-
 /* The driver's packed snapshot: device, SMs, warps and lanes, each followed by its attributes. */
 struct snapshot {
 	CUDBGDeviceInfoSizes sizes;
@@ -135,7 +127,7 @@ static struct error *walk_device(uint32_t device, thread_visitor *visit, void *c
 	return NULL;
 }
 
-static struct error *walk(thread_visitor *visit, void *context)
+struct error *warps_walk(thread_visitor *visit, void *context)
 {
 	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
 		if (session.suspended >> device & 1)
@@ -163,7 +155,7 @@ struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t
 {
 	struct search search = { .spans = spans, .count = count };
 	if (count)
-		TRY(walk(match_spans, &search));
+		TRY(warps_walk(match_spans, &search));
 	*ret = search.found;
 	return NULL;
 }
@@ -186,7 +178,7 @@ static void collect_grid(void *context, const struct thread *thread)
 struct error *warps_list_grids(struct running_grid **ret, size_t *count)
 {
 	struct grid_list list = { 0 };
-	struct error *err = walk(collect_grid, &list);
+	struct error *err = warps_walk(collect_grid, &list);
 	*ret = list.grids;
 	*count = list.count;
 	return err;

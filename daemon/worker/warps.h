@@ -3,6 +3,16 @@
 
 #include "driver/wire.h"
 
+struct thread {
+	uint64_t grid, pc;
+	uint32_t device;
+	bool faulted;
+};
+
+typedef void thread_visitor(void *context, const struct thread *thread);
+
+struct error *warps_walk(thread_visitor *visit, void *context);
+
 /* Gives the address of a thread that is inside one of the spans, or 0. */
 struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t *ret);
 

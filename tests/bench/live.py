@@ -1,5 +1,6 @@
 """cudalive's speed on this GPU, as ratios within one run. docs/tested.md has the method."""
 
+import json
 import random
 import shutil
 import subprocess
@@ -8,8 +9,9 @@ import time
 from statistics import median
 
 from harness.board import FIRST, wait_for
+from harness.examples import Extension
 from harness.pytorch import hardsigmoid_edit
-from harness.rig import Rig, gpu_capability, word
+from harness.rig import Rig, Target, gpu_capability, word
 from harness.timing import milliseconds
 
 
@@ -60,6 +62,49 @@ def held_write(rig):
     report("held write, bare suspend and resume", ours, theirs, "ms", ours / theirs, "at most 1.3")
 
 
+def save_to_result(rig):
+    extension = Extension(rig)
+    first, target = extension.save(None), extension.start()
+    assert target.line(300) == first
+    bare = [
+        milliseconds(lambda: [rig.run(c, target.pid) for c in ["attach", "detach"]])
+        for _ in range(5)
+    ]
+    rig.run("attach", target.pid)
+    watch = Target(rig.start_cli("watch", "--json", extension.source, bufsize=0))
+    watch.process.stderr.readline()
+
+    def save(slope):
+        assert extension.save(slope) == target.line()
+
+    totals, compiles = [], []
+    for i in range(1, 7):
+        wait_for(lambda: rig.state()["state"] == "idle", "still held")
+        totals.append(milliseconds(lambda i=i: save(i / 8)))
+        compiles.append(json.loads(watch.line())["compile_ms"])
+    watch.process.kill()
+    target.stop()
+    restart = milliseconds(lambda: (extension.save(0.875), extension.start().line(300)))
+    rest = median(total - compiling for total, compiling in zip(totals, compiles, strict=True))
+    goal = f"at most 1.5 (the first save: {totals[0] - compiles[0]:.0f})"
+    report(
+        "save to result less compile, bare attach",
+        rest,
+        median(bare),
+        "ms",
+        rest / median(bare),
+        goal,
+    )
+    report(
+        "save to result, rebuild and restart",
+        median(totals),
+        restart,
+        "ms",
+        restart / median(totals),
+        "",
+    )
+
+
 def launch_rate(target):
     rates = []
     for _ in range(10):
@@ -92,7 +137,7 @@ def main():
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(f"{'':42} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
-    for measure in [small_program, pytorch, held_write, idle_target]:
+    for measure in [small_program, pytorch, held_write, idle_target, save_to_result]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
             with Rig(simulated=False) as rig:
                 rig.daemon()

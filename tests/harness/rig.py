@@ -163,14 +163,20 @@ class Rig:
         self.targets.append(Target(self.spawn(argv, **pipes | options), board))
         return self.targets[-1]
 
-    def target(self, mode="once", runtime=False, wait=True, wrapper=(), **options):
+    def target(self, mode="once", runtime=False, wait=True, wrapper=(), module=None, **options):
         path = self.folder / f"board{len(self.targets)}"
         # The driver cannot pin the pages of a file on disk.
         memory = os.memfd_create("board")
         path.symlink_to(f"/proc/self/fd/{memory}")
         board = map_struct(Board, memory)
         program = self.build / "tests/programs" / ("runtime_target" if runtime else "driver_target")
-        argv = [*wrapper, program, mode, path, *([] if runtime else [self.module("kernels")])]
+        argv = [
+            *wrapper,
+            program,
+            mode,
+            path,
+            *([] if runtime else [module or self.module("kernels")]),
+        ]
         target = self.program(argv, board, pass_fds=[memory], **options)
         os.close(memory)
         assert runtime or target.line() == "started"

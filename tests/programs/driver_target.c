@@ -1,8 +1,9 @@
 /*
  * driver_target MODE BOARD CUBIN: a program of the driver API, so it runs on the simulated driver
  * too. Modes: idle, once, graph, spin, gated, busy (more threads and streams), churn (also loads
- * and unloads a module) and late (CUDA starts when the gate opens). It obeys commands on its
- * standard input, and answers each with a line.
+ * and unloads a module) late (CUDA starts when the gate opens), and waves and waves_graph (launches
+ * of many blocks, with no pause between them). It obeys commands on its standard input, and answers
+ * each with a line.
  */
 #include <cuda.h>
 #include <errno.h>
@@ -88,6 +89,28 @@ static void *main_loop(void *unused)
 		else
 			launch(function, stream, on_gpu);
 		check(cuStreamSynchronize(stream));
+	}
+	return unused;
+}
+
+static void *waves_loop(void *unused)
+{
+	check(cuCtxSetCurrent(context));
+	CUfunction function = kernel(module, "waves");
+	CUstream stream = new_stream();
+	CUgraphExec replay = NULL;
+	unsigned blocks = 16 * board->blocks * board->blocks;
+	bool capturing = !strcmp(mode, "waves_graph");
+	if (capturing)
+		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+	for (; going(); board->rounds++, capturing = false) {
+		check(replay ? cuGraphLaunch(replay, stream)
+			     : cuLaunchKernel(function,
+					      blocks < MOST_WAVE_BLOCKS ? blocks : MOST_WAVE_BLOCKS,
+					      1, 1, 1, 1, 1, 0, stream, (void *[]){ &on_gpu },
+					      NULL));
+		if (capturing)
+			replay = end_capture(stream);
 	}
 	return unused;
 }
@@ -268,7 +291,7 @@ int main(int argc, char **argv)
 	if (!strcmp(mode, "spin"))
 		kernel(module, "count");
 	if (strcmp(mode, "idle") != 0)
-		start(main_loop);
+		start(strstr(mode, "waves") ? waves_loop : main_loop);
 	start(sleep_loop);
 	for (int i = 0; i < 2 && (!strcmp(mode, "busy") || !strcmp(mode, "churn")); i++)
 		start(count_loop);

@@ -14,6 +14,7 @@ foreach name, source : {
   endforeach
 endforeach
 
+executable('pair_target', 'pair_target.c', kwargs: uses_libcuda)
 executable('driver_target', 'driver_target.c', kwargs: uses_libcuda)
 custom_target(output: 'runtime_target', input: 'runtime_target.cu',
   depend_files: ['board.h', 'board_map.h', 'kernels.cu'],

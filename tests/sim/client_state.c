@@ -1,4 +1,4 @@
-/* The debugger API: the device, its warps and its exceptions. Block n runs on SM n % SM_COUNT. */
+/* The debugger API: the device, its warps and its exceptions. Warp n runs on SM n % SM_COUNT. */
 #include <string.h>
 
 #include "client.h"
@@ -45,7 +45,7 @@ static uint8_t *describe_sm(uint32_t dev, uint32_t sm, uint8_t *start)
 			if (!grid->warps[block].live)
 				continue;
 			CUDBGWarpInfo warp = { .gridId = grid->id,
-					       .blockIdx.x = block,
+					       .blockIdx.x = grid->warps[block].block,
 					       .validLanes = 1,
 					       .activeLanes = 1 };
 			const CUDBGException_t *exception = &grid->warps[block].exception;
@@ -103,8 +103,22 @@ static CUDBGResult read_sm_exception(uint32_t dev, uint32_t sm, CUDBGException_t
 	return CUDBG_SUCCESS;
 }
 
+static CUDBGResult get_grid(uint32_t dev, uint64_t id, CUDBGGridInfo *info)
+{
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
+		if (grid->id == id && grid->device == dev) {
+			*info = (CUDBGGridInfo){ dev, id, .functionEntry = grid->entry,
+						 .gridDim = { grid->blocks, 1, 1 },
+						 .blockDim = { 1, 1, 1 } };
+			return CUDBG_SUCCESS;
+		}
+	}
+	return CUDBG_ERROR_INVALID_GRID;
+}
+
 void client_state_fill(struct CUDBGAPI_st *api)
 {
+	api->getGridInfo = get_grid;
 	api->getNumSMs = get_sm_count;
 	api->getDevicePCIBusInfo = get_pci_place;
 	api->getDeviceInfoSizes = get_sizes;

@@ -108,6 +108,46 @@ CUresult cuCtxSetCurrent(CUcontext ctx)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *active)
+{
+	*flags = 0;
+	*active = machine->has_context[dev] && !getenv("CUDASIM_NO_PRIMARY");
+	return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
+{
+	return machine->has_context[dev] ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext ctx)
+{
+	return current ? CUDA_ERROR_NOT_SUPPORTED : cuCtxSetCurrent(ctx);
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
+{
+	*pctx = current;
+	return cuCtxSetCurrent(NULL);
+}
+
+CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
+{
+	if (!current || limit != CU_LIMIT_STACK_SIZE)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	*pvalue = STACK_SIZE;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	static _Thread_local CUstreamCaptureMode own;
+	CUstreamCaptureMode earlier = own;
+	own = *mode;
+	*mode = earlier;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
 {
 	machine_lock();

@@ -12,6 +12,7 @@ struct CUctx_st {
 struct CUfunc_st {
 	uint64_t address;
 	uint32_t device;
+	uint64_t banks[BANK_COUNT];
 	size_t parameter_count; /* every parameter is taken to be a pointer */
 };
 

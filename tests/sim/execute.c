@@ -2,9 +2,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "machine.h"
-
-enum { RZ = 255, URZ = 63, PT = 7 };
+#include "instruction.h"
 
 /* Arithmetic with this bit in its opcode works on the uniform registers and predicates. */
 #define UNIFORM 0x080u
@@ -18,6 +16,7 @@ enum opcode {
 	LEA = 0x011,
 	LOP3 = 0x012,
 	PRMT = 0x016,
+	SHF = 0x019,
 	FMUL = 0x020,
 	FADD = 0x021,
 	FFMA = 0x023,
@@ -25,50 +24,27 @@ enum opcode {
 	IMAD_WIDE = 0x025,
 	HFMA2 = 0x035,
 	VIADD = 0x036,
+	VIADDMNMX = 0x046,
+	VIMNMX = 0x048,
 	R2UR = 0x0ca,
-	ULDC = 0x0b9,
+	LAST_UNIFORM = 0x0bb,
 	S2UR = 0x1c3,
 	NOP = 0x118,
 	S2R = 0x119,
 	BSYNC = 0x141,
-	CALL_REL = 0x144,
 	BSSY = 0x145,
 	YIELD = 0x146,
-	BRA = 0x147,
-	EXIT = 0x14d,
-	RET = 0x150,
-	LDG = 0x181,
-	LDC = 0x182,
-	STG = 0x186,
+	BMOV_OUT = 0x155,
+	BMOV_IN = 0x156,
 	CCTL = 0x18f,
 	MEMBAR = 0x192,
 	ERRBAR = 0x1ab,
 };
 
-struct instruction {
-	unsigned __int128 word;
-	const struct grid *grid;
-	struct warp *warp;
-	uint64_t a, b, c; /* each with the next register above it */
-	bool b_is_immediate, uniform;
-};
-
-static uint64_t bits(const struct instruction *in, int first, int count)
-{
-	return (uint64_t)(in->word >> first) & (UINT64_MAX >> (64 - count));
-}
-
-static int64_t signed_bits(const struct instruction *in, int first, int count)
-{
-	return (int64_t)(bits(in, first, count) << (64 - count)) >> (64 - count);
-}
-
 static uint64_t register_pair(const struct instruction *in, int field)
 {
-	const uint32_t *file = in->uniform ? in->warp->ur : in->warp->r;
-	uint64_t index = bits(in, field, in->uniform ? 6 : 8);
-	return index == (in->uniform ? URZ : RZ) ? 0
-						 : file[index] | (uint64_t)file[index + 1] << 32;
+	return in->uniform ? pair_of(in->warp->ur, bits(in, field, 6), URZ)
+			   : pair_of(in->warp->r, bits(in, field, 8), RZ);
 }
 
 static bool *predicates(const struct instruction *in)
@@ -76,18 +52,10 @@ static bool *predicates(const struct instruction *in)
 	return in->uniform ? in->warp->up : in->warp->p;
 }
 
-static bool predicate(const struct instruction *in, int field)
+bool predicate(const struct instruction *in, int field)
 {
 	uint64_t index = bits(in, field, 3);
 	return (index == PT || predicates(in)[index]) != bits(in, field + 3, 1);
-}
-
-static uint64_t constant(const struct instruction *in, uint64_t extra)
-{
-	uint64_t value = 0, offset = bits(in, 38, 16) + extra;
-	if (offset <= BANK_SIZE - sizeof value)
-		memcpy(&value, in->grid->bank + offset, sizeof value);
-	return value;
 }
 
 static void fetch_operands(struct instruction *in)
@@ -96,11 +64,9 @@ static void fetch_operands(struct instruction *in)
 	if (form == 2 || form == 4)
 		wide = bits(in, 32, 32);
 	else if (form == 3 || form == 5)
-		wide = constant(in, 0);
+		wide = read_constant(in, 32, 0);
 	else if (form >= 6)
-		wide = uniform == URZ
-			       ? 0
-			       : in->warp->ur[uniform] | (uint64_t)in->warp->ur[uniform + 1] << 32;
+		wide = pair_of(in->warp->ur, uniform, URZ);
 	bool swapped = form == 2 || form == 3 || form == 7;
 	in->a = register_pair(in, 24);
 	in->b = swapped ? register_pair(in, 64) : wide;
@@ -108,7 +74,7 @@ static void fetch_operands(struct instruction *in)
 	in->b_is_immediate = form == 4;
 }
 
-static void set(const struct instruction *in, uint64_t value, bool wide)
+void set(const struct instruction *in, uint64_t value, bool wide)
 {
 	uint32_t *file = in->uniform ? in->warp->ur : in->warp->r;
 	uint64_t index = bits(in, 16, 8), zero = in->uniform ? URZ : RZ;
@@ -198,18 +164,23 @@ static uint64_t special_register(const struct instruction *in)
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static CUDBGException_t access_memory(const struct instruction *in, bool store)
+static uint32_t shift(const struct instruction *in)
 {
-	bool wide = bits(in, 73, 3) == 5;
-	size_t size = wide ? 8 : 4;
-	uint64_t value = register_pair(in, 32);
-	void *place = gpu_resolve(in->a + (uint64_t)signed_bits(in, 40, 24), size);
-	if (!place)
-		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
-	memcpy(store ? place : &value, store ? &value : place, size);
-	if (!store)
-		set(in, value, wide);
-	return CUDBG_EXCEPTION_NONE;
+	enum { SIGNED_32 = 2 };
+	uint64_t both = (uint32_t)in->a | in->c << 32,
+		 count = (uint32_t)in->b < 32 ? (uint32_t)in->b : 32;
+	if (bits(in, 76, 1))
+		both = bits(in, 73, 2) == SIGNED_32 ? (uint64_t)((int64_t)both >> count)
+						    : both >> count;
+	else
+		both <<= count;
+	return (uint32_t)(both >> 32 * bits(in, 80, 1));
+}
+
+/* Only as compilers use it to bound the index of a jump table. */
+static uint32_t unsigned_minimum(uint64_t a, uint64_t b)
+{
+	return (uint32_t)a < (uint32_t)b ? (uint32_t)a : (uint32_t)b;
 }
 
 static bool compute(const struct instruction *in, enum opcode opcode)
@@ -273,9 +244,15 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 	case CS2R:
 		set(in, special_register(in), opcode == CS2R);
 		return true;
-	case LDC:
-	case ULDC:
-		set(in, constant(in, opcode == LDC ? (uint32_t)in->a : 0), bits(in, 73, 3) == 5);
+	case SHF:
+		set(in, shift(in), false);
+		return true;
+	case VIMNMX:
+	case VIADDMNMX:
+		set(in,
+		    opcode == VIMNMX ? unsigned_minimum(in->a, in->b)
+				     : unsigned_minimum(in->a + in->b, in->c),
+		    false);
 		return true;
 	default:
 		return false;
@@ -290,32 +267,23 @@ CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, stru
 	warp->pc += WORD;
 	if (!predicate(&in, 12) && opcode != 0x1ff)
 		return CUDBG_EXCEPTION_NONE;
-	in.uniform = opcode == S2UR || (opcode >= UNIFORM && opcode <= ULDC);
-	if (in.uniform && opcode < ULDC)
+	in.uniform = opcode == S2UR || (opcode >= UNIFORM && opcode <= LAST_UNIFORM);
+	if (in.uniform && opcode != S2UR)
 		opcode = (enum opcode)(opcode - UNIFORM);
 	fetch_operands(&in);
+	CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
+	if (run_memory(&in, &exception) || run_control(&in))
+		return exception;
 	switch (opcode) {
 	case R2UR:
 		warp->ur[bits(&in, 16, 6)] = (uint32_t)in.a;
-		break;
-	case LDG:
-	case STG:
-		return access_memory(&in, opcode == STG);
-	case BRA:
-	case CALL_REL:
-	case RET:
-		if (predicate(&in, 87))
-			warp->pc +=
-				4 * ((uint64_t)signed_bits(&in, 34, 48) << 8 | bits(&in, 16, 8)) +
-				(opcode == RET ? in.a : 0);
-		break;
-	case EXIT:
-		warp->live = false;
 		break;
 	case NOP:
 	case BSSY:
 	case BSYNC:
 	case YIELD:
+	case BMOV_OUT:
+	case BMOV_IN:
 	case CCTL:
 	case MEMBAR:
 	case ERRBAR:

@@ -61,6 +61,8 @@ static void run_grid(struct grid *grid)
 	static unsigned seed = 1;
 	bool any = false;
 	for (struct warp *warp = grid->warps; warp < grid->warps + MOST_WARPS; warp++) {
+		if (!warp->live && grid->started < grid->blocks)
+			*warp = (struct warp){ true, grid->started++, grid->entry };
 		for (int left = 1 + rand_r(&seed) % 48;
 		     left-- && warp->live && !machine->fault.exception;) {
 			uint64_t pc = warp->pc;
@@ -73,7 +75,7 @@ static void run_grid(struct grid *grid)
 		}
 		any |= warp->live;
 	}
-	if (!any)
+	if (!any && grid->started == grid->blocks)
 		grid->id = 0;
 }
 

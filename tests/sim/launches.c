@@ -56,9 +56,9 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			grid->device = launch->function.device;
 			grid->stream = stream;
 			memcpy(grid->bank, launch->bank, BANK_SIZE);
-			for (unsigned block = 0; block < launch->blocks; block++)
-				grid->warps[block] =
-					(struct warp){ true, block, launch->function.address };
+			memcpy(grid->banks, launch->function.banks, sizeof grid->banks);
+			grid->entry = launch->function.address;
+			grid->blocks = launch->blocks;
 		}
 		machine_unlock();
 		if (!grid)
@@ -67,15 +67,24 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 	return CUDA_SUCCESS;
 }
 
+static void fill_bank(struct launch *launch)
+{
+	uint32_t shape[] = { 1, 1, 1, launch->blocks, 1, 1 };
+	memcpy(launch->bank, shape, sizeof shape);
+	memcpy(launch->bank + 0x20, (uint64_t[]){ LOCAL_BASE, STACK_TOP }, 2 * sizeof(uint64_t));
+	memcpy(launch->bank + 0xd0, &launch->function.banks[3], sizeof(uint64_t));
+}
+
 CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDimY,
 			unsigned int gridDimZ, unsigned int blockDimX, unsigned int blockDimY,
 			unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
 			void **kernelParams, void **extra)
 {
-	if (gridDimX > MOST_WARPS || !blockDimX ||
-	    gridDimY * gridDimZ * blockDimY * blockDimZ != 1 || sharedMemBytes || extra)
+	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 || sharedMemBytes ||
+	    extra)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	struct launch launch = { *f, gridDimX };
+	fill_bank(&launch);
 	for (size_t i = 0; i < f->parameter_count; i++)
 		memcpy(launch.bank + PARAMETER_BASE + i * sizeof(uint64_t), kernelParams[i],
 		       sizeof(uint64_t));

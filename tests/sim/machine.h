@@ -16,7 +16,12 @@ enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 }
 enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
 enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x300 };
 enum { MEMORY_SIZE = 32 << 20, PCI_BUS = 0x17 };
+enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, BANK_COUNT = 5 };
+enum { CONSTANTS, ADDRESSES, DATA_SECTIONS = 4 };
 #define MEMORY_BASE UINT64_C(0x300000000000)
+#define LOCAL_BASE UINT64_C(0x200000000000)
+#define PRINT_SERVICE UINT64_C(0x100000000000)
+#define OTHER_SERVICE (PRINT_SERVICE + WORD) /* a call to which faults */
 
 enum region_kind { REGION_FREE, REGION_DATA, REGION_CODE, REGION_IMAGE };
 
@@ -32,13 +37,15 @@ struct module {
 	uint64_t id, size;
 	uint64_t plain, relocated; /* the two images */
 	uint64_t only_shown;	   /* unless 0, the debugger sees no other function's address */
+	uint64_t data[DATA_SECTIONS];
 };
 
 struct warp {
 	bool live;
 	uint32_t block;
 	uint64_t pc;
-	uint32_t r[256], ur[64];
+	uint32_t r[260], ur[64];
+	_Alignas(16) uint8_t stack[STACK_SIZE];
 	bool p[8], up[8];
 	CUDBGException_t exception;
 };
@@ -48,6 +55,8 @@ struct grid {
 	uint32_t device;
 	const void *stream;
 	bool predates_attach;
+	uint64_t entry, banks[BANK_COUNT];
+	uint32_t blocks, started; /* they start in order, as others end */
 	uint8_t bank[BANK_SIZE];
 	struct warp warps[MOST_WARPS];
 };

@@ -1,5 +1,5 @@
 /* The driver API: modules, lazy loading, and compiling PTX, for which it runs ptxas. */
-#include <elf.h>
+
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,48 +7,7 @@
 #include <unistd.h>
 
 #include "contexts.h"
-
-struct image {
-	uint8_t *bytes;
-	Elf64_Shdr *sections;
-	size_t section_count;
-	const char *names;
-};
-
-static struct image view(void *bytes)
-{
-	Elf64_Ehdr *header = bytes;
-	Elf64_Shdr *sections = (void *)((uint8_t *)bytes + header->e_shoff);
-	return (struct image){ bytes, sections, header->e_shnum,
-			       (char *)bytes + sections[header->e_shstrndx].sh_offset };
-}
-
-static Elf64_Shdr *find_section(const struct image *image, const char *prefix, const char *name)
-{
-	for (Elf64_Shdr *section = image->sections;
-	     section < image->sections + image->section_count; section++) {
-		const char *own = image->names + section->sh_name;
-		if (!strncmp(own, prefix, strlen(prefix)) && !strcmp(own + strlen(prefix), name))
-			return section;
-	}
-	return NULL;
-}
-
-static void load_function(struct module *module, const struct image *image, Elf64_Shdr *code)
-{
-	machine_lock();
-	code->sh_addr = machine_allocate(REGION_CODE, code->sh_size);
-	machine_region(code->sh_addr, 1)->loaded = module->relocated + code->sh_offset;
-	memcpy(machine_bytes(code->sh_addr), image->bytes + code->sh_offset, code->sh_size);
-	const Elf64_Shdr *table = find_section(image, ".symtab", "");
-	Elf64_Sym *symbols = (void *)(image->bytes + table->sh_offset);
-	for (size_t i = 0; i < table->sh_size / sizeof *symbols; i++)
-		if (symbols[i].st_shndx == code - image->sections)
-			symbols[i].st_value += code->sh_addr;
-	module->only_shown = code->sh_addr;
-	machine->flushes++;
-	machine_unlock();
-}
+#include "loader.h"
 
 static size_t image_size(const Elf64_Ehdr *header)
 {
@@ -75,6 +34,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 	slot->relocated = machine_allocate(REGION_IMAGE, size);
 	memcpy(machine_bytes(slot->plain), image, size);
 	memcpy(machine_bytes(slot->relocated), image, size);
+	loader_place_data(slot);
 	machine_unlock();
 	events_announce_module(slot);
 	pthread_mutex_unlock(&driver_lock);
@@ -99,15 +59,13 @@ CUresult cuModuleLoad(CUmodule *module, const char *fname)
 CUresult cuModuleUnload(CUmodule hmod)
 {
 	struct module *module = (struct module *)hmod;
-	struct image image = view(machine_bytes(module->relocated));
+
 	pthread_mutex_lock(&driver_lock);
 	module->live = false;
 	events_announce_module(module);
-	for (size_t i = 0; i < image.section_count; i++)
-		if (image.sections[i].sh_addr)
-			cuMemFree_v2(image.sections[i].sh_addr);
-	cuMemFree_v2(module->plain);
-	cuMemFree_v2(module->relocated);
+	machine_lock();
+	loader_unload(module);
+	machine_unlock();
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
 }
@@ -116,23 +74,38 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
 	static struct CUfunc_st functions[MOST_REGIONS];
 	struct module *module = (struct module *)hmod;
-	struct image image = view(machine_bytes(module->relocated));
-	Elf64_Shdr *code = find_section(&image, ".text.", name),
-		   *bank = find_section(&image, ".nv.constant0.", name);
+
+	Elf64_Shdr *code = loader_section(module, ".text.", name),
+		   *bank = loader_section(module, ".nv.constant0.", name);
+	const Elf64_Shdr *tables = loader_section(module, ".nv.constant2.", name);
 	if (!code || !bank)
 		return CUDA_ERROR_NOT_FOUND;
 	pthread_mutex_lock(&driver_lock);
 	if (!code->sh_addr) {
-		load_function(module, &image, code);
+		machine_lock();
+		loader_place_code(module, code);
+		machine_unlock();
 		events_post_and_wait((CUDBGEvent){
 			CUDBG_EVENT_FUNCTIONS_LOADED,
 			.cases.functionsLoaded = { .dev = module->device, .module = module->id } });
 	}
 	*hfunc = &functions[machine_region(code->sh_addr, 1) - machine->regions];
-	**hfunc = (struct CUfunc_st){ code->sh_addr, module->device,
+	**hfunc = (struct CUfunc_st){ code->sh_addr,
+				      module->device,
+				      { [2] = tables ? module->relocated + tables->sh_offset : 0,
+					module->data[CONSTANTS],
+					module->data[ADDRESSES] },
 				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t) };
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal_v2(CUdeviceptr *dptr, size_t *bytes, CUmodule hmod, const char *name)
+{
+	if (bytes)
+		*bytes = 0;
+	*dptr = loader_variable((struct module *)hmod, name);
+	return *dptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 struct CUlinkState_st {

@@ -3,3 +3,4 @@ foreach name : ['text', 'engine', 'fuzz']
     c_args: '-DPROGRAMS="@0@"'.format(meson.project_build_root() / 'tests/programs'),
     dependencies: [methods, cmocka]), depends: modules, timeout: 300)
 endforeach
+executable('print_gate', 'print_gate.c', dependencies: engine)

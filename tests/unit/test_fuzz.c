@@ -1,4 +1,5 @@
 #include "editor/usage.h"
+#include "engine/records.h"
 #include "fuzz.h"
 #include "memory_driver.h"
 #include "methods/patchfile.h"
@@ -67,7 +68,7 @@ TEST(cubins)
 static bool try_journal(struct bytes *input)
 {
 	CLEANUP(patch_list_free) struct patch_list patches = { 0 };
-	if (!accepted(journal_parse((char *)input->data, &patches)))
+	if (!accepted(records_parse((char *)input->data, &patches)))
 		return false;
 	for (size_t i = 0; i < patches.count; i++)
 		assert_true(patches.items[i].ranges->offset + patches.items[i].ranges->size <=

@@ -1,0 +1,13 @@
+/* The commands that take a file of new code. */
+#pragma once
+
+#include "client/commands.h"
+
+struct error *prepare_replace(struct invocation *invocation);
+struct error *prepare_watch(struct invocation *invocation);
+
+/* Ends only with the target, with the daemon, or by a signal. */
+struct error *run_watch(struct invocation *invocation, json_t **result);
+
+void print_replacements(json_t *result);
+void print_replace(json_t *result);

@@ -1,0 +1,51 @@
+/* A file of new code, and the cubins that are made from it as they are asked for. */
+#pragma once
+
+#include "compiler/flags.h"
+#include "engine/object.h"
+
+/* How to compile. A cubin is taken as it is. */
+struct variant {
+	uint32_t arch;
+	bool specific, separate; /* as in struct cubin */
+	bool portable;		 /* with no constant bank that a linker would have to move */
+	bool tabled;	      /* with function pointers as a module of several kernels has them */
+	uint32_t registers;   /* at most; 0 for any number */
+	const char *instance; /* a line of C++ to add, or NULL */
+};
+
+struct product {
+	struct variant variant;
+	char *ptx; /* as the file or the compiler gave it */
+	struct object object;
+	struct object unlinked; /* of a separate one */
+};
+
+enum build_kind { BUILD_SOURCE, BUILD_PTX, BUILD_CUBIN };
+
+struct build {
+	char *path;
+	enum build_kind kind;
+	struct bytes content; /* text is decoded */
+	struct flags flags;
+	struct product **products;
+	size_t product_count;
+	const char *compiler; /* that of the first product */
+	double compile_ms;
+};
+
+/* Starts as all zero, apart from the flags. build_free() is owed after an error too. */
+struct error *build_read(struct build *build, const char *path);
+
+/* Likewise, and takes the content. */
+struct error *build_take(struct build *build, const char *path, struct bytes *content);
+void build_free(struct build *build);
+
+/* Both results stay the build's. A cubin has no PTX, so that gives NULL. */
+struct error *build_ptx(struct build *build, const struct variant *variant, const char **ret);
+struct error *build_product(struct build *build, const struct variant *variant,
+			    const struct product **ret);
+
+/* Adds the mangled names of the kernels, or of the device functions, that it defines. */
+struct error *build_names(struct build *build, const struct variant *variant, enum symbol_kind kind,
+			  struct words *ret);

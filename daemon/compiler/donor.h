@@ -1,0 +1,16 @@
+/* The PTX from which a module was compiled, where the program still has it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "engine/object.h"
+
+/* Where a module may have come from: a process's program and libraries, or else a file. */
+struct provenance {
+	pid_t pid;
+	const char *path;
+};
+
+/* From the module's line information, or else from a fatbin. NULL if there is none. The caller
+ * frees it. */
+char *donor_find(const struct object *module, const char *kernel, struct provenance origin);

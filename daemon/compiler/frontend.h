@@ -1,0 +1,18 @@
+/* From CUDA C++ to PTX: with NVRTC, which is quicker, or with nvcc when that cannot do it. */
+#pragma once
+
+#include "compiler/flags.h"
+
+struct translation {
+	const char *path, *text;
+	const struct flags *flags;
+	const char *arch; /* such as 90a */
+	bool separate;
+};
+
+/* The caller frees *ptx. */
+struct error *frontend_run(const struct translation *translation, char **ptx,
+			   const char **compiler);
+
+/* What a compiler that has failed said, with a line before it. */
+struct error *compile_failure(const char *path, const char *said) __attribute__((returns_nonnull));

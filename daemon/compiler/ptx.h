@@ -1,0 +1,32 @@
+/* PTX as a list of its outermost statements. What lies inside a function is not looked into. */
+#pragma once
+
+#include "base/base.h"
+
+enum ptx_kind { PTX_OTHER, PTX_DEBUG, PTX_VARIABLE, PTX_FUNCTION, PTX_KERNEL };
+
+struct ptx_item {
+	enum ptx_kind kind;
+	const char *text;
+	int length, head; /* head: the length up to its body, its value or its semicolon */
+	char *name;	  /* "" unless it is a variable, a function or a kernel */
+	bool defined;
+};
+
+struct ptx {
+	struct ptx_item *items;
+	size_t count;
+};
+
+/* Points into the text. Any text has items; it is for ptxas to judge them. */
+struct ptx ptx_parse(const char *text);
+void ptx_free(struct ptx *ptx);
+
+/* By same_name(); the definition if there is one. NULL if there is no such item. */
+const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name);
+
+/* The length of the name, directive, comment or string at the start of text; else 1. */
+int ptx_token(const char *text);
+
+/* The architecture that .target names, or 0. */
+uint32_t ptx_target(const char *text, bool *specific);

@@ -1,0 +1,8 @@
+/* Making the code of a gate. driver/driver.h says what one does. */
+#pragma once
+
+#include "engine/room.h"
+
+/* `entry` is the kernel's resident first instruction. The room has GATE_SIZE bytes. */
+struct error *gate_make(struct function *kernel, const uint8_t *entry, const struct room *room,
+			struct gate *ret);

@@ -1,0 +1,235 @@
+#include "engine/plan.h"
+
+#include <inttypes.h>
+
+#include "engine/encode.h"
+#include "engine/gate.h"
+
+void plan_free(struct plan *plan)
+{
+	free(plan->writes);
+	free(plan->owners);
+	free(plan->keep_out);
+	free(plan->arena_writes);
+	free(plan->gates);
+}
+
+static bool contains_call(const uint8_t *code, uint64_t start, uint64_t end)
+{
+	/* The low nine bits are 0x143 in an absolute call and 0x144 in a relative one. */
+	for (uint64_t at = start; at < end; at += INSTRUCTION_SIZE)
+		if ((code[at] == 0x43 || code[at] == 0x44) && code[at + 1] & 1)
+			return true;
+	return false;
+}
+
+/* Keeps out of the annexes that may be entered between two offsets. True if any of them calls. */
+static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patches,
+				const struct function *function, uint64_t first, uint64_t end)
+{
+	bool calls = false;
+	for (size_t i = 0; i < patches->count; i++) {
+		const struct annex *annex = NULL;
+		bool between = false;
+		for (size_t r = 0; r < patches->items[i].range_count; r++) {
+			const struct range *range = &patches->items[i].ranges[r];
+			if (!range_is_in(range, function))
+				continue;
+			between |= range->offset < end && first < range->offset + range->size;
+			if (range->annex.content.size)
+				annex = &range->annex;
+		}
+		if (!annex || !between)
+			continue;
+		*APPEND(plan->keep_out, plan->keep_out_count) =
+			(struct span){ annex->address, annex->address + annex->content.size };
+		calls |= contains_call(annex->content.data, 0,
+				       annex->content.size / INSTRUCTION_SIZE * INSTRUCTION_SIZE);
+	}
+	return calls;
+}
+
+/*
+ * A thread on the first changed instruction has run none of them, and one past the last has run
+ * all. A thread in a called function or an annex may be between the two as well.
+ */
+static void keep_out_of(struct plan *plan, const struct patch_list *patches,
+			const struct sheet *sheet, uint64_t first, uint64_t end)
+{
+	const struct function *function = sheet->function;
+	uint64_t base = function->elf.address;
+	if (end - first <= INSTRUCTION_SIZE)
+		return;
+	*APPEND(plan->keep_out, plan->keep_out_count) =
+		(struct span){ base + first + INSTRUCTION_SIZE, base + end };
+	if (!keep_out_of_annexes(plan, patches, function, first, end) &&
+	    !contains_call(sheet->resident, first, end - INSTRUCTION_SIZE))
+		return;
+	*APPEND(plan->keep_out, plan->keep_out_count) =
+		(struct span){ base + function->elf.callee_offset, base + function->elf.size };
+	for (size_t i = 0; i < function->module->function_count; i++) {
+		const struct function *callee = &function->module->functions[i];
+		if (callee->loaded && !callee->elf.is_kernel)
+			*APPEND(plan->keep_out, plan->keep_out_count) =
+				(struct span){ callee->elf.address,
+					       callee->elf.address + callee->elf.size };
+	}
+}
+
+static bool is_door(const struct sheet *sheet, uint64_t at)
+{
+	const struct cubin_callee *callee = cubin_callee_at(&sheet->function->elf, at);
+	return at == (callee ? callee->offset : 0) &&
+	       (word_opcode(word_load(sheet->resident + at)) == OPCODE_JUMP ||
+		word_opcode(word_load(sheet->wanted + at)) == OPCODE_JUMP);
+}
+
+static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
+				const struct program *program)
+{
+	struct code_unit unit = function_unit(sheet->function);
+	uint64_t first = 0, last = 0, end = 0;
+	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE) {
+		if (!memcmp(sheet->resident + at, sheet->wanted + at, INSTRUCTION_SIZE))
+			continue;
+		if (at >= unit.size - program->driver->reserved_tail)
+			return error_new(
+				ERR_OUT_OF_RANGE,
+				"the last instruction of %s, at %#" PRIx64
+				", is padding that the debugger overwrites; leave it as it is",
+				function_demangled(sheet->function), at);
+		/* A door is whole by itself. */
+		if (!is_door(sheet, at)) {
+			first = last ? first : at;
+			last = at + INSTRUCTION_SIZE;
+		}
+		if (!end || end != at) {
+			*APPEND(plan->writes, plan->write_count) =
+				(struct code_write){ unit, at, 0, sheet->resident + at,
+						     sheet->wanted + at };
+			*APPEND(plan->owners, plan->owner_count) = sheet;
+		}
+		plan->writes[plan->write_count - 1].size += INSTRUCTION_SIZE;
+		plan->instructions++;
+		end = at + INSTRUCTION_SIZE;
+	}
+	keep_out_of(plan, &program->patches, sheet, first, last);
+	if (sheet->annex && end)
+		*APPEND(plan->arena_writes, plan->arena_write_count) =
+			(struct arena_write){ sheet->room.arena, sheet->room.address,
+					      sheet->room.size, sheet->annex };
+	return NULL;
+}
+
+struct error *plan_make(const struct draft *draft, struct plan *plan)
+{
+	for (size_t i = 0; i < draft->sheet_count; i++)
+		TRY(plan_sheet(plan, draft->sheets[i], draft->program));
+	if (draft->content)
+		*APPEND(plan->arena_writes, plan->arena_write_count) =
+			(struct arena_write){ draft->room.arena, draft->room.address,
+					      draft->room.size, draft->content };
+	return NULL;
+}
+
+static bool is_entry(const struct plan *plan, size_t write)
+{
+	return plan->owners[write]->function->elf.is_kernel && !plan->writes[write].offset &&
+	       plan->writes[write].size == INSTRUCTION_SIZE;
+}
+
+/* A thread in a function that loops back to its first instruction would take the door midway. */
+static void keep_out_of_loop(struct plan *plan, const struct sheet *sheet, uint64_t door)
+{
+	const struct function *function = sheet->function;
+	const struct cubin_callee *callee = cubin_callee_at(&function->elf, door);
+	uint64_t end = callee ? callee->offset + callee->size : function->elf.size;
+	for (uint64_t at = door; at < end; at += INSTRUCTION_SIZE) {
+		word_t word = word_load(sheet->resident + at);
+		if (word_opcode(word) == OPCODE_BRANCH &&
+		    at + INSTRUCTION_SIZE + (uint64_t)word_target(function->module->arch, word) ==
+			    door)
+			*APPEND(plan->keep_out, plan->keep_out_count) =
+				(struct span){ function->elf.address + door,
+					       function->elf.address + end };
+	}
+}
+
+static struct error *plan_gates(struct plan *plan, struct draft *draft)
+{
+	struct program *program = draft->program;
+	autofree struct room *taken = NULL;
+	size_t taken_count = 0;
+	*APPEND(taken, taken_count) = draft->room;
+	for (size_t i = 0; i < draft->gated_count; i++) {
+		struct function *kernel = catalog_at(&program->catalog, draft->gated[i]);
+		struct room room = { .size = GATE_SIZE };
+		struct sheet *sheet;
+		if (!kernel || !kernel->elf.is_kernel)
+			continue;
+		TRY(draft_sheet(draft, kernel, &sheet));
+		if (!room_search(program, kernel->module->info.device, taken, taken_count, &room))
+			return error_new(ERR_LIMIT,
+					 "there is no room for the code that waits for a launch "
+					 "boundary; revert another patch, or pass --now");
+		*APPEND(taken, taken_count) = room;
+		struct gate *gate = APPEND(plan->gates, plan->gate_count);
+		TRY(gate_make(kernel, sheet->resident, &room, gate));
+		/* A running launch can only see a change that lies beyond the entry. */
+		gate->may_last = !memcmp(sheet->resident, sheet->wanted, INSTRUCTION_SIZE);
+	}
+	return NULL;
+}
+
+static struct error *name_obstacle(struct error *err, const struct catalog *catalog,
+				   uint64_t address)
+{
+	struct function *function = err && address ? catalog_at(catalog, address) : NULL;
+	if (!function)
+		return err;
+	autofree struct error *plain = err;
+	return error_new(plain->code,
+			 "%s: %s kept running. Raise --timeout. If it never returns, replace a "
+			 "__noinline__ function that it calls, which works best with -rdc; --now "
+			 "changes only its later launches",
+			 plain->message, function_demangled(function));
+}
+
+struct error *plan_commit(struct plan *plan, struct draft *draft,
+			  const struct change_options *options, struct commit_result *result)
+{
+	struct driver *driver = draft->program->driver;
+	bool drain = false;
+	if (options->now)
+		plan->keep_out_count = 0;
+	for (size_t i = 0; draft->gated_count && i < plan->write_count; i++) {
+		drain |= !is_entry(plan, i);
+		if (!is_entry(plan, i) && is_door(plan->owners[i], plan->writes[i].offset))
+			keep_out_of_loop(plan, plan->owners[i], plan->writes[i].offset);
+	}
+	if (!options->now)
+		TRY(plan_gates(plan, draft));
+	/* Whatever the options say: a warp may still be in what a reverted patch has left there. */
+	for (size_t i = 0; i < plan->arena_write_count; i++) {
+		const struct arena_write *write = &plan->arena_writes[i];
+		*APPEND(plan->keep_out, plan->keep_out_count) =
+			(struct span){ write->address, write->address + write->size };
+	}
+	struct commit commit = {
+		.writes = plan->writes,
+		.write_count = plan->write_count,
+		.keep_out = plan->keep_out,
+		.keep_out_count = plan->keep_out_count,
+		.timeout_ms = options->timeout_ms,
+		.unsuspended = options->no_flush && !plan->arena_write_count &&
+			       (options->now || plan->instructions <= 1),
+		.arena_writes = plan->arena_writes,
+		.arena_write_count = plan->arena_write_count,
+		.gates = plan->gates,
+		.gate_count = plan->gate_count,
+		.drain = drain,
+	};
+	*result = (struct commit_result){ 0 };
+	struct error *err = driver->ops->commit(driver, &commit, result);
+	return name_obstacle(err, &draft->program->catalog, result->obstacle);
+}

@@ -1,0 +1,10 @@
+/* The text of a journal. docs/formats.md has the format. The caller frees each record. */
+#pragma once
+
+#include "engine/patch.h"
+
+char *record_of_version(void);
+char *record_of_patch(const struct patch *patch);
+
+/* Cuts the text up. */
+struct error *records_parse(char *text, struct patch_list *patches);

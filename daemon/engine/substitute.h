@@ -1,0 +1,38 @@
+/* Putting replacements in place: each becomes a patch, and all of them one transaction. */
+#pragma once
+
+#include "engine/revert.h"
+
+/* Where calls or launches leave the old code, and the address that they go to. */
+struct door {
+	struct site site;
+	uint64_t offset;
+	uint64_t destination; /* 0 where the code as loaded is the new code */
+};
+
+struct substitution {
+	struct replacement *replacement; /* taken once its patch is recorded */
+	struct door *doors;
+	size_t door_count;
+	uint32_t patch; /* its id afterwards, if it has needed one */
+};
+
+struct substitutions {
+	struct substitution **items;
+	size_t count;
+	struct room room;
+	const uint8_t *content; /* of the room; NULL if none of them differs */
+};
+
+void substitution_free(struct substitution *item);
+
+/* From the code as loaded. */
+bool substitution_differs(const struct substitution *item);
+
+/*
+ * Within a command. Earlier replacements of the same names, or with the same doors, are reverted in
+ * the same transaction, and listed in *superseded.
+ */
+struct error *substitute(struct program *program, struct substitutions *list,
+			 const struct change_options *options, struct id_list *superseded,
+			 struct commit_result *result);

@@ -1,0 +1,129 @@
+#include "linker/attempt.h"
+
+#include "engine/encode.h"
+#include "linker/banks.h"
+#include "linker/services.h"
+
+struct unit attempt_unit(struct attempt *attempt, const struct function *kernel)
+{
+	struct project *project = attempt->project;
+	return (struct unit){ &project->cargo, attempt->host, &attempt->product->object, kernel,
+			      &project->warnings };
+}
+
+/* With -rdc a pointer is an address, and without it a place in a table. */
+static struct error *check_pointer_kind(const struct unit *unit)
+{
+	bool separate = unit->host->module->separate;
+	bool by_table = reach_has_opcode(unit->object, &unit->reach, OPCODE_CALL_THROUGH_OFFSET);
+	bool by_address = !object_section(unit->object, ".nv.constant4", 0) &&
+			  reach_has_opcode(unit->object, &unit->reach, OPCODE_CALL_THROUGH_ADDRESS);
+	if (separate ? !by_table : !by_address)
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code calls through a pointer, and is compiled %s -rdc while the "
+			 "program is not; %s",
+			 separate ? "without" : "with",
+			 unit->kernel ? "give its source" : "replace the kernels that call it");
+}
+
+static struct error *add_borrowed(const struct unit *unit, uint32_t section, struct needs *needs)
+{
+	const struct object *compiled = &unit->host->compiled;
+	CLEANUP(needs_free) struct needs theirs = needs_of(compiled, section);
+	CLEANUP(reach_free) struct reach reach = reach_of(compiled, section);
+	CLEANUP(reach_free)
+	struct reach resident =
+		reach_of(compiled, unit->kernel ? host_section(unit->host, unit->kernel) : section);
+	needs->registers = MAX(needs->registers, theirs.registers);
+	needs->barriers = MAX(needs->barriers, theirs.barriers);
+	needs->stack += theirs.stack;
+	if (!reach_may_read_bank(compiled, &reach, 2) ||
+	    (unit->kernel && reach_has(&resident, section)))
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code calls the program's %s, whose jump tables only its own "
+			 "callers have; define it in the file",
+			 compiled->sections[section].name + strlen(".text."));
+}
+
+struct error *attempt_bind(struct attempt *attempt, struct unit *unit, uint32_t section,
+			   struct needs *needs)
+{
+	struct job *job = attempt->job;
+	struct error *err = unit_open(unit, section);
+	if (!err)
+		err = banks_bind(unit);
+	attempt->wish.portable |= unit->unportable;
+	TRY(err);
+	TRY(check_pointer_kind(unit));
+	for (size_t i = 0; i < unit->borrowed_count; i++)
+		TRY(add_borrowed(unit, unit->borrowed[i], needs));
+	for (size_t i = 0; i < unit->newcomer_count; i++)
+		*APPEND(job->newcomers, job->newcomer_count) = unit->newcomers[i];
+	for (size_t i = 0; i < unit->reach.count; i++)
+		job->size += unit->object->sections[unit->reach.sections[i]].size;
+	return NULL;
+}
+
+/* A service that the new code calls and the resident kernel does not, or NULL. */
+static const char *new_service(const struct attempt *attempt, const struct function *kernel,
+			       uint32_t section)
+{
+	const struct object *new = &attempt->product->object, *old = &attempt->host->compiled;
+	CLEANUP(reach_free) struct reach ours = reach_of(new, section);
+	CLEANUP(reach_free)
+	struct reach theirs = reach_of(old, host_section(attempt->host, kernel));
+	for (const struct symbol *symbol = new->symbols; symbol < new->symbols + new->symbol_count;
+	     symbol++)
+		if (is_service(symbol->name) && reach_calls(new, &ours, symbol->name) &&
+		    !reach_calls(old, &theirs, symbol->name))
+			return symbol->name;
+	return NULL;
+}
+
+struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,
+			  const struct needs *resident, struct function *kernel)
+{
+	struct job *job = attempt->job;
+	uint32_t provided = needs_registers_provided(resident);
+	const char *service = new_service(attempt, kernel, section);
+	uint64_t stack = new->stack + (service ? SERVICE_STACK : 0);
+	job->registers = MAX(job->registers, new->registers);
+	job->registers_provided = MIN(job->registers_provided, provided);
+	if (new->registers > provided)
+		attempt->wish.registers = job->registers_provided;
+	TRY(needs_check(new, resident, function_demangled(kernel)));
+	autofree char *what = service ? xasprintf("registers to call %s", service) : NULL;
+	if (service && provided < SERVICE_REGISTERS)
+		return needs_unmet(
+			function_demangled(kernel), what, SERVICE_REGISTERS, provided,
+			"restart the program with the new code or with headroom (docs/replace.md)");
+	if (stack > resident->stack && stack > job->stack) {
+		job->stack = stack;
+		job->stack_provided = resident->stack;
+	}
+	return NULL;
+}
+
+void attempt_add_door(struct attempt *attempt, struct function *function, uint64_t offset,
+		      uint64_t destination)
+{
+	struct substitution *substitution = &attempt->job->substitution;
+	*APPEND(substitution->doors, substitution->door_count) =
+		(struct door){ site_of(function), offset, destination };
+}
+
+void attempt_add_kernel(struct attempt *attempt, const struct function *kernel)
+{
+	struct replacement *replacement = attempt->job->substitution.replacement;
+	*APPEND(replacement->kernels, replacement->kernel_count) = kernel->elf.address;
+}
+
+bool attempt_reaches(const struct attempt *attempt, const struct function *kernel)
+{
+	const struct patch *patch =
+		patch_list_replacing(&attempt->project->program->patches, kernel, 0);
+	return kernel->loaded && cubin_callee_named(&kernel->elf, attempt->subject->name) &&
+	       (!patch || !strcmp(patch->replacement->name, attempt->subject->name));
+}

@@ -1,0 +1,149 @@
+#include "linker/changes.h"
+
+#include "base/file.h"
+#include "linker/fingerprint.h"
+
+struct subjects {
+	struct subject *items;
+	size_t count;
+};
+
+static void subjects_free(struct subjects *subjects)
+{
+	free(subjects->items);
+}
+
+static bool is_mentioned(const char *mangled, const char *text)
+{
+	autofree char *name = is_literal(mangled) ? NULL : stable_name(mangled);
+	autofree char *bare = name ? bare_name(name) : NULL;
+	return bare && strstr(text, bare);
+}
+
+/* Device functions take a compilation of their own, which most files can do without. */
+static bool may_define_functions(const struct catalog *catalog, const struct build *build,
+				 const struct words *inputs)
+{
+	autofree char *text = xstrdup("");
+	for (size_t i = 0; build->kind == BUILD_SOURCE && i < inputs->count; i++) {
+		CLEANUP(bytes_free) struct bytes content = { 0 };
+		free(file_read(inputs->items[i], SIZE_MAX, &content));
+		append_text(&text, "%s\n", content.data ? (char *)content.data : "");
+	}
+	for (size_t i = 0; i < catalog->function_count; i++) {
+		const struct cubin_function *elf = &catalog->functions[i]->elf;
+		for (size_t c = 0; elf->address && c < elf->callee_count; c++)
+			if (is_mentioned(elf->callees[c].name, text))
+				return true;
+		if (elf->address && !elf->is_kernel && is_mentioned(elf->name, text))
+			return true;
+	}
+	return build->kind != BUILD_SOURCE;
+}
+
+static void add_named(const struct catalog *catalog, const struct words *names,
+		      struct subjects *all)
+{
+	for (size_t n = 0; n < names->count; n++) {
+		autofree struct subject *found = NULL;
+		for (size_t i = 0,
+			    count = is_literal(names->items[n])
+					    ? 0
+					    : subjects_named(catalog, names->items[n], &found);
+		     i < count; i++)
+			*APPEND(all->items, all->count) = found[i];
+	}
+}
+
+/* A kernel that the file defines brings its own copies along. */
+static bool has_other_callers(const struct subject *subject, const struct words *kernels)
+{
+	const struct module *module = subject->module;
+	for (const struct function *kernel = module->functions;
+	     kernel < module->functions + module->function_count; kernel++) {
+		bool other = kernel->loaded && cubin_callee_named(&kernel->elf, subject->name);
+		for (size_t i = 0; i < kernels->count; i++)
+			other &= !same_name(kernels->items[i], kernel->elf.name);
+		if (other)
+			return true;
+	}
+	return false;
+}
+
+static struct error *list_subjects(const struct catalog *catalog, struct build *build,
+				   const struct words *inputs, struct subjects *ret)
+{
+	CLEANUP(words_free) struct words kernels = { 0 };
+	CLEANUP(words_free) struct words functions = { 0 };
+	CLEANUP(subjects_free) struct subjects callees = { 0 };
+	struct variant variant = { 0 };
+	for (size_t i = 0; i < catalog->function_count; i++)
+		if (catalog->functions[i]->loaded)
+			variant.arch = MAX(variant.arch, catalog->functions[i]->module->arch);
+	if (!variant.arch)
+		return NULL;
+	TRY(build_names(build, &variant, SYMBOL_KERNEL, &kernels));
+	add_named(catalog, &kernels, ret);
+	variant.separate = true;
+	if (may_define_functions(catalog, build, inputs))
+		TRY(build_names(build, &variant, SYMBOL_FUNCTION, &functions));
+	add_named(catalog, &functions, &callees);
+	for (size_t i = 0; i < callees.count; i++)
+		if (callees.items[i].function || has_other_callers(&callees.items[i], &kernels))
+			*APPEND(ret->items, ret->count) = callees.items[i];
+	return NULL;
+}
+
+struct error *changes_prepare(const struct catalog *catalog, struct build *build,
+			      const struct words *inputs)
+{
+	CLEANUP(subjects_free) struct subjects subjects = { 0 };
+	TRY(list_subjects(catalog, build, inputs, &subjects));
+	for (size_t i = 0; i < subjects.count; i++) {
+		struct variant variant = project_variant(&subjects.items[i]);
+		const struct product *product;
+		TRY(build_product(build, &variant, &product));
+	}
+	return NULL;
+}
+
+static struct error *has_changed(struct project *project, const struct subject *subject,
+				 struct build *build, bool *ret)
+{
+	struct variant variant = project_variant(subject);
+	const struct patch *patch = subject_patch(project->program, subject);
+	const struct product *product;
+	const struct host *host;
+	TRY(build_product(build, &variant, &product));
+	TRY(project_host(project, subject->module, &host));
+	const struct object *object = &product->object;
+	/* Resident code calls the module's functions, whose changes are jobs of their own. */
+	struct digest new = fingerprint_of(
+		object, object->symbols[object_symbol(object, subject->name)].section, patch),
+		      old = { 0 };
+	if (patch)
+		old = patch->replacement->digest;
+	else if (subject->function)
+		old = fingerprint_of(&host->compiled, host_section(host, subject->function), false);
+	*ret = memcmp(&new, &old, sizeof new) != 0;
+	return NULL;
+}
+
+struct error *changes_add(struct project *project, struct build *build, const struct words *inputs)
+{
+	CLEANUP(subjects_free) struct subjects subjects = { 0 };
+	TRY(list_subjects(&project->program->catalog, build, inputs, &subjects));
+	if (!subjects.count)
+		return error_new(ERR_NO_KERNEL,
+				 "%s defines nothing that the program has loaded; compare its "
+				 "names and parameters with cudaliv kernels --loaded",
+				 build->path);
+	for (const struct subject *subject = subjects.items;
+	     subject < subjects.items + subjects.count; subject++) {
+		bool changed;
+		TRY(has_changed(project, subject, build, &changed));
+		if (changed)
+			TRY(project_add(project, subject, build, NULL));
+	}
+	return NULL;
+}

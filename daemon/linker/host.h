@@ -1,0 +1,21 @@
+/* A live module, as new code is linked against it. */
+#pragma once
+
+#include "engine/object.h"
+#include "engine/program.h"
+
+struct host {
+	struct module *module; /* valid until the next command */
+	struct object compiled;
+	struct object loaded; /* the same symbols, with their addresses */
+};
+
+/* Within a command. host_free() is owed after an error too. */
+struct error *host_open(struct program *program, struct module *module, struct host *ret);
+void host_free(struct host *host);
+
+/* The section of the function's code, in the compiled image. */
+uint32_t host_section(const struct host *host, const struct function *function);
+
+/* By same_name(); NULL if the module has no function of its own by that name. */
+struct function *host_function(const struct host *host, const char *name);

@@ -1,0 +1,83 @@
+/* The last steps of a project, in which it needs the program again. */
+#include "linker/needs.h"
+#include "linker/project.h"
+#include "linker/services.h"
+
+enum { DEFAULT_STACK = 1024 };
+
+struct error *project_check(struct project *project)
+{
+	struct driver *driver = project->program->driver;
+	for (const struct job *job = project->jobs; job < project->jobs + project->job_count;
+	     job++) {
+		uint64_t limit = DEFAULT_STACK;
+		if (!job->stack)
+			continue;
+		if (driver->ops->stack) {
+			TRY(program_begin(project->program));
+			TRY(driver->ops->stack(driver, project->device, &limit));
+		}
+		if (job->stack > limit)
+			return needs_unmet(job->title, "bytes of stack", job->stack,
+					   MAX(limit, job->stack_provided),
+					   "use less, or restart the program with the new code or "
+					   "a higher cudaLimitStackSize");
+	}
+	return NULL;
+}
+
+static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
+{
+	struct replacement *replacement = job->substitution.replacement;
+	replacement->room.start += base;
+	replacement->room.end += base;
+	for (size_t i = 0; i < job->substitution.door_count; i++)
+		if (job->substitution.doors[i].destination)
+			job->substitution.doors[i].destination += base;
+	for (size_t i = 0; i < job->newcomer_count; i++) {
+		const struct newcomer *newcomer = &cargo->newcomers[job->newcomers[i]];
+		*APPEND(replacement->variables, replacement->variable_count) =
+			(struct variable){ xstrdup(newcomer->name),
+					   newcomer->place.value +
+						   (newcomer->place.kind == PLACE_CARGO ? base : 0),
+					   newcomer->size };
+	}
+}
+
+static struct error *place(struct project *project, struct substitutions *list)
+{
+	struct cargo *cargo = &project->cargo;
+	autofree uint64_t *services = xcalloc(cargo->services.count + 1, sizeof *services);
+	for (size_t i = 0; i < cargo->services.count; i++)
+		TRY(service_find(project->program, project->device, cargo->arch,
+				 cargo->services.items[i], &services[i]));
+	TRY(room_find(project->program, project->device, cargo->content.size, NULL, 0,
+		      &list->room));
+	cargo_finish(cargo, list->room.address, services);
+	list->content = cargo->content.data;
+	for (size_t i = 0; i < project->job_count; i++)
+		settle(&project->jobs[i], cargo, list->room.address);
+	return NULL;
+}
+
+struct error *project_install(struct project *project, const struct change_options *options)
+{
+	struct program *program = project->program;
+	autofree struct substitution **items =
+		xcalloc(project->job_count + 1, sizeof(struct substitution *));
+	struct substitutions list = { items, project->job_count };
+	bool differs = false;
+	for (size_t i = 0; i < project->job_count; i++)
+		differs |= substitution_differs(items[i] = &project->jobs[i].substitution);
+	if (differs)
+		TRY(place(project, &list));
+	TRY(program_begin(program));
+	TRY(substitute(program, &list, options, &project->superseded, &project->result));
+	struct function *lasting = catalog_at(&program->catalog, project->result.lasting);
+	if (lasting)
+		words_add(&project->warnings,
+			  "%s keeps running, and takes up the new code at its next call; --now "
+			  "skips the wait for its end",
+			  function_demangled(lasting));
+	return NULL;
+}

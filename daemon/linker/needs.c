@@ -1,0 +1,178 @@
+#include "linker/needs.h"
+
+#include <inttypes.h>
+
+enum attribute {
+	MOST_THREADS = 0x05,
+	BLOCK = 0x10,
+	FRAME = 0x11,
+	STACK = 0x12,
+	PARAMETER = 0x17,
+	REGISTERS = 0x2f,
+	CLUSTER = 0x3d,
+	LARGE_PARAMETER = 0x45,
+	BARRIERS = 0x4c,
+	MOVES_REGISTERS = 0x54,
+};
+
+/* From sm_90 on, a section of shared memory counts what the driver keeps for itself. */
+enum { RESERVED_SHARED = 0x400, BARRIERS_IN_FLAGS_AT = 20 };
+
+struct record {
+	struct info_record head;
+	uint32_t values[3];
+};
+
+static bool next_record(const struct section *info, struct record *record)
+{
+	if (!info->data || !info_next(info->data, info->size, &record->head) || !record->head.whole)
+		return false;
+	memset(record->values, 0, sizeof record->values);
+	memcpy(record->values, info->data + record->head.offset,
+	       MIN(record->head.length, sizeof record->values));
+	return true;
+}
+
+static void read_module(const struct object *object, const struct reach *reach, struct needs *needs)
+{
+	uint64_t frames = 0, stack = UINT32_MAX;
+	for (const struct section *info = object->sections;
+	     info < object->sections + object->section_count; info++) {
+		for (struct record record = { 0 };
+		     !strcmp(info->name, ".nv.info") && next_record(info, &record);) {
+			uint32_t symbol = record.values[0], value = record.values[1];
+			uint32_t section =
+				symbol < object->symbol_count ? object->symbols[symbol].section : 0;
+			if (!reach_has(reach, section) || is_stand_in(&object->sections[section]))
+				continue;
+			if (record.head.attribute == REGISTERS)
+				needs->registers = MAX(needs->registers, value);
+			if (record.head.attribute == FRAME)
+				frames += value;
+			if (record.head.attribute == STACK && section == *reach->sections)
+				stack = value;
+		}
+	}
+	/* A function has no figure for its callees, nor has a kernel that recurses. */
+	needs->stack = (uint32_t)(stack != UINT32_MAX ? stack : MIN(frames, UINT32_MAX));
+}
+
+static void add_parameter(char **list, uint32_t offset, uint32_t size)
+{
+	/* The records run from the last parameter to the first. */
+	autofree char *later = *list;
+	*list = xasprintf("%u at %u%s%s", size, offset, later ? ", " : "", later ? later : "");
+}
+
+static void take_record(const struct record *record, struct needs *needs)
+{
+	const uint32_t *values = record->values;
+	char **shape = record->head.attribute == CLUSTER ? &needs->cluster : &needs->block;
+	switch (record->head.attribute) {
+	case PARAMETER:
+		add_parameter(&needs->parameters, values[1] >> 16, values[2] >> 18);
+		break;
+	case LARGE_PARAMETER:
+		add_parameter(&needs->parameters, values[1] >> 16, values[2] & 0xffff);
+		break;
+	case CLUSTER:
+	case BLOCK:
+		free(*shape);
+		*shape = xasprintf("%u x %u x %u", values[0], values[1], values[2]);
+		break;
+	case MOST_THREADS:
+		needs->most_threads = values[0] * values[1] * values[2];
+		break;
+	case BARRIERS:
+		needs->barriers = MAX(needs->barriers, record->head.value);
+		break;
+	case MOVES_REGISTERS:
+		needs->moves_registers = true;
+		break;
+	default:
+		break;
+	}
+}
+
+struct needs needs_of(const struct object *object, uint32_t section)
+{
+	CLEANUP(reach_free) struct reach reach = reach_of(object, section);
+	struct needs needs = { 0 };
+	read_module(object, &reach, &needs);
+	for (size_t i = 0; i < reach.count; i++) {
+		uint32_t code = reach.sections[i];
+		const struct section *info =
+			&object->sections[object_section(object, ".nv.info.", code)];
+		needs.barriers = MAX(needs.barriers,
+				     object->sections[code].flags >> BARRIERS_IN_FLAGS_AT & 0x7f);
+		for (struct record record = { 0 }; next_record(info, &record);)
+			if (!i || record.head.attribute == BARRIERS)
+				take_record(&record, &needs);
+	}
+	needs.shared = object->sections[object_section(object, ".nv.shared.", section)].size;
+	if (object->cubin.arch >= 90 && needs.shared >= RESERVED_SHARED)
+		needs.shared -= RESERVED_SHARED;
+	return needs;
+}
+
+void needs_free(struct needs *needs)
+{
+	free(needs->parameters);
+	free(needs->cluster);
+	free(needs->block);
+}
+
+uint32_t needs_registers_provided(const struct needs *resident)
+{
+	return MIN(resident->registers + -resident->registers % 8, 255);
+}
+
+struct error *needs_unmet(const char *name, const char *what, uint64_t needed, uint64_t provided,
+			  const char *advice)
+{
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code needs %" PRIu64 " %s, and a launch of %s provides %" PRIu64
+			 "; %s",
+			 needed, what, name, provided, advice);
+}
+
+static struct error *check_same(const char *name, const char *what, const char *new,
+				const char *old)
+{
+	new = new ? new : "none";
+	old = old ? old : "none";
+	if (strcmp(new, old) == 0)
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code has another %s than the launches of %s; keep the old one, "
+			 "or restart the program\n  resident: %s\n  new:      %s",
+			 what, name, old, new);
+}
+
+struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name)
+{
+	uint32_t registers = needs_registers_provided(resident);
+	TRY(check_same(name, "parameter layout (bytes at offset)", new->parameters,
+		       resident->parameters));
+	TRY(check_same(name, "cluster shape", new->cluster, resident->cluster));
+	if (new->block)
+		TRY(check_same(name, "required block shape", new->block, resident->block));
+	if (new->most_threads &&new->most_threads < resident->most_threads)
+		return error_new(ERR_INCOMPATIBLE,
+				 "the new code is for blocks of at most %u threads, and a launch "
+				 "of %s may have %u; raise its launch bounds",
+				 new->most_threads, name, resident->most_threads);
+	if (new->shared > resident->shared)
+		return needs_unmet(name, "bytes of static shared memory", new->shared,
+				   resident->shared,
+				   "use less, or restart the program with the new code");
+	if (new->barriers > resident->barriers)
+		return needs_unmet(name, "barriers", new->barriers, resident->barriers,
+				   "use fewer, or restart the program with the new code");
+	if (new->registers > registers ||
+	    (new->moves_registers &&needs_registers_provided(new) != registers))
+		return needs_unmet(name, "registers", new->registers, registers,
+				   "simplify it, or restart the program with the new code or with "
+				   "headroom (docs/replace.md)");
+	return NULL;
+}

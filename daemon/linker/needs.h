@@ -1,0 +1,28 @@
+/* What code needs of a launch, and whether the launches of resident code provide it. */
+#pragma once
+
+#include "linker/reach.h"
+
+struct needs {
+	uint32_t registers, stack, barriers;
+	uint64_t shared;
+	/* A kernel's alone, each as it is shown to people. The caller frees them with needs_free().
+	 */
+	char *parameters, *cluster, *block;
+	uint32_t most_threads; /* 0 without launch bounds */
+	bool moves_registers;  /* it uses setmaxnreg */
+};
+
+/* Of the function in that section, with all that it reaches. */
+struct needs needs_of(const struct object *object, uint32_t section);
+void needs_free(struct needs *needs);
+
+/* A launch has registers in eights. */
+uint32_t needs_registers_provided(const struct needs *resident);
+
+/* All but the stack, which may depend on the context. `name` is the resident kernel's. */
+struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name);
+
+/* "NAME needs NEEDED WHAT, and a launch provides PROVIDED; ADVICE". */
+struct error *needs_unmet(const char *name, const char *what, uint64_t needed, uint64_t provided,
+			  const char *advice) __attribute__((returns_nonnull));

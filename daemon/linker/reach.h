@@ -1,0 +1,26 @@
+/* What a function of a linked cubin leads to. */
+#pragma once
+
+#include "engine/object.h"
+#include "engine/word.h"
+
+struct reach {
+	uint32_t *sections; /* of code, the function's own first */
+	size_t count;
+};
+
+/* Follows calls, and addresses that are taken. The caller frees the sections. */
+struct reach reach_of(const struct object *object, uint32_t section);
+void reach_free(struct reach *reach);
+bool reach_has(const struct reach *reach, uint32_t section);
+
+bool reach_has_opcode(const struct object *object, const struct reach *reach, unsigned opcode);
+
+/* Without disassembly, so it may say yes to code that does not. */
+bool reach_may_read_bank(const struct object *object, const struct reach *reach, int bank);
+
+/* The bank that the word reads if it reads one, or -1; *offset is without any register. */
+int word_bank(word_t word, uint64_t *offset);
+
+/* Whether it calls this undefined function. */
+bool reach_calls(const struct object *object, const struct reach *reach, const char *name);

@@ -1,0 +1,14 @@
+/* Where the driver has printf, assert, malloc and free for the GPU. */
+#pragma once
+
+#include "engine/program.h"
+
+/* Calling one takes this much of the launch, which no cubin tells. */
+enum { SERVICE_REGISTERS = 32, SERVICE_STACK = 256 };
+
+/*
+ * Runs commands of its own. The debugger hides these addresses, so the program is made to load a
+ * small module that calls them, whose resident code has them.
+ */
+struct error *service_find(struct program *program, uint32_t device, uint32_t arch,
+			   const char *name, uint64_t *ret);

@@ -1,0 +1,275 @@
+#include "linker/unit.h"
+
+#include <inttypes.h>
+
+#include "engine/encode.h"
+
+enum { RETURN_ADDRESS = 20, LARGEST_VARIABLE = 64 << 20 };
+
+void unit_free(struct unit *unit)
+{
+	reach_free(&unit->reach);
+	free(unit->sections);
+	free(unit->symbols);
+	free(unit->borrowed);
+	free(unit->newcomers);
+}
+
+static bool has_relocations(const struct object *object, const struct symbol *variable)
+{
+	return object_relocates(object, variable->section, variable->value, variable->size);
+}
+
+static bool same_value(const struct unit *unit, const struct symbol *new, const struct symbol *old)
+{
+	const uint8_t *a = object_value(unit->object, new),
+		      *b = object_value(&unit->host->compiled, old);
+	for (uint64_t i = 0; (a || b) && new->size == old->size &&i < new->size; i++)
+		if ((a ? a[i] : 0) != (b ? b[i] : 0))
+			return false;
+	return new->size == old->size;
+}
+
+uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol)
+{
+	const struct symbol *new = &unit->object->symbols[symbol];
+	uint32_t index = object_symbol(&unit->host->compiled, new->name);
+	const struct symbol *old = &unit->host->compiled.symbols[index];
+	if (new->kind != old->kind)
+		return 0;
+	if (new->kind == SYMBOL_VARIABLE && is_literal(new->name))
+		return same_value(unit, new, old) && !has_relocations(unit->object, new) ? index
+											 : 0;
+	return index;
+}
+
+static struct error *refuse(const char *reason, const char *mangled)
+{
+	autofree char *name = stable_name(mangled);
+	return error_new(ERR_INCOMPATIBLE, "the new code uses %s, %s", name, reason);
+}
+
+static struct error *add_code(struct unit *unit, uint32_t section)
+{
+	const struct section *code = &unit->object->sections[section];
+	if (unit->sections[section])
+		return NULL;
+	unit->sections[section] = cargo_add(unit->cargo, code->data, code->size);
+	*APPEND(unit->reach.sections, unit->reach.count) = section;
+	return unit_relocate(unit, section, 0, code->size, unit->sections[section]);
+}
+
+static struct error *bind_undefined(struct unit *unit, const struct symbol *symbol,
+				    struct place *ret)
+{
+	struct words *services = &unit->cargo->services;
+	if (!is_service(symbol->name))
+		return refuse("which only the driver could provide; restart the program with the "
+			      "new code",
+			      symbol->name);
+	if (!words_have(services, symbol->name))
+		words_add(services, "%s", symbol->name);
+	*ret = (struct place){ PLACE_SERVICE };
+	while (strcmp(services->items[ret->value], symbol->name) != 0)
+		ret->value++;
+	return NULL;
+}
+
+/* Calls reach the file's own definition. Pointers may be stored, so they lead to the module's. */
+static struct error *bind_function(struct unit *unit, uint32_t index, bool called,
+				   struct place *ret)
+{
+	const struct symbol *symbol = &unit->object->symbols[index];
+	bool declared = is_stand_in(&unit->object->sections[symbol->section]);
+	struct function *live = symbol->kind == SYMBOL_FUNCTION && (declared || !called)
+					? host_function(unit->host, symbol->name)
+					: NULL;
+	if (live && (live->loaded || declared)) {
+		TRY(function_require_loaded(live));
+		*APPEND(unit->borrowed, unit->borrowed_count) = host_section(unit->host, live);
+		*ret = (struct place){ PLACE_ADDRESS, live->elf.address };
+		return NULL;
+	}
+	if (declared)
+		return refuse("which the file only declares, and the module has no separately "
+			      "compiled function by that name; define it in the file",
+			      symbol->name);
+	TRY(add_code(unit, symbol->section));
+	*ret = (struct place){ PLACE_CARGO, unit->sections[symbol->section] + symbol->value };
+	return NULL;
+}
+
+static struct error *check_existing(struct unit *unit, const struct symbol *new, uint32_t index)
+{
+	const struct symbol *old = &unit->host->compiled.symbols[index];
+	autofree char *name = stable_name(new->name);
+	if (new->size > old->size)
+		return error_new(ERR_INCOMPATIBLE,
+				 "%s has %" PRIu64 " bytes in the new code, and %" PRIu64
+				 " in the program; keep its type, or give it another name",
+				 name, new->size, old->size);
+	return NULL;
+}
+
+static struct error *add_variable(struct unit *unit, const struct symbol *symbol, struct place *ret)
+{
+	if (symbol->size > LARGEST_VARIABLE)
+		return refuse("a new variable of more than 64 MiB; make it smaller", symbol->name);
+	*ret = (struct place){ PLACE_CARGO,
+			       cargo_add(unit->cargo, object_value(unit->object, symbol),
+					 symbol->size) };
+	return unit_relocate(unit, symbol->section, symbol->value, symbol->value + symbol->size,
+			     ret->value);
+}
+
+static struct error *bind_variable(struct unit *unit, uint32_t index, struct place *ret)
+{
+	const struct symbol *symbol = &unit->object->symbols[index];
+	struct cargo *cargo = unit->cargo;
+	uint32_t counterpart = unit_counterpart(unit, index);
+	*ret = (struct place){ PLACE_ADDRESS, unit->host->loaded.symbols[counterpart].value };
+	if (counterpart)
+		return check_existing(unit, symbol, counterpart);
+	/* Nothing can have changed these, or they point to what goes with this version. */
+	if (is_literal(symbol->name) || is_constant(unit->object, symbol) ||
+	    has_relocations(unit->object, symbol))
+		return add_variable(unit, symbol, ret);
+	size_t known = 0;
+	for (const struct newcomer *other = cargo->newcomers; known < cargo->newcomer_count;
+	     other++, known++)
+		if (other->module == unit->host->module->info.id && other->size == symbol->size &&
+		    same_name(other->name, symbol->name))
+			break;
+	if (known == cargo->newcomer_count) {
+		TRY(add_variable(unit, symbol, ret));
+		*APPEND(cargo->newcomers, cargo->newcomer_count) =
+			(struct newcomer){ xstrdup(symbol->name), symbol->size,
+					   unit->host->module->info.id, *ret };
+	}
+	*APPEND(unit->newcomers, unit->newcomer_count) = known;
+	*ret = cargo->newcomers[known].place;
+	return NULL;
+}
+
+static struct error *bind(struct unit *unit, const struct relocation *relocation,
+			  struct fixup *fixup)
+{
+	const struct symbol *symbol = &unit->object->symbols[relocation->symbol];
+	struct place *known = &unit->symbols[relocation->symbol];
+	if (!symbol->section)
+		return bind_undefined(unit, symbol, &fixup->place);
+	/* With an addend, it is a return address. */
+	if (unit->object->sections[symbol->section].is_code)
+		return bind_function(unit, relocation->symbol,
+				     fixup->kind == FIXUP_TARGET || fixup->addend, &fixup->place);
+	if (symbol->kind != SYMBOL_VARIABLE)
+		return refuse("which is neither a variable nor a function; please report this",
+			      symbol->name);
+	if (!known->kind)
+		TRY(bind_variable(unit, relocation->symbol, known));
+	fixup->place = *known;
+	return NULL;
+}
+
+static struct error *read_fixup(const struct unit *unit, const struct relocation *relocation,
+				uint64_t room, struct fixup *fixup)
+{
+	static const struct {
+		uint32_t type;
+		enum fixup_kind kind;
+	} types[] = { { 0x02, FIXUP_WHOLE }, { 0x04, FIXUP_WHOLE },  { 0x38, FIXUP_LOW },
+		      { 0x39, FIXUP_HIGH },  { 0x3a, FIXUP_TARGET }, { 0x4b, FIXUP_TARGET } };
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		size_t size = types[i].kind == FIXUP_WHOLE ? sizeof(uint64_t) : sizeof(word_t);
+		if (types[i].type != relocation->type || size > room)
+			continue;
+		fixup->kind = types[i].kind;
+		if (relocation->addend_in_place && fixup->kind == FIXUP_WHOLE)
+			memcpy(&fixup->addend, unit->cargo->content.data + fixup->at, size);
+		return NULL;
+	}
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code has a relocation of type %#x, which cudalive does not know; "
+			 "restart the program with the new code",
+			 relocation->type);
+}
+
+struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start, uint64_t end,
+			    uint64_t at)
+{
+	const struct object *object = unit->object;
+	for (const struct relocation *relocation = object->relocations;
+	     relocation < object->relocations + object->relocation_count; relocation++) {
+		if (relocation->section != section || relocation->offset < start ||
+		    relocation->offset >= end)
+			continue;
+		struct fixup fixup = { .at = at + relocation->offset - start,
+				       .addend = relocation->addend };
+		TRY(read_fixup(unit, relocation, end - relocation->offset, &fixup));
+		TRY(bind(unit, relocation, &fixup));
+		cargo_fix(unit->cargo, fixup);
+	}
+	return NULL;
+}
+
+static void warn_of_variable(const struct unit *unit, const struct symbol *new,
+			     const struct symbol *old)
+{
+	const uint8_t *value = object_value(unit->object, new);
+	autofree char *name = stable_name(new->name);
+	autofree char *text = NULL;
+	bool initialised = false;
+	for (uint64_t i = 0; value && i < new->size; i++)
+		initialised |= value[i];
+	if (new->size < old->size)
+		text = xasprintf("%s has %" PRIu64 " bytes in the new code, and %" PRIu64
+				 " in the program; check that its type is the same",
+				 name, new->size, old->size);
+	else if (initialised && !same_value(unit, new, old) && !has_relocations(unit->object, new))
+		text = xasprintf("%s keeps the value that it has in the program, not its new "
+				 "initial one; give it another name to change that",
+				 name);
+	if (text && !words_have(unit->warnings, text))
+		words_add(unit->warnings, "%s", text);
+}
+
+struct error *unit_open(struct unit *unit, uint32_t section)
+{
+	unit->sections = xcalloc(unit->object->section_count, sizeof *unit->sections);
+	unit->symbols = xcalloc(unit->object->symbol_count, sizeof *unit->symbols);
+	for (uint32_t i = 0; i < unit->object->symbol_count; i++) {
+		const struct symbol *symbol = &unit->object->symbols[i];
+		uint32_t counterpart = symbol->kind == SYMBOL_VARIABLE && symbol->section
+					       ? unit_counterpart(unit, i)
+					       : 0;
+		if (counterpart)
+			warn_of_variable(unit, symbol, &unit->host->compiled.symbols[counterpart]);
+	}
+	return add_code(unit, section);
+}
+
+uint64_t unit_add_entrance(const struct unit *unit, uint64_t target, uint64_t kernel)
+{
+	word_t words[5], *out = words;
+	if (unit->window) {
+		*out++ = encode_move_uniform(unit->handle, 0);
+		*out++ = encode_move_uniform(unit->handle + 1, 0);
+	}
+	/* No kernel's code straddles a multiple of 4 GiB, so there is no carry. */
+	if (kernel) {
+		*out++ = encode_add(RETURN_ADDRESS, (uint32_t)kernel);
+		*out++ = encode_move(RETURN_ADDRESS + 1, (uint32_t)(kernel >> 32));
+	}
+	if (out == words)
+		return target;
+	*out = encode_jump(unit->cargo->arch, 0);
+	uint64_t jump = (uint64_t)(out - words) * sizeof *words,
+		 at = cargo_add(unit->cargo, words, jump + sizeof *words);
+	cargo_fix(unit->cargo, (struct fixup){ FIXUP_TARGET, at + jump, { PLACE_CARGO, target } });
+	if (unit->window)
+		cargo_fix(unit->cargo, (struct fixup){ FIXUP_HANDLE,
+						       at,
+						       { PLACE_CARGO, unit->window },
+						       (int64_t)unit->window_size });
+	return at;
+}

@@ -1,0 +1,44 @@
+/* One function of a cubin with all that it reaches, put into a cargo and bound to a live module. */
+#pragma once
+
+#include "linker/cargo.h"
+#include "linker/host.h"
+#include "linker/reach.h"
+
+struct unit {
+	struct cargo *cargo;
+	const struct host *host;
+	const struct object *object;
+	const struct function
+		*kernel; /* whose launch binds the banks; NULL for a device function */
+	struct words *warnings;
+	/* Filled in by unit_open(). */
+	struct reach reach;    /* the code that is in the cargo */
+	uint64_t *sections;    /* by section: its offset in the cargo, or 0 */
+	struct place *symbols; /* by symbol, as far as they are used */
+	uint32_t *borrowed;    /* the sections of the module's functions that it calls */
+	size_t *newcomers;     /* indices in the cargo's, of those that it uses */
+	size_t borrowed_count, newcomer_count;
+	/* Filled in by banks_bind(). */
+	uint64_t window, window_size;
+	unsigned handle;
+	bool unportable; /* it has failed for a reason that struct variant's `portable` removes */
+};
+
+/* The first five members have been set. unit_free() is owed after an error too. */
+struct error *unit_open(struct unit *unit, uint32_t section);
+void unit_free(struct unit *unit);
+
+/* The module's symbol that this one stands for, or 0. */
+uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol);
+
+/* Notes the relocations of a section's bytes from `start` to `end`, which lie at `at` in the cargo.
+ */
+struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start, uint64_t end,
+			    uint64_t at);
+
+/*
+ * Gives the offset of a way into the code at `target` in the cargo. Unless `kernel` is 0, it is for
+ * callers whose return address counts from that address.
+ */
+uint64_t unit_add_entrance(const struct unit *unit, uint64_t target, uint64_t kernel);

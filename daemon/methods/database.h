@@ -1,0 +1,10 @@
+/* compile_commands.json. */
+#pragma once
+
+#include "compiler/flags.h"
+
+/*
+ * Adds the flags with which the project compiles the file, from the nearest database that lists it:
+ * in its folder or one above, or in a "build" folder of those.
+ */
+struct error *database_add_flags(const char *path, struct flags *flags);

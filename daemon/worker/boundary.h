@@ -1,0 +1,11 @@
+/* Bringing kernels to a boundary between their launches. driver/driver.h says how gates do that. */
+#pragma once
+
+#include "driver/driver.h"
+
+/*
+ * After success the devices are suspended at the boundary, with no thread in the commit's keep_out.
+ * The gates are out again, also after an error, and their threads go on at the next resume.
+ */
+struct error *boundary_await(const struct commit *commit, bool (*wanted)(void),
+			     struct commit_result *ret);

@@ -1,0 +1,87 @@
+#include "worker/context.h"
+
+#include <cuda.h>
+#include <stdio.h>
+
+#include "worker/calls.h"
+#include "worker/session.h"
+
+enum { LARGEST_IMAGE = 16 << 10 };
+
+/* What the calls read and write. One that fails leaves its result 0. */
+struct block {
+	unsigned flags;
+	int active;
+	CUstreamCaptureMode mode;
+	CUcontext context, popped;
+	size_t stack;
+	CUmodule module;
+	CUfunction function;
+	char kernel[64];
+	_Alignas(16) uint8_t image[LARGEST_IMAGE];
+};
+
+#define AT(member) offsetof(struct block, member)
+
+static struct error *load(struct series *series)
+{
+	struct block *block = series->block;
+	/* In any other mode, the load would end a capture that another thread is making. */
+	block->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
+	TRY(CALL(series, "cuModuleLoadData", 1 | 1 << 1, AT(module), AT(image)));
+	if (block->module)
+		TRY(CALL(series, "cuModuleGetFunction", 1 | 1 << 2, AT(function),
+			 (uintptr_t)block->module, AT(kernel)));
+	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
+	return block->function ? NULL
+			       : error_new(ERR_LIMIT, "the program could not load a small module; "
+						      "free some GPU memory, and try again");
+}
+
+static struct error *work(struct series *series)
+{
+	struct block *block = series->block;
+	TRY(CALL(series, "cuCtxPushCurrent_v2", 0, (uintptr_t)block->context));
+	struct error *err = CALL(series, "cuCtxGetLimit", 1, AT(stack), CU_LIMIT_STACK_SIZE);
+	if (!err && *block->kernel)
+		err = load(series);
+	return error_first(err, CALL(series, "cuCtxPopCurrent_v2", 1, AT(popped)));
+}
+
+static struct error *enter_primary(struct series *series, uint32_t device)
+{
+	struct block *block = series->block;
+	int ordinal;
+	TRY(session_release());
+	TRY(calls_find_ordinal(device, &ordinal));
+	TRY(CALL(series, "cuDevicePrimaryCtxGetState", 1 << 1 | 1 << 2, (uint64_t)ordinal,
+		 AT(flags), AT(active)));
+	/* Retaining one that is not active would create it. */
+	if (block->active)
+		TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), (uint64_t)ordinal));
+	if (!block->context)
+		return NULL;
+	struct error *err = work(series);
+	return error_first(err, CALL(series, "cuDevicePrimaryCtxRelease_v2", 0, (uint64_t)ordinal));
+}
+
+struct error *context_visit(uint32_t device, const struct bytes *image, const char *kernel,
+			    uint64_t *stack)
+{
+	struct block block = { 0 };
+	if (image->size > sizeof block.image)
+		return error_new(ERR_INTERNAL, "a module to load is too large; please report this");
+	if (image->size) {
+		memcpy(block.image, image->data, image->size);
+		snprintf(block.kernel, sizeof block.kernel, "%s", kernel);
+	}
+	if (session.contexts[device % WIRE_MAX_DEVICES] == 1)
+		TRY(enter_primary(&(struct series){ &block, sizeof block }, device));
+	*stack = block.stack;
+	if (image->size && !block.context)
+		return error_new(ERR_INCOMPATIBLE,
+				 "the program does not keep to the GPU's primary context, which is "
+				 "the only one that cudalive can load a module into");
+	return NULL;
+}

@@ -1,0 +1,55 @@
+"""Compiling the tests' CUDA sources as a user's build would."""
+
+import hashlib
+import re
+import subprocess
+
+from .rig import BUILD, ROOT, gpu_capability
+
+PROGRAMS = ROOT / "tests/programs"
+PAIRS, CALLERS = PROGRAMS / "pairs.cu", PROGRAMS / "callers.cu"
+
+
+def compile_to(source, *flags, kind="cubin", arch=None):
+    """Kept in the build folder, by the source and the flags. -rdc=true links too."""
+    arch = arch or (gpu_capability() or "9.0").replace(".", "")
+    key = hashlib.sha256(repr((source.read_bytes(), flags, arch)).encode()).hexdigest()[:16]
+    result = BUILD / "cache" / f"{source.stem}-{key}.{kind}"
+    if not result.exists():
+        result.parent.mkdir(exist_ok=True)
+        linking = ["-dlink"] if "-rdc=true" in flags and kind == "cubin" else []
+        what = [] if kind == "program" else [f"-{kind}"]
+        command = ["nvcc", f"-arch=sm_{arch}", *what, *linking, *flags, source, "-o", result]
+        subprocess.run(command, check=True)
+    return result
+
+
+def list_pairs():
+    """The number of each kernel of pairs.cu, and whether the simulated driver can run it."""
+    found = re.findall(
+        r"^#if (HAS|SIMPLE)\((\d+)\)\n(?:(?!#if [HS]).*\n)*?KERNEL\((\w+)\)",
+        PAIRS.read_text(),
+        re.M,
+    )
+    return {name: (int(number), kind == "SIMPLE") for kind, number, name in found}
+
+
+class PairTarget:
+    def __init__(self, rig, *flags, **options):
+        shape = [4, 1, 0] if rig.simulated else [4, 128, 512]
+        program = rig.build / "tests/programs/pair_target"
+        self.target = rig.program([program, compile_to(PAIRS, *flags), *shape], **options)
+        for name in ["bias", "gain", "taps"]:
+            self.ask(f"set {name}")
+
+    def ask(self, command, error=0):
+        """All that the program prints, which ends with the digest of a kernel's output."""
+        lines = [self.target.tell(command)]
+        while not lines[-1].startswith("= "):
+            assert lines[-1], "the program has ended"
+            lines.append(self.target.line())
+        assert lines[-1].endswith(f" error {error}"), (command, lines)
+        return lines
+
+    def results(self, name):
+        return [self.ask(f"run {name}"), self.ask(f"replay {name}")]

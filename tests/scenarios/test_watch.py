@@ -1,0 +1,119 @@
+"""watch, and a replacement as a patch like any other."""
+
+import json
+import signal
+
+from harness.board import FIRST, SECOND
+from harness.rig import Target, word
+from harness.sources import CALLERS, PROGRAMS, compile_to
+
+ONCE = """#include "board.h"
+#include "step.h"
+extern "C" __global__ void once(board *b)
+{
+	b->first[blockIdx.x] = FIRST + STEP + %s;
+	b->second[blockIdx.x] = SECOND;
+}
+"""
+
+
+def source_of_once(rig, step):
+    (rig.folder / "step.h").write_text("#define STEP 0\n")
+    (rig.folder / "once.cu").write_text(ONCE % step)
+    return rig.folder / "once.cu"
+
+
+def test_watch_follows_saves_renames_headers_and_errors(rig):
+    target, source = rig.attached("graph"), source_of_once(rig, 0)
+    watch = Target(rig.start_cli("watch", "--json", "once.cu", "--", f"-I{PROGRAMS}", bufsize=0))
+    assert b"watching" in watch.process.stderr.readline()
+    target.board.shows(FIRST)
+
+    def saved():
+        return json.loads(watch.line())
+
+    source.write_text(ONCE % 1)
+    assert saved()["replacements"][0]["name"] == "once"
+    target.board.shows(FIRST + 1)
+    source.rename(rig.folder / "once.cu~")
+    (rig.folder / "swap").write_text(ONCE % 2)
+    (rig.folder / "swap").rename(source)
+    assert saved()["superseded"] == [1]
+    target.board.shows(FIRST + 2)
+    (rig.folder / "step.h").write_text("#define STEP oops\n")
+    assert "oops" in saved()["error"]["message"]
+    target.board.shows(FIRST + 2)
+    (rig.folder / "step.h").write_text("#define STEP 5\n")
+    saved()
+    target.board.shows(FIRST + 7)
+    source.write_text("// Only a comment is new.\n" + ONCE % 2)
+    assert saved()["replacements"] == []
+    watch.process.send_signal(signal.SIGINT)
+    target.board.shows(FIRST + 7)
+    rig.cli("revert", "--all")
+    target.board.shows(FIRST)
+
+
+def test_watch_needs_a_file_and_a_target_and_ends_with_that(sim):
+    source = source_of_once(sim, 0)
+    sim.refused("not_attached", "watch", source)
+    target = sim.attached()
+    sim.refused("file_error", "watch", "missing.cu")
+    watch = sim.start_cli("watch", source)
+    watch.stderr.readline()
+    target.stop()
+    assert watch.wait(20) == 1 and b"has ended" in watch.stderr.read()
+
+
+def test_a_kernel_that_is_not_loaded_yet(sim):
+    sim.attached()
+    assert "first launch" in sim.refused("not_loaded", "replace", "gated", PROGRAMS / "kernels.cu")
+
+
+def test_a_replacement_is_journalled_exported_and_applied(rig):
+    daemon, target, saved = rig.daemon(), rig.attached(), rig.folder / "patches.json"
+    rig.cli("write", rig.place("once", SECOND), word(SECOND + 9))
+    rig.cli("replace", "once", source_of_once(rig, 1), "--", f"-I{PROGRAMS}")
+    target.board.shows(FIRST + 1)
+    daemon.kill()
+    daemon.wait()
+    (rig.folder / "once.cu").unlink()
+    rig.cli("attach", target.pid)
+    assert "replaced once from" in rig.run("patches")
+    rig.cli("export", saved)
+    rig.cli("revert", 2)
+    target.board.shows(FIRST)
+    target.board.shows(SECOND + 9, "second")
+    rig.cli("detach")
+    target.stop()
+
+    other = rig.attached()
+    rig.cli("apply", saved)
+    other.board.shows(FIRST + 1)
+    rig.cli("detach", "--revert")
+    other.board.shows(FIRST)
+    other.stop()
+    rig.attached(module=compile_to(CALLERS))
+    rig.refused("other_code", "apply", saved)
+
+
+def test_an_exported_function_applies_to_another_process(sim):
+    for flags in [["-lineinfo"], ["-DPOINTER"], ["-rdc=true"]]:
+        module, saved = compile_to(CALLERS, *flags), sim.folder / "patches.json"
+        sim.attached(module=module)
+        sim.cli("replace", "value", CALLERS, "--", "-DVERSION=6")
+        sim.cli("export", saved)
+        sim.cli("detach")
+        other = sim.attached(module=module)
+        other.board.shows(FIRST)
+        sim.cli("apply", saved)
+        other.board.shows(FIRST + 6)
+        sim.cli("detach", "--revert")
+        other.board.shows(FIRST)
+
+
+def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
+    sim.env["CUDASIM_NO_PRIMARY"] = "1"
+    sim.attached()
+    source = source_of_once(sim, "[&] { volatile int a[40]; a[b->gate] = 0; return a[b->stop]; }()")
+    assert "provides 0" in sim.refused("incompatible", "replace", source, "--", f"-I{PROGRAMS}")

@@ -1,0 +1,142 @@
+/* Loads, stores and the flow of control. */
+#include <stdio.h>
+#include <string.h>
+
+#include "instruction.h"
+
+enum opcode {
+	ULDC = 0x0b9,
+	ULDC_INDEXED = 0x0bb,
+	CALL_ABS = 0x143,
+	CALL_REL = 0x144,
+	BRA = 0x147,
+	BRX = 0x149,
+	JMP = 0x14a,
+	EXIT = 0x14d,
+	LEPC = 0x14e,
+	RET = 0x150,
+	BRXU = 0x158,
+	LD = 0x180,
+	LDG = 0x181,
+	LDC = 0x182,
+	LDL = 0x183,
+	ST = 0x185,
+	STG = 0x186,
+	STL = 0x187,
+};
+
+uint64_t read_constant(const struct instruction *in, int handle_field, uint64_t index)
+{
+	uint64_t value = 0, offset = (uint16_t)(bits(in, 38, 16) + index), bank = bits(in, 54, 5);
+	uint64_t handle = pair_of(in->warp->ur, bits(in, handle_field, 6), URZ);
+	bool in_window = handle_field && bits(in, 91, 1);
+	uint64_t base = in_window ? handle << 13 >> 7 : in->grid->banks[bank % BANK_COUNT];
+	if (!in_window && !bank && offset <= BANK_SIZE - sizeof value)
+		memcpy(&value, in->grid->bank + offset, sizeof value);
+	else if (machine_region(base + offset, 4) && (!in_window || offset < handle >> 51 << 4))
+		memcpy(&value, machine_bytes(base + offset), sizeof value);
+	return value;
+}
+
+static void *resolve(struct warp *warp, uint64_t address, size_t size)
+{
+	uint64_t offset = address - LOCAL_BASE - (STACK_TOP - STACK_SIZE);
+	return offset <= STACK_SIZE - size ? warp->stack + offset : gpu_resolve(address, size);
+}
+
+static CUDBGException_t transfer(const struct instruction *in, uint64_t address, bool store,
+				 int data_field)
+{
+	size_t size = bits(in, 73, 3) > 4 ? 4 << (bits(in, 73, 3) - 4) : 4;
+	uint64_t index = bits(in, store ? data_field : 16, 8);
+	uint32_t zero[4] = { 0 }, *registers = index == RZ ? zero : &in->warp->r[index];
+	void *place = resolve(in->warp, address, size);
+	if (!place)
+		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	memcpy(store ? place : registers, store ? registers : place, size);
+	return CUDBG_EXCEPTION_NONE;
+}
+
+bool run_memory(const struct instruction *in, CUDBGException_t *exception)
+{
+	enum opcode opcode = (enum opcode)bits(in, 0, 9);
+	uint64_t offset = (uint64_t)signed_bits(in, 40, 24);
+	bool wide = bits(in, 73, 3) == 5;
+	switch (opcode) {
+	case LD:
+	case LDG:
+	case ST:
+	case STG:
+		*exception = transfer(in, in->a + offset, opcode >= ST, 32);
+		return true;
+	case LDL:
+	case STL:
+		*exception =
+			transfer(in, LOCAL_BASE + (uint32_t)(in->a + offset), opcode == STL, 32);
+		return true;
+	case LDC:
+		set(in,
+		    read_constant(in, 24,
+				  bits(in, 91, 1) ? pair_of(in->warp->r, bits(in, 64, 8), RZ)
+						  : in->a),
+		    wide);
+		return true;
+	case ULDC:
+	case ULDC_INDEXED:
+		set(in, opcode == ULDC ? read_constant(in, 24, 0) : read_constant(in, 0, in->a),
+		    wide);
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Only %u is understood. */
+static void print(struct warp *warp)
+{
+	uint64_t values = pair_of(warp->r, 6, RZ);
+	for (const char *format = gpu_resolve(pair_of(warp->r, 4, RZ), 1); *format; format++) {
+		if (*format != '%') {
+			putchar(*format);
+			continue;
+		}
+		printf("%u", *(uint32_t *)resolve(warp, values, 4));
+		values += 4;
+		format++;
+	}
+}
+
+bool run_control(const struct instruction *in)
+{
+	struct warp *warp = in->warp;
+	enum opcode opcode = (enum opcode)bits(in, 0, 9);
+	uint64_t target = 4 * ((uint64_t)signed_bits(in, 34, 48) << 8 | bits(in, 16, 8));
+	bool through = bits(in, 9, 3) == 1 || opcode == RET || opcode == BRX;
+	bool absolute = opcode == CALL_ABS || opcode == JMP || (opcode == RET && bits(in, 85, 1));
+	switch (opcode) {
+	case LEPC:
+		set(in, warp->pc + (uint64_t)signed_bits(in, 24, 58), true);
+		return true;
+	case EXIT:
+		warp->live = false;
+		return true;
+	case BRXU:
+		warp->pc += target + pair_of(warp->ur, bits(in, 24, 6), URZ);
+		return true;
+	case BRA:
+	case BRX:
+	case JMP:
+	case CALL_ABS:
+	case CALL_REL:
+	case RET:
+		if (predicate(in, 87))
+			warp->pc = (absolute ? 0 : warp->pc) + target + (through ? in->a : 0);
+		if (warp->pc == PRINT_SERVICE) {
+			print(warp);
+			warp->pc = pair_of(warp->r, 20, RZ);
+		}
+		return true;
+	default:
+		return false;
+	}
+}

@@ -1,0 +1,147 @@
+#include "loader.h"
+
+#include <string.h>
+
+struct image {
+	uint8_t *bytes;
+	Elf64_Shdr *sections, *sections_end;
+	Elf64_Sym *symbols;
+	size_t symbol_count;
+	const char *section_names, *symbol_names;
+};
+
+static struct image view(uint64_t address)
+{
+	uint8_t *bytes = machine_bytes(address);
+	const Elf64_Ehdr *header = (void *)bytes;
+	Elf64_Shdr *sections = (void *)(bytes + header->e_shoff), *table = sections;
+	while (table->sh_type != SHT_SYMTAB)
+		table++;
+	return (struct image){ bytes,
+			       sections,
+			       sections + header->e_shnum,
+			       (void *)(bytes + table->sh_offset),
+			       table->sh_size / sizeof(Elf64_Sym),
+			       (char *)bytes + sections[header->e_shstrndx].sh_offset,
+			       (char *)bytes + sections[table->sh_link].sh_offset };
+}
+
+Elf64_Shdr *loader_section(const struct module *module, const char *prefix, const char *name)
+{
+	struct image image = view(module->relocated);
+	for (Elf64_Shdr *section = image.sections; section < image.sections_end; section++) {
+		const char *own = image.section_names + section->sh_name;
+		if (!strncmp(own, prefix, strlen(prefix)) && !strcmp(own + strlen(prefix), name))
+			return section;
+	}
+	return NULL;
+}
+
+static void put_address(uint8_t *place, uint32_t type, uint64_t value)
+{
+	enum { LOW = 0x38, HIGH = 0x39, TARGET = 0x4b };
+	unsigned __int128 word;
+	if (type == LOW || type == HIGH) {
+		memcpy(place + 4, &(uint32_t){ (uint32_t)(type == LOW ? value : value >> 32) }, 4);
+	} else if (type == TARGET) {
+		memcpy(&word, place, sizeof word);
+		word |= (value >> 2 & 0xff) << 16 | (unsigned __int128)(value >> 10) << 34;
+		memcpy(place, &word, sizeof word);
+	} else {
+		memcpy(place, &value, sizeof value);
+	}
+}
+
+/* As with the real driver, the image never shows where a service is. */
+static void relocate(struct module *module, const Elf64_Shdr *section, uint64_t address)
+{
+	struct image image = view(module->relocated);
+	for (const Elf64_Shdr *table = image.sections; table < image.sections_end; table++) {
+		const Elf64_Rela *entries = (void *)(image.bytes + table->sh_offset);
+		if (table->sh_type != SHT_RELA || &image.sections[table->sh_info] != section)
+			continue;
+		for (size_t i = 0; i < table->sh_size / sizeof *entries; i++) {
+			const Elf64_Sym *symbol = &image.symbols[ELF64_R_SYM(entries[i].r_info)];
+			uint32_t type = ELF64_R_TYPE(entries[i].r_info);
+			if (image.sections[symbol->st_shndx].sh_flags & SHF_EXECINSTR)
+				loader_place_code(module, &image.sections[symbol->st_shndx]);
+			uint64_t value = symbol->st_value + (uint64_t)entries[i].r_addend;
+			if (symbol->st_shndx)
+				put_address(image.bytes + section->sh_offset + entries[i].r_offset,
+					    type, value);
+			else
+				value = strcmp(image.symbol_names + symbol->st_name, "vprintf")
+						? OTHER_SERVICE
+						: PRINT_SERVICE;
+			put_address(machine_bytes(address + entries[i].r_offset), type, value);
+		}
+	}
+}
+
+static uint64_t place(const struct image *image, const Elf64_Shdr *section, enum region_kind kind)
+{
+	uint64_t address = machine_allocate(kind, section->sh_size);
+	memset(machine_bytes(address), 0, section->sh_size);
+	if (section->sh_type != SHT_NOBITS)
+		memcpy(machine_bytes(address), image->bytes + section->sh_offset, section->sh_size);
+	for (size_t i = 0; i < image->symbol_count; i++)
+		if (image->symbols[i].st_shndx == section - image->sections)
+			image->symbols[i].st_value += address;
+	return address;
+}
+
+static const char *const data_sections[DATA_SECTIONS] = { [CONSTANTS] = ".nv.constant3",
+							  [ADDRESSES] = ".nv.constant4",
+							  ".nv.global",
+							  ".nv.global.init" };
+
+void loader_place_data(struct module *module)
+{
+	struct image image = view(module->relocated);
+	for (int i = 0; i < 2 * DATA_SECTIONS; i++) {
+		const Elf64_Shdr *section =
+			loader_section(module, data_sections[i % DATA_SECTIONS], "");
+		if (section && section->sh_size && i < DATA_SECTIONS)
+			module->data[i] = place(&image, section, REGION_DATA);
+		else if (section && section->sh_size)
+			relocate(module, section, module->data[i % DATA_SECTIONS]);
+	}
+}
+
+void loader_place_code(struct module *module, Elf64_Shdr *code)
+{
+	struct image image = view(module->relocated);
+	if (code->sh_addr)
+		return;
+	code->sh_addr = place(&image, code, REGION_CODE);
+	machine_region(code->sh_addr, 1)->loaded = module->relocated + code->sh_offset;
+	relocate(module, code, code->sh_addr);
+	module->only_shown = code->sh_addr;
+	machine->flushes++;
+}
+
+uint64_t loader_variable(const struct module *module, const char *name)
+{
+	struct image image = view(module->relocated);
+	for (size_t i = 0; i < image.symbol_count; i++)
+		if (!strcmp(image.symbol_names + image.symbols[i].st_name, name))
+			return image.symbols[i].st_value;
+	return 0;
+}
+
+static void release(uint64_t address)
+{
+	if (address)
+		machine_region(address, 1)->kind = REGION_FREE;
+}
+
+void loader_unload(const struct module *module)
+{
+	struct image image = view(module->relocated);
+	for (const Elf64_Shdr *section = image.sections; section < image.sections_end; section++)
+		release(section->sh_addr);
+	for (int i = 0; i < DATA_SECTIONS; i++)
+		release(module->data[i]);
+	release(module->plain);
+	release(module->relocated);
+}
