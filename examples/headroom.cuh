@@ -4,7 +4,7 @@
 // Call it anywhere in the kernel. It never does anything, which the compiler cannot know.
 template <int Registers, int SharedBytes = 0> __device__ __forceinline__ void headroom()
 {
-	constexpr int count = Registers - 6;
+	constexpr int count = Registers - 3;
 	__shared__ char spare[SharedBytes ? SharedBytes : 1];
 	unsigned long long never;
 	asm volatile("mov.u64 %0, %%gridid;" : "=l"(never));

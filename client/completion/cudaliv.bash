@@ -15,6 +15,7 @@ _cudaliv_words() {
 	elif [[ $previous != --file && $previous != --socket ]]; then
 		case $command in
 		kernels | disasm | edit | read | write | diff) cudaliv kernels --names --loaded "${target[@]}" ;;
+		replace) [[ $previous != replace ]] || cudaliv kernels --names --loaded "${target[@]}" ;;
 		revert) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
 		attach | doctor) cudaliv ps | awk '/^[0-9]/ { print $1 }' ;;
 		detach) cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }' ;;

@@ -158,7 +158,7 @@ static struct error *assemble(const struct build *build, struct product *product
 	words_add_all(&command, &build->flags.assembler);
 	if (words_have(&build->flags.options, "--fmad=false"))
 		words_add(&command, "--fmad=false");
-	if (strstr(text, "\t.loc"))
+	if (strstr(text, "\t.loc\t"))
 		words_add(&command, "--generate-line-info");
 	if (variant->separate)
 		words_add(&command, "--compile-only");

@@ -118,7 +118,7 @@ struct driver_ops {
 	/* These two are NULL where nothing runs. Each ends the command that it is called in. */
 	/* The bytes of stack that any launch on the device provides; 0 when that cannot be told. */
 	struct error *(*stack)(struct driver *, uint32_t device, uint64_t *ret);
-	/* Has the program load a module of cudalive's own, and that kernel of it. */
+	/* Has the program load a module of cudalive's own, and launch that kernel of it. */
 	struct error *(*load)(struct driver *, uint32_t device, const struct bytes *image,
 			      const char *kernel);
 };

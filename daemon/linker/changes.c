@@ -129,6 +129,29 @@ static struct error *has_changed(struct project *project, const struct subject *
 	return NULL;
 }
 
+static struct error *warn_of_unloaded(struct project *project, struct module *module,
+				      struct build *build)
+{
+	for (struct function *kernel = module->functions;
+	     kernel < module->functions + module->function_count; kernel++) {
+		struct subject subject = { module, kernel->elf.name, kernel };
+		struct variant variant = project_variant(&subject);
+		const struct product *product;
+		bool changed = false;
+		if (kernel->loaded || !kernel->elf.is_kernel)
+			continue;
+		TRY(build_product(build, &variant, &product));
+		if (object_symbol(&product->object, subject.name))
+			TRY(has_changed(project, &subject, build, &changed));
+		if (changed)
+			words_add(&project->warnings,
+				  "%s is not loaded yet, and will start with its old code; replace "
+				  "it after its first launch",
+				  function_demangled(kernel));
+	}
+	return NULL;
+}
+
 struct error *changes_add(struct project *project, struct build *build, const struct words *inputs)
 {
 	CLEANUP(subjects_free) struct subjects subjects = { 0 };
@@ -145,5 +168,7 @@ struct error *changes_add(struct project *project, struct build *build, const st
 		if (changed)
 			TRY(project_add(project, subject, build, NULL));
 	}
+	for (size_t i = 0; i < project->host_count; i++)
+		TRY(warn_of_unloaded(project, project->hosts[i]->module, build));
 	return NULL;
 }

@@ -17,6 +17,7 @@ enum attribute {
 
 /* From sm_90 on, a section of shared memory counts what the driver keeps for itself. */
 enum { RESERVED_SHARED = 0x400, BARRIERS_IN_FLAGS_AT = 20 };
+enum { FEWEST_REGISTERS = 16 };
 
 struct record {
 	struct info_record head;
@@ -124,7 +125,7 @@ void needs_free(struct needs *needs)
 
 uint32_t needs_registers_provided(const struct needs *resident)
 {
-	return MIN(resident->registers + -resident->registers % 8, 255);
+	return MAX(resident->registers, FEWEST_REGISTERS);
 }
 
 struct error *needs_unmet(const char *name, const char *what, uint64_t needed, uint64_t provided,

@@ -17,7 +17,7 @@ struct needs {
 struct needs needs_of(const struct object *object, uint32_t section);
 void needs_free(struct needs *needs);
 
-/* A launch has registers in eights. */
+/* The hardware holds code to the exact count, although it allocates registers in eights. */
 uint32_t needs_registers_provided(const struct needs *resident);
 
 /* All but the stack, which may depend on the context. `name` is the resident kernel's. */

@@ -4,9 +4,12 @@
 #include "engine/encode.h"
 
 #define START ".version 7.8\n.target sm_70\n.address_size 64\n"
-#define BODY "(.param .u64 p) { .reg .b64 %a; .reg .b32 %r; ld.param.u64 %a, [p];"
+#define BODY                                                                                       \
+	"() { .reg .b64 %a; .reg .b32 %r; .reg .pred %p; mov.u32 %r, %ctaid.x; cvt.u64.u32 %a, "   \
+	"%r; setp.eq.u32 %p, %r, 0; @%p ret;"
 
-/* Apart, since each makes the driver set memory aside. Neither kernel is ever launched. */
+/* Apart, since each makes the driver set memory aside. In a launch of one block they call nothing.
+ */
 static const struct caller {
 	const char *kernel, *ptx;
 } printing = { "cudalive_printing",

@@ -7,7 +7,7 @@
 #include "worker/session.h"
 #include "worker/warps.h"
 
-enum { ATTEMPTS = 3, LONGEST_PAUSE_MS = 100 };
+enum { ATTEMPTS = 3, FIRST_PAUSE_MS = 4, LONGEST_PAUSE_MS = 100 };
 
 /* A launch of a kernel that has a gate. */
 struct launch {
@@ -184,8 +184,8 @@ static struct error *advance(struct wait *wait)
 static struct error *run(struct wait *wait, bool (*wanted)(void), struct commit_result *result)
 {
 	uint32_t timeout_ms = wait->commit->timeout_ms;
-	for (double deadline = now_ms() + timeout_ms, pause = 1;;
-	     pause = MIN(1.5 * pause, LONGEST_PAUSE_MS)) {
+	for (double deadline = now_ms() + timeout_ms, pause = FIRST_PAUSE_MS;;
+	     pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
 		unsigned stage = wait->stage;
 		bool late = now_ms() > deadline;
 		TRY(look(wait));
@@ -196,7 +196,7 @@ static struct error *run(struct wait *wait, bool (*wanted)(void), struct commit_
 			return NULL;
 		if (wait->stage != stage) {
 			deadline = now_ms() + timeout_ms;
-			pause = 1;
+			pause = FIRST_PAUSE_MS;
 		} else if (late || !wanted()) {
 			result->obstacle = wait->obstacle;
 			return error_new(ERR_BUSY,

@@ -17,11 +17,28 @@ struct block {
 	size_t stack;
 	CUmodule module;
 	CUfunction function;
+	CUlaunchConfig launch;
 	char kernel[64];
 	_Alignas(16) uint8_t image[LARGEST_IMAGE];
 };
 
 #define AT(member) offsetof(struct block, member)
+
+/* In a stream of its own, which waits for none of the program's. */
+static struct error *launch(struct series *series)
+{
+	struct block *block = series->block;
+	block->launch = (CUlaunchConfig){ 1, 1, 1, 1, 1, 1 };
+	TRY(CALL(series, "cuStreamCreate", 1, AT(launch.hStream), CU_STREAM_NON_BLOCKING));
+	uintptr_t stream = (uintptr_t)block->launch.hStream;
+	if (!stream) {
+		block->function = NULL;
+		return NULL;
+	}
+	TRY(CALL(series, "cuLaunchKernelEx", 1, AT(launch), (uintptr_t)block->function));
+	TRY(CALL(series, "cuStreamSynchronize", 0, stream));
+	return CALL(series, "cuStreamDestroy_v2", 0, stream);
+}
 
 static struct error *load(struct series *series)
 {
@@ -33,6 +50,10 @@ static struct error *load(struct series *series)
 	if (block->module)
 		TRY(CALL(series, "cuModuleGetFunction", 1 | 1 << 2, AT(function),
 			 (uintptr_t)block->module, AT(kernel)));
+	if (block->function)
+		TRY(launch(series));
+	if (block->module && !block->function)
+		TRY(CALL(series, "cuModuleUnload", 0, (uintptr_t)block->module));
 	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
 	return block->function ? NULL
 			       : error_new(ERR_LIMIT, "the program could not load a small module; "

@@ -5,7 +5,7 @@
 
 /*
  * Starts attached, and ends released. Gives the bytes of stack that a launch provides, or 0 if the
- * context is another. With an image, it loads that module and its kernel, for good.
+ * context is another. With an image, it loads that module for good, and launches its kernel once.
  */
 struct error *context_visit(uint32_t device, const struct bytes *image, const char *kernel,
 			    uint64_t *stack);

@@ -206,6 +206,7 @@ static struct error *serve_attached(const struct job *job)
 	case WIRE_OWNS:
 		TRY(session_suspend());
 		job->reply->count = arena_is_ours(&job->request->arena);
+		job->deadlines->resume_at = now_ms() + SHARED_SUSPENSION_MS;
 		return NULL;
 	default:
 		return error_new(ERR_INTERNAL,

@@ -7,7 +7,8 @@ void launch_activation(const float *in, float *out, int count, cudaStream_t stre
 static at::Tensor activate(const at::Tensor &in)
 {
 	at::Tensor out = at::empty_like(in);
-	launch_activation(in.data_ptr<float>(), out.data_ptr<float>(), static_cast<int>(in.numel()), c10::cuda::getCurrentCUDAStream());
+	launch_activation(in.data_ptr<float>(), out.data_ptr<float>(), static_cast<int>(in.numel()),
+			  c10::cuda::getCurrentCUDAStream());
 	return out;
 }
 

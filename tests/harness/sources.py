@@ -10,10 +10,14 @@ PROGRAMS = ROOT / "tests/programs"
 PAIRS, CALLERS = PROGRAMS / "pairs.cu", PROGRAMS / "callers.cu"
 
 
+HEADERS = [PROGRAMS / "board.h", ROOT / "examples/headroom.cuh"]
+
+
 def compile_to(source, *flags, kind="cubin", arch=None):
     """Kept in the build folder, by the source and the flags. -rdc=true links too."""
     arch = arch or (gpu_capability() or "9.0").replace(".", "")
-    key = hashlib.sha256(repr((source.read_bytes(), flags, arch)).encode()).hexdigest()[:16]
+    inputs = [path.read_bytes() for path in [source, *HEADERS]]
+    key = hashlib.sha256(repr((inputs, flags, arch)).encode()).hexdigest()[:16]
     result = BUILD / "cache" / f"{source.stem}-{key}.{kind}"
     if not result.exists():
         result.parent.mkdir(exist_ok=True)

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { MOST_BLOCKS = 512, MOST_WAVE_BLOCKS = 300000 };
+enum { MOST_BLOCKS = 512, MOST_WAVE_BLOCKS = 64 * MOST_BLOCKS };
 
 /* Each is the constant of one instruction, which is what tests patch. */
 #define FIRST 0x11110000u

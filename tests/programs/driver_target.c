@@ -99,16 +99,15 @@ static void *waves_loop(void *unused)
 	CUfunction function = kernel(module, "waves");
 	CUstream stream = new_stream();
 	CUgraphExec replay = NULL;
-	unsigned blocks = 16 * board->blocks * board->blocks;
+	/* Shared memory keeps few blocks resident, which makes many waves and quick suspensions. */
+	unsigned blocks = 64 * board->blocks, shared = 48 << 10;
 	bool capturing = !strcmp(mode, "waves_graph");
 	if (capturing)
 		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 	for (; going(); board->rounds++, capturing = false) {
 		check(replay ? cuGraphLaunch(replay, stream)
-			     : cuLaunchKernel(function,
-					      blocks < MOST_WAVE_BLOCKS ? blocks : MOST_WAVE_BLOCKS,
-					      1, 1, 1, 1, 1, 0, stream, (void *[]){ &on_gpu },
-					      NULL));
+			     : cuLaunchKernel(function, blocks, 1, 1, 1, 1, 1, shared, stream,
+					      (void *[]){ &on_gpu }, NULL));
 		if (capturing)
 			replay = end_capture(stream);
 	}

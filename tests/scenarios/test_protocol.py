@@ -11,6 +11,7 @@ import pytest
 from harness.board import FIRST, wait_for
 from harness.rig import NOBODY, ROOT, Rig, word
 from harness.rpc import request
+from harness.sources import CALLERS
 
 STATUS = request("daemon.status")
 NOTIFICATION = {"jsonrpc": "2.0", "method": "daemon.status"}
@@ -112,6 +113,8 @@ def test_discover_describes_what_every_method_returns(sim, client):
     call("code.read", at="once")
     call("sass.disassemble", kernel="once")
     call("sass.assemble", arch="sm_90", text="NOP")
+    call("source.inputs", path=str(CALLERS))
+    call("code.replace", kernel="once", path=str(CALLERS), dry_run=True)
     for method in ["daemon.status", "kernel.list", "code.flush", "code.diff", "patch.list"]:
         call(method)
     saved = call("patch.export")

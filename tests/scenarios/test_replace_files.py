@@ -58,7 +58,7 @@ REFUSALS = {
     "registers": (
         HEAD + " { __syncthreads(); }",
         HEADROOM + ROOMY,
-        "needs 24 registers, and a launch of k provides 8",
+        "needs 24 registers, and a launch of k provides 16",
     ),
     "shared": (
         ROOMY,

@@ -68,6 +68,10 @@ def test_watch_needs_a_file_and_a_target_and_ends_with_that(sim):
 def test_a_kernel_that_is_not_loaded_yet(sim):
     sim.attached()
     assert "first launch" in sim.refused("not_loaded", "replace", "gated", PROGRAMS / "kernels.cu")
+    source = sim.folder / "kernels.cu"
+    source.write_text((PROGRAMS / "kernels.cu").read_text().replace("+= 1", "+= 2"))
+    (warning,) = sim.cli("replace", source, "--", f"-I{PROGRAMS}")["warnings"]
+    assert warning.startswith("count is not loaded yet")
 
 
 def test_a_replacement_is_journalled_exported_and_applied(rig):

@@ -132,7 +132,8 @@ bool run_control(const struct instruction *in)
 		if (predicate(in, 87))
 			warp->pc = (absolute ? 0 : warp->pc) + target + (through ? in->a : 0);
 		if (warp->pc == PRINT_SERVICE) {
-			print(warp);
+			if (machine->can_print)
+				print(warp);
 			warp->pc = pair_of(warp->r, 20, RZ);
 		}
 		return true;

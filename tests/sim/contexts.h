@@ -14,6 +14,8 @@ struct CUfunc_st {
 	uint32_t device;
 	uint64_t banks[BANK_COUNT];
 	size_t parameter_count; /* every parameter is taken to be a pointer */
+	uint32_t registers;
+	bool prints;
 };
 
 uint32_t current_device(void);

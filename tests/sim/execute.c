@@ -78,6 +78,9 @@ void set(const struct instruction *in, uint64_t value, bool wide)
 {
 	uint32_t *file = in->uniform ? in->warp->ur : in->warp->r;
 	uint64_t index = bits(in, 16, 8), zero = in->uniform ? URZ : RZ;
+	/* Two of a launch's registers are not the code's to use. */
+	if (!in->uniform && index != RZ && index + wide >= in->grid->registers - 2)
+		in->warp->exception = CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION;
 	if (index < zero)
 		file[index] = (uint32_t)value;
 	if (index < zero - 1 && wide)
@@ -292,5 +295,5 @@ CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, stru
 		if (!compute(&in, opcode))
 			return CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION;
 	}
-	return CUDBG_EXCEPTION_NONE;
+	return warp->exception;
 }

@@ -59,6 +59,8 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			memcpy(grid->banks, launch->function.banks, sizeof grid->banks);
 			grid->entry = launch->function.address;
 			grid->blocks = launch->blocks;
+			grid->registers = launch->function.registers;
+			machine->can_print |= launch->function.prints;
 		}
 		machine_unlock();
 		if (!grid)
@@ -80,8 +82,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
 			unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
 			void **kernelParams, void **extra)
 {
-	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 || sharedMemBytes ||
-	    extra)
+	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 ||
+	    sharedMemBytes > 48 << 10 || extra)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	struct launch launch = { *f, gridDimX };
 	fill_bank(&launch);
@@ -92,6 +94,19 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
 		return submit(&launch, hStream);
 	hStream->captured = launch;
 	return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+			  void **extra)
+{
+	return cuLaunchKernel(f, config->gridDimX, config->gridDimY, config->gridDimZ,
+			      config->blockDimX, config->blockDimY, config->blockDimZ,
+			      config->sharedMemBytes, config->hStream, kernelParams, extra);
+}
+
+CUresult cuStreamDestroy_v2(CUstream hStream)
+{
+	return hStream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 CUresult cuStreamSynchronize(CUstream hStream)

@@ -120,13 +120,35 @@ void loader_place_code(struct module *module, Elf64_Shdr *code)
 	machine->flushes++;
 }
 
-uint64_t loader_variable(const struct module *module, const char *name)
+static const Elf64_Sym *find_symbol(const struct module *module, const char *name)
 {
 	struct image image = view(module->relocated);
 	for (size_t i = 0; i < image.symbol_count; i++)
 		if (!strcmp(image.symbol_names + image.symbols[i].st_name, name))
-			return image.symbols[i].st_value;
-	return 0;
+			return &image.symbols[i];
+	return NULL;
+}
+
+bool loader_has_symbol(const struct module *module, const char *name)
+{
+	return find_symbol(module, name);
+}
+
+uint64_t loader_variable(const struct module *module, const char *name)
+{
+	const Elf64_Sym *symbol = find_symbol(module, name);
+	return symbol ? symbol->st_value : 0;
+}
+
+uint32_t loader_registers(const struct module *module, const Elf64_Shdr *code)
+{
+	enum { FEWEST = 16 };
+	/* The record of .nv.info that counts them, up to the count. */
+	const uint32_t record[] = { 0x82f04, code->sh_info & 0xffffff };
+	const Elf64_Shdr *info = loader_section(module, ".nv.info", "");
+	const uint8_t *found = memmem(machine_bytes(module->relocated + info->sh_offset),
+				      info->sh_size, record, sizeof record);
+	return found && found[sizeof record] > FEWEST ? found[sizeof record] : FEWEST;
 }
 
 static void release(uint64_t address)

@@ -56,6 +56,7 @@ struct grid {
 	const void *stream;
 	bool predates_attach;
 	uint64_t entry, banks[BANK_COUNT];
+	uint32_t registers;
 	uint32_t blocks, started; /* they start in order, as others end */
 	uint8_t bank[BANK_SIZE];
 	struct warp warps[MOST_WARPS];
@@ -71,6 +72,7 @@ struct machine {
 	atomic_bool has_context[MOST_DEVICES], suspended[MOST_DEVICES];
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
 	atomic_uint flushes;
+	bool can_print; /* a kernel of a module that calls vprintf has been launched */
 	atomic_uint launches_announced, launches_seen;
 	atomic_uint posted, read, acknowledged;
 	CUDBGEvent events[EVENT_RING];

@@ -95,7 +95,9 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 				      { [2] = tables ? module->relocated + tables->sh_offset : 0,
 					module->data[CONSTANTS],
 					module->data[ADDRESSES] },
-				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t) };
+				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t),
+				      loader_registers(module, code),
+				      loader_has_symbol(module, "vprintf") };
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
 }

@@ -1,6 +1,10 @@
+#include "compiler/flags.h"
+#include "compiler/ptx_edit.h"
 #include "editor/usage.h"
 #include "engine/records.h"
 #include "fuzz.h"
+#include "linker/fingerprint.h"
+#include "linker/needs.h"
 #include "memory_driver.h"
 #include "methods/patchfile.h"
 #include "proto/jsonrpc.h"
@@ -65,6 +69,71 @@ TEST(cubins)
 	fuzz(try_cubin, image.data, image.size, ROUNDS);
 }
 
+static bool try_object(struct bytes *input)
+{
+	CLEANUP(object_free) struct object object = { 0 };
+	if (!accepted(object_open(&(struct bytes){ xmemdup(input->data, input->size), input->size },
+				  &object)))
+		return false;
+	for (size_t i = 0; i < object.cubin.function_count; i++) {
+		uint32_t section = object.cubin.functions[i].section;
+		CLEANUP(needs_free) struct needs needs = needs_of(&object, section);
+		struct digest one = fingerprint_of(&object, section, true),
+			      other = fingerprint_of(&object, section, true);
+		assert_memory_equal(&one, &other, sizeof one);
+		assert_true(object.sections[section].is_code &&
+			    needs_registers_provided(&needs) >= needs.registers);
+	}
+	return true;
+}
+
+TEST(objects)
+{
+	CLEANUP(bytes_free) struct bytes image = test_cubin();
+	fuzz(try_object, image.data, image.size, ROUNDS / 4);
+}
+
+#define PTX                                                                                        \
+	".version 8.0\n.target sm_90a\n.extern .const .b8 c[]; /* { */\n.global .b8 $str[2] = "    \
+	"{1, 2};\n"                                                                                \
+	".extern .func g(.param .b32 a);\n.func (.param .b32 r) f(.param .b32 x) {\n.loc 1 2 "     \
+	"3\nld.const.u32 %r, [c]; { mov.u64 %a, $str; call g; } }\n.entry k() { call f; }"
+
+static bool try_ptx(struct bytes *input)
+{
+	const char *text = (char *)input->data;
+	autofree char *alone = ptx_with_stand_ins(text, true);
+	autofree char *moved = ptx_without_constants(text);
+	autofree char *into = NULL;
+	autofree char *from = NULL;
+	assert_true(alone && strlen(moved) >= strlen(text));
+	return accepted(ptx_splice(text, "f", PTX, "f", &into)) &&
+	       accepted(ptx_splice(PTX, "f", text, "f", &from));
+}
+
+TEST(ptx)
+{
+	fuzz_text(try_ptx, PTX);
+}
+
+static bool try_flags(struct bytes *input)
+{
+	CLEANUP(words_free) struct words words = { 0 };
+	CLEANUP(flags_free) struct flags flags = { 0 };
+	words_split(&words, (char *)input->data);
+	if (!accepted(flags_add(&flags, &words, "/")))
+		return false;
+	for (size_t i = 0; i < flags.options.count; i++)
+		assert_null(strpbrk(flags.options.items[i], "$`\"'\\ ;&|<>()*?"));
+	return true;
+}
+
+TEST(flags)
+{
+	fuzz_text(try_flags,
+		  "-I 'a b' -DX=\\\"y\\\" -DN=1 -std c++17 -Xptxas -O1,-v --use_fast_math -o x");
+}
+
 static bool try_journal(struct bytes *input)
 {
 	CLEANUP(patch_list_free) struct patch_list patches = { 0 };
@@ -80,7 +149,8 @@ TEST(journals)
 {
 	fuzz_text(try_journal,
 		  "cudalive-journal 1\nlast 1\npatch 2 1700000000 6b00 0 0x1 0x1000 256 " WORD WORD
-		  " 32 " WORD " " WORD "\napplied 2\ngone 2 0\nreverting 2\n");
+		  " 32 " WORD " " WORD "\nreplacement 2 6b00 6b00 2f00 " WORD WORD
+		  " 7f45 0x10 0x90 1 0x1000 7600 0x20 4\napplied 2\ngone 2 0\nreverting 2\n");
 }
 
 static bool try_patch_file(struct bytes *input)
@@ -150,7 +220,8 @@ int main(void)
 		cmocka_unit_test(text),	       cmocka_unit_test(locations),
 		cmocka_unit_test(cubins),      cmocka_unit_test(journals),
 		cmocka_unit_test(patch_files), cmocka_unit_test(messages),
-		cmocka_unit_test(sass),
+		cmocka_unit_test(sass),	       cmocka_unit_test(objects),
+		cmocka_unit_test(ptx),	       cmocka_unit_test(flags),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
