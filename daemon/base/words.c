@@ -26,10 +26,15 @@ bool words_have(const struct words *words, const char *word)
 	return false;
 }
 
+void words_cut(struct words *words, size_t count)
+{
+	for (; words->count > count; words->count--)
+		free(TAKE(words->items[words->count - 1]));
+}
+
 void words_free(struct words *words)
 {
-	for (size_t i = 0; i < words->count; i++)
-		free(words->items[i]);
+	words_cut(words, 0);
 	free(words->items);
 	*words = (struct words){ 0 };
 }

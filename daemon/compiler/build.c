@@ -25,6 +25,9 @@ struct error *build_take(struct build *build, const char *path, struct bytes *co
 		return error_new(ERR_BAD_FORMAT,
 				 "%s is neither text nor a cubin; give a .cu, .ptx or .cubin file",
 				 path);
+	for (char *end = text; (end = strchr(end, '\r')); end++)
+		if (end[1] != '\n')
+			*end = '\n';
 	build->content = (struct bytes){ (uint8_t *)text, strlen(text) };
 	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(text);
 	const char *suffix = strrchr(path, '.');
@@ -153,6 +156,7 @@ static struct error *assemble(const struct build *build, struct product *product
 	autofree char *text = ptx_with_stand_ins(moved ? moved : product->ptx, variant->separate);
 	if (variant->tabled && !variant->separate)
 		append_text(&text, "\n.visible .entry cudalive_spare() { ret; }\n");
+	ptx_make_ascii(text);
 	words_add(&command, "ptxas");
 	words_add(&command, "--gpu-name=sm_%u%s", variant->arch, specific ? "a" : "");
 	words_add_all(&command, &build->flags.assembler);

@@ -67,6 +67,16 @@ char *ptx_without_constants(const char *text)
 	return finish(&output);
 }
 
+void ptx_make_ascii(char *text)
+{
+	for (int length; *text; text += length) {
+		length = ptx_token(text);
+		for (int i = 0; (*text == '/' || *text == '"') && i < length; i++)
+			if ((uint8_t)text[i] > '~')
+				text[i] = '_';
+	}
+}
+
 struct splice {
 	struct ptx module, new;
 	const struct ptx_item *old, *from;

@@ -16,3 +16,6 @@ char *ptx_without_constants(const char *text);
  */
 struct error *ptx_splice(const char *module, const char *name, const char *text, const char *from,
 			 char **ret);
+
+/* In place. ptxas refuses other characters even in comments and file names. */
+void ptx_make_ascii(char *text);

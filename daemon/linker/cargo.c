@@ -27,8 +27,7 @@ void cargo_rewind(struct cargo *cargo, const struct cargo *earlier)
 	cargo->fixup_count = earlier->fixup_count;
 	while (cargo->newcomer_count > earlier->newcomer_count)
 		free(cargo->newcomers[--cargo->newcomer_count].name);
-	while (cargo->services.count > earlier->services.count)
-		free(TAKE(cargo->services.items[--cargo->services.count]));
+	words_cut(&cargo->services, earlier->services.count);
 }
 
 static void set_immediate(uint8_t *word, uint64_t value)

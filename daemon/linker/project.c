@@ -1,9 +1,9 @@
 #include "linker/project.h"
 
 #include "compiler/ptx_edit.h"
-#include "engine/names.h"
 #include "linker/attempt.h"
 #include "linker/fingerprint.h"
+#include "linker/pick.h"
 #include "linker/pointers.h"
 
 void job_free(struct job *job)
@@ -29,16 +29,11 @@ void project_free(struct project *project)
 	words_free(&project->warnings);
 }
 
-static bool is_kernel(const struct subject *subject)
-{
-	return subject->function && subject->function->elf.is_kernel;
-}
-
 struct variant project_variant(const struct subject *subject)
 {
 	const struct module *module = subject->module;
 	return (struct variant){ module->arch, module->specific,
-				 module->separate || !is_kernel(subject),
+				 module->separate || !subject_is_kernel(subject),
 				 .tabled = module_has_pointer_table(module) };
 }
 
@@ -83,77 +78,6 @@ struct error *project_host(struct project *project, struct module *module, const
 	return host_open(project->program, module, host);
 }
 
-/* The one name that the text stands for, as it would among a program's kernels; else NULL. */
-static char *name_pick(const struct words *names, const char *text)
-{
-	autofree struct function *functions = xcalloc(names->count + 1, sizeof *functions);
-	autofree struct function **list = xcalloc(names->count + 1, sizeof(struct function *));
-	struct function *found = NULL;
-	struct module nowhere = { 0 };
-	for (size_t i = 0; i < names->count; i++)
-		*(list[i] = &functions[i]) =
-			(struct function){ { names->items[i] }, &nowhere, (uint8_t *)"" };
-	free(function_find(list, names->count, text, &found));
-	for (size_t i = 0; i < names->count; i++)
-		free(functions[i].demangled);
-	return found ? xstrdup(found->elf.name) : NULL;
-}
-
-/* Finds the name in the file. The caller frees it. */
-static struct error *pick(struct build *build, const struct variant *variant,
-			  const struct subject *subject, const char *from, char **ret)
-{
-	CLEANUP(words_free) struct words names = { 0 };
-	TRY(build_names(build, variant, is_kernel(subject) ? SYMBOL_KERNEL : SYMBOL_FUNCTION,
-			&names));
-	autofree char *wanted = from ? xstrdup(from) : stable_name(subject->name);
-	autofree char *bare = bare_name(wanted);
-	autofree char *list = NULL;
-	for (size_t i = 0; !*ret && i < names.count; i++)
-		if (same_name(names.items[i], from ? from : subject->name))
-			*ret = xstrdup(names.items[i]);
-	if (!*ret && from)
-		*ret = name_pick(&names, from);
-	if (*ret)
-		return NULL;
-	for (size_t i = 0; i < MIN(names.count, 12); i++) {
-		autofree char *name = stable_name(names.items[i]);
-		append_text(&list, "\n  %.400s", name);
-	}
-	return error_new(
-		ERR_NO_KERNEL, "%s has no %s %s%s%s", build->path,
-		is_kernel(subject) ? "kernel" : "function", wanted,
-		list ? "; give it that name and those parameters, or pick one of these with --from:"
-		     : "; define it there, and not as static or inline",
-		list ? list : "");
-}
-
-/* A file may hold a template and nothing that uses it. */
-static struct error *pick_or_instantiate(struct build *build, struct variant *variant,
-					 const struct subject *subject, const char *from,
-					 char **ret)
-{
-	struct error *err = pick(build, variant, subject, from, ret);
-	autofree char *name = stable_name(subject->name);
-	size_t length = cut_brackets(name, strlen(name), '(', ')');
-	if (!err || err->code != ERR_NO_KERNEL || from || build->kind != BUILD_SOURCE || !length ||
-	    name[length - 1] != '>')
-		return err;
-	static const char anonymous[] = "(anonymous namespace)::";
-	const char *first = strstr(name, anonymous);
-	bool inside = first && first < strchr(name, '<');
-	for (char *mark; (mark = strstr(name, anonymous));)
-		memset(mark, ' ', strlen(anonymous));
-	variant->instance =
-		xasprintf("%s { template %s %s; }", inside ? "namespace" : "extern \"C++\"",
-			  is_kernel(subject) ? "__global__" : "__device__", name);
-	autofree struct error *again = pick(build, variant, subject, from, ret);
-	if (again)
-		return err;
-	free(err);
-	return NULL;
-}
-
 static struct error *attempt_callers(struct attempt *attempt)
 {
 	struct module *module = attempt->subject->module;
@@ -167,7 +91,7 @@ static struct error *attempt_callers(struct attempt *attempt)
 static struct error *attempt_once(struct attempt *attempt)
 {
 	const struct subject *subject = attempt->subject;
-	if (is_kernel(subject))
+	if (subject_is_kernel(subject))
 		return attempt_kernel(attempt, subject->function, attempt->from);
 	if (subject->function ||
 	    (attempt->product->object.cubin.separate && is_called_by_standard(subject)))
@@ -202,8 +126,7 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 		unlimited = MAX(unlimited, attempt->job->registers);
 		job_free(attempt->job);
 		cargo_rewind(&project->cargo, &earlier);
-		while (project->warnings.count > warnings)
-			free(TAKE(project->warnings.items[--project->warnings.count]));
+		words_cut(&project->warnings, warnings);
 	}
 }
 
@@ -254,7 +177,7 @@ static struct error *attempt_subject(struct attempt *attempt, struct build *buil
 	struct variant whole = { variant.arch, variant.specific, .tabled = variant.tabled,
 				 .instance = variant.instance };
 	bool complete = true;
-	if (is_kernel(attempt->subject) || is_called_by_standard(attempt->subject))
+	if (subject_is_kernel(attempt->subject) || is_called_by_standard(attempt->subject))
 		return attempt_variants(attempt, build, variant);
 	TRY(has_callers(attempt, build, &whole, &complete));
 	if (!complete)
@@ -267,7 +190,7 @@ static void warn_of_other_copies(const struct attempt *attempt)
 	const struct subject *subject = attempt->subject;
 	struct project *project = attempt->project;
 	for (struct function *kernel = subject->module->functions;
-	     !is_kernel(subject) &&
+	     !subject_is_kernel(subject) &&
 	     kernel < subject->module->functions + subject->module->function_count;
 	     kernel++) {
 		const struct patch *patch =
@@ -315,13 +238,11 @@ struct error *project_add(struct project *project, const struct subject *subject
 	CLEANUP(job_free) struct job job = { 0 };
 	struct attempt attempt = { project, .subject = subject, .job = &job };
 	struct variant variant = project_variant(subject);
-	autofree char *picked = NULL;
+	CLEANUP(pick_free) struct pick pick = { 0 };
 	uint64_t start = project->cargo.content.size;
 	TRY(project_host(project, subject->module, &attempt.host));
-	struct error *err = pick_or_instantiate(build, &variant, subject, from, &picked);
-	autofree char *instance = (char *)variant.instance;
-	TRY(err);
-	attempt.from = picked;
+	TRY(pick_for_subject(build, &variant, subject, from, &pick));
+	attempt.from = pick.name;
 	TRY(attempt_subject(&attempt, build, variant, &joined));
 	build->compile_ms += joined.compile_ms;
 	if (!job.substitution.door_count)

@@ -106,3 +106,8 @@ const struct patch *subject_patch(const struct program *program, const struct su
 	}
 	return NULL;
 }
+
+bool subject_is_kernel(const struct subject *subject)
+{
+	return subject->function && subject->function->elf.is_kernel;
+}

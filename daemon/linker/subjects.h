@@ -17,3 +17,5 @@ size_t subjects_named(const struct catalog *catalog, const char *name, struct su
 
 /* The replacement of it that is in place, or NULL. */
 const struct patch *subject_patch(const struct program *program, const struct subject *subject);
+
+bool subject_is_kernel(const struct subject *subject);

@@ -62,7 +62,9 @@ static struct error *search(const char *database, const char *real, struct flags
 struct error *database_add_flags(const char *path, struct flags *flags)
 {
 	autofree char *real = realpath(path, NULL);
-	autofree char *folder = xstrdup(real ? real : "");
+	if (!real)
+		return NULL;
+	autofree char *folder = xstrdup(real);
 	bool found = false;
 	for (char *slash; !found && (slash = strrchr(folder, '/'));) {
 		*slash = 0;

@@ -184,8 +184,8 @@ static struct error *advance(struct wait *wait)
 static struct error *run(struct wait *wait, bool (*wanted)(void), struct commit_result *result)
 {
 	uint32_t timeout_ms = wait->commit->timeout_ms;
-	for (double deadline = now_ms() + timeout_ms, pause = FIRST_PAUSE_MS;;
-	     pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
+	double deadline = now_ms() + timeout_ms;
+	for (int pause = FIRST_PAUSE_MS;; pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
 		unsigned stage = wait->stage;
 		bool late = now_ms() > deadline;
 		TRY(look(wait));

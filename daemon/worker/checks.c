@@ -258,7 +258,9 @@ size_t checks_diagnose(pid_t pid, struct finding findings[MAX_FINDINGS])
 {
 	struct proc_stat stat = { 0 };
 	proc_stat(pid, &stat);
-	struct subject subject = { .pid = pid, .start_time = stat.start_time, .patience_ms = TIDYING_MS };
+	struct subject subject = { .pid = pid,
+				   .start_time = stat.start_time,
+				   .patience_ms = TIDYING_MS };
 	size_t count = 0;
 	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
 		if ((check->of_process && !pid) || (check->needs_driver && findings[0].code))

@@ -149,7 +149,7 @@ struct error *route_read(const struct code_unit *unit, uint64_t offset, void *bu
 {
 	const struct route *route = find(unit);
 	TRY(transfer(route, RM_READ_MEMORY, offset, buffer, size));
-	if (offset + size < unit->size || size < INSTRUCTION_SIZE)
+	if (!route || offset + size < unit->size || size < INSTRUCTION_SIZE)
 		return NULL;
 	/* Until the next resume our own breakpoint is still there. It is not the program's code. */
 	uint8_t *last = (uint8_t *)buffer + size - INSTRUCTION_SIZE;

@@ -234,6 +234,14 @@ def test_flags_and_files_as_people_have_them(sim, host):
     assert not list(sim.folder.rglob("owned"))
 
 
+def test_edited_ptx_with_accents_and_other_line_ends(sim):
+    opened(sim, SMALL)
+    text = compile_to(write(sim, "new.cu", OTHER), kind="ptx", arch="90").read_text()
+    for end in ["\r\n", "\r"]:
+        path = write(sim, "new.PTX", f"// d\u00e9j\u00e0 vu\n{text}".replace("\n", end))
+        assert sim.cli("replace", "k", path)["replacements"][0]["patch"]
+
+
 def test_bad_files(sim):
     opened(sim, SMALL)
     cubin = compile_to(write(sim, "new.cu", OTHER), arch="90").read_bytes()

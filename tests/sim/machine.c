@@ -98,7 +98,7 @@ static bool has_control(void)
 
 int machine_use_mib(int more)
 {
-	return has_control() ? control->used_mib += more : 0;
+	return has_control() ? atomic_fetch_add(&control->used_mib, more) + more : 0;
 }
 
 bool step_fails(const char *name)
