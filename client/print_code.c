@@ -22,7 +22,7 @@ static void print_functions(json_t *result)
 void print_kernels(json_t *result)
 {
 	json_t *kernel;
-	if (json_object_get(result, "functions")) {
+	if (json_is_array(json_object_get(result, "functions"))) {
 		print_functions(result);
 		return;
 	}

@@ -72,9 +72,8 @@ struct error *handle_kernels(struct call *call)
 		    (!pattern || function_matches(function, pattern)))
 			json_array_append_new(list, describe_kernel(program, function));
 	}
-	call->result = json_pack("{so}", "kernels", list);
-	if (param_bool(call, "functions"))
-		json_object_set_new(call->result, "functions",
-				    list_functions(call, &program->catalog));
+	call->result = json_pack(
+		"{so so?}", "kernels", list, "functions",
+		param_bool(call, "functions") ? list_functions(call, &program->catalog) : NULL);
 	return NULL;
 }

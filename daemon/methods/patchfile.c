@@ -44,7 +44,7 @@ json_t *patchfile_write(const struct patchset *set)
 					  json_hex(change->after.data, change->after.size)));
 		json_array_append_new(
 			kernels,
-			json_pack("{so sI so so so so*}", "name", json_printable(entry->name),
+			json_pack("{so sI so so so so?}", "name", json_printable(entry->name),
 				  "size", (json_int_t)entry->size, "sha256",
 				  json_hex(&entry->digest, sizeof entry->digest), "changes",
 				  changes, "annexes", write_annexes(entry), "replacement",

@@ -121,3 +121,16 @@ def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
     sim.attached()
     source = source_of_once(sim, "[&] { volatile int a[40]; a[b->gate] = 0; return a[b->stop]; }()")
     assert "provides 0" in sim.refused("incompatible", "replace", source, "--", f"-I{PROGRAMS}")
+
+
+def test_new_constants_in_a_room_that_is_used_again(rig):
+    target, source, rooms = rig.attached("graph"), source_of_once(rig, "step"), set()
+    for step in [1, 2, 3]:
+        (rig.folder / "step.h").write_text(f"#define STEP 0\n__constant__ int step = {step};\n")
+        rig.cli("replace", "once", source, "--", f"-I{PROGRAMS}")
+        target.board.shows(FIRST + step)
+        rooms.add(rig.cli("patches")["patches"][0]["replacement"]["address"])
+        rig.cli("detach", "--revert")
+        target.board.shows(FIRST)
+        rig.cli("attach", target.pid)
+    assert len(rooms) == 1
