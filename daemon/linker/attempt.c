@@ -82,13 +82,28 @@ static const char *new_service(const struct attempt *attempt, const struct funct
 	return NULL;
 }
 
+bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section)
+{
+	const struct object *new = &attempt->product->object, *old = &attempt->host->compiled;
+	CLEANUP(reach_free) struct reach reach = reach_of(new, section);
+	bool calls = false;
+	for (size_t i = 0; i < old->symbol_count; i++)
+		if (is_service(old->symbols[i].name))
+			return false;
+	for (size_t i = 0; i < new->symbol_count; i++)
+		calls |= is_service(new->symbols[i].name) &&
+			 reach_calls(new, &reach, new->symbols[i].name);
+	return calls;
+}
+
 struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,
 			  const struct needs *resident, struct function *kernel)
 {
 	struct job *job = attempt->job;
 	uint32_t provided = needs_registers_provided(resident);
 	const char *service = new_service(attempt, kernel, section);
-	uint64_t stack = new->stack + (service ? SERVICE_STACK : 0);
+	uint64_t stack =
+		new->stack + (attempt_needs_lower_stack(attempt, section) ? SERVICE_STACK : 0);
 	job->registers = MAX(job->registers, new->registers);
 	job->registers_provided = MIN(job->registers_provided, provided);
 	if (new->registers > provided)

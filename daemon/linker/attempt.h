@@ -32,6 +32,9 @@ struct unit attempt_unit(struct attempt *attempt, const struct function *kernel)
 struct error *attempt_bind(struct attempt *attempt, struct unit *unit, uint32_t section,
 			   struct needs *needs);
 
+/* Whether the code in that section must keep clear of the services' stack: see services.h. */
+bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section);
+
 /* Checks the code in that section against the launches of a kernel, and notes its stack. */
 struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,
 			  const struct needs *resident, struct function *kernel);

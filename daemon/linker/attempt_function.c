@@ -109,6 +109,11 @@ struct error *attempt_function(struct attempt *attempt)
 			attempt->job->title);
 	CLEANUP(needs_free) struct needs needs = needs_of(object, section);
 	CLEANUP(unit_free) struct unit unit = attempt_unit(attempt, NULL);
+	if (attempt_needs_lower_stack(attempt, section))
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"the module calls none of printf, assert and malloc, which a function "
+			"alone cannot bring in; replace the kernels that call it");
 	TRY(check_no_shared(&attempt->product->unlinked, attempt->from));
 	TRY(attempt_bind(attempt, &unit, section, &needs));
 	for (struct function *kernel = module->functions;

@@ -1,6 +1,30 @@
+#include "engine/encode.h"
 #include "linker/attempt.h"
 #include "linker/graft.h"
 #include "linker/pointers.h"
+#include "linker/services.h"
+
+/* A kernel starts by loading its stack pointer. That moves to a way in, which also lowers it. */
+static struct error *lower_stack(struct cargo *cargo, uint64_t *start)
+{
+	enum { STACK_POINTER = 1, LDC = 0xb82 };
+	word_t load = word_load(cargo->content.data + *start);
+	uint64_t offset;
+	if (word_bank(load, &offset) != 0 || word_get(load, OPERANDS_AT, 8) != STACK_POINTER)
+		return error_new(ERR_INCOMPATIBLE,
+				 "the new kernel does not start by loading its stack pointer, so "
+				 "it cannot be given printf, assert or malloc; leave those out");
+	load = word_set(word_plain(load), WRITE_BARRIER_AT, 3,
+			word_opcode(load) == LDC ? 0 : NO_BARRIER);
+	word_t words[] = { load, encode_add(STACK_POINTER, (uint32_t)-SERVICE_STACK),
+			   encode_jump(cargo->arch, 0) };
+	uint64_t at = cargo_add(cargo, words, sizeof words);
+	cargo_fix(cargo, (struct fixup){ FIXUP_TARGET,
+					 at + sizeof words - sizeof load,
+					 { PLACE_CARGO, *start + sizeof load } });
+	*start = at;
+	return NULL;
+}
 
 struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, const char *from)
 {
@@ -27,8 +51,10 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 			"the new code of %s has launch bounds, which its launches are not held to",
 			function_demangled(kernel));
 	attempt_add_kernel(attempt, kernel);
+	bool lower = attempt_needs_lower_stack(attempt, new->section);
 	/* A graft would leave the patches to the kernel's own code in use. */
-	bool grafted = !patch_list_has_edits(&attempt->project->program->patches, kernel) &&
+	bool grafted = !lower &&
+		       !patch_list_has_edits(&attempt->project->program->patches, kernel) &&
 		       graft_make(&unit, new, &grafts, &count);
 	for (size_t i = 0; grafted && i < count; i++)
 		attempt_add_door(attempt, kernel, grafts[i].offset,
@@ -39,7 +65,9 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 		return NULL;
 	if (!attempt->project->force)
 		TRY(pointers_check(kernel, new, object->sections[new->section].data));
-	attempt_add_door(attempt, kernel, 0,
-			 unit_add_entrance(&unit, unit.sections[new->section], 0));
+	uint64_t start = unit.sections[new->section];
+	if (lower)
+		TRY(lower_stack(unit.cargo, &start));
+	attempt_add_door(attempt, kernel, 0, unit_add_entrance(&unit, start, 0));
 	return NULL;
 }

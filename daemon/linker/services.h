@@ -3,8 +3,15 @@
 
 #include "engine/program.h"
 
-/* Calling one takes this much of the launch, which no cubin tells. */
-enum { SERVICE_REGISTERS = 32, SERVICE_STACK = 256 };
+/* Calling one takes this many, which no cubin tells. */
+enum { SERVICE_REGISTERS = 32 };
+
+/*
+ * Services use the top of each thread's stack. The driver starts kernels below that only from the
+ * load of a module that calls one, and not in graphs that were made before. Where the live module
+ * calls none, new code keeps this much clear by itself.
+ */
+enum { SERVICE_STACK = 512 };
 
 /*
  * Runs commands of its own. The debugger hides these addresses, so the program is made to load a

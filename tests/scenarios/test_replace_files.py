@@ -144,6 +144,7 @@ def test_refusals_of_functions(sim):
         head + " { __shared__ unsigned s[4]; s[x] = 1; return s[0]; }": "__shared__",
         "__device__ unsigned g(unsigned);" + head + " { return g(x); }": "only declares",
         "__device__ unsigned (*p)(unsigned);" + head + " { return p(x); }": "through a pointer",
+        head + ' { printf("a"); return x; }': "alone cannot bring in",
     }.items():
         assert words in sim.refused("incompatible", "replace", "value", write(sim, "f.cu", text))
 

@@ -40,8 +40,9 @@ uint64_t read_constant(const struct instruction *in, int handle_field, uint64_t 
 
 static void *resolve(struct warp *warp, uint64_t address, size_t size)
 {
-	uint64_t offset = address - LOCAL_BASE - (STACK_TOP - STACK_SIZE);
-	return offset <= STACK_SIZE - size ? warp->stack + offset : gpu_resolve(address, size);
+	uint64_t offset = address - LOCAL_BASE - (STACK_TOP - sizeof warp->stack);
+	return offset <= sizeof warp->stack - size ? warp->stack + offset
+						   : gpu_resolve(address, size);
 }
 
 static CUDBGException_t transfer(const struct instruction *in, uint64_t address, bool store,
@@ -91,10 +92,11 @@ bool run_memory(const struct instruction *in, CUDBGException_t *exception)
 	}
 }
 
-/* Only %u is understood. */
+/* Only %u is understood. Its own stack is at the very top, wherever the kernel has put its. */
 static void print(struct warp *warp)
 {
 	uint64_t values = pair_of(warp->r, 6, RZ);
+	memset(warp->stack + STACK_SIZE, 0x5a, SERVICE_STACK);
 	for (const char *format = gpu_resolve(pair_of(warp->r, 4, RZ), 1); *format; format++) {
 		if (*format != '%') {
 			putchar(*format);

@@ -73,7 +73,9 @@ static void fill_bank(struct launch *launch)
 {
 	uint32_t shape[] = { 1, 1, 1, launch->blocks, 1, 1 };
 	memcpy(launch->bank, shape, sizeof shape);
-	memcpy(launch->bank + 0x20, (uint64_t[]){ LOCAL_BASE, STACK_TOP }, 2 * sizeof(uint64_t));
+	memcpy(launch->bank + 0x20,
+	       (uint64_t[]){ LOCAL_BASE, STACK_TOP - machine->has_services * SERVICE_STACK },
+	       2 * sizeof(uint64_t));
 	memcpy(launch->bank + 0xd0, &launch->function.banks[3], sizeof(uint64_t));
 }
 

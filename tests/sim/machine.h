@@ -16,7 +16,7 @@ enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 }
 enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
 enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x300 };
 enum { MEMORY_SIZE = 32 << 20, PCI_BUS = 0x17 };
-enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, BANK_COUNT = 5 };
+enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, SERVICE_STACK = 352, BANK_COUNT = 5 };
 enum { CONSTANTS, ADDRESSES, DATA_SECTIONS = 4 };
 #define MEMORY_BASE UINT64_C(0x300000000000)
 #define LOCAL_BASE UINT64_C(0x200000000000)
@@ -45,7 +45,7 @@ struct warp {
 	uint32_t block;
 	uint64_t pc;
 	uint32_t r[260], ur[64];
-	_Alignas(16) uint8_t stack[STACK_SIZE];
+	_Alignas(16) uint8_t stack[STACK_SIZE + SERVICE_STACK];
 	bool p[8], up[8];
 	CUDBGException_t exception;
 };
@@ -72,7 +72,9 @@ struct machine {
 	atomic_bool has_context[MOST_DEVICES], suspended[MOST_DEVICES];
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
 	atomic_uint flushes;
-	bool can_print; /* a kernel of a module that calls vprintf has been launched */
+	bool has_services; /* a module that calls vprintf is loaded: later launches leave it its
+			      stack */
+	bool can_print;	   /* a kernel of a module that calls vprintf has been launched */
 	atomic_uint launches_announced, launches_seen;
 	atomic_uint posted, read, acknowledged;
 	CUDBGEvent events[EVENT_RING];

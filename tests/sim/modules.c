@@ -35,6 +35,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 	memcpy(machine_bytes(slot->plain), image, size);
 	memcpy(machine_bytes(slot->relocated), image, size);
 	loader_place_data(slot);
+	machine->has_services |= loader_has_symbol(slot, "vprintf");
 	machine_unlock();
 	events_announce_module(slot);
 	pthread_mutex_unlock(&driver_lock);
