@@ -11,7 +11,7 @@ enum { SERVICE_REGISTERS = 32 };
  * load of a module that calls one, and not in graphs that were made before. Where the live module
  * calls none, new code keeps this much clear by itself.
  */
-enum { SERVICE_STACK = 512 };
+enum { SERVICE_STACK = 528 };
 
 /*
  * Runs commands of its own. The debugger hides these addresses, so the program is made to load a

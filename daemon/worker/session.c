@@ -255,6 +255,8 @@ static struct error *prepare(void)
 	TRY(put_on_both_sides("cudbgApiClientPid", (uint32_t)getpid()));
 	TRY(put_on_both_sides("cudbgApiClientRevision", version.revision));
 	TRY(put_on_both_sides("cudbgSessionId", 0));
+	/* cuda-gdb leaves this set, and the replay would then wait for it for ever. */
+	TRY(put("cudbgRpcEnabled", 0));
 	__typeof__(cudbgGetAPI) *get_api = libcuda_symbol("cudbgGetAPI");
 	TRY(api_error(get_api(version.major, version.minor, version.revision, &session.api),
 		      "cudbgGetAPI"));

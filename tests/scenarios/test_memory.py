@@ -22,15 +22,18 @@ def usage(pid):
     }
 
 
-def kept_for_any_debugger(rig, target):
+def kept_for_any_debugger(rig):
     """The GPU memory that an attach costs: cuda-gdb's, where there is hardware to run it on."""
+    target = rig.target()
     before = rig.gpu_mib()
     if rig.simulated:
         rig.cli("attach", target.pid)
         rig.cli("detach")
     else:
         rig.attach_cuda_gdb(target)
-    return rig.gpu_mib() - before
+    kept = rig.gpu_mib() - before
+    target.stop()
+    return kept
 
 
 def assert_no_growth(early, late, allowed_kib):
@@ -47,7 +50,7 @@ def test_cycles_against_a_busy_target_keep_only_what_the_driver_keeps(rig, how):
     daemon, target = rig.daemon(), rig.attached("busy")
     place, call = rig.place("once", FIRST), rig.connect()
     call("target.detach")
-    driver_mib = kept_for_any_debugger(rig, target)
+    driver_mib = kept_for_any_debugger(rig)
     samples = []
     for i in range(1, rounds + 1):
         linger = 0 if how == "releasing" else 5000

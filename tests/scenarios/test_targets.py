@@ -118,6 +118,13 @@ def test_a_target_that_has_not_started_cuda(rig):
     cycle(rig, target)
 
 
+def test_a_target_that_cuda_gdb_has_been_attached_to(rig):
+    target = rig.target(env={"CUDASIM_AFTER_CUDA_GDB": "1"})
+    if not rig.simulated:
+        rig.attach_cuda_gdb(target)
+    cycle(rig, target)
+
+
 def test_attach_waits_for_a_driver_lock(sim):
     sim.faults.arm("cuModuleLoadData", stall=True)
     target = sim.target(wait=False)

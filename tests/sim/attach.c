@@ -10,7 +10,7 @@
 
 uint32_t cudbgIpcFlag, cudbgApiClientPid, cudbgApiClientRevision, cudbgSessionId;
 uint32_t cudbgDebuggerInitialized, cudbgDebuggerCapabilities, cudbgResumeForAttachDetach;
-uint32_t cudbgAttachHandlerAvailable;
+uint32_t cudbgAttachHandlerAvailable, cudbgRpcEnabled;
 uint64_t cudbgReportedDriverInternalErrorCode;
 #ifdef DESCRIPTOR_ATTACH
 int32_t cudbgInitiateDebuggerAttachProcedureFd = -1;
@@ -131,7 +131,7 @@ void attach_serve(void)
 	if (machine->phase == REPLAY_DUE && step_fails("replay"))
 		meet_changing_module();
 	machine_lock();
-	if (machine->phase == REPLAY_DUE)
+	if (machine->phase == REPLAY_DUE && !cudbgRpcEnabled)
 		replay();
 	if (machine->phase == CLEANUP_DUE && !machine->suspended[0] && !machine->suspended[1]) {
 		machine->phase = DETACHED;
@@ -156,6 +156,7 @@ void attach_start_threads(int machine_fd)
 	sigset_t all, old;
 	pthread_t thread;
 	shared_fd = machine_fd;
+	cudbgRpcEnabled = getenv("CUDASIM_AFTER_CUDA_GDB") != NULL;
 	if (pipe2(trigger, O_CLOEXEC))
 		abort();
 	sigfillset(&all);
