@@ -76,12 +76,19 @@ static void keep_out_of(struct plan *plan, const struct patch_list *patches,
 	}
 }
 
-static bool is_door(const struct sheet *sheet, uint64_t at)
+/* A replacement is on the list from before its doors are written until after they are gone. */
+static bool is_door(const struct patch_list *patches, const struct function *function, uint64_t at)
 {
-	const struct cubin_callee *callee = cubin_callee_at(&sheet->function->elf, at);
-	return at == (callee ? callee->offset : 0) &&
-	       (word_opcode(word_load(sheet->resident + at)) == OPCODE_JUMP ||
-		word_opcode(word_load(sheet->wanted + at)) == OPCODE_JUMP);
+	const struct cubin_callee *callee = cubin_callee_at(&function->elf, at);
+	if (at != (callee ? callee->offset : 0))
+		return false;
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++)
+		for (size_t i = 0; patch->replacement && i < patch->range_count; i++)
+			if (range_is_in(&patch->ranges[i], function) &&
+			    patch->ranges[i].offset == at)
+				return true;
+	return false;
 }
 
 static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
@@ -99,7 +106,7 @@ static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
 				", is padding that the debugger overwrites; leave it as it is",
 				function_demangled(sheet->function), at);
 		/* A door is whole by itself. */
-		if (!is_door(sheet, at)) {
+		if (!is_door(&program->patches, sheet->function, at)) {
 			first = last ? first : at;
 			last = at + INSTRUCTION_SIZE;
 		}
@@ -204,7 +211,9 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 		plan->keep_out_count = 0;
 	for (size_t i = 0; draft->gated_count && i < plan->write_count; i++) {
 		drain |= !is_entry(plan, i);
-		if (!is_entry(plan, i) && is_door(plan->owners[i], plan->writes[i].offset))
+		if (!is_entry(plan, i) &&
+		    is_door(&draft->program->patches, plan->owners[i]->function,
+			    plan->writes[i].offset))
 			keep_out_of_loop(plan, plan->owners[i], plan->writes[i].offset);
 	}
 	if (!options->now)

@@ -179,6 +179,16 @@ def test_a_change_waits_for_warps_amid_it(rig):
     assert not board.torn
 
 
+def test_a_jump_that_a_user_writes_at_the_entry_waits_like_any_change(sim):
+    target = sim.attached("gated")
+    jump = "4a790000000000000000800300ea0f00"
+    change = ["gated+0", jump, sim.place("gated", SECOND), word(SECOND + 1)]
+    sim.refused("busy", "write", *change, "--timeout", 200)
+    assert sim.cli("diff", "gated")["differences"] == []
+    target.board.gate = 1
+    target.board.shows(SECOND, "second")
+
+
 def test_now_does_not_wait(rig):
     target = rig.attached("gated")
     change = change_around_gate(rig)
