@@ -20,16 +20,37 @@ static bool is_mentioned(const char *mangled, const char *text)
 	return bare && strstr(text, bare);
 }
 
-/* Device functions take a compilation of their own, which most files can do without. */
-static bool may_define_functions(const struct catalog *catalog, const struct build *build,
-				 const struct words *inputs)
+static char *read_sources(const struct build *build, const struct words *inputs)
 {
-	autofree char *text = xstrdup("");
+	char *text = xstrdup("");
 	for (size_t i = 0; build->kind == BUILD_SOURCE && i < inputs->count; i++) {
 		CLEANUP(bytes_free) struct bytes content = { 0 };
 		free(file_read(inputs->items[i], SIZE_MAX, &content));
 		append_text(&text, "%s\n", content.data ? (char *)content.data : "");
 	}
+	return text;
+}
+
+/* The file's names are not known before it has compiled, which may take its module's features. */
+static struct variant guess_variant(const struct catalog *catalog, const char *text)
+{
+	struct variant variant = { 0 };
+	for (size_t i = 0; i < catalog->function_count; i++) {
+		const struct function *function = catalog->functions[i];
+		if (!function->loaded || function->module->arch < variant.arch)
+			continue;
+		if (function->module->arch > variant.arch)
+			variant = (struct variant){ function->module->arch };
+		if (function->module->specific && !variant.specific)
+			variant.specific = is_mentioned(function->elf.name, text);
+	}
+	return variant;
+}
+
+/* Device functions take a compilation of their own, which most files can do without. */
+static bool may_define_functions(const struct catalog *catalog, const struct build *build,
+				 const char *text)
+{
 	for (size_t i = 0; i < catalog->function_count; i++) {
 		const struct cubin_function *elf = &catalog->functions[i]->elf;
 		for (size_t c = 0; elf->address && c < elf->callee_count; c++)
@@ -76,16 +97,14 @@ static struct error *list_subjects(const struct catalog *catalog, struct build *
 	CLEANUP(words_free) struct words kernels = { 0 };
 	CLEANUP(words_free) struct words functions = { 0 };
 	CLEANUP(subjects_free) struct subjects callees = { 0 };
-	struct variant variant = { 0 };
-	for (size_t i = 0; i < catalog->function_count; i++)
-		if (catalog->functions[i]->loaded)
-			variant.arch = MAX(variant.arch, catalog->functions[i]->module->arch);
+	autofree char *text = read_sources(build, inputs);
+	struct variant variant = guess_variant(catalog, text);
 	if (!variant.arch)
 		return NULL;
 	TRY(build_names(build, &variant, SYMBOL_KERNEL, &kernels));
 	add_named(catalog, &kernels, ret);
 	variant.separate = true;
-	if (may_define_functions(catalog, build, inputs))
+	if (may_define_functions(catalog, build, text))
 		TRY(build_names(build, &variant, SYMBOL_FUNCTION, &functions));
 	add_named(catalog, &functions, &callees);
 	for (size_t i = 0; i < callees.count; i++)

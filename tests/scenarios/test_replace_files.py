@@ -49,6 +49,17 @@ def test_every_pair_links(sim, arch):
     assert sim.cli("diff")["differences"] == []
 
 
+def test_a_whole_file_is_compiled_for_the_features_of_its_module(sim):
+    guard = "#if __CUDA_ARCH__ && !__CUDA_ARCH_FEAT_SM90_ALL\n#error needs sm_90a\n#endif\n"
+    opened(sim, guard + SMALL, arch="90a")
+    source = write(sim, "new.cu", guard + HEAD + " { *p = n + 0x12340000; }")
+    assert not has_constant(sim, 0x12340000)
+    sim.cli("replace", source)
+    assert has_constant(sim, 0x12340000)
+    sim.cli("revert", "--all")
+    assert not has_constant(sim, 0x12340000)
+
+
 REFUSALS = {
     "parameters": (
         SMALL,
