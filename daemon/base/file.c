@@ -105,6 +105,11 @@ struct error *file_replace(const char *path, const void *data, size_t size)
 	return err;
 }
 
+char *path_under(const char *folder, const char *path)
+{
+	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder, path);
+}
+
 struct error *folder_make(const char *path)
 {
 	autofree char *copy = xasprintf("%s/", path);

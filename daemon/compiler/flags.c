@@ -89,11 +89,6 @@ static struct error *keep(struct words *words, const char *name, const char *val
 					  word);
 }
 
-static char *resolve(const char *path, const char *folder)
-{
-	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", folder, path);
-}
-
 static struct error *add_words(struct flags *flags, const struct words *given, const char *folder,
 			       int depth);
 
@@ -113,7 +108,7 @@ static struct error *add_file(struct flags *flags, const char *path, const char 
 static struct error *add_value(struct flags *flags, const struct option *option, const char *value,
 			       const char *folder, int depth)
 {
-	autofree char *path = resolve(value, folder);
+	autofree char *path = path_under(folder, value);
 	autofree char *list = xstrdup(value);
 	int name = (int)strcspn(value, "=");
 	switch (option->role) {

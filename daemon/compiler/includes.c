@@ -8,7 +8,7 @@ enum { LARGEST = 64 << 20 };
 
 static bool add_if_there(const char *folder, const char *name, struct words *list)
 {
-	autofree char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder, name);
+	autofree char *path = path_under(folder, name);
 	autofree char *real = realpath(path, NULL);
 	if (real && !words_have(list, real))
 		words_add(list, "%s", real);
@@ -29,7 +29,7 @@ static void add_included(char *line, const char *beside, const struct words *fol
 	bool found = quoted && add_if_there(beside, name, list);
 	for (size_t i = 0; !found && i < folders->count; i++)
 		found = add_if_there(folders->items[i], name, list);
-	autofree char *missing = xasprintf("%s/%s", beside, name);
+	autofree char *missing = path_under(beside, name);
 	if (quoted && !found && !words_have(list, missing))
 		words_add(list, "%s", missing);
 }

@@ -199,6 +199,15 @@ bool program_has_patched(const struct program *program, const struct function *f
 	return function->loaded && patch_list_near(&program->patches, function->elf.address);
 }
 
+bool program_replaces_in(const struct program *program, const struct patch *patch,
+			 const struct module *module)
+{
+	if (!patch->replacement || patch_is_gone(patch))
+		return false;
+	const struct function *home = catalog_at(&program->catalog, patch->ranges->site.address);
+	return home && home->module == module;
+}
+
 struct error *program_verify(struct program *program)
 {
 	for (size_t i = 0; i < program->catalog.function_count; i++) {

@@ -38,7 +38,7 @@ static struct error *add_borrowed(const struct unit *unit, uint32_t section, str
 	needs->registers = MAX(needs->registers, theirs.registers);
 	needs->barriers = MAX(needs->barriers, theirs.barriers);
 	needs->stack += theirs.stack;
-	if (!reach_may_read_bank(compiled, &reach, 2) ||
+	if (!reach_may_read_bank(compiled, &reach, TABLES) ||
 	    (unit->kernel && reach_has(&resident, section)))
 		return NULL;
 	return error_new(ERR_INCOMPATIBLE,

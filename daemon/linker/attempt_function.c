@@ -2,7 +2,7 @@
 #include "linker/attempt.h"
 #include "linker/pointers.h"
 
-enum { RETURN_ADDRESS = 20, RETURN_REGISTER_AT = 24 };
+enum { RETURN_REGISTER_AT = 24 };
 
 /* A copy keeps to the convention if its address is taken, and then it returns through R20. */
 bool is_called_by_standard(const struct subject *subject)

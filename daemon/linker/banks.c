@@ -4,7 +4,6 @@
 #include "linker/operand.h"
 #include "sass/oracle.h"
 
-enum { TABLES = 2, CONSTANTS = 3, ADDRESSES = 4, BANK_COUNT };
 enum { SLOT = sizeof(uint64_t), LARGEST_WINDOW = 0x10000, WINDOW_ALIGNMENT = 256 };
 /* Calls keep the uniform registers from here on. */
 enum { FIRST_KEPT_UNIFORM = 36, UNIFORM_COUNT = 63 };

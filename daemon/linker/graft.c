@@ -3,8 +3,6 @@
 #include "engine/encode.h"
 #include "linker/pointers.h"
 
-enum { TABLES = 2 };
-
 struct side {
 	const struct cubin_function *kernel;
 	const uint8_t *code; /* as compiled */

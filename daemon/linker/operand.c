@@ -4,7 +4,6 @@
 
 #include "engine/encode.h"
 
-enum { LDC = 0xb82, LDC_IN_WINDOW = 0x582, ULDC = 0xab9, LDCU = 0x7ac, LDCU_IN_WINDOW = 0xbac };
 enum { INDEX_AT = 24, WINDOW_INDEX_AT = 64, HANDLE_AT = 32, OFFSET_END = 54, BANK_AT = 54 };
 
 /* The parts of "c[BANK][INDEX+OFFSET]" or "cx[HANDLE][INDEX+OFFSET]". */

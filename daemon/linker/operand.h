@@ -3,6 +3,9 @@
 
 #include "engine/word.h"
 
+/* The opcodes that load a constant. */
+enum { LDC = 0xb82, LDC_IN_WINDOW = 0x582, ULDC = 0xab9, LDCU = 0x7ac, LDCU_IN_WINDOW = 0xbac };
+
 struct operand {
 	int bank;
 	bool indexed;	 /* a register is added */

@@ -44,13 +44,9 @@ static void take_in_newcomers(struct project *project, const struct module *modu
 	struct cargo *cargo = &project->cargo;
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		const struct function *home =
-			patch->replacement && !patch_is_gone(patch)
-				? catalog_at(&program->catalog, patch->ranges->site.address)
-				: NULL;
-		for (size_t i = 0;
-		     home && home->module == module && i < patch->replacement->variable_count;
-		     i++) {
+		if (!program_replaces_in(program, patch, module))
+			continue;
+		for (size_t i = 0; i < patch->replacement->variable_count; i++) {
 			const struct variable *variable = &patch->replacement->variables[i];
 			*APPEND(cargo->newcomers, cargo->newcomer_count) =
 				(struct newcomer){ xstrdup(variable->name),

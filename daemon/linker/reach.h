@@ -4,6 +4,9 @@
 #include "engine/object.h"
 #include "engine/word.h"
 
+/* The constant banks that belong to a module. */
+enum { TABLES = 2, CONSTANTS = 3, ADDRESSES = 4, BANK_COUNT };
+
 struct reach {
 	uint32_t *sections; /* of code, the function's own first */
 	size_t count;

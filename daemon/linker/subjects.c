@@ -96,12 +96,8 @@ const struct patch *subject_patch(const struct program *program, const struct su
 {
 	for (size_t i = program->patches.count; i--;) {
 		const struct patch *patch = &program->patches.items[i];
-		if (!patch->replacement || patch_is_gone(patch) ||
-		    strcmp(patch->replacement->name, subject->name) != 0)
-			continue;
-		const struct function *home =
-			catalog_at(&program->catalog, patch->ranges->site.address);
-		if (home && home->module == subject->module)
+		if (program_replaces_in(program, patch, subject->module) &&
+		    strcmp(patch->replacement->name, subject->name) == 0)
 			return patch;
 	}
 	return NULL;

@@ -4,7 +4,7 @@
 
 #include "engine/encode.h"
 
-enum { RETURN_ADDRESS = 20, LARGEST_VARIABLE = 64 << 20 };
+enum { LARGEST_VARIABLE = 64 << 20 };
 
 void unit_free(struct unit *unit)
 {

@@ -5,6 +5,9 @@
 #include "linker/host.h"
 #include "linker/reach.h"
 
+/* The register pair in which the standard convention passes it. */
+enum { RETURN_ADDRESS = 20 };
+
 struct unit {
 	struct cargo *cargo;
 	const struct host *host;

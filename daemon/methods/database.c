@@ -13,7 +13,7 @@ static const char *member(json_t *entry, const char *name)
 
 static bool names_file(const char *name, const char *folder, const char *real)
 {
-	autofree char *path = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", folder, name);
+	autofree char *path = path_under(folder, name);
 	autofree char *resolved = realpath(path, NULL);
 	return resolved && strcmp(resolved, real) == 0;
 }

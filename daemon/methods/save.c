@@ -60,9 +60,7 @@ static struct error *check_no_replacement(const struct program *program,
 {
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		const struct function *home =
-			catalog_at(&program->catalog, patch->ranges->site.address);
-		if (patch->replacement && !patch_is_gone(patch) && home && home->module == module)
+		if (program_replaces_in(program, patch, module))
 			return error_new(ERR_UNSAFE,
 					 "patch %u is a replacement, which a cubin cannot hold; "
 					 "compile %s instead, or keep it with cudaliv export",
