@@ -37,7 +37,7 @@ const struct command commands[] = {
 	  .run = run_edit, .print = print_edit },
 	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
 	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
-	  .prepare = prepare_replace, .print = print_replace },
+	  .prepare = prepare_replace, .print = print_change },
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" }, .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
 	  .prepare = prepare_watch, .run = run_watch },

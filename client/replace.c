@@ -58,10 +58,3 @@ void print_replacements(json_t *result)
 	FOR_EACH (item, result, "superseded")
 		print_line("patch %lld is superseded", json_integer_value(item));
 }
-
-void print_replace(json_t *result)
-{
-	if (!json_array_size(json_object_get(result, "replacements")))
-		print_line("no change: the code is like that already");
-	print_replacements(result);
-}

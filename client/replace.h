@@ -10,4 +10,3 @@ struct error *prepare_watch(struct invocation *invocation);
 struct error *run_watch(struct invocation *invocation, json_t **result);
 
 void print_replacements(json_t *result);
-void print_replace(json_t *result);

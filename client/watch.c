@@ -119,7 +119,7 @@ static struct error *replace_changed(struct watch *watch)
 	} else if (invocation->json) {
 		print_json_line(result);
 	} else {
-		print_replace(result);
+		print_change(result);
 		print_warnings(result);
 	}
 	free(err);

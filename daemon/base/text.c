@@ -6,6 +6,11 @@
 
 static const char hex_digits[] = "0123456789abcdefABCDEF";
 
+struct bytes bytes_copy(const void *data, size_t size)
+{
+	return (struct bytes){ xmemdup(data, size), size };
+}
+
 void bytes_free(struct bytes *bytes)
 {
 	free(bytes->data);

@@ -8,6 +8,7 @@ struct bytes {
 	size_t size;
 };
 
+struct bytes bytes_copy(const void *data, size_t size);
 void bytes_free(struct bytes *bytes);
 
 /*

@@ -29,10 +29,8 @@ struct error *build_take(struct build *build, const char *path, struct bytes *co
 		if (end[1] != '\n')
 			*end = '\n';
 	build->content = (struct bytes){ (uint8_t *)text, strlen(text) };
-	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(text);
 	const char *suffix = strrchr(path, '.');
-	if ((suffix && strcasecmp(suffix, ".ptx") == 0) ||
-	    (ptx.count && starts_with(ptx.items->text, ".version"))) {
+	if ((suffix && strcasecmp(suffix, ".ptx") == 0) || ptx_has_version(text)) {
 		build->kind = BUILD_PTX;
 		build->compiler = "ptxas";
 	}
@@ -181,8 +179,7 @@ static struct error *make(struct build *build, struct product *product)
 	CLEANUP(words_free) struct words command = { 0 };
 	const struct cubin *cubin = &product->object.cubin;
 	if (build->kind == BUILD_CUBIN) {
-		struct bytes copy = { xmemdup(build->content.data, build->content.size),
-				      build->content.size };
+		struct bytes copy = bytes_copy(build->content.data, build->content.size);
 		TRY(error_prefix(object_open(&copy, &product->object), "%s: ", build->path));
 	} else {
 		TRY(assemble(build, product));

@@ -25,7 +25,7 @@ int ptx_token(const char *text)
 	return (int)(end - text);
 }
 
-static bool token_is(const char *text, const char *word)
+bool ptx_token_is(const char *text, const char *word)
 {
 	return starts_with(text, word) && (size_t)ptx_token(text) == strlen(word);
 }
@@ -37,13 +37,20 @@ static const char *skip_blanks(const char *text)
 	return text;
 }
 
+bool ptx_has_version(const char *text)
+{
+	return starts_with(skip_blanks(text), ".version");
+}
+
 static enum ptx_kind kind_of(const char *token)
 {
-	if (token_is(token, ".entry") || token_is(token, ".func"))
-		return token_is(token, ".entry") ? PTX_KERNEL : PTX_FUNCTION;
-	if (token_is(token, ".global") || token_is(token, ".const") || token_is(token, ".shared"))
+	if (ptx_token_is(token, ".entry") || ptx_token_is(token, ".func"))
+		return ptx_token_is(token, ".entry") ? PTX_KERNEL : PTX_FUNCTION;
+	if (ptx_token_is(token, ".global") || ptx_token_is(token, ".const") ||
+	    ptx_token_is(token, ".shared"))
 		return PTX_VARIABLE;
-	return token_is(token, ".file") || token_is(token, ".section") ? PTX_DEBUG : PTX_OTHER;
+	return ptx_token_is(token, ".file") || ptx_token_is(token, ".section") ? PTX_DEBUG
+									       : PTX_OTHER;
 }
 
 /* The name is the first word outside parentheses that is no directive or number. */
@@ -63,8 +70,8 @@ static const char *read_head(const char *at, struct ptx_item *item)
 static void read_item(struct ptx_item *item)
 {
 	const char *at = item->text;
-	if (token_is(at, ".version") || token_is(at, ".target") || token_is(at, ".address_size") ||
-	    token_is(at, ".file")) {
+	if (ptx_token_is(at, ".version") || ptx_token_is(at, ".target") ||
+	    ptx_token_is(at, ".address_size") || ptx_token_is(at, ".file")) {
 		item->kind = kind_of(at);
 		item->length = item->head = (int)strcspn(at, "\n");
 		return;
@@ -73,7 +80,7 @@ static void read_item(struct ptx_item *item)
 	item->head = (int)(at - item->text);
 	bool has_body = *at == '{';
 	item->defined =
-		has_body || (item->kind == PTX_VARIABLE && !token_is(item->text, ".extern"));
+		has_body || (item->kind == PTX_VARIABLE && !ptx_token_is(item->text, ".extern"));
 	for (int depth = 0; *at;) {
 		char first = *at;
 		at += ptx_token(at);
@@ -116,7 +123,7 @@ const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name)
 
 uint32_t ptx_target(const char *text, bool *specific)
 {
-	while (*text && !token_is(text, ".target"))
+	while (*text && !ptx_token_is(text, ".target"))
 		text += ptx_token(text);
 	char *end = strstr(text, "sm_");
 	uint32_t arch = end ? (uint32_t)strtoul(end + 3, &end, 10) : 0;

@@ -27,6 +27,10 @@ const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name);
 
 /* The length of the name, directive, comment or string at the start of text; else 1. */
 int ptx_token(const char *text);
+bool ptx_token_is(const char *text, const char *word);
+
+/* Whether it starts, after any comments, as PTX must. */
+bool ptx_has_version(const char *text);
 
 /* The architecture that .target names, or 0. */
 uint32_t ptx_target(const char *text, bool *specific);

@@ -59,7 +59,7 @@ char *ptx_without_constants(const char *text)
 	struct output output;
 	FILE *out = start(&output);
 	for (const char *previous = ""; *text; previous = text, text += ptx_token(text)) {
-		if (starts_with(text, ".const") && (size_t)ptx_token(text) == strlen(".const"))
+		if (ptx_token_is(text, ".const"))
 			fputs(starts_with(previous, "ld.") ? ".global.nc" : ".global", out);
 		else
 			fwrite(text, 1, (size_t)ptx_token(text), out);
@@ -125,7 +125,7 @@ static void mark_needs(struct splice *splice, const struct ptx_item *item)
 static void write_renamed(FILE *out, const struct splice *splice, const char *at, int length)
 {
 	for (const char *end = at + length; at < end; at += ptx_token(at)) {
-		if (starts_with(at, ".loc") && ptx_token(at) == 4)
+		if (ptx_token_is(at, ".loc"))
 			at += strcspn(at, "\n");
 		const struct ptx_item *item = named_at(splice, at);
 		const struct ptx_item *known = item ? counterpart(splice, item) : NULL;

@@ -31,7 +31,7 @@ struct error *revision_open(struct program *program, struct function *function,
 	ret->elf.name = ret->site.name;
 	ret->elf.callees = NULL;
 	ret->elf.callee_count = 0;
-	ret->loaded = (struct bytes){ xmemdup(function->loaded, size), size };
+	ret->loaded = bytes_copy(function->loaded, size);
 	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
 	return NULL;
 }

@@ -159,6 +159,26 @@ uint32_t object_symbol(const struct object *object, const char *name)
 	return alike;
 }
 
+uint32_t object_section_of(const struct object *object, const char *name)
+{
+	return object->symbol_count ? object->symbols[object_symbol(object, name)].section : 0;
+}
+
+const struct cubin_function *object_function(const struct object *object, const char *name)
+{
+	return cubin_find(&object->cubin, object->symbols[object_symbol(object, name)].name);
+}
+
+const struct relocation *object_relocation(const struct object *object, uint32_t section,
+					   uint64_t offset)
+{
+	for (size_t i = 0; section && i < object->relocation_count; i++)
+		if (object->relocations[i].section == section &&
+		    object->relocations[i].offset == offset)
+			return &object->relocations[i];
+	return NULL;
+}
+
 const uint8_t *object_value(const struct object *object, const struct symbol *variable)
 {
 	const struct section *section = &object->sections[variable->section];

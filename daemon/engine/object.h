@@ -50,6 +50,14 @@ uint32_t object_section(const struct object *object, const char *prefix, uint32_
 /* A defined symbol, by same_name(). */
 uint32_t object_symbol(const struct object *object, const char *name);
 
+/* These go by object_symbol(), and give 0 or NULL when there is none. */
+uint32_t object_section_of(const struct object *object, const char *name);
+const struct cubin_function *object_function(const struct object *object, const char *name);
+
+/* The one at that very offset of a section other than 0, or NULL. */
+const struct relocation *object_relocation(const struct object *object, uint32_t section,
+					   uint64_t offset);
+
 /* A variable's initial value; NULL when that is all zero. */
 const uint8_t *object_value(const struct object *object, const struct symbol *variable);
 

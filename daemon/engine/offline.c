@@ -49,7 +49,7 @@ static struct error *image(struct driver *driver, uint64_t module, bool relocate
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
 	TRY(cubin_parse(ret, &cubin));
 	bytes_free(&offline->placed);
-	offline->placed = (struct bytes){ xmemdup(ret->data, ret->size), ret->size };
+	offline->placed = bytes_copy(ret->data, ret->size);
 	*ret = offline->placed;
 	for (size_t i = 0; i < cubin.function_count; i++) {
 		uint64_t address = module * MODULE_SPACING + cubin.functions[i].file_offset;

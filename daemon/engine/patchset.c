@@ -52,9 +52,8 @@ static void list_changes(struct patchset_entry *entry, const uint8_t *before, co
 		size_t size = end - start;
 		if (size)
 			*APPEND(entry->changes, entry->change_count) =
-				(struct change){ start,
-						 { xmemdup(before + start, size), size },
-						 { xmemdup(after + start, size), size } };
+				(struct change){ start, bytes_copy(before + start, size),
+						 bytes_copy(after + start, size) };
 	}
 }
 
@@ -80,11 +79,8 @@ static struct error *export_replacement(struct program *program, const struct pa
 	const struct range *range = patch->ranges;
 	while (range->gone)
 		range++;
-	struct replacement copy = { xstrdup(own->name),
-				    xstrdup(own->from),
-				    xstrdup(own->source),
-				    { xmemdup(own->cubin.data, own->cubin.size),
-				      own->cubin.size } };
+	struct replacement copy = { xstrdup(own->name), xstrdup(own->from), xstrdup(own->source),
+				    bytes_copy(own->cubin.data, own->cubin.size) };
 	struct patchset_entry *entry = APPEND(set->entries, set->count);
 	*entry = (struct patchset_entry){ xstrdup(range->site.name), range->site.size,
 					  .replacement = xmemdup(&copy, sizeof copy) };

@@ -114,7 +114,7 @@ struct error *program_copy_image(struct program *program, const struct module *m
 {
 	struct bytes image;
 	TRY(program->driver->ops->image(program->driver, module->info.serial, false, &image));
-	*ret = (struct bytes){ xmemdup(image.data, image.size), image.size };
+	*ret = bytes_copy(image.data, image.size);
 	return NULL;
 }
 

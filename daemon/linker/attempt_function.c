@@ -30,9 +30,7 @@ bool is_called_by_standard(const struct subject *subject)
 /* Each kernel lays its shared variables out in its own way. */
 static struct error *check_no_shared(const struct object *unlinked, const char *from)
 {
-	uint32_t section = unlinked->symbol_count
-				   ? unlinked->symbols[object_symbol(unlinked, from)].section
-				   : 0;
+	uint32_t section = object_section_of(unlinked, from);
 	if (!section)
 		return NULL;
 	CLEANUP(reach_free) struct reach reach = reach_of(unlinked, section);
@@ -101,7 +99,7 @@ struct error *attempt_function(struct attempt *attempt)
 	const struct object *object = &attempt->product->object;
 	const struct subject *subject = attempt->subject;
 	struct module *module = subject->module;
-	uint32_t section = object->symbols[object_symbol(object, attempt->from)].section;
+	uint32_t section = object_section_of(object, attempt->from);
 	if (!object->sections[section].is_code)
 		return error_new(
 			ERR_NO_KERNEL,

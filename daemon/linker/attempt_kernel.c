@@ -30,8 +30,7 @@ static struct error *lower_stack(struct cargo *cargo, uint64_t *start)
 struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, const char *from)
 {
 	const struct object *object = &attempt->product->object;
-	const struct cubin_function *new =
-		cubin_find(&object->cubin, object->symbols[object_symbol(object, from)].name);
+	const struct cubin_function *new = object_function(object, from);
 	if (!new || !new->is_kernel)
 		return error_new(ERR_NO_KERNEL, "the file has no kernel %s; add it",
 				 function_demangled(kernel));

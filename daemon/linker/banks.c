@@ -48,21 +48,13 @@ static struct error *unportable(struct unit *unit, const char *reason)
 			 reason);
 }
 
-static const struct relocation *slot_of(const struct object *object, uint32_t bank, uint64_t offset)
-{
-	for (size_t i = 0; bank && i < object->relocation_count; i++)
-		if (object->relocations[i].section == bank &&
-		    object->relocations[i].offset == offset)
-			return &object->relocations[i];
-	return NULL;
-}
-
 static bool slot_is_resident(const struct binder *binder, uint64_t offset)
 {
 	const struct object *new = binder->unit->object, *old = &binder->unit->host->compiled;
-	const struct relocation *ours = slot_of(new, binder->banks[ADDRESSES].section, offset);
+	const struct relocation *ours =
+		object_relocation(new, binder->banks[ADDRESSES].section, offset);
 	const struct relocation *theirs =
-		slot_of(old, object_section(old, ".nv.constant4", 0), offset);
+		object_relocation(old, object_section(old, ".nv.constant4", 0), offset);
 	if (!ours || !theirs || ours->addend != theirs->addend)
 		return false;
 	const struct symbol *a = &new->symbols[ours->symbol], *b = &old->symbols[theirs->symbol];
@@ -186,7 +178,7 @@ static struct error *fill_addresses(const struct binder *binder)
 	struct unit *unit = binder->unit;
 	const struct bank *bank = &binder->banks[ADDRESSES];
 	for (uint64_t at = 0; at + SLOT <= unit->object->sections[bank->section].size; at += SLOT) {
-		const struct relocation *slot = slot_of(unit->object, bank->section, at);
+		const struct relocation *slot = object_relocation(unit->object, bank->section, at);
 		const struct symbol *symbol = &unit->object->symbols[slot ? slot->symbol : 0];
 		bool read = false;
 		for (const struct change *change = binder->changes;

@@ -137,8 +137,7 @@ static struct error *has_changed(struct project *project, const struct subject *
 	TRY(project_host(project, subject->module, &host));
 	const struct object *object = &product->object;
 	/* Resident code calls the module's functions, whose changes are jobs of their own. */
-	struct digest new = fingerprint_of(
-		object, object->symbols[object_symbol(object, subject->name)].section, patch),
+	struct digest new = fingerprint_of(object, object_section_of(object, subject->name), patch),
 		      old = { 0 };
 	if (patch)
 		old = patch->replacement->digest;

@@ -45,9 +45,9 @@ struct digest fingerprint_of(const struct object *object, uint32_t section, bool
 	for (size_t i = 0; i < reach.count; i++)
 		add_section(&context, object, reach.sections[i]);
 	add_section(&context, object, object_section(object, ".nv.constant2.", section));
-	if (reach_may_read_bank(object, &reach, 4))
+	if (reach_may_read_bank(object, &reach, ADDRESSES))
 		add_section(&context, object, object_section(object, ".nv.constant4", 0));
-	bool constants = reach_may_read_bank(object, &reach, 3);
+	bool constants = reach_may_read_bank(object, &reach, CONSTANTS);
 	for (const struct symbol *symbol = object->symbols;
 	     constants && symbol < object->symbols + object->symbol_count; symbol++) {
 		if (!is_constant(object, symbol))

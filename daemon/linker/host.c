@@ -7,7 +7,7 @@ struct error *host_open(struct program *program, struct module *module, struct h
 	TRY(program_copy_image(program, module, &image));
 	TRY(object_open(&image, &ret->compiled));
 	TRY(program->driver->ops->image(program->driver, module->info.serial, true, &loaded));
-	image = (struct bytes){ xmemdup(loaded.data, loaded.size), loaded.size };
+	image = bytes_copy(loaded.data, loaded.size);
 	TRY(object_open(&image, &ret->loaded));
 	if (ret->loaded.symbol_count != ret->compiled.symbol_count ||
 	    ret->compiled.cubin.function_count != module->function_count)

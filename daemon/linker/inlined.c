@@ -50,12 +50,8 @@ static bool is_wanted(const struct search *search, uint64_t offset)
 
 static const char *function_at(const struct search *search, uint64_t offset)
 {
-	const struct object *object = search->object;
-	for (size_t i = 0; i < object->relocation_count; i++)
-		if (object->relocations[i].section == search->lines &&
-		    object->relocations[i].offset == offset)
-			return object->symbols[object->relocations[i].symbol].name;
-	return NULL;
+	const struct relocation *found = object_relocation(search->object, search->lines, offset);
+	return found ? search->object->symbols[found->symbol].name : NULL;
 }
 
 static void read_program(const struct search *search, struct cursor unit)

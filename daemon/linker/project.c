@@ -218,12 +218,11 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->name = xstrdup(attempt->subject->name);
 	replacement->from = xstrdup(attempt->from);
 	replacement->source = xstrdup(build->path);
-	replacement->cubin = (struct bytes){ xmemdup(image->data, image->size), image->size };
+	replacement->cubin = bytes_copy(image->data, image->size);
 	replacement->room = (struct span){ start, attempt->project->cargo.content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(
-		&first->object,
-		first->object.symbols[object_symbol(&first->object, attempt->from)].section, true);
+		&first->object, object_section_of(&first->object, attempt->from), true);
 	return NULL;
 }
 

@@ -39,22 +39,19 @@ static struct error *show_replacement(const struct replacement *replacement,
 {
 	CLEANUP(object_free) struct object object = { 0 };
 	bytes_free(image);
-	*image = (struct bytes){ xmemdup(replacement->cubin.data, replacement->cubin.size),
-				 replacement->cubin.size };
-	TRY(object_open(&(struct bytes){ xmemdup(image->data, image->size), image->size },
-			&object));
+	*image = bytes_copy(replacement->cubin.data, replacement->cubin.size);
+	struct bytes copy = bytes_copy(image->data, image->size);
+	TRY(object_open(&copy, &object));
 	const char *name = strcmp(replacement->name, revision->site.name) == 0
 				   ? replacement->from
 				   : revision->site.name;
-	const struct cubin_function *new =
-		cubin_find(&object.cubin, object.symbols[object_symbol(&object, name)].name);
+	const struct cubin_function *new = object_function(&object, name);
 	if (!new)
 		return error_new(ERR_BAD_FORMAT,
 				 "the replacement's cubin lacks %s; replace it again", name);
 	bytes_free(&revision->resident);
 	free(revision->site.name);
-	revision->resident =
-		(struct bytes){ xmemdup(image->data + new->file_offset, new->size), new->size };
+	revision->resident = bytes_copy(image->data + new->file_offset, new->size);
 	revision->elf.name = revision->site.name = xstrdup(new->name);
 	revision->elf.registers = new->registers;
 	revision->annex_count = 0;

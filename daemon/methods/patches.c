@@ -87,9 +87,8 @@ static struct error *add_entry(struct project *project, const struct patchset_en
 		return error_new(ERR_BAD_FORMAT,
 				 "the patch file's cubin for %s is damaged; export it again",
 				 replacement->name);
-	TRY(build_take(&build, replacement->source,
-		       &(struct bytes){ xmemdup(replacement->cubin.data, replacement->cubin.size),
-					replacement->cubin.size }));
+	struct bytes cubin = bytes_copy(replacement->cubin.data, replacement->cubin.size);
+	TRY(build_take(&build, replacement->source, &cubin));
 	TRY(patchset_find(entry, project->program, &copies, &count));
 	for (size_t i = 0; i < count; i++) {
 		const struct cubin_callee *callee =

@@ -11,7 +11,7 @@ enum { ATTEMPTS = 3, FIRST_PAUSE_MS = 4, LONGEST_PAUSE_MS = 100 };
 
 /* A launch of a kernel that has a gate. */
 struct launch {
-	uint64_t grid, pc;
+	uint64_t grid;
 	uint32_t device;
 	const struct gate *gate;
 	bool parked, at_entry, running;
@@ -58,7 +58,7 @@ static void take_thread(void *context, const struct thread *thread)
 		find(wait->launches, wait->launch_count, thread->grid, thread->device);
 	if (!launch) {
 		launch = APPEND(wait->launches, wait->launch_count);
-		*launch = (struct launch){ thread->grid, thread->pc, thread->device,
+		*launch = (struct launch){ thread->grid, thread->device,
 					   gate_of(wait->commit, thread) };
 	}
 	if (!launch->gate)
