@@ -75,6 +75,8 @@ executable('cudalive-nvrtc', 'daemon/nvrtc/main.c', dependencies: [base, dl],
   install: true, install_dir: private_dir)
 configure_file(input: 'daemon/sass/samples.cu', output: 'samples.cu', copy: true,
   install_dir: private_dir)
+configure_file(input: 'daemon/prober/hook.cuh', output: 'hook.cuh', copy: true,
+  install_dir: private_dir)
 shared_library('cudalive-attachable', attachable_sources, dependencies: threads,
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
 

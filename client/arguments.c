@@ -127,16 +127,30 @@ static struct error *take_operands(struct invocation *invocation)
 	for (size_t i = 0; invocation->operand_count && i < ARRAY_SIZE(command->operands) &&
 			   command->operands[i];) {
 		const char *name = command->operands[i];
-		bool list = field_find(methods[command->method].params, name)->type == FIELD_IDS;
-		autofree char *label = xasprintf("the %s", list ? "number of a patch" : name);
+		enum field_type type = field_find(methods[command->method].params, name)->type;
+		autofree char *label =
+			xasprintf("the %s", type == FIELD_IDS ? "number of a patch" : name);
 		TRY(set_param(invocation, name, *invocation->operands++, label));
 		invocation->operand_count--;
-		i += !list;
+		i += type != FIELD_IDS && type != FIELD_STRINGS;
 	}
 	if (invocation->operand_count && !command->prepare)
 		return error_new(ERR_INVALID_PARAMS, "'%s' is one argument too many",
 				 *invocation->operands);
 	return NULL;
+}
+
+/* A space keeps getopt from taking a negative value for an option. */
+static void shield_numbers(struct invocation *invocation, int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		char *end;
+		strtod(argv[i], &end);
+		if (*argv[i] != '-' || end == argv[i])
+			continue;
+		words_add(&invocation->shielded, " %s", argv[i]);
+		argv[i] = invocation->shielded.items[invocation->shielded.count - 1];
+	}
 }
 
 struct error *arguments_parse(int argc, char **argv, struct invocation *invocation,
@@ -153,6 +167,8 @@ struct error *arguments_parse(int argc, char **argv, struct invocation *invocati
 	argv += optind;
 	if (argc && !(invocation->command = command_find(*argv)))
 		return error_new(ERR_INVALID_PARAMS, "there is no command '%s'", *argv);
+	if (argc && invocation->command->method == METHOD_poke)
+		shield_numbers(invocation, argc, argv);
 	if (argc)
 		TRY(take_options(&parser, argc, argv, invocation->command->method == METHOD_COUNT));
 	*ret = parser.request;
@@ -173,4 +189,5 @@ void invocation_free(struct invocation *invocation)
 {
 	json_decref(invocation->params);
 	json_decref(invocation->local);
+	words_free(&invocation->shielded);
 }

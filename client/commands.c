@@ -3,12 +3,14 @@
 #include "client/actions.h"
 #include "client/edit.h"
 #include "client/print.h"
+#include "client/probe.h"
 #include "client/replace.h"
 #include "client/sass.h"
 
 /* clang-format off */
 #define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
 #define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
+#define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {
 	{ "ps", "", METHOD_processes, .print = print_processes },
@@ -41,6 +43,21 @@ const struct command commands[] = {
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" }, .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
 	  .prepare = prepare_watch, .run = run_watch },
+	{ "warps", "[KERNEL]", METHOD_warps, .operands = { "kernel" }, .print = print_warps },
+	{ "args", "KERNEL", METHOD_arguments, .operands = { "kernel" }, .flags = FLAGS({ "timeout", "MS", "timeout_ms" }),
+	  .print = print_arguments },
+	{ "peek", "DATA [COUNT]", METHOD_peek, .operands = { "at", "count" }, .flags = FLAGS(WHOSE), .print = print_data },
+	{ "poke", "DATA VALUE...", METHOD_poke, .operands = { "at", "values" }, .flags = FLAGS(WHOSE), .print = print_data },
+	{ "probe", "PLACE|FILE:LINE... [-- NVCC-FLAG...]", METHOD_probe,
+	  .flags = FLAGS({ "count", NULL, NULL, "count the threads that get there, as every probe does" },
+			 { "print", "VALUES", "print" }, { "if", "CONDITION", "if" },
+			 { "call", "FILE:NAME", NULL, "call this __device__ function of a CUDA C++ file" },
+			 { "registers", "LIST", "registers" }, { "keep-going", NULL, "keep_going" },
+			 { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "timeout", "MS", "timeout_ms" }),
+	  .prepare = prepare_probe, .print = print_probe, .verdict = verdict_probe },
+	{ "probes", "", METHOD_probes, .print = print_probes },
+	{ "trace", "[PATCH...]", METHOD_trace, .operands = { "ids" },
+	  .flags = FLAGS({ "limit", "RECORDS", "limit" }, { "for", "MS", "duration_ms" }), .run = run_trace },
 	{ "flush", "", METHOD_flush, .flags = FLAGS({ "method", "METHOD", "method" }), .print = print_flush },
 	{ "patches", "", METHOD_patches, .print = print_patches },
 	{ "diff", "[KERNEL]", METHOD_diff, .operands = { "kernel" }, .print = print_diff },

@@ -1,6 +1,7 @@
 /* The table of commands. Types and descriptions of parameters come from the method table. */
 #pragma once
 
+#include "base/words.h"
 #include "proto/methods.h"
 
 /* An option, and the parameter that it sets. */
@@ -17,6 +18,7 @@ struct invocation {
 	json_t *local;	 /* options that are no parameters */
 	char **operands; /* those that no parameter has taken */
 	size_t operand_count;
+	struct words shielded; /* holds the operands that had to be rewritten */
 	const char *socket;
 	bool json, no_start;
 };

@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/file.h"
+#include "client/print.h"
 #include "proto/endpoint.h"
 #include "proto/jsonrpc.h"
 
@@ -106,12 +107,15 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 				MSG_NOSIGNAL)) < 0)
 			break;
 	for (size_t room = 0; getline(&reply, &room, replies) > 0 && strchr(reply, '\n');) {
-		autofree char *progress = jsonrpc_read_progress(reply);
-		if (!progress)
+		autojson json_t *notification = jsonrpc_read_notification(reply);
+		if (!notification)
 			return jsonrpc_read_reply(reply, result);
-		fprintf(stderr, "cudaliv: %s\n", progress);
+		print_notification(notification, invocation->json);
 	}
-	if (field_find(methods[method].params, "now"))
+	if (method == METHOD_poke)
+		return error_new(ERR_STATE_UNKNOWN, "the daemon ended before it answered; attach "
+						    "again, and cudaliv peek shows what is there");
+	if (field_find(methods[method].params, "now") || method == METHOD_probe)
 		return error_new(
 			ERR_STATE_UNKNOWN,
 			"the daemon ended before it answered, so all or none of the change is in "

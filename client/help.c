@@ -20,6 +20,9 @@ static void print_command(const struct command *command)
 	if (strstr(command->synopsis, "PLACE"))
 		puts("A PLACE is a kernel's name, a part of it or an address, with an optional "
 		     "+OFFSET.\n");
+	if (strstr(command->synopsis, "DATA"))
+		printf("DATA is %s.\n\n",
+		       field_find(methods[command->method].params, "at")->summary);
 	for (const struct flag *flag = command->flags; flag && flag->name; flag++)
 		print_option(flag->name, flag->value,
 			     flag->summary

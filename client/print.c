@@ -15,9 +15,17 @@ void print_line(const char *format, ...)
 	puts(safe);
 }
 
+/* The program's values need every digit, and times do not. */
+static size_t precision_for(json_t *result)
+{
+	return JSON_REAL_PRECISION(
+		json_object_get(result, "values") || json_object_get(result, "parameters") ? 17
+											   : 9);
+}
+
 void print_json(json_t *result)
 {
-	json_dumpf(result, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+	json_dumpf(result, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | precision_for(result));
 	putchar('\n');
 }
 

@@ -42,3 +42,17 @@ void print_flush(json_t *result);
 void print_patches(json_t *result);
 void print_diff(json_t *result);
 void print_revert(json_t *result);
+
+/* These give text that the caller frees. */
+char *text_of_value(json_t *value);
+char *text_of_index(json_t *object, const char *name, const char *separator);
+
+void print_warps(json_t *result);
+void print_arguments(json_t *result);
+void print_data(json_t *result);
+
+char *text_of_probe(json_t *probe);
+void print_probe(json_t *result);
+void print_probes(json_t *result);
+void print_trace(json_t *result);
+void print_notification(json_t *notification, bool json);

@@ -83,6 +83,14 @@ static void print_patch(json_t *patch)
 			   text_of(replacement, "source"));
 		return;
 	}
+	if (json_is_object(json_object_get(patch, "probe"))) {
+		autofree char *kind = text_of_probe(json_object_get(patch, "probe"));
+		range = json_array_get(json_object_get(patch, "ranges"), 0);
+		print_line("patch %lld %s: probe at %s+%s, %s", int_of(patch, "id"),
+			   text_of(patch, "state"), text_of(range, "kernel"),
+			   text_of(range, "offset"), kind);
+		return;
+	}
 	FOR_EACH (range, patch, "ranges") {
 		size_t count = strlen(text_of(range, "after")) / 2 / LINE_BYTES;
 		print_line("patch %lld %s: %zu instruction%s at %s+%s%s%s", int_of(patch, "id"),

@@ -7,7 +7,8 @@ base = declare_dependency(
 
 driver = declare_dependency(
   link_with: static_library('driver',
-    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/processes.c', 'driver/reserve.c',
+    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/look.c', 'driver/processes.c',
+    'driver/reserve.c',
     dependencies: base),
   dependencies: [base, dl])
 
@@ -57,10 +58,25 @@ linker = declare_dependency(
     dependencies: compiler),
   dependencies: compiler)
 
+inspector = declare_dependency(
+  link_with: static_library('inspector',
+    'inspector/arguments.c', 'inspector/census.c', 'inspector/datatype.c', 'inspector/reference.c',
+    'inspector/term.c', 'inspector/variables.c',
+    dependencies: [editor, linker]),
+  dependencies: [editor, linker])
+
+prober = declare_dependency(
+  link_with: static_library('prober',
+    'prober/batch.c', 'prober/expression.c', 'prober/hook.c', 'prober/install.c', 'prober/lines.c',
+    'prober/renumber.c', 'prober/ring.c', 'prober/script.c', 'prober/stage.c', 'prober/trampoline.c', 'prober/values.c',
+    dependencies: inspector),
+  dependencies: inspector)
+
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(
   'worker/arena.c', 'worker/borrow.c', 'worker/boundary.c', 'worker/calls.c', 'worker/checks.c',
-  'worker/context.c', 'worker/guard.c', 'worker/libcuda.c', 'worker/main.c', 'worker/process.c',
+  'worker/context.c', 'worker/guard.c', 'worker/launch.c', 'worker/libcuda.c', 'worker/main.c',
+  'worker/memory.c', 'worker/process.c',
   'worker/requests.c', 'worker/route.c', 'worker/session.c', 'worker/transaction.c',
   'worker/warps.c')
 gpu_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c', 'gpu/main.c')

@@ -174,19 +174,15 @@ struct error *jsonrpc_read_reply(const char *line, json_t **result)
 	return NULL;
 }
 
-#define PROGRESS_START "{\"jsonrpc\":\"2.0\",\"method\":\"progress\","
-
-char *jsonrpc_progress(const char *text)
+char *jsonrpc_notification(const char *method, json_t *params)
 {
-	autojson json_t *message = json_pack("{ss ss s{so}}", "jsonrpc", "2.0", "method",
-					     "progress", "params", "text", json_printable(text));
+	autojson json_t *message =
+		json_pack("{ss ss so}", "jsonrpc", "2.0", "method", method, "params", params);
 	return json_dumps(message, JSON_COMPACT);
 }
 
-char *jsonrpc_read_progress(const char *line)
+json_t *jsonrpc_read_notification(const char *line)
 {
-	autojson json_t *message =
-		starts_with(line, PROGRESS_START) ? json_loads(line, 0, NULL) : NULL;
-	const char *text;
-	return json_unpack(message, "{s{ss}}", "params", "text", &text) ? NULL : xstrdup(text);
+	return starts_with(line, "{\"jsonrpc\":\"2.0\",\"method\":") ? json_loads(line, 0, NULL)
+								     : NULL;
 }

@@ -33,6 +33,8 @@ struct error *jsonrpc_read_reply(const char *line, json_t **result);
 /* A string from text that may hold anything, such as a name read from the target. */
 json_t *json_printable(const char *text);
 
-/* The notification that tells of a call's progress, and its text if the line is one. */
-char *jsonrpc_progress(const char *text);
-char *jsonrpc_read_progress(const char *line);
+/* What the daemon sends ahead of a reply. Consumes params. */
+char *jsonrpc_notification(const char *method, json_t *params);
+
+/* NULL unless the line is one. */
+json_t *jsonrpc_read_notification(const char *line);

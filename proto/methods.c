@@ -31,6 +31,30 @@
 	{ "kernel", FIELD_STRING, "its demangled name" }, \
 	{ "address", FIELD_STRING, "in hex" }, \
 	{ "offset", FIELD_STRING, "in hex, from the kernel's start" }
+#define INDEX(name, whose) { name, FIELD_INDEX, whose ", as x, y and z" }
+#define LAUNCH \
+	{ "kernel", FIELD_STRING, "its demangled name; null for one of the driver's" }, \
+	{ "device", FIELD_INT, "the GPU's index" }, \
+	{ "launch", FIELD_INT, "the driver's number for it" }, \
+	INDEX("grid_size", "in blocks"), INDEX("block_size", "in threads")
+#define DATA_AT { "at", FIELD_STRING, "a variable or an address, with an optional +OFFSET or [INDEX]; shared[OFFSET]; R4, UR4 or P0", .required = true }
+#define WHOSE \
+	{ "type", FIELD_STRING, "u8 to u64, s8 to s64, x8 to x64, f16, bf16, f32 or f64 (u32)" }, \
+	{ "kernel", FIELD_STRING, "whose shared memory or registers, if several are running" }, \
+	{ "block", FIELD_STRING, "such as 3 or 3,1,0; by default the lowest on the GPU" }, \
+	{ "thread", FIELD_STRING, "likewise, in that block" }
+#define DATA \
+	{ "address", FIELD_STRING, "in hex; or the offset in shared memory, or the register's number" }, \
+	{ "space", FIELD_STRING, "global, shared, register, uniform or predicate" }, \
+	{ "type", FIELD_STRING, "of the values" }, \
+	{ "values", FIELD_VALUES, "what is there now" }, \
+	{ "bytes", FIELD_HEX, "the same, in memory order" }, \
+	{ "kernel", FIELD_STRING, "whose they are; null in global memory" }, \
+	INDEX("block", "likewise"), INDEX("thread", "likewise")
+#define PROBE \
+	{ "print", FIELD_STRING, "the values that it records, or null" }, \
+	{ "if", FIELD_STRING, "its condition, or null" }, \
+	{ "call", FIELD_STRING, "its hook as FILE:FUNCTION, or null" }
 
 const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", NULL };
 
@@ -65,6 +89,7 @@ static const struct field patch_fields[] = {
 	  .fields = FIELDS({ "name", FIELD_STRING, "of the kernel or function, demangled" },
 			   { "source", FIELD_STRING, "the file that it came from" },
 			   { "address", FIELD_STRING, "of its code and data, in hex" }) },
+	{ "probe", FIELD_OBJECT, "null, unless the range is the jump to a probe", .fields = FIELDS(PROBE) },
 	{ 0 },
 };
 

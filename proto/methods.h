@@ -17,6 +17,9 @@ enum field_type {
 	FIELD_STRINGS,
 	FIELD_OBJECT,
 	FIELD_OBJECTS,
+	FIELD_INDEX, /* x, y and z; only in results */
+	FIELD_VALUE, /* a number, or a string for one that JSON cannot hold; only in results */
+	FIELD_VALUES,
 };
 
 /* A list of fields ends with one that has no name. */

@@ -22,6 +22,7 @@ static json_t *schema_of(const struct field *field)
 		[FIELD_BOOL] = "boolean",  [FIELD_INT] = "integer",   [FIELD_NUMBER] = "number",
 		[FIELD_STRING] = "string", [FIELD_HEX] = "string",    [FIELD_IDS] = "array",
 		[FIELD_STRINGS] = "array", [FIELD_OBJECT] = "object", [FIELD_OBJECTS] = "array",
+		[FIELD_INDEX] = "array",   [FIELD_VALUE] = "number",  [FIELD_VALUES] = "array",
 	};
 	const char *type = types[field->type];
 	json_t *schema = field->type == FIELD_OBJECT ? object_schema(field->fields) : json_object();
@@ -34,6 +35,13 @@ static json_t *schema_of(const struct field *field)
 		json_object_set_new(
 			schema, "items",
 			json_pack("{ss}", "type", field->type == FIELD_IDS ? "integer" : "string"));
+	else if (field->type == FIELD_INDEX)
+		json_object_set_new(schema, "items", json_pack("{ss}", "type", "integer"));
+	else if (field->type == FIELD_VALUES)
+		json_object_set_new(schema, "items",
+				    json_pack("{s[ss]}", "type", "number", "string"));
+	else if (field->type == FIELD_VALUE)
+		json_array_append_new(json_object_get(schema, "type"), json_string("string"));
 	if (field->most) {
 		json_object_set_new(schema, "minimum", json_integer(field->least));
 		json_object_set_new(schema, "maximum", json_integer(field->most));

@@ -48,6 +48,8 @@ enum exit_status {
 	X(ERR_BUSY, 1209, "busy", EXIT_FAILED) \
 	X(ERR_OTHER_CODE, 1210, "other_code", EXIT_FAILED) \
 	X(ERR_UNSAVED, 1211, "unsaved", EXIT_FAILED) \
+	X(ERR_NO_VARIABLE, 1212, "no_variable", EXIT_FAILED) \
+	X(ERR_NOT_RUNNING, 1213, "not_running", EXIT_FAILED) \
 	X(ERR_ROUTE, 1300, "route_unproven", EXIT_FAILED) \
 	X(ERR_DRIVER, 1301, "driver_error", EXIT_FAILED) \
 	X(ERR_TIMEOUT, 1302, "timeout", EXIT_FAILED) \

@@ -40,6 +40,7 @@ struct arena {
 	uint64_t address, size;
 	uint64_t token; /* a random number that lies at its start */
 	uint32_t device;
+	bool host; /* it lies in the host's memory instead, and is read without the debugger */
 };
 
 /* Code keeps clear of the token, and of the end, over which the GPU may fetch ahead. */
@@ -109,9 +110,11 @@ struct driver_ops {
 	 * nothing has changed, unless its exit status is EXIT_STATE_UNKNOWN.
 	 */
 	struct error *(*commit)(struct driver *, const struct commit *, struct commit_result *ret);
-	/* Outside a command. The arena has at least that size, and lasts as long as the program. */
-	struct error *(*allocate)(struct driver *, uint32_t device, uint64_t size,
-				  struct arena *ret);
+	/*
+	 * Outside a command. The arena comes with its device, its kind and its least size, and
+	 * lasts as long as the program.
+	 */
+	struct error *(*allocate)(struct driver *, struct arena *);
 	/* Whether the arena is still there. An exec or a reset of the device ends it. */
 	struct error *(*owns)(struct driver *, const struct arena *, bool *ret);
 	void (*destroy)(struct driver *);

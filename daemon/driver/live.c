@@ -147,18 +147,16 @@ static struct error *live_commit(struct driver *driver, const struct commit *com
 	return err;
 }
 
-static struct error *live_allocate(struct driver *driver, uint32_t device, uint64_t size,
-				   struct arena *ret)
+static struct error *live_allocate(struct driver *driver, struct arena *arena)
 {
 	struct live *live = from(driver);
 	struct wire_reply reply;
-	struct wire_request request = { .op = WIRE_ALLOCATE,
-					.arena = { .size = size, .device = device } };
+	struct wire_request request = { .op = WIRE_ALLOCATE, .arena = *arena };
 	TRY(revive(live));
 	struct error *err = link_call(&live->link, request, 0, &reply);
 	live_end(driver);
 	if (!err)
-		*ret = reply.arena;
+		*arena = reply.arena;
 	return err;
 }
 
@@ -249,6 +247,11 @@ struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret)
 struct driver *live_driver(struct live *live)
 {
 	return &live->driver;
+}
+
+struct link *live_link(struct live *live)
+{
+	return &live->link;
 }
 
 void live_set_linger(struct live *live, int32_t linger_ms)

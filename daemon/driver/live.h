@@ -26,6 +26,7 @@ enum flush_method { FLUSH_CHEAPEST, FLUSH_SUSPEND, FLUSH_INVALIDATE, FLUSH_STRAI
 /* Checks and claims the process, without touching it. Destroyed through its driver. */
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct driver *live_driver(struct live *live);
+struct link *live_link(struct live *live);
 
 /* How long the debugger stays held after a command; negative for ever. */
 void live_set_linger(struct live *live, int32_t linger_ms);

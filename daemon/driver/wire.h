@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "driver/driver.h"
+#include "driver/state.h"
 
-enum { WIRE_VERSION = 2 };
+enum { WIRE_VERSION = 3 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -36,6 +36,10 @@ enum wire_op {
 	WIRE_OWNS,     /* -> a count of 0 or 1 */
 	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
 		     */
+	WIRE_WARPS, /* -> warp_state[count] */
+	WIRE_LAUNCH,   /* -> launch_info, and its parameters */
+	WIRE_ACCESS,   /* the bytes of a write -> the bytes that were there */
+	WIRE_EXCHANGE, /* the bytes of a write -> those of a read; needs no debugger */
 };
 
 struct wire_request {
@@ -51,6 +55,8 @@ struct wire_request {
 	uint32_t device;	 /* VISIT */
 	uint32_t count, span_count, arena_count, gate_count, timeout_ms; /* COMMIT */
 	bool unsuspended, drain;					 /* COMMIT */
+	struct launch_query launch;					 /* LAUNCH */
+	struct access access; /* ACCESS; EXCHANGE, with the arena */
 };
 
 struct wire_reply {

@@ -2,6 +2,24 @@
 
 #include "sass/seeds.h"
 
+bool aim_operands(const struct dialect *dialect, const struct line *line, uint64_t address,
+		  const struct instruction *changed, word_t *ret)
+{
+	const struct form_set *set = dialect_forms(dialect, changed->shape);
+	for (size_t i = 0; set && i < set->count; i++) {
+		const struct value *culprit;
+		word_t before, after;
+		if (form_encode(set->forms[i], &line->instruction, address, &before, &culprit) <=
+			    MISFIT_UNCERTAIN &&
+		    form_encode(set->forms[i], changed, address, &after, &culprit) <=
+			    MISFIT_UNCERTAIN) {
+			*ret = line->word ^ before ^ after;
+			return true;
+		}
+	}
+	return false;
+}
+
 static struct error *aim(uint32_t arch, const struct line *line, uint64_t address, int64_t distance,
 			 word_t *ret)
 {
@@ -12,18 +30,8 @@ static struct error *aim(uint32_t arch, const struct line *line, uint64_t addres
 	TRY(seeds_plant(dialect, NULL));
 	if (!dialect_forms(dialect, moved.shape))
 		TRY(seeds_add_code(dialect, &line->word, &line->text, 1, ORIGIN_NEAR_COMPILER));
-	const struct form_set *set = dialect_forms(dialect, moved.shape);
-	for (size_t i = 0; set && i < set->count; i++) {
-		const struct value *culprit;
-		word_t before, after;
-		if (form_encode(set->forms[i], &line->instruction, address, &before, &culprit) <=
-			    MISFIT_UNCERTAIN &&
-		    form_encode(set->forms[i], &moved, address, &after, &culprit) <=
-			    MISFIT_UNCERTAIN) {
-			*ret = line->word ^ before ^ after;
-			return NULL;
-		}
-	}
+	if (aim_operands(dialect, line, address, &moved, ret))
+		return NULL;
 	return error_new(ERR_UNSAFE,
 			 "'%s' could not reach its target from where it would lie; insert the "
 			 "lines at another place",

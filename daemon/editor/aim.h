@@ -1,7 +1,13 @@
-/* Pointing an instruction with a relative target somewhere else. */
+/* Pointing an instruction's relative target, or another operand, somewhere else. */
 #pragma once
 
 #include "editor/listing.h"
+#include "sass/dialect.h"
+
+/* Changes only the bits in which `changed` differs from the line's own operands. False if it
+ * cannot. */
+bool aim_operands(const struct dialect *dialect, const struct line *line, uint64_t address,
+		  const struct instruction *changed, word_t *ret);
 
 /* Changes only the bits of the target. `distance` counts from the instruction itself. */
 struct error *aim_line(uint32_t arch, const struct listing *listing, size_t index, int64_t distance,

@@ -2,13 +2,24 @@
 #pragma once
 
 #include "base/text.h"
+#include "base/words.h"
 
 struct positions {
-	char **places; /* by instruction: "FILE:LINE" where that changes, else NULL */
+	/* By instruction: its "FILE:LINE", and then those of the calls that it was inlined at. */
+	struct words *chains;
 	size_t count;
 };
 
-/* `image` is the module as compiled. Without line information, every place is NULL. */
-struct error *positions_read(const struct bytes *image, const char *function, size_t instructions,
+/*
+ * `image` is the module as compiled, and `ret` has an entry for each of the functions. Without line
+ * information, every chain is empty. positions_free() is owed for each after an error too.
+ */
+struct error *positions_read(const struct bytes *image, const char *const *functions, size_t count,
 			     struct positions *ret);
 void positions_free(struct positions *positions);
+
+/* The innermost place, or NULL. */
+const char *positions_at(const struct positions *positions, size_t instruction);
+
+/* The innermost that does not lie in the toolkit's headers, or NULL. */
+const char *positions_own(const struct positions *positions, size_t instruction);

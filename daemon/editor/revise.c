@@ -268,6 +268,11 @@ static struct error *check_source(const struct source *source, uint32_t arch)
 struct error *revise(struct revision *revision, const char *text, const struct progress *progress)
 {
 	CLEANUP(reviser_free) struct reviser reviser = { &revision->old };
+	if (revision->probe)
+		return error_new(ERR_OVERLAP,
+				 "patch %u is a probe in this kernel, whose instruction the "
+				 "listing lacks; revert it, edit, and probe again",
+				 revision->probe);
 	source_read(text, &reviser.source);
 	TRY(check_source(&reviser.source, revision->arch));
 	reviser.typed = pair_lines(&revision->old, &reviser.source);

@@ -31,6 +31,8 @@ struct error *revision_open(struct program *program, struct function *function,
 	ret->elf.name = ret->site.name;
 	ret->elf.callees = NULL;
 	ret->elf.callee_count = 0;
+	const struct patch *probing = patch_list_probing(&program->patches, function, ANY_OFFSET);
+	ret->probe = probing ? probing->id : 0;
 	ret->loaded = bytes_copy(function->loaded, size);
 	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
 	return NULL;
@@ -115,7 +117,8 @@ struct error *revisions_place(struct program *program, struct revision *revision
 	return NULL;
 }
 
-struct error *revision_draft(const struct revision *revision, struct draft *draft)
+struct error *revision_sheet(const struct revision *revision, struct draft *draft,
+			     struct sheet **ret)
 {
 	struct function *function = catalog_at(&draft->program->catalog, revision->site.address);
 	struct sheet *sheet = NULL;
@@ -125,6 +128,14 @@ struct error *revision_draft(const struct revision *revision, struct draft *draf
 	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0)
 		return error_new(ERR_MISMATCH,
 				 "the kernel changed while its new code was being made; try again");
+	*ret = sheet;
+	return NULL;
+}
+
+struct error *revision_draft(const struct revision *revision, struct draft *draft)
+{
+	struct sheet *sheet = NULL;
+	TRY(revision_sheet(revision, draft, &sheet));
 	memcpy(sheet->wanted, revision->layout.code, revision->resident.size);
 	sheet->room = revision->room;
 	sheet->annex = revision->layout.annex.data;

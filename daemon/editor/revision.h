@@ -11,6 +11,7 @@ struct revision {
 	struct site site;
 	struct cubin_function elf; /* its name is the site's */
 	uint32_t arch;
+	uint32_t probe; /* the patch of one that is in it, or 0 */
 	struct bytes resident, loaded;
 	struct annex *annexes;
 	size_t annex_count;
@@ -50,5 +51,9 @@ struct error *revision_try(struct revision *revision);
 /* Between commands: lays each out for good, with room for its annex. */
 struct error *revisions_place(struct program *program, struct revision *revisions, size_t count);
 
-/* Within a command: puts the layout into the draft, if the function is still as it was read. */
+/* Within a command: the function's sheet, if it is still as it was read. */
+struct error *revision_sheet(const struct revision *revision, struct draft *draft,
+			     struct sheet **ret);
+
+/* Likewise, and puts the layout there. */
 struct error *revision_draft(const struct revision *revision, struct draft *draft);

@@ -15,13 +15,18 @@ static bool compiler_gave_barrier(const struct listing *kernel, const char *shap
 	return false;
 }
 
+bool timing_varies(const struct listing *kernel, const char *shape)
+{
+	return *shape && (has_variable_latency(shape) || compiler_gave_barrier(kernel, shape));
+}
+
 word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction)
 {
 	const char *shape = instruction->shape;
 	bool stores = starts_with(shape, "ST") || (starts_with(shape, "RED") && strchr(shape, '['));
 	if (stores)
 		return word_set(control_safe(), READ_BARRIER_AT, 3, SPARE_BARRIER);
-	if (*shape && (has_variable_latency(shape) || compiler_gave_barrier(kernel, shape)))
+	if (timing_varies(kernel, shape))
 		return word_set(control_safe(), WRITE_BARRIER_AT, 3, SPARE_BARRIER);
 	return control_safe();
 }
@@ -33,7 +38,7 @@ word_t timing_waits_for(word_t word)
 	return (waits & WORD_MASK(0, BARRIER_COUNT)) << WAIT_AT;
 }
 
-static bool names_predicate(const struct instruction *instruction)
+bool names_predicate(const struct instruction *instruction)
 {
 	for (const struct value *value = instruction->values;
 	     value < instruction->values + instruction->value_count; value++)

@@ -3,6 +3,11 @@
 
 #include "editor/listing.h"
 
+/* Whether the operation's result arrives after a time that no stall covers. */
+bool timing_varies(const struct listing *kernel, const char *shape);
+
+bool names_predicate(const struct instruction *instruction);
+
 /* Waits for every barrier and stalls long. Sets the last barrier if its work can outlast that. */
 word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction);
 

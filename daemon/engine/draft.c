@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "engine/encode.h"
 #include "engine/plan.h"
 
 void draft_free(struct draft *draft)
@@ -60,6 +61,19 @@ struct error *draft_put(struct draft *draft, struct location at, const struct by
 	}
 	memcpy(place, bytes->data, bytes->size);
 	return NULL;
+}
+
+void sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination, struct patch *patch)
+{
+	word_t jump = encode_jump(sheet->function->module->arch, destination);
+	*APPEND(patch->ranges, patch->range_count) = (struct range){
+		site_of(sheet->function),
+		offset,
+		sizeof jump,
+		xmemdup(sheet->wanted + offset, sizeof jump),
+		xmemdup(&jump, sizeof jump),
+	};
+	memcpy(sheet->wanted + offset, &jump, sizeof jump);
 }
 
 void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement)

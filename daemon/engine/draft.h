@@ -20,7 +20,8 @@ struct draft {
 	struct program *program;
 	struct sheet **sheets;
 	size_t sheet_count;
-	/* Optional: a replacement's room, and its content, which stays the caller's. */
+	/* Optional: the room of replacements or probes, and its content, which stays the caller's.
+	 */
 	struct room room;
 	const uint8_t *content;
 	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
@@ -41,6 +42,10 @@ struct error *draft_sheet(struct draft *draft, struct function *function, struct
 /* With `expected`, only if the draft has those bytes there. */
 struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
 			const struct bytes *expected);
+
+/* Adds the jump to the patch too, as a range. */
+void sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
+		    struct patch *patch);
 
 /* Makes the commit wait for a boundary between the launches that can run the replacement. */
 void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement);

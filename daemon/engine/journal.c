@@ -105,8 +105,9 @@ struct error *journal_add(struct journal *journal, const struct patch *patch)
 
 struct error *journal_add_arena(struct journal *journal, const struct arena *arena)
 {
-	return append(journal, xasprintf("arena %u %#" PRIx64 " %" PRIu64 " %#" PRIx64 "\n",
-					 arena->device, arena->address, arena->size, arena->token));
+	return append(journal, xasprintf("arena %u %#" PRIx64 " %" PRIu64 " %#" PRIx64 "%s\n",
+					 arena->device, arena->address, arena->size, arena->token,
+					 arena->host ? " host" : ""));
 }
 
 struct error *journal_set_state(struct journal *journal, const struct patch *patch)

@@ -85,13 +85,11 @@ static struct error *commit(struct driver *driver, const struct commit *change,
 	return NULL;
 }
 
-static struct error *allocate(struct driver *driver, uint32_t device, uint64_t size,
-			      struct arena *ret)
+static struct error *allocate(struct driver *driver, struct arena *arena)
 {
-	*ret = (struct arena){ .address = from(driver)->arenas_end,
-			       .size = size + -size % ARENA_SIZE,
-			       .device = device };
-	from(driver)->arenas_end += ret->size;
+	arena->address = from(driver)->arenas_end;
+	arena->size += -arena->size % ARENA_SIZE;
+	from(driver)->arenas_end += arena->size;
 	return NULL;
 }
 

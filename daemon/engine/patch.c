@@ -58,8 +58,26 @@ void replacement_destroy(struct replacement *replacement)
 	free(replacement);
 }
 
+void probe_destroy(struct probe *probe)
+{
+	if (!probe)
+		return;
+	free(probe->print);
+	free(probe->condition);
+	free(probe->hook);
+	free(probe);
+}
+
+struct span patch_room(const struct patch *patch)
+{
+	if (patch_is_gone(patch) || (!patch->replacement && !patch->probe))
+		return (struct span){ 0 };
+	return patch->probe ? patch->probe->room : patch->replacement->room;
+}
+
 void patch_free(struct patch *patch)
 {
+	probe_destroy(patch->probe);
 	replacement_destroy(patch->replacement);
 	for (size_t i = 0; i < patch->range_count; i++) {
 		free(patch->ranges[i].site.name);
@@ -109,9 +127,8 @@ static struct patch *newest_around(const struct patch_list *list, uint64_t addre
 				   bool whole_function)
 {
 	for (size_t i = list->count; i--;) {
-		const struct replacement *replacement = list->items[i].replacement;
-		if (replacement && address >= replacement->room.start &&
-		    address < replacement->room.end && !patch_is_gone(&list->items[i]))
+		struct span room = patch_room(&list->items[i]);
+		if (address >= room.start && address < room.end)
 			return &list->items[i];
 		for (size_t r = 0; r < list->items[i].range_count; r++) {
 			const struct range *range = &list->items[i].ranges[r];
@@ -160,10 +177,33 @@ bool patch_list_has_edits(const struct patch_list *list, const struct function *
 	return false;
 }
 
+struct patch *patch_list_probing(const struct patch_list *list, const struct function *function,
+				 uint64_t offset)
+{
+	for (struct patch *patch = list->items; patch < list->items + list->count; patch++)
+		if (patch->probe && range_is_in(patch->ranges, function) &&
+		    (offset == ANY_OFFSET || offset - patch->ranges->offset < INSTRUCTION_SIZE))
+			return patch;
+	return NULL;
+}
+
+const struct arena *patch_list_arena(const struct patch_list *list, uint64_t address)
+{
+	for (size_t i = 0; i < list->arena_count; i++)
+		if (address - list->arenas[i].address < list->arenas[i].size)
+			return &list->arenas[i];
+	return NULL;
+}
+
 struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
 				      uint64_t offset)
 {
-	const struct patch *patch = patch_list_replacing(list, function, offset);
+	const struct patch *patch = patch_list_probing(list, function, offset);
+	if (patch)
+		return error_new(ERR_OVERLAP,
+				 "patch %u is a probe at this instruction of %s; revert it first",
+				 patch->id, function_demangled(function));
+	patch = patch_list_replacing(list, function, offset);
 	if (!patch)
 		return NULL;
 	return error_new(ERR_OVERLAP,

@@ -45,6 +45,14 @@ struct replacement {
 	size_t kernel_count, variable_count;
 };
 
+/* Code that runs before one instruction. Its patch's one range is the jump to it. */
+struct probe {
+	char *print, *condition, *hook; /* as they were typed; "" when absent */
+	struct span room;
+	uint64_t counters; /* in the room */
+	struct span ring;  /* for its records, in a host arena; empty if it makes none */
+};
+
 enum patch_state {
 	PATCH_APPLYING, /* the outcome is not known until the code has been read */
 	PATCH_APPLIED,
@@ -61,6 +69,7 @@ struct patch {
 	struct range *ranges;
 	size_t range_count;
 	struct replacement *replacement; /* NULL for most */
+	struct probe *probe;		 /* likewise */
 };
 
 /* Oldest first. */
@@ -82,6 +91,10 @@ bool patch_is_gone(const struct patch *patch);
 const char *patch_state_name(enum patch_state state);
 void patch_free(struct patch *patch);
 void replacement_destroy(struct replacement *replacement);
+void probe_destroy(struct probe *probe);
+
+/* The code and data of a replacement or a probe that is in place; else empty. */
+struct span patch_room(const struct patch *patch);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
 
@@ -108,7 +121,15 @@ struct patch *patch_list_replacing(const struct patch_list *list, const struct f
 /* Whether the function has a patch other than a replacement. */
 bool patch_list_has_edits(const struct patch_list *list, const struct function *function);
 
-/* Fails if a replacement keeps that instruction from running. */
+/* The probe at that offset of the function, or anywhere in it with ANY_OFFSET; or NULL. */
+#define ANY_OFFSET UINT64_MAX
+struct patch *patch_list_probing(const struct patch_list *list, const struct function *function,
+				 uint64_t offset);
+
+/* The arena that holds the address, or NULL. */
+const struct arena *patch_list_arena(const struct patch_list *list, uint64_t address);
+
+/* Fails if a replacement keeps that instruction from running, or a probe has moved it. */
 struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
 				      uint64_t offset);
 

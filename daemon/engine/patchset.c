@@ -21,6 +21,12 @@ void patchset_free(struct patchset *set)
 	free(set->entries);
 }
 
+/* A probe belongs to one process, so it is never among them. */
+static bool is_chosen_change(const struct patch *patch, const struct id_list *chosen)
+{
+	return !patch->replacement && !patch->probe && id_list_has(chosen, patch->id);
+}
+
 /* For each instruction, what the oldest chosen patch found and what the newest left. */
 static void flatten(const struct patch_list *patches, const struct id_list *chosen,
 		    const struct function *function, uint8_t *before, uint8_t *after)
@@ -28,15 +34,11 @@ static void flatten(const struct patch_list *patches, const struct id_list *chos
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *older = &patches->items[patches->count - 1 - i],
 				   *newer = &patches->items[i];
-		for (size_t r = 0; !older->replacement && id_list_has(chosen, older->id) &&
-				   r < older->range_count;
-		     r++)
+		for (size_t r = 0; is_chosen_change(older, chosen) && r < older->range_count; r++)
 			if (range_is_in(&older->ranges[r], function))
 				memcpy(before + older->ranges[r].offset, older->ranges[r].before,
 				       older->ranges[r].size);
-		for (size_t r = 0; !newer->replacement && id_list_has(chosen, newer->id) &&
-				   r < newer->range_count;
-		     r++)
+		for (size_t r = 0; is_chosen_change(newer, chosen) && r < newer->range_count; r++)
 			if (range_is_in(&newer->ranges[r], function))
 				memcpy(after + newer->ranges[r].offset, newer->ranges[r].after,
 				       newer->ranges[r].size);
@@ -114,9 +116,9 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 		if (patch->replacement && !patch_is_gone(patch) && id_list_has(chosen, patch->id))
 			TRY(export_replacement(program, patch, ret));
 	if (!ret->count)
-		return error_new(
-			ERR_NO_PATCH,
-			"there is no change to export; cudaliv patches lists what is in place");
+		return error_new(ERR_NO_PATCH,
+				 "there is no change to export, and probes stay with their "
+				 "process; cudaliv patches lists what is in place");
 	return NULL;
 }
 

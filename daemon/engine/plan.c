@@ -23,7 +23,8 @@ static bool contains_call(const uint8_t *code, uint64_t start, uint64_t end)
 	return false;
 }
 
-/* Keeps out of the annexes that may be entered between two offsets. True if any of them calls. */
+/* Keeps out of the annexes and probes that may be entered between two offsets. True if any of them
+ * calls. */
 static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patches,
 				const struct function *function, uint64_t first, uint64_t end)
 {
@@ -36,9 +37,14 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
 			if (!range_is_in(range, function))
 				continue;
 			between |= range->offset < end && first < range->offset + range->size;
+			calls |= between && patches->items[i].probe &&
+				 contains_call(range->before, 0, range->size);
 			if (range->annex.content.size)
 				annex = &range->annex;
 		}
+		if (between && patches->items[i].probe)
+			*APPEND(plan->keep_out, plan->keep_out_count) =
+				patch_room(&patches->items[i]);
 		if (!annex || !between)
 			continue;
 		*APPEND(plan->keep_out, plan->keep_out_count) =
@@ -105,8 +111,9 @@ static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
 				"the last instruction of %s, at %#" PRIx64
 				", is padding that the debugger overwrites; leave it as it is",
 				function_demangled(sheet->function), at);
-		/* A door is whole by itself. */
-		if (!is_door(&program->patches, sheet->function, at)) {
+		/* A door is whole by itself, and so is the jump to a probe. */
+		if (!is_door(&program->patches, sheet->function, at) &&
+		    !patch_list_probing(&program->patches, sheet->function, at)) {
 			first = last ? first : at;
 			last = at + INSTRUCTION_SIZE;
 		}

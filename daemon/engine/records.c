@@ -36,14 +36,18 @@ static bool take_digest(char **line, struct digest *ret)
 	return true;
 }
 
+static bool take_span(char **line, struct span *ret)
+{
+	return take_number(line, INT64_MAX, &ret->start) && take_number(line, INT64_MAX, &ret->end);
+}
+
 static bool take_replacement(char *line, struct patch *patch)
 {
 	struct replacement *new = patch->replacement = xcalloc(1, sizeof *new);
 	uint64_t kernels;
 	if (!take_text(&line, &new->name) || !take_text(&line, &new->from) ||
 	    !take_text(&line, &new->source) || !take_digest(&line, &new->digest) ||
-	    !take_bytes(&line, &new->cubin) || !take_number(&line, INT64_MAX, &new->room.start) ||
-	    !take_number(&line, INT64_MAX, &new->room.end) ||
+	    !take_bytes(&line, &new->cubin) || !take_span(&line, &new->room) ||
 	    !take_number(&line, UINT32_MAX, &kernels))
 		return false;
 	while (kernels--)
@@ -57,6 +61,14 @@ static bool take_replacement(char *line, struct patch *patch)
 			return false;
 	}
 	return true;
+}
+
+static bool take_probe(char *line, struct patch *patch)
+{
+	struct probe *probe = patch->probe = xcalloc(1, sizeof *probe);
+	return take_text(&line, &probe->print) && take_text(&line, &probe->condition) &&
+	       take_text(&line, &probe->hook) && take_span(&line, &probe->room) &&
+	       take_number(&line, INT64_MAX, &probe->counters) && take_span(&line, &probe->ring);
 }
 
 static bool take_range(char **line, struct range *range)
@@ -90,9 +102,11 @@ static bool take_arena(char *line, uint32_t device, struct patch_list *patches)
 {
 	struct arena *arena = APPEND(patches->arenas, patches->arena_count);
 	arena->device = device;
-	return take_number(&line, INT64_MAX, &arena->address) &&
-	       take_number(&line, UINT32_MAX, &arena->size) &&
-	       take_number(&line, UINT64_MAX, &arena->token);
+	bool whole = take_number(&line, INT64_MAX, &arena->address) &&
+		     take_number(&line, UINT32_MAX, &arena->size) &&
+		     take_number(&line, UINT64_MAX, &arena->token);
+	arena->host = line && strcmp(line, "host") == 0;
+	return whole;
 }
 
 static bool take_patch(char *line, uint32_t id, struct patch_list *patches)
@@ -124,8 +138,11 @@ static bool take_record(char *line, struct patch_list *patches)
 		return true;
 	}
 	struct patch *patch = patch_list_find(patches, id);
-	if (patch && !patch->replacement && strcmp(kind, "replacement") == 0)
+	bool plain = patch && !patch->replacement && !patch->probe;
+	if (plain && strcmp(kind, "replacement") == 0)
 		return take_replacement(line, patch);
+	if (plain && strcmp(kind, "probe") == 0)
+		return take_probe(line, patch);
 	if (patch && strcmp(kind, "gone") == 0 &&
 	    take_number(&line, patch->range_count - 1, &index))
 		return patch->ranges[index].gone = true;
@@ -199,6 +216,17 @@ static void add_replacement(char **line, uint32_t id, const struct replacement *
 	append_text(line, "\n");
 }
 
+static void add_probe(char **line, uint32_t id, const struct probe *probe)
+{
+	append_text(line, "probe %u", id);
+	add_word(line, hex_of_text(probe->print));
+	add_word(line, hex_of_text(probe->condition));
+	add_word(line, hex_of_text(probe->hook));
+	append_text(line, " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 "\n",
+		    probe->room.start, probe->room.end, probe->counters, probe->ring.start,
+		    probe->ring.end);
+}
+
 char *record_of_patch(const struct patch *patch)
 {
 	char *line = xasprintf("patch %u %" PRId64, patch->id, patch->time);
@@ -222,5 +250,7 @@ char *record_of_patch(const struct patch *patch)
 	append_text(&line, "\n");
 	if (patch->replacement)
 		add_replacement(&line, patch->id, patch->replacement);
+	if (patch->probe)
+		add_probe(&line, patch->id, patch->probe);
 	return line;
 }

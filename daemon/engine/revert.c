@@ -81,7 +81,7 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 	return NULL;
 }
 
-struct error *revert_announce(struct program *program, const struct id_list *chosen)
+static struct error *revert_announce(struct program *program, const struct id_list *chosen)
 {
 	for (size_t i = 0; i < program->patches.count; i++) {
 		struct patch *patch = &program->patches.items[i];
@@ -115,4 +115,35 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	}
 	patch_list_sweep(patches);
 	return NULL;
+}
+
+static void note_outcome(struct program *program, uint32_t first_new,
+			 const struct id_list *superseded, bool done)
+{
+	struct patch_list *patches = &program->patches;
+	for (struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++) {
+		bool fresh = patch->id >= first_new;
+		if (fresh || id_list_has(superseded, patch->id))
+			program_note_state(program, patch,
+					   fresh == done ? PATCH_APPLIED : PATCH_REMOVED);
+	}
+	patch_list_sweep(patches);
+}
+
+struct error *revert_and_apply(struct draft *draft, const struct id_list *superseded,
+			       struct patch_list *fresh, const struct change_options *options,
+			       struct commit_result *result)
+{
+	struct program *program = draft->program;
+	uint32_t first = program->patches.last_id + 1;
+	struct error *err = revert_announce(program, superseded);
+	for (size_t i = 0; !err && i < fresh->count; i++)
+		err = program_record(program, &fresh->items[i]);
+	if (!err && draft->sheet_count)
+		err = draft_commit(draft, options, result);
+	/* Where the outcome is unknown, the next command settles it by reading the code. */
+	if (!err || error_exit_status(err->code) != EXIT_STATE_UNKNOWN)
+		note_outcome(program, first, superseded, !err);
+	return err;
 }

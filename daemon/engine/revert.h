@@ -22,9 +22,16 @@ void revert_result_free(struct revert_result *result);
 struct error *revert_patches(struct program *program, const struct id_list *chosen,
 			     const struct change_options *options, struct revert_result *ret);
 
-/* Its first two steps: taking the patches off the draft, and journalling that they are to go. */
+/* Its first step: taking the patches off the draft. */
 struct error *revert_draft(struct draft *draft, const struct id_list *chosen);
-struct error *revert_announce(struct program *program, const struct id_list *chosen);
+
+/*
+ * Commits a draft that has the `superseded` patches taken off and the `fresh` ones put in. Those
+ * are moved to the program's list, and get the next ids.
+ */
+struct error *revert_and_apply(struct draft *draft, const struct id_list *superseded,
+			       struct patch_list *fresh, const struct change_options *options,
+			       struct commit_result *result);
 
 /* NULL stands for all patches. */
 bool id_list_has(const struct id_list *list, uint32_t id);

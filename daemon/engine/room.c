@@ -20,8 +20,10 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 		const struct patch *patch = &patches->items[i];
 		const struct replacement *replacement =
 			patch_is_gone(patch) ? NULL : patch->replacement;
-		if (replacement)
-			*APPEND(*ret, count) = replacement->room;
+		if (patch_room(patch).end)
+			*APPEND(*ret, count) = patch_room(patch);
+		if (patch_room(patch).end && patch->probe)
+			*APPEND(*ret, count) = patch->probe->ring;
 		for (size_t v = 0; replacement && v < replacement->variable_count; v++) {
 			const struct variable *variable = &replacement->variables[v];
 			*APPEND(*ret, count) = (struct span){ variable->address,
@@ -69,11 +71,13 @@ bool room_search(struct program *program, uint32_t device, const struct room *ta
 	const struct patch_list *patches = &program->patches;
 	autofree struct span *used = NULL;
 	size_t count = list_used(patches, taken, taken_count, &used);
+	bool host = room->arena.host;
 	for (size_t i = 0; i < patches->arena_count; i++) {
+		if (patches->arenas[i].device != device || patches->arenas[i].host != host)
+			continue;
 		room->arena = patches->arenas[i];
 		/* Onwards first: the room that was freed last is the likeliest to hold a warp. */
-		if (room->arena.device == device &&
-		    (fit(room, program->last_room_end, used, count) || fit(room, 0, used, count))) {
+		if (fit(room, program->last_room_end, used, count) || fit(room, 0, used, count)) {
 			program->last_room_end = room->address + room->size;
 			return true;
 		}
@@ -81,19 +85,32 @@ bool room_search(struct program *program, uint32_t device, const struct room *ta
 	return false;
 }
 
-struct error *room_find(struct program *program, uint32_t device, uint64_t size,
-			const struct room *taken, size_t taken_count, struct room *ret)
+static struct error *find(struct program *program, struct arena kind, uint64_t size,
+			  const struct room *taken, size_t taken_count, struct room *ret)
 {
 	struct patch_list *patches = &program->patches;
 	struct error *err = forget_lost_arenas(program);
 	program_end(program);
 	TRY(err);
-	*ret = (struct room){ .size = size };
-	while (!room_search(program, device, taken, taken_count, ret)) {
-		struct arena arena;
-		TRY(program->driver->ops->allocate(program->driver, device, size + SPARE, &arena));
+	*ret = (struct room){ kind, .size = size };
+	while (!room_search(program, kind.device, taken, taken_count, ret)) {
+		struct arena arena = kind;
+		arena.size = size + SPARE;
+		TRY(program->driver->ops->allocate(program->driver, &arena));
 		*APPEND(patches->arenas, patches->arena_count) = arena;
 		TRY(journal_add_arena(program->journal, &arena));
 	}
 	return NULL;
+}
+
+struct error *room_find(struct program *program, uint32_t device, uint64_t size,
+			const struct room *taken, size_t taken_count, struct room *ret)
+{
+	return find(program, (struct arena){ .device = device }, size, taken, taken_count, ret);
+}
+
+struct error *room_find_in_host(struct program *program, uint32_t device, uint64_t size,
+				struct room *ret)
+{
+	return find(program, (struct arena){ .device = device, .host = true }, size, NULL, 0, ret);
 }

@@ -15,6 +15,10 @@ struct room {
 struct error *room_find(struct program *program, uint32_t device, uint64_t size,
 			const struct room *taken, size_t taken_count, struct room *ret);
 
-/* Likewise for room->size bytes, in the arenas that there are. */
+/* Likewise, in host memory that the device can reach. */
+struct error *room_find_in_host(struct program *program, uint32_t device, uint64_t size,
+				struct room *ret);
+
+/* Finds room->size bytes in the arenas that there are, of the kind that room->arena.host tells. */
 bool room_search(struct program *program, uint32_t device, const struct room *taken,
 		 size_t taken_count, struct room *room);

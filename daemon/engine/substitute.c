@@ -2,8 +2,6 @@
 
 #include <time.h>
 
-#include "engine/encode.h"
-
 void substitution_free(struct substitution *item)
 {
 	replacement_destroy(item->replacement);
@@ -43,15 +41,7 @@ static struct error *open_door(struct draft *draft, const struct door *door, str
 			ERR_MODULE_GONE,
 			"the module was unloaded while its new code was being made; try again");
 	TRY(draft_sheet(draft, function, &sheet));
-	word_t jump = encode_jump(function->module->arch, door->destination);
-	*APPEND(patch->ranges, patch->range_count) = (struct range){
-		site_of(function),
-		door->offset,
-		sizeof jump,
-		xmemdup(sheet->wanted + door->offset, sizeof jump),
-		xmemdup(&jump, sizeof jump),
-	};
-	memcpy(sheet->wanted + door->offset, &jump, sizeof jump);
+	sheet_put_jump(sheet, door->offset, door->destination, patch);
 	return NULL;
 }
 
@@ -73,20 +63,6 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 	return NULL;
 }
 
-static void note_outcome(struct program *program, uint32_t first_new,
-			 const struct id_list *superseded, bool done)
-{
-	struct patch_list *patches = &program->patches;
-	for (struct patch *patch = patches->items; patch < patches->items + patches->count;
-	     patch++) {
-		bool fresh = patch->id >= first_new;
-		if (fresh || id_list_has(superseded, patch->id))
-			program_note_state(program, patch,
-					   fresh == done ? PATCH_APPLIED : PATCH_REMOVED);
-	}
-	patch_list_sweep(patches);
-}
-
 struct error *substitute(struct program *program, struct substitutions *list,
 			 const struct change_options *options, struct id_list *superseded,
 			 struct commit_result *result)
@@ -103,18 +79,9 @@ struct error *substitute(struct program *program, struct substitutions *list,
 				*APPEND(superseded->ids, superseded->count) = patches->items[p].id;
 	TRY(revert_draft(&draft, superseded));
 	TRY(draft_patches(&draft, list, &fresh));
-	uint32_t first = patches->last_id + 1;
-	struct error *err = revert_announce(program, superseded);
-	for (size_t i = 0, recorded = 0; !err && i < list->count; i++) {
-		if (!substitution_differs(list->items[i]))
-			continue;
-		err = program_record(program, &fresh.items[recorded++]);
-		list->items[i]->patch = patches->last_id;
-	}
-	if (!err && draft.sheet_count)
-		err = draft_commit(&draft, options, result);
-	/* Where the outcome is unknown, the next command settles it by reading the code. */
-	if (!err || error_exit_status(err->code) != EXIT_STATE_UNKNOWN)
-		note_outcome(program, first, superseded, !err);
-	return err;
+	uint32_t id = patches->last_id;
+	for (size_t i = 0; i < list->count; i++)
+		if (substitution_differs(list->items[i]))
+			list->items[i]->patch = ++id;
+	return revert_and_apply(&draft, superseded, &fresh, options, result);
 }

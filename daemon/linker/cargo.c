@@ -4,10 +4,15 @@
 
 enum { ALIGNMENT = 128 };
 
+uint64_t cargo_next(const struct cargo *cargo)
+{
+	return MAX(cargo->content.size + -cargo->content.size % ALIGNMENT, ALIGNMENT);
+}
+
 uint64_t cargo_add(struct cargo *cargo, const void *data, uint64_t size)
 {
 	struct bytes *content = &cargo->content;
-	uint64_t at = MAX(content->size + -content->size % ALIGNMENT, ALIGNMENT);
+	uint64_t at = cargo_next(cargo);
 	content->data = xrealloc(content->data, at + size);
 	memset(content->data + content->size, 0, at + size - content->size);
 	if (data)

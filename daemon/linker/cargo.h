@@ -44,6 +44,9 @@ struct cargo {
 	struct words services;
 };
 
+/* The offset of what is added next. */
+uint64_t cargo_next(const struct cargo *cargo);
+
 /* Gives the offset, which is never 0. With NULL data the bytes are zero. */
 uint64_t cargo_add(struct cargo *cargo, const void *data, uint64_t size);
 void cargo_fix(struct cargo *cargo, struct fixup fixup);

@@ -4,6 +4,7 @@
 
 enum attribute {
 	MOST_THREADS = 0x05,
+	PARAMETER_BANK = 0x0a,
 	BLOCK = 0x10,
 	FRAME = 0x11,
 	STACK = 0x12,
@@ -58,11 +59,17 @@ static void read_module(const struct object *object, const struct reach *reach, 
 	needs->stack = (uint32_t)(stack != UINT32_MAX ? stack : MIN(frames, UINT32_MAX));
 }
 
-static void add_parameter(char **list, uint32_t offset, uint32_t size)
+static void add_parameter(struct needs *needs, uint32_t offset, uint32_t size)
 {
 	/* The records run from the last parameter to the first. */
-	autofree char *later = *list;
-	*list = xasprintf("%u at %u%s%s", size, offset, later ? ", " : "", later ? later : "");
+	autofree char *later = needs->parameters;
+	needs->parameters =
+		xasprintf("%u at %u%s%s", size, offset, later ? ", " : "", later ? later : "");
+	APPEND(needs->layout, needs->parameter_count)->size = 0;
+	memmove(needs->layout + 1, needs->layout,
+		(needs->parameter_count - 1) * sizeof *needs->layout);
+	*needs->layout = (struct parameter){ offset, size };
+	needs->parameters_size = MAX(needs->parameters_size, offset + size);
 }
 
 static void take_record(const struct record *record, struct needs *needs)
@@ -71,10 +78,13 @@ static void take_record(const struct record *record, struct needs *needs)
 	char **shape = record->head.attribute == CLUSTER ? &needs->cluster : &needs->block;
 	switch (record->head.attribute) {
 	case PARAMETER:
-		add_parameter(&needs->parameters, values[1] >> 16, values[2] >> 18);
+		add_parameter(needs, values[1] >> 16, values[2] >> 18);
 		break;
 	case LARGE_PARAMETER:
-		add_parameter(&needs->parameters, values[1] >> 16, values[2] & 0xffff);
+		add_parameter(needs, values[1] >> 16, values[2] & 0xffff);
+		break;
+	case PARAMETER_BANK:
+		needs->parameters_at = values[1] & 0xffff;
 		break;
 	case CLUSTER:
 	case BLOCK:
@@ -95,6 +105,11 @@ static void take_record(const struct record *record, struct needs *needs)
 	}
 }
 
+uint32_t shared_start(uint32_t arch)
+{
+	return arch >= 90 ? RESERVED_SHARED : 0;
+}
+
 struct needs needs_of(const struct object *object, uint32_t section)
 {
 	CLEANUP(reach_free) struct reach reach = reach_of(object, section);
@@ -111,13 +126,14 @@ struct needs needs_of(const struct object *object, uint32_t section)
 				take_record(&record, &needs);
 	}
 	needs.shared = object->sections[object_section(object, ".nv.shared.", section)].size;
-	if (object->cubin.arch >= 90 && needs.shared >= RESERVED_SHARED)
-		needs.shared -= RESERVED_SHARED;
+	if (needs.shared >= shared_start(object->cubin.arch))
+		needs.shared -= shared_start(object->cubin.arch);
 	return needs;
 }
 
 void needs_free(struct needs *needs)
 {
+	free(needs->layout);
 	free(needs->parameters);
 	free(needs->cluster);
 	free(needs->block);

@@ -3,15 +3,25 @@
 
 #include "linker/reach.h"
 
+struct parameter {
+	uint32_t offset, size;
+};
+
 struct needs {
 	uint32_t registers, stack, barriers;
 	uint64_t shared;
+	struct parameter *layout; /* in the order of the source */
+	size_t parameter_count;
+	uint32_t parameters_at, parameters_size; /* in constant bank 0 */
 	/* A kernel's alone, each as it is shown to people. The caller frees them with needs_free().
 	 */
 	char *parameters, *cluster, *block;
 	uint32_t most_threads; /* 0 without launch bounds */
 	bool moves_registers;  /* it uses setmaxnreg */
 };
+
+/* Where the program's shared memory starts, after what the driver keeps for itself. */
+uint32_t shared_start(uint32_t arch);
 
 /* Of the function in that section, with all that it reaches. */
 struct needs needs_of(const struct object *object, uint32_t section);

@@ -234,7 +234,7 @@ struct error *project_add(struct project *project, const struct subject *subject
 	struct attempt attempt = { project, .subject = subject, .job = &job };
 	struct variant variant = project_variant(subject);
 	CLEANUP(pick_free) struct pick pick = { 0 };
-	uint64_t start = project->cargo.content.size;
+	uint64_t start = cargo_next(&project->cargo);
 	TRY(project_host(project, subject->module, &attempt.host));
 	TRY(pick_for_subject(build, &variant, subject, from, &pick));
 	attempt.from = pick.name;

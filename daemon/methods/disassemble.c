@@ -22,7 +22,10 @@ static json_t *describe_line(const struct program *program, const struct patch *
 	const struct patch *patch =
 		replacing ? replacing
 			  : patch_list_at(&program->patches, revision->site.address + offset);
-	const char *position = seat.own ? positions->places[seat.slot] : NULL;
+	const char *position = seat.own ? positions_at(positions, seat.slot) : NULL;
+	const char *earlier = positions_at(positions, seat.slot - 1);
+	if (position && earlier && strcmp(position, earlier) == 0)
+		position = NULL;
 	autofree char *text = listing_text(listing, line);
 	autofree char *control = control_format(line->word);
 	return json_pack("{so so? ss so so so? so? sb}", "offset", json_address(offset), "label",
@@ -74,7 +77,7 @@ struct error *handle_disassemble(struct call *call)
 	if (replacing)
 		TRY(show_replacement(replacing->replacement, &revision, &image));
 	TRY(revision_read(&revision));
-	TRY(positions_read(&image, revision.elf.name, revision.old.seating.slot_count, &positions));
+	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &positions));
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
 		json_array_append_new(lines,

@@ -9,7 +9,9 @@ _Thread_local struct outlet *dispatch_outlet;
 static void send_progress(const struct progress *progress, const char *text)
 {
 	(void)progress;
-	dispatch_outlet->send(dispatch_outlet, jsonrpc_progress(text));
+	dispatch_outlet->send(
+		dispatch_outlet,
+		jsonrpc_notification("progress", json_pack("{so}", "text", json_printable(text))));
 }
 
 const struct progress *call_progress(const struct call *call)
@@ -62,6 +64,16 @@ struct error *call_begin(struct call *call, struct program **ret)
 	return program_begin(*ret);
 }
 
+struct error *call_lock_live(struct call *call)
+{
+	TRY(call_lock(call));
+	return call->target->live
+		       ? NULL
+		       : error_new(ERR_NOT_RUNNING,
+				   "%s is a file, in which nothing runs; attach to a process",
+				   call->target->command);
+}
+
 void call_end(struct call *call)
 {
 	if (call->begun)
@@ -101,6 +113,13 @@ struct change_options param_change_options(const struct call *call)
 		.no_flush = param_bool(call, "no_flush") && call->target->hold,
 		.timeout_ms = (uint32_t)param_int(call, "timeout_ms", DEFAULT_TIMEOUT_MS),
 	};
+}
+
+void param_strings(const struct call *call, const char *name, struct words *ret)
+{
+	json_t *list = json_object_get(call->params, name);
+	for (size_t i = 0; i < json_array_size(list); i++)
+		words_add(ret, "%s", json_string_value(json_array_get(list, i)));
 }
 
 struct id_list param_ids(const struct call *call)

@@ -3,6 +3,7 @@
 
 #include "editor/revision.h"
 #include "engine/revert.h"
+#include "inspector/datatype.h"
 #include "linker/project.h"
 #include "methods/targets.h"
 #include "proto/jsonrpc.h"
@@ -23,7 +24,10 @@ struct call {
 /* Locks the target that the parameters choose. */
 struct error *call_lock(struct call *call);
 
-/* Likewise, and starts a command on it. */
+/* Likewise, and refuses a file. */
+struct error *call_lock_live(struct call *call);
+
+/* Locks the target unless that is done, and starts a command on it. */
 struct error *call_begin(struct call *call, struct program **ret);
 void call_end(struct call *call);
 
@@ -36,6 +40,10 @@ const struct progress *call_progress(const struct call *call);
 bool param_bool(const struct call *call, const char *name);
 int64_t param_int(const struct call *call, const char *name, int64_t fallback);
 const char *param_string(const struct call *call, const char *name);
+void param_strings(const struct call *call, const char *name, struct words *ret);
+
+/* Those for the file that "path" names: from compile_commands.json, and then from "flags". */
+struct error *param_flags(const struct call *call, struct flags *flags);
 struct change_options param_change_options(const struct call *call);
 
 struct error *check_absolute(const char *path);
@@ -51,6 +59,9 @@ json_t *json_hex(const void *data, size_t size);
 json_t *json_ids(const struct id_list *list);
 json_t *json_place(const char *mangled, uint64_t base, uint64_t offset);
 json_t *json_patch(const struct patch *patch);
+json_t *json_probe(const struct probe *probe);
+json_t *json_index(struct triple index);
+json_t *json_value(const struct datatype *type, const void *bytes);
 
 /* Adds to the "warnings" of a result, which must exist. */
 void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);

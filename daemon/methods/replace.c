@@ -7,16 +7,14 @@
 #include "methods/database.h"
 #include "methods/handlers.h"
 
-static struct error *param_flags(const struct call *call, struct flags *flags)
+struct error *param_flags(const struct call *call, struct flags *flags)
 {
 	CLEANUP(words_free) struct words given = { 0 };
 	const char *path = param_string(call, "path"), *folder = param_string(call, "folder");
 	autofree char *copy = xstrdup(path);
-	json_t *list = json_object_get(call->params, "flags");
 	TRY(check_absolute(path));
 	TRY(check_absolute(folder ? folder : "/"));
-	for (size_t i = 0; i < json_array_size(list); i++)
-		words_add(&given, "%s", json_string_value(json_array_get(list, i)));
+	param_strings(call, "flags", &given);
 	TRY(database_add_flags(path, flags));
 	return flags_add(flags, &given, folder ? folder : dirname(copy));
 }

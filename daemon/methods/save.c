@@ -55,8 +55,7 @@ static void mark_saved(struct program *program, const struct module *module)
 	}
 }
 
-static struct error *check_no_replacement(const struct program *program,
-					  const struct module *module)
+static struct error *check_savable(const struct program *program, const struct module *module)
 {
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
@@ -65,6 +64,15 @@ static struct error *check_no_replacement(const struct program *program,
 					 "patch %u is a replacement, which a cubin cannot hold; "
 					 "compile %s instead, or keep it with cudaliv export",
 					 patch->id, patch->replacement->source);
+	}
+	for (size_t i = 0; i < module->function_count; i++) {
+		const struct patch *patch =
+			patch_list_probing(&program->patches, &module->functions[i], ANY_OFFSET);
+		if (patch)
+			return error_new(
+				ERR_UNSAFE,
+				"patch %u is a probe, which a cubin cannot hold; revert it first",
+				patch->id);
 	}
 	return NULL;
 }
@@ -106,7 +114,7 @@ struct error *handle_save(struct call *call)
 				 "a cubin holds one module, and of the target's %zu either none or "
 				 "several have patches; name a kernel of one with --kernel",
 				 program->catalog.module_count);
-	TRY(check_no_replacement(program, module));
+	TRY(check_savable(program, module));
 	for (size_t i = 0; i < module->function_count; i++)
 		if (program_has_patched(program, &module->functions[i]))
 			TRY(revision_open(program, &module->functions[i],

@@ -47,6 +47,28 @@ static json_t *json_replacement(const struct replacement *replacement)
 		    : NULL;
 }
 
+json_t *json_index(struct triple index)
+{
+	return json_pack("[III]", (json_int_t)index.x, (json_int_t)index.y, (json_int_t)index.z);
+}
+
+json_t *json_value(const struct datatype *type, const void *bytes)
+{
+	autofree char *text = datatype_format(type, bytes);
+	json_t *number = type->kind == KIND_REAL  ? json_real(strtod(text, NULL))
+			 : type->kind == KIND_HEX ? NULL
+						  : json_loads(text, JSON_DECODE_ANY, NULL);
+	return number ? number : json_string(text);
+}
+
+json_t *json_probe(const struct probe *probe)
+{
+	return json_pack("{so? so? so?}", "print",
+			 *probe->print ? json_printable(probe->print) : NULL, "if",
+			 *probe->condition ? json_printable(probe->condition) : NULL, "call",
+			 *probe->hook ? json_printable(probe->hook) : NULL);
+}
+
 json_t *json_patch(const struct patch *patch)
 {
 	json_t *ranges = json_array();
@@ -61,10 +83,11 @@ json_t *json_patch(const struct patch *patch)
 							      : json_null());
 		json_array_append_new(ranges, item);
 	}
-	return json_pack("{si ss sI so so?}", "id", patch->id, "state",
+	return json_pack("{si ss sI so so? so?}", "id", patch->id, "state",
 			 patch_is_gone(patch) ? "gone" : patch_state_name(patch->state), "time",
 			 (json_int_t)patch->time, "ranges", ranges, "replacement",
-			 json_replacement(patch->replacement));
+			 json_replacement(patch->replacement), "probe",
+			 patch->probe ? json_probe(patch->probe) : NULL);
 }
 
 void add_warning(json_t *result, const char *format, ...)

@@ -45,7 +45,11 @@ __global__ void reals(T *out, const T *__restrict__ in, T a, int n, long long m)
 template <typename T, typename T2> __global__ void halves(T2 *out, const T2 *in, T2 a, float f)
 {
 	T2 x = in[threadIdx.x], y = in[threadIdx.x + 32];
+#if __CUDA_ARCH__ >= 800
 	out[0] = __hfma2(x, y, a);
+#else
+	out[0] = x * y + a;
+#endif
 	out[1] = __hmul2(__hadd2(x, a), __lowhigh2highlow(y));
 	out[2] = __hgt(x.x, y.y) ? __hmax2(x, y) : __heq2(x, __habs2(y));
 	out[3] = T2(T(f), T(f * (float)x.x + (float)y.y));

@@ -7,7 +7,9 @@
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
+#include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
@@ -18,6 +20,8 @@
 
 /* How long a connection that has been cut off may take to read its last replies. */
 enum { LAST_REPLIES_S = 10 };
+/* A stream pauses while this much waits for its client. */
+enum { STREAM_BACKLOG = 1 << 20 };
 
 struct connection {
 	struct outlet outlet;
@@ -38,11 +42,13 @@ struct connection {
 	pthread_mutex_t lock;
 	char *early_lines, *reply;
 	bool done;
+	atomic_size_t backlog; /* the bytes that the client has yet to get */
+	int socket;
 };
 
 static LIST_HEAD(, connection) connections;
 static size_t count;
-static bool draining;
+static atomic_bool draining;
 
 static void destroy(struct connection *connection)
 {
@@ -75,6 +81,7 @@ static void hand_over(struct connection *connection, char *line, bool done)
 		append_text(&connection->early_lines, "%s%s", connection->early_lines ? "\n" : "",
 			    line);
 	connection->done = done;
+	connection->backlog += line ? strlen(line) : 0;
 	pthread_mutex_unlock(&connection->lock);
 	free(line);
 	eventfd_write(event_get_fd(connection->finished), 1);
@@ -83,6 +90,15 @@ static void hand_over(struct connection *connection, char *line, bool done)
 static void send_early(struct outlet *outlet, char *line)
 {
 	hand_over((struct connection *)outlet, line, false);
+}
+
+/* A client that has only closed its sending half still listens. */
+static enum outlet_state outlet_state(struct outlet *outlet)
+{
+	struct connection *connection = (struct connection *)outlet;
+	if (draining || poll(&(struct pollfd){ connection->socket }, 1, 0) > 0)
+		return OUTLET_CLOSED;
+	return connection->backlog > STREAM_BACKLOG ? OUTLET_FULL : OUTLET_OPEN;
 }
 
 static void *run_call(void *argument)
@@ -156,6 +172,7 @@ static bool take_line(struct connection *connection)
 static void advance(struct connection *connection)
 {
 	struct evbuffer *input = bufferevent_get_input(connection->stream);
+	connection->backlog = unread(connection);
 	while (!connection->busy && !connection->cut_off && !draining && take_line(connection))
 		;
 	if (connection->cut_off)
@@ -230,7 +247,8 @@ void connections_accept(struct event_base *loop, int fd)
 		return;
 	}
 	struct connection *connection = xcalloc(1, sizeof *connection);
-	connection->outlet.send = send_early;
+	connection->outlet = (struct outlet){ send_early, outlet_state };
+	connection->socket = fd;
 	pthread_mutex_init(&connection->lock, NULL);
 	connection->stream = bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);
 	connection->finished =

@@ -15,7 +15,7 @@
 /* What the calls read and write. One that fails leaves its result 0. */
 struct block {
 	CUmemAllocationProp properties;
-	CUmemAccessDesc access;
+	CUmemAccessDesc access[2]; /* by the GPU, and by the host to memory of its own */
 	size_t granularity;
 	CUdeviceptr address;
 	CUmemGenericAllocationHandle handle;
@@ -33,8 +33,9 @@ static struct error *map(struct series *series, uint64_t size)
 	TRY(CALL(series, "cuMemAddressReserve", 1, AT(address), size));
 	if (block->address) {
 		TRY(CALL(series, "cuMemMap", 0, block->address, size, 0, block->handle));
-		TRY(CALL(series, "cuMemSetAccess", 1 << 2, block->address, size, AT(access), 1));
-		TRY(CALL(series, "cuMemGetAccess", 1 | 1 << 1, AT(rights), AT(access.location),
+		TRY(CALL(series, "cuMemSetAccess", 1 << 2, block->address, size, AT(access),
+			 block->access[1].flags ? 2 : 1));
+		TRY(CALL(series, "cuMemGetAccess", 1 | 1 << 1, AT(rights), AT(access[0].location),
 			 block->address));
 	}
 	/* A mapping keeps the memory. Without one, this frees it. */
@@ -43,13 +44,15 @@ static struct error *map(struct series *series, uint64_t size)
 
 static struct error *allocate(struct arena *arena)
 {
-	struct block block = { .properties = { .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-					       .location.type = CU_MEM_LOCATION_TYPE_DEVICE },
-			       .access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	struct block block = { .properties.type = CU_MEM_ALLOCATION_TYPE_PINNED };
 	struct series series = { &block, sizeof block };
-	TRY(calls_find_ordinal(arena->device, &block.access.location.id));
-	block.properties.location.id = block.access.location.id;
-	block.access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+	block.access[0] = (CUmemAccessDesc){ { CU_MEM_LOCATION_TYPE_DEVICE },
+					     CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	if (arena->host)
+		block.access[1] = (CUmemAccessDesc){ { CU_MEM_LOCATION_TYPE_HOST_NUMA },
+						     CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	TRY(calls_find_ordinal(arena->device, &block.access[0].location.id));
+	block.properties.location = block.access[arena->host].location;
 	TRY(CALL(&series, "cuMemGetAllocationGranularity", 1 | 1 << 1, AT(granularity),
 		 AT(properties), CU_MEM_ALLOC_GRANULARITY_MINIMUM));
 	if (block.granularity) {
@@ -59,6 +62,9 @@ static struct error *allocate(struct arena *arena)
 	arena->address = block.address;
 	if (block.rights == CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
 		return NULL;
+	if (arena->host)
+		return error_new(ERR_LIMIT, "the program could not pin host memory for a probe's "
+					    "records; free some on NUMA node 0, or use --count");
 	return error_new(ERR_LIMIT, "the program's GPU has no memory to give for the new code; "
 				    "free some, and try again");
 }
@@ -89,6 +95,14 @@ struct error *arena_allocate(struct arena *arena)
 	TRY(allocate(arena));
 	if (getrandom(&arena->token, sizeof arena->token, 0) != sizeof arena->token)
 		return error_new(ERR_INTERNAL, "there are no random numbers; please report this");
+	if (arena->host)
+		return process_write(&session.process, arena->address, &arena->token,
+				     sizeof arena->token)
+			       ? NULL
+			       : error_new(
+					 ERR_DRIVER,
+					 "this driver does not let cudalive reach the program's "
+					 "pinned memory, where a probe's records go; use --count");
 	TRY(session_acquire());
 	TRY(session_suspend());
 	return store(arena->address, &arena->token, sizeof arena->token);
@@ -97,8 +111,21 @@ struct error *arena_allocate(struct arena *arena)
 bool arena_is_ours(const struct arena *arena)
 {
 	uint64_t token;
-	return !session.api->readGlobalMemory(arena->address, &token, sizeof token) &&
-	       token == arena->token;
+	bool read = arena->host
+			    ? process_read(&session.process, arena->address, &token, sizeof token)
+			    : !session.api->readGlobalMemory(arena->address, &token, sizeof token);
+	return read && token == arena->token;
+}
+
+struct error *arena_exchange(const struct arena *arena, const struct access *access, void *bytes)
+{
+	const struct process *process = &session.process;
+	if (arena->host && arena_is_ours(arena) &&
+	    (access->write ? process_write(process, access->address, bytes, access->size)
+			   : process_read(process, access->address, bytes, access->size)))
+		return NULL;
+	return error_new(ERR_MISMATCH,
+			 "the memory for a probe's records has gone; revert the probe");
 }
 
 struct error *arena_put(const struct arena_write *write)

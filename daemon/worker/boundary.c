@@ -30,11 +30,10 @@ struct wait {
 
 static const struct gate *gate_of(const struct commit *commit, const struct thread *thread)
 {
-	CUDBGGridInfo info = { 0 };
-	session.api->getGridInfo(thread->device, thread->grid, &info);
+	uint64_t entry = warps_describe_launch(thread->device, thread->grid).entry;
 	for (const struct gate *gate = commit->gates; gate < commit->gates + commit->gate_count;
 	     gate++)
-		if (info.functionEntry == gate->kernel.address ||
+		if (entry == gate->kernel.address ||
 		    thread->pc - gate->kernel.address < gate->kernel.size ||
 		    thread->pc - gate->address < GATE_SIZE)
 			return gate;

@@ -5,7 +5,9 @@
 #include "worker/arena.h"
 #include "worker/checks.h"
 #include "worker/context.h"
+#include "worker/launch.h"
 #include "worker/libcuda.h"
+#include "worker/memory.h"
 #include "worker/route.h"
 #include "worker/session.h"
 #include "worker/transaction.h"
@@ -13,6 +15,8 @@
 
 /* How long a suspension waits for the commit that is to share it. */
 enum { SHARED_SUSPENSION_MS = 20 };
+/* How long what has been seen of the warps stays true, for the next request of that command. */
+enum { LOOK_MS = 200 };
 /* How long the debugger waits for the next request of a command, should the daemon stand still. */
 enum { COMMAND_PATIENCE_MS = 30000 };
 /* A grid that is still there after this long counts as one that keeps running. */
@@ -182,6 +186,29 @@ static struct error *serve_survey(const struct job *job)
 	return NULL;
 }
 
+static struct error *serve_look(const struct job *job)
+{
+	const struct wire_request *request = job->request;
+	struct launch_info *launch = (void *)job->data;
+	if (request->op == WIRE_ACCESS)
+		return memory_access(&request->access, job->data);
+	if (request->op == WIRE_LAUNCH)
+		return launch_catch(&request->launch, job->wanted, launch, (uint8_t *)(launch + 1));
+	/* Whoever asks again wants to see them later. */
+	if (!session.trapped)
+		TRY(session_resume());
+	TRY(session_suspend());
+	return warps_list((void *)job->data, &job->reply->count);
+}
+
+static struct error *look_and_stay(const struct job *job)
+{
+	struct error *err = serve_look(job);
+	job->deadlines->resume_at = now_ms() + LOOK_MS;
+	job->deadlines->looked = true;
+	return err;
+}
+
 static struct error *serve_attached(const struct job *job)
 {
 	if (!session.attached)
@@ -203,6 +230,10 @@ static struct error *serve_attached(const struct job *job)
 		return context_visit(job->request->device,
 				     &(struct bytes){ job->data, job->request->count },
 				     (char *)job->data + job->request->count, &job->reply->count);
+	case WIRE_WARPS:
+	case WIRE_LAUNCH:
+	case WIRE_ACCESS:
+		return look_and_stay(job);
 	case WIRE_OWNS:
 		TRY(session_suspend());
 		job->reply->count = arena_is_ours(&job->request->arena);
@@ -230,12 +261,18 @@ struct error *request_serve(const struct job *job)
 	case WIRE_END:
 		job->deadlines->in_command = false;
 		job->deadlines->look_at = now_ms() + FAULT_WATCH_MS;
+		/* Or a script that keeps looking would never let the program run. */
+		if (job->deadlines->looked)
+			job->deadlines->resume_at = 0;
+		job->deadlines->looked = false;
 		job->deadlines->release_at =
 			request->linger_ms < 0 ? INFINITY : now_ms() + request->linger_ms;
 		return NULL;
 	case WIRE_RELEASE:
 		job->deadlines->release_at = 0;
 		return session_hand_back();
+	case WIRE_EXCHANGE:
+		return arena_exchange(&request->arena, &request->access, job->data);
 	case WIRE_BEGIN:
 		job->deadlines->in_command = true;
 		err = serve_begin(job);

@@ -10,6 +10,7 @@ struct deadlines {
 	double resume_at, release_at;
 	double look_at; /* for a fault */
 	bool in_command;
+	bool looked; /* this command has kept the GPU suspended, to look into it */
 };
 
 struct job {

@@ -197,6 +197,7 @@ struct error *session_resume(void)
 		INSIST(result, session.api->resumeDevice(device));
 		if (result == CUDBG_SUCCESS || result == CUDBG_ERROR_RUNNING_DEVICE) {
 			warps_forget(device);
+			session.resumptions++;
 			session.suspended &= ~(UINT64_C(1) << device);
 		} else {
 			err = error_first(err, api_error(result, "resumeDevice"));

@@ -23,6 +23,7 @@ struct session {
 	struct module *modules;	     /* the program's, not the driver's own */
 	size_t module_count;
 	uint32_t contexts[WIRE_MAX_DEVICES];
+	uint32_t resumptions; /* while it stays the same, no warp has moved */
 };
 
 extern struct session session;

@@ -39,7 +39,13 @@ static bool in_mask(const uint8_t *mask, uint32_t bit)
 	return !mask || mask[bit / 8] >> bit % 8 & 1;
 }
 
-static void walk_warp(struct snapshot *snapshot, uint32_t device, thread_visitor *visit,
+static struct triple triple_of(CuDim3 dimensions)
+{
+	return (struct triple){ dimensions.x, dimensions.y, dimensions.z };
+}
+
+/* `thread` comes with the warp's place. */
+static void walk_warp(struct snapshot *snapshot, struct thread thread, thread_visitor *visit,
 		      void *context)
 {
 	const CUDBGDeviceInfoSizes *sizes = &snapshot->sizes;
@@ -48,6 +54,10 @@ static void walk_warp(struct snapshot *snapshot, uint32_t device, thread_visitor
 	take(snapshot, sizes->warpInfoSize, &warp, sizeof warp);
 	take_attributes(snapshot, warp.warpAttributeFlags, sizes->warpInfoAttributeSizes,
 			attributes);
+	thread.grid = warp.gridId;
+	thread.faulted = attributes[CUDBG_WARP_ATTRIBUTE_EXCEPTION];
+	thread.block = triple_of(warp.blockIdx);
+	thread.first_thread = triple_of(warp.baseThreadIdx);
 	for (uint32_t index = 0; index < CUDBG_MAX_LANES; index++) {
 		CUDBGLaneInfo lane = { 0 };
 		if (!(warp.validLanes >> index & 1) ||
@@ -60,13 +70,13 @@ static void walk_warp(struct snapshot *snapshot, uint32_t device, thread_visitor
 			take_attributes(snapshot, flags, sizes->laneInfoAttributeSizes,
 					lane_attributes);
 		}
-		visit(context,
-		      &(struct thread){ warp.gridId, lane.virtualPC, device,
-					attributes[CUDBG_WARP_ATTRIBUTE_EXCEPTION] != NULL });
+		thread.pc = lane.virtualPC;
+		thread.lane = index;
+		visit(context, &thread);
 	}
 }
 
-static void walk_sm(struct snapshot *snapshot, uint32_t device, thread_visitor *visit,
+static void walk_sm(struct snapshot *snapshot, struct thread thread, thread_visitor *visit,
 		    void *context)
 {
 	const uint8_t *attributes[32];
@@ -74,10 +84,10 @@ static void walk_sm(struct snapshot *snapshot, uint32_t device, thread_visitor *
 	take(snapshot, snapshot->sizes.smInfoSize, &sm, sizeof sm);
 	take_attributes(snapshot, sm.smAttributeFlags, snapshot->sizes.smInfoAttributeSizes,
 			attributes);
-	for (uint32_t warp = 0; warp < CUDBG_MAX_WARPS; warp++)
-		if (sm.warpValidMask >> warp & 1 &&
-		    in_mask(attributes[CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK], warp))
-			walk_warp(snapshot, device, visit, context);
+	for (thread.slot = 0; thread.slot < CUDBG_MAX_WARPS; thread.slot++)
+		if (sm.warpValidMask >> thread.slot & 1 &&
+		    in_mask(attributes[CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK], thread.slot))
+			walk_warp(snapshot, thread, visit, context);
 }
 
 /* Kept, since a second query in one suspension gives only what has changed, whatever is asked for.
@@ -120,7 +130,8 @@ static struct error *walk_device(uint32_t device, thread_visitor *visit, void *c
 	for (uint32_t sm = 0; sm < sm_count; sm++)
 		if (in_mask(attributes[CUDBG_DEVICE_ATTRIBUTE_SM_ACTIVE_MASK], sm) &&
 		    in_mask(attributes[CUDBG_DEVICE_ATTRIBUTE_SM_UPDATE_MASK], sm))
-			walk_sm(&snapshot, device, visit, context);
+			walk_sm(&snapshot, (struct thread){ .device = device, .sm = sm }, visit,
+				context);
 	if (snapshot.broken || info.responseType != CUDBG_RESPONSE_TYPE_FULL)
 		return error_new(ERR_DRIVER, "this driver's list of warps has an unknown layout; "
 					     "--now writes without it");
@@ -182,6 +193,59 @@ struct error *warps_list_grids(struct running_grid **ret, size_t *count)
 	*ret = list.grids;
 	*count = list.count;
 	return err;
+}
+
+struct launch_info warps_describe_launch(uint32_t device, uint64_t grid)
+{
+	CUDBGGridInfo info = { 0 };
+	session.api->getGridInfo(device, grid, &info);
+	return (struct launch_info){ grid, device, info.functionEntry, triple_of(info.gridDim),
+				     triple_of(info.blockDim) };
+}
+
+struct warp_list {
+	struct warp_state *items;
+	size_t count, warp_start; /* the current warp's entries start at warp_start */
+};
+
+static struct launch_info launch_of(const struct warp_list *list, const struct thread *thread)
+{
+	for (size_t i = list->count; i--;)
+		if (list->items[i].launch.grid == thread->grid &&
+		    list->items[i].launch.device == thread->device)
+			return list->items[i].launch;
+	return warps_describe_launch(thread->device, thread->grid);
+}
+
+static void collect_warp(void *context, const struct thread *thread)
+{
+	struct warp_list *list = context;
+	struct warp_state *state = &list->items[list->warp_start];
+	if (list->count && (state->launch.device != thread->device || state->sm != thread->sm ||
+			    state->slot != thread->slot))
+		state = &list->items[list->warp_start = list->count];
+	while (state < list->items + list->count && state->pc != thread->pc)
+		state++;
+	if (state == list->items + list->count) {
+		*state = (struct warp_state){ launch_of(list, thread),
+					      thread->pc,
+					      thread->block,
+					      thread->first_thread,
+					      thread->sm,
+					      thread->slot,
+					      .suspension = session.resumptions,
+					      .faulted = thread->faulted };
+		list->count++;
+	}
+	state->lanes |= UINT32_C(1) << thread->lane;
+}
+
+struct error *warps_list(struct warp_state *list, uint64_t *count)
+{
+	struct warp_list found = { list };
+	TRY(warps_walk(collect_warp, &found));
+	*count = found.count;
+	return NULL;
 }
 
 static const char *exception_name(CUDBGException_t exception)

@@ -7,6 +7,8 @@ struct thread {
 	uint64_t grid, pc;
 	uint32_t device;
 	bool faulted;
+	uint32_t sm, slot, lane; /* slot: the warp's, in its SM */
+	struct triple block, first_thread;
 };
 
 typedef void thread_visitor(void *context, const struct thread *thread);
@@ -18,6 +20,12 @@ struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t
 
 /* The grids that have a warp on a device. The caller frees *ret, also after an error. */
 struct error *warps_list_grids(struct running_grid **ret, size_t *count);
+
+/* All zero, apart from the first two members, for a grid that the driver does not know. */
+struct launch_info warps_describe_launch(uint32_t device, uint64_t grid);
+
+/* Fills `list`, which has room for every thread of every device. */
+struct error *warps_list(struct warp_state *list, uint64_t *count);
 
 /* Owed when the device is resumed. */
 void warps_forget(uint32_t device);

@@ -40,11 +40,15 @@ def list_pairs():
 
 class PairTarget:
     def __init__(self, rig, *flags, **options):
-        shape = [4, 1, 0] if rig.simulated else [4, 128, 512]
-        program = rig.build / "tests/programs/pair_target"
-        self.target = rig.program([program, compile_to(PAIRS, *flags), *shape], **options)
+        self.start(
+            rig, compile_to(PAIRS, *flags), [4, 1, 0] if rig.simulated else [4, 128, 512], **options
+        )
         for name in ["bias", "gain", "taps"]:
             self.ask(f"set {name}")
+
+    def start(self, rig, cubin, shape, **options):
+        program = rig.build / "tests/programs/pair_target"
+        self.target = rig.program([program, cubin, *shape], **options)
 
     def ask(self, command, error=0):
         """All that the program prints, which ends with the digest of a kernel's output."""

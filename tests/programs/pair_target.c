@@ -1,6 +1,7 @@
 /*
  * pair_target CUBIN BLOCKS THREADS SHARED: runs the kernels of pairs.cu on command. "run NAME" and
  * "replay NAME" print "= " and a digest of the output; "set NAME" gives a variable a value.
+ * "twice NAME" passes one buffer as both. A kernel with more parameters gets one of each kind.
  */
 #include <cuda.h>
 #include <stdio.h>
@@ -31,11 +32,17 @@ static void check(CUresult result)
 	failure = failure ? failure : result;
 }
 
-static void launch(CUfunction function, CUstream on)
+static void launch(CUfunction function, CUstream on, const char *command)
 {
+	static CUdeviceptr nothing, nowhere = 0x654321000000;
+	static double real = 2.5;
+	static int64_t whole = -7;
+	void *parameters[] = {
+		&out, strcmp(command, "twice") ? &in : &out, &nothing, &nowhere, &real, &whole, &in
+	};
 	if (function)
 		check(cuLaunchKernel(function, shape[0], 1, 1, shape[1], 1, 1, shape[2], on,
-				     (void *[]){ &out, &in }, NULL));
+				     parameters, NULL));
 }
 
 static const struct handles *handles_of(const char *name)
@@ -51,22 +58,22 @@ static const struct handles *handles_of(const char *name)
 	check(cuModuleGetFunction(&kernel->function, module, name));
 	check(cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
 	check(cuStreamBeginCapture(own, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-	launch(kernel->function, own);
+	launch(kernel->function, own, "run");
 	check(cuStreamEndCapture(own, &graph));
 	check(cuGraphInstantiateWithFlags(&kernel->graph, graph, 0));
 	return kernel;
 }
 
-static uint64_t run(const struct handles *kernel, int replay)
+static uint64_t run(const struct handles *kernel, const char *command)
 {
 	uint32_t words[WORDS] = { 0 };
 	uint64_t digest = 0;
 	check(cuMemcpyHtoD(out, words, sizeof words));
 	check(cuStreamSynchronize(NULL));
-	if (replay)
+	if (strcmp(command, "replay") == 0)
 		check(cuGraphLaunch(kernel->graph, stream));
 	else
-		launch(kernel->function, stream);
+		launch(kernel->function, stream, command);
 	check(cuStreamSynchronize(stream));
 	check(cuMemcpyDtoH(words, out, sizeof words));
 	for (size_t i = 0; i < WORDS; i++)
@@ -105,7 +112,7 @@ int main(int argc, char **argv)
 		CUdeviceptr variable = 0;
 		uint64_t digest = 0;
 		if (strcmp(command, "set") != 0) {
-			digest = run(handles_of(name), strcmp(command, "run"));
+			digest = run(handles_of(name), command);
 		} else {
 			check(cuModuleGetGlobal(&variable, NULL, module, name));
 			value++;

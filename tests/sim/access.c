@@ -20,9 +20,13 @@ enum opcode {
 	LDG = 0x181,
 	LDC = 0x182,
 	LDL = 0x183,
+	LDS = 0x184,
 	ST = 0x185,
 	STG = 0x186,
 	STL = 0x187,
+	STS = 0x188,
+	REDG = 0x18e,
+	ATOMG = 0x1a8,
 };
 
 uint64_t read_constant(const struct instruction *in, int handle_field, uint64_t index)
@@ -45,16 +49,49 @@ static void *resolve(struct warp *warp, uint64_t address, size_t size)
 						   : gpu_resolve(address, size);
 }
 
-static CUDBGException_t transfer(const struct instruction *in, uint64_t address, bool store,
-				 int data_field)
+/* Narrow loads are taken as unsigned. */
+static size_t width(const struct instruction *in)
 {
-	size_t size = bits(in, 73, 3) > 4 ? 4 << (bits(in, 73, 3) - 4) : 4;
-	uint64_t index = bits(in, store ? data_field : 16, 8);
+	uint64_t code = bits(in, 73, 3);
+	return code > 4 ? 4 << (code - 4) : 1 << code / 2;
+}
+
+static CUDBGException_t transfer(const struct instruction *in, void *place, bool store)
+{
+	uint64_t index = bits(in, store ? 32 : 16, 8);
 	uint32_t zero[4] = { 0 }, *registers = index == RZ ? zero : &in->warp->r[index];
-	void *place = resolve(in->warp, address, size);
-	if (!place)
-		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
-	memcpy(store ? place : registers, store ? registers : place, size);
+	if (!place || (uintptr_t)place % width(in))
+		return place ? CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS
+			     : CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	if (index != RZ && index + (width(in) + 3) / 4 > in->grid->registers - 2)
+		return CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION;
+	*registers *= store;
+	memcpy(store ? place : registers, store ? registers : place, width(in));
+	return CUDBG_EXCEPTION_NONE;
+}
+
+static void *resolve_shared(const struct instruction *in, uint64_t offset, int uniform_field)
+{
+	uint32_t address =
+		(uint32_t)(in->a + offset +
+			   (bits(in, 91, 1) ? pair_of(in->warp->ur, bits(in, uniform_field, 6), URZ)
+					    : 0));
+	return address + width(in) <= in->grid->shared_size ? in->warp->shared + address : NULL;
+}
+
+/* Only 64-bit sums and maxima. */
+static CUDBGException_t reduce(const struct instruction *in, uint64_t *place, bool returns)
+{
+	enum { WIDE = 2, MAXIMUM = 2 };
+	uint64_t operand = pair_of(in->warp->r, bits(in, 32, 8), RZ);
+	if (!place || bits(in, 73, 3) != WIDE)
+		return place ? CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION
+			     : CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	if (returns)
+		set(in, *place, true);
+	*place = bits(in, 87, 3) != MAXIMUM ? *place + operand
+		 : *place > operand	    ? *place
+					    : operand;
 	return CUDBG_EXCEPTION_NONE;
 }
 
@@ -68,12 +105,24 @@ bool run_memory(const struct instruction *in, CUDBGException_t *exception)
 	case LDG:
 	case ST:
 	case STG:
-		*exception = transfer(in, in->a + offset, opcode >= ST, 32);
+		*exception =
+			transfer(in, resolve(in->warp, in->a + offset, width(in)), opcode >= ST);
 		return true;
 	case LDL:
 	case STL:
+		*exception = transfer(
+			in, resolve(in->warp, LOCAL_BASE + (uint32_t)(in->a + offset), width(in)),
+			opcode == STL);
+		return true;
+	case LDS:
+	case STS:
+		*exception = transfer(in, resolve_shared(in, offset, opcode == STS ? 64 : 32),
+				      opcode == STS);
+		return true;
+	case REDG:
+	case ATOMG:
 		*exception =
-			transfer(in, LOCAL_BASE + (uint32_t)(in->a + offset), opcode == STL, 32);
+			reduce(in, gpu_resolve(in->a + offset, sizeof(uint64_t)), opcode == ATOMG);
 		return true;
 	case LDC:
 		set(in,

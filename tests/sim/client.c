@@ -143,6 +143,7 @@ CUDBGResult cudbgGetAPI(uint32_t major, uint32_t minor, uint32_t rev, CUDBGAPI *
 		return CUDBG_ERROR_INCOMPATIBLE_API;
 	client_code_fill(&table);
 	client_state_fill(&table);
+	client_data_fill(&table);
 	*api = &table;
 	return CUDBG_SUCCESS;
 }

@@ -14,6 +14,10 @@
 
 void client_code_fill(struct CUDBGAPI_st *api);
 void client_state_fill(struct CUDBGAPI_st *api);
+void client_data_fill(struct CUDBGAPI_st *api);
+
+/* The warp that a snapshot lists in that slot of that SM, or NULL. */
+struct warp *client_find_warp(uint32_t dev, uint32_t sm, uint32_t slot, const struct grid **grid);
 
 /* What a resume does about the breakpoints that have been unset. */
 void client_code_on_resume(void);

@@ -1,4 +1,4 @@
-/* The debugger API: images, memory and breakpoints, and the kernel driver's requests under them. */
+/* The debugger API: images and breakpoints, and the kernel driver's requests under them. */
 #include <elf.h>
 #include <stdarg.h>
 #include <string.h>
@@ -119,30 +119,6 @@ static CUDBGResult read_code(uint32_t dev, uint64_t addr, void *buf, uint32_t sz
 	return CUDBG_SUCCESS;
 }
 
-static bool is_data(uint64_t address, uint32_t size)
-{
-	const struct region *region = machine_region(address, size);
-	return region && region->kind == REGION_DATA;
-}
-
-static CUDBGResult read_global(uint64_t addr, void *buf, uint32_t sz)
-{
-	STEP("readGlobalMemory");
-	if (!is_data(addr, sz))
-		return CUDBG_ERROR_INVALID_MEMORY_ACCESS;
-	memcpy(buf, machine_bytes(addr), sz);
-	return CUDBG_SUCCESS;
-}
-
-static CUDBGResult write_global(uint64_t addr, const void *buf, uint32_t sz)
-{
-	STEP("writeGlobalMemory");
-	if (!is_data(addr, sz))
-		return CUDBG_ERROR_INVALID_MEMORY_ACCESS;
-	memcpy(machine_bytes(addr), buf, sz);
-	return CUDBG_SUCCESS;
-}
-
 static CUDBGResult get_image(uint32_t dev, uint64_t handle, CUDBGElfImageType type, void *image,
 			     uint64_t size)
 {
@@ -167,7 +143,5 @@ void client_code_fill(struct CUDBGAPI_st *api)
 	api->setBreakpoint = set_breakpoint;
 	api->unsetBreakpoint = unset_breakpoint;
 	api->readCodeMemory = read_code;
-	api->readGlobalMemory = read_global;
-	api->writeGlobalMemory = write_global;
 	api->getElfImageByHandle = get_image;
 }

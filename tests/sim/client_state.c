@@ -61,6 +61,19 @@ static uint8_t *describe_sm(uint32_t dev, uint32_t sm, uint8_t *start)
 	return info.warpValidMask ? out : start;
 }
 
+struct warp *client_find_warp(uint32_t dev, uint32_t sm, uint32_t slot, const struct grid **ret)
+{
+	for (struct grid *grid = machine->grids;
+	     machine->suspended[dev] && grid < machine->grids + MOST_GRIDS; grid++) {
+		*ret = grid;
+		for (uint32_t block = sm; grid->id && grid->device == dev && block < MOST_WARPS;
+		     block += SM_COUNT)
+			if (grid->warps[block].live && !slot--)
+				return &grid->warps[block];
+	}
+	return NULL;
+}
+
 static CUDBGResult get_info(uint32_t dev, CUDBGDeviceInfoQueryType_t type, void *buffer,
 			    uint32_t length, uint32_t *used)
 {

@@ -14,7 +14,7 @@ struct CUfunc_st {
 	uint32_t device;
 	uint64_t banks[BANK_COUNT];
 	size_t parameter_count; /* every parameter is taken to be a pointer */
-	uint32_t registers;
+	uint32_t registers, static_shared;
 	bool prints;
 };
 

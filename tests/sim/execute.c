@@ -9,8 +9,12 @@
 
 enum opcode {
 	MOV = 0x002,
+	P2R = 0x003,
+	R2P = 0x004,
 	CS2R = 0x005,
+	VOTE = 0x006,
 	SEL = 0x007,
+	FSETP = 0x00b,
 	ISETP = 0x00c,
 	IADD3 = 0x010,
 	LEA = 0x011,
@@ -29,11 +33,14 @@ enum opcode {
 	R2UR = 0x0ca,
 	LAST_UNIFORM = 0x0bb,
 	S2UR = 0x1c3,
+	POPC = 0x109,
 	NOP = 0x118,
 	S2R = 0x119,
+	BAR = 0x11d,
 	BSYNC = 0x141,
 	BSSY = 0x145,
 	YIELD = 0x146,
+	WARPSYNC = 0x148,
 	BMOV_OUT = 0x155,
 	BMOV_IN = 0x156,
 	CCTL = 0x18f,
@@ -132,6 +139,31 @@ static void compare(const struct instruction *in)
 						     : result != other;
 }
 
+/* Only joined by AND. */
+static void compare_reals(const struct instruction *in)
+{
+	float a = as_float(in->a), b = as_float(in->b);
+	predicates(in)[bits(in, 81, 3)] = bits(in,
+					       a < b	? 76
+					       : a == b ? 77
+					       : a > b	? 78
+							: 79,
+					       1) &&
+					  predicate(in, 87);
+}
+
+static void move_predicates(const struct instruction *in, bool out)
+{
+	uint32_t packed = 0;
+	for (int i = 0; i < PT; i++) {
+		packed |= (uint32_t)in->warp->p[i] << i;
+		if (!out && in->b >> i & 1)
+			in->warp->p[i] = in->a >> i & 1;
+	}
+	if (out)
+		set(in, (packed & in->b) | (in->a & ~in->b), false);
+}
+
 static void look_up(const struct instruction *in)
 {
 	uint32_t result = 0;
@@ -159,8 +191,10 @@ static uint32_t permute(const struct instruction *in)
 
 static uint64_t special_register(const struct instruction *in)
 {
-	enum { BLOCK_X = 0x25, GLOBAL_TIMER = 0x52 };
+	enum { BLOCK_X = 0x25, SHARED_SIZE = 0x32, GLOBAL_TIMER = 0x52 };
 	struct timespec now;
+	if (bits(in, 72, 8) == SHARED_SIZE)
+		return in->grid->shared_size;
 	if (bits(in, 72, 8) != GLOBAL_TIMER)
 		return bits(in, 72, 8) == BLOCK_X ? in->warp->block : 0;
 	clock_gettime(CLOCK_MONOTONIC, &now);
@@ -200,6 +234,19 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 		return true;
 	case ISETP:
 		compare(in);
+		return true;
+	case FSETP:
+		compare_reals(in);
+		return true;
+	case P2R:
+	case R2P:
+		move_predicates(in, opcode == P2R);
+		return true;
+	case VOTE:
+		set(in, predicates(in)[bits(in, 81, 3)] = predicate(in, 87), false);
+		return !in->uniform;
+	case POPC:
+		set(in, (uint64_t)__builtin_popcount((uint32_t)in->b), false);
 		return true;
 	case IADD3:
 		add(in, addend(in, in->a, bits(in, 72, 1)) +
@@ -282,6 +329,8 @@ CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, stru
 		warp->ur[bits(&in, 16, 6)] = (uint32_t)in.a;
 		break;
 	case NOP:
+	case BAR:
+	case WARPSYNC:
 	case BSSY:
 	case BSYNC:
 	case YIELD:

@@ -6,12 +6,6 @@
 
 #include "machine.h"
 
-static struct {
-	uint8_t *start;
-	size_t size;
-} shared_host[16];
-static size_t shared_count;
-
 static uint8_t cache[MEMORY_SIZE];
 static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1;
 
@@ -20,16 +14,15 @@ static atomic_uint *turns;
 
 void gpu_share_host_memory(void *start, size_t size)
 {
-	shared_host[shared_count % 16].start = start;
-	shared_host[shared_count++ % 16].size = size;
+	size_t index = machine->host_range_count++ % MOST_HOST_RANGES;
+	machine->host_ranges[index].start = start;
+	machine->host_ranges[index].size = size;
 }
 
 void *gpu_resolve(uint64_t address, size_t size)
 {
-	for (size_t i = 0; i < 16; i++)
-		if (shared_host[i].size >= size &&
-		    address - (uintptr_t)shared_host[i].start <= shared_host[i].size - size)
-			return shared_host[i].start + (address - (uintptr_t)shared_host[i].start);
+	if (machine_reaches_host(address, size))
+		return (void *)(uintptr_t)address;
 	return machine_region(address, size) ? machine_bytes(address) : NULL;
 }
 

@@ -5,7 +5,7 @@
 
 struct launch {
 	struct CUfunc_st function;
-	unsigned blocks;
+	unsigned blocks, dynamic_shared;
 	uint8_t bank[BANK_SIZE];
 };
 
@@ -60,6 +60,7 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			grid->entry = launch->function.address;
 			grid->blocks = launch->blocks;
 			grid->registers = launch->function.registers;
+			grid->shared_size = launch->function.static_shared + launch->dynamic_shared;
 			machine->can_print |= launch->function.prints;
 		}
 		machine_unlock();
@@ -76,6 +77,7 @@ static void fill_bank(struct launch *launch)
 	memcpy(launch->bank + 0x20,
 	       (uint64_t[]){ LOCAL_BASE, STACK_TOP - machine->has_services * SERVICE_STACK },
 	       2 * sizeof(uint64_t));
+	memcpy(launch->bank + 0x2c, &launch->dynamic_shared, sizeof launch->dynamic_shared);
 	memcpy(launch->bank + 0xd0, &launch->function.banks[3], sizeof(uint64_t));
 }
 
@@ -85,9 +87,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
 			void **kernelParams, void **extra)
 {
 	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 ||
-	    sharedMemBytes > 48 << 10 || extra)
+	    f->static_shared + sharedMemBytes > MOST_SHARED || extra)
 		return CUDA_ERROR_NOT_SUPPORTED;
-	struct launch launch = { *f, gridDimX };
+	struct launch launch = { *f, gridDimX, sharedMemBytes };
 	fill_bank(&launch);
 	for (size_t i = 0; i < f->parameter_count; i++)
 		memcpy(launch.bank + PARAMETER_BASE + i * sizeof(uint64_t), kernelParams[i],

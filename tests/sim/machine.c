@@ -40,6 +40,16 @@ uint8_t *machine_bytes(uint64_t address)
 	return machine->memory + (address - MEMORY_BASE);
 }
 
+bool machine_reaches_host(uint64_t address, uint64_t size)
+{
+	for (size_t i = 0; i < MOST_HOST_RANGES; i++)
+		if (machine->host_ranges[i].size >= size &&
+		    address - (uintptr_t)machine->host_ranges[i].start <=
+			    machine->host_ranges[i].size - size)
+			return true;
+	return false;
+}
+
 uint64_t machine_allocate(enum region_kind kind, uint64_t size)
 {
 	/* Code keeps to the lower half, so that its addresses do not depend on the images' sizes.

@@ -17,6 +17,7 @@ enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
 enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x300 };
 enum { MEMORY_SIZE = 32 << 20, PCI_BUS = 0x17 };
 enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, SERVICE_STACK = 528, BANK_COUNT = 5 };
+enum { RESERVED_SHARED = 0x400, MOST_SHARED = 0x1000, MOST_HOST_RANGES = 16 };
 enum { CONSTANTS, ADDRESSES, DATA_SECTIONS = 4 };
 #define MEMORY_BASE UINT64_C(0x300000000000)
 #define LOCAL_BASE UINT64_C(0x200000000000)
@@ -46,6 +47,7 @@ struct warp {
 	uint64_t pc;
 	uint32_t r[260], ur[64];
 	_Alignas(16) uint8_t stack[STACK_SIZE + SERVICE_STACK];
+	_Alignas(16) uint8_t shared[MOST_SHARED];
 	bool p[8], up[8];
 	CUDBGException_t exception;
 };
@@ -56,7 +58,7 @@ struct grid {
 	const void *stream;
 	bool predates_attach;
 	uint64_t entry, banks[BANK_COUNT];
-	uint32_t registers;
+	uint32_t registers, shared_size;
 	uint32_t blocks, started; /* they start in order, as others end */
 	uint8_t bank[BANK_SIZE];
 	struct warp warps[MOST_WARPS];
@@ -85,6 +87,11 @@ struct machine {
 		bool delivered;
 		uint32_t shown_to; /* the one session that can see it */
 	} fault;
+	struct {
+		uint8_t *start; /* in the program */
+		size_t size;
+	} host_ranges[MOST_HOST_RANGES];
+	size_t host_range_count;
 	struct module modules[MOST_MODULES];
 	struct region regions[MOST_REGIONS];
 	struct grid grids[MOST_GRIDS];
@@ -100,6 +107,9 @@ void machine_pause(void);
 /* The region that holds the whole range, or NULL. */
 struct region *machine_region(uint64_t address, uint64_t size);
 uint8_t *machine_bytes(uint64_t address);
+
+/* Whether the program has let the GPU reach that range of its own memory. */
+bool machine_reaches_host(uint64_t address, uint64_t size);
 
 /* The lowest free address, so that a freed one is soon used again. 0 when memory is full. */
 uint64_t machine_allocate(enum region_kind kind, uint64_t size);

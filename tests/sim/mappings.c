@@ -1,15 +1,19 @@
 /* The driver API's virtual memory calls. Reserving an address is what takes the memory. */
+#include <sys/mman.h>
+
 #include "contexts.h"
 
 enum { GRANULARITY = 1 << 16 };
 
 static atomic_bool accessible[MOST_REGIONS];
+static _Thread_local bool for_host; /* the last handle that was created */
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *prop,
 				       CUmemAllocationGranularity_flags option)
 {
 	if (option || prop->type != CU_MEM_ALLOCATION_TYPE_PINNED ||
-	    prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+	    (prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE &&
+	     prop->location.type != CU_MEM_LOCATION_TYPE_HOST_NUMA))
 		return CUDA_ERROR_INVALID_VALUE;
 	*granularity = GRANULARITY;
 	return CUDA_SUCCESS;
@@ -22,6 +26,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
 	    (uint32_t)prop->location.id >= machine->device_count)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	*handle = size;
+	for_host = prop->location.type == CU_MEM_LOCATION_TYPE_HOST_NUMA;
 	return CUDA_SUCCESS;
 }
 
@@ -33,15 +38,18 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
 			     unsigned long long flags)
 {
-	return step_fails("cuMemAddressReserve") || alignment || addr || flags
-		       ? CUDA_ERROR_INVALID_VALUE
-		       : cuMemAlloc(ptr, size);
+	if (step_fails("cuMemAddressReserve") || alignment || addr || flags)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (!for_host)
+		return cuMemAlloc(ptr, size);
+	*ptr = (uintptr_t)mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
 		  unsigned long long flags)
 {
-	return offset || flags || handle != size || !machine_region(ptr, size)
+	return offset || flags || handle != size || (!for_host && !machine_region(ptr, size))
 		       ? CUDA_ERROR_INVALID_VALUE
 		       : CUDA_SUCCESS;
 }
@@ -49,8 +57,13 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
 {
 	const struct region *region = machine_region(ptr, size);
-	if (step_fails("cuMemSetAccess") || !region || count != 1)
+	if (step_fails("cuMemSetAccess") || count != (region ? 1 : 2))
 		return CUDA_ERROR_INVALID_VALUE;
+	if (!region) {
+		mprotect((void *)(uintptr_t)ptr, size, PROT_READ | PROT_WRITE);
+		gpu_share_host_memory((void *)(uintptr_t)ptr, size);
+		return CUDA_SUCCESS;
+	}
 	accessible[region - machine->regions] = desc->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 	return CUDA_SUCCESS;
 }
@@ -58,8 +71,10 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
 CUresult cuMemGetAccess(unsigned long long *flags, const CUmemLocation *location, CUdeviceptr ptr)
 {
 	const struct region *region = machine_region(ptr, 1);
-	if (!region || location->type != CU_MEM_LOCATION_TYPE_DEVICE)
+	if (location->type != CU_MEM_LOCATION_TYPE_DEVICE)
 		return CUDA_ERROR_INVALID_VALUE;
-	*flags = accessible[region - machine->regions] ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : 0;
+	*flags = (region ? accessible[region - machine->regions] : machine_reaches_host(ptr, 1))
+			 ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+			 : 0;
 	return CUDA_SUCCESS;
 }

@@ -79,6 +79,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 	Elf64_Shdr *code = loader_section(module, ".text.", name),
 		   *bank = loader_section(module, ".nv.constant0.", name);
 	const Elf64_Shdr *tables = loader_section(module, ".nv.constant2.", name);
+	const Elf64_Shdr *shared = loader_section(module, ".nv.shared.", name);
 	if (!code || !bank)
 		return CUDA_ERROR_NOT_FOUND;
 	pthread_mutex_lock(&driver_lock);
@@ -98,6 +99,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 					module->data[ADDRESSES] },
 				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t),
 				      loader_registers(module, code),
+				      shared ? (uint32_t)shared->sh_size : RESERVED_SHARED,
 				      loader_has_symbol(module, "vprintf") };
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;

@@ -1,0 +1,235 @@
+#include "inspector/census.h"
+
+#include <inttypes.h>
+
+#include "editor/listing.h"
+#include "editor/positions.h"
+
+/* Code in which warps were seen, and the cubin that tells of its source. */
+struct sighting {
+	uint64_t start, size;
+	char *name;
+	struct bytes image;
+	uint8_t *code; /* NULL for a replacement */
+};
+
+bool same_launch(const struct launch_info *one, const struct launch_info *other)
+{
+	return one->grid == other->grid && one->device == other->device;
+}
+
+static int order(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+static int compare_launches(const struct launch_info *a, const struct launch_info *b)
+{
+	return a->device != b->device ? order(a->device, b->device) : order(a->grid, b->grid);
+}
+
+static int compare_warps(const void *one, const void *other)
+{
+	const struct warp_state *a = one, *b = other;
+	const uint64_t keys[][2] = { { a->pc, b->pc },
+				     { a->block.z, b->block.z },
+				     { a->block.y, b->block.y },
+				     { a->block.x, b->block.x },
+				     { a->first_thread.z, b->first_thread.z },
+				     { a->first_thread.y, b->first_thread.y },
+				     { a->first_thread.x, b->first_thread.x } };
+	int result = compare_launches(&a->launch, &b->launch);
+	for (size_t i = 0; !result && i < ARRAY_SIZE(keys); i++)
+		result = order(keys[i][0], keys[i][1]);
+	return result;
+}
+
+static int compare_crowds(const void *one, const void *other)
+{
+	const struct crowd *a = one, *b = other;
+	int result = compare_launches(&a->first.launch, &b->first.launch);
+	result = result ? result : order(b->warps, a->warps);
+	return result ? result : order(a->first.pc, b->first.pc);
+}
+
+static void gather(struct census *census, const struct function *kernel)
+{
+	autofree struct warp_state *sorted =
+		xmemdup(census->warps, census->warp_count * sizeof *sorted);
+	struct crowd *crowd = NULL;
+	qsort(sorted, census->warp_count, sizeof *sorted, compare_warps);
+	for (const struct warp_state *warp = sorted; warp < sorted + census->warp_count; warp++) {
+		if (kernel && warp->launch.entry != kernel->elf.address)
+			continue;
+		if (!crowd || crowd->first.pc != warp->pc ||
+		    !same_launch(&crowd->first.launch, &warp->launch))
+			(crowd = APPEND(census->crowds, census->count))->first = *warp;
+		crowd->warps++;
+		crowd->threads += (uint32_t)__builtin_popcount(warp->lanes);
+		crowd->faulted |= warp->faulted;
+	}
+	if (census->count)
+		qsort(census->crowds, census->count, sizeof *census->crowds, compare_crowds);
+}
+
+static struct sighting *find_sighting(const struct census *census, uint64_t address)
+{
+	for (size_t i = 0; i < census->sighting_count; i++)
+		if (address - census->sightings[i].start < census->sightings[i].size)
+			return &census->sightings[i];
+	return NULL;
+}
+
+static struct error *sight_function(struct census *census, struct program *program,
+				    struct function *function)
+{
+	if (find_sighting(census, function->elf.address))
+		return NULL;
+	struct sighting *sighting = APPEND(census->sightings, census->sighting_count);
+	*sighting = (struct sighting){ function->elf.address, function->elf.size,
+				       xstrdup(function->elf.name) };
+	TRY(program_read(program, function, CODE_RESIDENT, &sighting->code));
+	return program_copy_image(program, function->module, &sighting->image);
+}
+
+/* A whole kernel's or function's new code lies first in its room. */
+static void sight_replacement(struct census *census, const struct replacement *replacement)
+{
+	CLEANUP(cubin_free) struct cubin cubin = { 0 };
+	autofree struct error *err = cubin_parse(&replacement->cubin, &cubin);
+	const struct cubin_function *new = err ? NULL : cubin_find(&cubin, replacement->from);
+	if (new && !find_sighting(census, replacement->room.start))
+		*APPEND(census->sightings, census->sighting_count) =
+			(struct sighting){ replacement->room.start, new->size, xstrdup(new->name),
+					   bytes_copy(replacement->cubin.data,
+						      replacement->cubin.size) };
+}
+
+static struct error *locate(struct census *census, struct program *program, struct live *live,
+			    struct crowd *crowd)
+{
+	uint64_t pc = crowd->first.pc;
+	const struct patch *patch = patch_list_at(&program->patches, pc);
+	crowd->patch = patch ? patch->id : 0;
+	crowd->function = catalog_at(&program->catalog, pc);
+	if (crowd->function) {
+		crowd->offset = pc - crowd->function->elf.address;
+		TRY(sight_function(census, program, crowd->function));
+		memcpy(crowd->word,
+		       find_sighting(census, pc)->code +
+			       crowd->offset / INSTRUCTION_SIZE * INSTRUCTION_SIZE,
+		       sizeof crowd->word);
+		return NULL;
+	}
+	if (!patch ||
+	    !(crowd->function = catalog_at(&program->catalog, patch->ranges->site.address)))
+		return NULL;
+	crowd->offset = patch->ranges->offset;
+	TRY(look_at_memory(live, &(struct access){ SPACE_GLOBAL, pc, sizeof crowd->word },
+			   crowd->word));
+	if (patch->replacement)
+		sight_replacement(census, patch->replacement);
+	return patch->probe ? sight_function(census, program, crowd->function) : NULL;
+}
+
+struct error *census_take(struct program *program, struct live *live, const struct function *kernel,
+			  struct census *ret)
+{
+	*ret = (struct census){ 0 };
+	TRY(look_at_warps(live, &ret->warps, &ret->warp_count));
+	gather(ret, kernel);
+	for (size_t i = 0; i < ret->count; i++)
+		TRY(locate(ret, program, live, &ret->crowds[i]));
+	return NULL;
+}
+
+/* A branch's target becomes an offset in the function, or else an address. */
+static char *text_of(const struct crowd *crowd, const struct line *line, uint64_t listed_at)
+{
+	if (!line->target)
+		return line->text ? xstrdup(line->text) : NULL;
+	uint64_t target = (uint64_t)line->target->integer - listed_at + crowd->first.pc;
+	if (target - crowd->function->elf.address < crowd->function->elf.size)
+		target -= crowd->function->elf.address;
+	return xasprintf("%.*s0x%" PRIx64 "%s", line->target->column, line->text, target,
+			 line->text + line->target->column + line->target->length);
+}
+
+static struct error *disassemble(struct census *census, uint32_t arch)
+{
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	autofree uint8_t *code = xcalloc(census->count, INSTRUCTION_SIZE);
+	autofree struct crowd **chosen = xcalloc(census->count, sizeof(struct crowd *));
+	size_t count = 0;
+	for (struct crowd *crowd = census->crowds; crowd < census->crowds + census->count;
+	     crowd++) {
+		if (crowd->function && crowd->function->module->arch == arch) {
+			memcpy(code + count * INSTRUCTION_SIZE, crowd->word, INSTRUCTION_SIZE);
+			chosen[count++] = crowd;
+		}
+	}
+	TRY(listing_make(arch, code, count * INSTRUCTION_SIZE, &listing));
+	for (size_t i = 0; i < count; i++) {
+		char *text = text_of(chosen[i], &listing.lines[i], i * INSTRUCTION_SIZE);
+		chosen[i]->text = text ? text : xstrdup("(illegal)");
+	}
+	return NULL;
+}
+
+static struct error *find_sources(struct census *census, const struct sighting *sighting)
+{
+	CLEANUP(positions_free) struct positions positions = { 0 };
+	TRY(positions_read(&sighting->image, (const char *[]){ sighting->name }, 1, &positions));
+	for (struct crowd *crowd = census->crowds; crowd < census->crowds + census->count;
+	     crowd++) {
+		uint64_t at = crowd->first.pc;
+		if (crowd->function && !find_sighting(census, at))
+			at = crowd->function->elf.address + crowd->offset;
+		const char *place =
+			positions_own(&positions, (at - sighting->start) / INSTRUCTION_SIZE);
+		if (place && !crowd->source)
+			crowd->source = xstrdup(place);
+	}
+	return NULL;
+}
+
+struct error *census_explain(struct census *census)
+{
+	for (const struct crowd *crowd = census->crowds; crowd < census->crowds + census->count;
+	     crowd++)
+		if (crowd->function && !crowd->text)
+			TRY(disassemble(census, crowd->function->module->arch));
+	for (size_t i = 0; i < census->sighting_count; i++)
+		TRY(find_sources(census, &census->sightings[i]));
+	return NULL;
+}
+
+void census_free(struct census *census)
+{
+	for (size_t i = 0; i < census->count; i++) {
+		free(census->crowds[i].text);
+		free(census->crowds[i].source);
+	}
+	for (size_t i = 0; i < census->sighting_count; i++) {
+		free(census->sightings[i].name);
+		free(census->sightings[i].code);
+		bytes_free(&census->sightings[i].image);
+	}
+	free(census->crowds);
+	free(census->warps);
+	free(census->sightings);
+}
+
+uint32_t census_warps_of(const struct census *census, const struct launch_info *launch)
+{
+	const struct warp_state *last = NULL;
+	uint32_t count = 0;
+	for (const struct warp_state *warp = census->warps;
+	     warp < census->warps + census->warp_count; warp++) {
+		if (!same_launch(&warp->launch, launch))
+			continue;
+		count += !last || last->sm != warp->sm || last->slot != warp->slot;
+		last = warp;
+	}
+	return count;
+}

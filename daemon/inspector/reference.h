@@ -1,0 +1,32 @@
+/* Reading and writing the data that people name. */
+#pragma once
+
+#include "base/words.h"
+#include "driver/look.h"
+#include "engine/program.h"
+#include "inspector/term.h"
+
+/* As typed. Only `what` is needed. */
+struct wording {
+	const char *what, *type;
+	const char *kernel, *block, *thread; /* whose shared memory or registers */
+	uint32_t count;			     /* 0 for a variable's length, or else one */
+	const struct words *values;	     /* to write, in place of a count */
+};
+
+struct reference {
+	struct access access;
+	const struct datatype *type;
+	uint32_t count;
+	struct function *kernel; /* NULL for global memory, and for a kernel of the driver's */
+	struct triple thread;
+	uint64_t address;	/* as people count it */
+	uint8_t *old, *written; /* `count` values each; the second is NULL after a read */
+};
+
+/* Within a command. reference_free() is owed after an error too. */
+struct error *reference_visit(struct program *program, struct live *live,
+			      const struct wording *wording, struct reference *ret);
+void reference_free(struct reference *reference);
+
+struct triple thread_of_lane(const struct warp_state *warp, uint32_t lane);

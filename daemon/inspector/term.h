@@ -1,0 +1,26 @@
+/* What a thread has, by the names that people type: R4, UR5, P0, shared[0x40], tid.x. */
+#pragma once
+
+#include "driver/state.h"
+#include "inspector/datatype.h"
+
+enum term_kind { TERM_OTHER, TERM_PLACE, TERM_SPECIAL };
+
+struct term {
+	enum term_kind kind;
+	enum space space;	     /* of a place */
+	uint32_t number;	     /* of the register, or the offset in shared memory */
+	const char *special;	     /* the special register, as SASS names it */
+	const struct datatype *type; /* from a ":TYPE" at its end, or NULL */
+	char *name;		     /* as typed, without the type */
+};
+
+/* Text that is none of these gives TERM_OTHER. term_free() is owed after an error too. */
+struct error *term_parse(const char *text, struct term *ret);
+void term_free(struct term *term);
+
+/* Fails if a place of its kind cannot hold a value of that type. */
+struct error *term_check_type(const struct term *term, const struct datatype *type);
+
+/* Reads "NAME[NUMBER]", and cuts the text down to its name. *index is left alone if it has none. */
+struct error *cut_index(char *text, uint64_t *index);

@@ -1,0 +1,101 @@
+/* probe.add and probe.list. */
+#include "methods/handlers.h"
+#include "prober/batch.h"
+
+static struct error *check_kind(const struct call *call)
+{
+	const char *flaw = NULL;
+	if (!param_string(call, "path") != !param_string(call, "call"))
+		flaw = "a hook needs its file and its name; give both";
+	else if (param_string(call, "call") && param_string(call, "print"))
+		flaw = "--print and --call exclude each other; a hook prints with hit.record(...)";
+	else if (param_string(call, "registers") && !param_string(call, "call"))
+		flaw = "--registers goes with --call; --print shows registers";
+	else if (!json_array_size(json_object_get(call->params, "at")))
+		flaw = "give one place at least";
+	return flaw ? error_new(ERR_INVALID_PARAMS, "%s", flaw) : NULL;
+}
+
+static json_t *json_berth(const struct berth *berth, bool with_code)
+{
+	const struct site *site = &berth->stage->revision.site;
+	json_t *item = json_place(site->name, site->address, berth->offset),
+	       *code = with_code ? json_array() : json_null();
+	for (size_t i = 0; with_code && i < berth->listing.count; i++)
+		json_array_append_new(code, json_printable(berth->listing.items[i]));
+	json_object_set_new(item, "patch", berth->patch ? json_integer(berth->patch) : json_null());
+	json_object_set_new(item, "error",
+			    berth->refusal ? json_printable(berth->refusal->message) : json_null());
+	json_object_set_new(item, "code", code);
+	return item;
+}
+
+struct error *handle_probe(struct call *call)
+{
+	CLEANUP(build_free) struct build build = { 0 };
+	CLEANUP(words_free) struct words places = { 0 };
+	CLEANUP(batch_free)
+	struct batch batch = {
+		.progress = call_progress(call),
+		.print = param_string(call, "print"),
+		.condition = param_string(call, "if"),
+		.hook = param_string(call, "call"),
+		.build = &build,
+		.keep_going = param_bool(call, "keep_going"),
+		.force = param_bool(call, "force"),
+	};
+	bool dry_run = param_bool(call, "dry_run");
+	TRY(check_kind(call));
+	TRY(recipe_parse(batch.print, batch.condition, param_string(call, "registers"),
+			 &batch.recipe));
+	if (batch.hook) {
+		TRY(param_flags(call, &build.flags));
+		TRY(hook_read(&build, param_string(call, "path")));
+	}
+	TRY(dry_run ? call_lock(call) : call_lock_live(call));
+	batch.program = &call->target->program;
+	batch.live = call->target->live;
+	param_strings(call, "at", &places);
+	struct change_options options = param_change_options(call);
+	TRY(batch_prepare(&batch, &places));
+	TRY(batch_install(&batch, &options, dry_run));
+	json_t *list = json_array();
+	call->result = json_pack("{so s[]}", "probes", list, "warnings");
+	for (size_t i = 0; i < batch.berth_count; i++)
+		json_array_append_new(list, json_berth(&batch.berths[i], dry_run));
+	for (size_t i = 0; i < batch.warnings.count; i++)
+		add_warning(call->result, "%s", batch.warnings.items[i]);
+	return NULL;
+}
+
+struct error *handle_probes(struct call *call)
+{
+	struct program *program;
+	TRY(call_begin(call, &program));
+	TRY(program_verify(program));
+	json_t *list = json_array();
+	call->result = json_pack("{so s[]}", "probes", list, "warnings");
+	for (const struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++) {
+		const struct range *range = patch->ranges;
+		uint64_t hits;
+		if (!patch->probe || patch_is_gone(patch))
+			continue;
+		TRY(probe_hits(call->target->live, patch->probe, &hits));
+		json_t *item = json_place(range->site.name, range->site.address, range->offset);
+		autojson json_t *kind = json_probe(patch->probe);
+		json_object_update(item, kind);
+		json_object_set_new(item, "patch", json_integer(patch->id));
+		json_object_set_new(item, "hits", json_integer((json_int_t)hits));
+		json_array_append_new(list, item);
+		const struct patch *replacing = patch_list_replacing(
+			&program->patches, catalog_at(&program->catalog, range->site.address),
+			range->offset);
+		if (replacing)
+			add_warning(call->result,
+				    "patch %u has replaced the code with probe %u, which no longer "
+				    "counts",
+				    replacing->id, patch->id);
+	}
+	return NULL;
+}

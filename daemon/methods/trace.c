@@ -1,0 +1,186 @@
+/* probe.trace. It has the target only while it reads, so that other commands go on meanwhile. */
+#include <math.h>
+
+#include "methods/dispatch.h"
+#include "methods/handlers.h"
+#include "prober/ring.h"
+
+enum { PAUSE_MS = 10 };
+
+struct trace {
+	struct id_list chosen; /* empty for all */
+	pid_t pid;
+	uint64_t start_time;
+	struct tap *taps;
+	size_t tap_count;
+	uint64_t records, dropped, limit;
+	bool pending;
+};
+
+static void trace_free(struct trace *trace)
+{
+	for (size_t i = 0; i < trace->tap_count; i++)
+		tap_free(&trace->taps[i]);
+	free(trace->taps);
+	free(trace->chosen.ids);
+}
+
+static bool makes_records(const struct patch *patch)
+{
+	return patch && patch->probe && patch->probe->ring.end > patch->probe->ring.start &&
+	       !patch_is_gone(patch);
+}
+
+static bool has_tap(const struct trace *trace, uint32_t id)
+{
+	for (size_t i = 0; i < trace->tap_count; i++)
+		if (trace->taps[i].patch == id)
+			return true;
+	return false;
+}
+
+static struct error *open_taps(struct trace *trace, const struct patch_list *patches)
+{
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++)
+		if (makes_records(patch) &&
+		    id_list_has(trace->chosen.count ? &trace->chosen : NULL, patch->id) &&
+		    !has_tap(trace, patch->id))
+			TRY(tap_open(patches, patch, APPEND(trace->taps, trace->tap_count)));
+	return NULL;
+}
+
+static void notify(const char *method, json_t *params)
+{
+	dispatch_outlet->send(dispatch_outlet, jsonrpc_notification(method, params));
+}
+
+static json_t *json_record(uint32_t patch, const struct record *record)
+{
+	json_t *values = json_array();
+	for (const struct datum *datum = record->values; datum < record->values + record->count;
+	     datum++)
+		json_array_append_new(
+			values,
+			json_pack("{so? ss so?}", "name",
+				  datum->name ? json_printable(datum->name) : NULL, "type",
+				  datum->type->name, "value",
+				  datum->absent ? NULL : json_value(datum->type, &datum->bits)));
+	return json_pack("{si so so so sI}", "patch", patch, "block", json_index(record->block),
+			 "thread", json_index(record->thread), "values", values, "omitted",
+			 (json_int_t)record->omitted);
+}
+
+static struct error *pass_on(struct trace *trace, struct live *live, struct tap *tap)
+{
+	struct harvest harvest = { 0 };
+	struct error *err = tap_read(live, tap, trace->limit - trace->records, &harvest);
+	autofree struct record *records = harvest.records;
+	TRY(err);
+	for (size_t i = 0; i < harvest.count; i++)
+		notify("probe.record", json_record(tap->patch, &records[i]));
+	if (harvest.dropped)
+		notify("probe.dropped", json_pack("{si sI}", "patch", tap->patch, "dropped",
+						  (json_int_t)harvest.dropped));
+	trace->records += harvest.count;
+	trace->dropped += harvest.dropped;
+	trace->pending |= harvest.pending;
+	return NULL;
+}
+
+static bool is_used_again(const struct patch_list *patches, const struct tap *tap)
+{
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++)
+		if (patch->id > tap->patch && patch->probe &&
+		    patch->probe->ring.start < tap->ring.end &&
+		    tap->ring.start < patch->probe->ring.end)
+			return true;
+	return false;
+}
+
+/* The ring of a probe that has been reverted is read one last time. */
+static struct error *read_taps(struct trace *trace, struct target *target)
+{
+	const struct patch_list *patches = &target->program.patches;
+	trace->pending = false;
+	TRY(open_taps(trace, patches));
+	for (size_t i = 0; i < trace->tap_count;) {
+		struct tap *tap = &trace->taps[i];
+		if (!is_used_again(patches, tap))
+			TRY(pass_on(trace, target->live, tap));
+		if (makes_records(patch_list_find(patches, tap->patch))) {
+			i++;
+			continue;
+		}
+		tap_free(tap);
+		*tap = trace->taps[--trace->tap_count];
+	}
+	return NULL;
+}
+
+static struct error *check_chosen(struct trace *trace, const struct patch_list *patches)
+{
+	static const char advice[] = "add one with --print or --call (cudaliv probes shows counts)";
+	TRY(id_list_check(&trace->chosen, patches));
+	for (size_t i = 0; i < trace->chosen.count; i++)
+		if (!makes_records(patch_list_find(patches, trace->chosen.ids[i])))
+			return error_new(ERR_NO_PATCH,
+					 "patch %u is no probe that makes records; %s",
+					 trace->chosen.ids[i], advice);
+	TRY(open_taps(trace, patches));
+	return trace->tap_count ? NULL
+				: error_new(ERR_NO_PATCH, "no probe makes records; %s", advice);
+}
+
+/* Sets *end when it is over. */
+static struct error *take_turn(struct trace *trace, const char **end)
+{
+	CLEANUP(targets_unlock) struct target *target = NULL;
+	enum outlet_state state = dispatch_outlet->state(dispatch_outlet);
+	*end = state == OUTLET_CLOSED ? "daemon_stopped" : NULL;
+	if (state != OUTLET_OPEN)
+		return NULL;
+	struct error *err = targets_lock(trace->pid, &target);
+	if (!err && target->start_time == trace->start_time)
+		err = read_taps(trace, target);
+	if (err ? err->code == ERR_NOT_ATTACHED || err->code == ERR_EXITED
+		: target->start_time != trace->start_time) {
+		free(TAKE(err));
+		*end = "target_gone";
+	} else if (trace->records == trace->limit || !trace->tap_count) {
+		*end = trace->tap_count ? "limit" : "reverted";
+	}
+	return err;
+}
+
+static struct error *follow(struct trace *trace, double deadline, const char **end)
+{
+	for (bool late = false;; sleep_ms(PAUSE_MS)) {
+		TRY(take_turn(trace, end));
+		/* One more turn settles the records that were being written. */
+		if (!*end && now_ms() >= deadline && (late || !trace->pending))
+			*end = "duration";
+		if (*end)
+			return NULL;
+		late = now_ms() >= deadline;
+	}
+}
+
+struct error *handle_trace(struct call *call)
+{
+	CLEANUP(trace_free)
+	struct trace trace = { param_ids(call),
+			       .limit = (uint64_t)param_int(call, "limit", INT64_MAX) };
+	int64_t duration_ms = param_int(call, "duration_ms", -1);
+	const char *end;
+	TRY(call_lock_live(call));
+	TRY(check_chosen(&trace, &call->target->program.patches));
+	trace.pid = call->target->pid;
+	trace.start_time = call->target->start_time;
+	targets_unlock(&call->target);
+	TRY(follow(&trace, duration_ms < 0 ? INFINITY : now_ms() + (double)duration_ms, &end));
+	call->result = json_pack("{sI sI ss}", "records", (json_int_t)trace.records, "dropped",
+				 (json_int_t)trace.dropped, "end", end);
+	return NULL;
+}

@@ -1,0 +1,46 @@
+/* Probes of one kind on their way to several places. They are checked first, and made together. */
+#pragma once
+
+#include "driver/look.h"
+#include "prober/lines.h"
+#include "prober/trampoline.h"
+
+struct berth {
+	char *place;	       /* as typed */
+	struct stage *stage;   /* NULL if the place was not found */
+	struct line_code code; /* the offsets to choose from */
+	uint64_t offset;
+	struct error *refusal;
+	struct trampoline trampoline;
+	struct span room, ring;
+	struct words listing; /* of its code, as nvdisasm reads it */
+	uint32_t patch;
+};
+
+/* Starts with the members up to `recipe` set. */
+struct batch {
+	struct program *program;
+	struct live *live; /* NULL for a file */
+	const struct progress *progress;
+	const char *print, *condition, *hook; /* as typed, or NULL */
+	struct build *build;		      /* of the hook */
+	bool keep_going, force;
+	struct recipe recipe;
+	struct stage **stages;
+	struct berth *berths;
+	size_t stage_count, berth_count;
+	struct words warnings;
+	struct commit_result result;
+};
+
+void batch_free(struct batch *batch);
+
+/* Each of these runs commands of its own. */
+struct error *batch_prepare(struct batch *batch, const struct words *places);
+
+/* A dry run stops once the code has been made and read back, for an address of its own choice. */
+struct error *batch_install(struct batch *batch, const struct change_options *options,
+			    bool dry_run);
+
+/* Within a command: how many threads have hit the probe. */
+struct error *probe_hits(struct live *live, const struct probe *probe, uint64_t *ret);

@@ -1,0 +1,148 @@
+/* The last steps of a batch, in which it needs the program again. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "engine/revert.h"
+#include "prober/batch.h"
+#include "prober/ring.h"
+#include "prober/values.h"
+
+#define FOR_EACH_ACCEPTED(berth, batch)                                                            \
+	for (struct berth *berth = (batch)->berths;                                                \
+	     berth < (batch)->berths + (batch)->berth_count; berth++)                              \
+		if (!berth->refusal)
+
+static void lay_out(struct batch *batch, struct room *room, struct room *rings)
+{
+	uint64_t ring = batch->print || batch->hook ? ring_size(&batch->recipe.values) : 0;
+	room->size = rings->size = 0;
+	FOR_EACH_ACCEPTED(berth, batch)
+	{
+		uint64_t start = room->address + room->size;
+		room->size += cargo_next(&berth->trampoline.cargo);
+		berth->room = (struct span){ start, room->address + room->size };
+		berth->ring = (struct span){ rings->address + rings->size,
+					     rings->address + rings->size + ring };
+		rings->size += ring;
+	}
+}
+
+/* nvdisasm must read every instruction, and the displaced one's target as it was. */
+static struct error *read_back(struct berth *berth, const struct line *lines, uint64_t listed_at)
+{
+	const struct trampoline *trampoline = &berth->trampoline;
+	uint64_t start = berth->room.start + trampoline->code;
+	for (uint64_t at = 0; at < trampoline->code_size; at += INSTRUCTION_SIZE) {
+		const struct line *line = &lines[at / INSTRUCTION_SIZE];
+		uint64_t target =
+			line->target ? (uint64_t)line->target->integer - listed_at + start : 0;
+		if (!line->text || (trampoline->code + at == trampoline->displaced &&
+				    target != trampoline->target))
+			return error_new(ERR_INTERNAL,
+					 "the probe for %s does not read back as it was meant, so "
+					 "nothing was "
+					 "written; please report this",
+					 berth->place);
+		if (line->target)
+			words_add(&berth->listing, "%.*s0x%" PRIx64 "%s", line->target->column,
+				  line->text, target,
+				  line->text + line->target->column + line->target->length);
+		else
+			words_add(&berth->listing, "%s", line->text);
+	}
+	return NULL;
+}
+
+static struct error *finish(struct batch *batch, const struct room *room, uint8_t *content)
+{
+	CLEANUP(listing_free) struct listing listing = { 0 };
+	autofree uint8_t *code = xcalloc(room->size, 1);
+	uint64_t size = 0;
+	FOR_EACH_ACCEPTED(berth, batch)
+	{
+		struct trampoline *trampoline = &berth->trampoline;
+		const struct bytes *own = &trampoline->cargo.content;
+		trampoline_finish(trampoline, berth->room.start, berth->ring.start);
+		memcpy(content + (berth->room.start - room->address), own->data, own->size);
+		memcpy(code + size, own->data + trampoline->code, trampoline->code_size);
+		size += trampoline->code_size;
+	}
+	TRY(listing_make(batch->stages[0]->revision.arch, code, size, &listing));
+	size = 0;
+	FOR_EACH_ACCEPTED(berth, batch)
+	{
+		TRY(read_back(berth, &listing.lines[size / INSTRUCTION_SIZE], size));
+		size += berth->trampoline.code_size;
+	}
+	return NULL;
+}
+
+static struct probe *describe(const struct batch *batch, const struct berth *berth)
+{
+	struct probe probe = { xstrdup(batch->print ? batch->print : ""),
+			       xstrdup(batch->condition ? batch->condition : ""),
+			       batch->hook ? xasprintf("%s:%s", batch->build->path, batch->hook)
+					   : xstrdup(""),
+			       berth->room,
+			       berth->room.start + berth->trampoline.counters,
+			       berth->ring };
+	return xmemdup(&probe, sizeof probe);
+}
+
+static struct error *commit(struct batch *batch, struct draft *draft,
+			    const struct change_options *options)
+{
+	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
+	TRY(program_begin(batch->program));
+	FOR_EACH_ACCEPTED(berth, batch)
+	{
+		struct sheet *sheet = NULL;
+		TRY(revision_sheet(&berth->stage->revision, draft, &sheet));
+		if (sheet->function->module->info.id != berth->stage->revision.site.module_id)
+			return error_new(ERR_MODULE_GONE, "the module was unloaded while its probe "
+							  "was being made; try again");
+		struct patch *patch = APPEND(fresh.items, fresh.count);
+		*patch = (struct patch){ .time = time(NULL), .probe = describe(batch, berth) };
+		sheet_put_jump(sheet, berth->offset, berth->room.start + berth->trampoline.code,
+			       patch);
+		berth->patch = batch->program->patches.last_id + (uint32_t)fresh.count;
+	}
+	return revert_and_apply(draft, &(struct id_list){ 0 }, &fresh, options, &batch->result);
+}
+
+struct error *batch_install(struct batch *batch, const struct change_options *options, bool dry_run)
+{
+	uint32_t device = batch->stages[0]->revision.site.device;
+	CLEANUP(draft_free) struct draft draft = { batch->program };
+	struct room rings = { 0 };
+	lay_out(batch, &draft.room, &rings);
+	if (!draft.room.size)
+		return NULL;
+	if (!dry_run && rings.size)
+		TRY(room_find_in_host(batch->program, device, rings.size, &rings));
+	if (!dry_run)
+		TRY(room_find(batch->program, device, draft.room.size, NULL, 0, &draft.room));
+	lay_out(batch, &draft.room, &rings);
+	autofree uint8_t *content = xcalloc(draft.room.size, 1);
+	draft.content = content;
+	TRY(finish(batch, &draft.room, content));
+	if (dry_run)
+		return NULL;
+	FOR_EACH_ACCEPTED(berth, batch)
+	if (rings.size)
+		TRY(ring_clear(batch->live, &rings.arena, berth->ring));
+	struct error *err = commit(batch, &draft, options);
+	program_end(batch->program);
+	return err;
+}
+
+struct error *probe_hits(struct live *live, const struct probe *probe, uint64_t *ret)
+{
+	autofree uint64_t *counters = xrealloc(NULL, TICKETS_AT);
+	TRY(look_at_memory(live, &(struct access){ SPACE_GLOBAL, probe->counters, TICKETS_AT },
+			   counters));
+	*ret = 0;
+	for (size_t i = 0; i < COUNTER_COUNT; i++)
+		*ret += counters[i * COUNTER_STRIDE / sizeof *counters];
+	return NULL;
+}

@@ -1,0 +1,29 @@
+/* Places that are given as FILE:LINE. */
+#pragma once
+
+#include "prober/stage.h"
+
+/* The instructions that one loaded function has for the line. */
+struct line_code {
+	uint64_t function; /* its address */
+	uint64_t *offsets; /* rising */
+	size_t count;
+};
+
+struct line_codes {
+	struct line_code *items;
+	size_t count;
+};
+
+bool is_source_line(const char *place);
+
+/* Runs a command of its own. Finds one function at least. line_codes_free() is owed after an error
+ * too. */
+struct error *line_codes_find(struct program *program, const char *place, struct line_codes *ret);
+void line_codes_free(struct line_codes *codes);
+
+/*
+ * Compilers scatter a line. This cuts the offsets down to those in the basic block that has most of
+ * them, and lists where the line starts in the others. The caller frees that text, or gets NULL.
+ */
+char *line_code_narrow(struct line_code *code, const struct stage *stage);

@@ -1,0 +1,158 @@
+#include "prober/renumber.h"
+
+#include "editor/aim.h"
+#include "linker/operand.h"
+#include "sass/seeds.h"
+
+/* Uniform registers move in fours, which keeps wide values whole. */
+enum { FILE_COUNT = 3, UNIFORMS = 0, BARRIERS = 2, MOST_UNITS = 16 };
+
+static const struct {
+	char kind;
+	int width, units;
+	const char *name;
+} files[FILE_COUNT] = { { VALUE_UNIFORM, 4, 15, "uniform registers" },
+			{ VALUE_UNIFORM_PREDICATE, 1, 7, "uniform predicates" },
+			{ VALUE_CONVERGENCE, 1, 16, "convergence barriers" } };
+
+struct numbering {
+	uint32_t taken[FILE_COUNT];	   /* masks of units */
+	int given[FILE_COUNT][MOST_UNITS]; /* 1 + the new unit, or 0 */
+};
+
+static struct value *value_at(struct instruction *instruction, size_t index)
+{
+	return index < instruction->value_count ? &instruction->values[index] : &instruction->guard;
+}
+
+static void take_kernel(struct numbering *numbering, const struct listing *kernel)
+{
+	for (const struct line *line = kernel->lines; line < kernel->lines + kernel->count;
+	     line++) {
+		struct instruction instruction = line->instruction;
+		uint64_t uniforms = line->text ? uniforms_in(line->text) : 0;
+		for (int unit = 0; unit < MOST_UNITS; unit++)
+			numbering->taken[UNIFORMS] |= (uint32_t)((uniforms >> 4 * unit & 15) != 0)
+						      << unit;
+		for (size_t i = 0; i <= instruction.value_count; i++) {
+			const struct value *value = value_at(&instruction, i);
+			for (size_t file = 1; file < FILE_COUNT; file++)
+				if (value->kind == files[file].kind && value->integer != ALL_ONES)
+					numbering->taken[file] |= UINT32_C(1)
+								  << value->integer % MOST_UNITS;
+		}
+	}
+}
+
+static struct error *none_left(size_t file)
+{
+	return error_new(ERR_INCOMPATIBLE,
+			 "the kernel leaves too few %s for the hook; simplify it, or use --print",
+			 files[file].name);
+}
+
+/* From the top, since functions that the kernel calls start at the bottom too. */
+static struct error *take_unit(struct numbering *numbering, size_t file, int *ret)
+{
+	for (*ret = files[file].units - 1; *ret >= 0; --*ret) {
+		if (!(numbering->taken[file] >> *ret & 1)) {
+			numbering->taken[file] |= UINT32_C(1) << *ret;
+			return NULL;
+		}
+	}
+	return none_left(file);
+}
+
+static struct error *move(struct numbering *numbering, size_t file, int64_t *number)
+{
+	int width = files[file].width,
+	    *given = &numbering->given[file][*number / width % MOST_UNITS];
+	if (!*given) {
+		TRY(take_unit(numbering, file, given));
+		++*given;
+	}
+	*number = (int64_t)(*given - 1) * width + *number % width;
+	return NULL;
+}
+
+/* From sm_80 to sm_89, no text shows the pair that holds an access's memory descriptor. */
+static struct error *move_descriptor(struct numbering *numbering, const struct dialect *dialect,
+				     const char *shape, word_t *word)
+{
+	enum { FIELD_BITS = 6 };
+	const struct form_set *set = dialect_forms(dialect, shape);
+	if (dialect->arch / 10 != 8 || !strstr(shape, "[r.64") || strstr(shape, "DESC["))
+		return NULL;
+	for (int at = 64; set && at >= 32; at -= 32) {
+		if (word_get(~set->forms[0]->hidden, at, FIELD_BITS) ||
+		    (at == 64 && starts_with(shape, "LD")))
+			continue;
+		int64_t number = (int64_t)word_get(*word, at, FIELD_BITS);
+		TRY(move(numbering, UNIFORMS, &number));
+		*word = word_set(*word, at, FIELD_BITS, (uint64_t)number);
+		return NULL;
+	}
+	return error_new(ERR_CANNOT_ENCODE,
+			 "the hook's %s cannot be given other registers; use --print", shape);
+}
+
+static bool same_registers(struct instruction *a, struct instruction *b)
+{
+	for (size_t i = 0; i <= a->value_count; i++)
+		if (value_at(a, i)->kind != VALUE_NUMBER &&
+		    value_at(a, i)->integer != value_at(b, i)->integer)
+			return false;
+	return strcmp(a->shape, b->shape) == 0;
+}
+
+static struct error *rewrite(struct numbering *numbering, uint32_t arch, const struct listing *hook,
+			     struct instruction *meant, word_t *words)
+{
+	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	TRY(dialect_lock(arch, &dialect));
+	TRY(seeds_plant(dialect, NULL));
+	TRY(seeds_add_code(dialect, words, hook->decoding.texts, hook->count,
+			   ORIGIN_NEAR_COMPILER));
+	for (size_t i = 0; i < hook->count; i++) {
+		struct instruction old = meant[i] = hook->lines[i].instruction;
+		for (size_t v = 0; v <= old.value_count; v++)
+			for (size_t file = 0; file < FILE_COUNT; file++)
+				if (value_at(&old, v)->kind == files[file].kind &&
+				    value_at(&old, v)->integer != ALL_ONES)
+					TRY(move(numbering, file,
+						 &value_at(&meant[i], v)->integer));
+		if (!same_registers(&old, &meant[i]))
+			aim_operands(dialect, &hook->lines[i], i * sizeof *words, &meant[i],
+				     &words[i]);
+		TRY(move_descriptor(numbering, dialect, old.shape, &words[i]));
+	}
+	return NULL;
+}
+
+struct error *renumber(const struct outline *kernel, const struct listing *hook, int handle,
+		       word_t *words, unsigned *spare)
+{
+	CLEANUP(listing_free) struct listing again = { 0 };
+	autofree struct instruction *meant = xcalloc(hook->count, sizeof *meant);
+	struct numbering numbering = { 0 };
+	int unit = handle / files[UNIFORMS].width, barrier;
+	take_kernel(&numbering, &kernel->listing);
+	if (handle >= 0 && numbering.taken[UNIFORMS] >> unit & 1)
+		return none_left(UNIFORMS);
+	if (handle >= 0) {
+		numbering.taken[UNIFORMS] |= UINT32_C(1) << unit;
+		numbering.given[UNIFORMS][unit] = 1 + unit;
+	}
+	TRY(take_unit(&numbering, BARRIERS, &barrier));
+	*spare = (unsigned)barrier;
+	TRY(rewrite(&numbering, kernel->arch, hook, meant, words));
+	TRY(listing_make(kernel->arch, (uint8_t *)words, hook->count * sizeof *words, &again));
+	for (size_t i = 0; i < hook->count; i++)
+		if (!*meant[i].shape || !same_registers(&meant[i], &again.lines[i].instruction))
+			return error_new(ERR_CANNOT_ENCODE,
+					 "the hook's '%s' cannot be given other registers; write "
+					 "that part another way",
+					 hook->lines[i].text ? hook->lines[i].text
+							     : "illegal instruction");
+	return NULL;
+}

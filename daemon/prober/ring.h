@@ -1,0 +1,64 @@
+/*
+ * A probe's records, in host memory. Each takes a ticket, from 1 on, and the slot of that number
+ * modulo RING_SLOTS. The header holds the first ticket that has not been read. A record that would
+ * overwrite an unread one is dropped, and shows only in the first column, which keeps each slot's
+ * highest ticket. In the other columns a cell is one 64-bit store: the ticket's low half, and a
+ * word of the record. So a record is whole when all its cells have its ticket, and needs no fence.
+ */
+#pragma once
+
+#include "driver/look.h"
+#include "engine/patch.h"
+#include "prober/expression.h"
+
+enum { RING_SLOTS = 4096, RING_HEADER = 128, RING_COLUMN = RING_SLOTS * sizeof(uint64_t) };
+
+/* The block's y and z have 16 bits each, and the thread's x, y and z start every 11 bits. */
+enum column { COLUMN_TICKET, COLUMN_BLOCK_X, COLUMN_BLOCK_YZ, COLUMN_THREAD, COLUMN_VALUES };
+enum { BLOCK_BITS = 16, THREAD_BITS = 11 };
+
+/*
+ * Printed values follow word by word; one from shared memory is followed by whether the block has
+ * it. A hook's follow their count, in three words each: its datatype_kind, plus 4 if it is wide,
+ * and its halves.
+ */
+enum { HOOK_VALUES = 12, HOOK_WORDS = 1 + 3 * HOOK_VALUES };
+
+/* `values` is empty for a hook. */
+uint64_t ring_size(const struct terms *values);
+struct error *ring_clear(struct live *live, const struct arena *arena, struct span ring);
+
+struct record {
+	struct triple block, thread;
+	size_t count, omitted; /* a hook may give more than fit */
+	struct datum {
+		const char *name; /* NULL from a hook */
+		const struct datatype *type;
+		uint64_t bits;
+		bool absent;
+	} values[MOST_TERMS];
+};
+
+/* A reader of one ring. It can outlive the patch. */
+struct tap {
+	uint32_t patch;
+	struct arena arena;
+	struct span ring;
+	struct terms values;
+	uint64_t overdue; /* the tickets up to this one had been taken at the last reading */
+};
+
+/* tap_free() is owed after an error too. */
+struct error *tap_open(const struct patch_list *patches, const struct patch *patch,
+		       struct tap *ret);
+void tap_free(struct tap *tap);
+
+struct harvest {
+	struct record *records; /* the caller frees them */
+	size_t count;
+	uint64_t dropped;
+	bool pending; /* a record is still being written */
+};
+
+/* Takes up to `limit` records out of the ring. Needs no command. */
+struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struct harvest *ret);

@@ -1,0 +1,269 @@
+#include "prober/stage.h"
+
+#include "editor/aim.h"
+#include "editor/timing.h"
+#include "editor/usage.h"
+#include "engine/encode.h"
+
+enum { STACK_POINTER = 1, WIDEST_RESULT = 4, FIRST_PAIR = 2, HOOK_WORKSPACE = 7 };
+
+struct error *stage_open(struct program *program, struct function *function, struct stage *ret)
+{
+	*ret = (struct stage){ function };
+	TRY(revision_open(program, function, &ret->revision));
+	TRY(host_open(program, function->module, &ret->host));
+	const struct object *object = &ret->host.compiled;
+	ret->needs = needs_of(object, host_section(&ret->host, function));
+	/* Any kernel may be a device function's caller. */
+	for (size_t i = 0; !function->elf.is_kernel && i < object->cubin.function_count; i++) {
+		CLEANUP(needs_free)
+		struct needs caller = needs_of(object, object->cubin.functions[i].section);
+		ret->needs.stack = MAX(ret->needs.stack, caller.stack);
+	}
+	return NULL;
+}
+
+void stage_free(struct stage *stage)
+{
+	revision_free(&stage->revision);
+	host_free(&stage->host);
+	needs_free(&stage->needs);
+}
+
+static void mark(bool *set, int64_t first, int64_t count)
+{
+	for (int64_t i = MAX(first, 0); first != ALL_ONES && i < MIN(first + count, REGISTER_COUNT);
+	     i++)
+		set[i] = true;
+}
+
+static void mark_operands(bool *set, const struct instruction *instruction)
+{
+	for (const struct value *value = instruction->values;
+	     value < instruction->values + instruction->value_count; value++)
+		if (value->kind == VALUE_REGISTER)
+			mark(set, value->integer, WIDEST_RESULT);
+}
+
+static bool adjusts_stack(const struct instruction *instruction, const struct usage *usage)
+{
+	return (starts_with(instruction->shape, "IADD") || shape_is(instruction->shape, "VIADD")) &&
+	       usage->written.count == 1 && usage->read_count == 1 &&
+	       usage->read->first == STACK_POINTER && !strchr(instruction->shape, '[');
+}
+
+static void survey_line(struct stage *stage, const struct instruction *instruction,
+			bool loads_stack)
+{
+	const char *shape = instruction->shape;
+	struct usage usage = usage_of(instruction);
+	if (!loads_stack && usage.written.first <= STACK_POINTER &&
+	    usage.written.first + usage.written.count > STACK_POINTER) {
+		stage->moves_stack = true;
+		stage->has_stack &= adjusts_stack(instruction, &usage);
+	}
+	if (shape_is(shape, "USETMAXREG") && instruction->value_count)
+		stage->registers =
+			(uint32_t)MIN(stage->registers,
+				      instruction->values[instruction->value_count - 1].integer -
+					      RESERVED_REGISTERS);
+	stage->has_matrices |= strstr(shape, "MMA") != NULL;
+	if (strstr(shape, "GMMA") && usage.written.count) {
+		mark(stage->lent, usage.written.first, REGISTER_COUNT);
+		mark_operands(stage->lent, instruction);
+	}
+}
+
+struct error *stage_survey(struct stage *stage)
+{
+	const struct listing *listing = &stage->revision.old.listing;
+	bool is_kernel = stage->revision.elf.is_kernel;
+	uint64_t offset;
+	TRY(revision_read(&stage->revision));
+	word_t first = word_load(stage->revision.loaded.data);
+	stage->registers = needs_registers_provided(&stage->needs) - RESERVED_REGISTERS;
+	stage->has_stack = !is_kernel || (word_bank(first, &offset) == 0 &&
+					  word_get(first, OPERANDS_AT, 8) == STACK_POINTER);
+	stage->moves_stack = !is_kernel;
+	for (size_t i = 0; i < listing->count; i++)
+		survey_line(stage, &listing->lines[i].instruction,
+			    is_kernel && listing->lines[i].word == first);
+	return NULL;
+}
+
+bool stage_starts_block(const struct stage *stage, size_t line)
+{
+	static const char *const leaving[] = { "BRA", "BRX", "BRXU", "JMX", "EXIT", "RET", "CALL" };
+	const struct line *lines = stage->revision.old.listing.lines;
+	for (size_t i = 0; line && i < ARRAY_SIZE(leaving); i++)
+		if (shape_is(lines[line - 1].instruction.shape, leaving[i]))
+			return true;
+	return !line || lines[line].label;
+}
+
+static bool has_barrier(const struct line *line)
+{
+	return word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER;
+}
+
+/* Results of one kind arrive in order, so compilers give a barrier only to the last. */
+static bool is_unawaitable(const struct listing *listing, size_t index, size_t site)
+{
+	const struct line *line = &listing->lines[index];
+	if (has_barrier(line) || !timing_varies(listing, line->instruction.shape))
+		return false;
+	for (const struct line *later = line + 1; later < listing->lines + site; later++)
+		if (has_barrier(later) &&
+		    shape_same_operation(line->instruction.shape, later->instruction.shape))
+			return false;
+	return true;
+}
+
+/* What may be written while the probe runs, however long it waits. */
+struct flight {
+	bool registers[REGISTER_COUNT], uniforms[REGISTER_COUNT];
+	bool predicates;
+};
+
+static void find_flight(const struct stage *stage, size_t site, struct flight *flight)
+{
+	const struct listing *listing = &stage->revision.old.listing;
+	memcpy(flight->registers, stage->lent, sizeof stage->lent);
+	for (size_t i = site; i-- && !listing->lines[i + 1].label;) {
+		const struct instruction *instruction = &listing->lines[i].instruction;
+		struct register_run result = usage_of(instruction).written;
+		if (!result.count || !is_unawaitable(listing, i, site))
+			continue;
+		bool wide = strstr(instruction->shape, "64") ||
+			    !has_variable_latency(instruction->shape) ||
+			    strchr("T", *instruction->shape) ||
+			    shape_is(instruction->shape, "LDSM");
+		mark(result.first < UNIFORM_BASE ? flight->registers : flight->uniforms,
+		     result.first % UNIFORM_BASE,
+		     wide && result.count == 1 ? WIDEST_RESULT : result.count);
+		flight->predicates |= names_predicate(instruction);
+	}
+	/* The probe loads the same value again, and waits for it. */
+	flight->registers[STACK_POINTER] &= stage->moves_stack;
+}
+
+static const char *why_immovable(const struct listing *listing, size_t index)
+{
+	const struct line *line = &listing->lines[index];
+	const char *shape = line->instruction.shape;
+	unsigned operation = word_opcode(line->word) % (1 << OPERATION_BITS);
+	for (size_t i = index;
+	     i-- && !shape_is(listing->lines[i].instruction.shape, "ENDCOLLECTIVE");)
+		if (shape_has_modifier(listing->lines[i].instruction.shape, "COLLECTIVE"))
+			return "the warp must get through these instructions in one piece";
+	if (!*shape)
+		return "nvdisasm cannot read the instruction";
+	if (shape_is(shape, "BSYNC") || shape_is(shape, "WARPSYNC"))
+		return "a warp's threads meet there, and would part if some ran it in the probe";
+	bool aimable = operation == OPCODE_BRANCH % (1 << OPERATION_BITS) ||
+		       operation == OPCODE_CALL % (1 << OPERATION_BITS) ||
+		       operation == OPCODE_RETURN % (1 << OPERATION_BITS);
+	if (is_rooted(&line->instruction) || (line->target && !aimable))
+		return "the instruction depends on its own address, or is another patch's jump";
+	return NULL;
+}
+
+static bool is_used_nearby(const struct stage *stage, size_t site, int number)
+{
+	const struct listing *listing = &stage->revision.old.listing;
+	size_t start = site;
+	while (!stage_starts_block(stage, start))
+		start--;
+	for (size_t i = start; i < listing->count && (i == start || !stage_starts_block(stage, i));
+	     i++) {
+		struct usage usage = usage_of(&listing->lines[i].instruction);
+		if (shape_is(listing->lines[i].instruction.shape, "USETMAXREG"))
+			return false;
+		if (usage_reads(&usage, (struct register_run){ number, 1 }) >= 0 ||
+		    (number >= usage.written.first &&
+		     number < usage.written.first + usage.written.count))
+			return true;
+	}
+	return false;
+}
+
+static struct error *check_terms(const struct stage *stage, const struct recipe *recipe,
+				 size_t site, const struct flight *flight)
+{
+	const struct term *term;
+	for (size_t i = 0; (term = recipe_term(recipe, i)); i++) {
+		bool plain = term_is_in(term, SPACE_REGISTER);
+		for (uint32_t n = term->number; (plain || term_is_in(term, SPACE_UNIFORM)) &&
+						n < term->number + term_words(term);
+		     n++) {
+			if (plain && n >= stage->registers && !is_used_nearby(stage, site, (int)n))
+				return error_new(ERR_UNSAFE,
+						 "its threads have no R%u there, only R0 to R%u", n,
+						 stage->registers - 1);
+			if ((plain ? flight->registers : flight->uniforms)[n])
+				return error_new(ERR_UNSAFE,
+						 "a value may be on its way into %s there, with no "
+						 "barrier to wait on",
+						 term->name);
+		}
+	}
+	return NULL;
+}
+
+static int take_registers(const struct stage *stage, struct flight *flight, int count)
+{
+	for (int first = count == 1 ? 0 : FIRST_PAIR; first + count <= (int)stage->registers;
+	     first += count) {
+		if (first != STACK_POINTER && !flight->registers[first] &&
+		    !flight->registers[first + count - 1]) {
+			mark(flight->registers, first, count);
+			return first;
+		}
+	}
+	return -1;
+}
+
+static struct error *borrow(const struct stage *stage, struct flight *flight,
+			    uint32_t hook_registers, struct footing *footing)
+{
+	bool taken = flight->predicates || flight->registers[STACK_POINTER];
+	for (uint32_t i = 0; hook_registers && i < MAX(hook_registers, HOOK_WORKSPACE); i++)
+		taken |= flight->registers[i];
+	footing->address = take_registers(stage, flight, 2);
+	footing->data = take_registers(stage, flight, 2);
+	footing->spare = take_registers(stage, flight, 1);
+	if (taken || footing->data < 0 || footing->spare < 0)
+		return error_new(ERR_UNSAFE, "values may be on their way into the registers that "
+					     "the probe needs, with no barrier to wait on");
+	return NULL;
+}
+
+struct error *stage_judge(const struct stage *stage, const struct recipe *recipe,
+			  uint32_t hook_registers, uint64_t offset, struct footing *ret)
+{
+	const struct outline *outline = &stage->revision.old;
+	const struct listing *listing = &outline->listing;
+	size_t slot = offset / INSTRUCTION_SIZE, line = seating_first(&outline->seating, slot);
+	struct flight flight = { 0 };
+	if (offset % INSTRUCTION_SIZE)
+		return error_new(ERR_UNSAFE, "that is inside an instruction");
+	if (slot + 1 >= outline->seating.slot_count)
+		return error_new(ERR_UNSAFE, "it is padding that the debugger overwrites");
+	if (seating_first(&outline->seating, slot + 1) != line + 1)
+		return error_new(ERR_UNSAFE, "a patch has inserted or deleted lines there");
+	/* BSSY cannot move that far, and changes nothing that a probe sees. */
+	if (shape_is(listing->lines[line].instruction.shape, "BSSY") &&
+	    !listing->lines[line + 1].label)
+		return stage_judge(stage, recipe, hook_registers, offset + INSTRUCTION_SIZE, ret);
+	const char *reason = why_immovable(listing, line);
+	if (reason)
+		return error_new(ERR_UNSAFE, "%s", reason);
+	*ret = (struct footing){ line, !line && stage->revision.elf.is_kernel };
+	if (!stage->has_stack && (!ret->at_entry || hook_registers))
+		return error_new(ERR_UNSAFE, "the code keeps no plain stack pointer in R1, so "
+					     "registers cannot be saved");
+	if (!ret->at_entry)
+		find_flight(stage, line, &flight);
+	TRY(check_terms(stage, recipe, line, &flight));
+	return borrow(stage, &flight, hook_registers, ret);
+}

@@ -1,0 +1,41 @@
+/* A function as a place for probes: where they are safe, and which registers they can borrow. */
+#pragma once
+
+#include "editor/revision.h"
+#include "linker/host.h"
+#include "linker/needs.h"
+#include "prober/expression.h"
+
+enum { REGISTER_COUNT = 256, RESERVED_REGISTERS = 2 };
+
+struct stage {
+	struct function *function; /* valid until the next command */
+	struct revision revision;
+	struct host host;
+	struct needs needs;
+	/* Filled in by stage_survey(). */
+	uint32_t registers; /* that every thread has, at every instruction */
+	bool has_stack, moves_stack, has_matrices;
+	bool lent[REGISTER_COUNT]; /* to matrix instructions that run in the background */
+};
+
+/* Where a probe goes, and the registers that it works with. */
+struct footing {
+	size_t line;		  /* of the outline */
+	bool at_entry;		  /* no register holds anything yet */
+	int address, data, spare; /* two pairs, and a single one */
+};
+
+/* Within a command. stage_free() is owed after an error too. */
+struct error *stage_open(struct program *program, struct function *function, struct stage *ret);
+void stage_free(struct stage *stage);
+
+/* Between commands, since it runs nvdisasm. */
+struct error *stage_survey(struct stage *stage);
+
+/* A hook takes the lowest `hook_registers`. An error tells only the reason. */
+struct error *stage_judge(const struct stage *stage, const struct recipe *recipe,
+			  uint32_t hook_registers, uint64_t offset, struct footing *ret);
+
+/* Whether a thread can arrive at this line other than from the one before, or leave before it. */
+bool stage_starts_block(const struct stage *stage, size_t line);

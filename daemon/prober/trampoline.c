@@ -1,0 +1,197 @@
+#include "prober/trampoline.h"
+
+#include "engine/encode.h"
+#include "linker/operand.h"
+#include "prober/values.h"
+
+enum { ALIGNMENT = 16, STREAK = 16, RETURN_STALL = 5 };
+
+/* From the lowered stack pointer up: the hook's frame, its mailbox, the saved values, the old
+ * pointer. */
+struct frame {
+	int mailbox, size;
+};
+
+static struct frame plan_frame(struct bench *bench, const struct recipe *recipe,
+			       const struct hook *hook)
+{
+	const struct footing *footing = &bench->footing;
+	struct frame frame = { hook ? (int)hook->frame : 0 };
+	frame.size =
+		frame.mailbox + (hook ? MAILBOX_REGISTERS + 4 * (int)recipe->registers.count : 0);
+	bench->predicates = frame.size;
+	frame.size += 4;
+	for (int i = 0; i < REGISTER_COUNT; i++) {
+		if (i == 1 || !(i / 2 == footing->address / 2 || i / 2 == footing->data / 2 ||
+				i == footing->spare || (hook && i < (int)hook->registers)))
+			continue;
+		bench->saved[i] = frame.size;
+		frame.size += 4;
+	}
+	frame.size += -(unsigned)frame.size % ALIGNMENT;
+	return frame;
+}
+
+static void move_stack(struct script *script, int distance)
+{
+	autofree char *number = xasprintf("%d", distance);
+	say_add(script, PLAIN, 1, 1, number);
+}
+
+static void transfer_registers(struct bench *bench, bool save)
+{
+	for (int i = 0, count = 0; i < REGISTER_COUNT; i++) {
+		if (bench->saved[i] < 0)
+			continue;
+		const char *wait = count++ % STREAK ? "" : " " AFTER_ALL;
+		if (save)
+			say(&bench->script, "[stall=2 read=0%s] STL [R1+%d], R%d", wait,
+			    bench->saved[i], i);
+		else
+			say(&bench->script, "[stall=2 write=0%s] LDL R%d, [R1+%d]", wait, i,
+			    bench->saved[i]);
+	}
+}
+
+static void enter(struct bench *bench, const struct stage *stage, struct frame frame)
+{
+	struct script *script = &bench->script;
+	word_t load = word_load(stage->revision.loaded.data);
+	/* Matrix results take longer than any one stall. */
+	for (int i = 0; stage->has_matrices && i < 2; i++)
+		say(script, PLAIN "NOP");
+	/* A kernel that never uses its stack pointer does not wait for it to be loaded. */
+	if (bench->footing.at_entry || !stage->moves_stack)
+		say_word(script,
+			 word_set(word_plain(load) | WORD_MASK(WAIT_AT, BARRIER_COUNT),
+				  WRITE_BARRIER_AT, 3, word_opcode(load) == LDC ? 0 : NO_BARRIER));
+	/* With no register to spare yet, the pointer is saved at both places that aligning it may
+	 * lead to. */
+	move_stack(script, -ALIGNMENT);
+	say(script, STORES "STL [R1], R1");
+	say(script, "[stall=2 read=0] STL [R1+0x8], R1");
+	move_stack(script, ALIGNMENT / 2 - frame.size);
+	say(script, PLAIN "LOP3.LUT R1, R1, %#x, RZ, 0xc0, !PT", -(unsigned)ALIGNMENT);
+	transfer_registers(bench, true);
+	say(script, PLAIN "P2R R%d, PR, RZ, 0x7f", bench->footing.spare);
+	say(script, STORES "STL [R1+%d], R%d", bench->predicates, bench->footing.spare);
+}
+
+static void leave(struct bench *bench, struct frame frame)
+{
+	struct script *script = &bench->script;
+	say(script, LOADS "LDL R%d, [R1+%d]", bench->footing.spare, bench->predicates);
+	say(script, PLAIN "R2P PR, R%d, 0x7f", bench->footing.spare);
+	transfer_registers(bench, false);
+	say(script, LOADS "LDL R1, [R1+%d]", frame.size);
+	move_stack(script, ALIGNMENT);
+}
+
+/* Gives the instruction to which the hook returns. */
+static size_t call_hook(struct bench *bench, const struct terms *registers, const struct hook *hook,
+			int mailbox)
+{
+	struct script *script = &bench->script;
+	int data = bench->footing.data, chosen = mailbox + MAILBOX_REGISTERS;
+	say(script, STORES "STL [R1+%d], RZ", mailbox);
+	for (int i = 0; i < (int)registers->count; i++) {
+		say_fetch(bench, &registers->items[i], 0, data);
+		say(script, STORES "STL [R1+%d], R%d", chosen + 4 * i, data);
+	}
+	say(script, PLAIN "BSSY B%u, joined", hook->convergence);
+	say(script, PLAIN "@!P0 BRA returned");
+	script_fix(script, FIXUP_TARGET, (struct place){ PLACE_CARGO, hook->entrance });
+	say_word(script, encode_jump(script->arch, 0));
+	size_t returned = script->count;
+	say_label(script, "returned");
+	say(script, PLAIN "BSYNC B%u", hook->convergence);
+	say_label(script, "joined");
+	for (int i = 0; i < (int)registers->count; i++) {
+		int number = (int)registers->items[i].number, saved = bench->saved[number];
+		say(script, LOADS "LDL R%d, [R1+%d]", saved < 0 ? number : data, chosen + 4 * i);
+		if (saved >= 0)
+			say(script, STORES "STL [R1+%d], R%d", saved, data);
+	}
+	say_record_of_hook(bench, mailbox);
+	return returned;
+}
+
+static void go_on(struct script *script, const struct stage *stage, size_t index,
+		  struct trampoline *trampoline)
+{
+	const struct revision *revision = &stage->revision;
+	const struct line *line = &revision->old.listing.lines[index];
+	uint64_t offset = outline_offset(&revision->old, index),
+		 next = revision->site.address + offset + INSTRUCTION_SIZE;
+	word_t word = word_load(revision->resident.data + offset);
+	say(script, "[stall=1 " AFTER_ALL "] NOP");
+	trampoline->displaced = script->count * INSTRUCTION_SIZE;
+	if (line->target) {
+		trampoline->target = next + (uint64_t)word_target(script->arch, word);
+		script_fix(script, FIXUP_RETURN,
+			   (struct place){ PLACE_ADDRESS, trampoline->target });
+	}
+	say_word(script, word);
+	/* What the instruction has started is the kernel's to wait for. */
+	say_word(script,
+		 word_set(word_set(encode_jump(script->arch, next), WAIT_AT, BARRIER_COUNT, 0),
+			  STALL_AT, 4, RETURN_STALL));
+}
+
+static void resolve(struct cargo *cargo, enum place_kind kind, struct place place)
+{
+	for (size_t i = 0; i < cargo->fixup_count; i++)
+		if (cargo->fixups[i].place.kind == kind)
+			cargo->fixups[i].place = place;
+}
+
+struct error *trampoline_make(const struct stage *stage, const struct footing *footing,
+			      const struct recipe *recipe, struct hook *hook,
+			      struct words *warnings, struct trampoline *ret)
+{
+	struct bench bench = { { stage->revision.arch }, *footing, .predicates = -1 };
+	struct frame frame = { 0 };
+	size_t returned = 0;
+	*ret = (struct trampoline){ { bench.script.arch } };
+	memset(bench.saved, -1, sizeof bench.saved);
+	ret->counters = bench.counters =
+		cargo_add(&ret->cargo, NULL, TICKETS_AT + sizeof(uint64_t));
+	ret->cargo.content.data[ret->counters + TICKETS_AT] = 1;
+	if (hook)
+		TRY(hook_link(hook, stage, &ret->cargo, warnings));
+	if (hook || !footing->at_entry) {
+		frame = plan_frame(&bench, recipe, hook);
+		ret->stack = (uint32_t)frame.size + 2 * ALIGNMENT +
+			     (hook ? hook->stack - MIN(hook->stack, hook->frame) : 0);
+		enter(&bench, stage, frame);
+	}
+	if (hook || recipe->values.count || recipe->comparison_count)
+		say_condition(&bench, recipe);
+	say_count(&bench, recipe->comparison_count ? "P0" : "PT");
+	if (recipe->values.count)
+		say_record(&bench, &recipe->values);
+	if (hook)
+		returned = call_hook(&bench, &recipe->registers, hook, frame.mailbox);
+	if (frame.size)
+		leave(&bench, frame);
+	go_on(&bench.script, stage, footing->line, ret);
+	ret->script = bench.script;
+	ret->code = script_reserve(&ret->script, &ret->cargo);
+	ret->code_size = bench.script.count * INSTRUCTION_SIZE;
+	ret->displaced += ret->code;
+	resolve(&ret->cargo, PLACE_RETURN,
+		(struct place){ PLACE_CARGO, ret->code + returned * INSTRUCTION_SIZE });
+	return NULL;
+}
+
+void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring)
+{
+	resolve(&trampoline->cargo, PLACE_RING, (struct place){ PLACE_ADDRESS, ring });
+	cargo_finish(&trampoline->cargo, base, NULL);
+}
+
+void trampoline_free(struct trampoline *trampoline)
+{
+	cargo_free(&trampoline->cargo);
+	script_free(&trampoline->script);
+}

@@ -1,0 +1,25 @@
+/* All that one probe puts on the GPU: its counters, its hook, and the code to which its site jumps.
+ */
+#pragma once
+
+#include "prober/hook.h"
+#include "prober/script.h"
+
+/* Offsets count from the cargo's start. */
+struct trampoline {
+	struct cargo cargo;
+	struct script script; /* its code, which is yet to be assembled */
+	uint64_t counters, code, code_size;
+	uint64_t displaced; /* where the site's instruction now lies */
+	uint64_t target;    /* the address to which that branches, or 0 */
+	uint32_t stack;	    /* the bytes that it needs below the kernel's */
+};
+
+/* `hook` may be NULL. trampoline_free() is owed after an error too. */
+struct error *trampoline_make(const struct stage *stage, const struct footing *footing,
+			      const struct recipe *recipe, struct hook *hook,
+			      struct words *warnings, struct trampoline *ret);
+
+/* Writes the addresses in. */
+void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring);
+void trampoline_free(struct trampoline *trampoline);

@@ -1,0 +1,31 @@
+/* The code by which a probe tests its condition, counts, and writes a record. */
+#pragma once
+
+#include "prober/script.h"
+#include "prober/stage.h"
+
+/* A counter for each SM, in cache lines of their own, and then the next ticket of the ring. */
+enum { COUNTER_COUNT = 128, COUNTER_STRIDE = 128, TICKETS_AT = COUNTER_COUNT * COUNTER_STRIDE };
+
+/* A probe while its code is written. P0 tells whether a thread has hit it; P1 and P2 are scratch.
+ */
+struct bench {
+	struct script script;
+	struct footing footing;
+	uint64_t counters; /* in the cargo */
+	/* Offsets in the probe's frame, where the kernel's values are kept; -1 for those that are
+	 * not. */
+	int saved[REGISTER_COUNT], predicates;
+};
+
+/* Copies a word of the term's value, as the kernel has it. It may change the spare register. */
+void say_fetch(struct bench *bench, const struct term *term, uint32_t word, int into);
+
+void say_condition(struct bench *bench, const struct recipe *recipe);
+
+/* `hit` is P0, or PT for every thread. */
+void say_count(struct bench *bench, const char *hit);
+void say_record(struct bench *bench, const struct terms *values);
+
+/* For the threads whose hook has left values at that offset in the frame. */
+void say_record_of_hook(struct bench *bench, int mailbox);
