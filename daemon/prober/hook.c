@@ -146,7 +146,7 @@ static void embed(struct hook *hook, const struct listing *listing, struct cargo
 				words[i],
 				(instruction->values->kind == VALUE_UNIFORM ? encode_move_uniform
 									    : encode_move)(
-					(unsigned)instruction->values->integer, hook->frame));
+					(unsigned)word_get(words[i], OPERANDS_AT, 8), hook->frame));
 		if (shape_is(instruction->shape, "PMTRIG"))
 			words[i] = context_nop_for(words[i]);
 		if (!shape_is(instruction->shape, "EXIT"))

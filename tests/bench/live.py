@@ -12,6 +12,7 @@ from harness.board import FIRST, wait_for
 from harness.examples import Extension
 from harness.pytorch import hardsigmoid_edit
 from harness.rig import Rig, Target, gpu_capability, word
+from harness.sources import PROGRAMS, compile_to
 from harness.timing import milliseconds
 
 
@@ -132,12 +133,43 @@ def idle_target(rig):
     report("attached and idle, untouched", idle, untouched, "launches/s", median(ratios), goal)
 
 
+def counting_probe(rig):
+    target = rig.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
+    counts, plain, probed = [1 << 24, 1 << 20], [], []
+
+    def run():
+        times, wrong, launches = zip(*(target.tell(str(n)).split() for n in counts), strict=True)
+        assert set(wrong) == {"0"}
+        return list(map(float, times)), int(launches[0]) * sum(counts)
+
+    for _ in range(3):
+        plain.append(run()[0])
+        for command in [["attach", target.pid], ["probe", "vector_add", "--count"], ["detach"]]:
+            rig.run(*command)
+        times, threads = run()
+        probed.append(times)
+        rig.run("attach", target.pid)
+        assert [probe["hits"] for probe in rig.cli("probes")["probes"]] == [threads]
+        rig.run("detach", "--revert")
+    for i, count in enumerate(counts):
+        ours, theirs = (median(row[i] for row in rows) for rows in [probed, plain])
+        name = f"probed add of {count >> 20} Mi floats, unprobed"
+        report(name, ours, theirs, "us", ours / theirs, "at most 1.2")
+
+
 def main():
     if not gpu_capability() or not shutil.which("cuda-gdb"):
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(f"{'':42} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
-    for measure in [small_program, pytorch, held_write, idle_target, save_to_result]:
+    for measure in [
+        small_program,
+        pytorch,
+        held_write,
+        idle_target,
+        save_to_result,
+        counting_probe,
+    ]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
             with Rig(simulated=False) as rig:
                 rig.daemon()

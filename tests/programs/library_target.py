@@ -1,4 +1,4 @@
-"""cuBLAS and PyTorch kernels on fixed data. For each line of input it prints a digest of the results."""
+"""cuBLAS and PyTorch kernels on fixed data. Prints a digest of the results for each input line."""
 
 import hashlib
 import signal

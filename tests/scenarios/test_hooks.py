@@ -97,7 +97,8 @@ def test_hooks_that_are_refused(sim):
 def test_a_hooks_file_as_people_save_it(sim):
     program = Watched(sim, "branchy").attach("--hold")
     (sim.folder / "my hooks").mkdir()
-    text = "\ufeff\r\n__device__ void on_hit(cudalive_hit &hit)\r\n{\r\n for (int i = 0; i < 14; i++)\r\n  hit.record(VALUE);\r\n}\r\n"
+    text = "\ufeff\r\n__device__ void on_hit(cudalive_hit &hit)\r\n"
+    text += "{\r\n for (int i = 0; i < 14; i++)\r\n  hit.record(VALUE);\r\n}\r\n"
     (sim.folder / "my hooks/a:b.CU").write_text(text, newline="")
     sim.cli("probe", "branchy", "--call", "my hooks/a:b.CU:on_hit", "--json", "--", "-DVALUE=2.5")
     assert program.is_as_before()

@@ -72,7 +72,8 @@ def test_a_probe_in_a_kernel_that_is_running(rig):
 def test_printed_values_and_conditions(rig):
     program = Watched(rig, "tiles").attach("--hold")
     place, register = program.operand("tiles", "0x24680000", 1)
-    values = f"{register}, shared[0x40]:f32,SHARED[0x44]:f32,shared[140],shared[0x8000],shared[140]:u8,shared[0x40]:x64"
+    values = f"{register}, shared[0x40]:f32,SHARED[0x44]:f32,shared[140],"
+    values += "shared[0x8000],shared[140]:u8,shared[0x40]:x64"
     rig.cli(
         "probe",
         place,

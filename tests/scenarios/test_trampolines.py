@@ -96,7 +96,7 @@ def test_a_load_without_a_barrier_keeps_its_registers(sim):
 def test_a_kernel_that_fills_its_stack_is_refused(sim):
     source = sim.folder / "deep.cu"
     source.write_text(
-        'extern "C" __global__ void deep(int *p) { volatile int a[256]; a[*p] = 1; p[1] = a[p[2]]; }'
+        'extern "C" __global__ void deep(int *p){ volatile int a[256]; a[*p] = 1; p[1] = a[p[2]]; }'
     )
     sim.cli("open", compile_to(source, arch="90"))
     assert "bytes of stack" in sim.refused("unsafe", "probe", "--dry-run", "deep+0x40")
