@@ -43,6 +43,11 @@ static void print_launch(json_t *launch, const char *remark)
 		   int_of(launch, "device"), grid, block, remark);
 }
 
+static const char *without_folder(const char *source)
+{
+	return strrchr(source, '/') ? strrchr(source, '/') + 1 : source;
+}
+
 static void print_place(json_t *launch, json_t *place)
 {
 	const char *function = text_of(place, "kernel"), *source = text_of(place, "source");
@@ -55,15 +60,15 @@ static void print_place(json_t *launch, json_t *place)
 		xstrdup(*function ? text_of(place, "text") : "the driver's own code");
 	if (*function && strcmp(function, text_of(launch, "kernel")) != 0)
 		append_text(&notes, "  in %s", function);
+	if (*text_of(place, "inlined_at"))
+		append_text(&notes, "  (inlined at %s)",
+			    without_folder(text_of(place, "inlined_at")));
 	if (int_of(place, "patch"))
 		append_text(&notes, "  (patch %lld)", int_of(place, "patch"));
 	if (bool_of(place, "faulted"))
 		append_text(&notes, "  FAULTED");
 	print_line("%7lld %8lld  %-14s %-8s %-18s %s", int_of(place, "warps"),
-		   int_of(place, "threads"), first, at,
-		   strrchr(source, '/') ? strrchr(source, '/') + 1
-		   : *source		? source
-					: "-",
+		   int_of(place, "threads"), first, at, *source ? without_folder(source) : "-",
 		   notes);
 }
 

@@ -96,3 +96,12 @@ const char *positions_own(const struct positions *positions, size_t instruction)
 	}
 	return positions_at(positions, instruction);
 }
+
+const char *positions_caller(const struct positions *positions, size_t instruction)
+{
+	const char *own = positions_own(positions, instruction);
+	if (!own)
+		return NULL;
+	const struct words *chain = &positions->chains[instruction];
+	return own == chain->items[chain->count - 1] ? NULL : chain->items[chain->count - 1];
+}

@@ -21,5 +21,8 @@ void positions_free(struct positions *positions);
 /* The innermost place, or NULL. */
 const char *positions_at(const struct positions *positions, size_t instruction);
 
+/* The line of the function itself, at which the innermost was inlined; NULL if it was not. */
+const char *positions_caller(const struct positions *positions, size_t instruction);
+
 /* The innermost that does not lie in the toolkit's headers, or NULL. */
 const char *positions_own(const struct positions *positions, size_t instruction);

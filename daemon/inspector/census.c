@@ -185,10 +185,13 @@ static struct error *find_sources(struct census *census, const struct sighting *
 		uint64_t at = crowd->first.pc;
 		if (crowd->function && !find_sighting(census, at))
 			at = crowd->function->elf.address + crowd->offset;
-		const char *place =
-			positions_own(&positions, (at - sighting->start) / INSTRUCTION_SIZE);
-		if (place && !crowd->source)
+		size_t instruction = (at - sighting->start) / INSTRUCTION_SIZE;
+		const char *place = positions_own(&positions, instruction),
+			   *caller = positions_caller(&positions, instruction);
+		if (place && !crowd->source) {
 			crowd->source = xstrdup(place);
+			crowd->caller = caller ? xstrdup(caller) : NULL;
+		}
 	}
 	return NULL;
 }
@@ -209,6 +212,7 @@ void census_free(struct census *census)
 	for (size_t i = 0; i < census->count; i++) {
 		free(census->crowds[i].text);
 		free(census->crowds[i].source);
+		free(census->crowds[i].caller);
 	}
 	for (size_t i = 0; i < census->sighting_count; i++) {
 		free(census->sightings[i].name);

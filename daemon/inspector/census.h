@@ -13,7 +13,7 @@ struct crowd {
 	uint64_t offset;	   /* in a patch's own code, that of the jump to it */
 	uint32_t patch;
 	uint8_t word[INSTRUCTION_SIZE];
-	char *text, *source; /* NULL when unknown */
+	char *text, *source, *caller; /* NULL when unknown */
 };
 
 /* Grouped by launch, and then the largest first. */

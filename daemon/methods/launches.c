@@ -20,12 +20,13 @@ static json_t *json_launch(const struct catalog *catalog, const struct launch_in
 static json_t *json_crowd(const struct crowd *crowd)
 {
 	const struct warp_state *first = &crowd->first;
-	return json_pack("{so? so so? so? so? so? si si sb so so}", "kernel",
+	return json_pack("{so? so so? so? so? so? so? si si sb so so}", "kernel",
 			 json_name(crowd->function), "address", json_address(first->pc), "offset",
 			 crowd->function ? json_address(crowd->offset) : NULL, "patch",
 			 crowd->patch ? json_integer(crowd->patch) : NULL, "text",
 			 crowd->text ? json_printable(crowd->text) : NULL, "source",
-			 crowd->source ? json_printable(crowd->source) : NULL, "warps",
+			 crowd->source ? json_printable(crowd->source) : NULL, "inlined_at",
+			 crowd->caller ? json_printable(crowd->caller) : NULL, "warps",
 			 crowd->warps, "threads", crowd->threads, "faulted", crowd->faulted,
 			 "block", json_index(first->block), "thread",
 			 json_index(thread_of_lane(first, (uint32_t)__builtin_ctz(first->lanes))));

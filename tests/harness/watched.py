@@ -52,7 +52,9 @@ class Watched(PairTarget):
     def await_hang(self):
         def waiting():
             launches = self.rig.cli("warps")["launches"]
-            sources = [place["source"] or "" for one in launches for place in one["places"]]
+            sources = [
+                p["inlined_at"] or p["source"] or "" for one in launches for p in one["places"]
+            ]
             return any(source.endswith(line_of("wait")) for source in sources) and launches
 
         return wait_for(waiting, "the kernel does not reach its loop", 30)

@@ -57,6 +57,7 @@ def test_the_installed_copy_passes_the_demo(prefix, sim):
         "share/man/man1/cudaliv.1",
         "share/man/man1/cudalived.1",
         "share/doc/cudalive/LICENSE",
+        "libexec/cudalive/hook.cuh",
     ]:
         assert (prefix / name).is_file()
     assert (

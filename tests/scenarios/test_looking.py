@@ -26,7 +26,8 @@ def test_warps_names_the_line_of_a_hang_and_a_poke_frees_it(rig):
     assert launch["block_size"] == [program.threads, 1, 1]
     assert sum(place["threads"] for place in launch["places"]) % program.threads == 0
     assert launch["warps"] == sum(place["warps"] for place in launch["places"]) >= 8
-    assert rig.simulated or launch["places"][0]["source"].endswith(line_of("wait"))
+    fullest = launch["places"][0]
+    assert (fullest["inlined_at"] or fullest["source"]).endswith(line_of("wait"))
     lines = rig.cli("disasm", "hang")["instructions"]
     for place in launch["places"]:
         assert (
@@ -63,6 +64,7 @@ def test_managed_memory_that_the_host_keeps_using(gpu):
     (counters,) = gpu.cli("args", "count")["parameters"]
     seen = [gpu.cli("peek", counters["value"])["values"][0] for _ in range(20)]
     assert seen == sorted(seen) and seen[0] < seen[-1]
+    # The host checks only every 61st of the later elements.
     spare = f"{counters['value']}+{4 * 60 * 61 + 4 * target.board.blocks + 4}"
     for value in range(1, 21):
         gpu.cli("poke", spare, value)

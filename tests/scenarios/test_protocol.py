@@ -118,6 +118,12 @@ def test_discover_describes_what_every_method_returns(sim, client):
     for method in ["daemon.status", "kernel.list", "code.flush", "code.diff", "patch.list"]:
         call(method)
     saved = call("patch.export")
+    board = call("launch.arguments", kernel="once")["parameters"][0]["value"]
+    call("data.write", at=board, values=[str(call("data.read", at=board)["values"][0])])
+    call("probe.add", at=["once"], print="tid.x", **{"if": "tid.x > 0"})
+    call("probe.trace", duration_ms=0)
+    call("probe.list")
+    call("warp.list")
     call("patch.revert", all=True)
     call("patch.apply", patches=saved)
     call("sass.edit", kernel="once", text=sim.run("disasm", "once").replace("EXIT", "NOP\nEXIT"))

@@ -7,6 +7,7 @@
 #include "linker/needs.h"
 #include "memory_driver.h"
 #include "methods/patchfile.h"
+#include "prober/expression.h"
 #include "proto/jsonrpc.h"
 #include "sass/source.h"
 
@@ -151,6 +152,29 @@ TEST(journals)
 		  "cudalive-journal 1\nlast 1\npatch 2 1700000000 6b00 0 0x1 0x1000 256 " WORD WORD
 		  " 32 " WORD " " WORD "\nreplacement 2 6b00 6b00 2f00 " WORD WORD
 		  " 7f45 0x10 0x90 1 0x1000 7600 0x20 4\napplied 2\ngone 2 0\nreverting 2\n");
+	fuzz_text(try_journal, "cudalive-journal 1\narena 0 0x9000 4096 0x5 host\npatch 1 "
+			       "1700000000 6b00 0 0x1 0x1000 256 " WORD WORD " 32 " WORD " " WORD
+			       "\nprobe 1 523400 00 00 0x10 0x90 0x10 0x9800 0x9900\n");
+}
+
+static bool try_expression(struct bytes *input)
+{
+	const char *text = (char *)input->data;
+	CLEANUP(recipe_free) struct recipe values = { 0 };
+	CLEANUP(recipe_free) struct recipe condition = { 0 };
+	bool listed = accepted(recipe_parse(text, NULL, NULL, &values)),
+	     tested = accepted(recipe_parse(NULL, text, NULL, &condition));
+	const struct term *term;
+	for (size_t i = 0;
+	     (listed || tested) && (term = recipe_term(listed ? &values : &condition, i)); i++)
+		assert_non_null(term->type);
+	return listed || tested;
+}
+
+TEST(expressions)
+{
+	fuzz_text(try_expression, "R4:f32, shared[0x40]:u8,UR4:x64,P0,threadIdx.x");
+	fuzz_text(try_expression, "tid.x==0 && R4:f32 > -1.5e3 || !P0 && shared[8]:s32<=R2");
 }
 
 static bool try_patch_file(struct bytes *input)
@@ -221,7 +245,8 @@ int main(void)
 		cmocka_unit_test(cubins),      cmocka_unit_test(journals),
 		cmocka_unit_test(patch_files), cmocka_unit_test(messages),
 		cmocka_unit_test(sass),	       cmocka_unit_test(objects),
-		cmocka_unit_test(ptx),	       cmocka_unit_test(flags),
+		cmocka_unit_test(expressions), cmocka_unit_test(ptx),
+		cmocka_unit_test(flags),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
