@@ -82,7 +82,9 @@ def test_socat_and_the_documented_client_work(sim, client):
 def check_shape(value, schema):
     kinds = {dict: "object", list: "array", str: "string", int: "integer", float: "number"}
     kinds |= {bool: "boolean", type(None): "null"}
-    assert kinds[type(value)] in schema["type"]
+    assert kinds[type(value)] in schema["type"] or (
+        type(value) is int and "number" in schema["type"]
+    )
     if isinstance(value, dict) and schema["properties"]:
         # An assembled instruction has either its bytes or its error.
         assert value.keys() == schema["properties"].keys() - (
