@@ -10,13 +10,15 @@
 /* clang-format off */
 #define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
 #define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
+#define MANY(all) { "match", "NAME", NULL, "in every process with this name, or this in its command line" }, \
+	{ all, NULL, NULL, "in every CUDA process of this user" }
 #define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {
 	{ "ps", "", METHOD_processes, .print = print_processes },
 	{ "attach", "PID | --match NAME", METHOD_attach, .operands = { "pid" },
 	  .flags = FLAGS({ "match", "NAME", "match" }, { "hold", NULL, "hold" }, { "linger", "MS", "linger_ms" },
-			 { "reserve", "MIB", "reserve_mib" }),
+			 { "reserve", "MIB", "reserve_mib" }, { "fast", NULL, "fast" }),
 	  .print = print_attach },
 	{ "open", "FILE", METHOD_open, .operands = { "path" }, .flags = FLAGS({ "arch", "ARCH", "arch" }),
 	  .prepare = prepare_path, .print = print_open },
@@ -31,14 +33,15 @@ const struct command commands[] = {
 	  .flags = FLAGS({ "file", "FILE", NULL, "take the bytes from a file, raw or as hex text (- is standard input)" },
 			 { "expect", "HEX", "expect" }, WAITING, { "no-flush", NULL, "no_flush" },
 			 { "asm", "TEXT", "asm" }, { "insert", NULL, "insert" }, { "nop", NULL, "nop" }, { "flip-bit", "BIT", "flip_bit" },
-			 { "control", "FIELDS", "control" }, { "force", NULL, "force" }),
+			 { "control", "FIELDS", "control" }, { "force", NULL, "force" }, MANY("all")),
 	  .prepare = prepare_write, .print = print_change },
 	{ "edit", "KERNEL", METHOD_edit, "Change a kernel's SASS in $VISUAL or $EDITOR", .operands = { "kernel" },
 	  .flags = FLAGS({ "file", "FILE", NULL, "take the edited listing from a file (- is standard input)" },
 			 { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
 	  .run = run_edit, .print = print_edit },
 	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
-	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
+	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING,
+			 MANY("all")),
 	  .prepare = prepare_replace, .print = print_change },
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" }, .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, WAITING),
@@ -58,15 +61,21 @@ const struct command commands[] = {
 	{ "probes", "", METHOD_probes, .print = print_probes },
 	{ "trace", "[PATCH...]", METHOD_trace, .operands = { "ids" },
 	  .flags = FLAGS({ "limit", "RECORDS", "limit" }, { "for", "MS", "duration_ms" }), .run = run_trace },
+	{ "time", "KERNEL", METHOD_time, .operands = { "kernel" },
+	  .flags = FLAGS({ "launches", "COUNT", "launches" }, { "timeout", "MS", "timeout_ms" }), .print = print_time },
+	{ "compare", "PATCH", METHOD_compare, .operands = { "patch" },
+	  .flags = FLAGS({ "kernel", "KERNEL", "kernel" }, { "rounds", "COUNT", "rounds" }, { "launches", "COUNT", "launches" },
+			 { "timeout", "MS", "timeout_ms" }),
+	  .print = print_comparison },
 	{ "flush", "", METHOD_flush, .flags = FLAGS({ "method", "METHOD", "method" }), .print = print_flush },
 	{ "patches", "", METHOD_patches, .print = print_patches },
 	{ "diff", "[KERNEL]", METHOD_diff, .operands = { "kernel" }, .print = print_diff },
 	{ "revert", "PATCH... | --all", METHOD_revert, .operands = { "ids" },
-	  .flags = FLAGS({ "all", NULL, "all" }, WAITING), .print = print_revert },
+	  .flags = FLAGS({ "all", NULL, "all" }, WAITING, MANY("everywhere")), .print = print_revert },
 	{ "export", "[FILE]", METHOD_export,
 	  .flags = FLAGS({ "patch", "PATCH", "ids", "export this patch alone; may be repeated" }),
 	  .prepare = prepare_file_operand, .run = run_export, .print = print_json },
-	{ "apply", "FILE", METHOD_apply, .flags = FLAGS(WAITING), .prepare = prepare_apply, .print = print_change },
+	{ "apply", "FILE", METHOD_apply, .flags = FLAGS(WAITING, MANY("all")), .prepare = prepare_apply, .print = print_change },
 	{ "save", "FILE", METHOD_save, .operands = { "path" }, .flags = FLAGS({ "kernel", "KERNEL", "kernel" }),
 	  .prepare = prepare_path, .print = print_save },
 	{ "asm", "[FILE]", METHOD_assemble,

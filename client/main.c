@@ -3,6 +3,7 @@
 
 #include "client/arguments.h"
 #include "client/daemon.h"
+#include "client/group.h"
 #include "client/help.h"
 #include "client/print.h"
 #include "config.h"
@@ -20,10 +21,15 @@ static int report(const struct invocation *invocation, const struct error *err)
 
 static struct error *execute(struct invocation *invocation, int *status)
 {
+	static const struct command for_group = { .run = run_group,
+						  .print = print_group,
+						  .verdict = verdict_group };
 	const struct command *command = invocation->command;
 	autojson json_t *result = NULL;
 	if (command->prepare)
 		TRY(command->prepare(invocation));
+	if (is_for_group(invocation))
+		command = &for_group;
 	TRY(command->run ? command->run(invocation, &result)
 			 : daemon_call(invocation, command->method, invocation->params, &result));
 	if (!result)

@@ -56,3 +56,6 @@ void print_probe(json_t *result);
 void print_probes(json_t *result);
 void print_trace(json_t *result);
 void print_notification(json_t *notification, bool json);
+
+void print_time(json_t *result);
+void print_comparison(json_t *result);

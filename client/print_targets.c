@@ -30,10 +30,11 @@ void print_attach(json_t *result)
 	size_t kernels = (size_t)int_of(result, "kernels"),
 	       modules = (size_t)int_of(result, "modules");
 	autofree char *patches = patch_count(int_of(result, "patches"));
-	print_line("attached to %lld: %zu kernel%s in %zu module%s, %lld loaded, %s%s",
+	print_line("attached to %lld: %zu kernel%s in %zu module%s, %lld loaded, %s%s%s",
 		   int_of(result, "pid"), kernels, plural(kernels), modules, plural(modules),
 		   int_of(result, "loaded"), patches,
-		   bool_of(result, "hold") ? "; holding the debugger" : "");
+		   bool_of(result, "hold") ? "; holding the debugger" : "",
+		   bool_of(result, "fast") ? "; the agent runs" : "");
 }
 
 void print_open(json_t *result)

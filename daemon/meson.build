@@ -1,13 +1,13 @@
-base = declare_dependency(
-  link_with: static_library('base',
-    'base/base.c', 'base/child.c', 'base/error.c', 'base/file.c', 'base/procfs.c', 'base/text.c',
-    'base/words.c',
-    include_directories: includes, dependencies: threads),
+base_library = static_library('base',
+  'base/base.c', 'base/child.c', 'base/error.c', 'base/file.c', 'base/procfs.c', 'base/text.c',
+  'base/words.c',
   include_directories: includes, dependencies: threads)
+base = declare_dependency(link_with: base_library, include_directories: includes,
+  dependencies: threads)
 
 driver = declare_dependency(
   link_with: static_library('driver',
-    'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/look.c', 'driver/processes.c',
+    'driver/agent.c', 'driver/helper.c', 'driver/link.c', 'driver/live.c', 'driver/look.c', 'driver/processes.c',
     'driver/reserve.c',
     dependencies: base),
   dependencies: [base, dl])
@@ -67,19 +67,25 @@ inspector = declare_dependency(
 
 prober = declare_dependency(
   link_with: static_library('prober',
-    'prober/batch.c', 'prober/expression.c', 'prober/hook.c', 'prober/install.c', 'prober/lines.c',
-    'prober/renumber.c', 'prober/ring.c', 'prober/script.c', 'prober/stage.c', 'prober/trampoline.c', 'prober/values.c',
+    'prober/batch.c', 'prober/contest.c', 'prober/expression.c', 'prober/hook.c', 'prober/install.c',
+    'prober/lines.c', 'prober/renumber.c', 'prober/ring.c', 'prober/script.c', 'prober/stage.c',
+    'prober/stamps.c', 'prober/statistics.c', 'prober/timer.c', 'prober/trampoline.c',
+    'prober/values.c',
     dependencies: inspector),
   dependencies: inspector)
 
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(
   'worker/arena.c', 'worker/borrow.c', 'worker/boundary.c', 'worker/calls.c', 'worker/checks.c',
-  'worker/context.c', 'worker/guard.c', 'worker/launch.c', 'worker/libcuda.c', 'worker/main.c',
+  'worker/context.c', 'worker/guard.c', 'worker/inject.c', 'worker/launch.c', 'worker/libcuda.c', 'worker/main.c',
   'worker/memory.c', 'worker/process.c',
   'worker/requests.c', 'worker/route.c', 'worker/session.c', 'worker/transaction.c',
   'worker/warps.c')
-gpu_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c', 'gpu/main.c')
+kernel_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c')
+gpu_sources = kernel_sources + files('gpu/main.c')
+# With its own copy of what it needs from base, since no sanitizer may get into a target.
+agent_sources = kernel_sources + files('agent/device.c', 'agent/kernel.c', 'agent/main.c',
+  'base/base.c', 'base/error.c', 'base/text.c')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
   configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')

@@ -15,11 +15,13 @@
 #define FORCE { "force", FIELD_BOOL, "skip the checks of instructions' registers, targets and timing" }
 #define TEXT_PATH { "path", FIELD_STRING, "a file with the text, for more than a message can hold" }
 #define WARNINGS { "warnings", FIELD_STRINGS, "what the user should know" }
+#define DRY_RUN { "dry_run", FIELD_BOOL, "check, and write nothing" }
+#define ROUTE { "route", FIELD_STRING, "agent, debugger or file" }
 #define CHANGE \
 	{ "patch", FIELD_OBJECT, "the new patch; null when nothing was written", .fields = patch_fields }, \
 	{ "flushed", FIELD_BOOL, "whether the new code is what runs from now on" }, \
 	{ "suspensions", FIELD_INT, "how often the GPU was suspended to find the moment" }, \
-	WARNINGS
+	ROUTE, WARNINGS
 #define SOURCE \
 	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX or a cubin", .required = true }, \
 	{ "flags", FIELD_STRINGS, "nvcc's, after those from compile_commands.json" }, \
@@ -55,14 +57,25 @@
 	{ "print", FIELD_STRING, "the values that it records, or null" }, \
 	{ "if", FIELD_STRING, "its condition, or null" }, \
 	{ "call", FIELD_STRING, "its hook as FILE:FUNCTION, or null" }
+#define TIMES \
+	{ "launches", FIELD_INT, "how many were timed" }, \
+	{ "least_us", FIELD_NUMBER, "the shortest" }, \
+	{ "lower_quartile_us", FIELD_NUMBER, "a quarter were shorter" }, \
+	{ "median_us", FIELD_NUMBER, "half were shorter" }, \
+	{ "upper_quartile_us", FIELD_NUMBER, "a quarter were longer" }, \
+	{ "most_us", FIELD_NUMBER, "the longest" }
+#define LAUNCH_TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those launches (5000)", .most = 600000 }
 
-const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", NULL };
+static const char *const group_methods[] = { "code.write", "code.replace", "patch.apply", "patch.revert", NULL };
+
+const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", "agent", "agent-straight", NULL };
 
 static const struct field target_fields[] = {
 	{ "pid", FIELD_INT, "its process id, or a file's number" },
 	{ "command", FIELD_STRING, "its command line, or a file's path" },
 	{ "state", FIELD_STRING, "attaching, idle, held, exited, worker_lost or file" },
 	{ "hold", FIELD_BOOL, "whether the debugger is kept between commands" },
+	{ "fast", FIELD_BOOL, "whether an agent runs in it" },
 	{ "holds", FIELD_INT, "how often the debugger has been taken" },
 	{ "worker", FIELD_INT, "the process id of its worker" },
 	{ "patches", FIELD_INT, "how many it had when last seen; null while a command runs" },

@@ -9,14 +9,14 @@ _cudaliv_words() {
 	elif [[ $previous == -p || $previous == --pid ]]; then
 		cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }'
 	elif [[ $previous == --method ]]; then
-		printf '%s\n' auto suspend invalidate straight
+		printf '%s\n' auto suspend invalidate straight agent agent-straight
 	elif [[ $current == -* ]]; then
 		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
 	elif [[ $previous != --file && $previous != --call && $previous != --socket ]]; then
 		case $command in
-		kernels | disasm | edit | read | write | diff | warps | args | probe) cudaliv kernels --names --loaded "${target[@]}" ;;
+		kernels | disasm | edit | read | write | diff | warps | args | probe | time) cudaliv kernels --names --loaded "${target[@]}" ;;
 		replace) [[ $previous != replace ]] || cudaliv kernels --names --loaded "${target[@]}" ;;
-		revert | trace) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
+		revert | trace | compare) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
 		attach | doctor) cudaliv ps | awk '/^[0-9]/ { print $1 }' ;;
 		detach) cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }' ;;
 		esac

@@ -55,6 +55,7 @@ enum exit_status {
 	X(ERR_TIMEOUT, 1302, "timeout", EXIT_FAILED) \
 	X(ERR_EXITED, 1303, "target_exited", EXIT_FAILED) \
 	X(ERR_FAULTED, 1304, "gpu_fault", EXIT_FAILED) \
+	X(ERR_NO_FAST_ROUTE, 1305, "no_fast_route", EXIT_FAILED) \
 	X(ERR_CANNOT_ENCODE, 1500, "cannot_encode", EXIT_FAILED) \
 	X(ERR_UNSAFE, 1501, "unsafe", EXIT_FAILED) \
 	X(ERR_COMPILE, 1502, "compile_error", EXIT_FAILED) \

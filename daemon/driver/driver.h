@@ -16,6 +16,7 @@ struct module_info {
 struct code_unit {
 	uint64_t module; /* serial */
 	uint64_t address, size;
+	uint32_t device;
 };
 
 enum code_source {
@@ -83,6 +84,10 @@ struct commit {
 		*gates; /* the commit waits until these kernels' launches have all started */
 	size_t gate_count;
 	bool drain; /* and until they have ended */
+	/* The same change again, as whole functions. A blind driver knows a function only by them.
+	 */
+	const struct code_write *wholes;
+	size_t whole_count;
 };
 
 struct commit_result {
@@ -129,4 +134,5 @@ struct driver_ops {
 struct driver {
 	const struct driver_ops *ops;
 	uint64_t reserved_tail; /* bytes at each function's end that cannot be patched */
+	bool blind; /* it lists no modules, and so works with the catalog of another driver */
 };

@@ -1,5 +1,6 @@
 #include "driver/live.h"
 
+#include "driver/agent.h"
 #include "driver/helper.h"
 #include "driver/link.h"
 #include "driver/reserve.h"
@@ -8,6 +9,8 @@ struct live {
 	struct driver driver;
 	struct link link;
 	struct helper evictor;
+	struct agent agent;
+	atomic_bool fast;
 	pid_t pid;
 	uint64_t start_time;
 	int32_t linger_ms;
@@ -192,16 +195,21 @@ static struct error *live_stack(struct driver *driver, uint32_t device, uint64_t
 	return NULL;
 }
 
+static struct error *check_can_load(struct live *live)
+{
+	const struct running_grid *grids;
+	size_t count;
+	TRY(live_survey(live, &grids, &count));
+	return count ? error_new(ERR_BUSY,
+				 "a kernel keeps running, and loading a module would wait for it")
+		     : NULL;
+}
+
 static struct error *live_load(struct driver *driver, uint32_t device, const struct bytes *image,
 			       const char *kernel)
 {
 	struct live *live = from(driver);
-	const struct running_grid *grids;
-	size_t count;
-	TRY(live_survey(live, &grids, &count));
-	if (count)
-		return error_new(ERR_BUSY,
-				 "a kernel keeps running, and loading a module would wait for it");
+	TRY(check_can_load(live));
 	memcpy(mempcpy(live->link.data, image->data, image->size), kernel, strlen(kernel) + 1);
 	return visit(live, device, image->size);
 }
@@ -210,6 +218,7 @@ static void live_destroy(struct driver *driver)
 {
 	struct live *live = from(driver);
 	helper_stop(&live->evictor);
+	agent_stop(&live->agent);
 	link_close(&live->link);
 	free(live);
 }
@@ -254,6 +263,30 @@ struct link *live_link(struct live *live)
 	return &live->link;
 }
 
+static struct error *prepare_for_loading(struct live *live)
+{
+	const struct module_info *modules;
+	size_t count;
+	struct error *err = live_begin(&live->driver, &modules, &count);
+	if (!err)
+		err = check_can_load(live);
+	live_end(&live->driver);
+	return err ? err : live_release(live);
+}
+
+struct error *live_start_agent(struct live *live)
+{
+	TRY(prepare_for_loading(live));
+	struct error *err = agent_start(&live->agent, &live->link, live->pid);
+	live->fast = !err;
+	return err;
+}
+
+struct driver *live_fast_driver(struct live *live)
+{
+	return live->fast ? &live->agent.driver : NULL;
+}
+
 void live_set_linger(struct live *live, int32_t linger_ms)
 {
 	live->linger_ms = linger_ms;
@@ -264,6 +297,15 @@ void live_set_reserve(struct live *live, uint32_t reserve_mib)
 	live->reserve_mib = reserve_mib;
 }
 
+uint64_t live_gpu(const struct live *live)
+{
+	const struct wire_status *status = live->link.status;
+	if (!status->devices)
+		return 0;
+	struct pci_place place = status->pci[__builtin_ctzll(status->devices)];
+	return 1 + ((uint64_t)place.bus << 32 | place.device);
+}
+
 struct live_state live_state(const struct live *live)
 {
 	const struct wire_status *status = live->link.status;
@@ -271,6 +313,7 @@ struct live_state live_state(const struct live *live)
 	struct live_state state = {
 		.worker = down ? 0 : live->link.pid,
 		.holds = status->holds,
+		.fast = live->fast,
 		.fault = status->faulted ? &status->fault : NULL,
 	};
 	if (status->target_gone)
@@ -343,8 +386,31 @@ static struct error *flush_by_eviction(struct live *live, enum helper_op op, dou
 	return NULL;
 }
 
+static struct error *flush_by_agent(struct live *live, bool straight, double *elapsed_ms)
+{
+	if (!live->fast)
+		return error_new(ERR_NO_FAST_ROUTE,
+				 "no agent runs in the program; run cudaliv attach --fast");
+	if (straight && !live->agent.has_straight) {
+		TRY(prepare_for_loading(live));
+		TRY(agent_ask_all(&live->agent, CHANNEL_LOAD_STRAIGHT, elapsed_ms));
+		live->agent.has_straight = true;
+	}
+	return error_prefix(agent_ask_all(&live->agent, straight ? CHANNEL_STRAIGHT : CHANNEL_WRITE,
+					  elapsed_ms),
+			    "use --method suspend, since ");
+}
+
 struct error *live_flush(struct live *live, enum flush_method *method, double *elapsed_ms)
 {
+	if (*method >= FLUSH_AGENT)
+		return flush_by_agent(live, *method == FLUSH_AGENT_STRAIGHT, elapsed_ms);
+	if (*method == FLUSH_CHEAPEST && live->fast) {
+		autofree struct error *declined = flush_by_agent(live, false, elapsed_ms);
+		*method = declined ? FLUSH_CHEAPEST : FLUSH_AGENT;
+		if (!declined)
+			return NULL;
+	}
 	/* A new evictor costs more than an attach, and takes GPU memory that the program may need.
 	 */
 	if (*method == FLUSH_CHEAPEST)

@@ -18,21 +18,39 @@ struct live_state {
 	enum live_condition condition;
 	pid_t worker;
 	unsigned holds;
+	bool fast;
 	const struct gpu_fault *fault; /* NULL when none was seen */
 };
 
-enum flush_method { FLUSH_CHEAPEST, FLUSH_SUSPEND, FLUSH_INVALIDATE, FLUSH_STRAIGHT };
+enum flush_method {
+	FLUSH_CHEAPEST,
+	FLUSH_SUSPEND,
+	FLUSH_INVALIDATE,
+	FLUSH_STRAIGHT,
+	FLUSH_AGENT,
+	FLUSH_AGENT_STRAIGHT,
+};
 
 /* Checks and claims the process, without touching it. Destroyed through its driver. */
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct driver *live_driver(struct live *live);
 struct link *live_link(struct live *live);
 
+/* Outside a command. It takes the debugger to look for kernels that keep running, and releases it.
+ */
+struct error *live_start_agent(struct live *live);
+
+/* NULL while no agent runs. */
+struct driver *live_fast_driver(struct live *live);
+
 /* How long the debugger stays held after a command; negative for ever. */
 void live_set_linger(struct live *live, int32_t linger_ms);
 
 /* The debugger is not taken while the GPU has less memory free. */
 void live_set_reserve(struct live *live, uint32_t reserve_mib);
+
+/* The same number for processes whose first GPU is the same; 0 while none is known. */
+uint64_t live_gpu(const struct live *live);
 
 /* Safe from any thread. */
 struct live_state live_state(const struct live *live);

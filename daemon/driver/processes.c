@@ -1,5 +1,7 @@
 #include "driver/processes.h"
 
+#include <unistd.h>
+
 #include "base/procfs.h"
 
 static bool has_name(pid_t pid, const char *name)
@@ -38,36 +40,64 @@ static bool initialised(pid_t pid)
 	return proc_driver_threads(pid, &threads) > 0;
 }
 
+/* Drops all but the best: a name before a command line, and with CUDA started before without. */
+static struct error *keep_matching(struct process_list *list, const char *text)
+{
+	size_t kept = 0;
+	int best = 1;
+	for (size_t i = 0; i < list->count; i++) {
+		struct cuda_process process = list->items[i];
+		int rank =
+			has_name(process.pid, text) ? 2 : strcasestr(process.command, text) != NULL;
+		rank += rank && initialised(process.pid) ? 2 : 0;
+		while (rank > best && kept)
+			free(list->items[--kept].command);
+		best = MAX(best, rank);
+		if (rank == best)
+			list->items[kept++] = process;
+		else
+			free(process.command);
+	}
+	list->count = kept;
+	return kept ? NULL
+		    : error_new(ERR_NO_PROCESS,
+				"no CUDA process matches '%s'; cudaliv ps lists them", text);
+}
+
 struct error *processes_match(const char *text, pid_t *ret)
 {
 	CLEANUP(processes_free) struct process_list list = processes_find();
 	autofree char *candidates = NULL;
-	size_t count = 0;
-	int best = 1;
-	for (const struct cuda_process *process = list.items; process < list.items + list.count;
-	     process++) {
-		int rank = has_name(process->pid, text)		? 2
-			   : strcasestr(process->command, text) ? 1
-								: 0;
-		rank += rank && initialised(process->pid) ? 2 : 0;
-		if (rank < best)
-			continue;
-		if (rank > best) {
-			free(TAKE(candidates));
-			count = 0;
-		}
-		best = rank;
-		count++;
-		*ret = process->pid;
-		autofree char *command = printable(process->command, false);
-		append_text(&candidates, "\n  %d  %.200s", process->pid, command);
+	TRY(keep_matching(&list, text));
+	for (size_t i = 0; i < list.count; i++) {
+		autofree char *command = printable(list.items[i].command, false);
+		append_text(&candidates, "\n  %d  %.200s", *ret = list.items[i].pid, command);
 	}
-	if (!count)
-		return error_new(ERR_NO_PROCESS,
-				 "no CUDA process matches '%s'; cudaliv ps lists them", text);
-	if (count > 1)
+	if (list.count > 1)
 		return error_new(ERR_AMBIGUOUS,
-				 "%zu CUDA processes match '%s'; give the pid of one:%s", count,
-				 text, candidates);
+				 "%zu CUDA processes match '%s'; give the pid of one:%s",
+				 list.count, text, candidates);
 	return NULL;
+}
+
+static bool is_own_users(pid_t pid)
+{
+	autofree char *owner = proc_status(pid, "Uid");
+	return owner && strtoul(owner, NULL, 10) == getuid();
+}
+
+struct error *processes_match_all(const char *text, pid_t **ret, size_t *count)
+{
+	CLEANUP(processes_free) struct process_list list = processes_find();
+	if (text && !*text)
+		return error_new(ERR_INVALID_PARAMS, "--match is empty; give a name, or use --all");
+	if (text)
+		TRY(keep_matching(&list, text));
+	for (size_t i = 0; i < list.count; i++)
+		if (text || (initialised(list.items[i].pid) && is_own_users(list.items[i].pid)))
+			*APPEND(*ret, *count) = list.items[i].pid;
+	return *count ? NULL
+		      : error_new(
+				ERR_NO_PROCESS,
+				"this user has no CUDA process; cudaliv ps lists those of others");
 }

@@ -9,6 +9,7 @@
 static __typeof__(nvmlDeviceGetHandleByIndex_v2) *get_gpu;
 static __typeof__(nvmlDeviceGetPciInfo_v3) *get_place;
 static __typeof__(nvmlDeviceGetMemoryInfo) *get_memory;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void load_nvml(void)
 {
@@ -35,7 +36,6 @@ static bool is_targets(const struct wire_status *status, struct nvml_gpu *gpu)
 
 struct error *reserve_check(const struct wire_status *status, uint32_t reserve_mib)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, load_nvml);
 	uint64_t least = UINT64_MAX, most = 0;
 	struct nvml_gpu *gpu;
@@ -55,4 +55,11 @@ struct error *reserve_check(const struct wire_status *status, uint32_t reserve_m
 		"driver keeps about 20 MiB each time that the debugger is taken; to go on, "
 		"attach with --reserve 0 --hold",
 		free_mib, reserve_mib);
+}
+
+bool machine_has_one_gpu(void)
+{
+	struct nvml_gpu *gpu;
+	pthread_once(&once, load_nvml);
+	return get_gpu && !get_gpu(0, &gpu) && get_gpu(1, &gpu);
 }

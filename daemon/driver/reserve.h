@@ -13,3 +13,6 @@ enum { DEFAULT_RESERVE_MIB = 256 };
  * Without the driver's NVML library nothing can be told, and it passes.
  */
 struct error *reserve_check(const struct wire_status *status, uint32_t reserve_mib);
+
+/* False too where NVML does not tell. */
+bool machine_has_one_gpu(void);

@@ -40,6 +40,7 @@ enum wire_op {
 	WIRE_LAUNCH,   /* -> launch_info, and its parameters */
 	WIRE_ACCESS,   /* the bytes of a write -> the bytes that were there */
 	WIRE_EXCHANGE, /* the bytes of a write -> those of a read; needs no debugger */
+	WIRE_INJECT,   /* the agent's path -> the target's descriptor of its channel */
 };
 
 struct wire_request {
@@ -110,6 +111,7 @@ struct wire_status {
 	atomic_uint holds;
 	struct gpu_fault fault;	      /* complete before faulted is set */
 	atomic_uint_fast64_t devices; /* those on which the target has code */
+	uint64_t many_contexts;	      /* those on which it had several at the last command */
 	struct pci_place pci[WIRE_MAX_DEVICES];
 };
 

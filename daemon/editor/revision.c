@@ -135,7 +135,9 @@ struct error *revision_sheet(const struct revision *revision, struct draft *draf
 struct error *revision_draft(const struct revision *revision, struct draft *draft)
 {
 	struct sheet *sheet = NULL;
-	TRY(revision_sheet(revision, draft, &sheet));
+	struct error *err = revision_sheet(revision, draft, &sheet);
+	if (!sheet)
+		return err;
 	memcpy(sheet->wanted, revision->layout.code, revision->resident.size);
 	sheet->room = revision->room;
 	sheet->annex = revision->layout.annex.data;

@@ -11,6 +11,7 @@ static void module_destroy(struct module *module)
 	for (size_t i = 0; i < module->function_count; i++) {
 		cubin_function_free(&module->functions[i].elf);
 		free(module->functions[i].loaded);
+		free(module->functions[i].known);
 		free(module->functions[i].demangled);
 	}
 	free(module->functions);
@@ -57,6 +58,17 @@ static bool up_to_date(const struct catalog *catalog, const struct module_info *
 	return count == catalog->module_count;
 }
 
+static void add_module(struct catalog *catalog, struct module *module)
+{
+	*APPEND(catalog->modules, catalog->module_count) = module;
+	for (size_t i = 0; i < module->function_count; i++) {
+		struct function *function = &module->functions[i];
+		*APPEND(catalog->functions, catalog->function_count) = function;
+		if (function->loaded)
+			*APPEND(catalog->loaded, catalog->loaded_count) = function;
+	}
+}
+
 struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
 			      const struct module_info *list, size_t count, bool *changed)
 {
@@ -86,10 +98,7 @@ struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
 			module = xcalloc(1, sizeof *module);
 			module->info = infos[i];
 		}
-		*APPEND(catalog->modules, catalog->module_count) = module;
-		for (size_t f = 0; f < module->function_count; f++)
-			*APPEND(catalog->functions, catalog->function_count) =
-				&module->functions[f];
+		add_module(catalog, module);
 	}
 	return NULL;
 }
@@ -100,14 +109,15 @@ void catalog_free(struct catalog *catalog)
 		module_destroy(catalog->modules[i]);
 	free(catalog->modules);
 	free(catalog->functions);
+	free(catalog->loaded);
 	*catalog = (struct catalog){ 0 };
 }
 
 struct function *catalog_at(const struct catalog *catalog, uint64_t address)
 {
-	for (size_t i = 0; i < catalog->function_count; i++) {
-		struct function *function = catalog->functions[i];
-		if (function->loaded && address - function->elf.address < function->elf.size)
+	for (size_t i = 0; i < catalog->loaded_count; i++) {
+		struct function *function = catalog->loaded[i];
+		if (address - function->elf.address < function->elf.size)
 			return function;
 	}
 	return NULL;
@@ -123,7 +133,7 @@ const char *function_demangled(struct function *function)
 struct code_unit function_unit(const struct function *function)
 {
 	return (struct code_unit){ function->module->info.serial, function->elf.address,
-				   function->elf.size };
+				   function->elf.size, function->module->info.device };
 }
 
 struct error *function_require_loaded(struct function *function)

@@ -13,6 +13,7 @@ struct function {
 	struct cubin_function elf;
 	struct module *module;
 	uint8_t *loaded; /* its code as loaded; NULL while lazy loading has not loaded it */
+	uint8_t *known;	 /* its resident code as last proven or written, or NULL */
 	/* Worked out on demand, by the calls below. */
 	char *demangled;
 	struct digest digest;
@@ -30,8 +31,8 @@ struct module {
 struct catalog {
 	struct module **modules;
 	size_t module_count;
-	struct function **functions;
-	size_t function_count;
+	struct function **functions, **loaded; /* all, and those that are on a GPU */
+	size_t function_count, loaded_count;
 };
 
 /* Fetches the modules that are new or changed. Pointers to functions last until the next refresh.

@@ -128,6 +128,13 @@ static struct error *check_in_use(const struct plan *plan, const struct patch_li
 	return NULL;
 }
 
+struct error *draft_check(const struct draft *draft)
+{
+	CLEANUP(plan_free) struct plan plan = { 0 };
+	TRY(plan_make(draft, &plan));
+	return check_in_use(&plan, &draft->program->patches);
+}
+
 struct error *draft_apply(struct draft *draft, const struct change_options *options,
 			  const struct patch **ret, struct commit_result *result)
 {

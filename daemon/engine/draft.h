@@ -50,6 +50,9 @@ void sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
 /* Makes the commit wait for a boundary between the launches that can run the replacement. */
 void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement);
 
+/* Makes the checks of draft_apply(), and writes nothing. */
+struct error *draft_check(const struct draft *draft);
+
 /* Commits it as a new patch. *ret is NULL when the code was as wanted already. */
 struct error *draft_apply(struct draft *draft, const struct change_options *options,
 			  const struct patch **ret, struct commit_result *result);

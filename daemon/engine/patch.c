@@ -25,6 +25,14 @@ bool range_is_in(const struct range *range, const struct function *function)
 	return !range->gone && range->site.address == function->elf.address;
 }
 
+bool patch_is_elaborate(const struct patch *patch)
+{
+	for (size_t i = 0; i < patch->range_count; i++)
+		if (patch->ranges[i].annex.content.size)
+			return true;
+	return patch->replacement || patch->probe;
+}
+
 bool patch_is_gone(const struct patch *patch)
 {
 	for (size_t i = 0; i < patch->range_count; i++)
@@ -89,6 +97,12 @@ void patch_free(struct patch *patch)
 	*patch = (struct patch){ 0 };
 }
 
+void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state)
+{
+	patch->state = state;
+	list->settled = MIN(list->settled, (size_t)(patch - list->items));
+}
+
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id)
 {
 	for (size_t i = list->count; i--;)
@@ -109,7 +123,7 @@ size_t patch_list_annexes(const struct patch_list *list, const struct function *
 			  struct annex **ret)
 {
 	size_t count = 0;
-	for (size_t i = list->count; i--;) {
+	for (size_t i = list->count; list->elaborate && i--;) {
 		const struct patch *patch = &list->items[i];
 		for (const struct range *range = patch->ranges;
 		     range < patch->ranges + patch->range_count; range++)
@@ -157,7 +171,7 @@ struct patch *patch_list_replacing(const struct patch_list *list, const struct f
 				   uint64_t offset)
 {
 	const struct cubin_callee *callee = cubin_callee_at(&function->elf, offset);
-	for (size_t i = list->count; i--;) {
+	for (size_t i = list->count; list->elaborate && i--;) {
 		struct patch *patch = &list->items[i];
 		for (const struct range *range = patch->ranges;
 		     patch->replacement && range < patch->ranges + patch->range_count; range++)
@@ -180,7 +194,8 @@ bool patch_list_has_edits(const struct patch_list *list, const struct function *
 struct patch *patch_list_probing(const struct patch_list *list, const struct function *function,
 				 uint64_t offset)
 {
-	for (struct patch *patch = list->items; patch < list->items + list->count; patch++)
+	for (struct patch *patch = list->items;
+	     list->elaborate && patch < list->items + list->count; patch++)
 		if (patch->probe && range_is_in(patch->ranges, function) &&
 		    (offset == ANY_OFFSET || offset - patch->ranges->offset < INSTRUCTION_SIZE))
 			return patch;
@@ -214,14 +229,23 @@ struct error *patch_list_check_in_use(const struct patch_list *list, struct func
 
 void patch_list_sweep(struct patch_list *list)
 {
-	size_t kept = 0;
-	for (size_t i = 0; i < list->count; i++) {
-		if (list->items[i].state == PATCH_REMOVED)
-			patch_free(&list->items[i]);
-		else
-			list->items[kept++] = list->items[i];
+	size_t kept = list->settled;
+	bool recount = false;
+	for (size_t i = kept; i < list->count; i++) {
+		struct patch *patch = &list->items[i];
+		recount |= patch_is_elaborate(patch);
+		if (patch->state == PATCH_REMOVED) {
+			patch_free(patch);
+			continue;
+		}
+		list->settled += list->settled == kept &&
+				 (patch->state == PATCH_APPLIED || patch->state == PATCH_PARTIAL);
+		list->items[kept++] = *patch;
 	}
 	list->count = kept;
+	list->elaborate &= !recount;
+	for (size_t i = 0; recount && i < kept; i++)
+		list->elaborate |= patch_is_elaborate(&list->items[i]);
 }
 
 void patch_list_free(struct patch_list *list)

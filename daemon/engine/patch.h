@@ -49,7 +49,7 @@ struct replacement {
 struct probe {
 	char *print, *condition, *hook; /* as they were typed; "" when absent */
 	struct span room;
-	uint64_t counters; /* in the room */
+	uint64_t counters; /* in the room; 0 for one of the timer's */
 	struct span ring;  /* for its records, in a host arena; empty if it makes none */
 };
 
@@ -79,6 +79,9 @@ struct patch_list {
 	uint32_t last_id;
 	struct arena *arenas; /* they outlive the patches that use them */
 	size_t arena_count;
+	/* These two spare a plain write from looking at every patch. */
+	size_t settled; /* the patches before this index are applied or partial */
+	bool elaborate; /* some may have an annex, a replacement or a probe */
 };
 
 bool site_is(const struct site *site, struct function *function);
@@ -87,6 +90,7 @@ struct site site_of(struct function *function);
 /* Whether the range is in that function and has not been found gone. */
 bool range_is_in(const struct range *range, const struct function *function);
 
+bool patch_is_elaborate(const struct patch *patch);
 bool patch_is_gone(const struct patch *patch);
 const char *patch_state_name(enum patch_state state);
 void patch_free(struct patch *patch);
@@ -95,6 +99,8 @@ void probe_destroy(struct probe *probe);
 
 /* The code and data of a replacement or a probe that is in place; else empty. */
 struct span patch_room(const struct patch *patch);
+
+void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
 

@@ -29,7 +29,7 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
 				const struct function *function, uint64_t first, uint64_t end)
 {
 	bool calls = false;
-	for (size_t i = 0; i < patches->count; i++) {
+	for (size_t i = 0; patches->elaborate && i < patches->count; i++) {
 		const struct annex *annex = NULL;
 		bool between = false;
 		for (size_t r = 0; r < patches->items[i].range_count; r++) {
@@ -86,7 +86,7 @@ static void keep_out_of(struct plan *plan, const struct patch_list *patches,
 static bool is_door(const struct patch_list *patches, const struct function *function, uint64_t at)
 {
 	const struct cubin_callee *callee = cubin_callee_at(&function->elf, at);
-	if (at != (callee ? callee->offset : 0))
+	if (!patches->elaborate || at != (callee ? callee->offset : 0))
 		return false;
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++)
@@ -209,10 +209,33 @@ static struct error *name_obstacle(struct error *err, const struct catalog *cata
 			 plain->message, function_demangled(function));
 }
 
+static struct error *commit_sheets(const struct draft *draft, struct commit commit,
+				   struct commit_result *result)
+{
+	struct driver *driver = draft->program->driver;
+	autofree struct code_write *wholes = NULL;
+	for (size_t i = 0; i < draft->sheet_count; i++) {
+		const struct sheet *sheet = draft->sheets[i];
+		struct code_unit unit = function_unit(sheet->function);
+		*APPEND(wholes, commit.whole_count) =
+			(struct code_write){ unit, 0, unit.size - driver->reserved_tail,
+					     sheet->resident, sheet->wanted };
+	}
+	commit.wholes = wholes;
+	*result = (struct commit_result){ 0 };
+	struct error *err = driver->ops->commit(driver, &commit, result);
+	for (size_t i = 0; i < draft->sheet_count; i++) {
+		struct function *function = draft->sheets[i]->function;
+		free(function->known);
+		function->known =
+			err ? NULL : xmemdup(draft->sheets[i]->wanted, function->elf.size);
+	}
+	return err;
+}
+
 struct error *plan_commit(struct plan *plan, struct draft *draft,
 			  const struct change_options *options, struct commit_result *result)
 {
-	struct driver *driver = draft->program->driver;
 	bool drain = false;
 	if (options->now)
 		plan->keep_out_count = 0;
@@ -245,7 +268,6 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 		.gate_count = plan->gate_count,
 		.drain = drain,
 	};
-	*result = (struct commit_result){ 0 };
-	struct error *err = driver->ops->commit(driver, &commit, result);
+	struct error *err = commit_sheets(draft, commit, result);
 	return name_obstacle(err, &draft->program->catalog, result->obstacle);
 }

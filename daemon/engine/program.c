@@ -17,6 +17,7 @@ struct error *program_record(struct program *program, struct patch *patch)
 	patch->id = patches->last_id + 1;
 	TRY(journal_add(program->journal, patch));
 	patches->last_id = patch->id;
+	patches->elaborate |= patch_is_elaborate(patch);
 	*APPEND(patches->items, patches->count) = *patch;
 	*patch = (struct patch){ 0 };
 	return NULL;
@@ -24,7 +25,7 @@ struct error *program_record(struct program *program, struct patch *patch)
 
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state)
 {
-	patch->state = state;
+	patch_list_set_state(&program->patches, patch, state);
 	free(journal_set_state(program->journal, patch));
 }
 
@@ -90,21 +91,40 @@ static struct error *prove(struct function *function, const uint8_t *unpatched)
 			 function_demangled(function));
 }
 
+static struct error *recognise(struct program *program, struct function *function,
+			       const uint8_t *code)
+{
+	size_t size = function->elf.size;
+	if (function->known && !memcmp(code, function->known, size))
+		return NULL;
+	autofree uint8_t *unpatched = xmemdup(code, size);
+	autofree struct absence *absent = NULL;
+	size_t count = peel(program, function, unpatched, &absent);
+	/* Another module may have taken its place unseen. */
+	if (program->driver->blind && (count || memcmp(unpatched, function->loaded, size) != 0))
+		return error_new(ERR_NO_FAST_ROUTE, "the code is no longer what was last seen");
+	TRY(prove(function, unpatched));
+	for (size_t i = 0; i < count; i++)
+		mark_gone(program, absent[i].patch, absent[i].range);
+	free(function->known);
+	function->known = xmemdup(code, size);
+	return NULL;
+}
+
 struct error *program_read(struct program *program, struct function *function,
 			   enum code_source source, uint8_t **ret)
 {
 	TRY(function_require_loaded(function));
 	struct code_unit unit = function_unit(function);
+	/* A blind driver's commit compares the whole function. */
+	if (source == CODE_RESIDENT_FOR_WRITE && program->driver->blind && function->known) {
+		*ret = xmemdup(function->known, unit.size);
+		return NULL;
+	}
 	autofree uint8_t *code = xrealloc(NULL, unit.size);
 	TRY(program->driver->ops->read(program->driver, &unit, source, code));
-	if (source != CODE_AS_LOADED) {
-		autofree uint8_t *unpatched = xmemdup(code, unit.size);
-		autofree struct absence *absent = NULL;
-		size_t count = peel(program, function, unpatched, &absent);
-		TRY(prove(function, unpatched));
-		for (size_t i = 0; i < count; i++)
-			mark_gone(program, absent[i].patch, absent[i].range);
-	}
+	if (source != CODE_AS_LOADED)
+		TRY(recognise(program, function, code));
 	*ret = TAKE(code);
 	return NULL;
 }
@@ -161,6 +181,11 @@ static struct error *refresh(struct program *program)
 	size_t count;
 	bool changed;
 	TRY(program->driver->ops->begin(program->driver, &modules, &count));
+	if (program->driver->blind)
+		return program->sites_checked && program->patches.settled == program->patches.count
+			       ? NULL
+			       : error_new(ERR_NO_FAST_ROUTE,
+					   "an earlier command has left a doubt about the code");
 	struct error *err =
 		catalog_refresh(&program->catalog, program->driver, modules, count, &changed);
 	program->sites_checked &= !changed;
@@ -170,6 +195,7 @@ static struct error *refresh(struct program *program)
 struct error *program_begin(struct program *program)
 {
 	enum { ATTEMPTS = 5 };
+	patch_list_sweep(&program->patches);
 	struct error *err = refresh(program);
 	/* A module changed while it was being fetched. */
 	for (int attempt = 1; err && err->code == ERR_BUSY && attempt < ATTEMPTS; attempt++) {
@@ -179,7 +205,8 @@ struct error *program_begin(struct program *program)
 	TRY(err);
 	if (!program->sites_checked)
 		check_sites(program);
-	for (size_t i = program->patches.count; i-- && !err;) {
+	for (size_t i = program->patches.count, first = program->patches.settled;
+	     i-- > first && !err;) {
 		struct patch *patch = &program->patches.items[i];
 		if (patch->state == PATCH_APPLYING || patch->state == PATCH_REVERTING)
 			err = settle(program, patch);
@@ -210,8 +237,8 @@ bool program_replaces_in(const struct program *program, const struct patch *patc
 
 struct error *program_verify(struct program *program)
 {
-	for (size_t i = 0; i < program->catalog.function_count; i++) {
-		struct function *function = program->catalog.functions[i];
+	for (size_t i = 0; i < program->catalog.loaded_count; i++) {
+		struct function *function = program->catalog.loaded[i];
 		autofree uint8_t *code = NULL;
 		if (program_has_patched(program, function))
 			TRY(program_read(program, function, CODE_RESIDENT, &code));

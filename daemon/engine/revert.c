@@ -24,6 +24,16 @@ struct error *id_list_check(const struct id_list *list, const struct patch_list 
 	return NULL;
 }
 
+static size_t first_of(const struct id_list *chosen, const struct patch_list *patches)
+{
+	size_t first = chosen ? patches->count : 0;
+	for (size_t i = 0; chosen && i < chosen->count; i++) {
+		const struct patch *patch = patch_list_find(patches, chosen->ids[i]);
+		first = patch ? MIN(first, (size_t)(patch - patches->items)) : first;
+	}
+	return first;
+}
+
 static bool overlaps(const struct patch *patch, const struct range *range)
 {
 	for (const struct range *other = patch->ranges; other < patch->ranges + patch->range_count;
@@ -70,7 +80,7 @@ static struct error *take_off(struct draft *draft, const struct patch *patch,
 struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 {
 	const struct patch_list *patches = &draft->program->patches;
-	for (size_t i = patches->count; i--;) {
+	for (size_t i = patches->count, first = first_of(chosen, patches); i-- > first;) {
 		const struct patch *patch = &patches->items[i];
 		if (!id_list_has(chosen, patch->id))
 			continue;
@@ -81,13 +91,20 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 	return NULL;
 }
 
+struct error *revert_check(struct program *program, const struct id_list *chosen)
+{
+	CLEANUP(draft_free) struct draft draft = { .program = program };
+	TRY(id_list_check(chosen, &program->patches));
+	return revert_draft(&draft, chosen);
+}
+
 static struct error *revert_announce(struct program *program, const struct id_list *chosen)
 {
-	for (size_t i = 0; i < program->patches.count; i++) {
+	for (size_t i = first_of(chosen, &program->patches); i < program->patches.count; i++) {
 		struct patch *patch = &program->patches.items[i];
 		if (!id_list_has(chosen, patch->id) || patch_is_gone(patch))
 			continue;
-		patch->state = PATCH_REVERTING;
+		patch_list_set_state(&program->patches, patch, PATCH_REVERTING);
 		TRY(journal_set_state(program->journal, patch));
 	}
 	return NULL;
@@ -105,7 +122,7 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	TRY(revert_announce(program, chosen));
 	if (draft.sheet_count)
 		TRY(draft_commit(&draft, options, &result));
-	for (size_t i = 0; i < patches->count; i++) {
+	for (size_t i = first_of(chosen, patches); i < patches->count; i++) {
 		struct patch *patch = &patches->items[i];
 		if (!id_list_has(chosen, patch->id))
 			continue;
@@ -115,6 +132,17 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	}
 	patch_list_sweep(patches);
 	return NULL;
+}
+
+struct error *revert_in_command(struct program *program, const struct id_list *chosen,
+				const struct change_options *options)
+{
+	CLEANUP(revert_result_free) struct revert_result result = { 0 };
+	struct error *err = program_begin(program);
+	if (!err)
+		err = revert_patches(program, chosen, options, &result);
+	program_end(program);
+	return err;
 }
 
 static void note_outcome(struct program *program, uint32_t first_new,

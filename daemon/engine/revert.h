@@ -36,3 +36,10 @@ struct error *revert_and_apply(struct draft *draft, const struct id_list *supers
 /* NULL stands for all patches. */
 bool id_list_has(const struct id_list *list, uint32_t id);
 struct error *id_list_check(const struct id_list *list, const struct patch_list *patches);
+
+/* Reverts them in a command of its own. */
+struct error *revert_in_command(struct program *program, const struct id_list *chosen,
+				const struct change_options *options);
+
+/* Within a command: makes the checks of revert_patches(), and writes nothing. */
+struct error *revert_check(struct program *program, const struct id_list *chosen);

@@ -31,3 +31,22 @@ struct error *cuda_load(void)
 	CUDA_TRY(cuInit, 0);
 	return NULL;
 }
+
+struct error *cuda_find_device(struct pci_place place, int *ret)
+{
+	int count;
+	CUDA_TRY(cuDeviceGetCount, &count);
+	for (*ret = 0; *ret < MIN(count, WIRE_MAX_DEVICES); ++*ret) {
+		CUdevice device;
+		int bus, slot;
+		CUDA_TRY(cuDeviceGet, &device, *ret);
+		CUDA_TRY(cuDeviceGetAttribute, &bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device);
+		CUDA_TRY(cuDeviceGetAttribute, &slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device);
+		if (count == 1 || ((uint32_t)bus == place.bus && (uint32_t)slot == place.device))
+			return NULL;
+	}
+	return error_new(
+		ERR_DRIVER,
+		"cudalived cannot see the program's GPU (PCI %02x:%02x); use --method suspend",
+		place.bus, place.device);
+}

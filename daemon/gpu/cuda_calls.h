@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "base/error.h"
+#include "driver/wire.h"
 
 /* clang-format off */
 #define CUDA_CALLS(X) \
@@ -11,7 +11,10 @@
 	X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
 	X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy) \
 	X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize) \
-	X(cuMemAlloc_v2) X(cuMemcpyDtoH_v2)
+	X(cuMemAlloc_v2) X(cuMemcpyDtoH_v2) X(cuCtxGetId) X(cuDevicePrimaryCtxGetState) \
+	X(cuDevicePrimaryCtxRelease_v2) X(cuCtxGetStreamPriorityRange) X(cuStreamCreateWithPriority) \
+	X(cuMemsetD8Async) X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) \
+	X(cuThreadExchangeStreamCaptureMode) X(cuMemGetAddressRange_v2)
 /* clang-format on */
 
 extern struct cuda_calls {
@@ -26,3 +29,6 @@ extern struct cuda_calls {
 struct error *cuda_load(void);
 
 struct error *cuda_error(CUresult result, const char *call);
+
+/* The number that this process has for the GPU. */
+struct error *cuda_find_device(struct pci_place place, int *ret);

@@ -4,6 +4,9 @@
 
 #include "driver/helper.h"
 
+/* On 132 SMs, 1.8 MiB always evicted and 0.5 MiB seldom did, so this gives 2.06 MiB there. */
+enum { STRAIGHT_BYTES_PER_SM = 16 * 1024 };
+
 #define PTX_ENTRY(name)                                                                            \
 	".version 7.0\n.target sm_70\n.address_size 64\n"                                          \
 	".visible .entry " name "(.param .u64 out) {\n"                                            \
@@ -41,26 +44,55 @@ static struct error *load(const struct bytes *cubin, const char *name, CUfunctio
 
 /* PTX cannot name the instruction cache, but two bits turn a fence's CCTL.IVALL into CCTL.I.IVALL.
  */
-struct error *kernel_load_invalidate(CUfunction *ret)
+static struct error *make_invalidation(const struct bytes *cubin, uint8_t *place)
 {
 	static const uint8_t data_form[] = { 0x8f, 0x79, 0, 0xff, 0, 0, 0, 0, 0, 0, 0, 0x02 };
-	CLEANUP(bytes_free) struct bytes cubin = { 0 };
-	TRY(compile(PTX_ENTRY("cudalive_invalidate") "fence.acq_rel.gpu;\nret;\n}\n", 4, &cubin));
-	uint8_t *word = memmem(cubin.data, cubin.size, data_form, sizeof data_form);
-	if (!word)
+	uint8_t *fence = memmem(cubin->data, cubin->size, data_form, sizeof data_form);
+	if (!fence)
 		return error_new(ERR_DRIVER, "this GPU's instruction for invalidating a cache is "
 					     "unknown; use --method straight");
-	word[78 / 8] |= 3 << 78 % 8;
+	place = place ? place : fence;
+	memcpy(place, data_form, sizeof data_form);
+	place[78 / 8] |= 3 << 78 % 8;
+	return NULL;
+}
+
+struct error *kernel_load_invalidate(CUfunction *ret)
+{
+	CLEANUP(bytes_free) struct bytes cubin = { 0 };
+	TRY(compile(PTX_ENTRY("cudalive_invalidate") "fence.acq_rel.gpu;\nret;\n}\n", 4, &cubin));
+	TRY(make_invalidation(&cubin, NULL));
 	return load(&cubin, "cudalive_invalidate", ret);
 }
 
-struct error *kernel_load_straight(size_t code_size, CUfunction *ret)
+struct error *kernel_load_sweeping(const char *ptx, const char *name, CUfunction *ret)
+{
+	enum { GUARD_BYTE = 1, GUARD_MASK = 0xf0, STALL_BYTE = 13, STALL_OF_5 = 0xea };
+	static const uint8_t event[] = { 0x01, 0x08, 0, 0, 1, 0, 0, 0 };
+	CLEANUP(bytes_free) struct bytes cubin = { 0 };
+	TRY(compile(ptx, 4, &cubin));
+	for (uint8_t *word = cubin.data; word + INSTRUCTION_SIZE <= cubin.data + cubin.size;
+	     word += INSTRUCTION_SIZE) {
+		uint8_t start[sizeof event], guard = word[GUARD_BYTE] & GUARD_MASK;
+		memcpy(start, word, sizeof start);
+		start[GUARD_BYTE] ^= guard;
+		if (memcmp(start, event, sizeof event) != 0)
+			continue;
+		TRY(make_invalidation(&cubin, word));
+		word[GUARD_BYTE] = (word[GUARD_BYTE] & ~GUARD_MASK) | guard;
+		word[STALL_BYTE] = STALL_OF_5;
+		return load(&cubin, name, ret);
+	}
+	return error_new(ERR_DRIVER, "this GPU's instructions are unknown to the agent");
+}
+
+struct error *kernel_load_straight(int sm_count, CUfunction *ret)
 {
 	autofree char *ptx = NULL;
 	size_t length;
 	FILE *out = open_memstream(&ptx, &length);
 	fputs(PTX_ENTRY("cudalive_straight") "mov.u32 %a, %tid.x;\nmov.u32 %b, %ctaid.x;\n", out);
-	for (size_t i = 0; i < code_size / INSTRUCTION_SIZE; i++)
+	for (size_t i = 0; i < (size_t)sm_count * STRAIGHT_BYTES_PER_SM / INSTRUCTION_SIZE; i++)
 		fputs("mad.lo.u32 %a, %a, %a, %b;\n", out);
 	fputs("setp.ne.u64 %keep, %p, 0;\n@%keep st.global.u32 [%p], %a;\nret;\n}\n", out);
 	fclose(out);
@@ -80,4 +112,12 @@ struct error *kernel_load_sample(CUfunction *ret)
 	CLEANUP(bytes_free) struct bytes cubin = { 0 };
 	TRY(compile(ptx, 4, &cubin));
 	return load(&cubin, HELPER_SAMPLE_KERNEL, ret);
+}
+
+struct error *kernel_run(CUfunction kernel, int blocks, CUstream stream, CUdeviceptr argument)
+{
+	CUDA_TRY(cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, 32, 1, 1, 0, stream,
+		 (void *[]){ &argument }, NULL);
+	CUDA_TRY(cuStreamSynchronize, stream);
+	return NULL;
 }

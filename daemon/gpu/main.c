@@ -10,8 +10,6 @@
 #include "driver/helper.h"
 #include "gpu/kernels.h"
 
-/* On 132 SMs, 1.8 MiB always evicted and 0.5 MiB seldom did, so this gives 2.06 MiB there. */
-enum { STRAIGHT_BYTES_PER_SM = 16 * 1024 };
 /* Enough blocks for every SM to get some, although the program competes for them. */
 enum { BLOCKS_PER_SM = 8, SAMPLE_LAUNCHES = 20 };
 
@@ -22,25 +20,6 @@ static struct gpu {
 	CUfunction kernels[HELPER_SAMPLE + 1];
 	CUdeviceptr samples;
 } gpus[WIRE_MAX_DEVICES];
-
-static struct error *find_device(struct pci_place place, int *ret)
-{
-	int count;
-	CUDA_TRY(cuDeviceGetCount, &count);
-	for (*ret = 0; *ret < MIN(count, WIRE_MAX_DEVICES); ++*ret) {
-		CUdevice device;
-		int bus, slot;
-		CUDA_TRY(cuDeviceGet, &device, *ret);
-		CUDA_TRY(cuDeviceGetAttribute, &bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device);
-		CUDA_TRY(cuDeviceGetAttribute, &slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device);
-		if (count == 1 || ((uint32_t)bus == place.bus && (uint32_t)slot == place.device))
-			return NULL;
-	}
-	return error_new(
-		ERR_DRIVER,
-		"cudalived cannot see the program's GPU (PCI %02x:%02x); use --method suspend",
-		place.bus, place.device);
-}
 
 static struct error *enter(int ordinal)
 {
@@ -57,31 +36,22 @@ static struct error *enter(int ordinal)
 	return NULL;
 }
 
-static struct error *launch(CUfunction kernel, int blocks, CUdeviceptr argument)
-{
-	CUDA_TRY(cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, 32, 1, 1, 0, NULL,
-		 (void *[]){ &argument }, NULL);
-	CUDA_TRY(cuStreamSynchronize, NULL);
-	return NULL;
-}
-
 static struct error *evict(const struct helper_request *request, struct helper_reply *reply)
 {
 	int ordinal = 0;
 	/* The program's GPU need not be among those that the daemon's user has chosen. */
 	unsetenv("CUDA_VISIBLE_DEVICES");
 	TRY(cuda_load());
-	TRY(find_device(request->place, &ordinal));
+	TRY(cuda_find_device(request->place, &ordinal));
 	TRY(enter(ordinal));
 	struct gpu *gpu = &gpus[ordinal];
 	CUfunction *kernel = &gpu->kernels[request->op];
 	bool straight = request->op == HELPER_STRAIGHT;
 	if (!*kernel)
-		TRY(straight ? kernel_load_straight((size_t)gpu->sm_count * STRAIGHT_BYTES_PER_SM,
-						    kernel)
+		TRY(straight ? kernel_load_straight(gpu->sm_count, kernel)
 			     : kernel_load_invalidate(kernel));
 	double start = now_ms();
-	TRY(launch(*kernel, gpu->sm_count * (straight ? 1 : BLOCKS_PER_SM), 0));
+	TRY(kernel_run(*kernel, gpu->sm_count * (straight ? 1 : BLOCKS_PER_SM), NULL, 0));
 	reply->elapsed_ms = now_ms() - start;
 	return NULL;
 }
@@ -100,7 +70,7 @@ static struct error *sample(struct helper_reply *reply)
 	}
 	/* Several launches, so that the code sits in the caches as a hot kernel's does. */
 	for (int i = 0; i < SAMPLE_LAUNCHES; i++)
-		TRY(launch(gpu->kernels[HELPER_SAMPLE], gpu->sm_count, gpu->samples));
+		TRY(kernel_run(gpu->kernels[HELPER_SAMPLE], gpu->sm_count, NULL, gpu->samples));
 	autofree uint32_t *values = xcalloc(count, sizeof *values);
 	CUDA_TRY(cuMemcpyDtoH_v2, values, gpu->samples, count * sizeof *values);
 	reply->value = values[0];

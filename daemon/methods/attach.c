@@ -65,6 +65,16 @@ static struct error *describe_attached(struct call *call)
 	return NULL;
 }
 
+static void start_agent(struct call *call)
+{
+	call_end(call);
+	autofree struct error *err = live_start_agent(call->target->live);
+	if (err)
+		add_warning(call->result,
+			    "there is no fast route, so changes go through the debugger: %s",
+			    err->message);
+}
+
 struct error *handle_attach(struct call *call)
 {
 	pid_t pid = (pid_t)param_int(call, "pid", 0);
@@ -84,6 +94,11 @@ struct error *handle_attach(struct call *call)
 	live_set_reserve(target->live,
 			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
 	struct error *err = describe_attached(call);
+	if (!err && param_bool(call, "fast"))
+		start_agent(call);
+	if (!err)
+		json_object_set_new(call->result, "fast",
+				    json_boolean(live_state(target->live).fast));
 	if (err && fresh)
 		targets_remove(target);
 	return err;

@@ -26,11 +26,20 @@ struct error *handle_read(struct call *call)
 	return NULL;
 }
 
+struct error *call_unchanged(struct call *call, struct error *verdict)
+{
+	call->result = json_pack("{sn sb si s[]}", "patch", "flushed", false, "suspensions", 0,
+				 "warnings");
+	return verdict;
+}
+
 struct error *call_apply(struct call *call, struct draft *draft)
 {
 	struct change_options options = param_change_options(call);
 	const struct patch *patch;
 	struct commit_result done;
+	if (param_bool(call, "dry_run"))
+		return call_unchanged(call, draft_check(draft));
 	TRY(draft_apply(draft, &options, &patch, &done));
 	call->result =
 		json_pack("{so? sb si s[]}", "patch", patch ? json_patch(patch) : NULL, "flushed",

@@ -20,16 +20,53 @@ const struct progress *call_progress(const struct call *call)
 	return param_bool(call, "progress") && dispatch_outlet ? &to_client : NULL;
 }
 
-struct error *dispatch(const struct method *method, json_t *params, json_t **result)
+static struct error *attempt(const struct method *method, struct call *call)
 {
 	static struct error *(*const handlers[])(struct call *) = {
 #define METHOD(id, ...) handle_##id,
 #include "proto/methods.def"
 #undef METHOD
 	};
+	struct error *err = handlers[method->id](call);
+	call_end(call);
+	struct target *target = call->target;
+	call->fast = target && target->live && target->program.driver->blind;
+	if (call->fast)
+		target->program.driver = live_driver(target->live);
+	if (!err && target && method->result && field_find(method->result, "route"))
+		json_object_set_new(call->result, "route",
+				    json_string(call->fast     ? "agent"
+						: target->live ? "debugger"
+							       : "file"));
+	return err;
+}
+
+/* The others need the debugger in any case, or are to see which kernels there are now. */
+static bool suits_agent(const struct method *method, const struct call *call)
+{
+	enum method_id id = method->id;
+	return (id == METHOD_write || id == METHOD_revert || id == METHOD_edit ||
+		id == METHOD_read || id == METHOD_diff || id == METHOD_patches) &&
+	       !param_bool(call, "no_flush");
+}
+
+struct error *dispatch(const struct method *method, json_t *params, json_t **result)
+{
 	struct call call = { .params = params };
-	struct error *err = handlers[method->id](&call);
-	call_end(&call);
+	call.fast = suits_agent(method, &call);
+	struct error *err = attempt(method, &call);
+	/* The agent knows only the kernels that the debugger has seen. */
+	if (err && call.fast &&
+	    (err->code == ERR_NO_FAST_ROUTE || err->code == ERR_NO_KERNEL ||
+	     err->code == ERR_NOT_LOADED)) {
+		autofree struct error *reason = err;
+		json_decref(TAKE(call.result));
+		call.fast = false;
+		err = attempt(method, &call);
+		if (!err && reason->code == ERR_NO_FAST_ROUTE)
+			add_warning(call.result, "this went through the debugger: %s",
+				    reason->message);
+	}
 	targets_unlock(&call.target);
 	*result = call.result;
 	return err;
@@ -61,6 +98,8 @@ struct error *call_begin(struct call *call, struct program **ret)
 	TRY(call_lock(call));
 	call->begun = true;
 	*ret = &call->target->program;
+	if (call->fast && call->target->live && live_fast_driver(call->target->live))
+		(*ret)->driver = live_fast_driver(call->target->live);
 	return program_begin(*ret);
 }
 

@@ -82,9 +82,6 @@ struct error *handle_edit(struct call *call)
 	TRY(revise(&revision, text, call_progress(call)));
 	TRY(list_differences(&revision, diff));
 	TRY(call_commit_revision(call, &revision));
-	if (!call->result)
-		call->result = json_pack("{sn sb si s[]}", "patch", "flushed", false, "suspensions",
-					 0, "warnings");
 	json_object_set(call->result, "diff", diff);
 	return NULL;
 }

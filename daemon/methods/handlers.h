@@ -15,6 +15,7 @@ struct call {
 	json_t *result;
 	struct target *target;
 	bool begun;
+	bool fast; /* the target's agent, if it has one, is to be tried */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
@@ -66,7 +67,10 @@ json_t *json_value(const struct datatype *type, const void *bytes);
 /* Adds to the "warnings" of a result, which must exist. */
 void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Commits the draft as a patch, and sets the call's result. */
+/* Sets the result of a dry run, and passes the verdict through. */
+struct error *call_unchanged(struct call *call, struct error *verdict);
+
+/* Commits the draft as a patch, unless it is a dry run, and sets the call's result. */
 struct error *call_apply(struct call *call, struct draft *draft);
 
 /* code.write, when it is given something other than bytes. */

@@ -26,9 +26,11 @@ struct error *handle_revert(struct call *call)
 	CLEANUP(revert_result_free) struct revert_result result = { 0 };
 	TRY(call_begin(call, &program));
 	struct change_options options = param_change_options(call);
-	TRY(revert_patches(program, ids ? &chosen : NULL, &options, &result));
-	call->result = json_pack("{so so}", "reverted", json_ids(&result.reverted), "gone",
-				 json_ids(&result.gone));
+	const struct id_list *which = ids ? &chosen : NULL;
+	TRY(param_bool(call, "dry_run") ? revert_check(program, which)
+					: revert_patches(program, which, &options, &result));
+	call->result = json_pack("{so so s[]}", "reverted", json_ids(&result.reverted), "gone",
+				 json_ids(&result.gone), "warnings");
 	return NULL;
 }
 
@@ -62,6 +64,8 @@ static struct error *apply_with_annexes(struct call *call, const struct draft *f
 		TRY(revision_import(&list.items[i], sheet->wanted, sheet->foreign,
 				    sheet->foreign_count));
 	}
+	if (param_bool(call, "dry_run"))
+		return call_unchanged(call, NULL);
 	TRY(revisions_place(foreign->program, list.items, list.count));
 	return call_apply_layouts(call, list.items, list.count);
 }
@@ -104,15 +108,12 @@ static struct error *add_entry(struct project *project, const struct patchset_en
 /* The replacements are a second transaction, so the first is taken back if that fails. */
 static struct error *install_or_undo(struct call *call, struct project *project, uint32_t earlier)
 {
-	CLEANUP(revert_result_free) struct revert_result undone = { 0 };
 	struct change_options options = param_change_options(call);
 	struct error *err = project_install(project, &options);
 	if (!err || !earlier || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
 		return err;
-	autofree struct error *stuck = program_begin(project->program);
-	if (!stuck)
-		stuck = revert_patches(project->program, &(struct id_list){ &earlier, 1 }, &options,
-				       &undone);
+	autofree struct error *stuck =
+		revert_in_command(project->program, &(struct id_list){ &earlier, 1 }, &options);
 	if (stuck)
 		err->code = ERR_STATE_UNKNOWN;
 	return stuck ? error_prefix(err,
@@ -136,7 +137,7 @@ struct error *handle_apply(struct call *call)
 	TRY(project_check(&project));
 	TRY(apply_changes(call, &set));
 	json_t *first = json_object_get(json_object_get(call->result, "patch"), "id");
-	if (project.job_count)
+	if (project.job_count && !param_bool(call, "dry_run"))
 		TRY(install_or_undo(call, &project, (uint32_t)json_integer_value(first)));
 	add_replacements(call->result, &project);
 	return NULL;

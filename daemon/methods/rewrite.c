@@ -36,7 +36,7 @@ struct error *call_commit_revision(struct call *call, struct revision *revision)
 	if (!param_bool(call, "force"))
 		TRY(hazards_check(revision));
 	if (param_bool(call, "dry_run"))
-		return revision_try(revision);
+		return call_unchanged(call, revision_try(revision));
 	TRY(revisions_place(&call->target->program, revision, 1));
 	return call_apply_layouts(call, revision, 1);
 }

@@ -66,6 +66,7 @@ static json_t *describe_target(struct target *target, bool quick)
 		state.worker ? json_integer(state.worker) : NULL, "patches",
 		program ? json_integer((json_int_t)patch_list_in_place(&program->patches)) : NULL,
 		"fault", fault, "warnings");
+	json_object_set_new(item, "fast", json_boolean(state.fast));
 	if (blind && state.condition <= LIVE_HELD)
 		add_warning(item, "cannot look for a GPU fault: %s", blind->message);
 	if (state.holds >= MANY_HOLDS && state.condition <= LIVE_HELD)

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "prober/stamps.h"
+
 enum { DEFAULT_STACK = 1024 };
 
 void batch_free(struct batch *batch)
@@ -140,6 +142,10 @@ static struct error *make_berth(struct batch *batch, struct berth *berth)
 		words_add(&batch->warnings,
 			  "%s also has code at %s of %s, which the probe does not see",
 			  berth->place, others, function_demangled(berth->stage->function));
+	if (batch->timed) {
+		trampoline_make_stamp(berth->stage, &footing, &berth->trampoline);
+		return NULL;
+	}
 	return trampoline_make(berth->stage, &footing, &batch->recipe, batch->hook ? &hook : NULL,
 			       &batch->warnings, &berth->trampoline);
 }
@@ -186,6 +192,27 @@ static struct error *check_stack(struct batch *batch)
 	return NULL;
 }
 
+static struct error *add_exits(struct batch *batch)
+{
+	struct stage *stage = batch->berths->stage;
+	const struct outline *outline = &stage->revision.old;
+	if (!stage->revision.elf.is_kernel || *batch->berths->code.offsets ||
+	    is_source_line(batch->berths->place))
+		return error_new(ERR_INVALID_PARAMS,
+				 "only a whole kernel has launches; name one, with no offset");
+	if (stage->registers < STAMP_REGISTERS)
+		return error_new(ERR_UNSAFE,
+				 "the kernel's launches provide too few registers for them");
+	for (size_t i = 1; i < outline->listing.count; i++) {
+		if (!shape_is(outline->listing.lines[i].instruction.shape, "EXIT"))
+			continue;
+		struct berth *berth = APPEND(batch->berths, batch->berth_count);
+		*berth = (struct berth){ xstrdup("an exit"), stage };
+		*APPEND(berth->code.offsets, berth->code.count) = outline_offset(outline, i);
+	}
+	return NULL;
+}
+
 struct error *batch_prepare(struct batch *batch, const struct words *places)
 {
 	for (size_t i = 0; i < places->count; i++)
@@ -195,6 +222,8 @@ struct error *batch_prepare(struct batch *batch, const struct words *places)
 	TRY(err);
 	for (size_t i = 0; i < batch->stage_count; i++)
 		TRY(stage_survey(batch->stages[i]));
+	if (batch->timed)
+		TRY(add_exits(batch));
 	autofree const struct script **scripts = NULL;
 	size_t count = 0;
 	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;

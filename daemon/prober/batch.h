@@ -25,6 +25,7 @@ struct batch {
 	const char *print, *condition, *hook; /* as typed, or NULL */
 	struct build *build;		      /* of the hook */
 	bool keep_going, force;
+	bool timed; /* the one place is a kernel, whose entry and exits get stamps */
 	struct recipe recipe;
 	struct stage **stages;
 	struct berth *berths;

@@ -7,7 +7,7 @@
 #include "prober/ring.h"
 #include "prober/values.h"
 
-#define FOR_EACH_ACCEPTED(berth, batch)                                                            \
+#define FOR_EACH_ACCEPTED_BERTH(batch)                                                             \
 	for (struct berth *berth = (batch)->berths;                                                \
 	     berth < (batch)->berths + (batch)->berth_count; berth++)                              \
 		if (!berth->refusal)
@@ -16,8 +16,7 @@ static void lay_out(struct batch *batch, struct room *room, struct room *rings)
 {
 	uint64_t ring = batch->print || batch->hook ? ring_size(&batch->recipe.values) : 0;
 	room->size = rings->size = 0;
-	FOR_EACH_ACCEPTED(berth, batch)
-	{
+	FOR_EACH_ACCEPTED_BERTH (batch) {
 		uint64_t start = room->address + room->size;
 		room->size += cargo_next(&berth->trampoline.cargo);
 		berth->room = (struct span){ start, room->address + room->size };
@@ -58,19 +57,18 @@ static struct error *finish(struct batch *batch, const struct room *room, uint8_
 	CLEANUP(listing_free) struct listing listing = { 0 };
 	autofree uint8_t *code = xcalloc(room->size, 1);
 	uint64_t size = 0;
-	FOR_EACH_ACCEPTED(berth, batch)
-	{
+	FOR_EACH_ACCEPTED_BERTH (batch) {
 		struct trampoline *trampoline = &berth->trampoline;
 		const struct bytes *own = &trampoline->cargo.content;
-		trampoline_finish(trampoline, berth->room.start, berth->ring.start);
+		trampoline_finish(trampoline, berth->room.start, berth->ring.start,
+				  batch->berths->room.start + batch->berths->trampoline.stamps);
 		memcpy(content + (berth->room.start - room->address), own->data, own->size);
 		memcpy(code + size, own->data + trampoline->code, trampoline->code_size);
 		size += trampoline->code_size;
 	}
 	TRY(listing_make(batch->stages[0]->revision.arch, code, size, &listing));
 	size = 0;
-	FOR_EACH_ACCEPTED(berth, batch)
-	{
+	FOR_EACH_ACCEPTED_BERTH (batch) {
 		TRY(read_back(berth, &listing.lines[size / INSTRUCTION_SIZE], size));
 		size += berth->trampoline.code_size;
 	}
@@ -82,9 +80,9 @@ static struct probe *describe(const struct batch *batch, const struct berth *ber
 	struct probe probe = { xstrdup(batch->print ? batch->print : ""),
 			       xstrdup(batch->condition ? batch->condition : ""),
 			       batch->hook ? xasprintf("%s:%s", batch->build->path, batch->hook)
-					   : xstrdup(""),
+					   : xstrdup(batch->timed ? "the timer" : ""),
 			       berth->room,
-			       berth->room.start + berth->trampoline.counters,
+			       batch->timed ? 0 : berth->room.start + berth->trampoline.counters,
 			       berth->ring };
 	return xmemdup(&probe, sizeof probe);
 }
@@ -94,8 +92,7 @@ static struct error *commit(struct batch *batch, struct draft *draft,
 {
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
 	TRY(program_begin(batch->program));
-	FOR_EACH_ACCEPTED(berth, batch)
-	{
+	FOR_EACH_ACCEPTED_BERTH (batch) {
 		struct sheet *sheet = NULL;
 		TRY(revision_sheet(&berth->stage->revision, draft, &sheet));
 		if (sheet->function->module->info.id != berth->stage->revision.site.module_id)
@@ -128,9 +125,10 @@ struct error *batch_install(struct batch *batch, const struct change_options *op
 	TRY(finish(batch, &draft.room, content));
 	if (dry_run)
 		return NULL;
-	FOR_EACH_ACCEPTED(berth, batch)
-	if (rings.size)
-		TRY(ring_clear(batch->live, &rings.arena, berth->ring));
+	FOR_EACH_ACCEPTED_BERTH (batch) {
+		if (rings.size)
+			TRY(ring_clear(batch->live, &rings.arena, berth->ring));
+	}
 	struct error *err = commit(batch, &draft, options);
 	program_end(batch->program);
 	return err;
@@ -139,9 +137,11 @@ struct error *batch_install(struct batch *batch, const struct change_options *op
 struct error *probe_hits(struct live *live, const struct probe *probe, uint64_t *ret)
 {
 	autofree uint64_t *counters = xrealloc(NULL, TICKETS_AT);
+	*ret = 0;
+	if (!probe->counters)
+		return NULL;
 	TRY(look_at_memory(live, &(struct access){ SPACE_GLOBAL, probe->counters, TICKETS_AT },
 			   counters));
-	*ret = 0;
 	for (size_t i = 0; i < COUNTER_COUNT; i++)
 		*ret += counters[i * COUNTER_STRIDE / sizeof *counters];
 	return NULL;

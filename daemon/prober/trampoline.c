@@ -2,9 +2,9 @@
 
 #include "engine/encode.h"
 #include "linker/operand.h"
-#include "prober/values.h"
+#include "prober/stamps.h"
 
-enum { ALIGNMENT = 16, STREAK = 16, RETURN_STALL = 5 };
+enum { ALIGNMENT = 16, STREAK = 16, RETURN_STALL = 5, CONDITION_AT = 87 };
 
 /* From the lowered stack pointer up: the hook's frame, its mailbox, the saved values, the old
  * pointer. */
@@ -28,7 +28,7 @@ static struct frame plan_frame(struct bench *bench, const struct recipe *recipe,
 		bench->saved[i] = frame.size;
 		frame.size += 4;
 	}
-	frame.size += -(unsigned)frame.size % ALIGNMENT;
+	frame.size = (frame.size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 	return frame;
 }
 
@@ -145,6 +145,15 @@ static void resolve(struct cargo *cargo, enum place_kind kind, struct place plac
 			cargo->fixups[i].place = place;
 }
 
+static void conclude(struct bench *bench, const struct stage *stage, struct trampoline *ret)
+{
+	go_on(&bench->script, stage, bench->footing.line, ret);
+	ret->script = bench->script;
+	ret->code = script_reserve(&ret->script, &ret->cargo);
+	ret->code_size = bench->script.count * INSTRUCTION_SIZE;
+	ret->displaced += ret->code;
+}
+
 struct error *trampoline_make(const struct stage *stage, const struct footing *footing,
 			      const struct recipe *recipe, struct hook *hook,
 			      struct words *warnings, struct trampoline *ret)
@@ -174,20 +183,44 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 		returned = call_hook(&bench, &recipe->registers, hook, frame.mailbox);
 	if (frame.size)
 		leave(&bench, frame);
-	go_on(&bench.script, stage, footing->line, ret);
-	ret->script = bench.script;
-	ret->code = script_reserve(&ret->script, &ret->cargo);
-	ret->code_size = bench.script.count * INSTRUCTION_SIZE;
-	ret->displaced += ret->code;
+	conclude(&bench, stage, ret);
 	resolve(&ret->cargo, PLACE_RETURN,
 		(struct place){ PLACE_CARGO, ret->code + returned * INSTRUCTION_SIZE });
 	return NULL;
 }
 
-void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring)
+/* A thread that is about to end needs its registers no more. */
+void trampoline_make_stamp(const struct stage *stage, const struct footing *footing,
+			   struct trampoline *ret)
+{
+	struct bench bench = { { stage->revision.arch }, *footing };
+	word_t word = stage->revision.old.listing.lines[footing->line].word;
+	unsigned guard = (unsigned)word_get(word, GUARD_AT, 4);
+	autofree char *text = guard == GUARD_ALWAYS
+				      ? xstrdup("")
+				      : xasprintf("@%sP%c ", guard > GUARD_ALWAYS ? "!" : "",
+						  "0123456T"[guard & GUARD_ALWAYS]);
+	*ret = (struct trampoline){ { bench.script.arch } };
+	if (footing->at_entry) {
+		ret->stamps = cargo_add(&ret->cargo, NULL, sizeof(struct stamps));
+		say_start(&bench.script);
+	} else if (word_get(word, CONDITION_AT, 4) == GUARD_ALWAYS) {
+		say_end(&bench, text);
+	} else {
+		memset(bench.saved, -1, sizeof bench.saved);
+		struct frame frame = plan_frame(&bench, &(struct recipe){ 0 }, NULL);
+		ret->stack = (uint32_t)frame.size + 2 * ALIGNMENT;
+		enter(&bench, stage, frame);
+		say_end(&bench, text);
+		leave(&bench, frame);
+	}
+	conclude(&bench, stage, ret);
+}
+
+void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring, uint64_t stamps)
 {
 	resolve(&trampoline->cargo, PLACE_RING, (struct place){ PLACE_ADDRESS, ring });
-	cargo_finish(&trampoline->cargo, base, NULL);
+	cargo_finish(&trampoline->cargo, base, &stamps);
 }
 
 void trampoline_free(struct trampoline *trampoline)

@@ -9,7 +9,7 @@
 struct trampoline {
 	struct cargo cargo;
 	struct script script; /* its code, which is yet to be assembled */
-	uint64_t counters, code, code_size;
+	uint64_t counters, stamps, code, code_size;
 	uint64_t displaced; /* where the site's instruction now lies */
 	uint64_t target;    /* the address to which that branches, or 0 */
 	uint32_t stack;	    /* the bytes that it needs below the kernel's */
@@ -20,6 +20,11 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 			      const struct recipe *recipe, struct hook *hook,
 			      struct words *warnings, struct trampoline *ret);
 
+/* For a kernel's entry, which has the stamps, or for an exit. */
+void trampoline_make_stamp(const struct stage *stage, const struct footing *footing,
+			   struct trampoline *ret);
+
 /* Writes the addresses in. */
-void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring);
+void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring,
+		       uint64_t stamps);
 void trampoline_free(struct trampoline *trampoline);

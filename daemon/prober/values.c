@@ -140,8 +140,7 @@ static void take_ticket(struct bench *bench)
 	    RING_HEADER, data);
 }
 
-/* All threads go the same way, so that the warp stays in one piece. */
-static void skip_unless_any(struct script *script, const char *predicate)
+void say_skip_unless_any(struct script *script, const char *predicate)
 {
 	say(script, PLAIN "VOTE.ANY P2, %s", predicate);
 	say(script, PLAIN "@!P2 BRA recorded");
@@ -149,9 +148,9 @@ static void skip_unless_any(struct script *script, const char *predicate)
 
 static void begin_record(struct bench *bench, int *column)
 {
-	skip_unless_any(&bench->script, "P0");
+	say_skip_unless_any(&bench->script, "P0");
 	take_ticket(bench);
-	skip_unless_any(&bench->script, "P1");
+	say_skip_unless_any(&bench->script, "P1");
 	*column = COLUMN_BLOCK_X;
 	put_indices(bench, column, "CTAID", "X", 0);
 	put_indices(bench, column, "CTAID", "YZ", BLOCK_BITS);
@@ -187,7 +186,7 @@ void say_record_of_hook(struct bench *bench, int mailbox)
 	for (int i = 0; i < HOOK_WORDS; i++) {
 		if (i % 3 == 1) {
 			say(script, PLAIN "ISETP.GT.U32.AND P1, PT, R%d, %d, P1", count, i / 3);
-			skip_unless_any(script, "P1");
+			say_skip_unless_any(script, "P1");
 		}
 		say(script, LOADS "LDL R%d, [R1+%d]", word, mailbox + 4 * i);
 		put_column(bench, &column);

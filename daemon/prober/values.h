@@ -23,6 +23,9 @@ void say_fetch(struct bench *bench, const struct term *term, uint32_t word, int 
 
 void say_condition(struct bench *bench, const struct recipe *recipe);
 
+/* To the label "recorded". All threads go the same way, so that the warp stays in one piece. */
+void say_skip_unless_any(struct script *script, const char *predicate);
+
 /* `hit` is P0, or PT for every thread. */
 void say_count(struct bench *bench, const char *hit);
 void say_record(struct bench *bench, const struct terms *values);

@@ -2,6 +2,9 @@
  * The loop only cuts lines and moves bytes. Each message is parsed and carried out on a thread of
  * its own, one at a time for a connection, so replies keep their order and no client waits for
  * another. A call whose client has gone runs to its end.
+ *
+ * Going through the loop takes longer than an agent's write. So while the loop has nothing to send
+ * or to cut, that thread answers by itself, and after a quick call it looks out for the next.
  */
 #include "server/connections.h"
 
@@ -9,6 +12,7 @@
 #include <event2/bufferevent.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
@@ -22,6 +26,7 @@
 enum { LAST_REPLIES_S = 10 };
 /* A stream pauses while this much waits for its client. */
 enum { STREAM_BACKLOG = 1 << 20 };
+enum { QUICK_MS = 1, LONGEST_QUICK_LINE = 16 << 10 };
 
 struct connection {
 	struct outlet outlet;
@@ -34,6 +39,7 @@ struct connection {
 	bool cut_off;
 	/* The running call. */
 	bool busy;
+	bool alone; /* its thread has the socket to itself */
 	pthread_t thread;
 	struct event *finished;
 	char *line;
@@ -89,7 +95,9 @@ static void hand_over(struct connection *connection, char *line, bool done)
 
 static void send_early(struct outlet *outlet, char *line)
 {
-	hand_over((struct connection *)outlet, line, false);
+	struct connection *connection = (struct connection *)outlet;
+	connection->alone = false;
+	hand_over(connection, line, false);
 }
 
 /* A client that has only closed its sending half still listens. */
@@ -101,11 +109,54 @@ static enum outlet_state outlet_state(struct outlet *outlet)
 	return connection->backlog > STREAM_BACKLOG ? OUTLET_FULL : OUTLET_OPEN;
 }
 
+/* Leaves in *reply what the socket has not taken. */
+static bool answer_alone(const struct connection *connection, char **reply)
+{
+	if (!*reply)
+		return true;
+	size_t length = strlen(*reply);
+	struct iovec parts[] = { { *reply, length }, { "\n", 1 } };
+	ssize_t sent =
+		sendmsg(connection->socket, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 },
+			MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (sent > (ssize_t)length)
+		free(take_indirect(reply));
+	else if (sent > 0)
+		memmove(*reply, *reply + sent, length - (size_t)sent + 1);
+	return !*reply;
+}
+
+/* Gives the length with the newline, or 0 if no whole line has come soon. */
+static size_t take_line_alone(const struct connection *connection, char *line)
+{
+	for (double until = now_ms() + QUICK_MS; !draining && now_ms() < until; sched_yield()) {
+		ssize_t size =
+			recv(connection->socket, line, LONGEST_QUICK_LINE, MSG_PEEK | MSG_DONTWAIT);
+		if (size < 0)
+			continue;
+		char *end = memchr(line, '\n', (size_t)size);
+		if (!end || recv(connection->socket, line, (size_t)(end + 1 - line), 0) <= 0)
+			return 0;
+		*end = 0;
+		return (size_t)(end + 1 - line);
+	}
+	return 0;
+}
+
 static void *run_call(void *argument)
 {
 	struct connection *connection = argument;
+	char line[LONGEST_QUICK_LINE];
 	dispatch_outlet = &connection->outlet;
-	hand_over(connection, jsonrpc_serve(connection->line, connection->length, dispatch), true);
+	double start = now_ms();
+	char *reply = jsonrpc_serve(connection->line, connection->length, dispatch);
+	for (size_t size; connection->alone && answer_alone(connection, &reply) &&
+			  now_ms() - start < QUICK_MS &&
+			  (size = take_line_alone(connection, line));) {
+		start = now_ms();
+		reply = jsonrpc_serve(line, size - 1, dispatch);
+	}
+	hand_over(connection, reply, true);
 	return NULL;
 }
 
@@ -131,6 +182,8 @@ static void start_call(struct connection *connection, struct evbuffer *input, si
 	}
 	connection->line = xcalloc(length + 1, 1);
 	connection->length = length;
+	connection->alone = !connection->deaf && !unread(connection) &&
+			    evbuffer_get_length(input) == length + 1;
 	evbuffer_copyout(input, connection->line, length);
 	connection->busy = pthread_create(&connection->thread, NULL, run_call, connection) == 0;
 	if (!connection->busy) {

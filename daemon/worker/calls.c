@@ -10,16 +10,21 @@ static void nothing(void)
 {
 }
 
-struct error *series_call(struct series *series, const char *name, struct remote_call call)
+struct error *series_run(struct series *series, struct remote_call call)
 {
 	CLEANUP(borrow_return) struct loan loan = { 0 };
-	call.function = process_symbol(&session.process, name);
 	call.block = series->block;
 	call.block_size = series->block_size;
 	call.thread = series->thread;
 	TRY(borrow_call(&session.process, &call, CALL_TIMEOUT_MS, nothing, &loan));
 	series->thread = loan.thread;
 	return NULL;
+}
+
+struct error *series_call(struct series *series, const char *name, struct remote_call call)
+{
+	call.function = process_symbol(&session.process, name);
+	return series_run(series, call);
 }
 
 struct error *calls_find_ordinal(uint32_t device, int *ret)

@@ -16,6 +16,7 @@ struct series {
 		series, name,                                                                      \
 		(struct remote_call){ .arguments = { __VA_ARGS__ }, .into_block = (pointers) })
 
+struct error *series_run(struct series *series, struct remote_call call);
 struct error *series_call(struct series *series, const char *name, struct remote_call call);
 
 /* The program's number for a GPU, which differs from the debugger's under CUDA_VISIBLE_DEVICES. */

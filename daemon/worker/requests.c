@@ -5,6 +5,7 @@
 #include "worker/arena.h"
 #include "worker/checks.h"
 #include "worker/context.h"
+#include "worker/inject.h"
 #include "worker/launch.h"
 #include "worker/libcuda.h"
 #include "worker/memory.h"
@@ -48,6 +49,9 @@ static struct error *serve_begin(const struct job *job)
 	for (size_t i = 0; i < session.module_count; i++)
 		list[i] = session.modules[i].info;
 	job->reply->count = session.module_count;
+	session.status->many_contexts = 0;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
+		session.status->many_contexts |= (uint64_t)(session.contexts[device] > 1) << device;
 	return NULL;
 }
 
@@ -273,6 +277,8 @@ struct error *request_serve(const struct job *job)
 		return session_hand_back();
 	case WIRE_EXCHANGE:
 		return arena_exchange(&request->arena, &request->access, job->data);
+	case WIRE_INJECT:
+		return inject_agent((char *)job->data, &job->reply->count);
 	case WIRE_BEGIN:
 		job->deadlines->in_command = true;
 		err = serve_begin(job);

@@ -91,7 +91,8 @@ static struct error *transfer(const struct route *route, uint32_t command, uint6
 static const struct route *find(const struct code_unit *unit)
 {
 	for (size_t i = route_count; i--;)
-		if (!memcmp(&routes[i].unit, unit, sizeof *unit))
+		if (routes[i].unit.module == unit->module &&
+		    routes[i].unit.address == unit->address && routes[i].unit.size == unit->size)
 			return &routes[i];
 	return NULL;
 }

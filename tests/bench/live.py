@@ -13,11 +13,7 @@ from harness.examples import Extension
 from harness.pytorch import hardsigmoid_edit
 from harness.rig import Rig, Target, gpu_capability, word
 from harness.sources import PROGRAMS, compile_to
-from harness.timing import milliseconds
-
-
-def report(name, ours, theirs, unit, ratio, goal):
-    print(f"{name:42} {ours:9.1f} {theirs:9.1f} {unit:10} {ratio:6.3f}  {goal}", flush=True)
+from harness.timing import milliseconds, report
 
 
 def against_cuda_gdb(rig, name, target, edit, rounds, gdb_rounds, goal):
@@ -31,7 +27,7 @@ def against_cuda_gdb(rig, name, target, edit, rounds, gdb_rounds, goal):
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(gdb_rounds))
     parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
     report(
-        f"attach, write, detach: {name}", own, gdb, "ms", gdb / own, f"at least {goal} ({parts})"
+        f"attach, write, detach: {name}", own, gdb, "ms", f"at least {goal} ({parts})", gdb / own
     )
 
 
@@ -60,7 +56,7 @@ def held_write(rig):
         bare.append(call("code.flush", method="suspend")["elapsed_ms"])
         target.board.shows(FIRST + i)
     ours, theirs = median(writes), median(bare)
-    report("held write, bare suspend and resume", ours, theirs, "ms", ours / theirs, "at most 1.3")
+    report("held write, bare suspend and resume", ours, theirs, "ms", "at most 1.3")
 
 
 def save_to_result(rig):
@@ -93,7 +89,6 @@ def save_to_result(rig):
         rest,
         median(bare),
         "ms",
-        rest / median(bare),
         goal,
     )
     report(
@@ -101,8 +96,7 @@ def save_to_result(rig):
         median(totals),
         restart,
         "ms",
-        restart / median(totals),
-        "",
+        ratio=restart / median(totals),
     )
 
 
@@ -116,21 +110,24 @@ def launch_rate(target):
 
 
 def idle_target(rig):
-    pairs = []
+    rows = []
     for _ in range(7):
         target = rig.target(runtime=True)
         time.sleep(0.2)
-        untouched = launch_rate(target)
-        rig.run("attach", target.pid, "--linger", 0)
-        wait_for(lambda: rig.state()["state"] == "idle", "still held")
-        time.sleep(0.1)
-        pairs.append((launch_rate(target), untouched))
+        rates = [launch_rate(target)]
+        for flags in [[], ["--fast"]]:
+            assert rig.cli("attach", target.pid, "--linger", 0, *flags)["fast"] == bool(flags)
+            wait_for(lambda: rig.state()["state"] == "idle", "still held")
+            time.sleep(0.1)
+            rates.append(launch_rate(target))
+        rows.append(rates)
         rig.run("detach")
         target.stop()
-    idle, untouched = (median(column) for column in zip(*pairs, strict=True))
-    ratios = sorted(a / b for a, b in pairs)
-    goal = f"0.98 to 1.02 (runs: {ratios[0]:.3f} to {ratios[-1]:.3f})"
-    report("attached and idle, untouched", idle, untouched, "launches/s", median(ratios), goal)
+    for column, name, margin in [(1, "attached and idle", 2), (2, "with an idle agent", 1)]:
+        ratios = sorted(row[column] / row[0] for row in rows)
+        ours, untouched = (median(row[i] for row in rows) for i in [column, 0])
+        goal = f"within {margin}% (runs: {ratios[0]:.3f} to {ratios[-1]:.3f})"
+        report(f"{name}, untouched", ours, untouched, "launches/s", goal, median(ratios))
 
 
 def counting_probe(rig):
@@ -154,7 +151,18 @@ def counting_probe(rig):
     for i, count in enumerate(counts):
         ours, theirs = (median(row[i] for row in rows) for rows in [probed, plain])
         name = f"probed add of {count >> 20} Mi floats, unprobed"
-        report(name, ours, theirs, "us", ours / theirs, "at most 1.2")
+        report(name, ours, theirs, "us", "at most 1.2")
+
+
+def timer(rig):
+    target = rig.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
+    by_events = float(target.tell(str(1 << 24)).split()[0])
+    rig.run("attach", target.pid)
+    timing = rig.start_cli("time", "--json", "vector_add")
+    while timing.poll() is None:
+        assert target.tell(str(1 << 24)).split()[1] == "0"
+    ours = json.load(timing.stdout)["median_us"]
+    report("cudaliv time, the program's events", ours, by_events, "us", "about 1")
 
 
 def main():
@@ -162,14 +170,8 @@ def main():
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(f"{'':42} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
-    for measure in [
-        small_program,
-        pytorch,
-        held_write,
-        idle_target,
-        save_to_result,
-        counting_probe,
-    ]:
+    measures = [small_program, pytorch, held_write, idle_target, save_to_result, counting_probe]
+    for measure in [*measures, timer, routes, many_patches, many_modules]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
             with Rig(simulated=False) as rig:
                 rig.daemon()

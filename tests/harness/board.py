@@ -43,6 +43,15 @@ class Board(ctypes.Structure):
             wait_for(lambda: 0 not in self.values(row), lambda: f"no output; error {self.error}")
         return self.values(row)
 
+    def next_values(self):
+        """What each block stores next. It spins, for tests that do this very often."""
+        self.clear("first")
+        deadline = time.monotonic() + 10
+        while 0 in (values := self.values()):
+            assert time.monotonic() < deadline, f"no output; error {self.error}"
+            os.sched_yield()
+        return values
+
     def shows(self, value, row="first"):
         assert self.fresh(row) == {value}
         assert (self.error, self.wrong) == (0, 0)

@@ -163,13 +163,22 @@ class Rig:
         self.targets.append(Target(self.spawn(argv, **pipes | options), board))
         return self.targets[-1]
 
-    def target(self, mode="once", runtime=False, wait=True, wrapper=(), module=None, **options):
+    def target(
+        self,
+        mode="once",
+        runtime=False,
+        wait=True,
+        wrapper=(),
+        module=None,
+        name="driver_target",
+        **options,
+    ):
         path = self.folder / f"board{len(self.targets)}"
         # The driver cannot pin the pages of a file on disk.
         memory = os.memfd_create("board")
         path.symlink_to(f"/proc/self/fd/{memory}")
         board = map_struct(Board, memory)
-        program = self.build / "tests/programs" / ("runtime_target" if runtime else "driver_target")
+        program = self.build / "tests/programs" / ("runtime_target" if runtime else name)
         argv = [
             *wrapper,
             program,

@@ -28,6 +28,11 @@ def compile_to(source, *flags, kind="cubin", arch=None):
     return result
 
 
+def large_plugin(size):
+    """With another kernel of so many instructions, which is never launched."""
+    return compile_to(PROGRAMS / "plugin.cu", "-DVALUE=0x100", f"-DBALLAST={size}")
+
+
 def list_pairs():
     """The number of each kernel of pairs.cu, and whether the simulated driver can run it."""
     found = re.findall(

@@ -1,9 +1,9 @@
 /*
  * driver_target MODE BOARD CUBIN: a program of the driver API, so it runs on the simulated driver
  * too. Modes: idle, once, graph, spin, gated, busy (more threads and streams), churn (also loads
- * and unloads a module) late (CUDA starts when the gate opens), and waves and waves_graph (launches
- * of many blocks, with no pause between them). It obeys commands on its standard input, and answers
- * each with a line.
+ * and unloads a module) late (CUDA starts when the gate opens), and waves, waves_graph and crowd
+ * (launches of many blocks, with no pause between them). It obeys commands on its standard input,
+ * and answers each with a line.
  */
 #include <cuda.h>
 #include <errno.h>
@@ -96,7 +96,8 @@ static void *main_loop(void *unused)
 static void *waves_loop(void *unused)
 {
 	check(cuCtxSetCurrent(context));
-	CUfunction function = kernel(module, "waves");
+	bool crowd = !strcmp(mode, "crowd");
+	CUfunction function = kernel(module, crowd ? mode : "waves");
 	CUstream stream = new_stream();
 	CUgraphExec replay = NULL;
 	/* Shared memory keeps few blocks resident, which makes many waves and quick suspensions. */
@@ -106,8 +107,9 @@ static void *waves_loop(void *unused)
 		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
 	for (; going(); board->rounds++, capturing = false) {
 		check(replay ? cuGraphLaunch(replay, stream)
-			     : cuLaunchKernel(function, blocks, 1, 1, 1, 1, 1, shared, stream,
-					      (void *[]){ &on_gpu }, NULL));
+			     : cuLaunchKernel(function, blocks, 1, 1, crowd ? 256 : 1, 1, 1,
+					      crowd ? 0 : shared, stream, (void *[]){ &on_gpu },
+					      NULL));
 		if (capturing)
 			replay = end_capture(stream);
 	}
@@ -290,7 +292,7 @@ int main(int argc, char **argv)
 	if (!strcmp(mode, "spin"))
 		kernel(module, "count");
 	if (strcmp(mode, "idle") != 0)
-		start(strstr(mode, "waves") ? waves_loop : main_loop);
+		start(strstr(mode, "waves") || !strcmp(mode, "crowd") ? waves_loop : main_loop);
 	start(sleep_loop);
 	for (int i = 0; i < 2 && (!strcmp(mode, "busy") || !strcmp(mode, "churn")); i++)
 		start(count_loop);

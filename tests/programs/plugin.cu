@@ -5,3 +5,13 @@ extern "C" __global__ void plugin(board *b)
 {
 	b->other[blockIdx.x] = OTHER + VALUE;
 }
+
+#ifdef BALLAST
+// Data would lie elsewhere, so it is code that makes the module large.
+extern "C" __global__ void ballast()
+{
+#pragma unroll
+	for (int i = 0; i < BALLAST; i++)
+		asm volatile("pmevent 1;");
+}
+#endif

@@ -113,6 +113,14 @@ def test_discover_describes_what_every_method_returns(sim, client):
     call("target.attach", pid=target.pid)
     call("code.write", at=sim.place("once", FIRST), bytes="01")
     call("code.read", at="once")
+    call("kernel.time", kernel="once", launches=2)
+    call("patch.compare", patch=1, launches=1)
+    call(
+        "group.change",
+        method="patch.revert",
+        params={"all": True, "dry_run": True},
+        match=str(sim.folder),
+    )
     call("sass.disassemble", kernel="once")
     call("sass.assemble", arch="sm_90", text="NOP")
     call("source.inputs", path=str(CALLERS))

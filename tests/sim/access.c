@@ -27,6 +27,7 @@ enum opcode {
 	STS = 0x188,
 	REDG = 0x18e,
 	ATOMG = 0x1a8,
+	ATOMG_CAS = 0x1a9,
 };
 
 uint64_t read_constant(const struct instruction *in, int handle_field, uint64_t index)
@@ -95,6 +96,19 @@ static CUDBGException_t reduce(const struct instruction *in, uint64_t *place, bo
 	return CUDBG_EXCEPTION_NONE;
 }
 
+static CUDBGException_t update_word(const struct instruction *in, uint32_t *place, bool swaps)
+{
+	uint32_t operand = (uint32_t)pair_of(in->warp->r, bits(in, 32, 8), RZ),
+		 old = place ? *place : 0;
+	if (!place)
+		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	*place = !swaps		  ? old + operand
+		 : old == operand ? (uint32_t)pair_of(in->warp->r, bits(in, 64, 8), RZ)
+				  : old;
+	set(in, old, false);
+	return CUDBG_EXCEPTION_NONE;
+}
+
 bool run_memory(const struct instruction *in, CUDBGException_t *exception)
 {
 	enum opcode opcode = (enum opcode)bits(in, 0, 9);
@@ -121,8 +135,13 @@ bool run_memory(const struct instruction *in, CUDBGException_t *exception)
 		return true;
 	case REDG:
 	case ATOMG:
+	case ATOMG_CAS:
 		*exception =
-			reduce(in, gpu_resolve(in->a + offset, sizeof(uint64_t)), opcode == ATOMG);
+			opcode != REDG && !bits(in, 73, 3)
+				? update_word(in, gpu_resolve(in->a + offset, sizeof(uint32_t)),
+					      opcode == ATOMG_CAS)
+				: reduce(in, gpu_resolve(in->a + offset, sizeof(uint64_t)),
+					 opcode == ATOMG);
 		return true;
 	case LDC:
 		set(in,

@@ -67,6 +67,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 	case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
 		*pi = SM_COUNT;
 		return CUDA_SUCCESS;
+	case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
+		*pi = 2048;
+		return CUDA_SUCCESS;
 	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
 		*pi = PCI_BUS + dev;
 		return CUDA_SUCCESS;
@@ -131,6 +134,12 @@ CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
 	return cuCtxSetCurrent(NULL);
 }
 
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
+{
+	*ctxId = 1 + ctx->device;
+	return step_fails("cuCtxGetId") ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
 {
 	if (!current || limit != CU_LIMIT_STACK_SIZE)
@@ -164,6 +173,33 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 		region->kind = REGION_FREE;
 	machine_unlock();
 	return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dptr)
+{
+	machine_lock();
+	const struct region *region = machine_region(dptr, 1);
+	*pbase = region ? region->address : 0;
+	*psize = region ? region->size : 0;
+	machine_unlock();
+	return region ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
+{
+	CUresult result = cuStreamSynchronize(hStream);
+	void *place = gpu_resolve(dstDevice, N);
+	if (place)
+		memset(place, uc, N);
+	return place ? result : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned int ui, size_t N, CUstream hStream)
+{
+	CUresult result = cuMemsetD8Async(dstDevice, 0, N * sizeof ui, hStream);
+	for (size_t i = 0; !result && i < N; i++)
+		memcpy(gpu_resolve(dstDevice + i * sizeof ui, sizeof ui), &ui, sizeof ui);
+	return result;
 }
 
 static CUresult copy(CUdeviceptr device, void *to_host, const void *from_host, size_t size)

@@ -254,7 +254,7 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 				addend(in, in->c, bits(in, 75, 1)));
 		return true;
 	case VIADD:
-		set(in, in->a + in->b, false);
+		set(in, in->a + (!in->b_is_immediate && bits(in, 63, 1) ? -in->b : in->b), false);
 		return true;
 	case LEA:
 		add(in, (uint32_t)in->b + (uint64_t)(uint32_t)(((uint32_t)in->a | in->c << 32)
@@ -292,7 +292,7 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 	case S2R:
 	case S2UR:
 	case CS2R:
-		set(in, special_register(in), opcode == CS2R);
+		set(in, special_register(in), opcode == CS2R && bits(in, 80, 1));
 		return true;
 	case SHF:
 		set(in, shift(in), false);
@@ -328,6 +328,10 @@ CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, stru
 	case R2UR:
 		warp->ur[bits(&in, 16, 6)] = (uint32_t)in.a;
 		break;
+	case CCTL:
+		if (bits(&in, 78, 2) == 3)
+			gpu_invalidate();
+		break;
 	case NOP:
 	case BAR:
 	case WARPSYNC:
@@ -336,7 +340,6 @@ CUDBGException_t execute(const uint8_t word[WORD], const struct grid *grid, stru
 	case YIELD:
 	case BMOV_OUT:
 	case BMOV_IN:
-	case CCTL:
 	case MEMBAR:
 	case ERRBAR:
 		break;

@@ -26,6 +26,11 @@ void *gpu_resolve(uint64_t address, size_t size)
 	return machine_region(address, size) ? machine_bytes(address) : NULL;
 }
 
+void gpu_invalidate(void)
+{
+	era++;
+}
+
 static const uint8_t *fetch(uint64_t pc)
 {
 	uint64_t offset = pc - MEMORY_BASE, line = offset / CACHE_LINE;
@@ -48,13 +53,28 @@ static void raise_fault(const struct grid *grid, uint64_t pc, CUDBGException_t e
 	machine->fault.pc = machine->phase == ATTACHED ? pc : 0;
 }
 
+/* The GPU's size matters only beside an urgent grid. */
+static bool has_room(const struct grid *wanting)
+{
+	int live = 0;
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
+		if (!grid->id || grid->device != wanting->device)
+			continue;
+		if (!wanting->urgent && grid->urgent && grid->started < grid->blocks)
+			return false;
+		for (int i = 0; (wanting->urgent || grid->urgent) && i < MOST_WARPS; i++)
+			live += grid->warps[i].live;
+	}
+	return live < MOST_WARPS;
+}
+
 /* Each warp gets an uneven share, so that a suspension finds them anywhere. */
 static void run_grid(struct grid *grid)
 {
 	static unsigned seed = 1;
 	bool any = false;
 	for (struct warp *warp = grid->warps; warp < grid->warps + MOST_WARPS; warp++) {
-		if (!warp->live && grid->started < grid->blocks)
+		if (!warp->live && grid->started < grid->blocks && has_room(grid))
 			*warp = (struct warp){ true, grid->started++, grid->entry };
 		for (int left = 1 + rand_r(&seed) % 48;
 		     left-- && warp->live && !machine->fault.exception;) {

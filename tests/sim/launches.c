@@ -10,7 +10,7 @@ struct launch {
 };
 
 struct CUstream_st {
-	bool capturing;
+	bool capturing, urgent;
 	struct launch captured;
 };
 
@@ -55,6 +55,7 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			grid->id = ++last_id;
 			grid->device = launch->function.device;
 			grid->stream = stream;
+			grid->urgent = stream && stream->urgent;
 			memcpy(grid->bank, launch->bank, BANK_SIZE);
 			memcpy(grid->banks, launch->function.banks, sizeof grid->banks);
 			grid->entry = launch->function.address;
@@ -86,6 +87,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
 			unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
 			void **kernelParams, void **extra)
 {
+	if (hStream && hStream->urgent && step_fails("urgent launch"))
+		return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
 	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 ||
 	    f->static_shared + sharedMemBytes > MOST_SHARED || extra)
 		return CUDA_ERROR_NOT_SUPPORTED;
@@ -136,6 +139,21 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	*phStream = &streams[index];
 	return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
+{
+	*leastPriority = 0;
+	*greatestPriority = -1;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned int flags, int priority)
+{
+	CUresult result = cuStreamCreate(phStream, flags);
+	if (!result)
+		(*phStream)->urgent = priority < 0;
+	return result;
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)

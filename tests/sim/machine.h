@@ -57,6 +57,7 @@ struct grid {
 	uint32_t device;
 	const void *stream;
 	bool predates_attach;
+	bool urgent; /* its blocks go first, as others make room for them */
 	uint64_t entry, banks[BANK_COUNT];
 	uint32_t registers, shared_size;
 	uint32_t blocks, started; /* they start in order, as others end */
@@ -133,6 +134,7 @@ extern pthread_mutex_t driver_lock;
 extern uint32_t cudbgAttachHandlerAvailable;
 
 void gpu_start(void);
+void gpu_invalidate(void);
 void gpu_share_host_memory(void *start, size_t size);
 
 /* NULL for an address that a kernel may not touch. */

@@ -18,7 +18,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, struct nvml_gpu **ret)
 {
 	static struct nvml_gpu first = { PCI_BUS };
 	*ret = &first;
-	return index ? NO_SUCH_GPU : 0;
+	return index > (getenv("CUDASIM_TWO_GPUS") != NULL) ? NO_SUCH_GPU : 0;
 }
 
 int nvmlDeviceGetPciInfo_v3(struct nvml_gpu *gpu, struct nvml_place *ret)

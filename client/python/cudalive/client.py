@@ -1,0 +1,123 @@
+"""The daemon, with a method for each of the protocol's that need no target."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .connection import Connection, FilePath, Json, params_from
+from .errors import GroupFailed, error_from
+from .target import Target
+
+
+class Client:
+    """Starts cudalived through cudaliv when none runs, unless `start` is false."""
+
+    def __init__(self, socket: FilePath | None = None, *, start: bool = True) -> None:
+        self.connection = Connection(socket, start)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, method: str, arguments: Mapping[str, Any]) -> Json:
+        return self.connection.call(method, params_from(arguments))
+
+    def _take(self, method: str, params: Json) -> Target:
+        attached = [target["pid"] for target in self.status(quick=True)["targets"]]
+        info = self.connection.call(method, params)
+        return Target(self.connection, info, info["pid"] in attached)
+
+    def attach(
+        self,
+        pid: int | None = None,
+        *,
+        match: str | None = None,
+        fast: bool | None = None,
+        hold: bool | None = None,
+        linger_ms: int | None = None,
+        reserve_mib: int | None = None,
+    ) -> Target:
+        return self._take("target.attach", params_from(locals()))
+
+    def open_file(self, path: FilePath, arch: str | None = None) -> Target:
+        return self._take("file.open", params_from(locals()))
+
+    def change_many(
+        self, method: str, params: Json, *, match: str | None = None, all: bool | None = None
+    ) -> list[Json]:
+        """Makes the change in all of the processes, where it stays, or raises."""
+        params = params_from(params)
+        processes: list[Json] = self._call("group.change", locals())["processes"]
+        for process in sorted(processes, key=lambda process: process["state"] != "unknown"):
+            if process["error"]:
+                cause = error_from(process["error"])
+                error = GroupFailed(f"process {process['pid']}: {cause}", cause.code, cause.name)
+                error.processes = processes
+                raise error
+        return processes
+
+    def discover(self) -> Json:
+        return self._call("rpc.discover", {})
+
+    def status(self, pid: int | None = None, *, quick: bool | None = None) -> Json:
+        return self._call("daemon.status", locals())
+
+    def stop(self) -> Json:
+        return self._call("daemon.stop", {})
+
+    def processes(self) -> list[Json]:
+        return list(self._call("process.list", {})["processes"])
+
+    def doctor(self, pid: int | None = None, *, self_test: bool | None = None) -> Json:
+        return self._call("doctor.check", locals())
+
+    def assemble(
+        self,
+        text: str | None = None,
+        *,
+        arch: str | None = None,
+        path: FilePath | None = None,
+        address: int | None = None,
+        keep_going: bool | None = None,
+    ) -> list[Json]:
+        return list(self._call("sass.assemble", locals())["instructions"])
+
+    def inputs(
+        self, path: FilePath, *, flags: Sequence[str] | None = None, folder: FilePath = os.curdir
+    ) -> list[str]:
+        return list(self._call("source.inputs", locals())["inputs"])
+
+
+def with_own_client(take: Callable[[Client], Target]) -> Target:
+    client = Client()
+    try:
+        target = take(client)
+    except BaseException:
+        client.close()
+        raise
+    target.closes_connection = True
+    return target
+
+
+def attach(
+    pid: int | None = None,
+    *,
+    match: str | None = None,
+    fast: bool | None = None,
+    hold: bool | None = None,
+    linger_ms: int | None = None,
+    reserve_mib: int | None = None,
+) -> Target:
+    """Client.attach(), on a connection that the target's with block closes."""
+    arguments = dict(locals())
+    return with_own_client(lambda client: client.attach(**arguments))
+
+
+def open_file(path: FilePath, arch: str | None = None) -> Target:
+    """Likewise for Client.open_file()."""
+    return with_own_client(lambda client: client.open_file(path, arch))

@@ -1,0 +1,276 @@
+"""A process or a file, with a method for each of the protocol's that take a pid."""
+
+import builtins
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .connection import Connection, FilePath, Json, params_from
+from .errors import Error
+from .trace import Trace
+
+Bytes = builtins.bytes | str
+
+# After these, no patched code runs any more.
+OVER = ("target_exited", "gpu_fault")
+
+
+def as_list(value: str | Sequence[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+class Patch:
+    """The patches of one change. Leaving a with block reverts them."""
+
+    def __init__(self, target: "Target", result: Json) -> None:
+        self.target, self.result = target, result
+        self.ids: list[int] = [result["patch"]["id"]] if result.get("patch") else []
+        for item in (*result.get("replacements", ()), *result.get("probes", ())):
+            self.ids += [item["patch"]] if item["patch"] else []
+
+    def revert(self) -> None:
+        self.target.take_back(self.ids)
+
+    def keep(self) -> "Patch":
+        """Leaves them in place when this or the target's with block ends."""
+        self.target.own.difference_update(self.ids)
+        return self
+
+    def __enter__(self) -> "Patch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.target.take_back([i for i in self.ids if i in self.target.own])
+
+
+class Target:
+    """Leaving a with block reverts its patches, and detaches unless it was attached before."""
+
+    def __init__(self, connection: Connection, info: Json, was_attached: bool) -> None:
+        self.connection, self.info, self.pid = connection, info, int(info["pid"])
+        self.own: set[int] = set()
+        self.closes_connection = False
+        self._attached = not was_attached
+
+    def __enter__(self) -> "Target":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.take_back(sorted(self.own))
+            if self._attached:
+                self.detach()
+        finally:
+            if self.closes_connection:
+                self.connection.close()
+
+    def _call(self, method: str, arguments: Mapping[str, Any]) -> Json:
+        return self.connection.call(method, params_from(arguments) | {"pid": self.pid})
+
+    def _change(self, method: str, arguments: Mapping[str, Any]) -> Patch:
+        patch = Patch(self, self._call(method, arguments))
+        self.own.difference_update(patch.result.get("superseded", ()))
+        self.own.update(patch.ids)
+        return patch
+
+    def take_back(self, ids: list[int]) -> None:
+        """Reverts those of the patches that still run."""
+        try:
+            if ids:
+                self.revert(ids)
+        except Error as error:
+            if error.name in ("no_patch", "module_gone"):
+                there = {patch["id"] for patch in self.patches() if patch["state"] != "gone"}
+                if there.intersection(ids):
+                    self.revert(sorted(there.intersection(ids)))
+            elif error.name not in OVER:
+                raise
+        self.own.difference_update(ids)
+
+    def detach(
+        self, *, revert: bool | None = None, now: bool | None = None, timeout_ms: int | None = None
+    ) -> Json:
+        result = self._call("target.detach", locals())
+        self.own.clear()
+        self._attached = False
+        return result
+
+    def kernels(
+        self,
+        pattern: str | None = None,
+        *,
+        loaded: bool | None = None,
+        functions: bool | None = None,
+    ) -> list[Json]:
+        """The kernels, or with `functions` the device functions."""
+        return list(self._call("kernel.list", locals())["functions" if functions else "kernels"])
+
+    def read(self, at: str, length: int | None = None, *, original: bool | None = None) -> bytes:
+        return bytes.fromhex(self._call("code.read", locals())["bytes"])
+
+    def write(
+        self,
+        at: str | None = None,
+        bytes: Bytes | None = None,
+        *,
+        expect: Bytes | None = None,
+        ranges: Sequence[Mapping[str, Bytes]] | None = None,
+        asm: str | None = None,
+        insert: bool | None = None,
+        nop: bool | None = None,
+        flip_bit: int | None = None,
+        control: str | None = None,
+        force: bool | None = None,
+        dry_run: bool | None = None,
+        no_flush: bool | None = None,
+        now: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Patch:
+        return self._change("code.write", locals())
+
+    def disassemble(self, kernel: str) -> Json:
+        return self._call("sass.disassemble", locals())
+
+    def edit(
+        self,
+        kernel: str,
+        text: str | None = None,
+        *,
+        path: FilePath | None = None,
+        digest: str | None = None,
+        dry_run: bool | None = None,
+        force: bool | None = None,
+        now: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Patch:
+        return self._change("sass.edit", locals())
+
+    def replace(
+        self,
+        path: FilePath,
+        kernel: str | None = None,
+        *,
+        from_: str | None = None,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = ".",
+        dry_run: bool | None = None,
+        force: bool | None = None,
+        now: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Patch:
+        return self._change("code.replace", locals())
+
+    def flush(self, method: str | None = None) -> Json:
+        return self._call("code.flush", locals())
+
+    def diff(self, kernel: str | None = None) -> list[Json]:
+        return list(self._call("code.diff", locals())["differences"])
+
+    def patches(self) -> list[Json]:
+        return list(self._call("patch.list", {})["patches"])
+
+    def revert(
+        self,
+        ids: Sequence[int] | None = None,
+        *,
+        all: bool | None = None,
+        dry_run: bool | None = None,
+        now: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Json:
+        result = self._call("patch.revert", locals())
+        self.own.difference_update(result["reverted"], result["gone"])
+        return result
+
+    def export(self, ids: Sequence[int] | None = None) -> Json:
+        return self._call("patch.export", locals())
+
+    def apply(
+        self,
+        patches: Json,
+        *,
+        dry_run: bool | None = None,
+        now: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Patch:
+        return self._change("patch.apply", locals())
+
+    def save(self, path: FilePath, kernel: str | None = None) -> Json:
+        return self._call("file.save", locals())
+
+    def warps(self, kernel: str | None = None) -> list[Json]:
+        return list(self._call("warp.list", locals())["launches"])
+
+    def arguments(self, kernel: str, *, timeout_ms: int | None = None) -> Json:
+        return self._call("launch.arguments", locals())
+
+    def peek(
+        self,
+        at: str,
+        count: int | None = None,
+        *,
+        type: str | None = None,
+        kernel: str | None = None,
+        block: str | None = None,
+        thread: str | None = None,
+    ) -> list[int | float | str]:
+        return list(self._call("data.read", locals())["values"])
+
+    def poke(
+        self,
+        at: str,
+        values: str | Sequence[float | str],
+        *,
+        type: str | None = None,
+        kernel: str | None = None,
+        block: str | None = None,
+        thread: str | None = None,
+    ) -> Json:
+        values = [values] if isinstance(values, str) else list(map(str, values))
+        return self._call("data.write", locals())
+
+    def probe(
+        self,
+        at: str | Sequence[str],
+        *,
+        print: str | None = None,
+        if_: str | None = None,
+        path: FilePath | None = None,
+        call: str | None = None,
+        registers: str | None = None,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = ".",
+        keep_going: bool | None = None,
+        dry_run: bool | None = None,
+        force: bool | None = None,
+        timeout_ms: int | None = None,
+    ) -> Patch:
+        at = as_list(at)
+        return self._change("probe.add", locals())
+
+    def probes(self) -> list[Json]:
+        return list(self._call("probe.list", {})["probes"])
+
+    def trace(
+        self,
+        ids: Sequence[int] | None = None,
+        *,
+        limit: int | None = None,
+        duration_ms: int | None = None,
+    ) -> Trace:
+        return Trace(self.connection.path, params_from(locals()) | {"pid": self.pid})
+
+    def time(
+        self, kernel: str, *, launches: int | None = None, timeout_ms: int | None = None
+    ) -> Json:
+        return self._call("kernel.time", locals())
+
+    def compare(
+        self,
+        patch: int,
+        *,
+        kernel: str | None = None,
+        rounds: int | None = None,
+        launches: int | None = None,
+        timeout_ms: int | None = None,
+    ) -> Json:
+        return self._call("patch.compare", locals())

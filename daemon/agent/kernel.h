@@ -1,0 +1,40 @@
+/*
+ * The agent's kernel. Its blocks wait for each other, and together take every warp slot of the GPU.
+ * So when the last has arrived, no warp of the program is running. That block compares and writes,
+ * and each block empties its SM's instruction cache before it leaves. With one block it only reads.
+ */
+#pragma once
+
+#include "driver/channel.h"
+#include "gpu/cuda_calls.h"
+
+enum { KERNEL_THREADS = 256, KERNEL_STATE_SIZE = 512 };
+
+enum outcome {
+	OUTCOME_DONE = 2,
+	OUTCOME_DIFFERS, /* nothing was written, and the words have what was seen */
+	OUTCOME_UNDONE,	 /* a word did not read back */
+	OUTCOME_CROWDED, /* the other blocks did not come in time */
+	OUTCOME_CANCELLED,
+	OUTCOME_LIMIT = 8,
+};
+
+/*
+ * In pinned memory. The kernel says that it has started before it reads the verdict, and the host
+ * cancels before it looks for that, so one of the two always learns of the other.
+ */
+struct mailbox {
+	_Alignas(128) atomic_uint_fast64_t verdict; /* twice the ticket to go on; more to cancel */
+	_Alignas(128) atomic_uint_fast64_t started; /* the ticket */
+	atomic_uint_fast64_t outcome;		    /* plus OUTCOME_LIMIT times the ticket */
+	_Alignas(128) struct channel_word words[CHANNEL_WORDS];
+};
+
+/* Its parameters, in order. The state starts as zeros, and tickets count from 1. */
+struct errand {
+	CUdeviceptr mailbox, state;
+	uint64_t ticket, patience_ns, word_count, changed;
+	uint64_t sweepers; /* how many of each block's threads empty the cache */
+};
+
+struct error *kernel_load_agent(CUfunction *ret);

@@ -1,0 +1,114 @@
+/* The library that attach --fast loads into a target: one thread, which sleeps until it is asked.
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "agent/device.h"
+
+struct post {
+	struct channel *channel;
+	int fd;
+};
+
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+static struct post *current; /* an earlier daemon's makes way for a later one's */
+static pid_t home;
+
+/* The driver's teardown, which was registered earlier, comes after this. */
+static void stop_working(void)
+{
+	if (getpid() == home)
+		pthread_mutex_timedlock(&working, &(struct timespec){ .tv_sec = time(NULL) + 2 });
+}
+
+/* False when the post is to be given up. */
+static bool answer(const struct post *post)
+{
+	struct channel *channel = post->channel;
+	pthread_mutex_lock(&working);
+	if (current == post && channel->op == CHANNEL_LEAVE)
+		current = NULL;
+	bool staying = current == post;
+	double start = now_ms();
+	autofree struct error *err = staying ? device_serve(channel) : NULL;
+	pthread_mutex_unlock(&working);
+	channel->elapsed_ms = now_ms() - start;
+	channel->code = err ? (int32_t)err->code : staying ? 0 : ERR_NO_FAST_ROUTE;
+	if (channel->code)
+		snprintf(channel->message, sizeof channel->message, "%s",
+			 err ? err->message : "the agent has left");
+	return staying;
+}
+
+static void *serve(void *argument)
+{
+	autofree struct post *post = argument;
+	struct channel *channel = post->channel;
+	uint32_t last = 0;
+	for (bool staying = true; staying;) {
+		while (!beacon_wait(&channel->asked, last, CHANNEL_SPIN_MS, NULL))
+			;
+		if (!last)
+			close(post->fd);
+		last = channel->asked.number;
+		staying = answer(post);
+		beacon_set(&channel->answered, last);
+	}
+	munmap(channel, sizeof *channel);
+	return NULL;
+}
+
+/* The thread gets none of the program's signals. */
+static bool start_thread(struct post *post)
+{
+	sigset_t all, old;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	bool started = pthread_create(&thread, NULL, serve, post) == 0;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (started) {
+		pthread_setname_np(thread, "cudalive-agent");
+		pthread_detach(thread);
+	}
+	return started;
+}
+
+static int open_post(void)
+{
+	autoclose int fd = memfd_create("cudalive-agent", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (fd < 0 || ftruncate(fd, sizeof(struct channel)) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))
+		return -1;
+	struct channel *channel =
+		mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (channel == MAP_FAILED)
+		return -1;
+	madvise(channel, sizeof *channel, MADV_DONTFORK);
+	channel->version = CHANNEL_VERSION;
+	autofree struct post *post = xmemdup(&(struct post){ channel, fd }, sizeof *post);
+	if (!start_thread(post)) {
+		munmap(channel, sizeof *channel);
+		return -1;
+	}
+	if (current)
+		beacon_set(&current->channel->asked, current->channel->asked.number + 1);
+	current = TAKE(post);
+	return take_fd(&fd);
+}
+
+/* The library's entry point, which the worker calls. Leaves a new channel's descriptor, or -1. */
+__attribute__((visibility("default"))) void cudalive_agent_open(int *ret);
+void cudalive_agent_open(int *ret)
+{
+	if (!home)
+		atexit(stop_working);
+	home = getpid();
+	*ret = -1;
+	if (pthread_mutex_trylock(&working))
+		return;
+	*ret = open_post();
+	pthread_mutex_unlock(&working);
+}

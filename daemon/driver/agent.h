@@ -1,0 +1,21 @@
+/* The fast route: a driver that reaches a process through the agent in it. */
+#pragma once
+
+#include "driver/channel.h"
+#include "driver/link.h"
+
+/* All zero is an agent that does not run. What it cannot do fails with ERR_NO_FAST_ROUTE. */
+struct agent {
+	struct driver driver;
+	struct channel *channel;
+	const struct wire_status *status;
+	uint32_t asked;
+	bool has_straight;
+};
+
+/* Outside a command, and while no kernel keeps running. It releases the debugger. */
+struct error *agent_start(struct agent *agent, struct link *link, pid_t pid);
+void agent_stop(struct agent *agent);
+
+/* Asks the same of each GPU that has code. */
+struct error *agent_ask_all(struct agent *agent, enum channel_op op, double *elapsed_ms);

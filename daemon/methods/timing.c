@@ -1,0 +1,64 @@
+/* kernel.time and patch.compare. */
+#include "methods/handlers.h"
+#include "prober/contest.h"
+
+enum { TIMED_LAUNCHES = 100, COMPARED_LAUNCHES = 30, ROUNDS = 10 };
+#define MOST_CHANCE 0.01
+
+static struct timer call_timer(const struct call *call, int64_t launches)
+{
+	return (struct timer){ { &call->target->program, call->target->live, call_progress(call) },
+			       (uint32_t)param_int(call, "launches", launches),
+			       param_change_options(call) };
+}
+
+static json_t *json_times(struct series *times)
+{
+	static const char *const names[] = { "least_us", "lower_quartile_us", "median_us",
+					     "upper_quartile_us", "most_us" };
+	json_t *item = json_pack("{sI}", "launches", (json_int_t)times->count);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		json_object_set_new(item, names[i],
+				    json_real(series_quantile(times, (double)i / 4)));
+	return item;
+}
+
+static struct error *measure(struct call *call, struct timer *timer)
+{
+	CLEANUP(series_free) struct series times = { 0 };
+	TRY(timer_prepare(timer, param_string(call, "kernel")));
+	TRY(timer_start(timer));
+	TRY(timer_sample(timer, !call->target->hold, &times));
+	autofree char *name = demangle(timer->batch.stages[0]->revision.site.name);
+	call->result = json_times(&times);
+	json_object_set_new(call->result, "kernel", json_printable(name));
+	return NULL;
+}
+
+struct error *handle_time(struct call *call)
+{
+	TRY(call_lock_live(call));
+	struct timer timer = call_timer(call, TIMED_LAUNCHES);
+	struct error *err = measure(call, &timer);
+	return error_first(timer_stop(&timer), err);
+}
+
+struct error *handle_compare(struct call *call)
+{
+	TRY(call_lock_live(call));
+	CLEANUP(contest_free)
+	struct contest contest = { call_timer(call, COMPARED_LAUNCHES),
+				   (uint32_t)param_int(call, "patch", 0),
+				   (uint32_t)param_int(call, "rounds", ROUNDS) };
+	TRY(contest_run(&contest, param_string(call, "kernel")));
+	double chance = chance_of_noise(&contest.differences), sum = 0;
+	for (size_t i = 0; i < contest.differences.count; i++)
+		sum += contest.differences.values[i];
+	call->result = json_pack("{si so so sf sf ss}", "patch", contest.patch, "with",
+				 json_times(&contest.with), "without", json_times(&contest.without),
+				 "difference_us", sum / contest.rounds, "chance", chance, "verdict",
+				 chance >= MOST_CHANCE ? "noise"
+				 : sum < 0	       ? "faster"
+						       : "slower");
+	return NULL;
+}

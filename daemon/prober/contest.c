@@ -1,0 +1,113 @@
+#include "prober/contest.h"
+
+#include <inttypes.h>
+
+void contest_free(struct contest *contest)
+{
+	series_free(&contest->with);
+	series_free(&contest->without);
+	series_free(&contest->differences);
+}
+
+/* By a patch of its own, so that the journal is true whenever the daemon may end. */
+static struct error *cover(struct contest *contest)
+{
+	CLEANUP(draft_free) struct draft draft = { contest->timer.batch.program };
+	const struct patch *made;
+	struct commit_result result;
+	TRY(program_begin(draft.program));
+	TRY(revert_draft(&draft, &(struct id_list){ &contest->patch, 1 }));
+	TRY(draft_apply(&draft, &contest->timer.options, &made, &result));
+	contest->cover = made ? made->id : 0;
+	return NULL;
+}
+
+static struct error *switch_to(struct contest *contest, bool with)
+{
+	struct program *program = contest->timer.batch.program;
+	if (with == !contest->cover)
+		return NULL;
+	if (with) {
+		TRY(revert_in_command(program, &(struct id_list){ &contest->cover, 1 },
+				      &contest->timer.options));
+		contest->cover = 0;
+		return NULL;
+	}
+	struct error *err = cover(contest);
+	program_end(program);
+	return err;
+}
+
+static bool same_probes(const struct batch *one, const struct batch *other)
+{
+	for (size_t i = 0; one->berth_count == other->berth_count && i < one->berth_count; i++)
+		if (one->berths[i].offset != other->berths[i].offset ||
+		    strcmp(one->berths[i].trampoline.script.text,
+			   other->berths[i].trampoline.script.text) != 0)
+			return false;
+	return one->berth_count == other->berth_count;
+}
+
+/* The same probes must be safe in both versions. */
+static struct error *prepare(struct contest *contest, const char *kernel)
+{
+	struct timer other = contest->timer;
+	struct error *err = switch_to(contest, false);
+	if (!err)
+		err = timer_prepare(&other, kernel);
+	if (!err)
+		err = switch_to(contest, true);
+	if (!err)
+		err = timer_prepare(&contest->timer, kernel);
+	if (!err && !same_probes(&other.batch, &contest->timer.batch))
+		err = error_new(ERR_UNSAFE,
+				"patch %u changes the kernel's entry or exits, where the timer's "
+				"probes go; run cudaliv time before and after it instead",
+				contest->patch);
+	return error_first(err, timer_stop(&other));
+}
+
+static struct error *take_turn(struct contest *contest, bool with, double *difference)
+{
+	CLEANUP(series_free) struct series times = { 0 };
+	struct series *all = with ? &contest->with : &contest->without;
+	TRY(switch_to(contest, with));
+	TRY(timer_sample(&contest->timer, false, &times));
+	*difference += (with ? 1 : -1) * series_quantile(&times, 0.5);
+	for (size_t i = 0; i < times.count; i++)
+		*APPEND(all->values, all->count) = times.values[i];
+	return NULL;
+}
+
+static struct error *play(struct contest *contest, const char *kernel)
+{
+	const struct patch_list *patches = &contest->timer.batch.program->patches;
+	TRY(id_list_check(&(struct id_list){ &contest->patch, 1 }, patches));
+	const struct patch *patch = patch_list_find(patches, contest->patch);
+	if (patch->probe || patch->replacement)
+		return error_new(
+			ERR_UNSAFE,
+			"patch %u is a probe or a replacement, whose code the timer cannot "
+			"enter; compare a patch from write, edit or apply",
+			patch->id);
+	autofree char *own = xasprintf("%#" PRIx64, patch->ranges->site.address);
+	TRY(prepare(contest, kernel ? kernel : own));
+	TRY(timer_start(&contest->timer));
+	for (uint32_t round = 0; round < contest->rounds; round++) {
+		double *difference =
+			APPEND(contest->differences.values, contest->differences.count);
+		TRY(take_turn(contest, round % 2 == 0, difference));
+		TRY(take_turn(contest, round % 2 == 1, difference));
+	}
+	return NULL;
+}
+
+struct error *contest_run(struct contest *contest, const char *kernel)
+{
+	struct error *err = play(contest, kernel), *stuck = switch_to(contest, true);
+	if (stuck)
+		stuck->code = ERR_STATE_UNKNOWN;
+	stuck = error_prefix(stuck, "patch %u may still cover patch %u: ", contest->cover,
+			     contest->patch);
+	return error_first(error_first(stuck, timer_stop(&contest->timer)), err);
+}

@@ -1,0 +1,17 @@
+/* Timing a kernel with and without a patch, in turns, so that a drift affects both alike. */
+#pragma once
+
+#include "prober/timer.h"
+
+/* Starts with its timer as that asks, and with the patch and the rounds. */
+struct contest {
+	struct timer timer;
+	uint32_t patch, rounds;
+	uint32_t cover;		     /* the patch that puts the old code back, while there is one */
+	struct series with, without; /* every launch */
+	struct series differences;   /* of each round's two medians */
+};
+
+/* Runs commands of its own, and leaves the patches as they were. `kernel` may be NULL. */
+struct error *contest_run(struct contest *contest, const char *kernel);
+void contest_free(struct contest *contest);

@@ -1,0 +1,74 @@
+#include "prober/stamps.h"
+
+#include "engine/encode.h"
+
+/* Every warp runs some of this, so it waits no longer than it must. */
+#define SOON "[stall=6] "
+#define ASKS "[stall=2 write=0] "
+#define ANSWERED "[stall=6 wait=0] "
+
+static void say_clock(struct script *script, const char *guard, int pair)
+{
+	say(script, PLAIN "%sCS2R R%d, SR_GLOBALTIMERLO", guard, pair);
+	say(script, PLAIN "NOP");
+}
+
+/* Makes the address pair that of the SM's cell, less the cells' offset. */
+static void say_cell(struct script *script, const char *guard, int address, int spare)
+{
+	autofree char *control = xasprintf(SOON "%s", guard);
+	say(script, LOADS "%sS2R R%d, SR_VIRTUALSMID", guard, spare);
+	say_address(script, control, address, (struct place){ PLACE_STAMPS });
+	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, spare, spare,
+	    STAMP_SMS - 1);
+	say(script, "%sIMAD.WIDE.U32 R%d, R%d, %#zx, R%d", control, address, spare,
+	    sizeof((struct stamps *)NULL)->cells[0], address);
+}
+
+/* Leaves P0 set in the first thread of each of the first blocks, and the block's number in R0. */
+static void say_choice(struct script *script)
+{
+	for (int i = 0; i < 3; i++)
+		say(script, ASKS "S2R R%d, SR_TID.%c", 2 + i, 'X' + i);
+	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R4, 0xfe, !PT");
+	say(script, PLAIN "ISETP.EQ.AND P0, PT, R2, RZ, PT");
+	say_skip_unless_any(script, "P0");
+	for (int i = 0; i < 3; i++)
+		say(script, ASKS "S2R R%d, SR_CTAID.%c", 6 + i, 'X' + i);
+	for (int i = 0; i < 2; i++)
+		say(script, ASKS "LDC R%d, c[0x0][%#x]", 2 + i,
+		    (unsigned)launch_constants_of(script->arch).grid_size + 4 * i);
+	say(script, ANSWERED "IMAD R0, R8, R3, R7");
+	say(script, SOON "IMAD R0, R0, R2, R6");
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_SMS);
+	say_skip_unless_any(script, "P0");
+}
+
+void say_start(struct script *script)
+{
+	say_choice(script);
+	say_clock(script, "", 4);
+	say_cell(script, "", 10, 6);
+	say(script, ASKS "@P0 LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
+	say_address(script, SOON, 2, (struct place){ PLACE_STAMPS });
+	say(script, SOON "MOV R8, 0x1");
+	say(script, SOON "MOV R9, RZ");
+	say(script, ASKS "@P0 ATOMG.E.ADD.64.STRONG.GPU PT, R8, [R2], R8");
+	say(script, SOON "LOP3.LUT R4, R4, 0x1, RZ, 0xfc, !PT");
+	say(script, PLAIN "ISETP.NE.AND P1, PT, R0, RZ, PT");
+	say(script, SOON "@P1 LOP3.LUT R4, R4, 0x1, RZ, 0x3c, !PT");
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_SMS);
+	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp));
+	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
+	say_label(script, "recorded");
+}
+
+void say_end(struct bench *bench, const char *guard)
+{
+	struct script *script = &bench->script;
+	const struct footing *footing = &bench->footing;
+	say_cell(script, guard, footing->address, footing->spare);
+	say_clock(script, guard, footing->data);
+	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, footing->address,
+	    offsetof(struct stamps, cells), footing->data);
+}

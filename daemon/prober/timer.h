@@ -1,0 +1,23 @@
+/* Timing a kernel's launches, by probes at its entry and its exits that stay only meanwhile. */
+#pragma once
+
+#include "engine/revert.h"
+#include "prober/batch.h"
+#include "prober/statistics.h"
+
+/* Starts with its batch's program, live and progress, and with the members up to `options`. */
+struct timer {
+	struct batch batch;
+	uint32_t launches; /* to be timed at one go */
+	struct change_options options;
+	uint64_t stamps;
+};
+
+/* Each of these runs commands of its own. timer_stop() is owed after an error too. */
+struct error *timer_prepare(struct timer *timer, const char *kernel);
+struct error *timer_start(struct timer *timer);
+
+/* Microseconds, of as many launches as come in time. `release` lets go of the debugger for that. */
+struct error *timer_sample(struct timer *timer, bool release, struct series *ret);
+
+struct error *timer_stop(struct timer *timer);

@@ -1,0 +1,7 @@
+/* Loading the agent into the target. */
+#pragma once
+
+#include "base/error.h"
+
+/* Releases the debugger. Gives the target's descriptor of a new channel. */
+struct error *inject_agent(const char *path, uint64_t *ret);

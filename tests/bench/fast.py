@@ -1,0 +1,113 @@
+"""The fast route beside the others, and how costs grow. live.py runs these."""
+
+import json
+import select
+import time
+from pathlib import Path
+from statistics import median, quantiles
+
+import cudalive
+from harness.board import FIRST, wait_for
+from harness.rig import word
+from harness.rpc import request
+from harness.timing import milliseconds, report
+
+
+class Writer:
+    """Times each write from the request's sending to the reply's arrival."""
+
+    def __init__(self, rig, target):
+        self.place, self.client, self.board = rig.place("once", FIRST), rig.connect(), target.board
+        self.client.socket.settimeout(None)
+        self.poll, self.count = select.poll(), 0
+        self.poll.register(self.client.socket, select.POLLIN)
+
+    def write(self, route):
+        self.count += 1
+        value = FIRST + self.count
+        line = json.dumps(request("code.write", at=self.place, bytes=word(value))).encode() + b"\n"
+        start = time.perf_counter()
+        self.client.socket.send(line)
+        while not self.poll.poll(0):
+            pass
+        elapsed = time.perf_counter() - start
+        assert self.client.receive()["result"]["route"] == route
+        assert self.board.next_values() == {value}
+        return elapsed * 1e6
+
+    def writes(self, route, count):
+        return [self.write(route) for _ in range(count)]
+
+
+def bare_writes(target, address, count):
+    times = []
+    for value in range(FIRST + 1, FIRST + count):
+        times.append(float(target.tell(f"{address} {value}")))
+        target.board.shows(value)
+    target.tell(f"{address} {FIRST}")
+    return times
+
+
+def python_write(target, place, value):
+    start = time.perf_counter()
+    patch = target.write(place, word(value))
+    elapsed = time.perf_counter() - start
+    patch.revert()
+    return elapsed * 1e6
+
+
+def routes(rig):
+    target = rig.attached("once", "--hold", name="self_patcher")
+    writer = Writer(rig, target)
+    address = rig.cli("read", writer.place)["address"]
+    held = median(writer.writes("debugger", 30)) / 1000
+    rig.run("revert", "--all")
+    rig.run("attach", target.pid, "--linger", 0)
+    released = []
+    for _ in range(5):
+        wait_for(lambda: rig.state()["state"] == "idle", "still held")
+        time.sleep(0.1)
+        released.append(writer.write("debugger") / 1000)
+    rig.run("revert", "--all")
+    with cudalive.Client(rig.socket) as client, client.attach(target.pid, fast=True) as own:
+        fast, bare = [], []
+        for _ in range(10):
+            bare += bare_writes(target, address, 100)
+            fast += writer.writes("agent", 1000)
+            own.revert(all=True)
+        scripted = median(python_write(own, writer.place, FIRST + 1) for _ in range(1000))
+    rig.run("detach")
+    gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(3))
+    report("fast write, bare write and flush", median(fast), median(bare), "us", "at most 3")
+    report("the same, 99th percentiles", *(quantiles(t, n=100)[98] for t in [fast, bare]), "us")
+    report("Python's whole write(), bare", scripted, median(bare), "us")
+    report("held write, cuda-gdb", held, gdb, "ms")
+    report("released write, cuda-gdb", median(released), gdb, "ms")
+
+
+def many_patches(rig):
+    target = rig.attached("once")
+    writer = Writer(rig, target)
+    rig.run("attach", target.pid, "--fast")
+    times = writer.writes("agent", 10_200)
+    late, early = median(times[10_000:]), median(times[100:300])
+    report("write after 10,000 patches, after 100", late, early, "us", "about 1")
+
+
+def many_modules(rig):
+    target, figures = rig.target(), []
+    for count in [20, 180]:
+        for _ in range(count):
+            assert target.tell(f"load {rig.module('kernels')}") == "ok"
+            assert target.tell("plugin _ZN6shapes9fill_moreEP5board") == "ok"
+        times = []
+        for _ in range(3):
+            rig.run("shutdown")
+            daemon = rig.daemon()
+            times.append(milliseconds(lambda: rig.run("attach", target.pid)))
+        status = Path(f"/proc/{daemon.pid}/status").read_text()
+        figures.append((median(times), int(status.split("VmHWM:")[1].split()[0])))
+        rig.run("detach")
+    few, many = figures
+    report("attach with 200 modules, with 20", many[0], few[0], "ms", "at most 10")
+    report("the daemon's memory, likewise", many[1], few[1], "KiB", "at most 10")

@@ -1,0 +1,60 @@
+/*
+ * self_patcher once BOARD CUBIN: launches "once" in a loop. For each "ADDRESS VALUE" that it reads,
+ * it writes that word into its own code, empties the instruction caches, and prints the
+ * microseconds. This is the baseline of the fast route, and checks nothing.
+ */
+#include <pthread.h>
+#include <stdio.h>
+
+#include "board_map.h"
+#include "gpu/kernels.h"
+
+enum { BLOCKS_PER_SM = 8 };
+
+static struct board *board;
+static CUcontext context;
+static CUfunction once;
+static CUdeviceptr on_gpu;
+
+static void *launch_loop(void *stream)
+{
+	for (cuCtxSetCurrent(context); !board->stop && !board->error; board->rounds++)
+		board->error = cuLaunchKernel(once, board->blocks, 1, 1, 1, 1, 1, 0, stream,
+					      (void *[]){ &on_gpu }, NULL) ||
+			       cuStreamSynchronize(stream);
+	return NULL;
+}
+
+int main(int argc, char **argv)
+{
+	CUmodule module;
+	CUfunction invalidate;
+	CUstream streams[2];
+	pthread_t thread;
+	int sm_count;
+	if (argc != 4)
+		return 2;
+	board = board_map(argv[2]);
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	puts("started");
+	if (cuda_load() || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+	    cuDeviceGetAttribute(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0) ||
+	    cuMemHostRegister(board, sizeof *board, CU_MEMHOSTREGISTER_DEVICEMAP) ||
+	    cuMemHostGetDevicePointer(&on_gpu, board, 0) || cuModuleLoad(&module, argv[3]) ||
+	    cuModuleGetFunction(&once, module, "once") || kernel_load_invalidate(&invalidate) ||
+	    cuStreamCreate(&streams[0], CU_STREAM_NON_BLOCKING) ||
+	    cuStreamCreate(&streams[1], CU_STREAM_NON_BLOCKING))
+		return 1;
+	board->blocks = (uint32_t)sm_count;
+	pthread_create(&thread, NULL, launch_loop, streams[0]);
+	for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
+		CUdeviceptr address = strtoull(line, &rest, 0);
+		unsigned value = (unsigned)strtoul(rest, NULL, 0);
+		double start = now_ms();
+		if (cuMemsetD32Async(address, value, 1, streams[1]) ||
+		    kernel_run(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0))
+			break;
+		printf("%f\n", (now_ms() - start) * 1000);
+	}
+	_exit(0);
+}

@@ -1,0 +1,282 @@
+"""The agent: what it writes, what it leaves to the debugger, and what it outlives."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.board import FIRST, OTHER, SECOND, wait_for
+from harness.listing import Listing
+from harness.pytorch import hardsigmoid_edit
+from harness.rig import alive, word
+from harness.rpc import RpcError
+from harness.sources import PROGRAMS, compile_to, large_plugin
+
+
+def attach_fast(rig, target, *flags):
+    result = rig.cli("attach", target.pid, "--fast", *flags)
+    assert result["fast"], result
+    return target
+
+
+def agent_threads(target):
+    tasks = Path(f"/proc/{target.pid}/task").iterdir()
+    return [task for task in tasks if (task / "comm").read_text() == "cudalive-agent\n"]
+
+
+def pair(rig, kernel="once"):
+    """Gives a function that makes the ranges for both constants, which no block may mix."""
+    places = [rig.place(kernel, FIRST), rig.place(kernel, SECOND)]
+    return lambda n: [
+        {"at": at, "bytes": word(base + n)}
+        for at, base in zip(places, [FIRST, SECOND], strict=True)
+    ]
+
+
+@pytest.mark.parametrize("mode", ["once", "graph"])
+def test_the_same_commands_work_without_the_debugger(rig, mode):
+    target = rig.attached(mode)
+    place, store = rig.place("once", FIRST), Listing(rig, "once").place("STG")
+    attach_fast(rig, target)
+    holds = rig.state()["holds"]
+    target.board.shows(FIRST)
+    assert rig.cli("write", place, word(FIRST + 1))["route"] == "agent"
+    target.board.shows(FIRST + 1)
+    assert rig.cli("read", place, 4)["bytes"] == word(FIRST + 1)
+    assert [len(rig.cli("diff")["differences"]), len(rig.cli("patches")["patches"])] == [1, 1]
+    rig.refused("bytes_differ", "write", place, word(7), "--expect", word(FIRST))
+    assert rig.cli("write", store, "--control", "stall=9")["route"] == "agent"
+    assert rig.cli("flush")["method"] == "agent"
+    assert rig.cli("revert", "--all")["route"] == "agent"
+    target.board.shows(FIRST)
+    assert [rig.state()[name] for name in ("fast", "state", "holds")] == [True, "idle", holds]
+    rig.cli("detach")
+    wait_for(lambda: not agent_threads(target), "the agent stays")
+    target.board.shows(FIRST)
+
+
+@pytest.mark.soak
+def test_no_patch_is_stale_or_torn_under_continuous_launches(rig):
+    target = rig.attached()
+    ranges, call, board = pair(rig), rig.connect(), target.board
+    attach_fast(rig, target)
+    count, made = 150 if rig.simulated else 100_000, []
+    for i in range(count):
+        n = i % 0xFFFF + 1
+        result = call("code.write", ranges=ranges(n))
+        assert result["route"] == "agent", result
+        # No block was running at the write, so the very next store of each must be new.
+        assert board.next_values() == {FIRST + n}, i
+        made.append(result["patch"]["id"])
+        if len(made) == 50:
+            assert call("patch.revert", ids=made)["route"] == "agent"
+            assert board.next_values() == {FIRST}, i
+            made = []
+    assert (board.torn, board.error) == (0, 0) and call("patch.list")["patches"] == []
+
+
+def test_no_block_of_a_full_gpu_runs_half_of_a_patch(gpu):
+    """Each block spends nearly all of its time between its two constants."""
+    target = gpu.attached("crowd", module=compile_to(PROGRAMS / "crowd.cu"))
+    ranges, call = pair(gpu, "crowd"), gpu.connect()
+    attach_fast(gpu, target)
+    for n in range(1, 3001):
+        assert call("code.write", ranges=ranges(n))["route"] == "agent"
+        assert target.board.next_values() == {FIRST + n}
+    assert target.board.torn == 0
+    # The control: one constant alone does count as torn.
+    call("code.write", **ranges(0)[0])
+    wait_for(lambda: target.board.torn, "a torn block goes unnoticed")
+    call("patch.revert", all=True)
+    target.board.shows(FIRST)
+
+
+def test_a_kernel_of_pytorch(gpu):
+    target = gpu.torch_target()
+    attach_fast(gpu, target)
+    assert gpu.cli("write", *hardsigmoid_edit(gpu)[:2])["route"] == "agent"
+    assert target.tell("") != target.first_digest
+    assert gpu.cli("revert", 1)["route"] == "agent"
+    assert target.tell("") == target.first_digest
+
+
+def test_an_idle_agent_sleeps_and_has_no_way_in(rig):
+    target = attach_fast(rig, rig.target())
+    (task,) = agent_threads(target)
+    time.sleep(0.1)
+    before = (task / "status").read_text().split("voluntary_ctxt_switches", 1)[1]
+    time.sleep(0.3)
+    status = (task / "status").read_text()
+    assert status.endswith(before) and "S (sleeping)" in status
+    files = [os.readlink(fd) for fd in Path(f"/proc/{target.pid}/fd").iterdir()]
+    assert not any("cudalive-agent" in name for name in files)
+
+
+@pytest.mark.parametrize("capture", ["capture", "capture_globally"])
+def test_a_capture_goes_on(rig, capture):
+    target = rig.target()
+    fill = "_ZN6shapes9fill_moreEP5board"
+    assert target.other(f"run {fill}") == {OTHER + 3}
+    assert [target.tell(capture), target.tell(f"launch {fill}")] == ["ok", "ok"]
+    attach_fast(rig, target)
+    assert rig.cli("write", rig.place(fill, OTHER + 3), word(OTHER + 4))["route"] == "agent"
+    target.other("replay")
+    target.other("wait")
+    assert target.other(f"run {fill}") == {OTHER + 4}
+    rig.cli("revert", 1)
+    assert target.other(f"run {fill}") == {OTHER + 3}
+
+
+def test_a_fork_and_the_daemons_death(rig):
+    daemon = rig.daemon()
+    target = attach_fast(rig, rig.target())
+    place = rig.place("once", FIRST)
+    assert target.tell("fork") == "ok"
+    assert rig.cli("write", place, word(FIRST + 1))["route"] == "agent"
+    worker = rig.state()["worker"]
+    daemon.kill()
+    wait_for(lambda: not alive(worker), "the worker stays")
+    target.board.shows(FIRST + 1)
+    attach_fast(rig, target)
+    wait_for(lambda: len(agent_threads(target)) == 1, "the old thread stays")
+    assert rig.cli("revert", 1)["route"] == "agent"
+    target.board.shows(FIRST)
+    assert target.stop() == 0
+
+
+def test_a_module_that_has_gone_is_left_to_the_debugger(rig):
+    target = rig.target("idle", wait=False)
+    target.tell(f"load {rig.module('plugin1')}")
+    assert target.other("plugin") == {OTHER + 0x100}
+    attach_fast(rig, target)
+    place = rig.place("plugin", OTHER + 0x100)
+    assert rig.cli("write", place, word(OTHER + 1))["route"] == "agent"
+    assert target.other("plugin") == {OTHER + 1}
+    target.tell("unload")
+    rig.refused("no_kernel", "write", place, word(OTHER + 2))
+    target.tell(f"load {rig.module('plugin1')}")
+    assert target.other("plugin") == {OTHER + 0x100}
+    assert rig.cli("write", place, word(OTHER + 2))["route"] == "debugger"
+    # Another kernel of that name, most likely at that address.
+    target.tell("unload")
+    target.tell(f"load {rig.module('plugin2')}")
+    assert target.other("plugin") == {OTHER + 0x200}
+    assert rig.cli("revert", "--all")["reverted"] == []
+    assert target.other("plugin") == {OTHER + 0x200}
+
+
+def test_unloading_memory_of_its_own_under_a_stream_of_writes(rig):
+    """A module this large has memory that the driver unmaps, where a write would fault."""
+    size = 1 << 8 if rig.simulated else 1 << 17
+    module = large_plugin(size)
+    target = attach_fast(rig, rig.target(env={"CUDA_MODULE_LOADING": "EAGER"}))
+    call = rig.connect()
+    for _ in range(2 if rig.simulated else 6):
+        target.tell(f"load {module}")
+        assert target.other("plugin") == {OTHER + 0x100}
+        place = rig.place("plugin", OTHER + 0x100)
+        rig.cli("attach", target.pid, "--linger", 0)
+        with pytest.raises(RpcError, match="no kernel matches|unloaded"):
+            for n in range(100_000):
+                route = call("code.write", at=place, bytes=word(n))["route"]
+                if n == 20:
+                    assert route == "agent" and rig.state()["state"] == "idle"
+                    target.send("unload")
+        assert target.line() == "ok"
+        target.board.shows(FIRST)
+
+
+def test_what_the_agent_cannot_do_goes_through_the_debugger(rig):
+    target = rig.attached()
+    place, store = rig.place("once", FIRST), Listing(rig, "once").place("STG")
+    attach_fast(rig, target)
+    result = rig.cli("write", store, "--insert", "--asm", "NOP", stderr=None)
+    assert result["route"] == "debugger" and "only instructions in" in result["warnings"][0]
+    assert rig.cli("write", place, word(FIRST + 1))["route"] == "agent"
+    target.board.shows(FIRST + 1)
+    assert rig.cli("revert", "--all")["route"] == "agent"
+    target.board.shows(FIRST)
+
+
+def test_a_block_that_lasts_keeps_the_agent_out(rig):
+    target = attach_fast(rig, rig.target("idle", wait=False))
+    target.board.gate = 1
+    target.tell("run gated")
+    place = rig.place("gated", SECOND)
+    rig.cli("attach", target.pid, "--fast")
+    target.board.gate = 0
+    target.board.clear("first")
+    target.tell("launch gated")
+    wait_for(lambda: target.board.values() == {FIRST}, "it does not start")
+    result = rig.cli("write", place, word(SECOND + 0x10000))
+    assert result["route"] == "debugger" and "did not end in time" in result["warnings"][0]
+    target.board.gate = 1
+    target.tell("wait")
+    assert target.board.values("second") == {SECOND + 0x10000}
+    assert rig.cli("revert", "--all")["route"] == "agent"
+    target.tell("run gated")
+    assert target.board.values("second") == {SECOND}
+
+
+def test_no_agent_is_loaded_beside_a_kernel_that_never_returns(rig):
+    target = rig.target("spin")
+    result = rig.cli("attach", target.pid, "--fast")
+    assert not result["fast"] and "no fast route" in result["warnings"][-1]
+    assert rig.cli("write", rig.place("spin", FIRST), word(FIRST + 1))["route"] == "debugger"
+    target.board.shows(FIRST + 1)
+    assert "attach --fast" in rig.refused("no_fast_route", "flush", "--method", "agent")
+    rig.cli("revert", 1)
+    target.board.shows(FIRST)
+
+
+@pytest.mark.parametrize("method", ["agent", "agent-straight"])
+def test_the_agents_flushes_cure_a_stale_write(rig, method):
+    target = attach_fast(rig, rig.target(), "--hold")
+    place = rig.place("once", FIRST)
+    rig.cli("flush", "--method", method)
+    rig.cli("write", place, word(FIRST + 1), "--no-flush")
+    rig.cli("flush", "--method", "suspend")
+    target.board.shows(FIRST + 1)
+    assert not rig.cli("write", place, word(FIRST + 2), "--no-flush")["flushed"]
+    assert FIRST + 1 in target.board.fresh()
+    assert rig.cli("flush", "--method", method)["method"] == method
+    target.board.shows(FIRST + 2)
+    rig.cli("revert", "--all")
+    target.board.shows(FIRST)
+
+
+@pytest.mark.parametrize("step", ["urgent launch", "cuCtxGetId"])
+def test_a_failure_in_the_agent(sim, step):
+    target = attach_fast(sim, sim.target())
+    place = sim.place("once", FIRST)
+    sim.faults.arm(step)
+    assert sim.cli("write", place, word(FIRST + 1))["route"] == "debugger"
+    target.board.shows(FIRST + 1)
+    assert sim.cli("revert", "--all")["route"] == "agent"
+    target.board.shows(FIRST)
+
+
+def test_a_write_that_a_stopped_program_missed_never_happens(sim):
+    target = sim.attached()
+    place = sim.place("once", FIRST)
+    attach_fast(sim, target)
+    sim.cli("write", place, word(FIRST + 1))
+    os.kill(target.pid, signal.SIGSTOP)
+    sim.refused("target_stopped", "write", place, word(FIRST + 2), status=4)
+    os.kill(target.pid, signal.SIGCONT)
+    time.sleep(0.3)
+    target.board.shows(FIRST + 1)
+    assert sim.cli("revert", "--all")["reverted"] == [1]
+    target.board.shows(FIRST)
+    target.stop()
+    sim.refused("target_exited", "write", place, word(FIRST + 2))
+
+
+def test_programs_that_get_no_agent(sim):
+    sim.env["CUDASIM_NO_PRIMARY"] = "1"
+    target = sim.target()
+    result = sim.cli("attach", target.pid, "--fast")
+    assert not result["fast"] and "primary context" in result["warnings"][0]
+    target.board.shows(FIRST)
