@@ -8,6 +8,8 @@ import sys
 import time
 from statistics import median
 
+from fast import many_modules, many_patches, routes
+
 from harness.board import FIRST, wait_for
 from harness.examples import Extension
 from harness.pytorch import hardsigmoid_edit

@@ -6,8 +6,10 @@
 
 #include "machine.h"
 
+enum { CACHE_SIZE = SM_COUNT * 14 << 10 };
+
 static uint8_t cache[MEMORY_SIZE];
-static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1;
+static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1, lines_cached;
 
 /* All processes count their turns on the GPU here. Another's turn empties our cache. */
 static atomic_uint *turns;
@@ -29,6 +31,7 @@ void *gpu_resolve(uint64_t address, size_t size)
 void gpu_invalidate(void)
 {
 	era++;
+	lines_cached = 0;
 }
 
 static const uint8_t *fetch(uint64_t pc)
@@ -39,6 +42,8 @@ static const uint8_t *fetch(uint64_t pc)
 	if (cached_in[line] != era) {
 		if (!machine_region(pc, WORD))
 			return NULL;
+		if (++lines_cached > CACHE_SIZE / CACHE_LINE)
+			gpu_invalidate();
 		memcpy(cache + line * CACHE_LINE, machine->memory + line * CACHE_LINE, CACHE_LINE);
 		cached_in[line] = era;
 	}
@@ -104,7 +109,8 @@ static void *run(void *unused)
 			if (!grid->id || machine->suspended[grid->device])
 				continue;
 			unsigned turn = ++*turns;
-			era += turn != own_turn + 1 || flushes != machine->flushes;
+			if (turn != own_turn + 1 || flushes != machine->flushes)
+				gpu_invalidate();
 			own_turn = turn;
 			flushes = machine->flushes;
 			run_grid(grid);
