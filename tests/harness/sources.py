@@ -28,9 +28,8 @@ def compile_to(source, *flags, kind="cubin", arch=None):
     return result
 
 
-def large_plugin(size):
-    """With another kernel of so many instructions, which is never launched."""
-    return compile_to(PROGRAMS / "plugin.cu", "-DVALUE=0x100", f"-DBALLAST={size}")
+def large_plugin():
+    return compile_to(PROGRAMS / "plugin.cu", "-DVALUE=0x100", "-DBALLAST")
 
 
 def list_pairs():

@@ -7,13 +7,21 @@ extern "C" __global__ void plugin(board *b)
 }
 
 #ifdef BALLAST
+#include <utility>
+
 #define FOUR(text) text text text text
 
-// Data would lie elsewhere, so it is code that makes the module large.
-extern "C" __global__ void ballast()
+// Data would lie elsewhere, so it is code that makes the module 2 MiB large.
+template <int N> __global__ void ballast()
 {
-#pragma unroll
-	for (int i = 0; i < BALLAST / 64; i++)
-		asm volatile(FOUR(FOUR(FOUR("pmevent 1;"))));
+	asm volatile(FOUR(FOUR(FOUR(FOUR("nanosleep.u32 1;")))));
 }
+
+template <int... N> void *instantiate(std::integer_sequence<int, N...>)
+{
+	static void *kernels[] = { (void *)ballast<N>... };
+	return kernels;
+}
+
+void *every_one = instantiate(std::make_integer_sequence<int, 512>());
 #endif

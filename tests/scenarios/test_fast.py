@@ -169,8 +169,7 @@ def test_a_module_that_has_gone_is_left_to_the_debugger(rig):
 
 def test_unloading_memory_of_its_own_under_a_stream_of_writes(rig):
     """A module this large has memory that the driver unmaps, where a write would fault."""
-    size = 1 << 8 if rig.simulated else 1 << 17
-    module = large_plugin(size)
+    module = rig.module("plugin1") if rig.simulated else large_plugin()
     target = attach_fast(rig, rig.target(env={"CUDA_MODULE_LOADING": "EAGER"}))
     call = rig.connect()
     for _ in range(2 if rig.simulated else 6):
