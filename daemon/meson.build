@@ -85,7 +85,7 @@ kernel_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c')
 gpu_sources = kernel_sources + files('gpu/main.c')
 # With its own copy of what it needs from base, since no sanitizer may get into a target.
 agent_sources = kernel_sources + files('agent/device.c', 'agent/kernel.c', 'agent/main.c',
-  'base/base.c', 'base/error.c', 'base/text.c')
+  'agent/unloads.c', 'base/base.c', 'base/error.c', 'base/text.c')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
   configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')

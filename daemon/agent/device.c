@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "agent/kernel.h"
+#include "agent/unloads.h"
 #include "gpu/kernels.h"
 
 /* One warp for each of an SM's four schedulers. */
@@ -94,30 +95,10 @@ static struct error *start(struct pci_place place)
 	if (known && enter(known))
 		return NULL;
 	TRY(take_context(&fresh));
+	TRY(unloads_prove());
 	TRY(equip(&fresh));
 	*(known ? known : &devices[device_count++ % WIRE_MAX_DEVICES]) = fresh;
 	return NULL;
-}
-
-static bool is_mapped(const struct device *device, struct span code)
-{
-	CUdeviceptr base;
-	size_t size;
-	(void)device;
-	return !cuda.cuMemGetAddressRange_v2(&base, &size, code.start) && code.end <= base + size;
-}
-
-/*
- * The kernel would fault on the code of an unloaded module. An unload waits for every kernel that
- * has been launched, so code that is there after our launch stays until our kernel has ended.
- */
-static bool may_proceed(const struct device *device, struct channel *channel)
-{
-	for (uint32_t i = 0; i < channel->unit_count; i++)
-		if (!is_mapped(device, channel->units[i]))
-			return false;
-	return atomic_compare_exchange_strong(&channel->claim, &(enum channel_claim){ CLAIM_OPEN },
-					      CLAIM_TAKEN);
 }
 
 /* 0 while the last launch has not told. */
@@ -169,33 +150,44 @@ static struct error *judge(enum outcome outcome, const struct channel *channel)
 						   : "the program's blocks did not end in time");
 }
 
-static struct error *run(struct device *device, struct channel *channel)
+/* Makes no call of the driver's. */
+static struct error *see_through(const struct device *device, struct channel *channel, bool safe)
 {
 	struct mailbox *mailbox = device->mailbox;
-	if (device->errand.ticket && !outcome_of(device))
-		return decline("the GPU has not yet started the agent's last kernel");
-	TRY(launch(device, channel));
 	uint64_t ticket = device->errand.ticket;
-	bool going = may_proceed(device, channel);
+	bool going = safe && atomic_compare_exchange_strong(&channel->claim,
+							    &(enum channel_claim){ CLAIM_OPEN },
+							    CLAIM_TAKEN);
 	mailbox->verdict = 2 * ticket + !going;
-	if (!going) {
-		await_outcome(device, channel->patience_ms);
-		return decline("the kernel's module has been unloaded");
-	}
+	if (!going)
+		return decline("the program has unloaded a module");
 	if (!await_outcome(device, channel->patience_ms)) {
 		mailbox->verdict = 2 * ticket + 1;
 		if (mailbox->started != ticket)
 			return decline("the GPU did not start the agent's kernel in time");
 	}
-	TRY(judge(await_outcome(device, GRACE_MS), channel));
-	if (channel->op == CHANNEL_READ)
-		memcpy(channel->words, mailbox->words,
+	return judge(await_outcome(device, GRACE_MS), channel);
+}
+
+static struct error *run(struct device *device, struct channel *channel)
+{
+	if (device->errand.ticket && !await_outcome(device, CHANNEL_SPIN_MS))
+		return decline("the GPU has not yet started the agent's last kernel");
+	TRY(launch(device, channel));
+	/* Only after the launch, which may wait for an unload. */
+	struct error *err =
+		see_through(device, channel, unloads_hold(channel) || !channel->word_count);
+	unloads_release();
+	if (!err && channel->op == CHANNEL_READ)
+		memcpy(channel->words, device->mailbox->words,
 		       channel->word_count * sizeof *channel->words);
-	return NULL;
+	return err;
 }
 
 struct error *device_serve(struct channel *channel)
 {
+	if (channel->op == CHANNEL_WATCH)
+		return unloads_watch(channel);
 	if (channel->op == CHANNEL_START)
 		return start(channel->place);
 	struct device *device = find_device(channel->place);

@@ -1,11 +1,13 @@
 /* The library that attach --fast loads into a target: one thread, which sleeps until it is asked.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 
 #include "agent/device.h"
+#include "agent/unloads.h"
 
 struct post {
 	struct channel *channel;
@@ -24,22 +26,35 @@ static void stop_working(void)
 }
 
 /* False when the post is to be given up. */
-static bool answer(const struct post *post)
+static bool answer(const struct post *post, bool asked)
 {
 	struct channel *channel = post->channel;
 	pthread_mutex_lock(&working);
-	if (current == post && channel->op == CHANNEL_LEAVE)
+	if (current == post && (!asked || channel->op == CHANNEL_LEAVE))
 		current = NULL;
 	bool staying = current == post;
 	double start = now_ms();
-	autofree struct error *err = staying ? device_serve(channel) : NULL;
+	autofree struct error *err = staying ? device_serve(channel)
+					     : error_new(ERR_NO_FAST_ROUTE, "the agent has left");
+	if (!staying)
+		unloads_leave(channel);
 	pthread_mutex_unlock(&working);
 	channel->elapsed_ms = now_ms() - start;
-	channel->code = err ? (int32_t)err->code : staying ? 0 : ERR_NO_FAST_ROUTE;
-	if (channel->code)
-		snprintf(channel->message, sizeof channel->message, "%s",
-			 err ? err->message : "the agent has left");
+	channel->code = err ? (int32_t)err->code : 0;
+	if (err)
+		snprintf(channel->message, sizeof channel->message, "%s", err->message);
 	return staying;
+}
+
+/* False once the daemon has gone. */
+static bool await_request(struct channel *channel, uint32_t last)
+{
+	static const struct timespec nap = { .tv_sec = 2 };
+	for (double spin = CHANNEL_SPIN_MS; !beacon_wait(&channel->asked, last, spin, &nap);
+	     spin = 0)
+		if (channel->daemon && kill(channel->daemon, 0) && errno == ESRCH)
+			return false;
+	return true;
 }
 
 static void *serve(void *argument)
@@ -48,12 +63,10 @@ static void *serve(void *argument)
 	struct channel *channel = post->channel;
 	uint32_t last = 0;
 	for (bool staying = true; staying;) {
-		while (!beacon_wait(&channel->asked, last, CHANNEL_SPIN_MS, NULL))
-			;
-		if (!last)
-			close(post->fd);
+		bool asked = await_request(channel, last);
+		close_indirect(&(int){ take_fd(&post->fd) });
 		last = channel->asked.number;
-		staying = answer(post);
+		staying = answer(post, asked);
 		beacon_set(&channel->answered, last);
 	}
 	munmap(channel, sizeof *channel);

@@ -123,16 +123,36 @@ int proc_open_pidfd(pid_t pid)
 	return (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
-size_t proc_driver_threads(pid_t pid, pid_t **ret)
+/* "cuda" and eleven hex digits. */
+static bool is_service(const char *name)
+{
+	return starts_with(name, "cuda") && strspn(name + 4, "0123456789abcdef") == 11;
+}
+
+static bool is_event_handler(const char *name)
+{
+	return starts_with(name, "cuda-EvtHandlr");
+}
+
+static size_t list_threads(pid_t pid, bool (*wanted)(const char *name), pid_t **ret)
 {
 	autofree char *folder = xasprintf("/proc/%d/task", pid);
 	size_t all = proc_list(folder, ret), count = 0;
 	for (size_t i = 0; i < all; i++) {
 		autofree char *entry = xasprintf("task/%d/comm", (*ret)[i]);
 		autofree char *name = proc_read(pid, entry);
-		/* "cuda" and eleven hex digits. */
-		if (name && starts_with(name, "cuda") && strspn(name + 4, "0123456789abcdef") == 11)
+		if (name && wanted(name))
 			(*ret)[count++] = (*ret)[i];
 	}
 	return count;
+}
+
+size_t proc_driver_threads(pid_t pid, pid_t **ret)
+{
+	return list_threads(pid, is_service, ret);
+}
+
+size_t proc_event_threads(pid_t pid, pid_t **ret)
+{
+	return list_threads(pid, is_event_handler, ret);
 }

@@ -40,3 +40,6 @@ int proc_open_pidfd(pid_t pid);
 
 /* The service threads that libcuda starts when it is initialised. */
 size_t proc_driver_threads(pid_t pid, pid_t **ret);
+
+/* Those that it starts with a context. */
+size_t proc_event_threads(pid_t pid, pid_t **ret);

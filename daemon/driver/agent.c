@@ -62,13 +62,13 @@ static struct error *prepare(struct agent *agent, uint32_t device, uint32_t time
 		return decline("the program has several contexts on the GPU");
 	channel->place = agent->status->pci[device % WIRE_MAX_DEVICES];
 	channel->patience_ms = MAX(MIN(timeout_ms, PATIENCE_MS), 1);
-	channel->unit_count = channel->word_count = channel->changed = 0;
+	channel->word_count = channel->changed = 0;
 	return NULL;
 }
 
-static struct error *check_size(size_t units, uint64_t bytes)
+static struct error *check_size(uint64_t bytes)
 {
-	return units <= CHANNEL_UNITS && bytes / INSTRUCTION_SIZE <= CHANNEL_WORDS
+	return bytes / INSTRUCTION_SIZE <= CHANNEL_WORDS
 		       ? NULL
 		       : decline("that is more code than the agent takes at once");
 }
@@ -81,10 +81,8 @@ static struct error *agent_read(struct driver *driver, const struct code_unit *u
 	uint32_t count = (uint32_t)(unit->size / INSTRUCTION_SIZE);
 	if (source == CODE_AS_LOADED)
 		return decline("the agent sees only resident code");
-	TRY(check_size(1, unit->size));
+	TRY(check_size(unit->size));
 	TRY(prepare(agent, unit->device, PATIENCE_MS));
-	channel->units[0] = (struct span){ unit->address, unit->address + unit->size };
-	channel->unit_count = 1;
 	channel->word_count = count;
 	for (size_t i = 0; i < count; i++)
 		channel->words[i].address = unit->address + i * INSTRUCTION_SIZE;
@@ -101,7 +99,6 @@ static void list_words(struct channel *channel, const struct commit *commit, uin
 	for (size_t i = 0; i < commit->whole_count; i++) {
 		const struct code_write *whole = &commit->wholes[i];
 		uint64_t start = whole->unit.address;
-		channel->units[i] = (struct span){ start, start + whole->size };
 		for (uint64_t at = 0; at < whole->size; at += INSTRUCTION_SIZE) {
 			bool same =
 				!memcmp(whole->before + at, whole->after + at, INSTRUCTION_SIZE);
@@ -111,7 +108,6 @@ static void list_words(struct channel *channel, const struct commit *commit, uin
 			memcpy(word->wanted, whole->after + at, INSTRUCTION_SIZE);
 		}
 	}
-	channel->unit_count = (uint32_t)commit->whole_count;
 	channel->word_count = count;
 	channel->changed = front;
 }
@@ -128,7 +124,7 @@ static struct error *agent_commit(struct driver *driver, const struct commit *co
 			return decline("the change lies on several GPUs");
 		size += commit->wholes[i].size;
 	}
-	TRY(check_size(commit->whole_count, size));
+	TRY(check_size(size));
 	TRY(prepare(agent, commit->wholes->unit.device, commit->timeout_ms));
 	list_words(agent->channel, commit, (uint32_t)(size / INSTRUCTION_SIZE));
 	TRY(ask(agent, CHANNEL_WRITE, ANSWER_MS));
@@ -141,7 +137,11 @@ static struct error *agent_begin(struct driver *driver, const struct module_info
 {
 	*modules = NULL;
 	*count = 0;
-	return check_ready((struct agent *)driver);
+	const struct agent *agent = (struct agent *)driver;
+	TRY(check_ready(agent));
+	return agent->channel->unloads == agent->channel->unloads_known
+		       ? NULL
+		       : decline("the program has unloaded a module");
 }
 
 static void agent_end(struct driver *driver)
@@ -208,6 +208,7 @@ static struct error *open_channel(struct agent *agent, struct link *link, pid_t 
 	    facts.st_size == sizeof *channel)
 		channel = mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (channel != MAP_FAILED && channel->version == CHANNEL_VERSION) {
+		channel->daemon = getpid();
 		*agent = (struct agent){ { &agent_ops, INSTRUCTION_SIZE, .blind = true },
 					 channel,
 					 link->status };
@@ -218,18 +219,14 @@ static struct error *open_channel(struct agent *agent, struct link *link, pid_t 
 	return decline("the program has the agent of another release, until it is restarted");
 }
 
-struct error *agent_start(struct agent *agent, struct link *link, pid_t pid)
+struct error *agent_open(struct agent *agent, struct link *link, pid_t pid)
 {
-	double elapsed_ms;
-	agent_stop(agent);
+	agent_close(agent);
 	TRY(open_channel(agent, link, pid));
-	struct error *err = agent_ask_all(agent, CHANNEL_START, &elapsed_ms);
-	if (err)
-		agent_stop(agent);
-	return err;
+	return ask(agent, CHANNEL_WATCH, ANSWER_MS);
 }
 
-void agent_stop(struct agent *agent)
+void agent_close(struct agent *agent)
 {
 	if (!agent->channel)
 		return;

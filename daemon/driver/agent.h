@@ -13,9 +13,9 @@ struct agent {
 	bool has_straight;
 };
 
-/* Outside a command, and while no kernel keeps running. It releases the debugger. */
-struct error *agent_start(struct agent *agent, struct link *link, pid_t pid);
-void agent_stop(struct agent *agent);
+/* Outside a command. It releases the debugger. agent_close() is owed after an error too. */
+struct error *agent_open(struct agent *agent, struct link *link, pid_t pid);
+void agent_close(struct agent *agent);
 
 /* Asks the same of each GPU that has code. */
 struct error *agent_ask_all(struct agent *agent, enum channel_op op, double *elapsed_ms);

@@ -12,12 +12,13 @@
 
 #include "driver/wire.h"
 
-enum { CHANNEL_VERSION = 1, CHANNEL_UNITS = 64, CHANNEL_WORDS = 1 << 16 };
+enum { CHANNEL_VERSION = 1, CHANNEL_WORDS = 1 << 16 };
 
 /* Each side stays awake this long for the other, since waking a thread costs more than a write. */
 #define CHANNEL_SPIN_MS 1.0
 
 enum channel_op {
+	CHANNEL_WATCH, /* starts counting unloads */
 	CHANNEL_START, /* loads the agent's kernel */
 	CHANNEL_READ,
 	CHANNEL_WRITE, /* with no words, it only empties the caches */
@@ -44,16 +45,19 @@ struct beacon {
 
 struct channel {
 	uint32_t version;
+	pid_t daemon;
+	/* The agent's count, and what that was when the daemon last listed the modules. */
+	atomic_uint unloads, unloads_known;
+	atomic_uint unloading; /* how many are under way */
 	struct beacon asked, answered;
 	_Atomic enum channel_claim claim;
 	enum channel_op op;
 	struct pci_place place;
 	uint32_t patience_ms;
-	uint32_t unit_count, word_count, changed; /* the words that change come first */
+	uint32_t word_count, changed; /* the words that change come first */
 	int32_t code;
 	double elapsed_ms;
 	char message[WIRE_TEXT_SIZE];
-	struct span units[CHANNEL_UNITS]; /* the functions in which the words lie */
 	struct channel_word words[CHANNEL_WORDS];
 };
 
@@ -64,7 +68,7 @@ static inline void beacon_set(struct beacon *beacon, uint32_t number)
 		syscall(SYS_futex, &beacon->number, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-/* Whether its number is no longer `old`. With no timeout it sleeps until then. */
+/* Whether its number is no longer `old`. */
 static inline bool beacon_wait(struct beacon *beacon, uint32_t old, double spin_ms,
 			       const struct timespec *timeout)
 {

@@ -5,6 +5,8 @@
 #include "driver/link.h"
 #include "driver/reserve.h"
 
+enum { UNLOAD_WAIT_MS = 1000 };
+
 struct live {
 	struct driver driver;
 	struct link link;
@@ -44,15 +46,27 @@ static struct error *revive(struct live *live)
 	return claim(live);
 }
 
+static struct error *take_debugger(struct live *live, struct wire_reply *reply)
+{
+	TRY(revive(live));
+	if (!live->link.status->held)
+		TRY(reserve_check(live->link.status, live->reserve_mib));
+	return link_call(&live->link, (struct wire_request){ .op = WIRE_BEGIN }, 0, reply);
+}
+
 static struct error *live_begin(struct driver *driver, const struct module_info **modules,
 				size_t *count)
 {
 	struct live *live = from(driver);
-	struct wire_reply reply;
-	TRY(revive(live));
-	if (!live->link.status->held)
-		TRY(reserve_check(live->link.status, live->reserve_mib));
-	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_BEGIN }, 0, &reply));
+	struct channel *channel = live->agent.channel;
+	struct wire_reply reply = { 0 };
+	/* An attach in the midst of an unload is a race in the driver. */
+	for (int i = 0; channel && channel->unloading && i < UNLOAD_WAIT_MS; i++)
+		sleep_ms(1);
+	unsigned unloads = channel ? channel->unloads : 0;
+	TRY(take_debugger(live, &reply));
+	if (channel)
+		channel->unloads_known = unloads;
 	*modules = (void *)live->link.data;
 	*count = reply.count;
 	return NULL;
@@ -218,7 +232,7 @@ static void live_destroy(struct driver *driver)
 {
 	struct live *live = from(driver);
 	helper_stop(&live->evictor);
-	agent_stop(&live->agent);
+	agent_close(&live->agent);
 	link_close(&live->link);
 	free(live);
 }
@@ -265,19 +279,30 @@ struct link *live_link(struct live *live)
 
 static struct error *prepare_for_loading(struct live *live)
 {
-	const struct module_info *modules;
-	size_t count;
-	struct error *err = live_begin(&live->driver, &modules, &count);
+	struct wire_reply reply;
+	struct error *err = take_debugger(live, &reply);
 	if (!err)
 		err = check_can_load(live);
 	live_end(&live->driver);
 	return err ? err : live_release(live);
 }
 
-struct error *live_start_agent(struct live *live)
+struct error *live_open_agent(struct live *live)
 {
-	TRY(prepare_for_loading(live));
-	struct error *err = agent_start(&live->agent, &live->link, live->pid);
+	live->fast = false;
+	TRY(revive(live));
+	return agent_open(&live->agent, &live->link, live->pid);
+}
+
+struct error *live_start_agent(struct live *live, struct error *err)
+{
+	double elapsed_ms;
+	if (!err)
+		err = prepare_for_loading(live);
+	if (!err)
+		err = agent_ask_all(&live->agent, CHANNEL_START, &elapsed_ms);
+	if (err)
+		agent_close(&live->agent);
 	live->fast = !err;
 	return err;
 }
@@ -346,10 +371,8 @@ struct error *live_survey(struct live *live, const struct running_grid **grids, 
 
 static struct error *flush_by_suspension(struct live *live, double *elapsed_ms)
 {
-	const struct module_info *modules;
-	size_t count;
 	struct wire_reply reply = { 0 };
-	struct error *err = live_begin(&live->driver, &modules, &count);
+	struct error *err = take_debugger(live, &reply);
 	if (!err)
 		err = link_call(&live->link, (struct wire_request){ .op = WIRE_FLUSH }, 0, &reply);
 	live_end(&live->driver);

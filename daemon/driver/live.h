@@ -36,9 +36,12 @@ struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct driver *live_driver(struct live *live);
 struct link *live_link(struct live *live);
 
-/* Outside a command. It takes the debugger to look for kernels that keep running, and releases it.
+/*
+ * Each outside a command, with one between them: the agent must be there before the modules are
+ * listed. The second is given what the first gave, and passes it on.
  */
-struct error *live_start_agent(struct live *live);
+struct error *live_open_agent(struct live *live);
+struct error *live_start_agent(struct live *live, struct error *err);
 
 /* NULL while no agent runs. */
 struct driver *live_fast_driver(struct live *live);

@@ -17,7 +17,8 @@ struct process_list processes_find(void)
 	size_t count = proc_list("/proc", &pids);
 	for (size_t i = 0; i < count; i++) {
 		if (!proc_find_library(pids[i], "libcuda.so", NULL, NULL) ||
-		    has_name(pids[i], "cudalive-worker") || has_name(pids[i], "cudalive-gpu"))
+		    has_name(pids[i], "cudalive-worker") || has_name(pids[i], "cudalive-gpu") ||
+		    has_name(pids[i], "cudalived"))
 			continue;
 		char *command = proc_command_line(pids[i]);
 		if (command)
@@ -40,7 +41,13 @@ static bool initialised(pid_t pid)
 	return proc_driver_threads(pid, &threads) > 0;
 }
 
-/* Drops all but the best: a name before a command line, and with CUDA started before without. */
+static bool has_context(pid_t pid)
+{
+	autofree pid_t *threads = NULL;
+	return proc_event_threads(pid, &threads) > 0;
+}
+
+/* A launcher may have counted the GPUs, and has no context. The name decides only among equals. */
 static struct error *keep_matching(struct process_list *list, const char *text)
 {
 	size_t kept = 0;
@@ -49,7 +56,7 @@ static struct error *keep_matching(struct process_list *list, const char *text)
 		struct cuda_process process = list->items[i];
 		int rank =
 			has_name(process.pid, text) ? 2 : strcasestr(process.command, text) != NULL;
-		rank += rank && initialised(process.pid) ? 2 : 0;
+		rank += !rank ? 0 : has_context(process.pid) ? 4 : initialised(process.pid) ? 2 : 0;
 		while (rank > best && kept)
 			free(list->items[--kept].command);
 		best = MAX(best, rank);
@@ -94,7 +101,7 @@ struct error *processes_match_all(const char *text, pid_t **ret, size_t *count)
 	if (text)
 		TRY(keep_matching(&list, text));
 	for (size_t i = 0; i < list.count; i++)
-		if (text || (initialised(list.items[i].pid) && is_own_users(list.items[i].pid)))
+		if (text || (has_context(list.items[i].pid) && is_own_users(list.items[i].pid)))
 			*APPEND(*ret, *count) = list.items[i].pid;
 	return *count ? NULL
 		      : error_new(

@@ -22,5 +22,5 @@ void processes_free(struct process_list *list);
 /* The one whose name is `text`, or else the one whose command line contains it. */
 struct error *processes_match(const char *text, pid_t *ret);
 
-/* All that match in that way. With no text, all of this user that have started CUDA. */
+/* All that match in that way. With no text, all of this user that have a CUDA context. */
 struct error *processes_match_all(const char *text, pid_t **ret, size_t *count);

@@ -65,14 +65,19 @@ static struct error *describe_attached(struct call *call)
 	return NULL;
 }
 
-static void start_agent(struct call *call)
+/* Without an agent the attach still stands. */
+static struct error *attach_fast(struct call *call)
 {
+	struct live *live = call->target->live;
+	struct error *opened = live_open_agent(live), *err = describe_attached(call);
 	call_end(call);
-	autofree struct error *err = live_start_agent(call->target->live);
-	if (err)
+	autofree struct error *slow = live_start_agent(
+		live, error_first(opened, err ? error_new(err->code, "%s", err->message) : NULL));
+	if (!err && slow)
 		add_warning(call->result,
 			    "there is no fast route, so changes go through the debugger: %s",
-			    err->message);
+			    slow->message);
+	return err;
 }
 
 struct error *handle_attach(struct call *call)
@@ -93,9 +98,7 @@ struct error *handle_attach(struct call *call)
 				     : (int32_t)param_int(call, "linger_ms", DEFAULT_LINGER_MS));
 	live_set_reserve(target->live,
 			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
-	struct error *err = describe_attached(call);
-	if (!err && param_bool(call, "fast"))
-		start_agent(call);
+	struct error *err = param_bool(call, "fast") ? attach_fast(call) : describe_attached(call);
 	if (!err)
 		json_object_set_new(call->result, "fast",
 				    json_boolean(live_state(target->live).fast));

@@ -22,16 +22,11 @@ static bool ending;
 
 void guard_start(const struct process *process)
 {
-	autofree char *folder = xasprintf("/proc/%d/task", process->pid);
 	autofree pid_t *all = NULL;
 	ending = false;
-	for (size_t i = proc_list(folder, &all); i--;) {
-		autofree char *entry = xasprintf("task/%d/comm", all[i]);
-		autofree char *name = proc_read(process->pid, entry);
-		if (name && starts_with(name, "cuda-EvtHandlr") &&
-		    !ptrace(PTRACE_SEIZE, all[i], 0, 0))
+	for (size_t i = proc_event_threads(process->pid, &all); i--;)
+		if (!ptrace(PTRACE_SEIZE, all[i], 0, 0))
 			*APPEND(threads, thread_count) = all[i];
-	}
 }
 
 static bool is_code_of(const struct process *process, uint64_t address, const char *library)

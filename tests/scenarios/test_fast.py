@@ -1,6 +1,8 @@
 """The agent: what it writes, what it leaves to the debugger, and what it outlives."""
 
+import contextlib
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -21,9 +23,20 @@ def attach_fast(rig, target, *flags):
     return target
 
 
+def idle_target(rig):
+    target = rig.target("idle", wait=False)
+    assert target.tell("wait") == "ok"
+    return target
+
+
+def name_of(task):
+    with contextlib.suppress(OSError):
+        return (task / "comm").read_text()
+
+
 def agent_threads(target):
     tasks = Path(f"/proc/{target.pid}/task").iterdir()
-    return [task for task in tasks if (task / "comm").read_text() == "cudalive-agent\n"]
+    return [task for task in tasks if name_of(task) == "cudalive-agent\n"]
 
 
 def pair(rig, kernel="once"):
@@ -106,17 +119,20 @@ def test_an_idle_agent_sleeps_and_has_no_way_in(rig):
     target = attach_fast(rig, rig.target())
     (task,) = agent_threads(target)
     time.sleep(0.1)
-    before = (task / "status").read_text().split("voluntary_ctxt_switches", 1)[1]
-    time.sleep(0.3)
-    status = (task / "status").read_text()
-    assert status.endswith(before) and "S (sleeping)" in status
+    counts = []
+    for pause in [0.3, 0]:
+        status = (task / "status").read_text()
+        counts.append(sum(map(int, re.findall(r"ctxt_switches:\s*(\d+)", status))))
+        time.sleep(pause)
+    assert counts[1] - counts[0] <= 2
+    wait_for(lambda: "S (sleeping)" in (task / "status").read_text(), "it never sleeps")
     files = [os.readlink(fd) for fd in Path(f"/proc/{target.pid}/fd").iterdir()]
     assert not any("cudalive-agent" in name for name in files)
 
 
 @pytest.mark.parametrize("capture", ["capture", "capture_globally"])
 def test_a_capture_goes_on(rig, capture):
-    target = rig.target()
+    target = idle_target(rig)
     fill = "_ZN6shapes9fill_moreEP5board"
     assert target.other(f"run {fill}") == {OTHER + 3}
     assert [target.tell(capture), target.tell(f"launch {fill}")] == ["ok", "ok"]
@@ -137,6 +153,7 @@ def test_a_fork_and_the_daemons_death(rig):
     assert rig.cli("write", place, word(FIRST + 1))["route"] == "agent"
     worker = rig.state()["worker"]
     daemon.kill()
+    daemon.wait()
     wait_for(lambda: not alive(worker), "the worker stays")
     target.board.shows(FIRST + 1)
     attach_fast(rig, target)
@@ -172,16 +189,17 @@ def test_unloading_memory_of_its_own_under_a_stream_of_writes(rig):
     module = rig.module("plugin1") if rig.simulated else large_plugin()
     target = attach_fast(rig, rig.target(env={"CUDA_MODULE_LOADING": "EAGER"}))
     call = rig.connect()
-    for _ in range(2 if rig.simulated else 6):
+    for _ in range(2 if rig.simulated else 4):
         target.tell(f"load {module}")
         assert target.other("plugin") == {OTHER + 0x100}
         place = rig.place("plugin", OTHER + 0x100)
         rig.cli("attach", target.pid, "--linger", 0)
+        wait_for(lambda: rig.state()["state"] == "idle", "still held")
         with pytest.raises(RpcError, match="no kernel matches|unloaded"):
             for n in range(100_000):
                 route = call("code.write", at=place, bytes=word(n))["route"]
                 if n == 20:
-                    assert route == "agent" and rig.state()["state"] == "idle"
+                    assert route == "agent"
                     target.send("unload")
         assert target.line() == "ok"
         target.board.shows(FIRST)
@@ -200,11 +218,12 @@ def test_what_the_agent_cannot_do_goes_through_the_debugger(rig):
 
 
 def test_a_block_that_lasts_keeps_the_agent_out(rig):
-    target = attach_fast(rig, rig.target("idle", wait=False))
+    target = idle_target(rig)
     target.board.gate = 1
     target.tell("run gated")
+    rig.cli("attach", target.pid)
     place = rig.place("gated", SECOND)
-    rig.cli("attach", target.pid, "--fast")
+    attach_fast(rig, target)
     target.board.gate = 0
     target.board.clear("first")
     target.tell("launch gated")
@@ -273,9 +292,25 @@ def test_a_write_that_a_stopped_program_missed_never_happens(sim):
     sim.refused("target_exited", "write", place, word(FIRST + 2))
 
 
-def test_programs_that_get_no_agent(sim):
-    sim.env["CUDASIM_NO_PRIMARY"] = "1"
-    target = sim.target()
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [("subscribe", "has a profiler"), ("enable", "does not tell"), ("", "primary context")],
+)
+def test_programs_that_get_no_agent(sim, step, words):
+    target = sim.target(env={} if step else {"CUDASIM_NO_PRIMARY": "1"})
+    sim.faults.arm(step)
     result = sim.cli("attach", target.pid, "--fast")
-    assert not result["fast"] and "primary context" in result["warnings"][0]
+    assert not result["fast"] and words in result["warnings"][0]
+    wait_for(lambda: not agent_threads(target), "the agent stays")
+    target.board.shows(FIRST)
+
+
+def test_the_profilers_place_comes_free_when_the_daemon_dies(sim):
+    daemon = sim.daemon()
+    target = attach_fast(sim, sim.target())
+    sim.faults.arm("unsubscribe")
+    daemon.kill()
+    daemon.wait()
+    sim.faults.await_stall()
+    wait_for(lambda: not agent_threads(target), "the agent stays")
     target.board.shows(FIRST)

@@ -175,16 +175,6 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 	return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemGetAddressRange_v2(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dptr)
-{
-	machine_lock();
-	const struct region *region = machine_region(dptr, 1);
-	*pbase = region ? region->address : 0;
-	*psize = region ? region->size : 0;
-	machine_unlock();
-	return region ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
-}
-
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
 {
 	CUresult result = cuStreamSynchronize(hStream);

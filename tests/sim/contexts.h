@@ -16,6 +16,8 @@ struct CUfunc_st {
 	size_t parameter_count; /* every parameter is taken to be a pointer */
 	uint32_t registers, static_shared;
 	bool prints;
+	CUmodule module;
 };
 
 uint32_t current_device(void);
+void tools_tell(int event);

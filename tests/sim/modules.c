@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "contexts.h"
+#include "driver/tools.h"
 #include "loader.h"
 
 static size_t image_size(const Elf64_Ehdr *header)
@@ -62,11 +63,13 @@ CUresult cuModuleUnload(CUmodule hmod)
 	struct module *module = (struct module *)hmod;
 
 	pthread_mutex_lock(&driver_lock);
+	tools_tell(TOOLS_UNLOADING);
 	module->live = false;
 	events_announce_module(module);
 	machine_lock();
 	loader_unload(module);
 	machine_unlock();
+	tools_tell(TOOLS_UNLOADED);
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
 }
@@ -100,8 +103,15 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t),
 				      loader_registers(module, code),
 				      shared ? (uint32_t)shared->sh_size : RESERVED_SHARED,
-				      loader_has_symbol(module, "vprintf") };
+				      loader_has_symbol(module, "vprintf"),
+				      hmod };
 	pthread_mutex_unlock(&driver_lock);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetModule(CUmodule *hmod, CUfunction hfunc)
+{
+	*hmod = hfunc->module;
 	return CUDA_SUCCESS;
 }
 
