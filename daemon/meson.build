@@ -67,12 +67,16 @@ inspector = declare_dependency(
 
 prober = declare_dependency(
   link_with: static_library('prober',
-    'prober/batch.c', 'prober/contest.c', 'prober/expression.c', 'prober/hook.c', 'prober/install.c',
-    'prober/lines.c', 'prober/renumber.c', 'prober/ring.c', 'prober/script.c', 'prober/stage.c',
-    'prober/stamps.c', 'prober/statistics.c', 'prober/timer.c', 'prober/trampoline.c',
-    'prober/values.c',
+    'prober/batch.c', 'prober/expression.c', 'prober/hook.c', 'prober/install.c', 'prober/lines.c',
+    'prober/renumber.c', 'prober/ring.c', 'prober/script.c', 'prober/stage.c', 'prober/stamps.c',
+    'prober/trampoline.c', 'prober/values.c',
     dependencies: inspector),
   dependencies: inspector)
+
+timer = declare_dependency(
+  link_with: static_library('timer', 'timer/contest.c', 'timer/statistics.c', 'timer/timer.c',
+    dependencies: prober),
+  dependencies: prober)
 
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(

@@ -22,11 +22,6 @@ static struct device {
 } devices[WIRE_MAX_DEVICES];
 static size_t device_count;
 
-static struct error *decline(const char *reason)
-{
-	return error_new(ERR_NO_FAST_ROUTE, "%s", reason);
-}
-
 static struct device *find_device(struct pci_place place)
 {
 	for (size_t i = 0; i < device_count; i++)
@@ -110,9 +105,9 @@ static enum outcome outcome_of(const struct device *device)
 
 static enum outcome await_outcome(const struct device *device, double timeout_ms)
 {
-	for (double start = now_ms(), waited = 0; !outcome_of(device) && waited < timeout_ms;
-	     waited = now_ms() - start)
-		if (waited > CHANNEL_SPIN_MS)
+	double start = now_ms();
+	while (!outcome_of(device) && now_ms() < start + timeout_ms)
+		if (now_ms() > start + CHANNEL_SPIN_MS)
 			sleep_ms(0.05);
 	return outcome_of(device);
 }

@@ -34,8 +34,8 @@ static bool answer(const struct post *post, bool asked)
 		current = NULL;
 	bool staying = current == post;
 	double start = now_ms();
-	autofree struct error *err = staying ? device_serve(channel)
-					     : error_new(ERR_NO_FAST_ROUTE, "the agent has left");
+	autofree struct error *err =
+		staying ? device_serve(channel) : decline("the agent has left");
 	if (!staying)
 		unloads_leave(channel);
 	pthread_mutex_unlock(&working);
@@ -50,8 +50,7 @@ static bool answer(const struct post *post, bool asked)
 static bool await_request(struct channel *channel, uint32_t last)
 {
 	static const struct timespec nap = { .tv_sec = 2 };
-	for (double spin = CHANNEL_SPIN_MS; !beacon_wait(&channel->asked, last, spin, &nap);
-	     spin = 0)
+	for (bool first = true; !beacon_wait(&channel->asked, last, first, &nap); first = false)
 		if (channel->daemon && kill(channel->daemon, 0) && errno == ESRCH)
 			return false;
 	return true;

@@ -9,11 +9,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct channel *watcher;
 static const struct tools_table *tools; /* while subscribed */
 static uint32_t subscription;
+static pid_t home; /* a forked child has the subscription, and no channel */
 static _Thread_local unsigned *own_events;
 
 static void on_event(void *unused, int domain, int event, const void *details)
 {
 	(void)unused, (void)domain, (void)details;
+	if (getpid() != home)
+		return;
 	if (own_events) {
 		*own_events |= 1U << (event == TOOLS_UNLOADED);
 		return;
@@ -35,14 +38,14 @@ static void set_watcher(struct channel *channel)
 
 static struct error *cannot_watch(void)
 {
-	return error_new(ERR_NO_FAST_ROUTE,
-			 "this driver does not tell the agent of unloaded modules");
+	return decline("this driver does not tell the agent of unloaded modules");
 }
 
 struct error *unloads_watch(struct channel *channel)
 {
 	const struct tools_table *table = NULL;
 	TRY(cuda_load());
+	home = getpid();
 	set_watcher(channel);
 	if (tools)
 		return NULL;
@@ -50,8 +53,8 @@ struct error *unloads_watch(struct channel *channel)
 	    table->size < sizeof *table)
 		return cannot_watch();
 	if (table->subscribe(&subscription, on_event, NULL))
-		return error_new(ERR_NO_FAST_ROUTE, "the program has a profiler, and the driver "
-						    "takes either that or the agent");
+		return decline("the program has a profiler, and the driver "
+			       "takes either that or the agent");
 	tools = table;
 	return tools->enable(true, subscription, TOOLS_RESOURCES, TOOLS_UNLOADED) ||
 			       tools->enable(true, subscription, TOOLS_RESOURCES, TOOLS_UNLOADING)

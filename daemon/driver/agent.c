@@ -10,11 +10,6 @@
 enum { PATIENCE_MS = 200 };
 enum { ANSWER_MS = 3000, LOADING_MS = 60000, LEAVING_MS = 100 };
 
-static struct error *decline(const char *reason)
-{
-	return error_new(ERR_NO_FAST_ROUTE, "%s", reason);
-}
-
 static struct error *check_ready(const struct agent *agent)
 {
 	if (agent->status->target_gone || agent->status->faulted)
@@ -41,8 +36,8 @@ static struct error *ask(struct agent *agent, enum channel_op op, double timeout
 	channel->op = op;
 	channel->claim = CLAIM_OPEN;
 	beacon_set(&channel->asked, agent->asked);
-	for (double spin = CHANNEL_SPIN_MS; !beacon_wait(&channel->answered, earlier, spin, &nap);
-	     spin = 0) {
+	for (bool first = true; !beacon_wait(&channel->answered, earlier, first, &nap);
+	     first = false) {
 		if (agent->status->target_gone)
 			return decline("the program has ended");
 		if (now_ms() > deadline)

@@ -61,6 +61,12 @@ struct channel {
 	struct channel_word words[CHANNEL_WORDS];
 };
 
+/* For a request that has changed nothing, and that the debugger is to take over. */
+static inline struct error *decline(const char *reason)
+{
+	return error_new(ERR_NO_FAST_ROUTE, "%s", reason);
+}
+
 static inline void beacon_set(struct beacon *beacon, uint32_t number)
 {
 	beacon->number = number;
@@ -69,10 +75,11 @@ static inline void beacon_set(struct beacon *beacon, uint32_t number)
 }
 
 /* Whether its number is no longer `old`. */
-static inline bool beacon_wait(struct beacon *beacon, uint32_t old, double spin_ms,
+static inline bool beacon_wait(struct beacon *beacon, uint32_t old, bool spin,
 			       const struct timespec *timeout)
 {
-	for (double until = now_ms() + spin_ms; beacon->number == old && now_ms() < until;)
+	for (double until = now_ms() + spin * CHANNEL_SPIN_MS;
+	     beacon->number == old && now_ms() < until;)
 		sched_yield();
 	if (beacon->number != old)
 		return true;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 enum { INSTRUCTION_SIZE = 16 };
+enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has set a limit */
 
 struct module_info {
 	uint64_t serial;   /* names this sighting of the module; never used again */

@@ -1,5 +1,7 @@
 #include "editor/listing.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
 
 const struct line *listing_target(const struct listing *listing, const struct line *line)
@@ -44,13 +46,24 @@ void listing_free(struct listing *listing)
 	decoding_free(&listing->decoding);
 }
 
+static char *with_target(const struct line *line, const char *target)
+{
+	return xasprintf("%.*s%s%s", line->target->column, line->text, target,
+			 line->text + line->target->column + line->target->length);
+}
+
+char *line_text_aimed_at(const struct line *line, uint64_t address)
+{
+	autofree char *number = xasprintf("0x%" PRIx64, address);
+	return line->target ? with_target(line, number) : xstrdup(line->text);
+}
+
 char *listing_text(const struct listing *listing, const struct line *line)
 {
 	const struct line *target = listing_target(listing, line);
-	if (target)
-		return xasprintf("%.*s" LABEL_FORMAT "%s", line->target->column, line->text,
-				 target->label,
-				 line->text + line->target->column + line->target->length);
+	autofree char *label = target ? xasprintf(LABEL_FORMAT, target->label) : NULL;
+	if (label)
+		return with_target(line, label);
 	if (line->text)
 		return xstrdup(line->text);
 	autofree char *hex = hex_format(&line->word, sizeof line->word);

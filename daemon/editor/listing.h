@@ -26,6 +26,9 @@ void listing_free(struct listing *listing);
 /* The line that this one branches to; NULL when it has no target in the function. */
 const struct line *listing_target(const struct listing *listing, const struct line *line);
 
+/* Its text, which it must have, with any target as that address. The caller frees it. */
+char *line_text_aimed_at(const struct line *line, uint64_t address);
+
 /* The instruction with its target as a label, or ".raw" and its bytes. The caller frees it. */
 char *listing_text(const struct listing *listing, const struct line *line);
 

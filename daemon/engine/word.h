@@ -7,6 +7,8 @@ typedef unsigned __int128 word_t;
 
 enum { OPCODE_BITS = 12, OPERATION_BITS = 9, GUARD_AT = 12, GUARD_ALWAYS = 7, OPERANDS_AT = 16 };
 enum { NOP_OPCODE = 0x918, UNIFORM_FORM_BIT = 91, CONTROL_AT = 105 };
+enum { CONDITION_AT = 87 }; /* the second predicate of a branch or an exit */
+enum { STACK_POINTER = 1 };
 enum {
 	STALL_AT = 105,
 	YIELD_AT = 109,

@@ -1,7 +1,5 @@
 #include "inspector/census.h"
 
-#include <inttypes.h>
-
 #include "editor/listing.h"
 #include "editor/positions.h"
 
@@ -151,8 +149,7 @@ static char *text_of(const struct crowd *crowd, const struct line *line, uint64_
 	uint64_t target = (uint64_t)line->target->integer - listed_at + crowd->first.pc;
 	if (target - crowd->function->elf.address < crowd->function->elf.size)
 		target -= crowd->function->elf.address;
-	return xasprintf("%.*s0x%" PRIx64 "%s", line->target->column, line->text, target,
-			 line->text + line->target->column + line->target->length);
+	return line_text_aimed_at(line, target);
 }
 
 static struct error *disassemble(struct census *census, uint32_t arch)

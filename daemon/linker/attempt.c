@@ -74,26 +74,21 @@ static const char *new_service(const struct attempt *attempt, const struct funct
 	CLEANUP(reach_free) struct reach ours = reach_of(new, section);
 	CLEANUP(reach_free)
 	struct reach theirs = reach_of(old, host_section(attempt->host, kernel));
-	for (const struct symbol *symbol = new->symbols; symbol < new->symbols + new->symbol_count;
-	     symbol++)
-		if (is_service(symbol->name) && reach_calls(new, &ours, symbol->name) &&
-		    !reach_calls(old, &theirs, symbol->name))
-			return symbol->name;
-	return NULL;
+	const char *name;
+	for (size_t symbol = 0; (name = reach_next_service(new, &ours, &symbol));)
+		if (!reach_calls(old, &theirs, name))
+			break;
+	return name;
 }
 
 bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section)
 {
 	const struct object *new = &attempt->product->object, *old = &attempt->host->compiled;
 	CLEANUP(reach_free) struct reach reach = reach_of(new, section);
-	bool calls = false;
 	for (size_t i = 0; i < old->symbol_count; i++)
 		if (is_service(old->symbols[i].name))
 			return false;
-	for (size_t i = 0; i < new->symbol_count; i++)
-		calls |= is_service(new->symbols[i].name) &&
-			 reach_calls(new, &reach, new->symbols[i].name);
-	return calls;
+	return reach_next_service(new, &reach, &(size_t){ 0 });
 }
 
 struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,

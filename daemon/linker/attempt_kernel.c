@@ -8,7 +8,6 @@
 /* A kernel starts by loading its stack pointer. That moves to a way in, which also lowers it. */
 static struct error *lower_stack(struct cargo *cargo, uint64_t *start)
 {
-	enum { STACK_POINTER = 1 };
 	word_t load = word_load(cargo->content.data + *start);
 	uint64_t offset;
 	if (word_bank(load, &offset) != 0 || word_get(load, OPERANDS_AT, 8) != STACK_POINTER)

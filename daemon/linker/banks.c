@@ -157,14 +157,10 @@ static struct error *read_code(struct binder *binder)
 	autofree word_t *words = NULL;
 	autofree uint64_t *places = NULL;
 	size_t count = 0, place_count = 0;
-	for (size_t i = 0; i < unit->reach.count; i++) {
-		uint32_t section = unit->reach.sections[i];
-		for (uint64_t at = 0; at + sizeof *words <= unit->object->sections[section].size;
-		     at += sizeof *words) {
-			*APPEND(places, place_count) = unit->sections[section] + at;
-			*APPEND(words, count) =
-				word_load(unit->object->sections[section].data + at);
-		}
+	for (struct reach_cursor cursor = { 0 };
+	     reach_next_word(unit->object, &unit->reach, &cursor);) {
+		*APPEND(places, place_count) = unit->sections[cursor.section] + cursor.at;
+		*APPEND(words, count) = cursor.word;
 	}
 	TRY(oracle_decode(unit->cargo->arch, words, count, &binder->decoding));
 	for (size_t i = 0; i < count; i++)
@@ -265,14 +261,12 @@ static struct error *rewrite(struct binder *binder)
 /* Such an address is that of the launch's bank, plus an offset that no table tells of. */
 static bool takes_constant_address(const struct unit *unit)
 {
-	for (size_t i = 0; i < unit->reach.count; i++) {
-		const struct section *code = &unit->object->sections[unit->reach.sections[i]];
-		for (uint64_t at = 0, offset; at + sizeof(word_t) <= code->size;
-		     at += sizeof(word_t))
-			if (word_bank(word_load(code->data + at), &offset) == 0 &&
-			    offset == launch_constants_of(unit->cargo->arch).bank_3_address)
-				return true;
-	}
+	uint64_t offset;
+	for (struct reach_cursor cursor = { 0 };
+	     reach_next_word(unit->object, &unit->reach, &cursor);)
+		if (word_bank(cursor.word, &offset) == 0 &&
+		    offset == launch_constants_of(unit->cargo->arch).bank_3_address)
+			return true;
 	return false;
 }
 

@@ -3,8 +3,6 @@
 #include "linker/project.h"
 #include "linker/services.h"
 
-enum { DEFAULT_STACK = 1024 };
-
 struct error *project_check(struct project *project)
 {
 	struct driver *driver = project->program->driver;

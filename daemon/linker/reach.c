@@ -1,6 +1,7 @@
 #include "linker/reach.h"
 
 #include "engine/encode.h"
+#include "engine/mangling.h"
 
 bool reach_has(const struct reach *reach, uint32_t section)
 {
@@ -39,29 +40,37 @@ int word_bank(word_t word, uint64_t *offset)
 	return form == 3 || form == 5 ? (int)word_get(word, 54, 5) : -1;
 }
 
-static bool has_word(const struct object *object, const struct reach *reach, int opcode, int bank)
+bool reach_next_word(const struct object *object, const struct reach *reach,
+		     struct reach_cursor *cursor)
 {
-	for (size_t i = 0; i < reach->count; i++) {
-		const struct section *code = &object->sections[reach->sections[i]];
-		for (uint64_t at = 0, offset; at + sizeof(word_t) <= code->size;
-		     at += sizeof(word_t)) {
-			word_t word = word_load(code->data + at);
-			if (opcode ? (int)word_opcode(word) == opcode
-				   : word_bank(word, &offset) == bank)
-				return true;
-		}
+	for (; cursor->index < reach->count; cursor->index++, cursor->next = 0) {
+		cursor->section = reach->sections[cursor->index];
+		const struct section *code = &object->sections[cursor->section];
+		if (cursor->next + sizeof(word_t) > code->size)
+			continue;
+		cursor->at = cursor->next;
+		cursor->next += sizeof(word_t);
+		cursor->word = word_load(code->data + cursor->at);
+		return true;
 	}
 	return false;
 }
 
 bool reach_has_opcode(const struct object *object, const struct reach *reach, unsigned opcode)
 {
-	return has_word(object, reach, (int)opcode, 0);
+	for (struct reach_cursor cursor = { 0 }; reach_next_word(object, reach, &cursor);)
+		if (word_opcode(cursor.word) == opcode)
+			return true;
+	return false;
 }
 
 bool reach_may_read_bank(const struct object *object, const struct reach *reach, int bank)
 {
-	return has_word(object, reach, 0, bank);
+	uint64_t offset;
+	for (struct reach_cursor cursor = { 0 }; reach_next_word(object, reach, &cursor);)
+		if (word_bank(cursor.word, &offset) == bank)
+			return true;
+	return false;
 }
 
 bool reach_calls(const struct object *object, const struct reach *reach, const char *name)
@@ -79,4 +88,15 @@ bool reach_calls(const struct object *object, const struct reach *reach, const c
 			return true;
 	}
 	return false;
+}
+
+const char *reach_next_service(const struct object *object, const struct reach *reach,
+			       size_t *symbol)
+{
+	while (*symbol < object->symbol_count) {
+		const char *name = object->symbols[(*symbol)++].name;
+		if (is_service(name) && reach_calls(object, reach, name))
+			return name;
+	}
+	return NULL;
 }

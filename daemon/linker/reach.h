@@ -17,6 +17,18 @@ struct reach reach_of(const struct object *object, uint32_t section);
 void reach_free(struct reach *reach);
 bool reach_has(const struct reach *reach, uint32_t section);
 
+/* Starts as zeros. */
+struct reach_cursor {
+	word_t word;
+	uint32_t section;
+	uint64_t at, next; /* in the section */
+	size_t index;
+};
+
+/* Steps through its instructions. */
+bool reach_next_word(const struct object *object, const struct reach *reach,
+		     struct reach_cursor *cursor);
+
 bool reach_has_opcode(const struct object *object, const struct reach *reach, unsigned opcode);
 
 /* Without disassembly, so it may say yes to code that does not. */
@@ -27,3 +39,7 @@ int word_bank(word_t word, uint64_t *offset);
 
 /* Whether it calls this undefined function. */
 bool reach_calls(const struct object *object, const struct reach *reach, const char *name);
+
+/* Steps through the services, such as vprintf, that it calls. *symbol starts as 0. */
+const char *reach_next_service(const struct object *object, const struct reach *reach,
+			       size_t *symbol);

@@ -1,6 +1,6 @@
 /* kernel.time and patch.compare. */
 #include "methods/handlers.h"
-#include "prober/contest.h"
+#include "timer/contest.h"
 
 enum { TIMED_LAUNCHES = 100, COMPARED_LAUNCHES = 30, ROUNDS = 10 };
 #define MOST_CHANCE 0.01
@@ -12,20 +12,20 @@ static struct timer call_timer(const struct call *call, int64_t launches)
 			       param_change_options(call) };
 }
 
-static json_t *json_times(struct series *times)
+static json_t *json_times(struct sample *times)
 {
 	static const char *const names[] = { "least_us", "lower_quartile_us", "median_us",
 					     "upper_quartile_us", "most_us" };
 	json_t *item = json_pack("{sI}", "launches", (json_int_t)times->count);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		json_object_set_new(item, names[i],
-				    json_real(series_quantile(times, (double)i / 4)));
+				    json_real(sample_quantile(times, (double)i / 4)));
 	return item;
 }
 
 static struct error *measure(struct call *call, struct timer *timer)
 {
-	CLEANUP(series_free) struct series times = { 0 };
+	CLEANUP(sample_free) struct sample times = { 0 };
 	TRY(timer_prepare(timer, param_string(call, "kernel")));
 	TRY(timer_start(timer));
 	TRY(timer_sample(timer, !call->target->hold, &times));

@@ -4,8 +4,6 @@
 
 #include "prober/stamps.h"
 
-enum { DEFAULT_STACK = 1024 };
-
 void batch_free(struct batch *batch)
 {
 	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
-enum { STACK_POINTER = 1, LAST_UNIFORM = 62 };
+#include "engine/word.h"
+
+enum { LAST_UNIFORM = 62 };
 
 bool term_is_in(const struct term *term, enum space space)
 {

@@ -12,7 +12,7 @@
 #define WRAPPER "cudalive_hook"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_:<>, "
 
-enum { STACK_POINTER = 1, FRAME_ALIGNMENT = 16, CONDITION_AT = 87 };
+enum { FRAME_ALIGNMENT = 16 };
 
 struct error *hook_read(struct build *build, const char *path)
 {
@@ -64,14 +64,11 @@ static struct error *check(const struct hook *hook, const struct needs *needs,
 		return error_new(ERR_INCOMPATIBLE, "the hook declares shared memory of its own, "
 						   "which no launch provides; use the block's, "
 						   "through hit.shared and hit.shared_size");
-	for (const struct symbol *symbol = object->symbols;
-	     symbol < object->symbols + object->symbol_count; symbol++)
-		if (is_service(symbol->name) && reach_calls(object, &reach, symbol->name))
-			return error_new(
-				ERR_INCOMPATIBLE,
-				"a hook cannot call printf, assert, malloc or free, which would "
-				"change the kernel's "
-				"registers; send values to cudaliv trace with hit.record(...)");
+	if (reach_next_service(object, &reach, &(size_t){ 0 }))
+		return error_new(ERR_INCOMPATIBLE,
+				 "a hook cannot call printf, assert, malloc or free, which would "
+				 "change the kernel's "
+				 "registers; send values to cudaliv trace with hit.record(...)");
 	if (needs->barriers > stage->needs.barriers)
 		return needs_unmet(kernel, "barriers", needs->barriers, stage->needs.barriers,
 				   "leave __syncthreads out of the hook");

@@ -1,5 +1,4 @@
 /* The last steps of a batch, in which it needs the program again. */
-#include <inttypes.h>
 #include <time.h>
 
 #include "engine/revert.h"
@@ -42,12 +41,8 @@ static struct error *read_back(struct berth *berth, const struct line *lines, ui
 					 "nothing was "
 					 "written; please report this",
 					 berth->place);
-		if (line->target)
-			words_add(&berth->listing, "%.*s0x%" PRIx64 "%s", line->target->column,
-				  line->text, target,
-				  line->text + line->target->column + line->target->length);
-		else
-			words_add(&berth->listing, "%s", line->text);
+		autofree char *text = line_text_aimed_at(line, target);
+		words_add(&berth->listing, "%s", text);
 	}
 	return NULL;
 }

@@ -5,7 +5,7 @@
 #include "editor/usage.h"
 #include "engine/encode.h"
 
-enum { STACK_POINTER = 1, WIDEST_RESULT = 4, FIRST_PAIR = 2, HOOK_WORKSPACE = 7 };
+enum { WIDEST_RESULT = 4, FIRST_PAIR = 2, HOOK_WORKSPACE = 7 };
 
 struct error *stage_open(struct program *program, struct function *function, struct stage *ret)
 {

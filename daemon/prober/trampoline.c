@@ -4,7 +4,7 @@
 #include "linker/operand.h"
 #include "prober/stamps.h"
 
-enum { ALIGNMENT = 16, STREAK = 16, RETURN_STALL = 5, CONDITION_AT = 87 };
+enum { ALIGNMENT = 16, STREAK = 16, RETURN_STALL = 5 };
 
 /* From the lowered stack pointer up: the hook's frame, its mailbox, the saved values, the old
  * pointer. */

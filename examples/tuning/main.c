@@ -77,7 +77,8 @@ int main(int argc, char **argv)
 	check(cuMemAlloc(&in, sizeof values));
 	check(cuMemAlloc(&out, sizeof values));
 	check(cuMemcpyHtoD(in, values, sizeof values));
-	for (char line[64];; run()) {
+	for (char line[64];;) {
+		run();
 		if (poll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, 0) <= 0)
 			continue;
 		if (!fgets(line, sizeof line, stdin))

@@ -267,7 +267,8 @@ def test_a_patch_does_not_follow_its_address(rig, flags, successor):
     assert not kernel["patched"]
     assert kernel["address"] == address or not rig.simulated
     assert rig.cli("patches")["patches"][0]["state"] == "gone"
-    assert rig.cli("revert", "--all") == {"reverted": [], "gone": [1]}
+    result = rig.cli("revert", "--all")
+    assert (result["reverted"], result["gone"]) == ([], [1])
     assert target.other("plugin") == {OTHER + 0x100 * successor}
 
 

@@ -153,3 +153,13 @@ def test_the_campaign_tabulates_outcomes(rig):
     assert int(wrong) > 0
     text, _ = example(rig, "flip.py", "--trials", 2, "--only", "LDG", "--bits", 63, 63)
     assert text.splitlines()[1].split() == ["LDG", "0", "0", "2", "0"]
+
+
+def test_the_documented_script_runs(sim):
+    scale = sim.build / "examples/scale"
+    program = sim.program([scale / "scale", scale / "scale.cubin"])
+    assert program.line().endswith("3 6 9 12")
+    script = (ROOT / "docs/scripting.md").read_text().split("```python\n")[1].split("```")[0]
+    script = script.replace('match="scale"', str(program.pid))
+    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert "00002041" in lines[0] and len(lines) == 4

@@ -1,15 +1,15 @@
 /* Timing a kernel with and without a patch, in turns, so that a drift affects both alike. */
 #pragma once
 
-#include "prober/timer.h"
+#include "timer/timer.h"
 
 /* Starts with its timer as that asks, and with the patch and the rounds. */
 struct contest {
 	struct timer timer;
 	uint32_t patch, rounds;
 	uint32_t cover;		     /* the patch that puts the old code back, while there is one */
-	struct series with, without; /* every launch */
-	struct series differences;   /* of each round's two medians */
+	struct sample with, without; /* every launch */
+	struct sample differences;   /* of each round's two medians */
 };
 
 /* Runs commands of its own, and leaves the patches as they were. `kernel` may be NULL. */

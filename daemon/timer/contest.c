@@ -1,12 +1,12 @@
-#include "prober/contest.h"
+#include "timer/contest.h"
 
 #include <inttypes.h>
 
 void contest_free(struct contest *contest)
 {
-	series_free(&contest->with);
-	series_free(&contest->without);
-	series_free(&contest->differences);
+	sample_free(&contest->with);
+	sample_free(&contest->without);
+	sample_free(&contest->differences);
 }
 
 /* By a patch of its own, so that the journal is true whenever the daemon may end. */
@@ -69,11 +69,11 @@ static struct error *prepare(struct contest *contest, const char *kernel)
 
 static struct error *take_turn(struct contest *contest, bool with, double *difference)
 {
-	CLEANUP(series_free) struct series times = { 0 };
-	struct series *all = with ? &contest->with : &contest->without;
+	CLEANUP(sample_free) struct sample times = { 0 };
+	struct sample *all = with ? &contest->with : &contest->without;
 	TRY(switch_to(contest, with));
 	TRY(timer_sample(&contest->timer, false, &times));
-	*difference += (with ? 1 : -1) * series_quantile(&times, 0.5);
+	*difference += (with ? 1 : -1) * sample_quantile(&times, 0.5);
 	for (size_t i = 0; i < times.count; i++)
 		*APPEND(all->values, all->count) = times.values[i];
 	return NULL;

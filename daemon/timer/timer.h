@@ -3,7 +3,7 @@
 
 #include "engine/revert.h"
 #include "prober/batch.h"
-#include "prober/statistics.h"
+#include "timer/statistics.h"
 
 /* Starts with its batch's program, live and progress, and with the members up to `options`. */
 struct timer {
@@ -18,6 +18,6 @@ struct error *timer_prepare(struct timer *timer, const char *kernel);
 struct error *timer_start(struct timer *timer);
 
 /* Microseconds, of as many launches as come in time. `release` lets go of the debugger for that. */
-struct error *timer_sample(struct timer *timer, bool release, struct series *ret);
+struct error *timer_sample(struct timer *timer, bool release, struct sample *ret);
 
 struct error *timer_stop(struct timer *timer);

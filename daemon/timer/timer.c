@@ -1,4 +1,4 @@
-#include "prober/timer.h"
+#include "timer/timer.h"
 
 #include "prober/stamps.h"
 
@@ -72,7 +72,7 @@ static void note_end(struct launches *launches, uint64_t end)
 
 /* The last launch may not have ended, and in a full log it has not saved all ends of the one
  * before. */
-static struct error *collect(struct timer *timer, struct stamps *stamps, struct series *ret)
+static struct error *collect(struct timer *timer, struct stamps *stamps, struct sample *ret)
 {
 	struct launches launches = { 0 };
 	TRY(transfer(timer, sizeof stamps->logged, false, stamps));
@@ -94,7 +94,7 @@ static struct error *collect(struct timer *timer, struct stamps *stamps, struct 
 	return NULL;
 }
 
-struct error *timer_sample(struct timer *timer, bool release, struct series *ret)
+struct error *timer_sample(struct timer *timer, bool release, struct sample *ret)
 {
 	autofree struct stamps *stamps = xcalloc(1, sizeof *stamps);
 	double left = timer->options.timeout_ms,

@@ -1,0 +1,18 @@
+/* What is made of measured times. */
+#pragma once
+
+#include "base/base.h"
+
+struct sample {
+	double *values;
+	size_t count;
+};
+
+void sample_free(struct sample *sample);
+
+/* The value below which that share of them lies. It sorts them, and needs one at least. */
+double sample_quantile(struct sample *sample, double share);
+
+/* How often tossing a coin for each difference's sign would give a sum as far from 0. It tries
+ * every way, so give it 20 at most. */
+double chance_of_noise(const struct sample *differences);
