@@ -5,7 +5,8 @@ import random
 import re
 from collections import Counter
 
-from workload import started
+import cudalive
+from workload import Run, Workload, started
 
 OUTCOMES = ["masked", "wrong", "crash", "hang"]
 
@@ -25,6 +26,20 @@ def plan(options: argparse.Namespace) -> list[tuple[str, str, int]]:
     return [(*chance.choice(sites), chance.randint(*options.bits)) for _ in range(options.trials)]
 
 
+def try_flip(workload: Workload, target: cudalive.Target, place: str, bit: int) -> Run:
+    try:
+        with target.write(place, flip_bit=bit, force=True):
+            run = workload.run()
+            if run.outcome != "ok":
+                workload.end()
+            return run
+    except cudalive.Error:
+        # The program can be dead before the write has been answered.
+        if workload.run().outcome == "crash":
+            return Run("crash")
+        raise
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
@@ -40,10 +55,7 @@ def main() -> None:
             # After a crash or a hang, and where the damage lasts, the program starts again.
             while trials:
                 operation, place, bit = trials.pop()
-                with target.write(place, flip_bit=bit, force=True):
-                    run = workload.run()
-                    if run.outcome != "ok":
-                        workload.end()
+                run = try_flip(workload, target, place, bit)
                 verdict = "masked" if run.digest == right else "wrong"
                 table[operation, verdict if run.outcome == "ok" else run.outcome] += 1
                 if run.outcome != "ok" or workload.run().digest != right:

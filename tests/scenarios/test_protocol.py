@@ -102,7 +102,7 @@ def test_discover_describes_what_every_method_returns(sim, client):
     guide = (ROOT / "docs/protocol.md").read_text()
     assert all(f"`{name}`" in guide for name in [*results, *document["components"]["errors"]])
 
-    def call(method, **params):
+    def call(method, /, **params):
         result = client(method, **params)
         check_shape(result, results.pop(method))
         return result

@@ -62,6 +62,9 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			grid->blocks = launch->blocks;
 			grid->registers = launch->function.registers;
 			grid->shared_size = launch->function.static_shared + launch->dynamic_shared;
+			/* A launch may ask for more than its kernel uses. */
+			grid->shared_size =
+				grid->shared_size < MOST_SHARED ? grid->shared_size : MOST_SHARED;
 			machine->can_print |= launch->function.prints;
 		}
 		machine_unlock();
@@ -90,7 +93,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
 	if (hStream && hStream->urgent && step_fails("urgent launch"))
 		return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
 	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 ||
-	    f->static_shared + sharedMemBytes > MOST_SHARED || extra)
+	    sharedMemBytes > 48 << 10 || extra)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	struct launch launch = { *f, gridDimX, sharedMemBytes };
 	fill_bank(&launch);
