@@ -2,7 +2,6 @@
 
 import json
 import random
-import signal
 import sys
 
 import pytest
@@ -152,7 +151,7 @@ def test_a_stream_of_records_and_its_ends(sim):
         trace = Target(sim.start_cli("trace", bufsize=0))
         program.ask("run branchy")
         assert all(trace.line().startswith("patch 3 block") for _ in range(4))
-        sim.run(ending) if ending else trace.process.send_signal(signal.SIGINT)
+        sim.run(ending) if ending else trace.process.terminate()
         assert words in trace.process.communicate(timeout=10)[1].decode()
     program.ask("run branchy")
     program.attach()
