@@ -109,7 +109,7 @@ def test_no_block_of_a_full_gpu_runs_half_of_a_patch(gpu):
 def test_a_kernel_of_pytorch(gpu):
     target = gpu.torch_target()
     attach_fast(gpu, target)
-    assert gpu.cli("write", *hardsigmoid_edit(gpu)[:2])["route"] == "agent"
+    assert gpu.cli("write", *hardsigmoid_edit(gpu))["route"] == "agent"
     assert target.tell("") != target.first_digest
     assert gpu.cli("revert", 1)["route"] == "agent"
     assert target.tell("") == target.first_digest

@@ -146,12 +146,12 @@ def test_the_tuners_cubin_gives_the_same_results(rig):
 
 
 def test_the_campaign_tabulates_outcomes(rig):
-    """The bits of a constant can spoil results, and those of an address the whole context."""
+    """The bits of a constant can spoil results, and those of a register the whole context."""
     text, _ = example(rig, "flip.py", "--trials", 40, "--only", r"FFMA.*\d\.\d", "--bits", 32, 63)
     operation, masked, wrong, *others = text.splitlines()[1].split()
     assert (operation, int(masked) + int(wrong), others) == ("FFMA", 40, ["0", "0"])
     assert int(wrong) > 0
-    text, _ = example(rig, "flip.py", "--trials", 2, "--only", "LDG", "--bits", 63, 63)
+    text, _ = example(rig, "flip.py", "--trials", 2, "--only", "LDG", "--bits", 31, 31)
     assert text.splitlines()[1].split() == ["LDG", "0", "0", "2", "0"]
 
 
