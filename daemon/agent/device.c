@@ -155,7 +155,7 @@ static struct error *see_through(const struct device *device, struct channel *ch
 							    CLAIM_TAKEN);
 	mailbox->verdict = 2 * ticket + !going;
 	if (!going)
-		return decline("the program has unloaded a module");
+		return decline("the program may have unloaded a module");
 	if (!await_outcome(device, channel->patience_ms)) {
 		mailbox->verdict = 2 * ticket + 1;
 		if (mailbox->started != ticket)

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "agent/device.h"
+#include "agent/seat.h"
 #include "agent/unloads.h"
 
 struct post {
@@ -111,16 +112,19 @@ static int open_post(void)
 	return take_fd(&fd);
 }
 
-/* The library's entry point, which the worker calls. Leaves a new channel's descriptor, or -1. */
-__attribute__((visibility("default"))) void cudalive_agent_open(int *ret);
-void cudalive_agent_open(int *ret)
+/* The library's entry point. */
+__attribute__((visibility("default"))) void cudalive_agent_visit(struct agent_visit *visit);
+void cudalive_agent_visit(struct agent_visit *visit)
 {
 	if (!home)
 		atexit(stop_working);
 	home = getpid();
-	*ret = -1;
-	if (pthread_mutex_trylock(&working))
-		return;
-	*ret = open_post();
-	pthread_mutex_unlock(&working);
+	if (visit->errand == VISIT_TAKE_SEAT) {
+		unloads_take_seat(&visit->seat);
+	} else if (visit->errand == VISIT_LEAVE_SEAT) {
+		seat_leave();
+	} else if (!pthread_mutex_trylock(&working)) {
+		visit->fd = open_post();
+		pthread_mutex_unlock(&working);
+	}
 }

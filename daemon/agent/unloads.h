@@ -10,6 +10,9 @@
 /* From now on they are counted in this channel. */
 struct error *unloads_watch(struct channel *channel);
 
+/* Counting needs the seat. Does nothing while no channel is to have the count. */
+void unloads_take_seat(const struct tools_seat *seat);
+
 /* Does nothing unless that channel is the one. */
 void unloads_leave(const struct channel *channel);
 

@@ -43,6 +43,8 @@ static struct error *ask(struct agent *agent, enum channel_op op, double timeout
 		if (now_ms() > deadline)
 			return give_up(channel);
 	}
+	if (channel->code)
+		agent->failed_at = now_ms();
 	return channel->code ? error_new(channel->code == ERR_STATE_UNKNOWN ? ERR_STATE_UNKNOWN
 									    : ERR_NO_FAST_ROUTE,
 					 "%.*s", WIRE_TEXT_SIZE, channel->message)
@@ -134,9 +136,12 @@ static struct error *agent_begin(struct driver *driver, const struct module_info
 	*count = 0;
 	const struct agent *agent = (struct agent *)driver;
 	TRY(check_ready(agent));
-	return agent->channel->unloads == agent->channel->unloads_known
-		       ? NULL
-		       : decline("the program has unloaded a module");
+	if (agent->channel->unloads != agent->channel->unloads_known ||
+	    agent->status->unloads != agent->unloads)
+		return decline("the program has unloaded a module");
+	/* Neither side learns of an unload while the one hands over to the other. */
+	return agent->status->holds == agent->holds ? NULL
+						    : decline("the modules must be listed again");
 }
 
 static void agent_end(struct driver *driver)
@@ -192,7 +197,7 @@ static struct error *open_channel(struct agent *agent, struct link *link, pid_t 
 	autofree char *library = NULL;
 	struct wire_reply reply;
 	struct stat facts;
-	TRY(own_file_find("libcudalive-agent.so", &library));
+	TRY(own_file_find(AGENT_LIBRARY, &library));
 	TRY(link_settle(link));
 	memcpy(link->data, library, strlen(library) + 1);
 	TRY(link_call(link, (struct wire_request){ .op = WIRE_INJECT }, 0, &reply));

@@ -5,7 +5,7 @@
 #include "driver/link.h"
 #include "driver/reserve.h"
 
-enum { UNLOAD_WAIT_MS = 1000 };
+enum { UNLOAD_WAIT_MS = 1000, RETRY_AGENT_MS = 5000 };
 
 struct live {
 	struct driver driver;
@@ -13,6 +13,7 @@ struct live {
 	struct helper evictor;
 	struct agent agent;
 	atomic_bool fast;
+	unsigned handed_over; /* the last hold after which the agent is known to have its turn */
 	pid_t pid;
 	uint64_t start_time;
 	int32_t linger_ms;
@@ -63,10 +64,14 @@ static struct error *live_begin(struct driver *driver, const struct module_info 
 	/* An attach in the midst of an unload is a race in the driver. */
 	for (int i = 0; channel && channel->unloading && i < UNLOAD_WAIT_MS; i++)
 		sleep_ms(1);
-	unsigned unloads = channel ? channel->unloads : 0;
+	unsigned seen = live->link.status->unloads;
 	TRY(take_debugger(live, &reply));
-	if (channel)
-		channel->unloads_known = unloads;
+	live->agent.unloads = seen;
+	live->agent.holds = live->link.status->holds;
+	if (channel) {
+		channel->unloads_known = channel->unloads;
+		channel->unloading = 0;
+	}
 	*modules = (void *)live->link.data;
 	*count = reply.count;
 	return NULL;
@@ -277,6 +282,15 @@ struct link *live_link(struct live *live)
 	return &live->link;
 }
 
+/* Also waits for a release that is under way. */
+static struct error *await_hand_over(struct live *live)
+{
+	struct wire_reply reply;
+	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_RELEASE }, 0, &reply));
+	live->handed_over = live->link.status->holds;
+	return NULL;
+}
+
 static struct error *prepare_for_loading(struct live *live)
 {
 	struct wire_reply reply;
@@ -284,7 +298,7 @@ static struct error *prepare_for_loading(struct live *live)
 	if (!err)
 		err = check_can_load(live);
 	live_end(&live->driver);
-	return err ? err : live_release(live);
+	return err ? err : await_hand_over(live);
 }
 
 struct error *live_open_agent(struct live *live)
@@ -309,7 +323,19 @@ struct error *live_start_agent(struct live *live, struct error *err)
 
 struct driver *live_fast_driver(struct live *live)
 {
-	return live->fast ? &live->agent.driver : NULL;
+	double failed_at = live->agent.failed_at;
+	/* Each hold costs memory, so one that the agent's failure has led to is kept for a while.
+	 */
+	if (!live->fast ||
+	    (live->link.status->held &&
+	     (live->linger_ms < 0 || (failed_at && now_ms() < failed_at + RETRY_AGENT_MS))))
+		return NULL;
+	if (live->handed_over != live->link.status->holds) {
+		autofree struct error *err = await_hand_over(live);
+		if (err)
+			return NULL;
+	}
+	return &live->agent.driver;
 }
 
 void live_set_linger(struct live *live, int32_t linger_ms)

@@ -43,7 +43,7 @@ struct link *live_link(struct live *live);
 struct error *live_open_agent(struct live *live);
 struct error *live_start_agent(struct live *live, struct error *err);
 
-/* NULL while no agent runs. */
+/* Outside a command. Releases the debugger, or gives NULL where that is to be used. */
 struct driver *live_fast_driver(struct live *live);
 
 /* How long the debugger stays held after a command; negative for ever. */

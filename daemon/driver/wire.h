@@ -109,6 +109,7 @@ struct wire_status {
 	atomic_bool faulted;
 	atomic_bool target_gone;
 	atomic_uint holds;
+	atomic_uint unloads;	      /* of modules, during the holds */
 	struct gpu_fault fault;	      /* complete before faulted is set */
 	atomic_uint_fast64_t devices; /* those on which the target has code */
 	uint64_t many_contexts;	      /* those on which it had several at the last command */

@@ -98,8 +98,12 @@ struct error *call_begin(struct call *call, struct program **ret)
 	TRY(call_lock(call));
 	call->begun = true;
 	*ret = &call->target->program;
-	if (call->fast && call->target->live && live_fast_driver(call->target->live))
-		(*ret)->driver = live_fast_driver(call->target->live);
+	struct driver *fast =
+		call->fast && call->target->live ? live_fast_driver(call->target->live) : NULL;
+	if (fast)
+		(*ret)->driver = fast;
+	else if (!(*ret)->driver->blind)
+		call->fast = false;
 	return program_begin(*ret);
 }
 

@@ -5,8 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/procfs.h"
+#include "driver/channel.h"
 #include "worker/calls.h"
+#include "worker/locate.h"
 #include "worker/session.h"
+
+static uint64_t entry;	       /* of the library in the target */
+static struct tools_seat seat; /* known once this worker has opened a channel */
 
 static bool is_same_file(const char *own, const char *theirs)
 {
@@ -36,14 +41,14 @@ static uint64_t find_dlopen(void)
 	return 0;
 }
 
-static uint64_t find_entry(const char *path)
+static bool find_entry(void)
 {
 	uint64_t base;
 	Elf64_Ehdr header;
-	return proc_find_library(session.process.pid, strrchr(path, '/') + 1, &base, NULL) &&
-			       process_read(&session.process, base, &header, sizeof header)
-		       ? base + header.e_entry
-		       : 0;
+	if (proc_find_library(session.process.pid, AGENT_LIBRARY, &base, NULL) &&
+	    process_read(&session.process, base, &header, sizeof header))
+		entry = base + header.e_entry;
+	return entry;
 }
 
 static struct error *load(const char *path)
@@ -56,22 +61,52 @@ static struct error *load(const char *path)
 				 "%s; run cudaliv where the program runs",
 				 path);
 	TRY(series_run(&(struct series){ copy, strlen(copy) + 1 }, call));
-	return find_entry(path)
+	return find_entry()
 		       ? NULL
 		       : error_new(ERR_NO_FAST_ROUTE,
 				   "the program could not load %s; let its user read that", path);
 }
 
+static struct error *pay(struct agent_visit *visit)
+{
+	return series_run(&(struct series){ visit, sizeof *visit },
+			  (struct remote_call){ entry, .into_block = 1 });
+}
+
 struct error *inject_agent(const char *path, uint64_t *ret)
 {
-	int fd = -1;
-	TRY(session_release());
-	if (!find_entry(path))
+	struct agent_visit visit = { VISIT_OPEN, -1 };
+	if (!locate_seat(session.process.libcuda, &visit.seat))
+		return decline(
+			"this driver has no known way to tell the agent of unloaded modules");
+	if (!find_entry())
 		TRY(load(path));
-	TRY(series_run(&(struct series){ &fd, sizeof fd },
-		       (struct remote_call){ find_entry(path), .into_block = 1 }));
-	*ret = (uint64_t)fd;
-	return fd >= 0 ? NULL
-		       : error_new(ERR_NO_FAST_ROUTE, "the agent is still busy, or the program can "
-						      "start no thread; try again");
+	TRY(pay(&visit));
+	seat = visit.seat;
+	*ret = (uint64_t)visit.fd;
+	return visit.fd >= 0 ? NULL
+			     : decline("the agent is still busy, or the program can start no "
+				       "thread; try again");
+}
+
+bool inject_has_agent(void)
+{
+	return seat.callback;
+}
+
+struct error *inject_make_way(void)
+{
+	static bool searched;
+	if (!searched)
+		find_entry();
+	searched = true;
+	return entry ? pay(&(struct agent_visit){ VISIT_LEAVE_SEAT }) : NULL;
+}
+
+void inject_hand_over(void)
+{
+	if (!inject_has_agent())
+		return;
+	borrow_await_rest(&session.process);
+	free(pay(&(struct agent_visit){ VISIT_TAKE_SEAT, .seat = seat }));
 }

@@ -274,10 +274,11 @@ struct error *request_serve(const struct job *job)
 		return NULL;
 	case WIRE_RELEASE:
 		job->deadlines->release_at = 0;
-		return session_hand_back();
+		return inject_has_agent() ? session_release() : session_hand_back();
 	case WIRE_EXCHANGE:
 		return arena_exchange(&request->arena, &request->access, job->data);
 	case WIRE_INJECT:
+		TRY(session_release());
 		return inject_agent((char *)job->data, &job->reply->count);
 	case WIRE_BEGIN:
 		job->deadlines->in_command = true;

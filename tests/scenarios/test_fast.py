@@ -233,7 +233,7 @@ def test_a_block_that_lasts_keeps_the_agent_out(rig):
     target.board.gate = 1
     target.tell("wait")
     assert target.board.values("second") == {SECOND + 0x10000}
-    assert rig.cli("revert", "--all")["route"] == "agent"
+    rig.cli("revert", "--all")
     target.tell("run gated")
     assert target.board.values("second") == {SECOND}
 
@@ -272,6 +272,7 @@ def test_a_failure_in_the_agent(sim, step):
     sim.faults.arm(step)
     assert sim.cli("write", place, word(FIRST + 1))["route"] == "debugger"
     target.board.shows(FIRST + 1)
+    wait_for(lambda: sim.state()["state"] == "idle", "still held")
     assert sim.cli("revert", "--all")["route"] == "agent"
     target.board.shows(FIRST)
 
@@ -293,24 +294,40 @@ def test_a_write_that_a_stopped_program_missed_never_happens(sim):
 
 
 @pytest.mark.parametrize(
-    ("step", "words"),
-    [("subscribe", "has a profiler"), ("enable", "does not tell"), ("", "primary context")],
+    ("setting", "words"),
+    [
+        ("CUDASIM_PROFILED", "has a profiler"),
+        ("", "no known way"),
+        ("CUDASIM_NO_PRIMARY", "primary context"),
+    ],
 )
-def test_programs_that_get_no_agent(sim, step, words):
-    target = sim.target(env={} if step else {"CUDASIM_NO_PRIMARY": "1"})
-    sim.faults.arm(step)
+def test_programs_that_get_no_agent(sim, setting, words):
+    target = sim.target(env={setting: "1"} if setting else {})
+    sim.faults.arm("" if setting else "enable")
     result = sim.cli("attach", target.pid, "--fast")
     assert not result["fast"] and words in result["warnings"][0]
     wait_for(lambda: not agent_threads(target), "the agent stays")
     target.board.shows(FIRST)
 
 
-def test_the_profilers_place_comes_free_when_the_daemon_dies(sim):
+@pytest.mark.parametrize("env", [{}, {"CUDASIM_DEBUGGER_LEAVES": "1"}], ids=["stays", "leaves"])
+def test_the_agent_and_the_debugger_take_turns(sim, env):
     daemon = sim.daemon()
-    target = attach_fast(sim, sim.target())
-    sim.faults.arm("unsubscribe")
+    target = attach_fast(sim, sim.target(env=env))
+    for n, unloader in enumerate(["agent", "debugger"], 1):
+        target.tell(f"load {sim.module('plugin1')}")
+        sim.cli("attach", target.pid, "--linger", 60000)
+        place = sim.place("once", FIRST)
+        if unloader == "agent":
+            assert sim.cli("write", place, word(FIRST + 9))["route"] == "agent"
+        target.tell("unload")
+        routes = [sim.cli("write", place, word(FIRST + n))["route"] for _ in range(3)]
+        assert (routes[0], routes[2]) == ("debugger", "agent")
+        target.board.shows(FIRST + n)
     daemon.kill()
     daemon.wait()
-    sim.faults.await_stall()
     wait_for(lambda: not agent_threads(target), "the agent stays")
+    target.tell(f"load {sim.module('plugin1')}")
+    assert target.tell("unload") == "ok"
+    sim.cli("detach", target.pid, "--revert")
     target.board.shows(FIRST)

@@ -20,4 +20,3 @@ struct CUfunc_st {
 };
 
 uint32_t current_device(void);
-void tools_tell(int event);
