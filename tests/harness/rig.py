@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -129,7 +130,9 @@ class Rig:
         return text
 
     def cli(self, command, *args, **options):
-        return json.loads(self.run(command, "--json", *args, **options))
+        text = self.run(command, "--json", *args, **options)
+        # Whichever test needs a form first waits for the assembler to learn it.
+        return json.loads(re.sub(r"(?m)^cudaliv: learning .*", "", text))
 
     def refused(self, name, *args, status=1, **options):
         """Checks that the command fails with this error, and gives the message."""

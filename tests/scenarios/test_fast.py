@@ -209,7 +209,7 @@ def test_what_the_agent_cannot_do_goes_through_the_debugger(rig):
     target = rig.attached()
     place, store = rig.place("once", FIRST), Listing(rig, "once").place("STG")
     attach_fast(rig, target)
-    result = rig.cli("write", store, "--insert", "--asm", "NOP", stderr=None)
+    result = rig.cli("write", store, "--insert", "--asm", "NOP")
     assert result["route"] == "debugger" and "only instructions in" in result["warnings"][0]
     assert rig.cli("write", place, word(FIRST + 1))["route"] == "agent"
     target.board.shows(FIRST + 1)

@@ -23,7 +23,7 @@ def dawdler(rig, mode="once"):
 @pytest.mark.parametrize("mode", ["once", "graph"])
 def test_time_is_never_less_than_the_kernel_waits(rig, mode):
     target, nanoseconds = dawdler(rig, mode)
-    times = rig.cli("time", "once", "--launches", 20, stderr=None)
+    times = rig.cli("time", "once", "--launches", 20)
     print(times)
     order = ["least_us", "lower_quartile_us", "median_us", "upper_quartile_us", "most_us"]
     assert [times[name] for name in order] == sorted(times[name] for name in order)
@@ -36,7 +36,7 @@ def test_compare_finds_a_longer_wait_and_leaves_the_patch(rig):
     target, nanoseconds = dawdler(rig)
     places = [rig.place("once", nanoseconds), rig.place("once", FIRST)]
     rig.cli("write", places[0], word(4 * nanoseconds), places[1], word(FIRST + 1))
-    result = rig.cli("compare", 1, "--launches", 3, stderr=None)
+    result = rig.cli("compare", 1, "--launches", 3)
     print(result)
     assert result["verdict"] == "slower" and result["with"][
         "least_us"
