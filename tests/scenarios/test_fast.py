@@ -19,7 +19,7 @@ from harness.sources import PROGRAMS, compile_to, large_plugin
 
 def attach_fast(rig, target, *flags):
     result = rig.cli("attach", target.pid, "--fast", *flags)
-    assert result["fast"], result
+    assert result["fast"], "\n".join(result["warnings"])
     return target
 
 
