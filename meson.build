@@ -81,7 +81,7 @@ shared_library('cudalive-attachable', attachable_sources, dependencies: threads,
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
 shared_library('cudalive-agent', agent_sources, include_directories: includes,
   dependencies: [cuda_headers, dl, threads], gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--entry=cudalive_agent_visit',
+  link_args: '-Wl,--entry=cudalive_agent_open',
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
 
 cmocka = dependency('cmocka', required: get_option('tests'))

@@ -145,17 +145,16 @@ static struct error *judge(enum outcome outcome, const struct channel *channel)
 						   : "the program's blocks did not end in time");
 }
 
-/* Makes no call of the driver's. */
-static struct error *see_through(const struct device *device, struct channel *channel, bool safe)
+static struct error *see_through(const struct device *device, struct channel *channel)
 {
 	struct mailbox *mailbox = device->mailbox;
 	uint64_t ticket = device->errand.ticket;
-	bool going = safe && atomic_compare_exchange_strong(&channel->claim,
-							    &(enum channel_claim){ CLAIM_OPEN },
-							    CLAIM_TAKEN);
+	/* Only after the launch, which may have taken so long that the daemon has given up. */
+	bool going = atomic_compare_exchange_strong(
+		&channel->claim, &(enum channel_claim){ CLAIM_OPEN }, CLAIM_TAKEN);
 	mailbox->verdict = 2 * ticket + !going;
 	if (!going)
-		return decline("the program may have unloaded a module");
+		return decline("the request was withdrawn");
 	if (!await_outcome(device, channel->patience_ms)) {
 		mailbox->verdict = 2 * ticket + 1;
 		if (mailbox->started != ticket)
@@ -168,21 +167,18 @@ static struct error *run(struct device *device, struct channel *channel)
 {
 	if (device->errand.ticket && !await_outcome(device, CHANNEL_SPIN_MS))
 		return decline("the GPU has not yet started the agent's last kernel");
+	if (channel->word_count && channel->unloads != channel->unloads_known)
+		return decline("the program has unloaded a module");
 	TRY(launch(device, channel));
-	/* Only after the launch, which may wait for an unload. */
-	struct error *err =
-		see_through(device, channel, unloads_hold(channel) || !channel->word_count);
-	unloads_release();
-	if (!err && channel->op == CHANNEL_READ)
+	TRY(see_through(device, channel));
+	if (channel->op == CHANNEL_READ)
 		memcpy(channel->words, device->mailbox->words,
 		       channel->word_count * sizeof *channel->words);
-	return err;
+	return NULL;
 }
 
-struct error *device_serve(struct channel *channel)
+static struct error *serve(struct channel *channel)
 {
-	if (channel->op == CHANNEL_WATCH)
-		return unloads_watch(channel);
 	if (channel->op == CHANNEL_START)
 		return start(channel->place);
 	struct device *device = find_device(channel->place);
@@ -195,4 +191,15 @@ struct error *device_serve(struct channel *channel)
 	return channel->op == CHANNEL_STRAIGHT
 		       ? kernel_run(device->straight, device->sm_count, device->stream, 0)
 		       : NULL;
+}
+
+struct error *device_serve(struct channel *channel)
+{
+	if (channel->op == CHANNEL_WATCH)
+		return unloads_watch(channel);
+	struct error *err = unloads_hold();
+	if (!err)
+		err = serve(channel);
+	unloads_release();
+	return err;
 }

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include "agent/device.h"
-#include "agent/seat.h"
 #include "agent/unloads.h"
 
 struct post {
@@ -113,18 +112,14 @@ static int open_post(void)
 }
 
 /* The library's entry point. */
-__attribute__((visibility("default"))) void cudalive_agent_visit(struct agent_visit *visit);
-void cudalive_agent_visit(struct agent_visit *visit)
+__attribute__((visibility("default"))) void cudalive_agent_open(struct agent_opening *opening);
+void cudalive_agent_open(struct agent_opening *opening)
 {
 	if (!home)
 		atexit(stop_working);
 	home = getpid();
-	if (visit->errand == VISIT_TAKE_SEAT) {
-		unloads_take_seat(&visit->seat);
-	} else if (visit->errand == VISIT_LEAVE_SEAT) {
-		seat_leave();
-	} else if (!pthread_mutex_trylock(&working)) {
-		visit->fd = open_post();
+	if (!pthread_mutex_trylock(&working)) {
+		opening->fd = open_post();
 		pthread_mutex_unlock(&working);
 	}
 }

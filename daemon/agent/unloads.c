@@ -2,86 +2,110 @@
 
 #include <pthread.h>
 
-#include "agent/seat.h"
+#include "agent/detour.h"
 #include "gpu/kernels.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct channel *_Atomic watcher;
-static pid_t home; /* a forked child has the subscription, and no channel */
-static _Thread_local unsigned *own_events;
+/* clang-format off */
+#define ENDINGS(X) \
+	X(0, "cuModuleUnload") X(1, "cuLibraryUnload") X(2, "cuCtxDetach") \
+	X(3, "cuCtxDestroy") X(4, "cuCtxDestroy_v2") \
+	X(5, "cuDevicePrimaryCtxReset") X(6, "cuDevicePrimaryCtxReset_v2") \
+	X(7, "cuDevicePrimaryCtxRelease") X(8, "cuDevicePrimaryCtxRelease_v2")
+/* clang-format on */
 
-static void on_event(int event)
-{
-	if (getpid() != home)
-		return;
-	if (own_events) {
-		*own_events |= 1U << (event == TOOLS_UNLOADED);
-		return;
+static int pass_on(size_t index, uintptr_t argument);
+
+#define X(index, name)                                                                             \
+	static int ending_##index(uintptr_t argument)                                              \
+	{                                                                                          \
+		return pass_on(index, argument);                                                   \
 	}
+ENDINGS(X)
+#undef X
+
+static struct detour detours[] = {
+#define X(index, name) { name, ending_##index },
+	ENDINGS(X)
+#undef X
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct channel *watcher;
+static unsigned under_way, own_count;
+static _Atomic pid_t home; /* a forked child has the detours, and no channel */
+static _Atomic pthread_t holder;
+
+/* Both the start and the end count, since the daemon may list the modules between them. */
+static void count(int step)
+{
 	pthread_mutex_lock(&lock);
+	under_way += step;
 	if (watcher) {
-		watcher->unloading += event == TOOLS_UNLOADING ? 1 : -(watcher->unloading > 0);
+		watcher->unloading = under_way;
 		watcher->unloads++;
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-static void set_watcher(struct channel *channel)
+static int pass_on(size_t index, uintptr_t argument)
 {
-	pthread_mutex_lock(&lock);
-	watcher = channel;
-	pthread_mutex_unlock(&lock);
+	bool own = holder == pthread_self();
+	if (own)
+		own_count++;
+	if (own || getpid() != home)
+		return detours[index].original(argument);
+	count(1);
+	int result = detours[index].original(argument);
+	count(-1);
+	return result;
 }
 
 struct error *unloads_watch(struct channel *channel)
 {
 	TRY(cuda_load());
 	home = getpid();
-	set_watcher(channel);
+	for (size_t i = 0; i < ARRAY_SIZE(detours); i++)
+		if (!detour_lay(&detours[i]))
+			return error_new(ERR_NO_FAST_ROUTE,
+					 "this driver has no known way to tell the agent of %s",
+					 detours[i].name);
+	pthread_mutex_lock(&lock);
+	watcher = channel;
+	pthread_mutex_unlock(&lock);
 	return NULL;
-}
-
-void unloads_take_seat(const struct tools_seat *seat)
-{
-	if (watcher)
-		seat_take(seat, on_event);
-	if (!watcher)
-		seat_leave();
 }
 
 void unloads_leave(const struct channel *channel)
 {
-	if (watcher != channel)
-		return;
-	set_watcher(NULL);
-	seat_leave();
+	pthread_mutex_lock(&lock);
+	if (watcher == channel)
+		watcher = NULL;
+	pthread_mutex_unlock(&lock);
+}
+
+struct error *unloads_hold(void)
+{
+	pthread_mutex_lock(&lock);
+	holder = pthread_self();
+	for (size_t i = 0; i < ARRAY_SIZE(detours); i++)
+		if (!detour_is_intact(&detours[i]))
+			return decline("another tool hides unloaded modules from the agent");
+	return under_way ? decline("the program is unloading a module") : NULL;
+}
+
+void unloads_release(void)
+{
+	holder = 0;
+	pthread_mutex_unlock(&lock);
 }
 
 struct error *unloads_prove(void)
 {
 	CUfunction kernel;
 	CUmodule module;
-	unsigned events = 0;
-	if (!seat_is_ours())
-		return decline("the program has a profiler, and the driver takes either that or "
-			       "the agent");
 	TRY(kernel_load_sample(&kernel));
 	CUDA_TRY(cuFuncGetModule, &module, kernel);
-	own_events = &events;
-	cuda.cuModuleUnload(module);
-	own_events = NULL;
-	return events == 3 ? NULL
-			   : decline("the driver does not tell the agent of unloaded modules");
-}
-
-bool unloads_hold(const struct channel *channel)
-{
-	pthread_mutex_lock(&lock);
-	return watcher == channel && seat_is_ours() && !channel->unloading &&
-	       channel->unloads == channel->unloads_known;
-}
-
-void unloads_release(void)
-{
-	pthread_mutex_unlock(&lock);
+	own_count = 0;
+	CUDA_TRY(cuModuleUnload, module);
+	return own_count ? NULL : decline("the driver does not tell the agent of unloaded modules");
 }

@@ -40,8 +40,10 @@ static struct error *ask(struct agent *agent, enum channel_op op, double timeout
 	     first = false) {
 		if (agent->status->target_gone)
 			return decline("the program has ended");
-		if (now_ms() > deadline)
+		if (now_ms() > deadline) {
+			agent->failed_at = now_ms();
 			return give_up(channel);
+		}
 	}
 	if (channel->code)
 		agent->failed_at = now_ms();
@@ -136,12 +138,9 @@ static struct error *agent_begin(struct driver *driver, const struct module_info
 	*count = 0;
 	const struct agent *agent = (struct agent *)driver;
 	TRY(check_ready(agent));
-	if (agent->channel->unloads != agent->channel->unloads_known ||
-	    agent->status->unloads != agent->unloads)
-		return decline("the program has unloaded a module");
-	/* Neither side learns of an unload while the one hands over to the other. */
-	return agent->status->holds == agent->holds ? NULL
-						    : decline("the modules must be listed again");
+	return agent->channel->unloads == agent->channel->unloads_known
+		       ? NULL
+		       : decline("the program has unloaded a module");
 }
 
 static void agent_end(struct driver *driver)

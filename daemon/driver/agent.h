@@ -11,8 +11,7 @@ struct agent {
 	const struct wire_status *status;
 	uint32_t asked;
 	bool has_straight;
-	unsigned holds, unloads; /* the status's, when the modules were last listed */
-	double failed_at;	 /* when the GPU last could not be had */
+	double failed_at; /* when the GPU last could not be had */
 };
 
 /* Outside a command. It releases the debugger. agent_close() is owed after an error too. */

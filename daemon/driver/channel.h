@@ -10,21 +10,19 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "driver/tools.h"
 #include "driver/wire.h"
 
 #define AGENT_LIBRARY "libcudalive-agent.so"
 
-enum { CHANNEL_VERSION = 1, CHANNEL_WORDS = 1 << 16 };
+enum { CHANNEL_VERSION = 2, CHANNEL_WORDS = 1 << 16 };
 
 /* Each side stays awake this long for the other, since waking a thread costs more than a write. */
 #define CHANNEL_SPIN_MS 1.0
 
-/* What the worker passes to the library's entry point. */
-struct agent_visit {
-	enum { VISIT_OPEN, VISIT_TAKE_SEAT, VISIT_LEAVE_SEAT } errand;
-	int fd; /* after VISIT_OPEN: of a new channel, or -1 */
-	struct tools_seat seat;
+/* What the worker passes to the library's entry point. The agent may be of any release. */
+struct agent_opening {
+	int reserved; /* 0 */
+	int fd;	      /* of a new channel, or -1 */
 };
 
 enum channel_op {

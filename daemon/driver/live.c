@@ -13,7 +13,6 @@ struct live {
 	struct helper evictor;
 	struct agent agent;
 	atomic_bool fast;
-	unsigned handed_over; /* the last hold after which the agent is known to have its turn */
 	pid_t pid;
 	uint64_t start_time;
 	int32_t linger_ms;
@@ -64,14 +63,10 @@ static struct error *live_begin(struct driver *driver, const struct module_info 
 	/* An attach in the midst of an unload is a race in the driver. */
 	for (int i = 0; channel && channel->unloading && i < UNLOAD_WAIT_MS; i++)
 		sleep_ms(1);
-	unsigned seen = live->link.status->unloads;
+	unsigned seen = channel ? channel->unloads : 0;
 	TRY(take_debugger(live, &reply));
-	live->agent.unloads = seen;
-	live->agent.holds = live->link.status->holds;
-	if (channel) {
-		channel->unloads_known = channel->unloads;
-		channel->unloading = 0;
-	}
+	if (channel)
+		channel->unloads_known = seen;
 	*modules = (void *)live->link.data;
 	*count = reply.count;
 	return NULL;
@@ -282,15 +277,6 @@ struct link *live_link(struct live *live)
 	return &live->link;
 }
 
-/* Also waits for a release that is under way. */
-static struct error *await_hand_over(struct live *live)
-{
-	struct wire_reply reply;
-	TRY(link_call(&live->link, (struct wire_request){ .op = WIRE_RELEASE }, 0, &reply));
-	live->handed_over = live->link.status->holds;
-	return NULL;
-}
-
 static struct error *prepare_for_loading(struct live *live)
 {
 	struct wire_reply reply;
@@ -298,7 +284,7 @@ static struct error *prepare_for_loading(struct live *live)
 	if (!err)
 		err = check_can_load(live);
 	live_end(&live->driver);
-	return err ? err : await_hand_over(live);
+	return err ? err : live_release(live);
 }
 
 struct error *live_open_agent(struct live *live)
@@ -330,12 +316,8 @@ struct driver *live_fast_driver(struct live *live)
 	    (live->link.status->held &&
 	     (live->linger_ms < 0 || (failed_at && now_ms() < failed_at + RETRY_AGENT_MS))))
 		return NULL;
-	if (live->handed_over != live->link.status->holds) {
-		autofree struct error *err = await_hand_over(live);
-		if (err)
-			return NULL;
-	}
-	return &live->agent.driver;
+	autofree struct error *err = live_release(live);
+	return err ? NULL : &live->agent.driver;
 }
 
 void live_set_linger(struct live *live, int32_t linger_ms)
@@ -438,8 +420,7 @@ static struct error *flush_by_eviction(struct live *live, enum helper_op op, dou
 static struct error *flush_by_agent(struct live *live, bool straight, double *elapsed_ms)
 {
 	if (!live->fast)
-		return error_new(ERR_NO_FAST_ROUTE,
-				 "no agent runs in the program; run cudaliv attach --fast");
+		return decline("no agent runs in the program; run cudaliv attach --fast");
 	if (straight && !live->agent.has_straight) {
 		TRY(prepare_for_loading(live));
 		TRY(agent_ask_all(&live->agent, CHANNEL_LOAD_STRAIGHT, elapsed_ms));

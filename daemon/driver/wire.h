@@ -10,7 +10,7 @@
 
 #include "driver/state.h"
 
-enum { WIRE_VERSION = 3 };
+enum { WIRE_VERSION = 4 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -109,7 +109,6 @@ struct wire_status {
 	atomic_bool faulted;
 	atomic_bool target_gone;
 	atomic_uint holds;
-	atomic_uint unloads;	      /* of modules, during the holds */
 	struct gpu_fault fault;	      /* complete before faulted is set */
 	atomic_uint_fast64_t devices; /* those on which the target has code */
 	uint64_t many_contexts;	      /* those on which it had several at the last command */

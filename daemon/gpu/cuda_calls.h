@@ -14,7 +14,7 @@
 	X(cuMemAlloc_v2) X(cuMemcpyDtoH_v2) X(cuCtxGetId) X(cuDevicePrimaryCtxGetState) \
 	X(cuDevicePrimaryCtxRelease_v2) X(cuCtxGetStreamPriorityRange) X(cuStreamCreateWithPriority) \
 	X(cuMemsetD8Async) X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) \
-	X(cuThreadExchangeStreamCaptureMode) X(cuGetExportTable) X(cuFuncGetModule) X(cuModuleUnload)
+	X(cuThreadExchangeStreamCaptureMode) X(cuFuncGetModule) X(cuModuleUnload)
 /* clang-format on */
 
 extern struct cuda_calls {

@@ -7,11 +7,7 @@
 #include "base/procfs.h"
 #include "driver/channel.h"
 #include "worker/calls.h"
-#include "worker/locate.h"
 #include "worker/session.h"
-
-static uint64_t entry;	       /* of the library in the target */
-static struct tools_seat seat; /* known once this worker has opened a channel */
 
 static bool is_same_file(const char *own, const char *theirs)
 {
@@ -41,14 +37,15 @@ static uint64_t find_dlopen(void)
 	return 0;
 }
 
-static bool find_entry(void)
+/* 0 while the target does not have the library. */
+static uint64_t find_entry(void)
 {
 	uint64_t base;
 	Elf64_Ehdr header;
-	if (proc_find_library(session.process.pid, AGENT_LIBRARY, &base, NULL) &&
-	    process_read(&session.process, base, &header, sizeof header))
-		entry = base + header.e_entry;
-	return entry;
+	return proc_find_library(session.process.pid, AGENT_LIBRARY, &base, NULL) &&
+			       process_read(&session.process, base, &header, sizeof header)
+		       ? base + header.e_entry
+		       : 0;
 }
 
 static struct error *load(const char *path)
@@ -67,46 +64,15 @@ static struct error *load(const char *path)
 				   "the program could not load %s; let its user read that", path);
 }
 
-static struct error *pay(struct agent_visit *visit)
-{
-	return series_run(&(struct series){ visit, sizeof *visit },
-			  (struct remote_call){ entry, .into_block = 1 });
-}
-
 struct error *inject_agent(const char *path, uint64_t *ret)
 {
-	struct agent_visit visit = { VISIT_OPEN, -1 };
-	if (!locate_seat(session.process.libcuda, &visit.seat))
-		return decline(
-			"this driver has no known way to tell the agent of unloaded modules");
+	struct agent_opening opening = { .fd = -1 };
 	if (!find_entry())
 		TRY(load(path));
-	TRY(pay(&visit));
-	seat = visit.seat;
-	*ret = (uint64_t)visit.fd;
-	return visit.fd >= 0 ? NULL
-			     : decline("the agent is still busy, or the program can start no "
-				       "thread; try again");
-}
-
-bool inject_has_agent(void)
-{
-	return seat.callback;
-}
-
-struct error *inject_make_way(void)
-{
-	static bool searched;
-	if (!searched)
-		find_entry();
-	searched = true;
-	return entry ? pay(&(struct agent_visit){ VISIT_LEAVE_SEAT }) : NULL;
-}
-
-void inject_hand_over(void)
-{
-	if (!inject_has_agent())
-		return;
-	borrow_await_rest(&session.process);
-	free(pay(&(struct agent_visit){ VISIT_TAKE_SEAT, .seat = seat }));
+	TRY(series_run(&(struct series){ &opening, sizeof opening },
+		       (struct remote_call){ find_entry(), .into_block = 1 }));
+	*ret = (uint64_t)opening.fd;
+	return opening.fd >= 0 ? NULL
+			       : decline("the agent is still busy, or the program can start no "
+					 "thread; try again");
 }

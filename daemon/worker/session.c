@@ -10,7 +10,6 @@
 #include "worker/borrow.h"
 #include "worker/checks.h"
 #include "worker/guard.h"
-#include "worker/inject.h"
 #include "worker/libcuda.h"
 #include "worker/route.h"
 #include "worker/warps.h"
@@ -76,7 +75,6 @@ static void take_event(const CUDBGEvent *event)
 		add_module(&event->cases.elfImageLoaded);
 		break;
 	case CUDBG_EVENT_ELF_IMAGE_UNLOADED:
-		session.status->unloads++;
 		remove_module(event->cases.elfImageUnloaded.dev,
 			      event->cases.elfImageUnloaded.handle);
 		break;
@@ -378,7 +376,6 @@ struct error *session_acquire(void)
 		return NULL;
 	TRY(session_release());
 	TRY(checks_before_hold(&session.process));
-	TRY(inject_make_way());
 	guard_start(&session.process);
 	struct error *err = attach();
 	guard_end(&session.process);
@@ -462,7 +459,6 @@ void session_tidy(void)
 		return;
 	INSIST(result, session.api->finalize());
 	finalize_owed = false;
-	inject_hand_over();
 }
 
 struct error *session_release(void)

@@ -32,6 +32,11 @@ def large_plugin():
     return compile_to(PROGRAMS / "plugin.cu", "-DVALUE=0x100", "-DBALLAST")
 
 
+def shared_plugin():
+    flags = ["-DVALUE=0x100", "-Xcompiler=-fPIC,-fno-gnu-unique"]
+    return compile_to(PROGRAMS / "plugin.cu", *flags, kind="shared")
+
+
 def list_pairs():
     """The number of each kernel of pairs.cu, and whether the simulated driver can run it."""
     found = re.findall(

@@ -6,6 +6,7 @@
  * and answers each with a line.
  */
 #include <cuda.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -207,18 +208,54 @@ static void run_elsewhere(int ordinal)
 	check(cuCtxSetCurrent(context));
 }
 
+/* A module, a library of the driver's, or a shared object that has its own runtime. */
+static struct plugin {
+	CUmodule module;
+	CUlibrary library;
+	void *object;
+} plugin;
+
+static void load_plugin(const char *kind, const char *path)
+{
+	plugin = (struct plugin){ 0 };
+	if (!strcmp(kind, "load_object")) {
+		plugin.object = dlopen(path, RTLD_NOW);
+	} else if (!strcmp(kind, "load_library")) {
+		check(cuLibraryLoadFromFile(&plugin.library, path, NULL, NULL, 0, NULL, NULL, 0));
+		check(cuLibraryGetModule(&plugin.module, plugin.library));
+	} else {
+		check(cuModuleLoad(&plugin.module, path));
+	}
+}
+
+static void unload_plugin(void)
+{
+	check(plugin.object    ? (CUresult)dlclose(plugin.object)
+	      : plugin.library ? cuLibraryUnload(plugin.library)
+			       : cuModuleUnload(plugin.module));
+}
+
+static void run_plugin(const char *name, CUstream stream)
+{
+	CUresult (*own)(unsigned, CUdeviceptr) =
+		plugin.object ? dlsym(plugin.object, "run_plugin") : NULL;
+	if (own)
+		check(own(board->blocks, on_gpu));
+	else
+		run(kernel(plugin.module, name), stream, on_gpu);
+}
+
 static void obey_gpu_command(const char *command, const char *argument)
 {
-	static CUmodule plugin;
 	static CUstream stream;
 	if (!stream)
 		stream = new_stream();
-	if (!strcmp(command, "load"))
-		check(cuModuleLoad(&plugin, argument));
+	if (!strncmp(command, "load", strlen("load")))
+		load_plugin(command, argument);
 	else if (!strcmp(command, "unload"))
-		check(cuModuleUnload(plugin));
+		unload_plugin();
 	else if (!strcmp(command, "plugin"))
-		run(kernel(plugin, *argument ? argument : "plugin"), stream, on_gpu);
+		run_plugin(*argument ? argument : "plugin", stream);
 	else if (!strcmp(command, "run"))
 		run(kernel(module, argument), stream, on_gpu);
 	else if (!strcmp(command, "elsewhere"))

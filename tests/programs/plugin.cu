@@ -6,6 +6,13 @@ extern "C" __global__ void plugin(board *b)
 	b->other[blockIdx.x] = OTHER + VALUE;
 }
 
+// For when it is built as a shared object.
+extern "C" int run_plugin(unsigned blocks, board *b)
+{
+	plugin<<<blocks, 1>>>(b);
+	return cudaStreamSynchronize(0);
+}
+
 #ifdef BALLAST
 #include <utility>
 

@@ -14,7 +14,7 @@ from harness.listing import Listing
 from harness.pytorch import hardsigmoid_edit
 from harness.rig import alive, word
 from harness.rpc import RpcError
-from harness.sources import PROGRAMS, compile_to, large_plugin
+from harness.sources import PROGRAMS, compile_to, large_plugin, shared_plugin
 
 
 def attach_fast(rig, target, *flags):
@@ -163,9 +163,12 @@ def test_a_fork_and_the_daemons_death(rig):
     assert target.stop() == 0
 
 
-def test_a_module_that_has_gone_is_left_to_the_debugger(rig):
+@pytest.mark.parametrize("kind", ["load", "load_library", "load_object"])
+def test_a_module_that_has_gone_is_left_to_the_debugger(rig, kind):
+    if rig.simulated and kind == "load_object":
+        pytest.skip("the CUDA runtime needs a real driver")
     target = rig.target("idle", wait=False)
-    target.tell(f"load {rig.module('plugin1')}")
+    target.tell(f"{kind} {shared_plugin() if kind == 'load_object' else rig.module('plugin1')}")
     assert target.other("plugin") == {OTHER + 0x100}
     attach_fast(rig, target)
     place = rig.place("plugin", OTHER + 0x100)
@@ -295,39 +298,49 @@ def test_a_write_that_a_stopped_program_missed_never_happens(sim):
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [
-        ("CUDASIM_PROFILED", "has a profiler"),
-        ("", "no known way"),
-        ("CUDASIM_NO_PRIMARY", "primary context"),
-    ],
+    [("CUDASIM_OTHER_STUBS", "no known way"), ("CUDASIM_NO_PRIMARY", "primary context")],
 )
 def test_programs_that_get_no_agent(sim, setting, words):
-    target = sim.target(env={setting: "1"} if setting else {})
-    sim.faults.arm("" if setting else "enable")
+    target = sim.target(env={setting: "1"})
     result = sim.cli("attach", target.pid, "--fast")
     assert not result["fast"] and words in result["warnings"][0]
     wait_for(lambda: not agent_threads(target), "the agent stays")
     target.board.shows(FIRST)
 
 
-@pytest.mark.parametrize("env", [{}, {"CUDASIM_DEBUGGER_LEAVES": "1"}], ids=["stays", "leaves"])
-def test_the_agent_and_the_debugger_take_turns(sim, env):
-    daemon = sim.daemon()
-    target = attach_fast(sim, sim.target(env=env))
-    for n, unloader in enumerate(["agent", "debugger"], 1):
-        target.tell(f"load {sim.module('plugin1')}")
-        sim.cli("attach", target.pid, "--linger", 60000)
-        place = sim.place("once", FIRST)
-        if unloader == "agent":
-            assert sim.cli("write", place, word(FIRST + 9))["route"] == "agent"
+def test_an_unload_is_noticed_whether_the_debugger_is_held_or_not(rig):
+    daemon = rig.daemon()
+    target = attach_fast(rig, rig.target())
+    for n, held in enumerate([False, True], 1):
+        target.tell(f"load {rig.module('plugin1')}")
+        rig.cli("attach", target.pid, "--linger", 60000)
+        place = rig.place("once", FIRST)
+        rig.cli("kernels")
+        if not held:
+            assert rig.cli("write", place, word(FIRST + 9))["route"] == "agent"
+        assert rig.state()["state"] == ("held" if held else "idle")
         target.tell("unload")
-        routes = [sim.cli("write", place, word(FIRST + n))["route"] for _ in range(3)]
+        routes = [rig.cli("write", place, word(FIRST + n))["route"] for _ in range(3)]
         assert (routes[0], routes[2]) == ("debugger", "agent")
         target.board.shows(FIRST + n)
     daemon.kill()
     daemon.wait()
     wait_for(lambda: not agent_threads(target), "the agent stays")
-    target.tell(f"load {sim.module('plugin1')}")
+    target.tell(f"load {rig.module('plugin1')}")
     assert target.tell("unload") == "ok"
-    sim.cli("detach", target.pid, "--revert")
+    rig.cli("detach", target.pid, "--revert")
     target.board.shows(FIRST)
+
+
+def test_an_unload_that_is_under_way_keeps_the_agent_out(sim):
+    target = sim.target()
+    target.tell(f"load {sim.module('plugin1')}")
+    attach_fast(sim, target)
+    assert sim.cli("flush", "--method", "agent")["method"] == "agent"
+    sim.faults.arm("cuModuleUnload", stall=True)
+    target.send("unload")
+    sim.faults.await_stall()
+    assert "is unloading" in sim.refused("no_fast_route", "flush", "--method", "agent")
+    sim.faults.release()
+    assert target.line() == "ok"
+    assert sim.cli("flush", "--method", "agent")["method"] == "agent"

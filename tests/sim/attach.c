@@ -60,10 +60,6 @@ void events_announce_module(const struct module *module)
 static void begin_attach(void)
 {
 	char link[256], path[64];
-	if (!tools_admit_debugger()) {
-		cudbgReportedDriverInternalErrorCode = CUDBG_ERROR_INITIALIZATION_FAILURE;
-		return;
-	}
 	machine_path(link, "client", (int)cudbgApiClientPid);
 	snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), shared_fd);
 	cudbgDebuggerInitialized = 1;
@@ -91,7 +87,6 @@ void cudbgApiDetach(void)
 	/* It has no way to fail, so a fault can only stall it. */
 	step_fails("cudbgApiDetach");
 	machine->detach_called = true;
-	tools_dismiss_debugger();
 	cudbgResumeForAttachDetach = 1;
 }
 

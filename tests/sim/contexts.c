@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "stubs.h"
+
 static struct CUctx_st contexts[MOST_DEVICES] = { { 0 }, { 1 } };
 static _Thread_local CUcontext current;
 
@@ -118,10 +120,11 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *acti
 	return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
+static CUresult do_cuDevicePrimaryCtxRelease_v2(CUdevice dev)
 {
 	return machine->has_context[dev] ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
+STUB(cuDevicePrimaryCtxRelease_v2);
 
 CUresult cuCtxPushCurrent_v2(CUcontext ctx)
 {

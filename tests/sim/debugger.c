@@ -1,17 +1,9 @@
 /* The part of the simulated driver that has to lie in libcudadebugger.so.1. */
 #include <stdbool.h>
-#include <stdlib.h>
 
 bool describe_module(int (*read_size)(const void *), const void *image);
 
 bool describe_module(int (*read_size)(const void *), const void *image)
 {
 	return read_size(image) == 0;
-}
-
-/* The debugger enables no event here, so it must never be passed one. */
-void take_unwanted_event(void);
-void take_unwanted_event(void)
-{
-	abort();
 }

@@ -133,10 +133,6 @@ void attach_serve(void);
 extern pthread_mutex_t driver_lock;
 extern uint32_t cudbgAttachHandlerAvailable;
 
-bool tools_admit_debugger(void);
-void tools_dismiss_debugger(void);
-void tools_tell(int event);
-
 void gpu_start(void);
 void gpu_invalidate(void);
 void gpu_share_host_memory(void *start, size_t size);

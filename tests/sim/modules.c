@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "contexts.h"
-#include "driver/tools.h"
 #include "loader.h"
+#include "stubs.h"
 
 static size_t image_size(const Elf64_Ehdr *header)
 {
@@ -58,20 +58,52 @@ CUresult cuModuleLoad(CUmodule *module, const char *fname)
 	return result;
 }
 
-CUresult cuModuleUnload(CUmodule hmod)
+static CUresult do_cuModuleUnload(CUmodule hmod)
 {
 	struct module *module = (struct module *)hmod;
 
 	pthread_mutex_lock(&driver_lock);
-	tools_tell(TOOLS_UNLOADING);
+	/* It can only be stalled. */
+	step_fails("cuModuleUnload");
 	module->live = false;
 	events_announce_module(module);
 	machine_lock();
 	loader_unload(module);
 	machine_unlock();
-	tools_tell(TOOLS_UNLOADED);
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
+}
+STUB(cuModuleUnload);
+
+/* A library is one module here, and is loaded at once. */
+CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *fileName, CUjit_option *jitOptions,
+			       void **jitOptionsValues, unsigned int numJitOptions,
+			       CUlibraryOption *libraryOptions, void **libraryOptionValues,
+			       unsigned int numLibraryOptions)
+{
+	if (jitOptions || jitOptionsValues || numJitOptions || libraryOptions ||
+	    libraryOptionValues || numLibraryOptions)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	return cuModuleLoad((CUmodule *)library, fileName);
+}
+
+CUresult cuLibraryGetModule(CUmodule *pMod, CUlibrary library)
+{
+	*pMod = (CUmodule)library;
+	return CUDA_SUCCESS;
+}
+
+static CUresult do_cuLibraryUnload(CUlibrary library)
+{
+	return do_cuModuleUnload((CUmodule)library);
+}
+STUB(cuLibraryUnload);
+
+/* CUDASIM_OTHER_STUBS leaves nothing that looks like a stub's pointer. */
+__attribute__((constructor)) static void hide_pointer(void)
+{
+	if (getenv("CUDASIM_OTHER_STUBS"))
+		behind_cuModuleUnload = NULL;
 }
 
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)

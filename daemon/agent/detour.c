@@ -1,0 +1,81 @@
+#include "agent/detour.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+enum { STUB_SIZE = 48, CALL_SIZE = 6 };
+
+struct lookup {
+	const void *address;
+	uintptr_t library;
+	unsigned flags; /* PF_R, PF_W and PF_X, as they are once the library has been relocated */
+};
+
+static int look_in(struct dl_phdr_info *library, size_t size, void *context)
+{
+	struct lookup *lookup = context;
+	unsigned lost = 0;
+	(void)size;
+	for (size_t i = 0; i < library->dlpi_phnum; i++) {
+		const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+		uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+		if ((uintptr_t)lookup->address - start >= segment->p_memsz)
+			continue;
+		if (segment->p_type == PT_LOAD)
+			lookup->flags = segment->p_flags;
+		if (segment->p_type == PT_GNU_RELRO)
+			lost = PF_W;
+	}
+	lookup->flags &= ~lost;
+	lookup->library = library->dlpi_addr;
+	return lookup->flags != 0;
+}
+
+static struct lookup look_up(const void *address)
+{
+	struct lookup lookup = { address };
+	dl_iterate_phdr(look_in, &lookup);
+	return lookup;
+}
+
+/* Bytes that merely look like `call *offset(%rip)` do not lead to a pointer to the driver's code.
+ */
+static unary_call *_Atomic *find_pointer(const uint8_t *stub)
+{
+	uintptr_t driver = look_up(stub).library;
+	for (const uint8_t *at = stub; at < stub + STUB_SIZE; at++) {
+		int32_t offset;
+		if (at[0] != 0xff || (at[1] != 0x15 && at[1] != 0x25))
+			continue;
+		memcpy(&offset, at + 2, sizeof offset);
+		void *const *pointer = (void *const *)(at + CALL_SIZE + offset);
+		struct lookup data = look_up(pointer);
+		if ((uintptr_t)pointer % sizeof *pointer || data.library != driver ||
+		    !(data.flags & PF_W))
+			continue;
+		struct lookup code = look_up(*pointer);
+		return code.library == driver && code.flags & PF_X ? (unary_call * _Atomic *)pointer
+								   : NULL;
+	}
+	return NULL;
+}
+
+bool detour_lay(struct detour *detour)
+{
+	if (detour->pointer)
+		return detour_is_intact(detour);
+	const uint8_t *stub = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), detour->name);
+	unary_call *_Atomic *pointer = stub ? find_pointer(stub) : NULL;
+	if (!pointer)
+		return !stub;
+	unary_call *present = detour->original = *pointer;
+	if (atomic_compare_exchange_strong(pointer, &present, detour->own))
+		detour->pointer = pointer;
+	return detour->pointer;
+}
+
+bool detour_is_intact(const struct detour *detour)
+{
+	return !detour->pointer || *detour->pointer == detour->own;
+}
