@@ -69,7 +69,8 @@ bool detour_lay(struct detour *detour)
 	unary_call *_Atomic *pointer = stub ? find_pointer(stub) : NULL;
 	if (!pointer)
 		return !stub;
-	unary_call *present = detour->original = *pointer;
+	unary_call *present = atomic_load(pointer);
+	detour->original = present;
 	if (atomic_compare_exchange_strong(pointer, &present, detour->own))
 		detour->pointer = pointer;
 	return detour->pointer;

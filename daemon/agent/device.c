@@ -149,12 +149,13 @@ static struct error *see_through(const struct device *device, struct channel *ch
 {
 	struct mailbox *mailbox = device->mailbox;
 	uint64_t ticket = device->errand.ticket;
-	/* Only after the launch, which may have taken so long that the daemon has given up. */
-	bool going = atomic_compare_exchange_strong(
-		&channel->claim, &(enum channel_claim){ CLAIM_OPEN }, CLAIM_TAKEN);
+	/* Only now, since the launch may have outlasted an unload's wait, or the daemon's. */
+	bool going = (!channel->word_count || channel->unloads == channel->unloads_known) &&
+		     atomic_compare_exchange_strong(
+			     &channel->claim, &(enum channel_claim){ CLAIM_OPEN }, CLAIM_TAKEN);
 	mailbox->verdict = 2 * ticket + !going;
 	if (!going)
-		return decline("the request was withdrawn");
+		return decline("the program has unloaded a module");
 	if (!await_outcome(device, channel->patience_ms)) {
 		mailbox->verdict = 2 * ticket + 1;
 		if (mailbox->started != ticket)
@@ -167,8 +168,6 @@ static struct error *run(struct device *device, struct channel *channel)
 {
 	if (device->errand.ticket && !await_outcome(device, CHANNEL_SPIN_MS))
 		return decline("the GPU has not yet started the agent's last kernel");
-	if (channel->word_count && channel->unloads != channel->unloads_known)
-		return decline("the program has unloaded a module");
 	TRY(launch(device, channel));
 	TRY(see_through(device, channel));
 	if (channel->op == CHANNEL_READ)

@@ -29,9 +29,14 @@ static struct detour detours[] = {
 #undef X
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Longer than the agent waits for a kernel that may write. */
+enum { LONGEST_WAIT_S = 3 };
+
+static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER; /* the agent has it while it works */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for the watcher */
 static struct channel *watcher;
-static unsigned under_way, own_count;
+static atomic_uint under_way;
+static unsigned own_count;
 static _Atomic pid_t home; /* a forked child has the detours, and no channel */
 static _Atomic pthread_t holder;
 
@@ -55,6 +60,10 @@ static int pass_on(size_t index, uintptr_t argument)
 	if (own || getpid() != home)
 		return detours[index].original(argument);
 	count(1);
+	/* An agent that is stuck in the driver must not hang the program. */
+	if (!pthread_mutex_timedlock(
+		    &gate, &(struct timespec){ .tv_sec = time(NULL) + 1 + LONGEST_WAIT_S }))
+		pthread_mutex_unlock(&gate);
 	int result = detours[index].original(argument);
 	count(-1);
 	return result;
@@ -85,7 +94,7 @@ void unloads_leave(const struct channel *channel)
 
 struct error *unloads_hold(void)
 {
-	pthread_mutex_lock(&lock);
+	pthread_mutex_lock(&gate);
 	holder = pthread_self();
 	for (size_t i = 0; i < ARRAY_SIZE(detours); i++)
 		if (!detour_is_intact(&detours[i]))
@@ -96,7 +105,7 @@ struct error *unloads_hold(void)
 void unloads_release(void)
 {
 	holder = 0;
-	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&gate);
 }
 
 struct error *unloads_prove(void)

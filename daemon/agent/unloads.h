@@ -13,7 +13,8 @@ struct error *unloads_watch(struct channel *channel);
 /* Does nothing unless that channel is the one. */
 void unloads_leave(const struct channel *channel);
 
-/* Fails while one is under way. In either case, new ones wait until unloads_release(). */
+/* Fails while one is under way. In either case, new ones wait a few seconds for unloads_release().
+ */
 struct error *unloads_hold(void);
 void unloads_release(void);
 

@@ -30,12 +30,12 @@ static struct error *attempt(const struct method *method, struct call *call)
 	struct error *err = handlers[method->id](call);
 	call_end(call);
 	struct target *target = call->target;
-	call->fast = target && target->live && target->program.driver->blind;
-	if (call->fast)
+	call->by_agent = target && target->live && target->program.driver->blind;
+	if (call->by_agent)
 		target->program.driver = live_driver(target->live);
 	if (!err && target && method->result && field_find(method->result, "route"))
 		json_object_set_new(call->result, "route",
-				    json_string(call->fast     ? "agent"
+				    json_string(call->by_agent ? "agent"
 						: target->live ? "debugger"
 							       : "file"));
 	return err;
@@ -56,7 +56,7 @@ struct error *dispatch(const struct method *method, json_t *params, json_t **res
 	call.fast = suits_agent(method, &call);
 	struct error *err = attempt(method, &call);
 	/* The agent knows only the kernels that the debugger has seen. */
-	if (err && call.fast &&
+	if (err && call.by_agent &&
 	    (err->code == ERR_NO_FAST_ROUTE || err->code == ERR_NO_KERNEL ||
 	     err->code == ERR_NOT_LOADED)) {
 		autofree struct error *reason = err;

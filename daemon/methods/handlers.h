@@ -15,7 +15,8 @@ struct call {
 	json_t *result;
 	struct target *target;
 	bool begun;
-	bool fast; /* the target's agent, if it has one, is to be tried */
+	bool fast;     /* the target's agent, if it has one, is to be tried */
+	bool by_agent; /* the last attempt used it */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);

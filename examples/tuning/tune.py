@@ -48,6 +48,16 @@ def measure(workload: Workload, right: str, repeats: int) -> float | None:
     return median(r.microseconds for r in runs) if {r.digest for r in runs} == {right} else None
 
 
+def is_faster(target: cudalive.Target, kernel: str, code: bytes) -> bool:
+    """Leaves the code in place if it is."""
+    patch = target.write(kernel, code)
+    result = target.compare(patch.ids[0])
+    print(f"in turns: {result['difference_us']:+.2f} us, {result['verdict']}")
+    if result["verdict"] != "faster":
+        patch.revert()
+    return bool(result["verdict"] == "faster")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variants", type=int, default=1000)
@@ -58,7 +68,9 @@ def main() -> None:
     options = parser.parse_args()
     chance, kernel, wrong = random.Random(options.seed), options.kernel, 0
     with started(options.command) as (workload, target, right):
-        code, places = target.read(kernel), movable(target, kernel)
+        places = movable(target, kernel)
+        # That took the debugger, which slows launches. A read by the agent releases it.
+        code = target.read(kernel)
         best = [int.from_bytes(code[at : at + 16], "little") for at in range(0, len(code), 16)]
         first = record = measure(workload, right, 15)
         if not places or first is None or record is None:
@@ -75,11 +87,9 @@ def main() -> None:
                 best, record = variant, time
         print(f"{options.variants} variants, {wrong} with wrong results")
         print(f"the best takes {record:.2f} us, and the compiler's {first:.2f} us")
-        with target.write(kernel, pack(best)) as patch:
-            if patch.ids:
-                result = target.compare(patch.ids[0])
-                print(f"in turns: {result['difference_us']:+.2f} us, {result['verdict']}")
-            print("saved", target.save(options.save, kernel)["path"])
+        if pack(best) != code and not is_faster(target, kernel, pack(best)):
+            print("no variant beats the compiler's schedule, so that one is kept")
+        print("saved", target.save(options.save, kernel)["path"])
 
 
 if __name__ == "__main__":

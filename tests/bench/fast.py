@@ -12,6 +12,9 @@ from harness.rig import word
 from harness.rpc import request
 from harness.timing import milliseconds, report
 
+# Long enough for the daemon and the agent to fall asleep.
+PAUSE_S = 0.003
+
 
 class Writer:
     """Times each write from the request's sending to the reply's arrival."""
@@ -35,17 +38,24 @@ class Writer:
         assert self.board.next_values() == {value}
         return elapsed * 1e6
 
-    def writes(self, route, count):
-        return [self.write(route) for _ in range(count)]
+    def writes(self, route, count, pause=0):
+        times = []
+        for _ in range(count):
+            if pause:
+                time.sleep(pause)
+            times.append(self.write(route))
+        return times
 
 
 def bare_writes(target, address, count):
+    """Gives the times after a pause, and those in a row."""
     times = []
-    for value in range(FIRST + 1, FIRST + count):
-        times.append(float(target.tell(f"{address} {value}")))
+    for value in range(FIRST + 1, FIRST + 1 + count):
+        time.sleep(PAUSE_S)
+        times.append(map(float, target.tell(f"{address} {value}").split()))
         target.board.shows(value)
     target.tell(f"{address} {FIRST}")
-    return times
+    return zip(*times, strict=True)
 
 
 def python_write(target, place, value):
@@ -70,16 +80,20 @@ def routes(rig):
         released.append(writer.write("debugger") / 1000)
     rig.run("revert", "--all")
     with cudalive.Client(rig.socket) as client, client.attach(target.pid, fast=True) as own:
-        fast, bare = [], []
+        fast, bare, fast_paused, bare_paused = [], [], [], []
         for _ in range(10):
-            bare += bare_writes(target, address, 100)
+            paused, in_a_row = bare_writes(target, address, 100)
+            bare += in_a_row
+            bare_paused += paused
             fast += writer.writes("agent", 1000)
+            fast_paused += writer.writes("agent", 100, PAUSE_S)
             own.revert(all=True)
         scripted = median(python_write(own, writer.place, FIRST + 1) for _ in range(1000))
     rig.run("detach")
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(3))
     report("fast write, bare write and flush", median(fast), median(bare), "us", "at most 3")
     report("the same, 99th percentiles", *(quantiles(t, n=100)[98] for t in [fast, bare]), "us")
+    report("the same, each after a pause", median(fast_paused), median(bare_paused), "us")
     report("Python's whole write(), bare", scripted, median(bare), "us")
     report("held write, cuda-gdb", held, gdb, "ms")
     report("released write, cuda-gdb", median(released), gdb, "ms")

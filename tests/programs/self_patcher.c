@@ -1,7 +1,8 @@
 /*
  * self_patcher once BOARD CUBIN: launches "once" in a loop. For each "ADDRESS VALUE" that it reads,
- * it writes that word into its own code, empties the instruction caches, and prints the
- * microseconds. This is the baseline of the fast route, and checks nothing.
+ * it writes that word into its own code and empties the instruction caches, several times in a row,
+ * and prints the microseconds of the first and the last. This is the baseline of the fast route,
+ * and checks nothing.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 #include "board_map.h"
 #include "gpu/kernels.h"
 
-enum { BLOCKS_PER_SM = 8 };
+enum { BLOCKS_PER_SM = 8, REPEATS = 20 };
 
 static struct board *board;
 static CUcontext context;
@@ -50,11 +51,15 @@ int main(int argc, char **argv)
 	for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
 		CUdeviceptr address = strtoull(line, &rest, 0);
 		unsigned value = (unsigned)strtoul(rest, NULL, 0);
-		double start = now_ms();
-		if (cuMemsetD32Async(address, value, 1, streams[1]) ||
-		    kernel_run(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0))
-			break;
-		printf("%f\n", (now_ms() - start) * 1000);
+		double times[REPEATS];
+		for (int i = 0; i < REPEATS; i++) {
+			double start = now_ms();
+			if (cuMemsetD32Async(address, value, 1, streams[1]) ||
+			    kernel_run(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0))
+				_exit(1);
+			times[i] = (now_ms() - start) * 1000;
+		}
+		printf("%f %f\n", times[0], times[REPEATS - 1]);
 	}
 	_exit(0);
 }

@@ -332,6 +332,17 @@ def test_an_unload_is_noticed_whether_the_debugger_is_held_or_not(rig):
     target.board.shows(FIRST)
 
 
+def test_an_agent_that_is_stuck_does_not_hang_an_unload(sim):
+    target = sim.target()
+    target.tell(f"load {sim.module('plugin1')}")
+    attach_fast(sim, target)
+    sim.faults.arm("cuCtxGetId", stall=True)
+    assert "does not answer" in sim.refused("no_fast_route", "flush", "--method", "agent")
+    assert target.tell("unload") == "ok"
+    sim.faults.release()
+    target.board.shows(FIRST)
+
+
 def test_an_unload_that_is_under_way_keeps_the_agent_out(sim):
     target = sim.target()
     target.tell(f"load {sim.module('plugin1')}")

@@ -143,6 +143,11 @@ def test_the_tuners_cubin_gives_the_same_results(rig):
     assert 0 < int(text.split()[2]) < variants
     digests = [rig.program([program, m]).tell("").split()[0] for m in [cubin, "tuned.cubin"]]
     assert digests[0] == digests[1] != "error"
+    codes = []
+    for module in [cubin, rig.folder / "tuned.cubin"]:
+        pid = rig.cli("open", module)["pid"]
+        codes.append(rig.cli("read", "series", "-p", pid)["bytes"])
+    assert (codes[0] != codes[1]) == (", faster" in text)
 
 
 def test_the_campaign_tabulates_outcomes(rig):
