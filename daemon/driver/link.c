@@ -87,7 +87,7 @@ struct error *link_down_error(const struct link *link)
 	if (link->status->target_gone)
 		return error_new(ERR_EXITED, "the process has exited or started another program; "
 					     "attach to a running one");
-	if (link->status->held)
+	if (wire_is_engaged(link->status))
 		return error_new(
 			ERR_WORKER_LOST,
 			"cudalive's worker died while it held the debugger, so the program's GPU "

@@ -105,7 +105,8 @@ struct pci_place {
 
 /* At the start of the shared memory. The daemon may read it at any time, even after the worker. */
 struct wire_status {
-	atomic_bool held; /* from the first change to the target's debugger state to the last */
+	atomic_bool held;    /* from the first change to the target's debugger state to the last */
+	atomic_bool closing; /* from then until the worker has left the debugger API */
 	atomic_bool faulted;
 	atomic_bool target_gone;
 	atomic_uint holds;
@@ -114,5 +115,12 @@ struct wire_status {
 	uint64_t many_contexts;	      /* those on which it had several at the last command */
 	struct pci_place pci[WIRE_MAX_DEVICES];
 };
+
+/* Whether the worker's death would endanger the target. `closing` is set before `held` is cleared.
+ */
+static inline bool wire_is_engaged(const struct wire_status *status)
+{
+	return status->held || status->closing;
+}
 
 _Static_assert(sizeof(struct wire_status) <= WIRE_DATA_OFFSET, "the status overlaps the data");

@@ -27,7 +27,7 @@ struct session session = { .wakeup = -1 };
 
 /* How far the hold has come. A release takes up the work from any stage. */
 static enum { RELEASED, TRIGGERED, INITIALIZED, DETACH_CALLED, CLEANUP_REQUESTED } stage;
-static bool attach_complete, detach_complete, finalize_owed;
+static bool attach_complete, detach_complete;
 static CUDBGResult internal_error;
 
 static void on_event(callback_data *unused)
@@ -443,22 +443,22 @@ struct error *session_hand_back(void)
 	if (stage == RELEASED)
 		return NULL;
 	TRY(detach());
+	session.status->closing = true;
 	enter_stage(RELEASED);
 	route_forget_all();
 	session.attached = session.trapped = false;
 	session.devices = session.suspended = 0;
 	session.module_count = 0;
-	finalize_owed = true;
 	return NULL;
 }
 
 void session_tidy(void)
 {
 	CUDBGResult result;
-	if (!finalize_owed)
+	if (!session.status->closing)
 		return;
 	INSIST(result, session.api->finalize());
-	finalize_owed = false;
+	session.status->closing = false;
 }
 
 struct error *session_release(void)

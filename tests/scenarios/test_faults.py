@@ -196,6 +196,16 @@ def test_a_borrowed_thread_finds_its_way_back_without_the_worker(sim):
     assert target.tell("signals") == "0 0 1 ok"
 
 
+def test_a_target_is_not_idle_until_its_worker_has_left_the_api(sim):
+    target = sim.target()
+    sim.faults.arm("finalize", stall=True)
+    sim.cli("attach", target.pid, "--linger", 0)
+    sim.faults.await_stall()
+    assert sim.state()["state"] == "held"
+    sim.faults.release()
+    wait_for(lambda: sim.state()["state"] == "idle", "still held")
+
+
 def test_a_worker_that_dies_while_idle_is_replaced(rig):
     target = rig.attached("once", "--linger", 0)
     rig.cli("write", rig.place("once", FIRST), word(FIRST + 1))
