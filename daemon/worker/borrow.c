@@ -82,17 +82,24 @@ static char *sleeping_place(const struct process *process, pid_t tid)
 	return proc_read(process->pid, entry);
 }
 
-/* The lasting threads sleep in poll() or epoll_wait(). Where no wchan shows that, nothing is known.
- */
+/* The lasting threads sleep in poll() or epoll_wait(). Where no wchan tells, any sleep counts. */
+static bool is_at_rest(const struct process *process, pid_t tid)
+{
+	struct proc_stat stat;
+	/* The state comes first: a thread that runs has no wchan either. */
+	if (!proc_stat(tid, &stat) || stat.state != 'S')
+		return false;
+	autofree char *place = sleeping_place(process, tid);
+	return !place || !strcmp(place, "0") || strstr(place, "poll");
+}
+
 static bool has_passing_thread(const struct process *process)
 {
 	autofree pid_t *threads = NULL;
-	size_t count = proc_driver_threads(process->pid, &threads), resting = 0;
-	for (size_t i = 0; i < count; i++) {
-		autofree char *place = sleeping_place(process, threads[i]);
-		resting += place && strstr(place, "poll");
-	}
-	return resting && resting < count;
+	for (size_t i = proc_driver_threads(process->pid, &threads); i--;)
+		if (!is_at_rest(process, threads[i]))
+			return true;
+	return false;
 }
 
 void borrow_await_rest(const struct process *process)
@@ -320,12 +327,12 @@ static void pass_arguments(const struct remote_call *call, uint64_t block,
 }
 
 struct error *borrow_call(const struct process *process, const struct remote_call *call,
-			  double timeout_ms, void (*meanwhile)(void), struct loan *loan)
+			  double timeout_ms, void (*meanwhile)(void), pid_t *entered)
 {
 	struct tracee tracee = { .meanwhile = meanwhile };
 	struct user_regs_struct home = { 0 };
 	double deadline = now_ms() + timeout_ms;
-	*loan = (struct loan){ 0 };
+	*entered = 0;
 	TRY(catch_idle_thread(process, call->thread, deadline, &tracee, &home));
 
 	struct user_regs_struct regs = home;
@@ -341,17 +348,9 @@ struct error *borrow_call(const struct process *process, const struct remote_cal
 			"cannot prepare a call in process %d; check that it runs with glibc",
 			process->pid);
 	}
-	loan->started = true;
+	*entered = tracee.tid;
 	TRY(run_to_sigreturn(process, call, &tracee, regs.rsp, &home, now_ms() + timeout_ms));
-	loan->thread = tracee.tid;
-	if (call->block && !process_read(process, block, call->block, call->block_size))
-		return process_gone_error(process);
-	return NULL;
-}
-
-void borrow_return(struct loan *loan)
-{
-	if (loan->thread)
-		let_go(&(struct tracee){ .tid = loan->thread });
-	loan->thread = 0;
+	bool copied = !call->block || process_read(process, block, call->block, call->block_size);
+	let_go(&tracee);
+	return copied ? NULL : process_gone_error(process);
 }

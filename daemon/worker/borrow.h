@@ -3,11 +3,6 @@
 
 #include "worker/process.h"
 
-struct loan {
-	pid_t thread; /* 0 when none is held */
-	bool started; /* the function was entered, and may run to its end even after an error */
-};
-
 /* Whether the process has a thread that could be borrowed. */
 struct error *borrow_possible(const struct process *process);
 
@@ -32,11 +27,10 @@ struct remote_call {
 };
 
 /*
- * Makes the call, whose return value is lost. On success the thread stays stopped until
- * borrow_return(). meanwhile(), if given, runs about once a millisecond while waiting. SIGCHLD must
- * be blocked in every thread.
+ * Makes the call, whose return value is lost, and lets the thread go: the debugger API may wait for
+ * it. *entered is the thread that has entered the function, or 0; after an error it may still be in
+ * there. meanwhile(), if given, runs about once a millisecond while waiting. SIGCHLD must be
+ * blocked in every thread.
  */
 struct error *borrow_call(const struct process *process, const struct remote_call *call,
-			  double timeout_ms, void (*meanwhile)(void), struct loan *loan);
-
-void borrow_return(struct loan *loan);
+			  double timeout_ms, void (*meanwhile)(void), pid_t *entered);

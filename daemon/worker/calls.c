@@ -6,12 +6,12 @@ enum { CALL_TIMEOUT_MS = 5000 };
 
 struct error *series_run(struct series *series, struct remote_call call)
 {
-	CLEANUP(borrow_return) struct loan loan = { 0 };
+	pid_t thread;
 	call.block = series->block;
 	call.block_size = series->block_size;
 	call.thread = series->thread;
-	TRY(borrow_call(&session.process, &call, CALL_TIMEOUT_MS, NULL, &loan));
-	series->thread = loan.thread;
+	TRY(borrow_call(&session.process, &call, CALL_TIMEOUT_MS, NULL, &thread));
+	series->thread = thread;
 	return NULL;
 }
 

@@ -59,8 +59,7 @@ static struct error *load(const struct process *process)
 	struct remote_call call = { opener,	     { 0, RTLD_NOW },
 				    .block = path,   .block_size = strlen(path) + 1,
 				    .into_block = 1, .on_protect = divert };
-	CLEANUP(borrow_return) struct loan loan = { 0 };
-	return borrow_call(process, &call, LOAD_TIMEOUT_MS, NULL, &loan);
+	return borrow_call(process, &call, LOAD_TIMEOUT_MS, NULL, &(pid_t){ 0 });
 }
 
 struct error *exit_handlers_prevent(const struct process *process)

@@ -330,20 +330,21 @@ static void enter_stage(int next)
 	session.status->held = stage != RELEASED;
 }
 
-static struct error *call_in_target(const char *function, struct loan *loan)
+static struct error *call_in_target(const char *function, pid_t *entered)
 {
 	struct remote_call call = { process_symbol(&session.process, function) };
-	return borrow_call(&session.process, &call, CALL_TIMEOUT_MS, session_serve_events, loan);
+	return borrow_call(&session.process, &call, CALL_TIMEOUT_MS, session_serve_events, entered);
 }
 
-static struct error *trigger_by_call(struct loan *loan)
+static struct error *trigger_by_call(void)
 {
+	pid_t entered;
 	/* cudbgApiAttach has been seen to join such a thread while that waits for a lock, for ever.
 	 */
 	borrow_await_rest(&session.process);
 	enter_stage(TRIGGERED);
-	struct error *err = call_in_target("cudbgApiAttach", loan);
-	if (!loan->started)
+	struct error *err = call_in_target("cudbgApiAttach", &entered);
+	if (!entered)
 		enter_stage(RELEASED);
 	return err;
 }
@@ -413,10 +414,9 @@ static struct error *explain_refusal(CUDBGResult refusal)
 static struct error *connect_to_driver(void)
 {
 	for (double deadline = now_ms() + CALL_TIMEOUT_MS;; sleep_ms(10)) {
-		CLEANUP(borrow_return) struct loan loan = { 0 };
 		CUDBGResult refusal;
 		TRY(put(refusal_report, 0));
-		TRY(libcuda_symbol(descriptor) ? trigger_by_descriptor() : trigger_by_call(&loan));
+		TRY(libcuda_symbol(descriptor) ? trigger_by_descriptor() : trigger_by_call());
 		TRY(initialize(&refusal));
 		exit_handlers_cancel(&session.process);
 		if (!refusal)
@@ -464,13 +464,12 @@ struct error *session_acquire(void)
 /* Runs with the devices suspended. */
 static struct error *request_detach(void)
 {
-	CLEANUP(borrow_return) struct loan loan = { 0 };
 	CUDBGResult result;
 	if (stage == INITIALIZED) {
 		INSIST(result, session.api->clearAttachState());
 		TRY(api_error(result, "clearAttachState"));
 		session.attached = false;
-		TRY(call_in_target("cudbgApiDetach", &loan));
+		TRY(call_in_target("cudbgApiDetach", &(pid_t){ 0 }));
 		enter_stage(DETACH_CALLED);
 	}
 	uint32_t cleanup = process_get(&session.process, "cudbgResumeForAttachDetach");

@@ -91,6 +91,8 @@ static void begin_attach(void)
 	listen_for_client();
 	machine_path(link, "client", (int)cudbgApiClientPid);
 	snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), shared_fd);
+	snprintf(machine->service_pipe, sizeof machine->service_pipe, "/proc/%d/fd/%d", getpid(),
+		 trigger[1]);
 	cudbgUseExternalDebugger = cudbgDebuggerInitialized = 1;
 	cudbgResumeForAttachDetach = 1;
 	machine->detach_called = false;
@@ -182,9 +184,13 @@ void attach_serve(void)
 /* The real driver's service thread sleeps in poll() too, and is the one that gets borrowed. */
 static void *service(void *unused)
 {
-	for (char byte;;) {
-		if (poll(&(struct pollfd){ trigger[0], POLLIN, 0 }, 1, -1) > 0 &&
-		    read(trigger[0], &byte, 1) == 1)
+	for (char request;;) {
+		if (poll(&(struct pollfd){ trigger[0], POLLIN, 0 }, 1, -1) <= 0 ||
+		    read(trigger[0], &request, 1) != 1)
+			continue;
+		if (request == SEND_DESCRIPTOR)
+			machine->descriptors_sent++;
+		else
 			try_attach("attach procedure");
 	}
 	return unused;

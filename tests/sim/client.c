@@ -24,6 +24,19 @@ static void *notify(void *unused)
 	return unused;
 }
 
+/* A call of the real API can get behind a request to the program's service thread. */
+static void await_descriptor(void)
+{
+	unsigned before = machine->descriptors_sent;
+	int fd = open(machine->service_pipe, O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	if (write(fd, &(char){ SEND_DESCRIPTOR }, 1) == 1)
+		while (machine->descriptors_sent == before)
+			machine_pause();
+	close(fd);
+}
+
 static CUDBGResult initialize(void)
 {
 	char path[256];
@@ -37,6 +50,7 @@ static CUDBGResult initialize(void)
 	unlink(path);
 	machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
+	await_descriptor();
 	machine->posted = machine->read = machine->acknowledged = 0;
 	machine->session++;
 	machine->phase = REPLAY_DUE;
@@ -111,6 +125,7 @@ static CUDBGResult request_cleanup(uint32_t flag)
 	STEP("requestCleanupOnDetach");
 	if (!flag || !machine->detach_called)
 		return CUDBG_ERROR_INVALID_ARGS;
+	await_descriptor();
 	machine_lock();
 	machine->phase = CLEANUP_DUE;
 	machine_unlock();

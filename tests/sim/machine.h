@@ -69,11 +69,14 @@ struct grid {
 };
 
 enum phase { DETACHED, ATTACH_CALLED, REPLAY_DUE, ATTACHED, CLEANUP_DUE };
+enum service_request { START_ATTACH, SEND_DESCRIPTOR };
 
 struct machine {
 	pthread_mutex_t lock;
 	_Atomic enum phase phase;
 	atomic_bool detach_called;
+	char service_pipe[64]; /* a path to the pipe that the program's service thread reads */
+	atomic_uint descriptors_sent;
 	uint32_t device_count, session;
 	atomic_bool has_context[MOST_DEVICES], suspended[MOST_DEVICES];
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
