@@ -1,0 +1,8 @@
+sass = declare_dependency(
+  link_with: static_library('sass',
+    'assembler.c', 'atlas.c', 'cache.c', 'control.c', 'dialect.c', 'floats.c', 'form.c',
+    'likeness.c', 'oracle.c', 'search.c', 'seeds.c', 'source.c', 'syntax.c', 'tool_cache.c',
+    'toolkit.c',
+    implicit_include_directories: false, # search.h would hide the C library's
+    dependencies: engine),
+  dependencies: [engine, cc.find_library('m')])
