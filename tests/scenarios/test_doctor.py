@@ -10,6 +10,7 @@ import pytest
 
 from harness.board import FIRST, wait_for
 from harness.rig import NOBODY, Rig
+from harness.workspace import unshare
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -19,12 +20,6 @@ def obstacle(rig, pid, name, cure):
     assert rig.refused(name, "attach", pid, status=4) == failed[0]["message"]
     assert cure in failed[0]["message"]
     assert rig.cli("status")["targets"] == []
-
-
-def unshare(*flags):
-    if subprocess.run(["unshare", *flags, "true"], capture_output=True).returncode:
-        pytest.skip("needs namespaces")
-    return ["unshare", *flags]
 
 
 def test_a_healthy_process(rig):
