@@ -19,10 +19,19 @@ static struct error *check_integer(json_t *value, const char *path, int64_t leas
 	return NULL;
 }
 
+/* A script that reads a file as plain UTF-8 passes its byte order mark on. */
+static void drop_bom(json_t *string)
+{
+	const char *text = json_string_value(string), *rest = skip_bom(text);
+	if (rest != text)
+		json_string_set_nocheck(string, rest);
+}
+
 static struct error *check_string(const struct field *field, json_t *value, const char *path)
 {
 	if (!json_is_string(value))
 		return wrong(path, "a string");
+	drop_bom(value);
 	autofree char *list = NULL;
 	for (const char *const *choice = field->choices; choice && *choice; choice++) {
 		if (strcasecmp(*choice, json_string_value(value)) == 0)
@@ -37,6 +46,7 @@ static struct error *check_hex(json_t *value, const char *path)
 	CLEANUP(bytes_free) struct bytes bytes = { 0 };
 	if (!json_is_string(value))
 		return wrong(path, "a string of hex digits");
+	drop_bom(value);
 	return error_prefix(hex_parse(json_string_value(value), &bytes), "%s: ", path);
 }
 

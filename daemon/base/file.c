@@ -72,6 +72,13 @@ struct error *file_decode_text(const struct bytes *data, const char *name, char 
 	return NULL;
 }
 
+struct error *file_read_text(const char *path, size_t limit, char **ret)
+{
+	CLEANUP(bytes_free) struct bytes content = { 0 };
+	TRY(file_read(path, limit, &content));
+	return file_decode_text(&content, path, ret);
+}
+
 bool write_all(int fd, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {

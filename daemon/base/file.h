@@ -13,6 +13,9 @@ struct error *file_read_start(const char *path, struct bytes *start);
 /* Drops a byte order mark and turns UTF-16 into UTF-8. Refuses binary data. */
 struct error *file_decode_text(const struct bytes *data, const char *name, char **ret);
 
+/* file_read, then file_decode_text. */
+struct error *file_read_text(const char *path, size_t limit, char **ret);
+
 bool write_all(int fd, const void *data, size_t size);
 
 /* Afterwards the file holds either all that it held or all of data. */

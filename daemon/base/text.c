@@ -27,7 +27,7 @@ struct error *hex_parse(const char *text, struct bytes *ret)
 	static const char separators[] = " \t\r\n,:";
 	autofree uint8_t *data = xcalloc(strlen(text) / 2, 1);
 	size_t size = 0;
-	for (const char *at = skip_bom(text); *(at += strspn(at, separators));) {
+	for (const char *at = text; *(at += strspn(at, separators));) {
 		bool prefixed = at[0] == '0' && (at[1] | 0x20) == 'x';
 		const char *group = prefixed ? at + 2 : at;
 		size_t length = strspn(group, hex_digits);

@@ -95,13 +95,13 @@ static struct error *add_words(struct flags *flags, const struct words *given, c
 static struct error *add_file(struct flags *flags, const char *path, const char *folder, int depth)
 {
 	enum { DEEPEST = 4, LARGEST = 1 << 20 };
-	CLEANUP(bytes_free) struct bytes text = { 0 };
+	autofree char *text = NULL;
 	CLEANUP(words_free) struct words more = { 0 };
 	if (depth == DEEPEST)
 		return error_new(ERR_INVALID_PARAMS, "the options file %s names itself; mend it",
 				 path);
-	TRY(file_read(path, LARGEST, &text));
-	words_split(&more, skip_bom((char *)text.data));
+	TRY(file_read_text(path, LARGEST, &text));
+	words_split(&more, text);
 	return add_words(flags, &more, folder, depth + 1);
 }
 

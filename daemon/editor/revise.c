@@ -298,7 +298,7 @@ char *listing_with_insertion(const struct outline *outline, size_t index, const 
 		if (line->label)
 			fprintf(stream, LABEL_FORMAT ":\n", line->label);
 		if (i == index)
-			fprintf(stream, ".line 1\n%s\n", skip_bom(text));
+			fprintf(stream, ".line 1\n%s\n", text);
 		if (outline->seating.seats[i].own)
 			fprintf(stream, "/*%" PRIx64 "*/", outline_offset(outline, i));
 		fprintf(stream, "%s %s\n", control, own);

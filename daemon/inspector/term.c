@@ -75,7 +75,7 @@ static struct error *take_shared(struct term *term)
 
 struct error *term_parse(const char *text, struct term *ret)
 {
-	autofree char *copy = xstrdup(skip_bom(text));
+	autofree char *copy = xstrdup(text);
 	char *colon = strrchr(copy, ':');
 	bool typed = colon && (colon == copy || colon[-1] != ':');
 	if (typed)

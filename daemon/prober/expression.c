@@ -45,7 +45,7 @@ static struct error *check_term(const struct term *term)
 
 struct error *terms_parse(const char *text, struct terms *ret)
 {
-	autofree char *copy = xstrdup(skip_bom(text));
+	autofree char *copy = xstrdup(text);
 	for (char *rest = copy, *item; (item = strsep(&rest, ",\r\n"));) {
 		if (!*trim(item))
 			continue;
@@ -129,7 +129,7 @@ static struct error *parse_comparison(char *text, struct comparison *ret)
 
 static struct error *parse_condition(const char *text, struct recipe *recipe)
 {
-	autofree char *copy = xstrdup(skip_bom(text));
+	autofree char *copy = xstrdup(text);
 	bool after_or = true;
 	for (char *rest = copy, *end; rest; rest = *end ? end + 2 : NULL) {
 		for (end = rest; *end && !starts_with(end, "&&") && !starts_with(end, "||");)

@@ -125,7 +125,7 @@ static int compare_labels(const void *one, const void *other)
 
 void source_read(const char *text, struct source *ret)
 {
-	*ret = (struct source){ .storage = xstrdup(skip_bom(text)) };
+	*ret = (struct source){ .storage = xstrdup(text) };
 	struct reader reader = { .source = ret };
 	/* Text from web pages has no-break spaces. */
 	for (char *at = ret->storage; (at = strstr(at, "\xc2\xa0"));)

@@ -11,7 +11,7 @@ static void assert_hex(const char *text, const char *expected)
 TEST(hex_is_read_as_people_type_it)
 {
 	assert_hex("00Ff1a", "00ff1a");
-	assert_hex("\xef\xbb\xbf 00 ff\r\n\r\n1a\r\n", "00ff1a");
+	assert_hex(" 00 ff\r\n\r\n1a\r\n", "00ff1a");
 	assert_hex("0x00, 0XFF, 0x1a", "00ff1a");
 }
 
