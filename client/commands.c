@@ -12,6 +12,7 @@
 #define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
 #define MANY(all) { "match", "NAME", NULL, "in every process with this name, or this in its command line" }, \
 	{ all, NULL, NULL, "in every CUDA process of this user" }
+#define NO_DATABASE { "no-database", NULL, "no_database" }
 #define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {
@@ -41,11 +42,11 @@ const struct command commands[] = {
 	  .run = run_edit, .print = print_edit },
 	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
 	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" },
-			 { "same-launch", NULL, "same_launch" }, WAITING, MANY("all")),
+			 { "same-launch", NULL, "same_launch" }, NO_DATABASE, WAITING, MANY("all")),
 	  .prepare = prepare_replace, .print = print_change },
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" },
-	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" }, WAITING),
+	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" }, NO_DATABASE, WAITING),
 	  .prepare = prepare_watch, .run = run_watch },
 	{ "warps", "[KERNEL]", METHOD_warps, .operands = { "kernel" }, .print = print_warps },
 	{ "args", "KERNEL", METHOD_arguments, .operands = { "kernel" }, .flags = FLAGS({ "timeout", "MS", "timeout_ms" }),
@@ -56,7 +57,7 @@ const struct command commands[] = {
 	  .flags = FLAGS({ "count", NULL, NULL, "count the threads that get there, as every probe does" },
 			 { "print", "VALUES", "print" }, { "if", "CONDITION", "if" },
 			 { "call", "FILE:NAME", NULL, "call this __device__ function of a CUDA C++ file" },
-			 { "registers", "LIST", "registers" }, { "keep-going", NULL, "keep_going" },
+			 { "registers", "LIST", "registers" }, NO_DATABASE, { "keep-going", NULL, "keep_going" },
 			 { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "timeout", "MS", "timeout_ms" }),
 	  .prepare = prepare_probe, .print = print_probe, .verdict = verdict_probe },
 	{ "probes", "", METHOD_probes, .print = print_probes },

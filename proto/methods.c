@@ -23,9 +23,10 @@
 	{ "suspensions", FIELD_INT, "how often the GPU was suspended to find the moment" }, \
 	ROUTE, WARNINGS
 #define SOURCE \
-	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX or a cubin", .required = true }, \
+	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX, or a cubin, fatbin, object, library or program", .required = true }, \
 	{ "flags", FIELD_STRINGS, "nvcc's, after those from compile_commands.json" }, \
 	{ "folder", FIELD_STRING, "from which paths in the flags count; by default the file's" }
+#define NO_DATABASE { "no_database", FIELD_BOOL, "take no flags from compile_commands.json" }
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }

@@ -1,7 +1,8 @@
 methods = declare_dependency(
   link_with: static_library('methods',
     'assemble.c', 'attach.c', 'baseline.c', 'code.c', 'daemon.c', 'data.c', 'database.c',
-    'disassemble.c', 'dispatch.c', 'edit.c', 'files.c', 'group.c', 'kernels.c', 'launches.c', 'patches.c',
+    'disassemble.c', 'dispatch.c', 'doctor.c',
+    'edit.c', 'files.c', 'group.c', 'kernels.c', 'launches.c', 'patches.c',
     'patchfile.c', 'probes.c', 'replace.c', 'rewrite.c', 'save.c', 'status.c', 'targets.c',
     'timing.c', 'trace.c', 'triton.c', 'values.c',
     dependencies: [proto, timer]),

@@ -18,7 +18,8 @@ struct error *param_flags(const struct call *call, struct flags *flags)
 	TRY(check_absolute(path));
 	TRY(check_absolute(folder ? folder : "/"));
 	param_strings(call, "flags", &given);
-	TRY(database_add_flags(path, flags));
+	if (!param_bool(call, "no_database"))
+		TRY(database_add_flags(path, flags));
 	return flags_add(flags, &given, folder ? folder : dirname(copy));
 }
 
