@@ -11,9 +11,7 @@ enum { LARGEST_INPUT = 1 << 30 };
 
 struct error *read_input(const char *path, struct bytes *ret)
 {
-	if (strcmp(path, "-") == 0)
-		return file_read_fd(STDIN_FILENO, "the standard input", LARGEST_INPUT, ret);
-	return file_read(path, LARGEST_INPUT, ret);
+	return file_read_stream(path, LARGEST_INPUT, ret);
 }
 
 static bool is_plain_text(const char *text)

@@ -98,10 +98,6 @@ static char *serve_batch(json_t *batch, method_handler *handle)
 	if (!count)
 		return jsonrpc_refusal(
 			error_new(ERR_INVALID_REQUEST, "a batch must hold a request"));
-	if (count > LIMIT_BATCH)
-		return jsonrpc_refusal(error_new(
-			ERR_LIMIT, "a batch may hold %d requests, and this one has %zu; split it",
-			LIMIT_BATCH, count));
 	char *replies = NULL;
 	for (size_t i = 0; i < count; i++) {
 		autofree char *reply =
@@ -117,20 +113,35 @@ static char *serve_batch(json_t *batch, method_handler *handle)
 	return replies;
 }
 
-static bool nests_too_deeply(const char *line, size_t length)
+/* Before the line is parsed, since a value takes up to 80 times its size then. */
+static struct error *check_limits(const char *line, size_t length)
 {
 	long depth = 0;
-	bool quoted = false;
-	for (size_t i = 0; i < length && depth <= LIMIT_NESTING; i++) {
-		if (quoted && line[i] == '\\')
-			i++;
-		else if (line[i] == '"')
-			quoted = !quoted;
-		else if (!quoted)
-			depth += (line[i] == '[' || line[i] == '{') -
-				 (line[i] == ']' || line[i] == '}');
+	size_t values = 1, requests = 1;
+	bool quoted = false, batch = line[strspn(line, " \t\r")] == '[';
+	for (size_t i = 0; i < length; i++) {
+		char next = line[i];
+		if (quoted || next == '"') {
+			i += next == '\\';
+			quoted ^= next == '"';
+			continue;
+		}
+		bool opens = next == '[' || next == '{';
+		depth += opens - (next == ']' || next == '}');
+		values += opens || next == ',';
+		requests += batch && depth == 1 && next == ',';
+		if (depth > LIMIT_NESTING)
+			return error_new(ERR_LIMIT, "a message may nest %d levels deep; flatten it",
+					 LIMIT_NESTING);
 	}
-	return depth > LIMIT_NESTING;
+	if (requests > LIMIT_BATCH)
+		return error_new(ERR_LIMIT,
+				 "a batch may hold %d requests, and this one has %zu; split it",
+				 LIMIT_BATCH, requests);
+	return values > LIMIT_VALUES
+		       ? error_new(ERR_LIMIT, "a message may hold %d values; split it",
+				   LIMIT_VALUES)
+		       : NULL;
 }
 
 char *jsonrpc_serve(const char *line, size_t length, method_handler *handle)
@@ -139,9 +150,9 @@ char *jsonrpc_serve(const char *line, size_t length, method_handler *handle)
 	length -= (size_t)(text - line);
 	if (strspn(text, " \t\r") == length)
 		return NULL;
-	if (nests_too_deeply(text, length))
-		return jsonrpc_refusal(error_new(
-			ERR_LIMIT, "a message may nest %d levels deep; flatten it", LIMIT_NESTING));
+	struct error *too_large = check_limits(text, length);
+	if (too_large)
+		return jsonrpc_refusal(too_large);
 	json_error_t problem;
 	autojson json_t *message =
 		json_loadb(text, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
@@ -185,4 +196,11 @@ json_t *jsonrpc_read_notification(const char *line)
 {
 	return starts_with(line, "{\"jsonrpc\":\"2.0\",\"method\":") ? json_loads(line, 0, NULL)
 								     : NULL;
+}
+
+bool jsonrpc_is_cancel(const char *line, size_t length)
+{
+	autojson json_t *request = json_loadb(line, length, 0, NULL);
+	const char *name = json_string_value(json_object_get(request, "method"));
+	return name && strcmp(name, methods[METHOD_cancel].name) == 0;
 }

@@ -8,6 +8,7 @@ enum {
 	LIMIT_MESSAGE_BYTES = 16 << 20,
 	LIMIT_NESTING = 32,
 	LIMIT_BATCH = 256,
+	LIMIT_VALUES = 1 << 20,
 	LIMIT_CONNECTIONS = 64,
 	LIMIT_UNREAD_BYTES = 32 << 20,
 };
@@ -38,3 +39,6 @@ char *jsonrpc_notification(const char *method, json_t *params);
 
 /* NULL unless the line is one. */
 json_t *jsonrpc_read_notification(const char *line);
+
+/* Whether the line is a request.cancel. */
+bool jsonrpc_is_cancel(const char *line, size_t length);

@@ -25,6 +25,7 @@ enum exit_status {
 	X(ERR_FILE, 1002, "file_error", EXIT_FAILED) \
 	X(ERR_BAD_FORMAT, 1003, "bad_format", EXIT_FAILED) \
 	X(ERR_NO_TOOL, 1004, "missing_tool", EXIT_FAILED) \
+	X(ERR_CANCELLED, 1005, "cancelled", EXIT_FAILED) \
 	X(ERR_NO_DRIVER, 1100, "no_driver", EXIT_CANNOT_ATTACH) \
 	X(ERR_NO_DEBUGGER, 1101, "no_debugger_library", EXIT_CANNOT_ATTACH) \
 	X(ERR_NO_PROCESS, 1102, "no_process", EXIT_CANNOT_ATTACH) \

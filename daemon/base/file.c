@@ -13,8 +13,17 @@ static struct error *failed(const char *action, const char *path)
 			 path, strerror(errno));
 }
 
+static struct error *too_large(const char *name, size_t limit)
+{
+	return error_new(ERR_LIMIT, "%s has more than %zu bytes; check that it is the right file",
+			 name, limit);
+}
+
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret)
 {
+	struct stat status;
+	if (fstat(fd, &status) == 0 && (size_t)status.st_size > limit)
+		return too_large(name, limit);
 	size_t size = 0, capacity = 16384;
 	autofree uint8_t *data = xrealloc(NULL, capacity);
 	for (ssize_t got; (got = read(fd, data + size, capacity - size - 1));) {
@@ -22,10 +31,7 @@ struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes 
 			return failed("read", name);
 		size += (size_t)MAX(got, 0);
 		if (size > limit)
-			return error_new(
-				ERR_LIMIT,
-				"%s has more than %zu bytes; check that it is the right file", name,
-				limit);
+			return too_large(name, limit);
 		if (capacity - size < 4097)
 			data = xrealloc(data, capacity *= 2);
 	}
@@ -34,16 +40,41 @@ struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes 
 	return NULL;
 }
 
+/* Opening a pipe would wait for its writer, and reading one would use it up. */
+static struct error *open_regular(const char *path, int *ret)
+{
+	struct stat status;
+	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+		return error_new(ERR_FILE, "%s is %s; give the name of a file on disk", path,
+				 S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
+	*ret = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return *ret < 0 ? failed("read", path) : NULL;
+}
+
 struct error *file_read(const char *path, size_t limit, struct bytes *ret)
 {
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? failed("read", path) : file_read_fd(fd, path, limit, ret);
+	autoclose int fd = -1;
+	TRY(open_regular(path, &fd));
+	return file_read_fd(fd, path, limit, ret);
+}
+
+struct error *file_read_stream(const char *path, size_t limit, struct bytes *ret)
+{
+	enum { LARGEST_FROM_DEVICE = 16 << 20 };
+	struct stat status;
+	bool is_stdin = strcmp(path, "-") == 0;
+	autoclose int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, &status))
+		return failed("read", path);
+	return file_read_fd(fd, is_stdin ? "the standard input" : path,
+			    S_ISCHR(status.st_mode) ? MIN(limit, LARGEST_FROM_DEVICE) : limit, ret);
 }
 
 struct error *file_read_start(const char *path, struct bytes *start)
 {
-	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	ssize_t got = fd < 0 ? -1 : read(fd, start->data, start->size);
+	autoclose int fd = -1;
+	TRY(open_regular(path, &fd));
+	ssize_t got = read(fd, start->data, start->size);
 	if (got < 0)
 		return failed("read", path);
 	start->size = (size_t)got;
@@ -105,7 +136,9 @@ struct error *file_replace(const char *path, const void *data, size_t size)
 				exists ? old.st_mode & 0777 : 0666);
 	if (fd < 0)
 		return failed("write", path);
-	if (write_all(fd, data, size) && rename(draft, destination) == 0)
+	/* A network file system tells of a full disk or quota only at the close. */
+	if (write_all(fd, data, size) && close(take_fd(&fd)) == 0 &&
+	    rename(draft, destination) == 0)
 		return NULL;
 	struct error *err = failed("write", path);
 	unlink(draft);

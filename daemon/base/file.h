@@ -5,7 +5,12 @@
 
 /* The data is followed by a NUL that its size does not count. */
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret);
+
+/* Likewise, and refuses all but a regular file. */
 struct error *file_read(const char *path, size_t limit, struct bytes *ret);
+
+/* For the client: takes pipes and devices too, and "-" for the standard input. */
+struct error *file_read_stream(const char *path, size_t limit, struct bytes *ret);
 
 /* Fills `start` from a regular file, and cuts its size down if the file is shorter. */
 struct error *file_read_start(const char *path, struct bytes *start);

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/child.h"
 
 enum { RELEASE_WAIT_MS = 2000, KEPT_DATA = 1 << 20 };
@@ -121,12 +122,25 @@ void link_send(struct link *link, struct wire_request request)
 	send(link->socket, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+/* For as long as the worker may wait by design, it is told of a cancellation. Gives the time taken.
+ */
+static double relay_cancellation(struct link *link, double wait_ms)
+{
+	double start = now_ms();
+	while (!link->status->cancelled && now_ms() < start + wait_ms &&
+	       !wait_readable(link->socket, CANCEL_POLL_MS))
+		link->status->cancelled = cancel_requested();
+	return now_ms() - start;
+}
+
 struct error *link_call(struct link *link, struct wire_request request, double extra_ms,
 			struct wire_reply *reply)
 {
 	TRY(link_settle(link));
+	link->status->cancelled = false;
 	link_send(link, request);
-	TRY(receive(link, link_timeout_ms + extra_ms, reply));
+	double spent_ms = relay_cancellation(link, extra_ms);
+	TRY(receive(link, link_timeout_ms + MAX(extra_ms - spent_ms, 0), reply));
 	return reply->code ? error_new(reply->code, "%.*s", WIRE_TEXT_SIZE, reply->message) : NULL;
 }
 

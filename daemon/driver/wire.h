@@ -108,6 +108,7 @@ struct wire_status {
 	atomic_bool held;
 	atomic_bool faulted;
 	atomic_bool target_gone;
+	atomic_bool cancelled; /* by the daemon: the current request is to wait no longer */
 	atomic_uint holds;
 	struct gpu_fault fault;	      /* complete before faulted is set */
 	atomic_uint_fast64_t devices; /* those on which the target has code */

@@ -1,5 +1,7 @@
 #include "engine/program.h"
 
+#include "base/cancel.h"
+
 void program_free(struct program *program)
 {
 	/* The journal goes first: it is only ours while the driver has its claim on the process. */
@@ -14,6 +16,7 @@ void program_free(struct program *program)
 struct error *program_record(struct program *program, struct patch *patch)
 {
 	struct patch_list *patches = &program->patches;
+	TRY(cancel_check());
 	patch->id = patches->last_id + 1;
 	TRY(journal_add(program->journal, patch));
 	patches->last_id = patch->id;

@@ -42,7 +42,8 @@ bool program_replaces_in(const struct program *program, const struct patch *patc
 /* Reads every patched function, so that the list of patches is true. */
 struct error *program_verify(struct program *program);
 
-/* Numbers the patch, journals it and moves it to the end of the list. */
+/* Numbers the patch, journals it and moves it to the end of the list, unless the request has been
+ * cancelled. */
 struct error *program_record(struct program *program, struct patch *patch);
 
 /* Sets a state that reading the code can work out again, so the journal's failure does no harm. */

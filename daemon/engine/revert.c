@@ -2,6 +2,8 @@
 
 #include <search.h>
 
+#include "base/cancel.h"
+
 void revert_result_free(struct revert_result *result)
 {
 	free(result->reverted.ids);
@@ -227,10 +229,12 @@ struct error *revert_in_command(struct program *program, const struct id_list *c
 				const struct change_options *options)
 {
 	CLEANUP(revert_result_free) struct revert_result result = { 0 };
+	struct cancel_token *token = TAKE(cancel_token);
 	struct error *err = program_begin(program);
 	if (!err)
 		err = revert_patches(program, chosen, options, &result);
 	program_end(program);
+	cancel_token = token;
 	return err;
 }
 

@@ -37,7 +37,7 @@ struct error *revert_and_apply(struct draft *draft, const struct id_list *supers
 bool id_list_has(const struct id_list *list, uint32_t id);
 struct error *id_list_check(const struct id_list *list, const struct patch_list *patches);
 
-/* Reverts them in a command of its own. */
+/* Undoes a step: reverts the patches in a command of its own, which cannot be cancelled. */
 struct error *revert_in_command(struct program *program, const struct id_list *chosen,
 				const struct change_options *options);
 

@@ -10,6 +10,13 @@ struct error *handle_discover(struct call *call)
 	return NULL;
 }
 
+/* Its turn comes when the request before it has ended, which is where it had its effect. */
+struct error *handle_cancel(struct call *call)
+{
+	call->result = json_object();
+	return NULL;
+}
+
 struct error *handle_stop(struct call *call)
 {
 	kill(getpid(), SIGTERM);

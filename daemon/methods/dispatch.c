@@ -1,5 +1,6 @@
 #include "methods/dispatch.h"
 
+#include "base/cancel.h"
 #include "methods/handlers.h"
 
 enum { DEFAULT_TIMEOUT_MS = 5000 };
@@ -50,9 +51,24 @@ static bool suits_agent(const struct method *method, const struct call *call)
 	       !param_bool(call, "no_flush");
 }
 
+static atomic_uint undo_count;
+
+bool dispatch_owes_undo(void)
+{
+	return undo_count;
+}
+
+/* These make changes that they take back by themselves. */
+static bool may_undo(const struct method *method)
+{
+	return method->id == METHOD_time || method->id == METHOD_compare ||
+	       method->id == METHOD_group || method->id == METHOD_apply;
+}
+
 struct error *dispatch(const struct method *method, json_t *params, json_t **result)
 {
 	struct call call = { .params = params };
+	undo_count += may_undo(method);
 	call.fast = suits_agent(method, &call);
 	struct error *err = attempt(method, &call);
 	/* The agent knows only the kernels that the debugger has seen. */
@@ -67,9 +83,10 @@ struct error *dispatch(const struct method *method, json_t *params, json_t **res
 			add_warning(call.result, "this went through the debugger: %s",
 				    reason->message);
 	}
+	undo_count -= may_undo(method);
 	targets_unlock(&call.target);
 	*result = call.result;
-	return err;
+	return cancel_explain(err);
 }
 
 static bool has_journal(pid_t pid)
@@ -142,6 +159,15 @@ const char *param_string(const struct call *call, const char *name)
 
 struct error *check_absolute(const char *path)
 {
+	static const char *const own[] = { "/dev/std", "/dev/fd/", "/proc/self/",
+					   "/proc/thread-self/" };
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+		if (starts_with(path, own[i]))
+			return error_new(
+				ERR_FILE,
+				"the daemon opens the file, so %s would be the daemon's own; "
+				"give the name of a file on disk",
+				path);
 	return *path == '/'
 		       ? NULL
 		       : error_new(ERR_INVALID_PARAMS,

@@ -6,6 +6,9 @@
 /* May block for as long as the call takes, so it never runs on the event loop. */
 method_handler dispatch;
 
+/* Whether a running call would leave changes of its own behind if the daemon ended now. */
+bool dispatch_owes_undo(void);
+
 enum outlet_state { OUTLET_OPEN, OUTLET_FULL, OUTLET_CLOSED };
 
 /* Where the calls on this thread send a line to their client ahead of the reply. Consumes it. */

@@ -1,4 +1,5 @@
 /* group.change: one change in many processes. It calls the other methods, as a client would. */
+#include "base/cancel.h"
 #include "driver/processes.h"
 #include "driver/reserve.h"
 #include "methods/dispatch.h"
@@ -153,6 +154,7 @@ struct lane {
 	struct member **members;
 	size_t count;
 	step *step;
+	struct cancel_token *token;
 	pthread_t thread;
 	bool threaded;
 };
@@ -160,6 +162,7 @@ struct lane {
 static void *run_lane(void *argument)
 {
 	const struct lane *lane = argument;
+	cancel_token = lane->token;
 	for (size_t i = 0; i < lane->count; i++) {
 		struct member *member = lane->members[i];
 		member->error = error_first(member->error, lane->step(member));
@@ -178,6 +181,7 @@ static bool for_all(struct group *group, step *action, bool only_changed)
 		while (lane->count && (!member->gpu || lane->members[0]->gpu != member->gpu))
 			lane++;
 		lane->step = action;
+		lane->token = cancel_token;
 		if (!only_changed || member->result)
 			*APPEND(lane->members, lane->count) = member;
 	}
@@ -235,11 +239,17 @@ struct error *handle_group(struct call *call)
 	TRY(gather(call, &group));
 	bool trial =
 		json_is_true(json_object_get(json_object_get(call->params, "params"), "dry_run"));
-	bool ok = for_all(&group, attach, false) && for_all(&group, check, false) &&
-		  (trial || for_all(&group, change, false));
+	struct cancel_token *token = cancel_token;
+	bool ok = for_all(&group, attach, false) && for_all(&group, check, false);
+	/* A revert cannot be rolled back, so it goes to its end. */
+	if (group.count && group.members->method->id == METHOD_revert)
+		cancel_token = NULL;
+	ok = ok && (trial || for_all(&group, change, false));
+	cancel_token = NULL;
 	if (!ok)
 		for_all(&group, roll_back, true);
 	for_all(&group, dismiss, false);
+	cancel_token = token;
 	json_t *list = json_array();
 	for (size_t i = 0; i < group.count; i++)
 		json_array_append_new(list, json_member(&group.members[i]));

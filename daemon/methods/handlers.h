@@ -48,6 +48,7 @@ void param_strings(const struct call *call, const char *name, struct words *ret)
 struct error *param_flags(const struct call *call, struct flags *flags);
 struct change_options param_change_options(const struct call *call);
 
+/* Refuses a path that names one file for the client and another for the daemon. */
 struct error *check_absolute(const char *path);
 
 /* The caller frees the ids. */

@@ -1,7 +1,6 @@
 #include "methods/targets.h"
 
-#include <time.h>
-
+#include "base/cancel.h"
 #include "base/procfs.h"
 
 enum { MOST_TARGETS = 128, LOCK_TIMEOUT_S = 120 };
@@ -51,8 +50,7 @@ void target_unlock(struct target *target)
 static struct error *lock(struct target *target, struct target **ret)
 {
 	pid_t pid = target->pid;
-	struct timespec deadline = { .tv_sec = time(NULL) + LOCK_TIMEOUT_S };
-	if (pthread_mutex_timedlock(&target->lock, &deadline)) {
+	if (!cancel_lock(&target->lock, LOCK_TIMEOUT_S * 1000.)) {
 		unreference(target);
 		return error_new(
 			ERR_BUSY,

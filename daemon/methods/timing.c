@@ -1,4 +1,5 @@
 /* kernel.time and patch.compare. */
+#include "base/cancel.h"
 #include "methods/dispatch.h"
 #include "methods/handlers.h"
 #include "timer/contest.h"
@@ -8,7 +9,8 @@ enum { TIMED_LAUNCHES = 100, COMPARED_LAUNCHES = 30, ROUNDS = 10 };
 
 static bool is_abandoned(void)
 {
-	return dispatch_outlet && dispatch_outlet->state(dispatch_outlet) == OUTLET_CLOSED;
+	return cancel_requested() ||
+	       (dispatch_outlet && dispatch_outlet->state(dispatch_outlet) == OUTLET_CLOSED);
 }
 
 /* Whoever asks for a number of launches, and sets no time limit, waits while launches come. */

@@ -1,6 +1,7 @@
 /* probe.trace. It has the target only while it reads, so that other commands go on meanwhile. */
 #include <math.h>
 
+#include "base/cancel.h"
 #include "methods/dispatch.h"
 #include "methods/handlers.h"
 #include "prober/ring.h"
@@ -139,6 +140,8 @@ static struct error *take_turn(struct trace *trace, const char **end)
 	CLEANUP(targets_unlock) struct target *target = NULL;
 	enum outlet_state state = dispatch_outlet->state(dispatch_outlet);
 	*end = state == OUTLET_CLOSED ? "daemon_stopped" : NULL;
+	if (!*end)
+		TRY(cancel_check());
 	if (state != OUTLET_OPEN)
 		return NULL;
 	struct error *err = targets_lock(trace->pid, &target);

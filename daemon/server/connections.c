@@ -1,7 +1,8 @@
 /*
  * The loop only cuts lines and moves bytes. Each message is parsed and carried out on a thread of
  * its own, one at a time for a connection, so replies keep their order and no client waits for
- * another. A call whose client has gone runs to its end.
+ * another. A call whose client has gone runs to its end. To cancel a call, its client sends
+ * request.cancel behind it, where the call peeks at it.
  *
  * Going through the loop takes longer than an agent's write. So while the loop has nothing to send
  * or to cut, that thread answers by itself, and after a quick call it looks out for the next.
@@ -19,6 +20,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "methods/dispatch.h"
 #include "proto/endpoint.h"
 
@@ -26,7 +28,7 @@
 enum { LAST_REPLIES_S = 10 };
 /* A stream pauses while this much waits for its client. */
 enum { STREAM_BACKLOG = 1 << 20 };
-enum { QUICK_MS = 1, LONGEST_QUICK_LINE = 16 << 10 };
+enum { QUICK_MS = 1, LONGEST_QUICK_LINE = 16 << 10, LONGEST_CANCEL_LINE = 256 };
 
 struct connection {
 	struct outlet outlet;
@@ -44,6 +46,9 @@ struct connection {
 	struct event *finished;
 	char *line;
 	size_t length;
+	struct cancel_token token;
+	char ahead[LONGEST_CANCEL_LINE]; /* the start of what the loop has read behind the line */
+	size_t ahead_size;
 	/* What the call hands to the loop. */
 	pthread_mutex_t lock;
 	char *early_lines, *reply;
@@ -109,6 +114,25 @@ static enum outlet_state outlet_state(struct outlet *outlet)
 	return connection->backlog > STREAM_BACKLOG ? OUTLET_FULL : OUTLET_OPEN;
 }
 
+static bool is_cancelled(struct cancel_token *token)
+{
+	const struct connection *connection =
+		(void *)((char *)token - offsetof(struct connection, token));
+	char next[LONGEST_CANCEL_LINE];
+	size_t size = connection->ahead_size;
+	memcpy(next, connection->ahead, size);
+	ssize_t more =
+		recv(connection->socket, next + size, sizeof next - size, MSG_PEEK | MSG_DONTWAIT);
+	const char *end = memchr(next, '\n', size + (size_t)MAX(more, 0));
+	return draining || (end && jsonrpc_is_cancel(next, (size_t)(end - next)));
+}
+
+static char *serve(struct connection *connection, const char *line, size_t length)
+{
+	connection->token.seen = false;
+	return jsonrpc_serve(line, length, dispatch);
+}
+
 /* Leaves in *reply what the socket has not taken. */
 static bool answer_alone(const struct connection *connection, char **reply)
 {
@@ -148,13 +172,14 @@ static void *run_call(void *argument)
 	struct connection *connection = argument;
 	char line[LONGEST_QUICK_LINE];
 	dispatch_outlet = &connection->outlet;
+	cancel_token = &connection->token;
 	double start = now_ms();
-	char *reply = jsonrpc_serve(connection->line, connection->length, dispatch);
+	char *reply = serve(connection, connection->line, connection->length);
 	for (size_t size; connection->alone && answer_alone(connection, &reply) &&
 			  now_ms() - start < QUICK_MS &&
 			  (size = take_line_alone(connection, line));) {
 		start = now_ms();
-		reply = jsonrpc_serve(line, size - 1, dispatch);
+		reply = serve(connection, line, size - 1);
 	}
 	hand_over(connection, reply, true);
 	return NULL;
@@ -164,6 +189,16 @@ static size_t unread(const struct connection *connection)
 {
 	return connection->deaf ? 0
 				: evbuffer_get_length(bufferevent_get_output(connection->stream));
+}
+
+static void copy_ahead(struct connection *connection, struct evbuffer *input, size_t from)
+{
+	struct evbuffer_ptr start;
+	connection->ahead_size = 0;
+	if (from < evbuffer_get_length(input) &&
+	    evbuffer_ptr_set(input, &start, from, EVBUFFER_PTR_SET) == 0)
+		connection->ahead_size = (size_t)evbuffer_copyout_from(
+			input, &start, connection->ahead, sizeof connection->ahead);
 }
 
 static void start_call(struct connection *connection, struct evbuffer *input, size_t length)
@@ -185,6 +220,7 @@ static void start_call(struct connection *connection, struct evbuffer *input, si
 	connection->alone = !connection->deaf && !unread(connection) &&
 			    evbuffer_get_length(input) == length + 1;
 	evbuffer_copyout(input, connection->line, length);
+	copy_ahead(connection, input, length + 1);
 	connection->busy = pthread_create(&connection->thread, NULL, run_call, connection) == 0;
 	if (!connection->busy) {
 		free(TAKE(connection->line));
@@ -301,6 +337,7 @@ void connections_accept(struct event_base *loop, int fd)
 	}
 	struct connection *connection = xcalloc(1, sizeof *connection);
 	connection->outlet = (struct outlet){ send_early, outlet_state };
+	connection->token.is_asked = is_cancelled;
 	connection->socket = fd;
 	pthread_mutex_init(&connection->lock, NULL);
 	connection->stream = bufferevent_socket_new(loop, fd, BEV_OPT_CLOSE_ON_FREE);

@@ -7,12 +7,14 @@
 
 #include "config.h"
 #include "driver/link.h"
+#include "methods/dispatch.h"
 #include "methods/targets.h"
 #include "proto/methods.h"
 #include "server/connections.h"
 #include "server/listener.h"
 
-enum { DRAIN_MS = 3000, DRAIN_TICK_US = 2000 };
+/* How long calls may take to end once they are cancelled, and those that have changes to undo. */
+enum { DRAIN_MS = 3000, UNDO_MS = 120000, DRAIN_TICK_US = 2000 };
 
 static const char usage[] =
 	"usage: cudalived [OPTION...]\n"
@@ -29,7 +31,7 @@ static struct {
 	struct listener listener;
 	struct event *accepting, *tick;
 	uint64_t idle_exit_s;
-	double last_use, give_up_at;
+	double last_use, stopped_at;
 } server;
 
 static void on_connect(evutil_socket_t socket, short what, void *unused)
@@ -52,7 +54,7 @@ static void on_stop(evutil_socket_t signal, short what, void *unused)
 	event_del(server.accepting);
 	listener_close(&server.listener);
 	connections_drain();
-	server.give_up_at = now_ms() + DRAIN_MS;
+	server.stopped_at = now_ms();
 	event_add(server.tick, &(struct timeval){ .tv_usec = DRAIN_TICK_US });
 }
 
@@ -65,7 +67,7 @@ static void on_tick(evutil_socket_t fd, short what, void *unused)
 			on_stop(fd, what, unused);
 	} else if (connections_drain()) {
 		event_base_loopbreak(server.loop);
-	} else if (now_ms() > server.give_up_at) {
+	} else if (now_ms() > server.stopped_at + (dispatch_owes_undo() ? UNDO_MS : DRAIN_MS)) {
 		/* The workers finish or drop their writes, and let go, by themselves. */
 		_exit(EXIT_DONE);
 	}

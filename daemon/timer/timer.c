@@ -126,9 +126,7 @@ static struct error *let_run(const struct timer *timer, bool release, double dur
 		TRY(live_release(timer->batch.live));
 	for (double end = now_ms() + duration_ms, left; (left = end - now_ms()) > 0;) {
 		if (timer->abandoned())
-			return error_new(ERR_TIMEOUT,
-					 "timing was broken off, since the client has gone or the "
-					 "daemon is stopping; run it again");
+			return error_new(ERR_CANCELLED, "nobody waits for the times any more");
 		sleep_ms(MIN(left, NAP_MS));
 	}
 	return NULL;

@@ -34,10 +34,15 @@ static int take_signals(void)
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-static bool wanted(void)
+static bool has_daemon(void)
 {
 	struct pollfd ends[] = { { WIRE_SOCKET_FD, POLLRDHUP, 0 }, { termination, POLLIN, 0 } };
 	return poll(ends, ARRAY_SIZE(ends), 0) <= 0;
+}
+
+static bool request_is_wanted(void)
+{
+	return !session.status->cancelled && has_daemon();
 }
 
 static _Noreturn void leave_with_target(void)
@@ -72,7 +77,7 @@ static void serve_one(struct deadlines *deadlines)
 	if (recv(WIRE_SOCKET_FD, &request, sizeof request, MSG_DONTWAIT) <= 0)
 		return;
 	struct job job = { &request, &reply, (uint8_t *)session.status + WIRE_DATA_OFFSET,
-			   deadlines, wanted };
+			   deadlines, request_is_wanted };
 	autofree struct error *err = request_serve(&job);
 	if (err && session.process.pid && !process_alive(&session.process)) {
 		free(err);
@@ -133,7 +138,7 @@ int main(void)
 
 	struct deadlines deadlines = { 0 };
 	for (;;) {
-		bool leaving = !wanted();
+		bool leaving = !has_daemon();
 		if (session.process.pid && !process_alive(&session.process))
 			leave_with_target();
 		guard_serve(&session.process);
@@ -155,7 +160,7 @@ int main(void)
 			{ session.wakeup, POLLIN, 0 },
 		};
 		poll(ready, ARRAY_SIZE(ready), (int)MAX(wait, 0));
-		if (ready[0].revents & POLLIN && wanted())
+		if (ready[0].revents & POLLIN && has_daemon())
 			serve_one(&deadlines);
 		if (ready[3].revents)
 			session_serve_events();
