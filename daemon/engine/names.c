@@ -29,22 +29,36 @@ static bool is_mangled_name(struct function *function, const struct query *query
 	return strcmp(function->elf.name, query->text) == 0;
 }
 
+static bool is_spelled(const char *name, const char *text)
+{
+	size_t whole = strlen(name), templated = cut_brackets(name, whole, '(', ')');
+	return ends_with_name(name, whole, text) || ends_with_name(name, templated, text) ||
+	       ends_with_name(name, cut_brackets(name, templated, '<', '>'), text);
+}
+
 static bool is_plain_name(struct function *function, const struct query *query)
 {
 	/* Demangling every name of a large program takes a second. */
 	if (!strstr(function->elf.name, query->bare))
 		return false;
-	const char *name = function_demangled(function);
-	size_t whole = strlen(name), templated = cut_brackets(name, whole, '(', ')');
-	return ends_with_name(name, whole, query->text) ||
-	       ends_with_name(name, templated, query->text) ||
-	       ends_with_name(name, cut_brackets(name, templated, '<', '>'), query->text);
+	autofree char *stable = stable_name(function->elf.name);
+	autofree char *untagged = without_abi_tags(stable);
+	return is_spelled(function_demangled(function), query->text) ||
+	       is_spelled(stable, query->text) || is_spelled(untagged, query->text);
 }
 
 bool function_matches(struct function *function, const char *pattern)
 {
 	if (strcasestr(function->elf.name, pattern) ||
 	    strcasestr(function_demangled(function), pattern))
+		return true;
+	const char *name = function_demangled(function);
+	autofree char *stable = strstr(name, "[abi:") || strstr(name, "_SM_")
+					? stable_name(function->elf.name)
+					: NULL;
+	autofree char *untagged = stable ? without_abi_tags(stable) : NULL;
+	if (untagged &&
+	    (strcasestr(untagged, pattern) || !fnmatch(pattern, untagged, FNM_CASEFOLD)))
 		return true;
 	if (!strpbrk(pattern, "*?["))
 		return false;
@@ -64,8 +78,11 @@ static struct error *ambiguous(const char *text, struct function **found, size_t
 	autofree char *list = NULL;
 	for (size_t i = 0; i < MIN(count, MOST_CANDIDATES); i++) {
 		autofree char *name = printable(function_demangled(found[i]), false);
-		append_text(&list, "\n  %#" PRIx64 "  gpu %u  sm_%u  %.400s", found[i]->elf.address,
-			    found[i]->module->info.device, found[i]->module->arch, name);
+		autofree char *id = file_id_of(found[i]->elf.name);
+		autofree char *file = printable(id ? file_id_name(id) : "", false);
+		append_text(&list, "\n  %#" PRIx64 "  gpu %u  sm_%u  %.400s%s%s",
+			    found[i]->elf.address, found[i]->module->info.device,
+			    found[i]->module->arch, name, id ? "  from " : "", file);
 	}
 	if (count > MOST_CANDIDATES)
 		append_text(&list, "\n  and %zu more", count - MOST_CANDIDATES);

@@ -10,8 +10,8 @@ struct location {
 
 /*
  * Takes NAME, ADDRESS, NAME+OFFSET or ADDRESS+OFFSET. A name is the mangled one, the demangled one
- * with or without namespaces, template arguments and parameters, a part, or a pattern. Of the
- * closest kind of match, a loaded function beats those that are not. The place lies inside a
+ * with or without namespaces, ABI tags, template arguments and parameters, a part, or a pattern. Of
+ * the closest kind of match, a loaded function beats those that are not. The place lies inside a
  * loaded function.
  */
 struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret);
