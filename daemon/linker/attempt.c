@@ -37,6 +37,7 @@ static struct error *add_borrowed(const struct unit *unit, uint32_t section, str
 		reach_of(compiled, unit->kernel ? host_section(unit->host, unit->kernel) : section);
 	needs->registers = MAX(needs->registers, theirs.registers);
 	needs->barriers = MAX(needs->barriers, theirs.barriers);
+	needs->features |= theirs.features;
 	needs->stack += theirs.stack;
 	if (!reach_may_read_bank(compiled, &reach, TABLES) ||
 	    (unit->kernel && reach_has(&resident, section)))

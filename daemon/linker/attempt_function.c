@@ -74,6 +74,7 @@ static struct error *fit_caller(struct attempt *attempt, uint32_t section, const
 	together.registers = own->registers;
 	together.moves_registers = false;
 	together.barriers = own->barriers;
+	together.features |= own->features;
 	together.stack += own->stack > before.stack ? own->stack : 0;
 	return attempt_fit(attempt, section, &together, &resident, kernel);
 }

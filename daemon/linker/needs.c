@@ -11,9 +11,23 @@ enum attribute {
 	PARAMETER = 0x17,
 	REGISTERS = 0x2f,
 	CLUSTER = 0x3d,
+	MOST_BLOCKS = 0x3f,
 	LARGE_PARAMETER = 0x45,
 	BARRIERS = 0x4c,
-	MOVES_REGISTERS = 0x54,
+};
+
+/* The driver sets these up for a launch when the kernel has the attribute. */
+static const struct {
+	uint8_t attribute;
+	const char *what;
+} features[] = {
+	[FEATURE_TENSOR_MEMORY] = { 0x51, "tensor memory (tcgen05 with cta_group::1)" },
+	[FEATURE_PAIRED_TENSOR_MEMORY] = { 0x52, "tensor memory (tcgen05 with cta_group::2)" },
+	[FEATURE_RESERVED_SHARED] = { 0x41, "reserved shared memory, as a tile of more than 32 "
+					    "threads does" },
+	[FEATURE_MOVES_REGISTERS] = { 0x54, "registers that move between warps (setmaxnreg)" },
+	[FEATURE_EXPLICIT_CLUSTER] = { 0x3e, "a cluster shape (__cluster_dims__)" },
+	[FEATURE_GRID_OF_CLUSTERS] = { 0x5b, "a grid that counts clusters (__block_size__)" },
 };
 
 /* From sm_90 on, a section of shared memory counts what the driver keeps for itself. */
@@ -61,15 +75,35 @@ static void read_module(const struct object *object, const struct reach *reach, 
 
 static void add_parameter(struct needs *needs, uint32_t offset, uint32_t size)
 {
-	/* The records run from the last parameter to the first. */
-	autofree char *later = needs->parameters;
-	needs->parameters =
-		xasprintf("%u at %u%s%s", size, offset, later ? ", " : "", later ? later : "");
-	APPEND(needs->layout, needs->parameter_count)->size = 0;
-	memmove(needs->layout + 1, needs->layout,
-		(needs->parameter_count - 1) * sizeof *needs->layout);
-	*needs->layout = (struct parameter){ offset, size };
+	*APPEND(needs->layout, needs->parameter_count) = (struct parameter){ offset, size };
 	needs->parameters_size = MAX(needs->parameters_size, offset + size);
+}
+
+static int by_offset(const void *one, const void *other)
+{
+	const struct parameter *a = one, *b = other;
+	return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset)
+				      : (a->size > b->size) - (a->size < b->size);
+}
+
+/* ptxas lists the parameters from the last to the first, and nvlink the other way round. */
+static void sort_parameters(struct needs *needs)
+{
+	if (needs->parameter_count)
+		qsort(needs->layout, needs->parameter_count, sizeof *needs->layout, by_offset);
+	for (size_t i = 0; i < needs->parameter_count; i++)
+		append_text(&needs->parameters, "%s%u at %u", i ? ", " : "", needs->layout[i].size,
+			    needs->layout[i].offset);
+}
+
+/* What a function that the kernel calls can need too. */
+static void take_common_record(const struct record *record, struct needs *needs)
+{
+	if (record->head.attribute == BARRIERS)
+		needs->barriers = MAX(needs->barriers, record->head.value);
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		if (record->head.attribute == features[i].attribute)
+			needs->features |= 1U << i;
 }
 
 static void take_record(const struct record *record, struct needs *needs)
@@ -94,11 +128,8 @@ static void take_record(const struct record *record, struct needs *needs)
 	case MOST_THREADS:
 		needs->most_threads = values[0] * values[1] * values[2];
 		break;
-	case BARRIERS:
-		needs->barriers = MAX(needs->barriers, record->head.value);
-		break;
-	case MOVES_REGISTERS:
-		needs->moves_registers = true;
+	case MOST_BLOCKS:
+		needs->most_blocks = values[0];
 		break;
 	default:
 		break;
@@ -121,10 +152,14 @@ struct needs needs_of(const struct object *object, uint32_t section)
 			&object->sections[object_section(object, ".nv.info.", code)];
 		needs.barriers = MAX(needs.barriers,
 				     object->sections[code].flags >> BARRIERS_IN_FLAGS_AT & 0x7f);
-		for (struct record record = { 0 }; next_record(info, &record);)
-			if (!i || record.head.attribute == BARRIERS)
+		for (struct record record = { 0 }; next_record(info, &record);) {
+			take_common_record(&record, &needs);
+			if (!i)
 				take_record(&record, &needs);
+		}
 	}
+	sort_parameters(&needs);
+	needs.moves_registers = needs.features & 1U << FEATURE_MOVES_REGISTERS;
 	needs.shared = object->sections[object_section(object, ".nv.shared.", section)].size;
 	if (needs.shared >= shared_start(object->cubin.arch))
 		needs.shared -= shared_start(object->cubin.arch);
@@ -166,9 +201,25 @@ static struct error *check_same(const char *name, const char *what, const char *
 			 what, name, old, new);
 }
 
-struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name)
+static struct error *check_features(const struct needs *new, const struct needs *resident,
+				    const char *name)
 {
-	uint32_t registers = needs_registers_provided(resident);
+	uint32_t provided = resident->features | (resident->cluster != NULL)
+							 << FEATURE_EXPLICIT_CLUSTER;
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++)
+		if (new->features & ~provided & 1U << i)
+			return error_new(ERR_INCOMPATIBLE,
+					 "the new code needs %s, which a launch of %s does not set "
+					 "up; do without, or restart the program with the new code",
+					 features[i].what, name);
+	if (resident->features & ~new->features & 1U << FEATURE_GRID_OF_CLUSTERS)
+		return check_same(name, "unit of the grid", "blocks", "clusters");
+	return NULL;
+}
+
+struct error *needs_check_declaration(const struct needs *new, const struct needs *resident,
+				      const char *name)
+{
 	TRY(check_same(name, "parameter layout (bytes at offset)", new->parameters,
 		       resident->parameters));
 	TRY(check_same(name, "cluster shape", new->cluster, resident->cluster));
@@ -179,10 +230,23 @@ struct error *needs_check(const struct needs *new, const struct needs *resident,
 				 "the new code is for blocks of at most %u threads, and a launch "
 				 "of %s may have %u; raise its launch bounds",
 				 new->most_threads, name, resident->most_threads);
+	if (new->most_blocks &&new->most_blocks < resident->most_blocks)
+		return error_new(ERR_INCOMPATIBLE,
+				 "the new code is for clusters of at most %u blocks, and a launch "
+				 "of %s may have %u; raise its launch bounds",
+				 new->most_blocks, name, resident->most_blocks);
+	TRY(check_features(new, resident, name));
 	if (new->shared > resident->shared)
 		return needs_unmet(name, "bytes of static shared memory", new->shared,
 				   resident->shared,
 				   "use less, or restart the program with the new code");
+	return NULL;
+}
+
+struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name)
+{
+	uint32_t registers = needs_registers_provided(resident);
+	TRY(needs_check_declaration(new, resident, name));
 	if (new->barriers > resident->barriers)
 		return needs_unmet(name, "barriers", new->barriers, resident->barriers,
 				   "use fewer, or restart the program with the new code");

@@ -7,8 +7,19 @@ struct parameter {
 	uint32_t offset, size;
 };
 
+/* What a launch provides only to a kernel that was compiled to use it. */
+enum feature {
+	FEATURE_TENSOR_MEMORY,
+	FEATURE_PAIRED_TENSOR_MEMORY,
+	FEATURE_RESERVED_SHARED,
+	FEATURE_MOVES_REGISTERS,
+	FEATURE_EXPLICIT_CLUSTER,
+	FEATURE_GRID_OF_CLUSTERS,
+};
+
 struct needs {
 	uint32_t registers, stack, barriers;
+	uint32_t features; /* a bit for each enum feature */
 	uint64_t shared;
 	struct parameter *layout; /* in the order of the source */
 	size_t parameter_count;
@@ -17,6 +28,7 @@ struct needs {
 	 */
 	char *parameters, *cluster, *block;
 	uint32_t most_threads; /* 0 without launch bounds */
+	uint32_t most_blocks;  /* in a cluster; likewise */
 	bool moves_registers;  /* it uses setmaxnreg */
 };
 
@@ -29,6 +41,10 @@ void needs_free(struct needs *needs);
 
 /* The hardware holds code to the exact count, although it allocates registers in eights. */
 uint32_t needs_registers_provided(const struct needs *resident);
+
+/* What can change while the instructions stay: parameters, shapes, bounds and shared memory. */
+struct error *needs_check_declaration(const struct needs *new, const struct needs *resident,
+				      const char *name);
 
 /* All but the stack, which may depend on the context. `name` is the resident kernel's. */
 struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name);
