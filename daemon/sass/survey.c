@@ -1,0 +1,1 @@
+#include "sass/dialect.h"
