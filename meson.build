@@ -14,7 +14,6 @@ add_project_arguments('-D_GNU_SOURCE',
 # Only NVIDIA's headers are needed to build: the driver is loaded at run time.
 nvcc = find_program(get_option('nvcc'), '/usr/local/cuda/bin/nvcc', required: false)
 toolkits = nvcc.found() ? [fs.parent(fs.parent(nvcc.full_path()))] : []
-tool_folders = get_option('toolkit_programs') + (nvcc.found() ? [fs.parent(nvcc.full_path())] : [])
 header_folders = get_option('toolkit_headers')
 foreach root : toolkits + ['/usr/local/cuda', '/opt/cuda', '/usr']
   foreach folder : ['include', 'extras/Debugger/include', 'targets/x86_64-linux/include']
@@ -49,6 +48,28 @@ demangler = declare_dependency(link_args: '-l:libstdc++.so.6')
 # The helper programs are found relative to the ones that users start.
 bin_dir = get_option('prefix') / get_option('bindir')
 private_dir = get_option('prefix') / get_option('libexecdir') / 'cudalive'
+
+# An installation must outlive the clone, so it gets copies of the programs that scripts/build has
+# fetched into .deps. The build folder only lists where they are.
+tool_folders = []
+fetched_folders = []
+foreach folder : get_option('toolkit_programs') + (nvcc.found() ? [fs.parent(nvcc.full_path())] : [])
+  if folder.contains('/.deps/')
+    fetched_folders += folder
+  else
+    tool_folders += folder
+  endif
+endforeach
+foreach folder : fetched_folders
+  foreach tool : ['cuobjdump', 'nvdisasm', 'nvlink', 'ptxas']
+    if fs.is_file(folder / tool)
+      install_data(run_command('realpath', folder / tool, check: true).stdout().strip(),
+        rename: tool, install_dir: private_dir / 'toolkit', install_mode: 'rwxr-xr-x')
+    endif
+  endforeach
+endforeach
+configure_file(output: 'fetched-folders', command: ['echo', ':'.join(fetched_folders)], capture: true)
+
 configure_file(output: 'config.h', configuration: {
   'CUDALIVE_VERSION': '"@0@"'.format(meson.project_version()),
   'TOOL_FOLDERS': '"@0@"'.format(':'.join(tool_folders)),

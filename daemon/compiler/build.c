@@ -1,12 +1,47 @@
 #include "compiler/build.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 #include "base/file.h"
+#include "compiler/bundle.h"
 #include "compiler/frontend.h"
 #include "compiler/ptx.h"
 #include "compiler/ptx_edit.h"
+#include "sass/fatbin.h"
 #include "sass/toolkit.h"
+
+/*
+ * Thrust and CUB put the list into a namespace, as in 27THRUST_300001_SM_800_900_NS. The two digits
+ * before it give its length, without which CUB's would run into the next name.
+ */
+static bool read_arch_list(const char *name, const char *library, char list[ARCH_LIST_SIZE])
+{
+	const char *start = strstr(name, library);
+	if (!start || start - name < 2 || !isdigit((uint8_t)start[-1]) ||
+	    !isdigit((uint8_t)start[-2]))
+		return false;
+	autofree char *space =
+		xstrndup(start, (size_t)(start[-2] - '0') * 10 + (size_t)(start[-1] - '0'));
+	const char *at = strstr(space, "_SM_");
+	if (!at)
+		return false;
+	at += strlen("_SM_");
+	for (size_t i = 0; isdigit((uint8_t)at[i]) || (at[i] == '_' && isdigit((uint8_t)at[i + 1]));
+	     i++)
+		list[i] = (char)(at[i] == '_' ? ',' : at[i]);
+	return *list;
+}
+
+struct variant variant_of(const struct module *module)
+{
+	struct variant variant = { module->arch, module->specific, module->separate };
+	for (size_t i = 0; i < module->function_count; i++)
+		if (read_arch_list(module->functions[i].elf.name, "THRUST_", variant.arch_list) ||
+		    read_arch_list(module->functions[i].elf.name, "CUB_", variant.arch_list))
+			break;
+	return variant;
+}
 
 struct error *build_take(struct build *build, const char *path, struct bytes *content)
 {
@@ -23,7 +58,9 @@ struct error *build_take(struct build *build, const char *path, struct bytes *co
 	autofree struct error *binary = file_decode_text(&given, path, &text);
 	if (binary)
 		return error_new(ERR_BAD_FORMAT,
-				 "%s is neither text nor a cubin; give a .cu, .ptx or .cubin file",
+				 "%s is neither text nor compiled code; give a .cu, .ptx or .cubin "
+				 "file, or a "
+				 "fatbin, object, library or program",
 				 path);
 	for (char *end = text; (end = strchr(end, '\r')); end++)
 		if (end[1] != '\n')
@@ -41,6 +78,16 @@ struct error *build_read(struct build *build, const char *path)
 {
 	enum { LARGEST = 1 << 30 };
 	struct bytes content = { 0 };
+	struct bytes start = { (uint8_t[CUBIN_START_SIZE]){ 0 }, CUBIN_START_SIZE };
+	TRY(file_read_start(path, &start));
+	if (may_hold_fatbins(&start)) {
+		build->path = xstrdup(path);
+		build->compiler = "none";
+		build->kind = BUILD_BUNDLE;
+		build->content = bytes_copy("", 1);
+		build->content.size = 0;
+		return NULL;
+	}
 	TRY(file_read(path, LARGEST, &content));
 	return build_take(build, path, &content);
 }
@@ -56,6 +103,7 @@ void build_free(struct build *build)
 		free(product);
 	}
 	free(build->products);
+	bundle_free(build->bundle);
 	free(build->path);
 	bytes_free(&build->content);
 	flags_free(&build->flags);
@@ -64,6 +112,7 @@ void build_free(struct build *build)
 static bool same_ptx(const struct variant *a, const struct variant *b)
 {
 	return a->arch == b->arch && a->specific == b->specific && a->separate == b->separate &&
+	       !strcmp(a->arch_list, b->arch_list) &&
 	       (a->instance && b->instance ? !strcmp(a->instance, b->instance)
 					   : a->instance == b->instance);
 }
@@ -78,7 +127,11 @@ static struct error *translate(struct build *build, const struct variant *varian
 		*ret = xstrdup(text);
 	if (*ret || build->kind == BUILD_CUBIN)
 		return NULL;
-	autofree char *arch = xasprintf("%u%s", variant->arch, variant->specific ? "a" : "");
+	if (build->kind == BUILD_BUNDLE)
+		return error_new(ERR_BAD_FORMAT, "%s cannot be used here; give a source file",
+				 build->path);
+	autofree char *arch =
+		xasprintf("%u%s", variant->arch, specificity_letter(variant->specific));
 	autofree char *whole =
 		xasprintf("%s\n%s", text, variant->instance ? variant->instance : "");
 	double start = now_ms();
@@ -122,41 +175,29 @@ static struct error *other_arch(const struct build *build, uint32_t found, uint3
 			 build->path, found, wanted, wanted);
 }
 
-/* Runs a tool that makes a cubin out of one file. */
-static struct error *run_step(const struct build *build, struct words *command, const char *name,
-			      const struct bytes *input, struct object *ret)
+static struct error *open_result(const struct build *build, struct tool_output *output,
+				 struct object *ret)
 {
-	CLEANUP(scratch_remove) char *scratch = NULL;
-	CLEANUP(tool_output_free) struct tool_output output = { 0 };
-	struct bytes image = { 0 };
-	TRY(scratch_make(&scratch));
-	autofree char *in = xasprintf("%s/%s", scratch, name);
-	autofree char *out = xasprintf("%s/result", scratch);
-	TRY(file_replace(in, input->data, input->size));
-	words_add(command, "%s", name);
-	words_add(command, "--output-file=result");
-	TRY(tool_run((const char *const *)command->items, NULL, scratch, &output));
-	if (!output.succeeded)
-		return compile_failure(build->path, (char *)output.err.data);
-	TRY(file_read(out, SIZE_MAX, &image));
-	return object_open(&image, ret);
+	if (!output->succeeded)
+		return compile_failure(build->path, (char *)output->err.data);
+	return object_open(&output->out, ret);
 }
 
 static struct error *assemble(const struct build *build, struct product *product)
 {
 	const struct variant *variant = &product->variant;
 	CLEANUP(words_free) struct words command = { 0 };
-	bool specific;
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
+	enum specificity specific;
 	uint32_t target = ptx_target(product->ptx, &specific);
-	if (target > variant->arch || (specific && target != variant->arch))
+	if (!ptx_target_suits(target, specific, variant->arch))
 		return other_arch(build, target, variant->arch);
 	autofree char *moved = variant->portable ? ptx_without_constants(product->ptx) : NULL;
 	autofree char *text = ptx_with_stand_ins(moved ? moved : product->ptx, variant->separate);
 	if (variant->tabled && !variant->separate)
 		append_text(&text, "\n.visible .entry cudalive_spare() { ret; }\n");
 	ptx_make_ascii(text);
-	words_add(&command, "ptxas");
-	words_add(&command, "--gpu-name=sm_%u%s", variant->arch, specific ? "a" : "");
+	words_add(&command, "--gpu-name=sm_%u%s", variant->arch, specificity_letter(specific));
 	words_add_all(&command, &build->flags.assembler);
 	if (words_have(&build->flags.options, "--fmad=false"))
 		words_add(&command, "--fmad=false");
@@ -170,13 +211,14 @@ static struct error *assemble(const struct build *build, struct product *product
 		words_add(&command, "--maxrregcount=%u", variant->registers);
 		words_add(&command, "--override-directive-values");
 	}
-	return run_step(build, &command, "code.ptx",
-			&(struct bytes){ (uint8_t *)text, strlen(text) }, &product->object);
+	TRY(ptxas_run(text, &command, &output));
+	return open_result(build, &output, &product->object);
 }
 
 static struct error *make(struct build *build, struct product *product)
 {
 	CLEANUP(words_free) struct words command = { 0 };
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
 	const struct cubin *cubin = &product->object.cubin;
 	if (build->kind == BUILD_CUBIN) {
 		struct bytes copy = bytes_copy(build->content.data, build->content.size);
@@ -187,11 +229,12 @@ static struct error *make(struct build *build, struct product *product)
 	if (product->object.linked)
 		return NULL;
 	/* With --debug, it keeps the functions that no kernel calls. */
-	words_split(&command, "nvlink --debug");
-	words_add(&command, "--arch=sm_%u%s", cubin->arch, cubin->specific ? "a" : "");
+	words_add(&command, "--debug");
+	words_add(&command, "--arch=sm_%u%s", cubin->arch, specificity_letter(cubin->specific));
+	TRY(tool_convert("nvlink", &command, "code.cubin", &product->object.image, &output));
 	product->unlinked = product->object;
 	product->object = (struct object){ 0 };
-	return run_step(build, &command, "code.cubin", &product->unlinked.image, &product->object);
+	return open_result(build, &output, &product->object);
 }
 
 struct error *build_product(struct build *build, const struct variant *variant,
@@ -200,9 +243,14 @@ struct error *build_product(struct build *build, const struct variant *variant,
 	struct product *product = NULL;
 	TRY(find_product(build, variant, &product));
 	double start = now_ms();
-	if (!product->object.image.data)
-		TRY(make(build, product));
+	struct error *err = product->object.image.data ? NULL : make(build, product);
 	build->compile_ms += now_ms() - start;
+	if (err) {
+		object_free(&product->object);
+		object_free(&product->unlinked);
+		product->object = product->unlinked = (struct object){ 0 };
+		return err;
+	}
 	*ret = product;
 	return product->object.cubin.arch == variant->arch
 		       ? NULL

@@ -2,17 +2,25 @@
 #pragma once
 
 #include "compiler/flags.h"
+#include "engine/catalog.h"
 #include "engine/object.h"
+
+enum { ARCH_LIST_SIZE = 128 };
 
 /* How to compile. A cubin is taken as it is. */
 struct variant {
 	uint32_t arch;
-	bool specific, separate; /* as in struct cubin */
-	bool portable;		 /* with no constant bank that a linker would have to move */
+	enum specificity specific;
+	bool separate;	      /* as in struct cubin */
+	bool portable;	      /* with no constant bank that a linker would have to move */
 	bool tabled;	      /* with function pointers as a module of several kernels has them */
 	uint32_t registers;   /* at most; 0 for any number */
 	const char *instance; /* a line of C++ to add, or NULL */
+	char arch_list[ARCH_LIST_SIZE]; /* __CUDA_ARCH_LIST__ of the resident code; "" if unknown */
 };
+
+/* How the module's own kernels were compiled. */
+struct variant variant_of(const struct module *module);
 
 struct product {
 	struct variant variant;
@@ -21,12 +29,14 @@ struct product {
 	struct object unlinked; /* of a separate one */
 };
 
-enum build_kind { BUILD_SOURCE, BUILD_PTX, BUILD_CUBIN };
+enum build_kind { BUILD_SOURCE, BUILD_PTX, BUILD_CUBIN, BUILD_BUNDLE };
 
 struct build {
 	char *path;
 	enum build_kind kind;
-	struct bytes content; /* text is decoded */
+	struct bytes content; /* text is decoded; a bundle has none */
+	struct bundle *
+		bundle; /* the parts of one, which bundle.h gives out to be compiled in its place */
 	struct flags flags;
 	struct product **products;
 	size_t product_count;

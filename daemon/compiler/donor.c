@@ -58,7 +58,7 @@ static char *from_fatbin(const char *path, const struct object *module)
 	for (char *at = (char *)output.out.data; !err && (at = strstr(at, "\n.version"));) {
 		const char *next = strstr(at, "\nFatbin ");
 		autofree char *text = xstrndup(at, next ? (size_t)(next - at) : strlen(at));
-		bool specific;
+		enum specificity specific;
 		uint32_t arch = ptx_target(text, &specific);
 		at += strlen(text);
 		if (arch > best_arch && arch <= module->cubin.arch && defines_all(text, module)) {

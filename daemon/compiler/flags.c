@@ -188,3 +188,27 @@ void flags_free(struct flags *flags)
 	words_free(&flags->assembler);
 	free(flags->preamble);
 }
+
+char *flags_as_source(const struct flags *flags)
+{
+	char *text = xstrdup(flags->preamble ? flags->preamble : "");
+	for (size_t i = 0; i < flags->options.count; i++) {
+		const char *option = flags->options.items[i], *name = strchrnul(option, '=') + 1;
+		if (starts_with(option, "--undefine-macro="))
+			append_text(&text, "#undef %s\n", name);
+		if (!starts_with(option, "--define-macro="))
+			continue;
+		int length = (int)strcspn(name, "=");
+		append_text(&text, "#define %.*s %s\n", length, name,
+			    name[length] ? name + length + 1 : "1");
+	}
+	return text;
+}
+
+struct error *flags_add_for_ptxas(struct flags *flags, const struct words *given)
+{
+	for (size_t i = 0; i < given->count; i++)
+		if (!starts_with(given->items[i], "-arch="))
+			words_add(&flags->assembler, "%s", given->items[i]);
+	return NULL;
+}

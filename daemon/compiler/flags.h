@@ -19,3 +19,9 @@ void flags_free(struct flags *flags);
 
 /* Whether NVRTC can do without an option. */
 bool flag_is_for_host(const char *option);
+
+/* Adds options that are for ptxas itself. */
+struct error *flags_add_for_ptxas(struct flags *flags, const struct words *given);
+
+/* The lines of C++ that the flags' macros and included files stand for. */
+char *flags_as_source(const struct flags *flags);

@@ -121,12 +121,19 @@ const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name)
 	return found;
 }
 
-uint32_t ptx_target(const char *text, bool *specific)
+uint32_t ptx_target(const char *text, enum specificity *specific)
 {
 	while (*text && !ptx_token_is(text, ".target"))
 		text += ptx_token(text);
 	char *end = strstr(text, "sm_");
 	uint32_t arch = end ? (uint32_t)strtoul(end + 3, &end, 10) : 0;
-	*specific = arch && *end == 'a';
+	*specific = arch ? specificity_of(*end) : NOT_SPECIFIC;
 	return arch;
+}
+
+bool ptx_target_suits(uint32_t target, enum specificity specific, uint32_t arch)
+{
+	if (specific == ARCH_SPECIFIC)
+		return target == arch;
+	return target <= arch && (specific != FAMILY_SPECIFIC || target / 10 == arch / 10);
 }

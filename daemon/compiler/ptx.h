@@ -1,7 +1,7 @@
 /* PTX as a list of its outermost statements. What lies inside a function is not looked into. */
 #pragma once
 
-#include "base/base.h"
+#include "engine/cubin.h"
 
 enum ptx_kind { PTX_OTHER, PTX_DEBUG, PTX_VARIABLE, PTX_FUNCTION, PTX_KERNEL };
 
@@ -33,4 +33,7 @@ bool ptx_token_is(const char *text, const char *word);
 bool ptx_has_version(const char *text);
 
 /* The architecture that .target names, or 0. */
-uint32_t ptx_target(const char *text, bool *specific);
+uint32_t ptx_target(const char *text, enum specificity *specific);
+
+/* Whether PTX with that .target can be compiled for the architecture. */
+bool ptx_target_suits(uint32_t target, enum specificity specific, uint32_t arch);

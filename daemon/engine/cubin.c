@@ -6,7 +6,8 @@
 #include "driver/driver.h"
 #include "engine/mangling.h"
 
-enum { SPECIFIC_FLAG = 0x800, COMPAT_SPECIFIC = 9 };
+/* The marks of the "a": in e_flags up to ABI 7, there in CUDA 12.8 and 12.9, and in .nv.compat. */
+enum { OLD_SPECIFIC_FLAG = 0x800, SPECIFIC_FLAG = 0x8, COMPAT_SPECIFIC = 9 };
 /* A record of .nv.info: format, attribute, and a 16-bit value or length. */
 enum { INFO_SIZED = 4, INFO_REGISTER_COUNT = 0x2f };
 
@@ -56,7 +57,27 @@ static void read_compatibility(struct cubin *cubin, const Elf_Data *records)
 {
 	const uint8_t *data = records ? records->d_buf : NULL;
 	for (struct info_record record = { 0 }; data && info_next(data, records->d_size, &record);)
-		cubin->specific |= record.attribute == COMPAT_SPECIFIC && record.value;
+		if (record.attribute == COMPAT_SPECIFIC && record.value)
+			cubin->specific = ARCH_SPECIFIC;
+}
+
+/* The "f" shows only in the note in which ptxas keeps its own options. */
+static void read_tool_note(struct cubin *cubin, const Elf_Data *note)
+{
+	autofree char *option = xasprintf("-arch sm_%uf", cubin->arch);
+	if (!cubin->specific && note && note->d_buf &&
+	    memmem(note->d_buf, note->d_size, option, strlen(option)))
+		cubin->specific = FAMILY_SPECIFIC;
+}
+
+enum specificity specificity_of(char letter)
+{
+	return letter == 'a' ? ARCH_SPECIFIC : letter == 'f' ? FAMILY_SPECIFIC : NOT_SPECIFIC;
+}
+
+const char *specificity_letter(enum specificity specific)
+{
+	return specific == ARCH_SPECIFIC ? "a" : specific == FAMILY_SPECIFIC ? "f" : "";
 }
 
 static struct error *read_sections(struct reader *reader, size_t image_size)
@@ -84,6 +105,8 @@ static struct error *read_sections(struct reader *reader, size_t image_size)
 			reader->info = elf_rawdata(section, NULL);
 		else if (strcmp(name, ".nv.compat") == 0)
 			read_compatibility(reader->cubin, elf_rawdata(section, NULL));
+		else if (strcmp(name, ".note.nv.tkinfo") == 0)
+			read_tool_note(reader->cubin, elf_rawdata(section, NULL));
 		else if (starts_with(name, ".nv.constant2."))
 			*APPEND(reader->tables, reader->table_count) = i;
 	}
@@ -197,10 +220,10 @@ static struct error *read_image(struct reader *reader, size_t image_size)
 	    header.e_ident[EI_DATA] != ELFDATA2LSB)
 		return damaged("its code is not for a GPU");
 	/* The architecture moved up a byte in the ABI that CUDA 12.8 introduced. */
-	reader->cubin->arch =
-		(header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0)) & 0xff;
-	reader->cubin->specific =
-		header.e_ident[EI_ABIVERSION] < 8 && header.e_flags & SPECIFIC_FLAG;
+	bool is_new = header.e_ident[EI_ABIVERSION] >= 8;
+	reader->cubin->arch = (header.e_flags >> (is_new ? 8 : 0)) & 0xff;
+	if (header.e_flags & (is_new ? SPECIFIC_FLAG : OLD_SPECIFIC_FLAG))
+		reader->cubin->specific = ARCH_SPECIFIC;
 	if (elf_getshdrnum(reader->elf, &reader->section_count) || !reader->section_count ||
 	    header.e_shoff > image_size ||
 	    reader->section_count > (image_size - header.e_shoff) / sizeof(Elf64_Shdr))

@@ -28,9 +28,15 @@ struct cubin_function {
 	size_t callee_count;
 };
 
+/* The letter after an architecture's number: none, "a" or "f". */
+enum specificity { NOT_SPECIFIC, ARCH_SPECIFIC, FAMILY_SPECIFIC };
+
+enum specificity specificity_of(char letter);
+const char *specificity_letter(enum specificity specific);
+
 struct cubin {
 	uint32_t arch; /* 90 for sm_90 */
-	bool specific; /* built for the variant with the "a" */
+	enum specificity specific;
 	bool separate; /* its device functions have sections of their own, as with -rdc */
 	struct cubin_function *functions;
 	size_t function_count, section_count;

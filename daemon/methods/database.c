@@ -1,9 +1,10 @@
 #include "methods/database.h"
 
+#include <libgen.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "proto/methods.h"
+#include "methods/handlers.h"
 
 static const char *member(json_t *entry, const char *name)
 {
@@ -75,4 +76,17 @@ struct error *database_add_flags(const char *path, struct flags *flags)
 		}
 	}
 	return NULL;
+}
+
+struct error *call_gather_flags(const struct call *call, struct flags *flags)
+{
+	CLEANUP(words_free) struct words given = { 0 };
+	const char *path = param_string(call, "path"), *folder = param_string(call, "folder");
+	autofree char *copy = xstrdup(path);
+	TRY(check_absolute(path));
+	TRY(check_absolute(folder ? folder : "/"));
+	param_strings(call, "flags", &given);
+	if (!param_bool(call, "no_database"))
+		TRY(database_add_flags(path, flags));
+	return flags_add(flags, &given, folder ? folder : dirname(copy));
 }

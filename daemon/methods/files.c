@@ -1,7 +1,7 @@
 /* Files as targets. */
-#include "editor/unpack.h"
 #include "engine/offline.h"
 #include "methods/handlers.h"
+#include "sass/fatbin.h"
 #include "sass/source.h"
 
 static const struct patch *first_unsaved(const struct patch_list *patches)
@@ -12,10 +12,28 @@ static const struct patch *first_unsaved(const struct patch_list *patches)
 	return NULL;
 }
 
+static struct error *add_modules(const char *path, uint32_t arch, struct driver *offline)
+{
+	CLEANUP(gpu_images_free) struct gpu_images images = { 0 };
+	TRY(error_prefix(fatbin_extract(path, arch, false, &images), "cannot open %s: ", path));
+	for (size_t i = 0; i < images.count; i++)
+		offline_add(offline, &images.items[i].content);
+	if (images.count)
+		return NULL;
+	if (images.others)
+		return error_new(ERR_BAD_FORMAT,
+				 "%s has code for%s but not for sm_%u; give another --arch", path,
+				 images.others, arch);
+	return error_new(ERR_BAD_FORMAT,
+			 "%s holds no compiled code, at most PTX; build it for a real "
+			 "architecture, as in -arch=sm_90",
+			 path);
+}
+
 static struct error *load(struct target *target, uint32_t arch)
 {
 	struct program fresh = { .driver = offline_open() };
-	struct error *err = unpack_file(target->command, arch, fresh.driver);
+	struct error *err = add_modules(target->command, arch, fresh.driver);
 	if (err && !target->program.driver)
 		targets_remove(target);
 	program_free(err ? &fresh : &target->program);

@@ -1,11 +1,15 @@
 /*
  * cudalive-nvrtc LIBRARY NAME OPTION...: compiles the source on descriptor 3 to PTX. It is a
- * process of its own so that the compiler's memory and crashes are not the daemon's.
+ * process of its own so that the compiler's memory and crashes are not the daemon's. With LIBRARY
+ * alone, it prints that library's release.
  */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
+
+enum { SOURCE_FD = 3 };
 
 struct nvrtc_program;
 
@@ -25,11 +29,12 @@ static void print(struct nvrtc_program *program, const char *getter, FILE *out)
 	fputs(text, out);
 }
 
-static bool has_cache(void)
+/* Such as 1209, or 0. */
+static int release(void)
 {
 	int (*version)(int *, int *) = dlsym(library, "nvrtcVersion");
 	int major = 0, minor = 0;
-	return version && !version(&major, &minor) && major * 100 + minor >= 1209;
+	return version && !version(&major, &minor) ? major * 100 + minor : 0;
 }
 
 /* NVRTC has no C library. It builds in what kernels use of these headers, or the second text does.
@@ -48,23 +53,32 @@ static const char *const header_texts[] = { INTEGERS, "#include <stdint.h>\n", "
 int main(int argc, char **argv)
 {
 	CLEANUP(bytes_free) struct bytes source = { 0 };
-	autofree struct error *err = file_read("/proc/self/fd/3", SIZE_MAX, &source);
-	if (argc < 3 || err) {
+	lseek(SOURCE_FD, 0, SEEK_SET);
+	autofree struct error *err = file_read_fd(SOURCE_FD, "the source", SIZE_MAX, &source);
+	if (argc < 2 || err) {
 		fputs("cudalive-nvrtc is started by cudalived; run cudaliv instead\n", stderr);
 		return EXIT_USAGE;
 	}
 	library = dlopen(argv[1], RTLD_LAZY);
+	if (!library) {
+		fprintf(stderr, "%s\n", dlerror());
+		return EXIT_FAILED;
+	}
+	if (argc == 2) {
+		printf("release %d.%d\n", release() / 100, release() % 100);
+		_Exit(fflush(stdout) || !release() ? EXIT_FAILED : EXIT_DONE);
+	}
 	int (*create)(struct nvrtc_program **, const void *, const char *, int, const char *const *,
-		      const char *const *) = library ? dlsym(library, "nvrtcCreateProgram") : NULL;
+		      const char *const *) = dlsym(library, "nvrtcCreateProgram");
 	int (*compile)(struct nvrtc_program *, int, char **) =
-		library ? dlsym(library, "nvrtcCompileProgram") : NULL;
+		dlsym(library, "nvrtcCompileProgram");
 	struct nvrtc_program *program;
 	if (!create || !compile ||
 	    create(&program, source.data, argv[2], ARRAY_SIZE(header_names), header_texts,
 		   header_names))
 		_Exit(EXIT_FAILED);
 	/* Its cache would start the driver, which takes longer than most compilations. */
-	int first = has_cache() ? 2 : 3;
+	int first = release() >= 1209 ? 2 : 3;
 	argv[2] = (char *)"--no-cache";
 	int failure = compile(program, argc - first, argv + first);
 	print(program, "nvrtcGetProgramLog", stderr);

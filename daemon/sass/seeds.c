@@ -2,12 +2,10 @@
 
 #include <search.h>
 
-#include "base/child.h"
-#include "base/file.h"
 #include "engine/cubin.h"
 #include "sass/cache.h"
 #include "sass/oracle.h"
-#include "sass/toolkit.h"
+#include "sass/samples.h"
 
 /* True the first time that the shape is offered with this opcode. */
 static bool is_new(void **seen, word_t word, const char *shape)
@@ -79,20 +77,6 @@ struct error *seeds_add_code(struct dialect *dialect, const word_t *words, const
 	return NULL;
 }
 
-static struct error *compile_samples(uint32_t arch, struct bytes *ret)
-{
-	CLEANUP(tool_output_free) struct tool_output output = { 0 };
-	CLEANUP(scratch_remove) char *folder = NULL;
-	autofree char *source = NULL;
-	autofree char *target = xasprintf("-arch=sm_%u", arch);
-	TRY(own_file_find("samples.cu", &source));
-	TRY(scratch_make(&folder));
-	autofree char *cubin = xasprintf("%s/samples.cubin", folder);
-	TRY(tool_run((const char *[]){ "nvcc", target, "-cubin", source, "-o", cubin, NULL }, NULL,
-		     NULL, &output));
-	return output.succeeded ? file_read(cubin, SIZE_MAX, ret) : tool_failure("nvcc", &output);
-}
-
 static struct error *learn_samples(struct dialect *dialect, const struct bytes *image)
 {
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
@@ -115,7 +99,7 @@ static struct error *plant(struct dialect *dialect, const struct progress *progr
 		     dialect->arch);
 	TRY(sweep(dialect));
 	progress_say(progress, "learning sm_%u: compiling samples", dialect->arch);
-	struct error *err = compile_samples(dialect->arch, &samples);
+	struct error *err = samples_compile(dialect->arch, &samples);
 	if (!err && samples.data)
 		err = learn_samples(dialect, &samples);
 	/* Without them, the bits that no text shows would be guesses. */

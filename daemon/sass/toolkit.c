@@ -1,35 +1,16 @@
 #include "sass/toolkit.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/child.h"
 #include "base/file.h"
-#include "config.h"
 
-enum { TOOL_TIMEOUT_MS = 300000 };
-
-struct error *tool_find(const char *name, char **ret)
-{
-	const char *path = env_value("PATH"), *home = env_value("CUDA_HOME");
-	autofree char *folders = xasprintf("%s:%s/bin:/usr/local/cuda/bin:%s", path ? path : "",
-					   home ? home : "/opt/cuda", TOOL_FOLDERS);
-	for (char *cursor = folders, *folder; (folder = strsep(&cursor, ":"));) {
-		autofree char *program = xasprintf("%s/%s", folder, name);
-		if (*folder == '/' && access(program, X_OK) == 0) {
-			*ret = TAKE(program);
-			return NULL;
-		}
-	}
-	return error_new(ERR_NO_TOOL,
-			 "%s, of the CUDA Toolkit, was not found; put its folder on the PATH, then "
-			 "run cudaliv shutdown",
-			 name);
-}
+enum { TOOL_TIMEOUT_MS = 300000, KILL_TIMEOUT_MS = 1000 };
 
 void tool_output_free(struct tool_output *output)
 {
@@ -43,19 +24,37 @@ static struct error *read_back(int fd, struct bytes *ret)
 	return file_read_fd(fd, "a tool's output", SIZE_MAX, ret);
 }
 
+static struct error *await_tool(const char *program, pid_t pid, int *status)
+{
+	for (double deadline = now_ms() + TOOL_TIMEOUT_MS;
+	     !child_wait(pid, CANCEL_POLL_MS, status);) {
+		if (!cancel_requested() && now_ms() < deadline)
+			continue;
+		kill(-pid, SIGKILL);
+		/* Once it is dead, it writes no more into a folder that is about to be removed. */
+		if (!child_wait(pid, KILL_TIMEOUT_MS, NULL))
+			child_abandon(pid);
+		TRY(cancel_check());
+		return error_new(ERR_TIMEOUT, "%s did not finish in %d s; give it less at once",
+				 program, TOOL_TIMEOUT_MS / 1000);
+	}
+	return NULL;
+}
+
 struct error *tool_run(const char *const argv[], const struct bytes *input, const char *folder,
 		       struct tool_output *ret)
 {
 	autofree char *program = NULL;
 	autofree const char **command = NULL;
 	size_t count = 0;
+	TRY(cancel_check());
 	if (*argv[0] == '/')
 		program = xstrdup(argv[0]);
 	else
 		TRY(tool_find(argv[0], &program));
 	/* Some tools only write into the folder that they run in. */
-	for (size_t i = 0; folder && i < 3; i++)
-		*APPEND(command, count) = (const char *[]){ "env", "-C", folder }[i];
+	for (size_t i = 0; folder && i < 4; i++)
+		*APPEND(command, count) = (const char *[]){ "env", "-C", folder, "TMPDIR=." }[i];
 	*APPEND(command, count) = program;
 	while (*argv++)
 		*APPEND(command, count) = *argv;
@@ -69,12 +68,7 @@ struct error *tool_run(const char *const argv[], const struct bytes *input, cons
 	pid_t pid;
 	int status = -1;
 	TRY(child_start(command, (int[]){ -1, out, err, in }, 4, &pid));
-	if (!child_wait(pid, TOOL_TIMEOUT_MS, &status)) {
-		kill(-pid, SIGKILL);
-		child_abandon(pid);
-		return error_new(ERR_TIMEOUT, "%s did not finish in %d s; give it less at once",
-				 program, TOOL_TIMEOUT_MS / 1000);
-	}
+	TRY(await_tool(program, pid, &status));
 	ret->succeeded = status == 0;
 	ret->exited = WIFEXITED(status);
 	TRY(read_back(out, &ret->out));
@@ -89,24 +83,60 @@ struct error *tool_failure(const char *name, const struct tool_output *output)
 			 (int)strcspn(said, "\n"), said);
 }
 
-struct error *scratch_make(char **ret)
+struct error *tool_convert(const char *program, const struct words *options, const char *name,
+			   const struct bytes *input, struct tool_output *ret)
 {
-	autofree char *folder = xasprintf("%s/cudalive-XXXXXX", folder_of_temporaries());
-	if (!mkdtemp(folder))
-		return error_new(ERR_FILE, "cannot create %s: %s; set TMPDIR to a writable folder",
-				 folder, strerror(errno));
-	*ret = TAKE(folder);
-	return NULL;
+	CLEANUP(scratch_remove) char *scratch = NULL;
+	CLEANUP(words_free) struct words command = { 0 };
+	TRY(scratch_make(&scratch));
+	autofree char *in = path_under(scratch, name);
+	autofree char *out = path_under(scratch, "result");
+	TRY(scratch_write(in, input->data, input->size));
+	words_add(&command, "%s", program);
+	words_add_all(&command, options);
+	words_add(&command, "%s", name);
+	words_add(&command, "--output-file=result");
+	TRY(tool_run((const char *const *)command.items, NULL, scratch, ret));
+	TRY(scratch_check_room(scratch));
+	if (!ret->succeeded)
+		return NULL;
+	bytes_free(&ret->out);
+	return file_read(out, SIZE_MAX, &ret->out);
 }
 
-void scratch_remove(char **folder)
+/* NULL unless ptxas has said: Unsupported .version 9.4; current version is '9.0'. */
+static char *with_version_lowered(const char *ptx, const char *said)
 {
-	DIR *entries = *folder ? opendir(*folder) : NULL;
-	if (entries) {
-		for (struct dirent *entry; (entry = readdir(entries));)
-			unlinkat(dirfd(entries), entry->d_name, 0);
-		closedir(entries);
-		rmdir(*folder);
+	static const char given[] = "Unsupported .version ", known[] = "current version is '";
+	const char *old = strstr(said, given), *new = old ? strstr(old, known) : NULL;
+	if (!new)
+		return NULL;
+	old += strlen(given);
+	new += strlen(known);
+	size_t length = strcspn(old, ";");
+	char *text = xstrdup(ptx);
+	for (char *at = text; (at = strstr(at, ".version"));) {
+		at += strlen(".version");
+		at += strspn(at, " \t");
+		if (strncmp(at, old, length) == 0 && strcspn(new, "'") <= length)
+			memcpy(memset(at, ' ', length), new, strcspn(new, "'"));
 	}
-	free(*folder);
+	return text;
+}
+
+static struct error *assemble(const char *ptx, const struct words *options, struct tool_output *ret)
+{
+	return tool_convert("ptxas", options, "code.ptx",
+			    &(struct bytes){ (uint8_t *)ptx, strlen(ptx) }, ret);
+}
+
+struct error *ptxas_run(const char *ptx, const struct words *options, struct tool_output *ret)
+{
+	TRY(assemble(ptx, options, ret));
+	autofree char *lowered =
+		ret->succeeded ? NULL : with_version_lowered(ptx, (char *)ret->err.data);
+	if (!lowered)
+		return NULL;
+	tool_output_free(ret);
+	return assemble(lowered, options, ret);
 }

@@ -1,0 +1,14 @@
+/* Finding the parts of the CUDA toolkit, which may be installed whole or as pip wheels. */
+#pragma once
+
+#include "base/error.h"
+#include "base/words.h"
+
+/* Gives the program's absolute path. The error says how to get it. */
+struct error *tool_find(const char *name, char **ret);
+
+/* Gives the absolute path of NVRTC's library. The error says how to get it. */
+struct error *nvrtc_find(char **ret);
+
+/* Adds the folders of the toolkit's headers that go with that library. */
+void nvrtc_list_headers(const char *library, struct words *ret);
