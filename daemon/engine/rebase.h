@@ -1,0 +1,15 @@
+/*
+ * A patch file holds instructions as its own target had them: with that process's addresses, or,
+ * from a file, with none. Rebasing gives them the addresses that the loader has put into another
+ * copy.
+ */
+#pragma once
+
+#include "engine/patchset.h"
+
+/*
+ * Copies the entry's changes and annexes for the sheet's code. Refuses a change that would lose an
+ * address, or carry one to another place. patchset_entry_free() is owed after an error too.
+ */
+struct error *rebase_entry(struct program *program, const struct sheet *sheet,
+			   const struct patchset_entry *entry, struct patchset_entry *ret);
