@@ -1,31 +1,46 @@
 /*
  * cudaliv run becomes the program, so the terminal, signals and exit status need no passing on.
- * Yama's permission survives an exec but not a fork, hence the preloaded library for children.
+ * The preloaded library gives Yama's permission in each process that loads libcuda.
  */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
-#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/file.h"
 #include "client/actions.h"
 
 #define PRELOAD "libcudalive-attachable.so"
 
-/* The loader splits LD_PRELOAD at spaces, but LD_LIBRARY_PATH only at colons. */
-static void preload(char *library)
+/* The loader splits LD_PRELOAD at spaces and colons, expands "$", and knows no escape. */
+static bool suits_loader(const char *path)
 {
-	const char *others = env_value("LD_PRELOAD"), *search = env_value("LD_LIBRARY_PATH");
-	bool by_name = strchr(library, ' ');
-	autofree char *list = xasprintf("%s%s%s", others ? others : "", others ? ":" : "",
-					by_name ? PRELOAD : library);
-	setenv("LD_PRELOAD", list, 1);
-	if (by_name) {
-		*strrchr(library, '/') = 0;
-		autofree char *folders =
-			xasprintf("%s%s%s", search ? search : "", search ? ":" : "", library);
-		setenv("LD_LIBRARY_PATH", folders, 1);
-	}
+	return !strpbrk(path, " :$");
+}
+
+/* Replaces the path by that of a link to it. Each installation has a link of its own. */
+static struct error *link_for_loader(char **library)
+{
+	struct stat file;
+	autofree char *cache = folder_of_cache();
+	autofree char *folder = suits_loader(cache) ? TAKE(cache) : folder_without_home();
+	TRY(folder_make_private(folder));
+	if (stat(*library, &file))
+		return error_new(ERR_FILE, "cannot examine %s: %s; install cudalive again",
+				 *library, strerror(errno));
+	autofree char *link = xasprintf("%s/%jx-%jx-" PRELOAD, folder, (uintmax_t)file.st_dev,
+					(uintmax_t)file.st_ino);
+	autofree char *draft = xasprintf("%s.%d.new", link, getpid());
+	if (symlink(*library, draft) || rename(draft, link))
+		return error_new(
+			ERR_FILE,
+			"cannot make the link %s: %s; set XDG_CACHE_HOME to a writable folder",
+			link, strerror(errno));
+	free(*library);
+	*library = TAKE(link);
+	return NULL;
 }
 
 struct error *exec_attachable(struct invocation *invocation)
@@ -35,13 +50,16 @@ struct error *exec_attachable(struct invocation *invocation)
 		return error_new(ERR_INVALID_PARAMS,
 				 "give the command to run, as in cudaliv run -- python train.py");
 	TRY(own_file_find(PRELOAD, &library));
-	preload(library);
-	/* Fails where there is no Yama, and then nothing is needed. */
-	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	if (!suits_loader(library))
+		TRY(link_for_loader(&library));
+	const char *others = env_value("LD_PRELOAD");
+	autofree char *list = xasprintf("%s%s%s", others ? others : "", others ? ":" : "", library);
+	setenv("LD_PRELOAD", list, 1);
 	execvp(*invocation->operands, invocation->operands);
 	int failure = errno;
-	fprintf(stderr, "cudaliv: cannot run %s: %s; check its name and PATH\n",
-		*invocation->operands, strerror(failure));
+	autofree char *name = printable(*invocation->operands, false);
+	fprintf(stderr, "cudaliv: cannot run %s: %s; check its name and PATH\n", name,
+		strerror(failure));
 	/* As a shell would. */
 	_exit(failure == ENOENT ? 127 : 126);
 }

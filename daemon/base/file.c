@@ -184,6 +184,11 @@ struct error *folder_make_private(const char *path)
 	return NULL;
 }
 
+char *folder_without_home(void)
+{
+	return xasprintf("/tmp/cudalive-%u", geteuid());
+}
+
 char *folder_of_user(const char *variable, const char *home_default)
 {
 	const char *chosen = env_value(variable), *home = env_value("HOME");
@@ -193,7 +198,7 @@ char *folder_of_user(const char *variable, const char *home_default)
 	/* sudo can leave HOME pointing at a folder of the user who called it. */
 	if (home && stat(home, &owner) == 0 && owner.st_uid == geteuid() && access(home, W_OK) == 0)
 		return xasprintf("%s/%s/cudalive", home, home_default);
-	return xasprintf("/tmp/cudalive-%u", geteuid());
+	return folder_without_home();
 }
 
 const char *folder_of_temporaries(void)

@@ -35,6 +35,9 @@ struct error *folder_make(const char *path);
 /* Like folder_make, and refuses a folder in which another user could swap files. */
 struct error *folder_make_private(const char *path);
 
+/* The user's folder under /tmp. */
+char *folder_without_home(void);
+
 /* "cudalive" under $variable, or else under ~/home_default, or else under /tmp. */
 char *folder_of_user(const char *variable, const char *home_default);
 

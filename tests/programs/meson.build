@@ -22,3 +22,4 @@ custom_target(output: 'runtime_target', input: 'runtime_target.cu',
   command: [nvcc, '-arch=sm_90', '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
 executable('self_patcher', 'self_patcher.c', kernel_sources, link_with: base_library,
   include_directories: includes, kwargs: uses_libcuda)
+shared_module('ptracer_log', 'ptracer_log.c', override_options: 'b_sanitize=none')

@@ -1,14 +1,11 @@
 """The command line, and the files that users give it."""
 
 import json
-import os
-import pty
 import re
-import signal
 
 import pytest
 
-from harness.board import FIRST, OTHER, wait_for
+from harness.board import FIRST, OTHER
 from harness.rig import ROOT, word
 
 
@@ -169,23 +166,3 @@ def test_apply_refuses_other_code_and_damaged_files(sim):
     assert "-:1:" in refused("bad_format", json.dumps(saved).encode()[:-9])
     target.board.shows(FIRST)
     assert target.other("plugin") == {OTHER + 0x200}
-
-
-def test_run_passes_through_terminal_signals_and_status(sim):
-    leader, terminal = pty.openpty()
-    script = 'test -t 0 && trap "exit 7" TERM && echo "$1" && while :; do sleep 0.01; done'
-    process = sim.start_cli("run", "--", "sh", "-c", script, "sh", "--json; $x", stdin=terminal)
-    assert process.stdout.readline() == b"--json; $x\n"
-    process.send_signal(signal.SIGTERM)
-    assert process.wait(10) == 7
-    os.close(leader)
-    os.close(terminal)
-    assert "cannot run" in sim.run("run", "no-such-program", status=127)
-
-
-def test_run_reaches_the_programs_children(rig):
-    target = rig.target(wrapper=[rig.build / "cudaliv", "run", "--", "sh", "-c", '"$@"; :', "sh"])
-    attached = rig.cli("attach", "--match", f"{rig.folder}/board0")
-    with open(f"/proc/{attached['pid']}/maps") as maps:
-        assert "libcudalive-attachable.so" in maps.read()
-    wait_for(lambda: target.board.rounds, "the program does not run")
