@@ -2,6 +2,7 @@
 
 #include "client/actions.h"
 #include "client/edit.h"
+#include "client/export.h"
 #include "client/print.h"
 #include "client/probe.h"
 #include "client/replace.h"
@@ -75,7 +76,8 @@ const struct command commands[] = {
 	{ "revert", "PATCH... | --all", METHOD_revert, .operands = { "ids" },
 	  .flags = FLAGS({ "all", NULL, "all" }, WAITING, MANY("everywhere")), .print = print_revert },
 	{ "export", "[FILE]", METHOD_export,
-	  .flags = FLAGS({ "patch", "PATCH", "ids", "export this patch alone; may be repeated" }),
+	  .flags = FLAGS({ "patch", "PATCH", "ids", "export this patch alone; may be repeated" },
+			 { "force", NULL, NULL, "replace FILE even if it is not a patch file" }),
 	  .prepare = prepare_file_operand, .run = run_export, .print = print_json },
 	{ "apply", "FILE", METHOD_apply, .flags = FLAGS(WAITING, MANY("all")), .prepare = prepare_apply, .print = print_change },
 	{ "save", "FILE", METHOD_save, .operands = { "path" }, .flags = FLAGS({ "kernel", "KERNEL", "kernel" }),

@@ -8,6 +8,7 @@
 
 #include "base/child.h"
 #include "base/file.h"
+#include "client/interrupt.h"
 #include "client/print.h"
 #include "proto/endpoint.h"
 #include "proto/jsonrpc.h"
@@ -89,16 +90,29 @@ static struct error *open_connection(const struct invocation *invocation)
 	return NULL;
 }
 
+/* NULL if the daemon has closed the connection. */
+static char *await_reply(const struct invocation *invocation)
+{
+	autofree char *line = NULL;
+	for (size_t room = 0; getline(&line, &room, replies) > 0 && strchr(line, '\n');) {
+		autojson json_t *notification = jsonrpc_read_notification(line);
+		if (!notification)
+			return TAKE(line);
+		print_notification(notification, invocation->json);
+	}
+	return NULL;
+}
+
 struct error *daemon_call(const struct invocation *invocation, enum method_id method,
 			  json_t *params, json_t **result)
 {
+	interrupt_heed();
 	TRY(fields_check(methods[method].params, params, ""));
 	if (field_find(methods[method].params, "progress"))
 		json_object_set(params, "progress", json_true());
 	if (!replies)
 		TRY(open_connection(invocation));
 	autofree char *request = jsonrpc_request(&methods[method], params);
-	autofree char *reply = NULL;
 	append_text(&request, "\n");
 	/* A daemon that refuses the connection may have answered and closed it already. */
 	size_t size = strlen(request);
@@ -106,12 +120,14 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 		if ((now = send(fileno(replies), request + sent, size - (size_t)sent,
 				MSG_NOSIGNAL)) < 0)
 			break;
-	for (size_t room = 0; getline(&reply, &room, replies) > 0 && strchr(reply, '\n');) {
-		autojson json_t *notification = jsonrpc_read_notification(reply);
-		if (!notification)
-			return jsonrpc_read_reply(reply, result);
-		print_notification(notification, invocation->json);
-	}
+	/* Ctrl-C is how a trace ends, and leaves nothing to tell. */
+	if (method != METHOD_trace)
+		interrupt_begin(fileno(replies));
+	autofree char *reply = await_reply(invocation);
+	if (method != METHOD_trace)
+		interrupt_end();
+	if (reply)
+		return jsonrpc_read_reply(reply, result);
 	if (method == METHOD_poke)
 		return error_new(ERR_STATE_UNKNOWN, "the daemon ended before it answered; attach "
 						    "again, and cudaliv peek shows what is there");

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "client/daemon.h"
+#include "client/interrupt.h"
 #include "client/print.h"
 #include "client/sass.h"
 
@@ -120,6 +121,7 @@ struct error *run_edit(struct invocation *invocation, json_t **result)
 	TRY(fetch_listing(invocation, &path));
 	do {
 		free(err);
+		interrupt_heed();
 		err = run_editor(path);
 		if (!err)
 			err = submit(invocation, path, result);

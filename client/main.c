@@ -5,6 +5,7 @@
 #include "client/daemon.h"
 #include "client/group.h"
 #include "client/help.h"
+#include "client/interrupt.h"
 #include "client/print.h"
 #include "config.h"
 
@@ -58,8 +59,9 @@ int main(int argc, char **argv)
 	else if (!err)
 		err = execute(&invocation, &status);
 	if (err)
-		return report(&invocation, err);
-	if (fflush(stdout) == 0 && !ferror(stdout))
+		status = report(&invocation, err);
+	interrupt_heed();
+	if (err || (fflush(stdout) == 0 && !ferror(stdout)))
 		return status;
 	perror("cudaliv: the command was carried out, but its output was lost");
 	return EXIT_FAILED;

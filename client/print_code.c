@@ -121,7 +121,7 @@ void print_patches(json_t *result)
 {
 	json_t *patch;
 	if (!json_array_size(json_object_get(result, "patches")))
-		print_line("no patches");
+		print_line("no patches are on record");
 	FOR_EACH (patch, result, "patches")
 		print_patch(patch);
 }
@@ -130,7 +130,10 @@ void print_diff(json_t *result)
 {
 	json_t *item;
 	if (!json_array_size(json_object_get(result, "differences")))
-		print_line("the resident code is as it was loaded");
+		print_line(
+			json_array_size(json_object_get(result, "warnings"))
+				? "apart from the warnings, the resident code is as it was loaded"
+				: "the resident code is as it was loaded");
 	FOR_EACH (item, result, "differences") {
 		autofree char *cause = int_of(item, "patch")
 					       ? xasprintf("patch %lld", int_of(item, "patch"))
@@ -146,7 +149,8 @@ void print_revert(json_t *result)
 	json_t *id;
 	if (!json_array_size(json_object_get(result, "reverted")) &&
 	    !json_array_size(json_object_get(result, "gone")))
-		print_line("no patches to revert");
+		print_line("no patches to revert are on record; cudaliv diff compares the code "
+			   "itself");
 	FOR_EACH (id, result, "reverted")
 		print_line("patch %lld reverted", json_integer_value(id));
 	FOR_EACH (id, result, "gone")

@@ -108,6 +108,9 @@ void print_doctor(json_t *result)
 	FOR_EACH (check, result, "checks")
 		print_line("%-4s %-17s %s", bool_of(check, "ok") ? "ok" : "FAIL",
 			   text_of(check, "check"), text_of(check, "message"));
+	FOR_EACH (check, result, "tools")
+		print_line("%-4s %-17s %s", bool_of(check, "ok") ? "ok" : "warn",
+			   text_of(check, "tool"), text_of(check, "message"));
 }
 
 int verdict_doctor(json_t *result)
@@ -121,5 +124,9 @@ int verdict_doctor(json_t *result)
 
 void print_shutdown(json_t *result)
 {
+	json_t *path;
+	FOR_EACH (path, result, "kept")
+		print_line("unsaved patches are kept in %s; cudaliv apply takes it",
+			   json_string_value(path));
 	print_line("cudalived (pid %lld) has ended", int_of(result, "pid"));
 }

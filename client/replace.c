@@ -6,6 +6,23 @@
 #include "client/arguments.h"
 #include "client/print.h"
 
+/* nvcc obeys these, and the daemon's own are those of whoever started it. */
+static struct error *pass_environment(json_t *params)
+{
+	static const char *const names[] = { "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
+					     "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH" };
+	json_t *settings = json_array(), *value = NULL;
+	json_object_set_new(params, "environment", settings);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (!env_value(names[i]))
+			continue;
+		autofree char *setting = xasprintf("%s=%s", names[i], env_value(names[i]));
+		TRY(argument_string(setting, &value));
+		json_array_append_new(settings, value);
+	}
+	return NULL;
+}
+
 /* The operands that are left are the flags, which come after "--". */
 struct error *prepare_watch(struct invocation *invocation)
 {
@@ -23,6 +40,7 @@ struct error *prepare_watch(struct invocation *invocation)
 	}
 	if (folder)
 		json_object_set_new(invocation->params, "folder", json_string(folder));
+	TRY(pass_environment(invocation->params));
 	return prepare_path(invocation);
 }
 

@@ -1,34 +1,15 @@
 #include "client/sass.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/file.h"
 #include "client/actions.h"
+#include "client/input.h"
 #include "client/print.h"
 
 struct error *pass_text_of(const char *path, json_t *params)
 {
-	enum { LARGEST_INLINE = 1 << 20 };
-	CLEANUP(bytes_free) struct bytes content = { 0 };
 	autofree char *text = NULL;
-	TRY(read_input(path, &content));
-	TRY(file_decode_text(&content, strcmp(path, "-") != 0 ? path : "the standard input",
-			     &text));
-	json_object_del(params, "text");
-	json_object_del(params, "path");
-	json_t *inlined = content.size <= LARGEST_INLINE ? json_string(text) : NULL;
-	if (inlined) {
-		json_object_set_new(params, "text", inlined);
-		return NULL;
-	}
-	/* Too long for a message, or with comments in another encoding. Open until this program
-	 * ends. */
-	int copy = memfd_create("text", MFD_CLOEXEC);
-	if (copy < 0 || !write_all(copy, text, strlen(text)))
-		return error_new(ERR_LIMIT, "there is no memory for the text; split it");
-	json_object_set_new(params, "path", json_sprintf("/proc/%d/fd/%d", getpid(), copy));
-	return NULL;
+	TRY(input_read_text(path, &text));
+	/* JSON cannot hold a comment that is in another encoding than UTF-8. */
+	return input_pass(params, "text", json_string(text), text);
 }
 
 struct error *prepare_asm(struct invocation *invocation)

@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "client/daemon.h"
+#include "client/interrupt.h"
 #include "client/print.h"
 #include "client/replace.h"
 
@@ -71,10 +72,11 @@ static bool poll_files(struct watch *watch)
 /* The parameters that name the source. */
 static json_t *source_params(const struct invocation *invocation)
 {
-	json_t *params = invocation->params;
-	return json_pack("{sO sO sO*}", "path", json_object_get(params, "path"), "flags",
-			 json_object_get(params, "flags"), "folder",
-			 json_object_get(params, "folder"));
+	json_t *params = json_object();
+	for (const struct field *field = methods[METHOD_inputs].params; field->name; field++)
+		json_object_set(params, field->name,
+				json_object_get(invocation->params, field->name));
+	return params;
 }
 
 static struct error *follow_inputs(struct watch *watch)
@@ -156,6 +158,7 @@ static struct error *await_save(struct watch *watch)
 {
 	bool saved = false, polled = false;
 	for (double due = now_ms() + LOOK_EVERY_MS;;) {
+		interrupt_heed();
 		if (now_ms() < due && wait_readable(watch->events, due - now_ms())) {
 			if (take_events(watch)) {
 				saved = true;

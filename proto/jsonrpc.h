@@ -6,6 +6,7 @@
 /* docs/protocol.md states these. */
 enum {
 	LIMIT_MESSAGE_BYTES = 16 << 20,
+	LIMIT_FILE_BYTES = 1 << 30, /* of a listing or a patch file */
 	LIMIT_NESTING = 32,
 	LIMIT_BATCH = 256,
 	LIMIT_VALUES = 1 << 20,

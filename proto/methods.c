@@ -26,7 +26,9 @@
 	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX, or a cubin, fatbin, object, library or program", .required = true }, \
 	{ "flags", FIELD_STRINGS, "nvcc's, after those from compile_commands.json" }, \
 	{ "folder", FIELD_STRING, "from which paths in the flags count; by default the file's" }
-#define NO_DATABASE { "no_database", FIELD_BOOL, "take no flags from compile_commands.json" }
+#define COMPILING \
+	{ "no_database", FIELD_BOOL, "take no flags from compile_commands.json" }, \
+	{ "environment", FIELD_STRINGS, "NAME=VALUE for each that is set of NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS, NVCC_CCBIN, CPATH and CPLUS_INCLUDE_PATH; by default the daemon's" }
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }

@@ -50,7 +50,18 @@ static json_t *schema_of(const struct field *field)
 		json_object_set_new(schema, "enum", json_array());
 	for (const char *const *choice = field->choices; choice && *choice; choice++)
 		json_array_append_new(json_object_get(schema, "enum"), json_string(*choice));
+	if (field->choices && !field->required)
+		json_array_append_new(json_object_get(schema, "enum"), json_null());
 	return schema;
+}
+
+/* OpenRPC allows no optional parameter before a required one. Such a one is required, and takes
+ * null. */
+static bool needs_position(const struct field *field)
+{
+	while (field->name && !field->required)
+		field++;
+	return field->name;
 }
 
 static json_t *describe_method(const struct method *method)
@@ -59,7 +70,7 @@ static json_t *describe_method(const struct method *method)
 	for (const struct field *field = method->params; field->name; field++)
 		json_array_append_new(params,
 				      json_pack("{ss ss sb so}", "name", field->name, "summary",
-						field->summary, "required", field->required,
+						field->summary, "required", needs_position(field),
 						"schema", schema_of(field)));
 	return json_pack("{ss ss ss so s{ss so}}", "name", method->name, "summary", method->summary,
 			 "paramStructure", "either", "params", params, "result", "name", "result",

@@ -5,7 +5,6 @@ def pytest_unconfigure(config):
     if hasattr(config, "workerinput"):
         return
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
-    passed, failed, errors, skipped = (
-        len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
-    )
-    print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+    kinds = [("passed",), ("failed", "error"), ("skipped", "xfailed")]
+    passed, failed, skipped = (sum(len(stats.get(kind, [])) for kind in group) for group in kinds)
+    print(f"{passed} passed, {failed} failed, {skipped} skipped")

@@ -17,13 +17,15 @@
 #include "base/procfs.h"
 #include "engine/records.h"
 
-enum { SHRINK_ABOVE = 64 * 1024 };
+enum { SHRINK_ABOVE = 64 * 1024, LOOK_EVERY_MS = 1000 };
 
 struct journal {
 	char *path;
 	int fd;
 	off_t size, shrunk_to;
-	bool torn; /* the file may go on after `size` */
+	bool torn;	/* the file may go on after `size` */
+	bool behind;	/* the file lacks a record, or has been deleted */
+	double look_at; /* for a deletion */
 };
 
 /* Home folders are shared between machines and containers, where the same pids recur. */
@@ -37,14 +39,35 @@ static char *name_prefix(void)
 			 (uintmax_t)space.st_ino);
 }
 
+/* A write that is cut short leaves the start of a record, and never a NUL. */
+static bool is_damaged(const struct bytes *text, off_t whole_lines)
+{
+	autofree char *first = record_of_version();
+	return memchr(text->data, 0, text->size) ||
+	       (!whole_lines && !starts_with(first, (char *)text->data));
+}
+
 static struct error *load(const char *path, struct patch_list *patches, off_t *whole_lines)
 {
 	CLEANUP(bytes_free) struct bytes text = { 0 };
 	TRY(file_read(path, SIZE_MAX, &text));
 	const uint8_t *last = memrchr(text.data, '\n', text.size);
 	*whole_lines = last ? last + 1 - text.data : 0;
-	return error_prefix(records_parse((char *)text.data, patches),
-			    "cannot use the journal %s: ", path);
+	struct error *err =
+		is_damaged(&text, *whole_lines)
+			? error_new(ERR_BAD_FORMAT,
+				    "it is damaged; move the file away to attach without its "
+				    "patches, and cudaliv diff then shows what they changed")
+			: records_parse((char *)text.data, patches);
+	return error_prefix(err, "cannot use the journal %s: ", path);
+}
+
+static struct error *cannot_write(const struct journal *journal)
+{
+	return error_new(ERR_FILE,
+			 "cannot write the journal %s, so nothing was changed; free some space, or "
+			 "start cudalived with another XDG_STATE_HOME",
+			 journal->path);
 }
 
 static struct error *append(struct journal *journal, char *line)
@@ -62,10 +85,7 @@ static struct error *append(struct journal *journal, char *line)
 		return NULL;
 	}
 	journal->torn = ftruncate(journal->fd, journal->size) != 0;
-	return error_new(ERR_FILE,
-			 "cannot write the journal %s, so nothing was changed; free some space, or "
-			 "start cudalived with another XDG_STATE_HOME",
-			 journal->path);
+	return cannot_write(journal);
 }
 
 struct error *journal_open(pid_t pid, uint64_t start_time, struct patch_list *patches,
@@ -96,62 +116,95 @@ void journal_close(struct journal *journal, const struct patch_list *patches)
 {
 	if (!journal)
 		return;
+	journal->look_at = 0;
 	if (!patch_list_in_place(patches) && !patches->arena_count)
 		unlink(journal->path);
+	else
+		journal_maintain(journal, patches);
 	close(journal->fd);
 	free(journal->path);
 	free(journal);
 }
 
-struct error *journal_add(struct journal *journal, const struct patch *patch)
+struct error *journal_add(struct journal *journal, const struct patch_list *patches,
+			  const struct patch *patch)
 {
-	return journal ? append(journal, record_of_patch(patch)) : NULL;
+	if (!journal)
+		return NULL;
+	/* The patch may lie in an arena whose record is missing. */
+	if (journal->behind)
+		journal_maintain(journal, patches);
+	return journal->behind ? cannot_write(journal) : append(journal, record_of_patch(patch));
 }
 
-struct error *journal_add_arena(struct journal *journal, const struct arena *arena)
+static void note(struct journal *journal, char *line)
 {
-	return append(journal, xasprintf("arena %u %#" PRIx64 " %" PRIu64 " %#" PRIx64 "%s\n",
-					 arena->device, arena->address, arena->size, arena->token,
-					 arena->host ? " host" : ""));
+	autofree struct error *err = append(journal, line);
+	if (err)
+		journal->behind = true;
 }
 
-struct error *journal_set_state(struct journal *journal, const struct patch *patch)
+void journal_add_arena(struct journal *journal, const struct arena *arena)
 {
-	return append(journal, xasprintf("%s %u\n", patch_state_name(patch->state), patch->id));
+	note(journal,
+	     xasprintf("arena %u %#" PRIx64 " %" PRIu64 " %#" PRIx64 "%s\n", arena->device,
+		       arena->address, arena->size, arena->token, arena->host ? " host" : ""));
 }
 
-struct error *journal_set_gone(struct journal *journal, const struct patch *patch, size_t range)
+void journal_set_state(struct journal *journal, const struct patch *patch)
 {
-	return append(journal, xasprintf("gone %u %zu\n", patch->id, range));
+	note(journal, xasprintf("%s %u\n", patch_state_name(patch->state), patch->id));
+}
+
+void journal_set_gone(struct journal *journal, const struct patch *patch, size_t range)
+{
+	note(journal, xasprintf("gone %u %zu\n", patch->id, range));
 }
 
 static struct error *write_anew(struct journal *journal, const struct patch_list *patches)
 {
 	TRY(append(journal, record_of_version()));
 	for (size_t i = 0; i < patches->arena_count; i++)
-		TRY(journal_add_arena(journal, &patches->arenas[i]));
+		journal_add_arena(journal, &patches->arenas[i]);
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++) {
-		TRY(journal_add(journal, patch));
-		TRY(journal_set_state(journal, patch));
+		TRY(append(journal, record_of_patch(patch)));
+		journal_set_state(journal, patch);
 		for (size_t i = 0; i < patch->range_count; i++)
 			if (patch->ranges[i].gone)
-				TRY(journal_set_gone(journal, patch, i));
+				journal_set_gone(journal, patch, i);
 	}
 	return append(journal, xasprintf("last %u\n", patches->last_id));
 }
 
-void journal_shrink(struct journal *journal, const struct patch_list *patches)
+static bool is_deleted(struct journal *journal)
 {
-	if (!journal || journal->size < SHRINK_ABOVE ||
-	    (patches->count && journal->size < 2 * journal->shrunk_to))
+	struct stat status;
+	if (now_ms() < journal->look_at)
+		return false;
+	journal->look_at = now_ms() + LOOK_EVERY_MS;
+	return stat(journal->path, &status) && errno == ENOENT;
+}
+
+void journal_maintain(struct journal *journal, const struct patch_list *patches)
+{
+	if (!journal)
 		return;
+	journal->behind |= is_deleted(journal);
+	bool grown = journal->size >= SHRINK_ABOVE &&
+		     (!patches->count || journal->size >= 2 * journal->shrunk_to);
+	if (!grown && !journal->behind)
+		return;
+	autofree char *folder = folder_of_state();
 	autofree char *path = xasprintf("%s.new", journal->path);
+	autofree struct error *err = folder_make_private(folder);
+	if (err)
+		return;
 	struct journal fresh = {
 		path, open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600)
 	};
-	autofree struct error *err = write_anew(&fresh, patches);
-	if (err || rename(path, journal->path)) {
+	err = write_anew(&fresh, patches);
+	if (err || fresh.behind || rename(path, journal->path)) {
 		unlink(path);
 		close_indirect(&fresh.fd);
 		return;
@@ -193,4 +246,13 @@ size_t journal_list_processes(pid_t **ret)
 	if (entries)
 		closedir(entries);
 	return count;
+}
+
+bool journal_has_patches(pid_t pid)
+{
+	autofree pid_t *patched = NULL;
+	for (size_t i = journal_list_processes(&patched); i--;)
+		if (patched[i] == pid)
+			return true;
+	return false;
 }

@@ -115,6 +115,14 @@ struct patch *patch_list_find(const struct patch_list *list, uint64_t id)
 			   : NULL;
 }
 
+const struct patch *patch_list_first_unsaved(const struct patch_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!list->items[i].saved)
+			return &list->items[i];
+	return NULL;
+}
+
 size_t patch_list_in_place(const struct patch_list *list)
 {
 	size_t count = 0;

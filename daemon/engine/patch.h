@@ -65,7 +65,8 @@ struct patch {
 	uint32_t id;
 	enum patch_state state;
 	int64_t time;
-	bool saved; /* to a cubin or a patch file, by this daemon */
+	bool saved;    /* to a cubin or a patch file, by this daemon */
+	bool exported; /* by the latest export, which its client may yet fail to store */
 	struct range *ranges;
 	size_t range_count;
 	struct replacement *replacement; /* NULL for most */
@@ -103,6 +104,9 @@ struct span patch_room(const struct patch *patch);
 void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);
+
+/* The oldest patch that has been neither saved nor exported, or NULL. */
+const struct patch *patch_list_first_unsaved(const struct patch_list *list);
 
 /* How many of the patches are not gone. */
 size_t patch_list_in_place(const struct patch_list *list);

@@ -18,7 +18,7 @@ struct error *program_record(struct program *program, struct patch *patch)
 	struct patch_list *patches = &program->patches;
 	TRY(cancel_check());
 	patch->id = patches->last_id + 1;
-	TRY(journal_add(program->journal, patch));
+	TRY(journal_add(program->journal, patches, patch));
 	patches->last_id = patch->id;
 	patches->elaborate |= patch_is_elaborate(patch);
 	*APPEND(patches->items, patches->count) = *patch;
@@ -29,13 +29,13 @@ struct error *program_record(struct program *program, struct patch *patch)
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state)
 {
 	patch_list_set_state(&program->patches, patch, state);
-	free(journal_set_state(program->journal, patch));
+	journal_set_state(program->journal, patch);
 }
 
 static void mark_gone(struct program *program, struct patch *patch, size_t range)
 {
 	patch->ranges[range].gone = true;
-	free(journal_set_gone(program->journal, patch, range));
+	journal_set_gone(program->journal, patch, range);
 }
 
 /* Whether the code has the range's bytes; for a patch that may be torn, any of them. */
@@ -222,7 +222,7 @@ struct error *program_begin(struct program *program)
 void program_end(struct program *program)
 {
 	program->driver->ops->end(program->driver);
-	journal_shrink(program->journal, &program->patches);
+	journal_maintain(program->journal, &program->patches);
 }
 
 bool program_has_patched(const struct program *program, const struct function *function)

@@ -46,5 +46,5 @@ struct error *program_verify(struct program *program);
  * cancelled. */
 struct error *program_record(struct program *program, struct patch *patch);
 
-/* Sets a state that reading the code can work out again, so the journal's failure does no harm. */
+/* Sets the state, in the journal too. */
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state);

@@ -171,16 +171,13 @@ struct error *revert_check(struct program *program, const struct id_list *chosen
 	return revert_draft(&draft, chosen);
 }
 
-static struct error *revert_announce(struct program *program, const struct selection *selection)
+static void revert_announce(struct program *program, const struct selection *selection)
 {
 	for (size_t i = 0; i < selection->count; i++) {
 		struct patch *patch = &program->patches.items[selection->first + i];
-		if (!selection->chosen[i] || patch_is_gone(patch))
-			continue;
-		patch_list_set_state(&program->patches, patch, PATCH_REVERTING);
-		TRY(journal_set_state(program->journal, patch));
+		if (selection->chosen[i] && !patch_is_gone(patch))
+			program_note_state(program, patch, PATCH_REVERTING);
 	}
-	return NULL;
 }
 
 /* Where the outcome is unknown, the next command settles it by reading the code. */
@@ -207,9 +204,8 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	struct commit_result result;
 	TRY(id_list_check(chosen, patches));
 	TRY(revert_draft(&draft, chosen));
-	struct error *err = revert_announce(program, &selection);
-	if (!err && draft.sheet_count)
-		err = draft_commit(&draft, options, &result);
+	revert_announce(program, &selection);
+	struct error *err = draft.sheet_count ? draft_commit(&draft, options, &result) : NULL;
 	if (changed_nothing(err))
 		revert_withdraw(program, &selection);
 	TRY(err);
@@ -260,7 +256,8 @@ struct error *revert_and_apply(struct draft *draft, const struct id_list *supers
 	CLEANUP(selection_free)
 	struct selection selection = select_patches(superseded, &program->patches);
 	uint32_t first = program->patches.last_id + 1;
-	struct error *err = revert_announce(program, &selection);
+	struct error *err = NULL;
+	revert_announce(program, &selection);
 	for (size_t i = 0; !err && i < fresh->count; i++)
 		err = program_record(program, &fresh->items[i]);
 	if (!err && draft->sheet_count)

@@ -98,7 +98,7 @@ static struct error *find(struct program *program, struct arena kind, uint64_t s
 		arena.size = size + SPARE;
 		TRY(program->driver->ops->allocate(program->driver, &arena));
 		*APPEND(patches->arenas, patches->arena_count) = arena;
-		TRY(journal_add_arena(program->journal, &arena));
+		journal_add_arena(program->journal, &arena);
 	}
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /* Reading, writing and flushing code. */
 #include <inttypes.h>
 
+#include "base/cancel.h"
 #include "methods/handlers.h"
 #include "proto/fields.h"
 
@@ -114,7 +115,8 @@ struct error *handle_flush(struct call *call)
 	return NULL;
 }
 
-static struct error *diff_function(struct program *program, struct function *function, json_t *list)
+static struct error *diff_function(struct program *program, struct function *function,
+				   json_t *result)
 {
 	autofree uint8_t *code = NULL;
 	TRY(program_read(program, function, CODE_RESIDENT, &code));
@@ -128,7 +130,24 @@ static struct error *diff_function(struct program *program, struct function *fun
 				    json_hex(function->loaded + at, INSTRUCTION_SIZE));
 		json_object_set_new(item, "resident", json_hex(code + at, INSTRUCTION_SIZE));
 		json_object_set_new(item, "patch", patch ? json_integer(patch->id) : json_null());
-		json_array_append_new(list, item);
+		json_array_append_new(json_object_get(result, "differences"), item);
+	}
+	return NULL;
+}
+
+/* Every function is read, since the journal may be lost, and other tools write code too. */
+static struct error *diff_all(struct program *program, json_t *result)
+{
+	for (size_t i = 0; i < program->catalog.function_count; i++) {
+		struct function *function = program->catalog.functions[i];
+		if (!function->loaded)
+			continue;
+		TRY(cancel_check());
+		autofree struct error *err = diff_function(program, function, result);
+		if (err && (err->code != ERR_ROUTE || program_has_patched(program, function)))
+			return TAKE(err);
+		if (err)
+			add_warning(result, "%s", err->message);
 	}
 	return NULL;
 }
@@ -136,16 +155,11 @@ static struct error *diff_function(struct program *program, struct function *fun
 struct error *handle_diff(struct call *call)
 {
 	struct program *program;
-	struct location at = { 0 };
+	struct location at;
 	TRY(call_begin(call, &program));
-	if (param_string(call, "kernel"))
-		TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
-	json_t *list = json_array();
-	call->result = json_pack("{so}", "differences", list);
-	for (size_t i = 0; i < program->catalog.function_count; i++) {
-		struct function *function = program->catalog.functions[i];
-		if (at.function ? function == at.function : program_has_patched(program, function))
-			TRY(diff_function(program, function, list));
-	}
-	return NULL;
+	call->result = json_pack("{s[] s[]}", "differences", "warnings");
+	if (!param_string(call, "kernel"))
+		return diff_all(program, call->result);
+	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
+	return diff_function(program, at.function, call->result);
 }

@@ -53,9 +53,9 @@ static bool suits_agent(const struct method *method, const struct call *call)
 
 static atomic_uint undo_count;
 
-bool dispatch_owes_undo(void)
+bool dispatch_must_finish(void)
 {
-	return undo_count;
+	return undo_count || targets_file_is_locked();
 }
 
 /* These make changes that they take back by themselves. */
@@ -89,15 +89,6 @@ struct error *dispatch(const struct method *method, json_t *params, json_t **res
 	return cancel_explain(err);
 }
 
-static bool has_journal(pid_t pid)
-{
-	autofree pid_t *patched = NULL;
-	for (size_t i = journal_list_processes(&patched); i--;)
-		if (patched[i] == pid)
-			return true;
-	return false;
-}
-
 struct error *call_lock(struct call *call)
 {
 	pid_t pid = (pid_t)param_int(call, "pid", 0);
@@ -105,7 +96,7 @@ struct error *call_lock(struct call *call)
 	if (call->target)
 		return NULL;
 	/* Naming a process that an earlier daemon has patched is enough to take it over. */
-	if (pid && !targets_has(pid) && has_journal(pid))
+	if (pid && !targets_has(pid) && journal_has_patches(pid))
 		return call_attach(call, pid, &fresh);
 	return targets_lock(pid, &call->target);
 }

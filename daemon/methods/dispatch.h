@@ -6,8 +6,11 @@
 /* May block for as long as the call takes, so it never runs on the event loop. */
 method_handler dispatch;
 
-/* Whether a running call would leave changes of its own behind if the daemon ended now. */
-bool dispatch_owes_undo(void);
+/*
+ * Whether the daemon's end would do harm now: a running call would leave temporary patches behind,
+ * or has a file whose unsaved patches cannot be written out meanwhile.
+ */
+bool dispatch_must_finish(void);
 
 enum outlet_state { OUTLET_OPEN, OUTLET_FULL, OUTLET_CLOSED };
 

@@ -4,6 +4,6 @@ methods = declare_dependency(
     'disassemble.c', 'dispatch.c', 'doctor.c',
     'edit.c', 'files.c', 'group.c', 'kernels.c', 'launches.c', 'patches.c',
     'patchfile.c', 'probes.c', 'replace.c', 'rewrite.c', 'save.c', 'status.c', 'targets.c',
-    'timing.c', 'trace.c', 'triton.c', 'values.c',
+    'timing.c', 'trace.c', 'triton.c', 'unsaved.c', 'values.c',
     dependencies: [proto, timer]),
   dependencies: [proto, timer])

@@ -1,16 +1,33 @@
 /* Listing, reverting, exporting and applying patches. */
+#include "base/file.h"
+#include "driver/processes.h"
 #include "methods/handlers.h"
 #include "methods/patchfile.h"
+#include "proto/patch_file.h"
+
+/* A CUDA process that is not attached and has no journal. Saying so needs no debugger. */
+static bool is_untouched(pid_t pid)
+{
+	if (!pid || targets_has(pid) || journal_has_patches(pid))
+		return false;
+	CLEANUP(processes_free) struct process_list list = processes_find();
+	for (size_t i = 0; i < list.count; i++)
+		if (list.items[i].pid == pid)
+			return true;
+	return false;
+}
 
 struct error *handle_patches(struct call *call)
 {
 	struct program *program;
+	json_t *list = json_array();
+	call->result = json_pack("{so}", "patches", list);
+	if (is_untouched((pid_t)param_int(call, "pid", 0)))
+		return NULL;
 	TRY(call_begin(call, &program));
 	TRY(program_verify(program));
-	json_t *list = json_array();
 	for (size_t i = 0; i < program->patches.count; i++)
 		json_array_append_new(list, json_patch(&program->patches.items[i]));
-	call->result = json_pack("{so}", "patches", list);
 	return NULL;
 }
 
@@ -34,6 +51,12 @@ struct error *handle_revert(struct call *call)
 	return NULL;
 }
 
+static void mark_saved(const struct patch_list *patches)
+{
+	for (struct patch *patch = patches->items; patch < patches->items + patches->count; patch++)
+		patch->saved |= patch->exported;
+}
+
 struct error *handle_export(struct call *call)
 {
 	struct program *program;
@@ -44,8 +67,18 @@ struct error *handle_export(struct call *call)
 	TRY(patchset_export(program, ids ? &chosen : NULL, &set));
 	for (struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++)
-		patch->saved |= id_list_has(ids ? &chosen : NULL, patch->id);
+		patch->exported = id_list_has(ids ? &chosen : NULL, patch->id);
 	call->result = patchfile_write(&set);
+	if (!param_bool(call, "tentative"))
+		mark_saved(&program->patches);
+	return NULL;
+}
+
+struct error *handle_mark_saved(struct call *call)
+{
+	TRY(call_lock(call));
+	mark_saved(&call->target->program.patches);
+	call->result = json_object();
 	return NULL;
 }
 
@@ -121,10 +154,27 @@ static struct error *install_or_undo(struct call *call, struct project *project,
 		     : err;
 }
 
+static struct error *param_patchset(const struct call *call, struct patchset *ret)
+{
+	const char *path = param_string(call, "path");
+	json_t *given = json_object_get(call->params, "patches");
+	autojson json_t *file = NULL;
+	autofree char *text = NULL;
+	if (!path == !given)
+		return error_new(ERR_INVALID_PARAMS,
+				 "give either the patches or the path of a patch file");
+	if (given)
+		return patchfile_read(given, ret);
+	TRY(check_absolute(path));
+	TRY(file_read_text(path, LIMIT_FILE_BYTES, &text));
+	TRY(patch_file_parse(text, path, &file));
+	return patchfile_read(file, ret);
+}
+
 struct error *handle_apply(struct call *call)
 {
 	CLEANUP(patchset_free) struct patchset set = { 0 };
-	TRY(patchfile_read(json_object_get(call->params, "patches"), &set));
+	TRY(param_patchset(call, &set));
 	TRY(call_lock(call));
 	CLEANUP(project_free) struct project project = call_project(call);
 	/* Whoever made the file has passed the checks that can be overridden, or overridden them.

@@ -2,8 +2,8 @@
 
 #include "methods/handlers.h"
 #include "proto/fields.h"
+#include "proto/patch_file.h"
 
-#define FORMAT "cudalive-patches"
 enum { VERSION = 1 };
 
 static json_t *write_annexes(const struct patchset_entry *entry)
@@ -50,7 +50,8 @@ json_t *patchfile_write(const struct patchset *set)
 				  changes, "annexes", write_annexes(entry), "replacement",
 				  write_replacement(entry->replacement)));
 	}
-	return json_pack("{ss si so}", "format", FORMAT, "version", VERSION, "kernels", kernels);
+	return json_pack("{ss si so}", "format", PATCH_FILE_FORMAT, "version", VERSION, "kernels",
+			 kernels);
 }
 
 static struct error *read_annexes(json_t *list, struct patchset_entry *entry)
@@ -115,13 +116,12 @@ static struct error *read_entries(json_t *file, struct patchset *ret)
 
 struct error *patchfile_read(json_t *file, struct patchset *ret)
 {
-	const char *format;
 	json_int_t version;
-	if (json_unpack(file, "{ss sI}", "format", &format, "version", &version) ||
-	    strcmp(format, FORMAT) != 0)
-		return error_new(ERR_BAD_FORMAT,
-				 "this is not a patch file, which has \"format\": \"" FORMAT
-				 "\" and a version; cudaliv export makes one");
+	if (!is_patch_file(file) || json_unpack(file, "{sI}", "version", &version))
+		return error_new(
+			ERR_BAD_FORMAT,
+			"this is not a patch file, which has \"format\": \"" PATCH_FILE_FORMAT
+			"\" and a version; cudaliv export makes one");
 	if (version != VERSION)
 		return error_new(ERR_BAD_FORMAT,
 				 "the patch file has version %lld and this cudalive reads version "

@@ -248,3 +248,20 @@ bool targets_empty(void)
 	pthread_mutex_unlock(&registry);
 	return empty;
 }
+
+bool targets_file_is_locked(void)
+{
+	struct target **list;
+	size_t count = targets_list(&list);
+	bool locked = false;
+	for (size_t i = 0; i < count; i++) {
+		if (!target_is_file(list[i]))
+			continue;
+		if (target_try_lock(list[i]))
+			target_unlock(list[i]);
+		else
+			locked = true;
+	}
+	targets_unlist(list, count);
+	return locked;
+}

@@ -51,6 +51,7 @@ void target_unlock(struct target *target);
 
 bool targets_has(pid_t pid);
 bool targets_empty(void);
+bool targets_file_is_locked(void);
 
 /* No call may be running. */
 void targets_close_all(void);

@@ -9,12 +9,13 @@
 #include "driver/link.h"
 #include "methods/dispatch.h"
 #include "methods/targets.h"
+#include "methods/unsaved.h"
 #include "proto/methods.h"
 #include "server/connections.h"
 #include "server/listener.h"
 
-/* How long calls may take to end once they are cancelled, and those that have changes to undo. */
-enum { DRAIN_MS = 3000, UNDO_MS = 120000, DRAIN_TICK_US = 2000 };
+/* How long cancelled calls may take to end, and those of dispatch_must_finish(). */
+enum { DRAIN_MS = 3000, FINISH_MS = 120000, DRAIN_TICK_US = 2000 };
 
 static const char usage[] =
 	"usage: cudalived [OPTION...]\n"
@@ -58,16 +59,59 @@ static void on_stop(evutil_socket_t signal, short what, void *unused)
 	event_add(server.tick, &(struct timeval){ .tv_usec = DRAIN_TICK_US });
 }
 
+static void start_accepting(void)
+{
+	if (server.accepting)
+		event_free(server.accepting);
+	server.accepting = event_new(server.loop, server.listener.socket, EV_READ | EV_PERSIST,
+				     on_connect, NULL);
+	event_add(server.accepting, NULL);
+	fprintf(stderr, "cudalived: listening on %s\n", server.listener.address.sun_path);
+}
+
+/* A daemon that nobody can reach would keep its processes from every other. */
+static bool stay_reachable(void)
+{
+	struct listener fresh;
+	if (listener_is_reachable(&server.listener))
+		return true;
+	autofree struct error *err = listener_renew(&server.listener, &fresh);
+	if (err) {
+		fprintf(stderr, "cudalived: ending, since its socket was removed: %s\n",
+			err->message);
+		return false;
+	}
+	event_del(server.accepting);
+	listener_close(&server.listener);
+	server.listener = fresh;
+	start_accepting();
+	return true;
+}
+
+static void keep_unsaved(void)
+{
+	CLEANUP(words_free) struct words kept = { 0 };
+	CLEANUP(words_free) struct words busy = { 0 };
+	autofree struct error *err = unsaved_keep_all(&kept, &busy);
+	for (size_t i = 0; i < kept.count; i++)
+		fprintf(stderr, "cudalived: unsaved patches are kept in %s\n", kept.items[i]);
+	if (err)
+		fprintf(stderr, "cudalived: %s\n", err->message);
+}
+
 static void on_tick(evutil_socket_t fd, short what, void *unused)
 {
 	if (server.listener.socket >= 0) {
 		if (connections_count() || !targets_empty())
 			server.last_use = now_ms();
-		else if (now_ms() - server.last_use > (double)server.idle_exit_s * 1000)
+		bool idle = server.idle_exit_s &&
+			    now_ms() - server.last_use > (double)server.idle_exit_s * 1000;
+		if (idle || !stay_reachable())
 			on_stop(fd, what, unused);
 	} else if (connections_drain()) {
 		event_base_loopbreak(server.loop);
-	} else if (now_ms() > server.stopped_at + (dispatch_owes_undo() ? UNDO_MS : DRAIN_MS)) {
+	} else if (now_ms() > server.stopped_at + (dispatch_must_finish() ? FINISH_MS : DRAIN_MS)) {
+		keep_unsaved();
 		/* The workers finish or drop their writes, and let go, by themselves. */
 		_exit(EXIT_DONE);
 	}
@@ -82,17 +126,14 @@ static void serve(void)
 		signals[i] = evsignal_new(server.loop, stop_signals[i], on_stop, NULL);
 		event_add(signals[i], NULL);
 	}
-	server.accepting = event_new(server.loop, server.listener.socket, EV_READ | EV_PERSIST,
-				     on_connect, NULL);
 	server.tick = event_new(server.loop, -1, EV_PERSIST, on_tick, NULL);
 	server.last_use = now_ms();
-	event_add(server.accepting, NULL);
-	if (server.idle_exit_s)
-		event_add(server.tick, &(struct timeval){ .tv_sec = 1 });
-	fprintf(stderr, "cudalived: listening on %s\n", server.listener.address.sun_path);
+	event_add(server.tick, &(struct timeval){ .tv_sec = 1 });
+	start_accepting();
 
 	event_base_dispatch(server.loop);
 
+	keep_unsaved();
 	/* In this order, so that a client that waits for its connection to close knows of the
 	 * detach. */
 	targets_close_all();
@@ -102,6 +143,14 @@ static void serve(void)
 	event_free(server.accepting);
 	event_free(server.tick);
 	event_base_free(server.loop);
+}
+
+static int print_all(const char *text)
+{
+	if (fputs(text, stdout) >= 0 && fflush(stdout) == 0)
+		return EXIT_DONE;
+	perror("cudalived: the output was lost");
+	return EXIT_FAILED;
 }
 
 int main(int argc, char **argv)
@@ -119,8 +168,8 @@ int main(int argc, char **argv)
 	bool valid = true;
 	for (int option; valid && (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
 		if (option == 'h' || option == 'v')
-			return fputs(option == 'h' ? usage : "cudalived " CUDALIVE_VERSION "\n",
-				     stdout) < 0;
+			return print_all(option == 'h' ? usage
+						       : "cudalived " CUDALIVE_VERSION "\n");
 		if (option == 's')
 			path = optarg;
 		else

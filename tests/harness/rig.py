@@ -162,6 +162,14 @@ class Rig:
         kind = "cubin" if self.simulated or gpu_capability() == "9.0" else "ptx"
         return self.build / f"tests/programs/{name}.{kind}"
 
+    def python(self, script, *arguments, **options):
+        """Starts a script that uses the Python client."""
+        env = {
+            "PYTHONPATH": str(ROOT / "client/python"),
+            "PATH": f"{self.build}:{self.env['PATH']}",
+        }
+        return self.program([sys.executable, "-c", script, *arguments], env=env, **options)
+
     def program(self, argv, board=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         self.targets.append(Target(self.spawn(argv, **pipes | options), board))

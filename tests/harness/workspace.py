@@ -57,6 +57,13 @@ class Loader:
         assert self.target.tell("\t".join([str(path), *kernels])) == "loaded"
 
 
+def attach_mix(rig, *flags):
+    program = Loader(rig)
+    program.load(build(rig, "old", mix("0x1111")), "mix")
+    rig.cli("attach", program.pid, *flags)
+    return program
+
+
 def wrap_tool(rig, tool, script):
     """A daemon that starts later runs this shell script for the tool, which is $REAL.
 

@@ -2,9 +2,15 @@
 
 import os
 import resource
+import shutil
+from pathlib import Path
+
+import pytest
 
 from harness.board import FIRST, OTHER, SECOND, wait_for
 from harness.rig import alive, word
+from harness.rpc import RpcError
+from harness.workspace import unshare
 
 
 def patched_and_orphaned(rig):
@@ -47,14 +53,74 @@ def test_an_unreadable_journal_is_named_and_kept(sim):
     for damaged, cause in [
         (text.replace("journal 1", "journal 2"), "version 2"),
         (text + "?\n", "line 4"),
+        ("\0" * len(text), "damaged"),
+        (text.replace("applied", "\0" * 7), "damaged"),
+        ("no journal", "damaged"),
     ]:
         journal.write_text(damaged)
         message = sim.refused("bad_format", "attach", target.pid)
         assert cause in message and str(journal) in message
         assert journal.read_text() == damaged
+
+
+def test_diff_shows_the_patches_of_a_lost_journal(rig):
+    target, journal = patched_and_orphaned(rig)
     journal.unlink()
-    sim.cli("attach", target.pid)
-    assert sim.cli("diff", "once")["differences"][0]["patch"] is None
+    rig.cli("attach", target.pid)
+    assert "on record" in rig.run("patches") and "cudaliv diff" in rig.run("revert", "--all")
+    (lost,) = rig.cli("diff")["differences"]
+    assert (lost["kernel"], lost["patch"]) == ("once", None)
+    rig.cli("write", lost["address"], lost["original"])
+    target.board.shows(FIRST)
+
+
+def test_a_journal_that_is_deleted_under_the_daemon_is_written_again(sim):
+    target = sim.attached()
+    sim.cli("write", sim.place("once", FIRST), word(FIRST + 1))
+    shutil.rmtree(sim.folder / "cudalive")
+    sim.cli("shutdown")
+    target.board.shows(FIRST + 1)
+    assert sim.cli("revert", "-p", target.pid, "--all")["reverted"] == [1]
+    target.board.shows(FIRST)
+
+
+@pytest.fixture
+def fill_disk(sim):
+    """Puts the state folder on a disk of 1 MiB. Calling it fills that, and gives the filler."""
+    disk = sim.folder / "disk"
+    disk.mkdir()
+    script = 'mount -t tmpfs -o size=1m tmpfs "$0" && echo mounted && exec cat'
+    holder = sim.program([*unshare("--map-root-user", "--mount"), "sh", "-c", script, disk])
+    assert holder.line() == "mounted"
+    sim.env["XDG_STATE_HOME"] = disk = f"/proc/{holder.pid}/root{disk}"
+
+    def fill():
+        with open(f"{disk}/filler", "wb", buffering=0) as filler:
+            assert filler.write(bytes(2 << 20)) < 1 << 20
+        return Path(filler.name)
+
+    return fill
+
+
+@pytest.mark.parametrize("freed", [False, True], ids=["still_full", "freed"])
+def test_revert_works_on_a_full_disk(sim, fill_disk, freed):
+    target = sim.attached("once", "--hold")
+    client, place = sim.connect(), sim.place("once", FIRST)
+    client("code.write", at=sim.place("once", SECOND), bytes=word(SECOND + 1))
+    later = [client("code.write", at=place, bytes=word(FIRST + 1 + i)) for i in range(400)]
+    filler = fill_disk()
+    with pytest.raises(RpcError, match="free some space"):
+        while len(later) < 500:
+            later.append(client("code.write", at=place, bytes=word(FIRST + 1 + len(later))))
+    target.board.shows(FIRST + len(later))
+    client("patch.revert", ids=[result["patch"]["id"] for result in later])
+    target.board.shows(FIRST)
+    if freed:
+        filler.unlink()
+    sim.cli("shutdown")
+    result = sim.cli("revert", "-p", target.pid, "--all")
+    assert result["reverted"] == [1] and bool(result["gone"]) != freed
+    target.board.shows(SECOND, "second")
 
 
 def test_nothing_changes_without_its_record(sim):

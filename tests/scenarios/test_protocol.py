@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +43,7 @@ def client(sim):
         (STATUS | {"params": [1, 2]}, -32602, 1),
         (b"[" * 33 + b"]" * 33 + b"\n", 1000, None),
         ([STATUS] * 257, 1000, None),
+        pytest.param(request("patch.revert", ids=[1] * (1 << 20)), 1000, None, id="too-many"),
         pytest.param(b'"' + b"x" * (17 << 20) + b'"\n', 1000, None, id="too-long"),
     ],
 )
@@ -129,6 +132,8 @@ def test_discover_describes_what_every_method_returns(sim, client):
     for method in ["daemon.status", "kernel.list", "code.flush", "code.diff", "patch.list"]:
         call(method)
     saved = call("patch.export")
+    call("patch.mark_saved")
+    call("request.cancel")
     board = call("launch.arguments", kernel="once")["parameters"][0]["value"]
     call("data.write", at=board, values=[str(call("data.read", at=board)["values"][0])])
     call("probe.add", at=["once"], print="tid.x", **{"if": "tid.x > 0"})
@@ -143,6 +148,27 @@ def test_discover_describes_what_every_method_returns(sim, client):
     call("file.open", path=f"{sim.folder}/saved.cubin")
     call("daemon.stop")
     assert not results
+
+
+def test_discover_keeps_to_openrpc(client):
+    for method in client("rpc.discover")["methods"]:
+        required = [parameter["required"] for parameter in method["params"]]
+        assert required == sorted(required, reverse=True), method["name"]
+        for parameter in method["params"]:
+            schema = parameter["schema"]
+            assert "null" not in schema["type"] or None in schema.get("enum", [None])
+            assert "null" in schema["type"] or parameter["name"] != "pid"
+
+
+@pytest.mark.plain_build
+def test_a_refused_message_takes_little_memory(client):
+    """Parsed, either would take more than a gigabyte."""
+    many = b"[" + b"{}," * 5_000_000 + b"{}]"
+    for message, limit in [(many, "256 requests"), (b'{"params":%s}' % many, "1048576 values")]:
+        assert limit in client.exchange(message + b"\n")["error"]["message"]
+    status = Path(f"/proc/{client.daemon_pid()}/status").read_text()
+    if "libasan" not in Path(f"/proc/{client.daemon_pid()}/maps").read_text():
+        assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 100 << 10
 
 
 def test_the_limit_on_connections(sim, client):

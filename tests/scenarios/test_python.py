@@ -5,14 +5,16 @@ import inspect
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import cudalive
-from cudalive.connection import Connection
+from cudalive.connection import Connection, find_socket
 from harness.board import FIRST
-from harness.rig import ROOT
+from harness.rig import NOBODY, ROOT
 from harness.sources import compile_to
+from harness.workspace import build, mix, unshare
 
 TUNING = ROOT / "examples/tuning"
 
@@ -168,3 +170,40 @@ def test_the_documented_script_runs(sim):
     script = script.replace('match="scale"', str(program.pid))
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert "00002041" in lines[0] and len(lines) == 4
+
+
+FORKS = """
+import cudalive, os, sys
+with cudalive.open_file("old.cubin") as target:
+    target.write("mix+0x64", "22220000")
+    code = target.read("mix")
+    for at in (0, 16, 32):
+        if not os.fork():
+            sys.exit(any(target.read(f"mix+{at}", 16) != code[at : at + 16] for _ in range(100)))
+    print([os.wait()[1] for _ in range(3)], len(target.patches()), flush=True)
+"""
+
+
+def test_forked_children_get_their_own_answers_and_revert_nothing(sim):
+    build(sim, "old", mix("0x1111"))
+    script = sim.python(FORKS)
+    assert script.line() == "[0, 0, 0] 1"
+    assert script.process.wait(30) == 0 and sim.cli("status")["targets"] == []
+
+
+def test_it_looks_for_the_socket_where_cudaliv_does(sim, monkeypatch):
+    """su and batch jobs pass on an XDG_RUNTIME_DIR that is absent, or another user's."""
+    foreign = sim.folder / "foreign"
+    foreign.mkdir()
+    if os.geteuid() == 0:
+        os.chown(foreign, NOBODY, NOBODY)
+    monkeypatch.delenv("CUDALIVE_SOCKET")
+    # The default socket lies under /tmp, where this user's real daemon is not to be reached.
+    script = 'mount -t tmpfs tmpfs "$0" && exec "$@"'
+    private = Path(f"/tmp/cudalive-{os.geteuid()}")
+    private.mkdir(0o700, exist_ok=True)
+    wrapper = [*unshare("--mount"), "sh", "-c", script, private]
+    for folder in ["", sim.folder, sim.folder / "absent", foreign]:
+        monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
+        done = subprocess.run([*wrapper, "cudaliv", "status", "--no-start"], capture_output=True)
+        assert f"no daemon listens on {find_socket()};" in done.stderr.decode()

@@ -70,6 +70,10 @@ class Client:
     def stop(self) -> Json:
         return self._call("daemon.stop", {})
 
+    def cancel(self) -> Json:
+        """Returns once every earlier request has ended. Ctrl-C cancels a call by itself."""
+        return self._call("request.cancel", {})
+
     def processes(self) -> list[Json]:
         return list(self._call("process.list", {})["processes"])
 
@@ -88,7 +92,13 @@ class Client:
         return list(self._call("sass.assemble", locals())["instructions"])
 
     def inputs(
-        self, path: FilePath, *, flags: Sequence[str] | None = None, folder: FilePath = os.curdir
+        self,
+        path: FilePath,
+        *,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = os.curdir,
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
     ) -> list[str]:
         return list(self._call("source.inputs", locals())["inputs"])
 

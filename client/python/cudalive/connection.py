@@ -9,7 +9,8 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .errors import NoDaemon, StateUnknown, error_from
@@ -19,10 +20,24 @@ FilePath = str | os.PathLike[str]
 
 # Being woken takes longer than an agent's write.
 SPIN_SECONDS = 200e-6
+# A longer request may be half sent when Ctrl-C comes, and would spoil the next.
+SENT_AT_ONCE = 1 << 14
+# nvcc obeys these, and the daemon's own are those of whoever started it.
+COMPILER_VARIABLES = (
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+)
 
 
 def find_socket() -> str:
-    folder = os.environ.get("XDG_RUNTIME_DIR") or f"/tmp/cudalive-{os.geteuid()}"
+    """By cudaliv's rule: su, sudo and batch jobs pass on a folder that is absent or another's."""
+    folder = f"/tmp/cudalive-{os.geteuid()}"
+    with contextlib.suppress(OSError):
+        runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+        folder = runtime if os.stat(runtime).st_uid == os.geteuid() else folder
     return os.environ.get("CUDALIVE_SOCKET") or f"{folder}/cudalive.sock"
 
 
@@ -56,6 +71,11 @@ def connect(path: str, start: bool) -> socket.socket:
 
 def params_from(arguments: Mapping[str, Any]) -> Json:
     """Python's arguments as the daemon takes them. None leaves one out, and from_ is "from"."""
+    if arguments.get("environment", ()) is None:
+        settings = [
+            f"{name}={os.environ[name]}" for name in COMPILER_VARIABLES if name in os.environ
+        ]
+        arguments = {**arguments, "environment": settings}
     return {
         name.rstrip("_"): os.path.abspath(value) if name in ("path", "folder") else value
         for name, value in arguments.items()
@@ -74,27 +94,59 @@ def encode_other(value: object) -> object:
 ENCODER = json.JSONEncoder(separators=(",", ":"), default=encode_other)
 
 
+CANCEL = b'{"jsonrpc":"2.0","method":"request.cancel"}\n'
+
+
 class Connection:
+    """A forked child gets a socket of its own at its first call."""
+
     def __init__(self, path: FilePath | None = None, start: bool = True) -> None:
-        self.path = os.fspath(path or find_socket())
+        self.path = os.path.abspath(path or find_socket())
+        self._lock = threading.RLock()
+        self._last_id = 0
+        # What to do with the result of each request that has no reply yet.
+        self._pending: dict[int, Callable[[Json], None] | None] = {}
+        self._connect(start)
+        CONNECTIONS.add(self)
+
+    def _connect(self, start: bool) -> None:
         self._socket = connect(self.path, start)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         self._unread = bytearray()
-        self._last_id = 0
+        self._must_connect = False
+
+    def _drop_socket(self) -> None:
+        self._must_connect |= self._socket.fileno() >= 0
+        self._socket.close()
+        self._pending.clear()
+
+    def _after_fork(self) -> None:
         self._lock = threading.RLock()
+        self._drop_socket()
 
     def close(self) -> None:
+        self._must_connect = False
         self._socket.close()
 
     def send(self, method: str, params: Json) -> None:
+        if self._must_connect:
+            self._connect(start=False)
+        request = {"jsonrpc": "2.0", "id": self._last_id + 1, "method": method, "params": params}
+        line = ENCODER.encode(request).encode() + b"\n"
         self._last_id += 1
-        request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
-        # A daemon that has refused the connection has said why.
-        with contextlib.suppress(BrokenPipeError):
-            self._socket.sendall(ENCODER.encode(request).encode() + b"\n")
+        try:
+            self._socket.sendall(line)
+        except BrokenPipeError:
+            pass  # A daemon that has refused the connection has said why.
+        except BaseException:
+            if len(line) > SENT_AT_ONCE:
+                self._drop_socket()
+            raise
 
     def receive(self) -> Json:
+        if self._must_connect:
+            raise no_daemon("a forked process cannot read its parent's replies; ask again")
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
             searched, until = len(self._unread), time.perf_counter() + SPIN_SECONDS
@@ -112,13 +164,48 @@ class Connection:
         del self._unread[: end + 1]
         return message
 
-    def call(self, method: str, params: Json) -> Json:
+    def _await_reply(self) -> Json:
+        """Passes over notifications, and the replies to calls that Ctrl-C has cut short."""
+        while True:
+            reply = self.receive()
+            number = reply.get("id", 0)
+            # A message that is refused whole gets a reply without its id.
+            number = min(self._pending, default=self._last_id) if number is None else number
+            note = self._pending.pop(number, None)
+            if note and "result" in reply:
+                note(reply["result"])
+            if number == self._last_id:
+                self._pending.clear()
+                return reply
+
+    def call(self, method: str, params: Json, note: Callable[[Json], None] | None = None) -> Json:
+        """Ctrl-C cancels the request. If it was too late for that, `note` still gets the result."""
         with self._lock:
-            self.send(method, params)
-            # Passes over notifications, and the reply to a call that Ctrl-C has cut short.
-            while (reply := self.receive()).get("id", 0) not in (self._last_id, None):
-                pass
+            try:
+                self._pending[self._last_id + 1] = note
+                self.send(method, params)
+                reply = self._await_reply()
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    self._socket.send(CANCEL, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
+                raise
         if "error" in reply:
             raise error_from(reply["error"])
         result: Json = reply["result"]
         return result
+
+    def settle(self) -> None:
+        """Waits for the outcome of the calls that Ctrl-C has cut short."""
+        if any(self._pending.values()):
+            self.call("request.cancel", {})
+
+
+CONNECTIONS: "weakref.WeakSet[Connection]" = weakref.WeakSet()
+
+
+def after_fork() -> None:
+    for connection in CONNECTIONS:
+        connection._after_fork()
+
+
+os.register_at_fork(after_in_child=after_fork)

@@ -1,11 +1,12 @@
 """A process or a file, with a method for each of the protocol's that take a pid."""
 
 import builtins
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .connection import Connection, FilePath, Json, params_from
+from .connection import ENCODER, Connection, FilePath, Json, params_from
 from .errors import Error
 from .trace import Trace
 
@@ -13,6 +14,8 @@ Bytes = builtins.bytes | str
 
 # After these, no patched code runs any more.
 OVER = ("target_exited", "gpu_fault")
+# Longer patches go to the daemon in a file.
+LONGEST_INLINE = 1 << 20
 
 
 def as_list(value: str | Sequence[str]) -> list[str]:
@@ -26,14 +29,18 @@ def warned(result: Json) -> Json:
     return result
 
 
+def new_ids(result: Json) -> list[int]:
+    ids = [result["patch"]["id"]] if result.get("patch") else []
+    items = (*result.get("replacements", ()), *result.get("probes", ()))
+    return ids + [item["patch"] for item in items if item["patch"]]
+
+
 class Patch:
     """The patches of one change. Leaving a with block reverts them."""
 
     def __init__(self, target: "Target", result: Json) -> None:
         self.target, self.result = target, result
-        self.ids: list[int] = [result["patch"]["id"]] if result.get("patch") else []
-        for item in (*result.get("replacements", ()), *result.get("probes", ())):
-            self.ids += [item["patch"]] if item["patch"] else []
+        self.ids = new_ids(result)
 
     def revert(self) -> None:
         self.target.take_back(self.ids)
@@ -55,17 +62,23 @@ class Target:
 
     def __init__(self, connection: Connection, info: Json, was_attached: bool) -> None:
         self.connection, self.info, self.pid = connection, info, int(info["pid"])
-        self.own: set[int] = set()
         self.closes_connection = False
-        self._attached = not was_attached
+        self._own: dict[int, set[int]] = {}
+        self._attached_by = None if was_attached else os.getpid()
+
+    @property
+    def own(self) -> set[int]:
+        """The patches that this process has made through it. A forked child starts with none."""
+        return self._own.setdefault(os.getpid(), set())
 
     def __enter__(self) -> "Target":
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
+            self.connection.settle()
             self.take_back(sorted(self.own))
-            if self._attached:
+            if self._attached_by == os.getpid():
                 self.detach()
         finally:
             if self.closes_connection:
@@ -74,11 +87,14 @@ class Target:
     def _call(self, method: str, arguments: Mapping[str, Any]) -> Json:
         return self.connection.call(method, params_from(arguments) | {"pid": self.pid})
 
+    def _note(self, result: Json) -> None:
+        own = self.own
+        own.difference_update(result.get("superseded", ()))
+        own.update(new_ids(result))
+
     def _change(self, method: str, arguments: Mapping[str, Any]) -> Patch:
-        patch = Patch(self, self._call(method, arguments))
-        self.own.difference_update(patch.result.get("superseded", ()))
-        self.own.update(patch.ids)
-        return patch
+        params = params_from(arguments) | {"pid": self.pid}
+        return Patch(self, self.connection.call(method, params, self._note))
 
     def take_back(self, ids: list[int]) -> None:
         """Reverts those of the patches that still run."""
@@ -99,7 +115,7 @@ class Target:
     ) -> Json:
         result = self._call("target.detach", locals())
         self.own.clear()
-        self._attached = False
+        self._attached_by = None
         return result
 
     def kernels(
@@ -166,11 +182,19 @@ class Target:
         timeout_ms: int | None = None,
         same_launch: bool | None = None,
         keep_going: bool | None = None,
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
     ) -> Patch:
         return self._change("code.replace", locals())
 
     def baseline(
-        self, path: FilePath, *, flags: Sequence[str] | None = None, folder: FilePath = "."
+        self,
+        path: FilePath,
+        *,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = ".",
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
     ) -> Json:
         """From now on, replace() refuses a kernel whose launch code differs from this text."""
         return self._call("source.baseline", locals())
@@ -179,7 +203,7 @@ class Target:
         return self._call("code.flush", locals())
 
     def diff(self, kernel: str | None = None) -> list[Json]:
-        return list(self._call("code.diff", locals())["differences"])
+        return list(warned(self._call("code.diff", locals()))["differences"])
 
     def patches(self) -> list[Json]:
         return list(self._call("patch.list", {})["patches"])
@@ -197,18 +221,29 @@ class Target:
         self.own.difference_update(result["reverted"], result["gone"])
         return result
 
-    def export(self, ids: Sequence[int] | None = None) -> Json:
+    def export(self, ids: Sequence[int] | None = None, *, tentative: bool | None = None) -> Json:
         return self._call("patch.export", locals())
+
+    def mark_saved(self) -> Json:
+        return self._call("patch.mark_saved", {})
 
     def apply(
         self,
-        patches: Json,
+        patches: Json | None = None,
         *,
+        path: FilePath | None = None,
         dry_run: bool | None = None,
         now: bool | None = None,
         timeout_ms: int | None = None,
     ) -> Patch:
-        return self._change("patch.apply", locals())
+        arguments = dict(locals())
+        text = ENCODER.encode(patches)
+        if len(text) <= LONGEST_INLINE:
+            return self._change("patch.apply", arguments)
+        with open(os.memfd_create("patches"), "w") as file:
+            print(text, file=file, flush=True)
+            copy = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+            return self._change("patch.apply", arguments | {"patches": None, "path": copy})
 
     def save(self, path: FilePath, kernel: str | None = None) -> Json:
         return self._call("file.save", locals())
@@ -259,6 +294,8 @@ class Target:
         dry_run: bool | None = None,
         force: bool | None = None,
         timeout_ms: int | None = None,
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
     ) -> Patch:
         at = as_list(at)
         return self._change("probe.add", locals())

@@ -1,0 +1,14 @@
+/* What the client and the daemon both know of a patch file's text. */
+#pragma once
+
+#include "proto/jsonrpc.h"
+
+#define PATCH_FILE_FORMAT "cudalive-patches"
+
+/* Refuses text that is not JSON, or does not name the format. `name` is for messages. */
+struct error *patch_file_parse(const char *text, const char *name, json_t **ret);
+
+bool is_patch_file(json_t *file);
+
+/* Afterwards the file holds all of the patches, or all that it held. */
+struct error *patch_file_store(const char *path, json_t *file);
