@@ -40,6 +40,8 @@ void write_listing(FILE *out, json_t *result)
 			fprintf(out, "// %s\n", text_of(item, "source"));
 		fprintf(out, "%-8s %-31s %s ;", note, text_of(item, "control"),
 			text_of(item, "text"));
+		if (*text_of(item, "relocation"))
+			fprintf(out, "  // %s", text_of(item, "relocation"));
 		if (int_of(item, "patch"))
 			fprintf(out, "  // patch %lld", int_of(item, "patch"));
 		fputc('\n', out);

@@ -174,6 +174,22 @@ struct patch *patch_list_at(const struct patch_list *list, uint64_t address)
 	return newest_around(list, address, false);
 }
 
+const struct patch **patch_list_by_instruction(const struct patch_list *list,
+					       const struct function *function)
+{
+	const struct patch **newest =
+		xcalloc(function->elf.size / INSTRUCTION_SIZE, sizeof *newest);
+	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
+		for (const struct range *range = patch->ranges;
+		     range < patch->ranges + patch->range_count; range++)
+			for (uint64_t at = range->offset;
+			     range_is_in(range, function) &&
+			     at < MIN(range->offset + range->size, function->elf.size);
+			     at += INSTRUCTION_SIZE)
+				newest[at / INSTRUCTION_SIZE] = patch;
+	return newest;
+}
+
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address)
 {
 	return newest_around(list, address, true);

@@ -121,6 +121,10 @@ size_t patch_list_annexes(const struct patch_list *list, const struct function *
 /* The newest patch that holds the instruction at this address, also in an annex, or NULL. */
 struct patch *patch_list_at(const struct patch_list *list, uint64_t address);
 
+/* Likewise for each instruction of the function, in one pass. The caller frees the array. */
+const struct patch **patch_list_by_instruction(const struct patch_list *list,
+					       const struct function *function);
+
 /* The newest patch to the function around this address, or NULL. */
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
 

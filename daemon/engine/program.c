@@ -158,18 +158,24 @@ static void check_sites(struct program *program)
 /* Finds out from the code what became of a change whose end nobody saw. */
 static struct error *settle(struct program *program, struct patch *patch)
 {
+	autofree uint8_t *code = NULL;
+	autofree const struct patch **newest = NULL;
+	const struct function *last = NULL;
 	bool whole = true;
 	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
 	     range++) {
-		autofree uint8_t *code = NULL;
-		if (!range->gone)
-			TRY(program_read(program,
-					 catalog_at(&program->catalog, range->site.address),
-					 CODE_RESIDENT, &code));
-		bool covered = patch_list_at(&program->patches,
-					     range->site.address + range->offset) != patch;
+		if (!range->gone && !(last && range_is_in(range, last))) {
+			struct function *function =
+				catalog_at(&program->catalog, range->site.address);
+			free(TAKE(code));
+			free(TAKE(newest));
+			TRY(program_read(program, function, CODE_RESIDENT, &code));
+			newest = patch_list_by_instruction(&program->patches, function);
+			last = function;
+		}
 		whole &= code && !range->gone &&
-			 (covered || !memcmp(code + range->offset, range->after, range->size));
+			 (newest[range->offset / INSTRUCTION_SIZE] != patch ||
+			  !memcmp(code + range->offset, range->after, range->size));
 	}
 	program_note_state(program, patch,
 			   patch_is_gone(patch) ? PATCH_REMOVED

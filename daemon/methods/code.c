@@ -120,11 +120,12 @@ static struct error *diff_function(struct program *program, struct function *fun
 {
 	autofree uint8_t *code = NULL;
 	TRY(program_read(program, function, CODE_RESIDENT, &code));
+	autofree const struct patch **patches =
+		patch_list_by_instruction(&program->patches, function);
 	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE) {
 		if (!memcmp(code + at, function->loaded + at, INSTRUCTION_SIZE))
 			continue;
-		const struct patch *patch =
-			patch_list_at(&program->patches, function->elf.address + at);
+		const struct patch *patch = patches[at / INSTRUCTION_SIZE];
 		json_t *item = json_place(function->elf.name, function->elf.address, at);
 		json_object_set_new(item, "original",
 				    json_hex(function->loaded + at, INSTRUCTION_SIZE));
