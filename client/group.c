@@ -3,6 +3,7 @@
 #include "client/arguments.h"
 #include "client/daemon.h"
 #include "client/print.h"
+#include "client/replace.h"
 
 static bool is_for_all(const struct invocation *invocation)
 {
@@ -43,7 +44,9 @@ static char *describe_change(json_t *result)
 	if (*text_of(result, "host_change"))
 		append_text(&text, ", host code is not applied: %s",
 			    text_of(result, "host_change"));
-	return text ? text : xstrdup(", no change was needed");
+	return text ? text
+		    : xstrdup(has_left_out(result) ? ", nothing was replaced"
+						   : ", no change was needed");
 }
 
 void print_group(json_t *result)

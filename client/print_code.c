@@ -107,7 +107,8 @@ void print_change(json_t *result)
 		print_patch(json_object_get(result, "patch"));
 	else if (!json_array_size(json_object_get(result, "replacements")) &&
 		 !*text_of(result, "host_change"))
-		print_line("no change: the code is like that already");
+		print_line(has_left_out(result) ? "nothing was replaced"
+						: "no change: the code is like that already");
 	print_replacements(result);
 }
 

@@ -57,6 +57,13 @@ struct error *prepare_replace(struct invocation *invocation)
 	return prepare_watch(invocation);
 }
 
+bool has_left_out(json_t *result)
+{
+	return json_object_get(result, "refused") &&
+	       (json_array_size(json_object_get(result, "refused")) ||
+		json_array_size(json_object_get(result, "warnings")));
+}
+
 void print_replacements(json_t *result)
 {
 	json_t *item;

@@ -10,3 +10,6 @@ struct error *prepare_watch(struct invocation *invocation);
 struct error *run_watch(struct invocation *invocation, json_t **result);
 
 void print_replacements(json_t *result);
+
+/* Whether it is a result of code.replace that names something which was not replaced. */
+bool has_left_out(json_t *result);

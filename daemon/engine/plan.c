@@ -175,6 +175,9 @@ static struct error *plan_gates(struct plan *plan, struct draft *draft)
 	autofree struct room *taken = NULL;
 	size_t taken_count = 0;
 	*APPEND(taken, taken_count) = draft->room;
+	for (size_t i = 0; i < draft->sheet_count; i++)
+		if (draft->sheets[i]->annex)
+			*APPEND(taken, taken_count) = draft->sheets[i]->room;
 	for (size_t i = 0; i < draft->gated_count; i++) {
 		struct function *kernel = catalog_at(&program->catalog, draft->gated[i]);
 		struct room room = { .size = GATE_SIZE };

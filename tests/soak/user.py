@@ -1,8 +1,10 @@
 """A user at the command line: changes a program, looks around, and takes the change back."""
 
 import collections
+import functools
 import json
 import shutil
+import signal
 import struct
 import subprocess
 import time
@@ -119,6 +121,31 @@ class User:
     def revert(self):
         self.run("revert", "--all", factor=FACTOR)
 
+    def diff(self):
+        result = self.run("diff")
+        patches = [line["patch"] for line in result["differences"]]
+        if not patches or None in patches or result["warnings"]:
+            raise Failure("failed command", f"diff does not show just the patches: {result}")
+
+    def interrupt(self):
+        """A command that is cancelled at any moment leaves nothing, and one that is not says so."""
+        words = self.chance.choice(
+            [["time", self.kernel], ["probe", self.kernel], ["args", self.kernel]]
+        )
+        delay = self.chance.uniform(0.02, 1.5)
+        process = self.rig.start_cli(*words, "--json", start_new_session=True)
+        time.sleep(delay)
+        process.send_signal(signal.SIGTERM)
+        result = json.loads(process.communicate()[0] or "null")
+        self.note(f"{words[0]}, with SIGTERM after {delay:.3f} s: {str(result)[:100]}")
+        if result and "error" in result and result["error"]["data"]["name"] != "cancelled":
+            raise Failure("failed command", f"{words[0]}: {result}")
+        left = self.run("patches")["patches"]
+        if (result or words[0] != "probe") and bool(left) != ("probes" in (result or {})):
+            raise Failure("failed command", f"{words[0]} gave {result}, and left {left}")
+        if left:
+            self.revert()
+
     def reattach(self):
         self.run("detach")
         self.attach()
@@ -134,17 +161,19 @@ class User:
         self.attach()
         self.find_kernel()
         changes = self.deal([self.write, self.replace, self.probe, self.probe_library, self.apply])
-        patched = self.deal([["patches"], ["diff"], ["status"], ["flush"], ["warps"], []])
+        looks = [
+            functools.partial(self.run, name) for name in ("patches", "status", "flush", "warps")
+        ]
+        patched = self.deal([*looks, self.diff, self.reattach])
         untouched = self.deal(
             [["disasm"], ["read"], ["args"], ["time", "--launches", 3], ["kernels"]]
         )
         while True:
             next(changes)()
-            if words := next(patched):
-                self.run(*words)
-            else:
-                self.reattach()
+            next(patched)()
             self.revert()
             command, *flags = next(untouched)
             self.run(command, self.program.kernel if command == "kernels" else self.kernel, *flags)
+            if self.chance.random() < 0.5:
+                self.interrupt()
             yield
