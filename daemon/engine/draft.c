@@ -9,6 +9,9 @@
 void draft_free(struct draft *draft)
 {
 	for (size_t i = 0; i < draft->sheet_count; i++) {
+		for (size_t a = 0; a < draft->sheets[i]->foreign_count; a++)
+			bytes_free(&draft->sheets[i]->foreign[a].content);
+		free(draft->sheets[i]->foreign);
 		free(draft->sheets[i]->resident);
 		free(draft->sheets[i]->wanted);
 		free(draft->sheets[i]);

@@ -11,7 +11,7 @@ struct sheet {
 	struct room room;
 	const uint8_t *annex;
 	/* Set by patchset_draft(), where `wanted` branches to annexes of another process. */
-	const struct annex *foreign;
+	struct annex *foreign; /* the sheet's own, with their contents */
 	size_t foreign_count;
 };
 

@@ -1,6 +1,8 @@
 #include "engine/patchset.h"
 
-static void entry_free(struct patchset_entry *entry)
+#include "engine/rebase.h"
+
+void patchset_entry_free(struct patchset_entry *entry)
 {
 	for (size_t i = 0; i < entry->change_count; i++) {
 		bytes_free(&entry->changes[i].before);
@@ -17,7 +19,7 @@ static void entry_free(struct patchset_entry *entry)
 void patchset_free(struct patchset *set)
 {
 	for (size_t i = 0; i < set->count; i++)
-		entry_free(&set->entries[i]);
+		patchset_entry_free(&set->entries[i]);
 	free(set->entries);
 }
 
@@ -122,17 +124,20 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 	return NULL;
 }
 
-static struct error *put_entry(const struct patchset_entry *entry, struct function *function,
+static struct error *put_entry(const struct patchset_entry *given, struct function *function,
 			       struct draft *draft)
 {
+	CLEANUP(patchset_entry_free) struct patchset_entry entry = { 0 };
 	struct sheet *sheet;
 	TRY(draft_sheet(draft, function, &sheet));
-	sheet->foreign = entry->annexes;
-	sheet->foreign_count = entry->annex_count;
-	for (const struct change *change = entry->changes;
-	     change < entry->changes + entry->change_count; change++) {
-		bool done = change->offset <= entry->size &&
-			    change->after.size <= entry->size - change->offset &&
+	TRY(rebase_entry(draft->program, sheet, given, &entry));
+	for (size_t i = 0; i < entry.annex_count; i++)
+		*APPEND(sheet->foreign, sheet->foreign_count) = entry.annexes[i];
+	entry.annex_count = 0;
+	for (const struct change *change = entry.changes;
+	     change < entry.changes + entry.change_count; change++) {
+		bool done = change->offset <= entry.size &&
+			    change->after.size <= entry.size - change->offset &&
 			    !memcmp(sheet->wanted + change->offset, change->after.data,
 				    change->after.size);
 		if (!done)

@@ -24,6 +24,7 @@ struct patchset {
 	size_t count;
 };
 
+void patchset_entry_free(struct patchset_entry *entry);
 void patchset_free(struct patchset *set);
 
 /* Of the chosen patches, or of all when `chosen` is NULL. */
