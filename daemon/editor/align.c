@@ -2,6 +2,9 @@
  * once. */
 #include "editor/align.h"
 
+/* Each level of gaps within gaps costs a pass over their lines. */
+enum { DEEPEST = 32 };
+
 struct window {
 	size_t old_start, old_end, start, end;
 };
@@ -83,11 +86,16 @@ static bool pair_unique(const struct alignment *job, const struct window *window
 	autofree size_t *tails = xcalloc(count, sizeof *tails);
 	autofree size_t *previous = xcalloc(count, sizeof *previous);
 	for (size_t i = 0; i < count; i++) {
-		size_t length = longest;
 		if (unique[i] == NOWHERE)
 			continue;
-		while (length && unique[tails[length - 1]] > unique[i])
-			length--;
+		size_t length = 0;
+		for (size_t high = longest; length < high;) {
+			size_t middle = length + (high - length) / 2;
+			if (unique[tails[middle]] < unique[i])
+				length = middle + 1;
+			else
+				high = middle;
+		}
 		previous[i] = length ? tails[length - 1] : NOWHERE;
 		tails[length] = i;
 		longest = MAX(longest, length + 1);
@@ -97,7 +105,7 @@ static bool pair_unique(const struct alignment *job, const struct window *window
 	return longest;
 }
 
-static void fill_gaps(const struct alignment *job, struct window whole)
+static void fill_gaps(const struct alignment *job, struct window whole, int depth)
 {
 	struct window gap = whole;
 	for (size_t i = whole.start; i <= whole.end; i++) {
@@ -107,8 +115,9 @@ static void fill_gaps(const struct alignment *job, struct window whole)
 		gap.end = i;
 		gap.old_end = partner;
 		trim_ends(job, &gap);
-		if (gap.start < gap.end && gap.old_start < gap.old_end && pair_unique(job, &gap))
-			fill_gaps(job, gap);
+		if (gap.start < gap.end && gap.old_start < gap.old_end && depth < DEEPEST &&
+		    pair_unique(job, &gap))
+			fill_gaps(job, gap, depth + 1);
 		gap.start = i + 1;
 		gap.old_start = partner + 1;
 	}
@@ -117,5 +126,5 @@ static void fill_gaps(const struct alignment *job, struct window whole)
 void align(const struct keys *old, const struct keys *fresh, size_t *partners)
 {
 	fill_gaps(&(struct alignment){ old->items, fresh->items, partners },
-		  (struct window){ 0, old->count, 0, fresh->count });
+		  (struct window){ 0, old->count, 0, fresh->count }, 0);
 }

@@ -3,38 +3,35 @@
 
 #include <inttypes.h>
 
+#include "editor/budget.h"
+#include "editor/flow.h"
+#include "editor/latency.h"
 #include "editor/usage.h"
 
-/* The hardware keeps the last two registers of a thread's allocation for itself. */
-enum { RESERVED_REGISTERS = 2 };
-/* The shortest time in which any arithmetic result can be read, in cycles. */
-enum { SHORTEST_LATENCY = 4 };
+enum { SHOWN_FINDINGS = 20 };
 
 struct review {
 	const struct revision *revision;
 	const struct listing *old, *changed;
 	char *findings;
+	size_t count;
 };
 
-#define REPORT(review, index, format, ...)                                                         \
-	append_text(&(review)->findings, "\n  +0x%" PRIx64 ": " format,                            \
-		    outline_offset(&(review)->revision->changed, index), __VA_ARGS__)
+static PRINTF_LIKE(3, 4) void report(struct review *review, size_t index, const char *format, ...)
+{
+	if (review->count++ >= SHOWN_FINDINGS)
+		return;
+	va_list args;
+	va_start(args, format);
+	autofree char *text = xvasprintf(format, args);
+	va_end(args);
+	append_text(&review->findings, "\n  +0x%" PRIx64 ": %s",
+		    outline_offset(&review->revision->changed, index), text);
+}
 
 static char *register_name(int number)
 {
 	return xasprintf("%s%d", number >= UNIFORM_BASE ? "UR" : "R", number % UNIFORM_BASE);
-}
-
-static int highest_register(const struct line *line)
-{
-	struct usage usage = usage_of(&line->instruction);
-	int highest = usage.written.first < UNIFORM_BASE
-			      ? usage.written.first + usage.written.count - 1
-			      : -1;
-	for (size_t i = 0; i < usage.read_count; i++)
-		if (usage.read[i].first < UNIFORM_BASE)
-			highest = MAX(highest, usage.read[i].first + usage.read[i].count - 1);
-	return highest;
 }
 
 static unsigned stall_of(const struct line *line)
@@ -42,7 +39,7 @@ static unsigned stall_of(const struct line *line)
 	return (unsigned)word_get(line->word, STALL_AT, 4);
 }
 
-static void check_line(struct review *review, size_t index, int last_register)
+static void check_line(struct review *review, size_t index)
 {
 	static const struct line none;
 	size_t origin = review->revision->origins[index];
@@ -52,129 +49,124 @@ static void check_line(struct review *review, size_t index, int last_register)
 	if (old != &none && old->word == line->word && !line->target)
 		return;
 	if (shape_is(shape, "CALL") && !shape_is(old->instruction.shape, "CALL"))
-		REPORT(review, index, "%s",
+		report(review, index,
 		       "a new call needs a register with the label of the line after it, which is "
 		       "not checked");
 	if (!line->text)
-		REPORT(review, index, "%s", "this is not a legal instruction");
-	if (highest_register(line) > last_register)
-		REPORT(review, index, "R%d is beyond the kernel's registers, which end at R%d",
-		       highest_register(line), last_register);
+		report(review, index, "this is not a legal instruction");
 	bool was_outside = old->target && !listing_target(review->old, old);
 	if (line->target && !listing_target(review->changed, line) && !was_outside)
-		REPORT(review, index, "%.*s is not an instruction of this function",
+		report(review, index, "%.*s is not an instruction of this function",
 		       line->target->length, line->text + line->target->column);
 	if (stall_of(line) < stall_of(old))
-		REPORT(review, index, "the stall is shortened from %u to %u cycles", stall_of(old),
+		report(review, index, "the stall is shortened from %u to %u cycles", stall_of(old),
 		       stall_of(line));
 	bool had_barrier = word_get(old->word, WRITE_BARRIER_AT, 3) != NO_BARRIER;
 	bool same_operation = !strncmp(shape, old->instruction.shape, shape_operation(shape) + 1);
 	if (has_variable_latency(shape) && usage_of(&line->instruction).written.count &&
 	    word_get(line->word, WRITE_BARRIER_AT, 3) == NO_BARRIER &&
 	    (had_barrier || !same_operation))
-		REPORT(review, index,
+		report(review, index,
 		       "%.*s takes a varying time, so it needs a write barrier that its readers "
 		       "wait on",
 		       (int)shape_operation(shape), shape);
 }
 
-static bool falls_through(const struct line *line)
+/* The allocation at the function's start. A device function's own count may leave registers out. */
+static uint32_t launched_with(const struct revision *revision)
 {
-	const char *shape = line->instruction.shape;
-	bool conditional = line->instruction.guard.kind || strpbrk(shape_operands(shape), "pqu");
-	return conditional || !(shape_is(shape, "BRA") || shape_is(shape, "EXIT") ||
-				shape_is(shape, "RET") || shape_is(shape, "BRX"));
+	const struct listing *old = &revision->old.listing;
+	uint32_t count = revision->elf.registers;
+	if (budget_varies(&revision->loaded))
+		return count;
+	for (size_t i = 0; i < old->count; i++)
+		count = MAX(count,
+			    usage_register_count(&old->lines[i].instruction) + RESERVED_REGISTERS);
+	return count;
 }
 
-/* Notes in `early` the register that each line reads from the producer with no wait on the way. */
-static void find_unwaited(const struct listing *listing, size_t producer,
-			  struct register_run result, int *early)
+/* Lines that have not changed count too, since a USETMAXREG before them may have. */
+static void check_registers(struct review *review)
 {
-	int barrier = (int)word_get(listing->lines[producer].word, WRITE_BARRIER_AT, 3);
-	autofree bool *seen = xcalloc(listing->count, sizeof *seen);
-	autofree size_t *pending = NULL;
-	size_t count = 0;
-	*APPEND(pending, count) = producer + 1;
-	while (count) {
-		size_t at = pending[--count];
-		if (at >= listing->count || seen[at] ||
-		    word_get(listing->lines[at].word, WAIT_AT + barrier, 1))
+	const struct revision *revision = review->revision;
+	const struct listing *unprobed = &revision->unprobed.listing;
+	uint32_t launched = launched_with(revision);
+	CLEANUP(budget_free) struct budget before = budget_make(review->old, unprobed, launched);
+	CLEANUP(budget_free) struct budget after = budget_make(review->changed, unprobed, launched);
+	for (size_t i = 0; i < review->changed->count; i++) {
+		size_t old = revision->origins[i];
+		if (old == NOWHERE)
+			old = seating_first(&revision->old.seating,
+					    revision->changed.seating.seats[i].slot);
+		uint32_t count = usage_register_count(&review->changed->lines[i].instruction),
+			 limit = after.granted[i];
+		if (old < review->old->count && limit >= before.granted[old])
+			limit = MAX(limit, before.used[old]);
+		if (count <= limit)
 			continue;
-		const struct line *line = &listing->lines[at],
-				  *target = listing_target(listing, line);
-		struct usage usage = usage_of(&line->instruction);
-		seen[at] = true;
-		early[at] = usage_reads(&usage, result);
-		if (shape_is(line->instruction.shape, "DEPBAR"))
-			continue;
-		if (target && !shape_is(line->instruction.shape, "BSSY") &&
-		    !shape_is(line->instruction.shape, "RET"))
-			*APPEND(pending, count) = (size_t)(target - listing->lines);
-		if (falls_through(line))
-			*APPEND(pending, count) = at + 1;
+		report(review, i, "R%u is beyond the kernel's registers, which end at R%d%s",
+		       count - 1, (int)limit - 1,
+		       after.granted[i] + RESERVED_REGISTERS == launched ? ""
+									 : " after its setmaxnreg");
 	}
 }
 
-static void find_hasty(const struct listing *listing, size_t producer, struct register_run result,
-		       int *early)
+/* Masks of a line's operands that it reads too early. */
+struct early_operands {
+	unsigned hasty, unwaited;
+};
+
+static unsigned *mask_for(struct early_operands *operands, const struct early_read *read)
 {
-	unsigned cycles = stall_of(&listing->lines[producer]);
-	for (size_t at = producer + 1; at < listing->count && cycles < SHORTEST_LATENCY;
-	     cycles += MAX(stall_of(&listing->lines[at]), 1), at++) {
-		struct usage usage = usage_of(&listing->lines[at].instruction);
-		early[at] = usage_reads(&usage, result);
-	}
+	return read->barrier == NO_BARRIER ? &operands->hasty : &operands->unwaited;
 }
 
-/* By line: the register that it reads from the producer too early, or -1. */
-static int *early_readers(const struct listing *listing, size_t producer)
+static void report_read(struct review *review, const struct early_read *read)
 {
-	const struct line *line = &listing->lines[producer];
-	struct register_run result = usage_of(&line->instruction).written;
-	int *early =
-		memset(xcalloc(listing->count, sizeof *early), -1, listing->count * sizeof *early);
-	if (result.count && word_get(line->word, WRITE_BARRIER_AT, 3) < BARRIER_COUNT)
-		find_unwaited(listing, producer, result, early);
-	else if (result.count)
-		find_hasty(listing, producer, result, early);
-	return early;
+	uint64_t offset = outline_offset(&review->revision->changed, read->producer);
+	autofree char *name = register_name(read->first_register);
+	if (read->barrier == NO_BARRIER)
+		report(review, read->reader,
+		       "%s is used less than %d cycles after +0x%" PRIx64 " writes it", name,
+		       SHORTEST_LATENCY, offset);
+	else
+		report(review, read->reader,
+		       "%s is used before barrier %u, set at +0x%" PRIx64 ", is waited on", name,
+		       read->barrier, offset);
 }
 
-static void check_readers(struct review *review, size_t producer)
+static void check_readers(struct review *review)
 {
 	const size_t *origins = review->revision->origins;
-	uint64_t offset = outline_offset(&review->revision->changed, producer);
-	autofree int *before =
-		origins[producer] == NOWHERE ? NULL : early_readers(review->old, origins[producer]);
-	autofree int *after = early_readers(review->changed, producer);
-	unsigned barrier =
-		(unsigned)word_get(review->changed->lines[producer].word, WRITE_BARRIER_AT, 3);
-	for (size_t i = 0; i < review->changed->count; i++) {
-		if (after[i] < 0 || (before && origins[i] != NOWHERE && before[origins[i]] >= 0))
+	autofree struct early_operands *known = xcalloc(review->old->count, sizeof *known);
+	autofree struct early_read *before = NULL;
+	autofree struct early_read *after = NULL;
+	for (size_t i = early_reads_find(review->old, &before); i--;)
+		*mask_for(&known[before[i].reader], &before[i]) |= before[i].operands;
+	size_t count = early_reads_find(review->changed, &after), reported = NOWHERE;
+	for (const struct early_read *read = after; count--; read++) {
+		size_t old = origins[read->reader];
+		if (read->producer == reported ||
+		    (old != NOWHERE && origins[read->producer] != NOWHERE &&
+		     !(read->operands & ~*mask_for(&known[old], read))))
 			continue;
-		autofree char *name = register_name(after[i]);
-		if (barrier < BARRIER_COUNT)
-			REPORT(review, i,
-			       "%s is used before barrier %u, set at +0x%" PRIx64 ", is waited on",
-			       name, barrier, offset);
-		else
-			REPORT(review, i,
-			       "%s is used less than %d cycles after +0x%" PRIx64 " writes it",
-			       name, SHORTEST_LATENCY, offset);
-		return;
+		report_read(review, read);
+		reported = read->producer;
 	}
 }
 
 struct error *hazards_check(const struct revision *revision)
 {
 	struct review review = { revision, &revision->old.listing, &revision->changed.listing };
-	int last_register = (int)revision->elf.registers - RESERVED_REGISTERS - 1;
-	for (size_t i = 0; i < review.old->count; i++)
-		last_register = MAX(last_register, highest_register(&review.old->lines[i]));
-	for (size_t i = 0; i < review.changed->count; i++) {
-		check_line(&review, i, last_register);
-		check_readers(&review, i);
-	}
+	for (size_t i = 0; i < review.changed->count; i++)
+		check_line(&review, i);
+	check_registers(&review);
+	check_readers(&review);
+	if (flow_overruns(review.changed) && !flow_overruns(review.old))
+		report(&review, MIN(flow_end(review.changed), review.changed->count - 1),
+		       "a thread can get past the end of the code, with no EXIT or RET on its way");
+	if (review.count > SHOWN_FINDINGS)
+		append_text(&review.findings, "\n  and %zu more", review.count - SHOWN_FINDINGS);
 	autofree char *findings = review.findings;
 	return findings ? error_new(ERR_UNSAFE,
 				    "nothing was written; mend this, or pass --force:%s", findings)

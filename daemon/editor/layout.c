@@ -78,42 +78,54 @@ static struct error *check_movable(struct group group)
 	return NULL;
 }
 
-/* Adds the lines to the annex, and gives the branch to them. */
-static struct error *add_detour(struct group group, uint64_t annex_offset, struct bytes *annex,
-				word_t *ret)
+struct annex_draft {
+	uint64_t offset; /* from the function's start */
+	word_t *words;
+	struct annex_entry *entries;
+	size_t word_count, entry_count;
+};
+
+static void annex_draft_free(struct annex_draft *annex)
 {
-	uint32_t arch = group.outline->arch;
-	uint64_t offset = annex_offset + annex->size,
-		 home = outline_offset(group.outline, group.first);
-	size_t size = (group.count + 1) * sizeof(word_t);
-	autofree word_t *words = xcalloc(size, 1);
-	TRY(check_movable(group));
-	TRY(encode(group, offset, words));
-	TRY(aim_new_branch(arch,
-			   (int64_t)(home + sizeof(word_t) - offset - group.count * sizeof(word_t)),
-			   &words[group.count]));
-	annex->data = xrealloc(annex->data, annex->size + size);
-	memcpy(annex->data + annex->size, words, size);
-	annex->size += size;
-	return aim_new_branch(arch, (int64_t)(offset - home), ret);
+	free(annex->words);
+	free(annex->entries);
 }
 
-static void close_annex(struct layout *layout, const struct annex_entry *entries, size_t count)
+/* Adds the lines to the annex, and gives the branch to them. */
+static struct error *add_detour(struct group group, struct annex_draft *annex, word_t *ret)
 {
-	struct annex_trailer trailer = { ANNEX_VERSION, (uint32_t)count };
-	struct bytes *annex = &layout->annex;
-	layout->annex_code_size = annex->size;
-	annex->size += count * sizeof *entries + sizeof trailer;
-	annex->data = xrealloc(annex->data, annex->size);
-	memcpy(mempcpy(annex->data + layout->annex_code_size, entries, count * sizeof *entries),
-	       &trailer, sizeof trailer);
+	const struct outline *outline = group.outline;
+	size_t first = annex->word_count, slot = outline->seating.seats[group.first].slot;
+	uint64_t offset = annex->offset + first * sizeof(word_t), home = slot * sizeof(word_t);
+	*APPEND(annex->entries, annex->entry_count) = (struct annex_entry){
+		(uint32_t)slot, (uint32_t)group.count,
+		(uint32_t)(seating_own(&outline->seating, slot) - group.first)
+	};
+	for (size_t i = 0; i <= group.count; i++)
+		APPEND(annex->words, annex->word_count);
+	TRY(check_movable(group));
+	TRY(encode(group, offset, annex->words + first));
+	TRY(aim_new_branch(outline->arch,
+			   (int64_t)(home + sizeof(word_t) - offset - group.count * sizeof(word_t)),
+			   &annex->words[first + group.count]));
+	return aim_new_branch(outline->arch, (int64_t)(offset - home), ret);
+}
+
+static void close_annex(const struct annex_draft *annex, struct layout *layout)
+{
+	struct annex_trailer trailer = { ANNEX_VERSION, (uint32_t)annex->entry_count };
+	size_t entries_size = annex->entry_count * sizeof *annex->entries;
+	layout->annex_code_size = annex->word_count * sizeof(word_t);
+	layout->annex.size = layout->annex_code_size + entries_size + sizeof trailer;
+	layout->annex.data = xcalloc(layout->annex.size, 1);
+	void *end = mempcpy(layout->annex.data, annex->words, layout->annex_code_size);
+	memcpy(mempcpy(end, annex->entries, entries_size), &trailer, sizeof trailer);
 }
 
 struct error *layout_make(const struct outline *old, const struct outline *changed,
 			  const uint8_t *code, uint64_t annex_offset, struct layout *ret)
 {
-	autofree struct annex_entry *entries = NULL;
-	size_t count = 0;
+	CLEANUP(annex_draft_free) struct annex_draft annex = { annex_offset };
 	*ret = (struct layout){ xmemdup(code, changed->seating.slot_count * sizeof(word_t)) };
 	for (size_t slot = 0; slot < changed->seating.slot_count; slot++) {
 		struct group group = group_of(changed, slot);
@@ -123,19 +135,12 @@ struct error *layout_make(const struct outline *old, const struct outline *chang
 			TRY(layout_compare(old, changed, slot, &same));
 		if (same)
 			continue;
-		if (group.count > 1) {
-			size_t own = seating_own(&changed->seating, slot) - group.first;
-			*APPEND(entries, count) =
-				(struct annex_entry){ (uint32_t)slot, (uint32_t)group.count,
-						      (uint32_t)own };
-			TRY(add_detour(group, annex_offset, &ret->annex, &word));
-		} else {
-			TRY(encode(group, slot * sizeof word, &word));
-		}
+		TRY(group.count > 1 ? add_detour(group, &annex, &word)
+				    : encode(group, slot * sizeof word, &word));
 		memcpy(ret->code + slot * sizeof word, &word, sizeof word);
 	}
-	if (count)
-		close_annex(ret, entries, count);
+	if (annex.entry_count)
+		close_annex(&annex, ret);
 	return NULL;
 }
 

@@ -11,6 +11,14 @@ const struct line *listing_target(const struct listing *listing, const struct li
 	return inside ? &listing->lines[address / sizeof(word_t)] : NULL;
 }
 
+bool listing_awaits(const struct listing *listing, const char *shape)
+{
+	for (size_t i = 0; i < listing->awaited_count; i++)
+		if (shape_same_operation(listing->awaited[i], shape))
+			return true;
+	return false;
+}
+
 struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret)
 {
 	size_t count = size / sizeof(word_t);
@@ -27,6 +35,9 @@ struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, stru
 		if (!instruction_read(line->text, &line->instruction) ||
 		    !instruction_read(ret->decoding.texts[count + i], &copy))
 			continue;
+		if (word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER &&
+		    !listing_awaits(ret, line->instruction.shape))
+			*APPEND(ret->awaited, ret->awaited_count) = line->instruction.shape;
 		for (size_t v = 0; v < MIN(copy.value_count, line->instruction.value_count); v++)
 			if (copy.values[v].integer != line->instruction.values[v].integer)
 				line->target = &line->instruction.values[v];
@@ -43,6 +54,7 @@ struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, stru
 void listing_free(struct listing *listing)
 {
 	free(listing->lines);
+	free(listing->awaited);
 	decoding_free(&listing->decoding);
 }
 

@@ -17,6 +17,8 @@ struct listing {
 	struct line *lines;
 	size_t count;
 	struct decoding decoding;
+	const char **awaited; /* a shape for each operation that has a write barrier somewhere */
+	size_t awaited_count;
 };
 
 /* listing_free() is owed after an error too. */
@@ -25,6 +27,9 @@ void listing_free(struct listing *listing);
 
 /* The line that this one branches to; NULL when it has no target in the function. */
 const struct line *listing_target(const struct listing *listing, const struct line *line);
+
+/* Whether any line with the shape's operation has a write barrier. */
+bool listing_awaits(const struct listing *listing, const char *shape);
 
 /* Whether a thread can arrive at this line other than from the one before, or leave before it. */
 bool listing_starts_block(const struct listing *listing, size_t line);

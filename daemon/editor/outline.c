@@ -49,16 +49,45 @@ static bool add_annex(struct stored *stored, const struct annex *annex)
 	return true;
 }
 
+static int compare_detours(const void *one, const void *other)
+{
+	const struct detour *a = one, *b = other;
+	if (a->entry.slot != b->entry.slot)
+		return a->entry.slot > b->entry.slot ? 1 : -1;
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* Of the detours that share a slot and a place, that of the earliest annex stays. */
+static void sort_detours(struct stored *stored)
+{
+	struct detour *detours = stored->detours;
+	size_t kept = 0;
+	if (detours)
+		qsort(detours, stored->detour_count, sizeof *detours, compare_detours);
+	for (size_t i = 0; detours && i < stored->detour_count; i++) {
+		if (!kept || compare_detours(&detours[kept - 1], &detours[i]))
+			detours[kept++] = detours[i];
+		else if (detours[i].first < detours[kept - 1].first)
+			detours[kept - 1] = detours[i];
+	}
+	stored->detour_count = kept;
+}
+
 /* A slot's lines: the detour that it leads to, or else itself. */
 static struct detour follow(const struct stored *stored, size_t slot)
 {
 	const struct line *line = &stored->listing.lines[slot];
 	bool jumps = line->target && !line->instruction.guard.kind &&
 		     strcmp(line->instruction.shape, "BRA #") == 0;
-	for (size_t i = 0; jumps && i < stored->detour_count; i++)
-		if (stored->detours[i].entry.slot == slot &&
-		    stored->detours[i].offset == (uint64_t)line->target->integer)
-			return stored->detours[i];
+	const struct detour *found =
+		jumps && stored->detours
+			? bsearch(&(struct detour){ { (uint32_t)slot },
+						    (uint64_t)line->target->integer },
+				  stored->detours, stored->detour_count, sizeof *found,
+				  compare_detours)
+			: NULL;
+	if (found)
+		return *found;
 	return (struct detour){ { (uint32_t)slot, line->word != EMPTY_SLOT },
 				slot * sizeof(word_t),
 				slot };
@@ -99,6 +128,7 @@ struct error *outline_read(uint32_t arch, const struct bytes *code, const struct
 			return error_new(ERR_BAD_FORMAT,
 					 "a patch's inserted lines are damaged, or from a later "
 					 "release; make the patch again");
+	sort_detours(&stored);
 	TRY(listing_make(arch, (uint8_t *)stored.words, stored.count * sizeof(word_t),
 			 &stored.listing));
 	for (size_t slot = 0; slot < seating->slot_count; slot++) {

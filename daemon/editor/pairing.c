@@ -67,41 +67,100 @@ static bool ends_block(const struct line *line)
 	       shape_is(shape, "RET");
 }
 
-/* Looks from the old line `near` to both ends of its block of straight code. */
-static size_t find_moved(const struct listing *listing, const struct side *old, const bool *taken,
-			 size_t near, const char *text)
+/* An old line that has not been kept in its place, and so may have moved within its block. */
+struct stray {
+	size_t block;
+	const char *text;
+	size_t line;
+	size_t taken; /* in the first of those with one block and text: how many have been found */
+};
+
+struct strays {
+	size_t *blocks; /* by old line: the first line of its straight code; NOWHERE for a branch */
+	struct stray *items; /* sorted */
+	size_t count, line_count;
+};
+
+static void strays_free(struct strays *strays)
 {
-	size_t start = near, end = near;
-	while (start && !ends_block(&listing->lines[start - 1]) &&
-	       !(start < near && listing->lines[start].label))
-		start--;
-	while (end < old->count && !ends_block(&listing->lines[end]) &&
-	       !(end > near && listing->lines[end].label))
-		end++;
-	for (size_t i = start; i < end; i++)
-		if (!taken[i] && strcmp(old->lines[i].text, text) == 0)
-			return i;
-	return NOWHERE;
+	free(strays->blocks);
+	free(strays->items);
+}
+
+static int compare_kinds(const struct stray *a, const struct stray *b)
+{
+	return a->block != b->block ? (a->block > b->block) - (a->block < b->block)
+				    : strcmp(a->text, b->text);
+}
+
+static int compare_strays(const void *one, const void *other)
+{
+	const struct stray *a = one, *b = other;
+	int order = compare_kinds(a, b);
+	return order ? order : (a->line > b->line) - (a->line < b->line);
+}
+
+static struct strays list_strays(const struct listing *listing, const struct side *old,
+				 const size_t *partners, size_t partner_count)
+{
+	struct strays strays = { xcalloc(old->count, sizeof *strays.blocks),
+				 xcalloc(old->count, sizeof *strays.items), 0, old->count };
+	autofree bool *kept = xcalloc(old->count, sizeof *kept);
+	for (size_t i = 0; i < partner_count; i++)
+		if (partners[i] != NOWHERE)
+			kept[partners[i]] = true;
+	for (size_t i = 0, block = NOWHERE; i < old->count; i++) {
+		if (ends_block(&listing->lines[i]))
+			block = NOWHERE;
+		else if (block == NOWHERE || listing->lines[i].label)
+			block = i;
+		strays.blocks[i] = block;
+		if (!kept[i] && block != NOWHERE)
+			strays.items[strays.count++] =
+				(struct stray){ block, old->lines[i].text, i };
+	}
+	qsort(strays.items, strays.count, sizeof *strays.items, compare_strays);
+	return strays;
+}
+
+/* Takes the first with that text in the block of the old line `neighbour`, or gives NOWHERE. */
+static size_t take_stray(struct strays *strays, size_t neighbour, const char *text)
+{
+	if (neighbour >= strays->line_count)
+		return NOWHERE;
+	struct stray wanted = { strays->blocks[neighbour], text };
+	size_t first = 0;
+	for (size_t high = strays->count; first < high;) {
+		size_t middle = first + (high - first) / 2;
+		if (compare_kinds(&strays->items[middle], &wanted) < 0)
+			first = middle + 1;
+		else
+			high = middle;
+	}
+	size_t next = first < strays->count ? first + strays->items[first].taken : first;
+	if (next >= strays->count || compare_kinds(&strays->items[next], &wanted))
+		return NOWHERE;
+	strays->items[first].taken++;
+	return strays->items[next].line;
 }
 
 static void note_kept_and_moved(const struct listing *listing, struct side *old, struct side *fresh,
 				const size_t *partners, struct typed *typed)
 {
-	autofree bool *taken = xcalloc(old->count, sizeof *taken);
-	for (size_t i = 0; i < fresh->count; i++)
-		if (partners[i] != NOWHERE)
-			taken[partners[i]] = true;
-	for (size_t i = 0, near = 0; i < fresh->count; i++) {
+	CLEANUP(strays_free)
+	struct strays strays = list_strays(listing, old, partners, fresh->count);
+	for (size_t i = 0, last_kept = NOWHERE; i < fresh->count; i++) {
 		bool kept = partners[i] != NOWHERE;
-		size_t origin = typed[i].origin =
-			kept ? partners[i]
-			     : find_moved(listing, old, taken, near, fresh->lines[i].text);
+		size_t origin =
+			kept ? partners[i] : take_stray(&strays, last_kept, fresh->lines[i].text);
+		if (origin == NOWHERE)
+			origin = take_stray(&strays, last_kept + 1, fresh->lines[i].text);
+		typed[i].origin = origin;
 		if (origin == NOWHERE)
 			continue;
 		typed[i].fate = kept ? LINE_KEPT : LINE_MOVED;
 		old->lines[origin].has_moved = fresh->lines[i].has_moved = !kept;
-		taken[origin] = true;
-		near = kept ? origin + 1 : near;
+		last_kept = kept ? origin : last_kept;
 	}
 }
 

@@ -5,8 +5,10 @@
 
 #include "editor/aim.h"
 #include "editor/context.h"
+#include "editor/flow.h"
 #include "editor/pairing.h"
 #include "editor/timing.h"
+#include "editor/wholeness.h"
 #include "sass/control.h"
 
 /* A line of the new outline: a statement, or a NOP that keeps the timing safe. */
@@ -26,6 +28,7 @@ struct reviser {
 	size_t count;
 	size_t *entries; /* by statement, and for the end: the row to which a label before it leads
 			  */
+	size_t padding;	 /* where the old listing's starts */
 	size_t next_old; /* the old lines before it are accounted for */
 	word_t owed;	 /* waits for the barriers that the last new line has set */
 };
@@ -51,22 +54,17 @@ static void add_pause(struct reviser *reviser)
 	reviser->owed = 0;
 }
 
-static bool is_padding(const struct listing *listing, size_t index)
-{
-	while (index < listing->count && shape_is(listing->lines[index].instruction.shape, "NOP"))
-		index++;
-	return index == listing->count;
-}
-
-/* A deleted instruction leaves a NOP with its timing. Gives the first that had a label, or NOWHERE.
+/*
+ * A deleted instruction leaves a NOP with its timing, and those from `filler` on stay as they are.
+ * Gives the first that had a label, or NOWHERE.
  */
-static size_t add_deleted(struct reviser *reviser, size_t end)
+static size_t add_deleted(struct reviser *reviser, size_t end, size_t filler)
 {
 	const struct listing *listing = &reviser->old->listing;
 	size_t labelled = NOWHERE;
 	for (size_t i = reviser->next_old; i < end; i++) {
 		const struct line *line = &listing->lines[i];
-		bool padding = is_padding(listing, i);
+		bool padding = i >= filler;
 		if (reviser->survives[i] || !reviser->old->seating.seats[i].own ||
 		    (!padding && shape_is(line->instruction.shape, "NOP")))
 			continue;
@@ -116,7 +114,7 @@ static void add_statement(struct reviser *reviser, size_t index)
 	if (reviser->owed && !needs_timing)
 		add_pause(reviser);
 	if (typed->fate == LINE_KEPT || typed->fate == LINE_EDITED)
-		labelled = add_deleted(reviser, typed->origin);
+		labelled = add_deleted(reviser, typed->origin, reviser->padding);
 	reviser->entries[index] = MIN(labelled, reviser->count);
 	if (needs_timing) {
 		if (follows_too_soon(reviser, &typed->instruction))
@@ -137,6 +135,7 @@ static void add_statement(struct reviser *reviser, size_t index)
 static void make_rows(struct reviser *reviser)
 {
 	struct source *source = &reviser->source;
+	reviser->padding = flow_padding(&reviser->old->listing);
 	reviser->survives = xcalloc(reviser->old->listing.count, sizeof *reviser->survives);
 	reviser->entries = xcalloc(source->count + 1, sizeof *reviser->entries);
 	for (size_t i = 0; i < source->count; i++)
@@ -147,7 +146,7 @@ static void make_rows(struct reviser *reviser)
 	if (reviser->owed)
 		add_pause(reviser);
 	reviser->entries[source->count] = reviser->count;
-	add_deleted(reviser, reviser->old->listing.count);
+	add_deleted(reviser, reviser->old->listing.count, flow_end(&reviser->old->listing));
 	for (struct label *label = source->labels; label < source->labels + source->label_count;
 	     label++) {
 		label->address = reviser->entries[label->statement] * sizeof(word_t);
@@ -167,14 +166,20 @@ static size_t target_of(const struct reviser *reviser, const struct typed *typed
 /* A line that has moved takes a slot among those that it passed, and they shift by one. */
 static bool *find_shifted(const struct reviser *reviser)
 {
-	bool *shifted = xcalloc(reviser->old->listing.count, sizeof *shifted);
+	size_t old_count = reviser->old->listing.count;
+	bool *shifted = xcalloc(old_count, sizeof *shifted);
+	autofree size_t *ends = xcalloc(old_count, sizeof *ends); /* by the first line passed */
 	for (size_t i = 0, near = 0; i < reviser->count; i++) {
 		const struct row *row = &reviser->rows[i];
+		size_t first = MIN(row->origin, near);
 		if (row->typed && row->typed->fate == LINE_MOVED)
-			memset(shifted + MIN(row->origin, near), true,
-			       MAX(row->origin + 1, near) - MIN(row->origin, near));
+			ends[first] = MAX(ends[first], MAX(row->origin + 1, near));
 		else if (row->origin != NOWHERE)
 			near = row->origin + 1;
+	}
+	for (size_t i = 0, end = 0; i < old_count; i++) {
+		end = MAX(end, ends[i]);
+		shifted[i] = i < end;
 	}
 	return shifted;
 }
@@ -249,20 +254,16 @@ static struct error *encode_rows(struct reviser *reviser, const struct seating *
 	return assemble_changed(reviser, seating, progress, words);
 }
 
-static struct error *check_source(const struct source *source, uint32_t arch)
+/* A text that stops early fails in many ways, as by a label that it lacks. This names the cause. */
+static struct error *explain_if_short(const struct reviser *reviser, struct error *err)
 {
-	if (!source->count)
-		return error_new(ERR_BAD_FORMAT, "the text has no instruction, so nothing was "
-						 "changed; give the kernel's whole listing");
-	if (source->statements[0].scope != source->statements[source->count - 1].scope)
-		return error_new(ERR_BAD_FORMAT,
-				 "the text lists several functions; cut it down to this one");
-	if (source->arch && source->arch != arch)
-		return error_new(
-			ERR_BAD_FORMAT,
-			"the text is for sm_%u and the kernel for sm_%u; start from cudaliv disasm",
-			source->arch, arch);
-	return NULL;
+	size_t end = reviser->entries[reviser->source.count];
+	if (!err || end == reviser->count || !reviser->rows[end].changed)
+		return err;
+	return error_prefix(err,
+			    "the text lacks the kernel's lines from +0x%" PRIx64
+			    " on, so it may have been cut off: ",
+			    outline_offset(reviser->old, reviser->rows[end].origin));
 }
 
 struct error *revise(struct revision *revision, const char *text, const struct progress *progress)
@@ -274,16 +275,17 @@ struct error *revise(struct revision *revision, const char *text, const struct p
 				 "listing lacks; revert it, edit, and probe again",
 				 revision->probe);
 	source_read(text, &reviser.source);
-	TRY(check_source(&reviser.source, revision->arch));
+	TRY(wholeness_check_source(&reviser.source, text, &revision->old));
 	reviser.typed = pair_lines(&revision->old, &reviser.source);
 	make_rows(&reviser);
 	struct seating seating = revision->changed.seating = seat_rows(&reviser);
 	autofree word_t *words = xcalloc(reviser.count, sizeof *words);
-	TRY(encode_rows(&reviser, &seating, progress, words));
+	TRY(explain_if_short(&reviser, encode_rows(&reviser, &seating, progress, words)));
 	revision->origins = xcalloc(reviser.count, sizeof *revision->origins);
 	for (size_t i = 0; i < reviser.count; i++)
 		revision->origins[i] = reviser.rows[i].origin;
-	return revision_change(revision, words, seating);
+	TRY(revision_change(revision, words, seating));
+	return wholeness_check_end(revision, reviser.entries[reviser.source.count]);
 }
 
 char *listing_with_insertion(const struct outline *outline, size_t index, const char *text)

@@ -1,5 +1,7 @@
 #include "editor/revision.h"
 
+#include "editor/budget.h"
+
 void revision_free(struct revision *revision)
 {
 	free(revision->site.name);
@@ -8,6 +10,8 @@ void revision_free(struct revision *revision)
 	free(revision->annexes);
 	outline_free(&revision->old);
 	outline_free(&revision->changed);
+	bytes_free(&revision->unprobed_code);
+	outline_free(&revision->unprobed);
 	free(revision->origins);
 	layout_free(&revision->layout);
 }
@@ -17,6 +21,21 @@ void revisions_free(struct revisions *revisions)
 	for (size_t i = 0; i < revisions->count; i++)
 		revision_free(&revisions->items[i]);
 	free(revisions->items);
+}
+
+static void take_probes_out(const struct patch_list *patches, const struct function *function,
+			    struct revision *revision)
+{
+	struct bytes code = bytes_copy(revision->resident.data, revision->resident.size);
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++)
+		if (patch->probe && range_is_in(patch->ranges, function))
+			memcpy(code.data + patch->ranges->offset, patch->ranges->before,
+			       patch->ranges->size);
+	if (budget_varies(&code) || budget_varies(&revision->loaded))
+		revision->unprobed_code = code;
+	else
+		bytes_free(&code);
 }
 
 struct error *revision_open(struct program *program, struct function *function,
@@ -35,11 +54,16 @@ struct error *revision_open(struct program *program, struct function *function,
 	ret->probe = probing ? probing->id : 0;
 	ret->loaded = bytes_copy(function->loaded, size);
 	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
+	if (probing)
+		take_probes_out(&program->patches, function, ret);
 	return NULL;
 }
 
 struct error *revision_read(struct revision *revision)
 {
+	if (revision->unprobed_code.size)
+		TRY(outline_read(revision->arch, &revision->unprobed_code, revision->annexes,
+				 revision->annex_count, &revision->unprobed));
 	return outline_read(revision->arch, &revision->resident, revision->annexes,
 			    revision->annex_count, &revision->old);
 }

@@ -16,6 +16,9 @@ struct revision {
 	struct annex *annexes;
 	size_t annex_count;
 	struct outline old, changed;
+	/* Only where probes may hide a USETMAXREG or a path to one: the code without them. */
+	struct bytes unprobed_code;
+	struct outline unprobed;
 	size_t *origins; /* for each changed line: the old one that it comes from, or NOWHERE */
 	struct layout layout;
 	struct room room;

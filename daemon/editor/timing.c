@@ -5,19 +5,10 @@
 
 enum { SPARE_BARRIER = BARRIER_COUNT - 1 };
 
-/* Which operations take a varying time differs between GPUs, and the compiler knew. */
-static bool compiler_gave_barrier(const struct listing *kernel, const char *shape)
-{
-	for (const struct line *line = kernel->lines; line < kernel->lines + kernel->count; line++)
-		if (word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER &&
-		    shape_same_operation(line->instruction.shape, shape))
-			return true;
-	return false;
-}
-
 bool timing_varies(const struct listing *kernel, const char *shape)
 {
-	return *shape && (has_variable_latency(shape) || compiler_gave_barrier(kernel, shape));
+	/* Which operations take a varying time differs between GPUs, and the compiler knew. */
+	return *shape && (has_variable_latency(shape) || listing_awaits(kernel, shape));
 }
 
 word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction)
@@ -49,10 +40,7 @@ bool names_predicate(const struct instruction *instruction)
 
 static bool touches(const struct usage *usage, struct register_run run)
 {
-	struct register_run own = usage->written;
-	return run.count &&
-	       (usage_reads(usage, run) >= 0 || (own.count && own.first < run.first + run.count &&
-						 run.first < own.first + own.count));
+	return usage_reads(usage, run) >= 0 || runs_overlap(usage->written, run);
 }
 
 bool timing_depends(const struct instruction *earlier, const struct instruction *later)

@@ -57,11 +57,31 @@ struct usage usage_of(const struct instruction *instruction)
 	return usage;
 }
 
+static int general_end(struct register_run run)
+{
+	return run.first < UNIFORM_BASE ? run.first + run.count : 0;
+}
+
+uint32_t usage_register_count(const struct instruction *instruction)
+{
+	struct usage usage = usage_of(instruction);
+	int count = general_end(usage.written);
+	for (size_t i = 0; i < usage.read_count; i++)
+		count = MAX(count, general_end(usage.read[i]));
+	return (uint32_t)count;
+}
+
+bool runs_overlap(struct register_run one, struct register_run other)
+{
+	return one.count && other.count && one.first < other.first + other.count &&
+	       other.first < one.first + one.count;
+}
+
 int usage_reads(const struct usage *usage, struct register_run run)
 {
 	for (const struct register_run *read = usage->read; read < usage->read + usage->read_count;
 	     read++)
-		if (read->first < run.first + run.count && run.first < read->first + read->count)
+		if (runs_overlap(*read, run))
 			return MAX(read->first, run.first);
 	return -1;
 }

@@ -18,6 +18,11 @@ struct usage {
 
 struct usage usage_of(const struct instruction *instruction);
 
+/* One more than the highest general register that it reads or writes. */
+uint32_t usage_register_count(const struct instruction *instruction);
+
+bool runs_overlap(struct register_run one, struct register_run other);
+
 /* The first register of the run that the instruction reads, or -1. */
 int usage_reads(const struct usage *usage, struct register_run run);
 

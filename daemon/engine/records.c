@@ -1,6 +1,7 @@
 #include "engine/records.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #define MAGIC "cudalive-journal"
 enum { VERSION = 1 };
@@ -184,73 +185,81 @@ char *record_of_version(void)
 	return xasprintf(MAGIC " %d\n", VERSION);
 }
 
+static void put_hex(FILE *out, const void *data, size_t size)
+{
+	autofree char *hex = hex_format(data, size);
+	fprintf(out, " %s", hex);
+}
+
 /* With its NUL, so that an empty text is a word too. */
-static char *hex_of_text(const char *text)
+static void put_text(FILE *out, const char *text)
 {
-	return hex_format(text, strlen(text) + 1);
+	put_hex(out, text, strlen(text) + 1);
 }
 
-static void add_word(char **line, char *word)
+static void put_replacement(FILE *out, uint32_t id, const struct replacement *replacement)
 {
-	append_text(line, " %s", word);
-	free(word);
-}
-
-static void add_replacement(char **line, uint32_t id, const struct replacement *replacement)
-{
-	append_text(line, "replacement %u", id);
-	add_word(line, hex_of_text(replacement->name));
-	add_word(line, hex_of_text(replacement->from));
-	add_word(line, hex_of_text(replacement->source));
-	add_word(line, hex_format(&replacement->digest, sizeof replacement->digest));
-	add_word(line, hex_format(replacement->cubin.data, replacement->cubin.size));
-	append_text(line, " %#" PRIx64 " %#" PRIx64 " %zu", replacement->room.start,
-		    replacement->room.end, replacement->kernel_count);
+	fprintf(out, "replacement %u", id);
+	put_text(out, replacement->name);
+	put_text(out, replacement->from);
+	put_text(out, replacement->source);
+	put_hex(out, &replacement->digest, sizeof replacement->digest);
+	put_hex(out, replacement->cubin.data, replacement->cubin.size);
+	fprintf(out, " %#" PRIx64 " %#" PRIx64 " %zu", replacement->room.start,
+		replacement->room.end, replacement->kernel_count);
 	for (size_t i = 0; i < replacement->kernel_count; i++)
-		append_text(line, " %#" PRIx64, replacement->kernels[i]);
+		fprintf(out, " %#" PRIx64, replacement->kernels[i]);
 	for (size_t i = 0; i < replacement->variable_count; i++) {
 		const struct variable *variable = &replacement->variables[i];
-		add_word(line, hex_of_text(variable->name));
-		append_text(line, " %#" PRIx64 " %" PRIu64, variable->address, variable->size);
+		put_text(out, variable->name);
+		fprintf(out, " %#" PRIx64 " %" PRIu64, variable->address, variable->size);
 	}
-	append_text(line, "\n");
+	fputc('\n', out);
 }
 
-static void add_probe(char **line, uint32_t id, const struct probe *probe)
+static void put_probe(FILE *out, uint32_t id, const struct probe *probe)
 {
-	append_text(line, "probe %u", id);
-	add_word(line, hex_of_text(probe->print));
-	add_word(line, hex_of_text(probe->condition));
-	add_word(line, hex_of_text(probe->hook));
-	append_text(line, " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 "\n",
-		    probe->room.start, probe->room.end, probe->counters, probe->ring.start,
-		    probe->ring.end);
+	fprintf(out, "probe %u", id);
+	put_text(out, probe->print);
+	put_text(out, probe->condition);
+	put_text(out, probe->hook);
+	fprintf(out, " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 "\n",
+		probe->room.start, probe->room.end, probe->counters, probe->ring.start,
+		probe->ring.end);
+}
+
+static void put_range(FILE *out, const struct range *range)
+{
+	const struct site *site = &range->site;
+	put_text(out, site->name);
+	fprintf(out, " %u %#" PRIx64 " %#" PRIx64 " %" PRIu64, site->device, site->module_id,
+		site->address, site->size);
+	put_hex(out, &site->digest, sizeof site->digest);
+	fprintf(out, " %" PRIu64, range->offset);
+	put_hex(out, range->before, range->size);
+	put_hex(out, range->after, range->size);
+	if (!range->annex.content.size)
+		return;
+	fprintf(out, " annex %#" PRIx64, range->annex.address);
+	put_hex(out, range->annex.content.data, range->annex.content.size);
 }
 
 char *record_of_patch(const struct patch *patch)
 {
-	char *line = xasprintf("patch %u %" PRId64, patch->id, patch->time);
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++) {
-		const struct site *site = &range->site;
-		autofree char *name = hex_of_text(site->name);
-		autofree char *digest = hex_format(&site->digest, sizeof site->digest);
-		autofree char *before = hex_format(range->before, range->size);
-		autofree char *after = hex_format(range->after, range->size);
-		append_text(&line,
-			    " %s %u %#" PRIx64 " %#" PRIx64 " %" PRIu64 " %s %" PRIu64 " %s %s",
-			    name, site->device, site->module_id, site->address, site->size, digest,
-			    range->offset, before, after);
-		if (range->annex.content.size) {
-			autofree char *content =
-				hex_format(range->annex.content.data, range->annex.content.size);
-			append_text(&line, " annex %#" PRIx64 " %s", range->annex.address, content);
-		}
-	}
-	append_text(&line, "\n");
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+	if (!out)
+		abort();
+	fprintf(out, "patch %u %" PRId64, patch->id, patch->time);
+	for (size_t i = 0; i < patch->range_count; i++)
+		put_range(out, &patch->ranges[i]);
+	fputc('\n', out);
 	if (patch->replacement)
-		add_replacement(&line, patch->id, patch->replacement);
+		put_replacement(out, patch->id, patch->replacement);
 	if (patch->probe)
-		add_probe(&line, patch->id, patch->probe);
-	return line;
+		put_probe(out, patch->id, patch->probe);
+	if (ferror(out) || fclose(out))
+		abort();
+	return text;
 }

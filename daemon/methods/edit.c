@@ -1,5 +1,6 @@
 /* sass.edit. */
 #include "editor/revise.h"
+#include "editor/wholeness.h"
 #include "methods/handlers.h"
 #include "sass/control.h"
 
@@ -73,6 +74,8 @@ struct error *handle_edit(struct call *call)
 	uint64_t offset;
 	TRY(param_text(call, &text));
 	TRY(call_open_revision(call, param_string(call, "kernel"), &revision, &offset));
+	if (!param_bool(call, "force"))
+		TRY(wholeness_check_name(text, revision.elf.name));
 	TRY(revision_read(&revision));
 	autojson json_t *digest = json_outline_digest(&revision.old);
 	if (param_string(call, "digest") &&

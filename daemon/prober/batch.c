@@ -168,7 +168,9 @@ static struct error *make_berth(struct batch *batch, struct berth *berth)
 	if (is_line)
 		TRY(line_sites_rank(&berth->code, berth->stage, &others));
 	if (batch->hook)
-		TRY(hook_compile(batch->build, batch->hook, berth->stage, &batch->recipe, &hook));
+		TRY(hook_compile(batch->build, batch->hook, berth->stage,
+				 stage_registers(berth->stage, *berth->code.offsets),
+				 &batch->recipe, &hook));
 	berth->refusal = choose_offset(batch, berth, &hook, &footing);
 	if (berth->refusal) {
 		berth->refusal = refuse(batch, berth, &hook, berth->refusal);
@@ -238,7 +240,7 @@ static struct error *add_exits(struct batch *batch)
 	    is_source_line(batch->berths->place))
 		return error_new(ERR_INVALID_PARAMS,
 				 "only a whole kernel has launches; name one, with no offset");
-	if (stage->registers < STAMP_REGISTERS)
+	if (stage_registers(stage, 0) < STAMP_REGISTERS)
 		return error_new(ERR_UNSAFE,
 				 "the kernel's launches provide too few registers for them");
 	for (size_t i = 1; i < outline->listing.count; i++) {

@@ -55,7 +55,7 @@ static bool names_dynamic_shared(const char *text)
 }
 
 static struct error *check(const struct hook *hook, const struct needs *needs,
-			   const struct stage *stage)
+			   const struct stage *stage, uint32_t registers)
 {
 	const struct object *object = &hook->product->object;
 	const char *kernel = function_demangled(stage->function);
@@ -72,16 +72,16 @@ static struct error *check(const struct hook *hook, const struct needs *needs,
 	if (needs->barriers > stage->needs.barriers)
 		return needs_unmet(kernel, "barriers", needs->barriers, stage->needs.barriers,
 				   "leave __syncthreads out of the hook");
-	if (hook->registers > stage->registers)
+	if (hook->registers > registers)
 		return needs_unmet(kernel, "registers", needs->registers,
-				   stage->registers + RESERVED_REGISTERS,
+				   registers + RESERVED_REGISTERS,
 				   "simplify the hook, use --print, or restart the program with "
 				   "headroom (docs/replace.md)");
 	return NULL;
 }
 
 struct error *hook_compile(struct build *build, const char *name, const struct stage *stage,
-			   const struct recipe *recipe, struct hook *ret)
+			   uint32_t registers, const struct recipe *recipe, struct hook *ret)
 {
 	const struct module *module = stage->function->module;
 	if (!*name || name[strspn(name, NAME_CHARACTERS)])
@@ -100,7 +100,7 @@ struct error *hook_compile(struct build *build, const char *name, const struct s
 			  stage->needs.parameters_size, recipe->registers.count, name,
 			  stage->needs.parameters_size, (unsigned)stage->needs.shared);
 	struct variant variant = { module->arch, module->specific,
-				   .registers = stage->registers + RESERVED_REGISTERS,
+				   .registers = registers + RESERVED_REGISTERS,
 				   .instance = wrapper };
 	*ret = (struct hook){ 0 };
 	TRY(build_product(build, &variant, &ret->product));
@@ -108,7 +108,7 @@ struct error *hook_compile(struct build *build, const char *name, const struct s
 	CLEANUP(needs_free) struct needs needs = needs_of(&ret->product->object, ret->section);
 	ret->registers = MAX(needs.registers, RESERVED_REGISTERS + 1) - RESERVED_REGISTERS;
 	ret->stack = needs.stack;
-	return check(ret, &needs, stage);
+	return check(ret, &needs, stage, registers);
 }
 
 static word_t with_guard_of(word_t old, word_t word)

@@ -24,8 +24,9 @@ struct hook {
 /* Reads the file into a build that has its flags. */
 struct error *hook_read(struct build *build, const char *path);
 
+/* For a place at which threads have that many registers. */
 struct error *hook_compile(struct build *build, const char *name, const struct stage *stage,
-			   const struct recipe *recipe, struct hook *ret);
+			   uint32_t registers, const struct recipe *recipe, struct hook *ret);
 
 /* Puts a copy into the cargo. Each way out of it is a jump, whose fixup leads to PLACE_RETURN. */
 #define PLACE_RETURN PLACE_SERVICE

@@ -28,6 +28,8 @@ void stage_free(struct stage *stage)
 	revision_free(&stage->revision);
 	host_free(&stage->host);
 	needs_free(&stage->needs);
+	budget_free(&stage->budget);
+	free(stage->collective);
 }
 
 static void mark(bool *set, int64_t first, int64_t count)
@@ -62,16 +64,22 @@ static void survey_line(struct stage *stage, const struct instruction *instructi
 		stage->moves_stack = true;
 		stage->has_stack &= adjusts_stack(instruction, &usage);
 	}
-	if (shape_is(shape, "USETMAXREG") && instruction->value_count)
-		stage->registers =
-			(uint32_t)MIN(stage->registers,
-				      instruction->values[instruction->value_count - 1].integer -
-					      RESERVED_REGISTERS);
 	stage->has_matrices |= strstr(shape, "MMA") != NULL;
 	if (strstr(shape, "GMMA") && usage.written.count) {
 		mark(stage->lent, usage.written.first, REGISTER_COUNT);
 		mark_operands(stage->lent, instruction);
 	}
+}
+
+static bool *find_collective(const struct listing *listing)
+{
+	bool *within = xcalloc(listing->count, sizeof *within);
+	for (size_t i = 1; i < listing->count; i++) {
+		const char *shape = listing->lines[i - 1].instruction.shape;
+		within[i] = shape_has_modifier(shape, "COLLECTIVE") ||
+			    (within[i - 1] && !shape_is(shape, "ENDCOLLECTIVE"));
+	}
+	return within;
 }
 
 struct error *stage_survey(struct stage *stage)
@@ -81,7 +89,9 @@ struct error *stage_survey(struct stage *stage)
 	uint64_t offset;
 	TRY(revision_read(&stage->revision));
 	word_t first = word_load(stage->revision.loaded.data);
-	stage->registers = needs_registers_provided(&stage->needs) - RESERVED_REGISTERS;
+	stage->budget = budget_make(listing, &stage->revision.unprobed.listing,
+				    needs_registers_provided(&stage->needs));
+	stage->collective = find_collective(listing);
 	stage->has_stack = !is_kernel || (word_bank(first, &offset) == 0 &&
 					  word_get(first, OPERANDS_AT, 8) == STACK_POINTER);
 	stage->moves_stack = !is_kernel;
@@ -89,6 +99,16 @@ struct error *stage_survey(struct stage *stage)
 		survey_line(stage, &listing->lines[i].instruction,
 			    is_kernel && listing->lines[i].word == first);
 	return NULL;
+}
+
+uint32_t stage_registers(const struct stage *stage, uint64_t offset)
+{
+	const struct outline *outline = &stage->revision.old;
+	size_t last = outline->listing.count - 1;
+	size_t line = MIN(seating_first(&outline->seating, offset / INSTRUCTION_SIZE), last);
+	bool resizes = line < last &&
+		       shape_is(outline->listing.lines[line].instruction.shape, "USETMAXREG");
+	return MIN(stage->budget.granted[line], stage->budget.granted[line + resizes]);
 }
 
 static bool has_barrier(const struct line *line)
@@ -139,15 +159,13 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
 }
 
-static const char *why_immovable(const struct listing *listing, size_t index)
+static const char *why_immovable(const struct stage *stage, size_t index)
 {
-	const struct line *line = &listing->lines[index];
+	const struct line *line = &stage->revision.old.listing.lines[index];
 	const char *shape = line->instruction.shape;
 	unsigned operation = word_opcode(line->word) % (1 << OPERATION_BITS);
-	for (size_t i = index;
-	     i-- && !shape_is(listing->lines[i].instruction.shape, "ENDCOLLECTIVE");)
-		if (shape_has_modifier(listing->lines[i].instruction.shape, "COLLECTIVE"))
-			return "the warp must get through these instructions in one piece";
+	if (stage->collective[index])
+		return "the warp must get through these instructions in one piece";
 	if (!*shape)
 		return "nvdisasm cannot read the instruction";
 	if (shape_is(shape, "BSYNC") || shape_is(shape, "WARPSYNC"))
@@ -160,27 +178,8 @@ static const char *why_immovable(const struct listing *listing, size_t index)
 	return NULL;
 }
 
-static bool is_used_nearby(const struct stage *stage, size_t site, int number)
-{
-	const struct listing *listing = &stage->revision.old.listing;
-	size_t start = site;
-	while (!listing_starts_block(listing, start))
-		start--;
-	for (size_t i = start;
-	     i < listing->count && (i == start || !listing_starts_block(listing, i)); i++) {
-		struct usage usage = usage_of(&listing->lines[i].instruction);
-		if (shape_is(listing->lines[i].instruction.shape, "USETMAXREG"))
-			return false;
-		if (usage_reads(&usage, (struct register_run){ number, 1 }) >= 0 ||
-		    (number >= usage.written.first &&
-		     number < usage.written.first + usage.written.count))
-			return true;
-	}
-	return false;
-}
-
-static struct error *check_terms(const struct stage *stage, const struct recipe *recipe,
-				 size_t site, const struct flight *flight)
+static struct error *check_terms(const struct recipe *recipe, uint32_t registers,
+				 const struct flight *flight)
 {
 	const struct term *term;
 	for (size_t i = 0; (term = recipe_term(recipe, i)); i++) {
@@ -188,10 +187,10 @@ static struct error *check_terms(const struct stage *stage, const struct recipe 
 		for (uint32_t n = term->number; (plain || term_is_in(term, SPACE_UNIFORM)) &&
 						n < term->number + term_words(term);
 		     n++) {
-			if (plain && n >= stage->registers && !is_used_nearby(stage, site, (int)n))
+			if (plain && n >= registers)
 				return error_new(ERR_UNSAFE,
 						 "its threads have no R%u there, only R0 to R%u", n,
-						 stage->registers - 1);
+						 registers - 1);
 			if ((plain ? flight->registers : flight->uniforms)[n])
 				return error_new(ERR_UNSAFE,
 						 "a value may be on its way into %s there, with no "
@@ -202,9 +201,9 @@ static struct error *check_terms(const struct stage *stage, const struct recipe 
 	return NULL;
 }
 
-static int take_registers(const struct stage *stage, struct flight *flight, int count)
+static int take_registers(uint32_t registers, struct flight *flight, int count)
 {
-	for (int first = count == 1 ? 0 : FIRST_PAIR; first + count <= (int)stage->registers;
+	for (int first = count == 1 ? 0 : FIRST_PAIR; first + count <= (int)registers;
 	     first += count) {
 		if (first != STACK_POINTER && !flight->registers[first] &&
 		    !flight->registers[first + count - 1]) {
@@ -215,15 +214,15 @@ static int take_registers(const struct stage *stage, struct flight *flight, int 
 	return -1;
 }
 
-static struct error *borrow(const struct stage *stage, struct flight *flight,
-			    uint32_t hook_registers, struct footing *footing)
+static struct error *borrow(uint32_t registers, struct flight *flight, uint32_t hook_registers,
+			    struct footing *footing)
 {
 	bool taken = flight->predicates || flight->registers[STACK_POINTER];
 	for (uint32_t i = 0; hook_registers && i < MAX(hook_registers, HOOK_WORKSPACE); i++)
 		taken |= flight->registers[i];
-	footing->address = take_registers(stage, flight, 2);
-	footing->data = take_registers(stage, flight, 2);
-	footing->spare = take_registers(stage, flight, 1);
+	footing->address = take_registers(registers, flight, 2);
+	footing->data = take_registers(registers, flight, 2);
+	footing->spare = take_registers(registers, flight, 1);
 	if (taken || footing->data < 0 || footing->spare < 0)
 		return error_new(ERR_UNSAFE, "values may be on their way into the registers that "
 					     "the probe needs, with no barrier to wait on");
@@ -248,7 +247,7 @@ struct error *stage_judge(const struct stage *stage, const struct recipe *recipe
 	    !listing->lines[line + 1].label)
 		return stage_judge(stage, recipe, hook_registers, offset + INSTRUCTION_SIZE, false,
 				   ret);
-	const char *reason = why_immovable(listing, line);
+	const char *reason = why_immovable(stage, line);
 	if (reason)
 		return error_new(ERR_UNSAFE, "%s", reason);
 	*ret = (struct footing){ line, !line && stage->revision.elf.is_kernel, after };
@@ -257,6 +256,11 @@ struct error *stage_judge(const struct stage *stage, const struct recipe *recipe
 					     "registers cannot be saved");
 	if (!ret->at_entry)
 		find_flight(stage, ret, &flight);
-	TRY(check_terms(stage, recipe, line, &flight));
-	return borrow(stage, &flight, hook_registers, ret);
+	uint32_t registers = stage_registers(stage, offset);
+	if (hook_registers > registers)
+		return error_new(ERR_UNSAFE,
+				 "the hook needs %u registers, and threads have only %u there",
+				 hook_registers, registers);
+	TRY(check_terms(recipe, MAX(registers, stage->budget.used[line + after]), &flight));
+	return borrow(registers, &flight, hook_registers, ret);
 }

@@ -1,12 +1,13 @@
 /* A function as a place for probes: where they are safe, and which registers they can borrow. */
 #pragma once
 
+#include "editor/budget.h"
 #include "editor/revision.h"
 #include "linker/host.h"
 #include "linker/needs.h"
 #include "prober/expression.h"
 
-enum { REGISTER_COUNT = 256, RESERVED_REGISTERS = 2 };
+enum { REGISTER_COUNT = 256 };
 
 struct stage {
 	struct function *function; /* valid until the next command */
@@ -14,8 +15,9 @@ struct stage {
 	struct host host;
 	struct needs needs;
 	/* Filled in by stage_survey(). */
-	uint32_t registers; /* that every thread has, at every instruction */
+	struct budget budget;
 	bool has_stack, moves_stack, has_matrices;
+	bool *collective; /* by line: whether it lies within a sequence that a warp runs as one */
 	bool lent[REGISTER_COUNT]; /* to matrix instructions that run in the background */
 };
 
@@ -33,6 +35,9 @@ void stage_free(struct stage *stage);
 
 /* Between commands, since it runs nvdisasm. */
 struct error *stage_survey(struct stage *stage);
+
+/* How many registers every thread has both before and after the instruction at that offset. */
+uint32_t stage_registers(const struct stage *stage, uint64_t offset);
 
 /*
  * A hook takes the lowest `hook_registers`. `after` is only for an instruction that goes on to the
