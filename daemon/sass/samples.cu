@@ -1,10 +1,6 @@
 // Compiled for an architecture when the assembler first meets it, and never run. nvdisasm's text
 // leaves some bits out, and this code shows what the compiler puts there. Variety is all that
-// counts.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cuda_pipeline.h>
-#include <mma.h>
+// counts. It uses none of the toolkit's headers, since NVRTC may come without them.
 #include <stdint.h>
 #include <stdio.h>
 
@@ -27,6 +23,12 @@ template <typename T> __global__ void integers(T *out, const T *in, T a, T b, in
 		 a / b + (int8_t)u + __sad(x, y, 1);
 }
 
+__device__ float through_half(float x)
+{
+	asm("{ .reg .b16 h; cvt.rn.f16.f32 h, %0; cvt.f32.f16 %0, h; }" : "+f"(x));
+	return x;
+}
+
 template <typename T>
 __global__ void reals(T *out, const T *__restrict__ in, T a, int n, long long m)
 {
@@ -37,23 +39,44 @@ __global__ void reals(T *out, const T *__restrict__ in, T a, int n, long long m)
 		y = sqrt(y) + exp(x) * (T)1.5 + floor(x) + fmax(-x, y) + rsqrt(a * a + 1) + (T)i;
 	}
 	out[threadIdx.x] = local[n] + sin(x) + log(y) + (T)(int)x + (T)(unsigned)y +
-			   (T)(long long)x + (T)m + (float)x + (double)(float)y +
-			   __half2float(__float2half(x)) + (T)(unsigned char)y + __saturatef(x) +
-			   (x == a);
+			   (T)(long long)x + (T)m + (float)x + (double)(float)y + through_half(x) +
+			   (T)(unsigned char)y + __saturatef(x) + (x == a);
 }
 
-template <typename T, typename T2> __global__ void halves(T2 *out, const T2 *in, T2 a, float f)
+// Runs PTX for a result in %0. It has the inputs x, y and f in registers, with the halves of x and
+// y in x0, x1, y0 and y1; the parameters %3 (32 bits), %4 (64 bits) and %5 (a pointer); and q and
+// h.
+#define SAMPLE(text)                                                                               \
+	asm volatile("{ .reg .pred q; .reg .b16 h, x0, x1, y0, y1; .reg .b32 x, y, t<4>;"          \
+		     ".reg .f32 f; .reg .f64 d<4>; mov.b32 x, %1; mov.b32 y, %2; mov.b32 f, %2;"   \
+		     "mov.b32 {x0, x1}, x; mov.b32 {y0, y1}, y; setp.ne.u32 q, %3, 0;"             \
+		     "mov.b32 %0, x;" text "; }"                                                   \
+		     : "=r"(*out++)                                                                \
+		     : "r"(in[threadIdx.x]), "r"(in[threadIdx.x + 32]), "r"(n), "l"(wide), "l"(in) \
+		     : "memory")
+#define SAMPLES(name)                                                                              \
+	__global__ void name(unsigned *out, const unsigned *in, unsigned n, uint64_t wide)
+
+SAMPLES(halves)
 {
-	T2 x = in[threadIdx.x], y = in[threadIdx.x + 32];
+	SAMPLE("fma.rn.f16x2 %0, x, y, %3");
+	SAMPLE("add.f16x2 x, x, %3; mov.b32 y, {y1, y0}; mul.rn.f16x2 %0, x, y");
+	SAMPLE("setp.gt.f16 q, x0, y0; abs.f16x2 t0, y; set.eq.f16x2.f16x2 t0, x, t0;"
+	       "selp.b32 %0, t0, y, q");
+	SAMPLE("cvt.f32.f16 f, x0; cvt.f32.f16 t0, y1; fma.rn.f32 f, f, %3, t0;"
+	       "cvt.rn.f16.f32 h, f; cvt.rn.f16.f32 x0, %3; mov.b32 %0, {x0, h}");
+	SAMPLE("cvt.rm.f16.f32 h, f; mov.b32 %0, {x0, h}");
 #if __CUDA_ARCH__ >= 800
-	out[0] = __hfma2(x, y, a);
-#else
-	out[0] = x * y + a;
+	SAMPLE("max.f16x2 %0, x, y");
+	SAMPLE("fma.rn.bf16x2 x, x, y, %3; abs.bf16x2 y, y; max.bf16x2 %0, x, y");
+	SAMPLE("cvt.rn.bf16.f32 h, f; cvt.rn.bf16.f32 x0, %3; mov.b32 %0, {x0, h}");
 #endif
-	out[1] = __hmul2(__hadd2(x, a), __lowhigh2highlow(y));
-	out[2] = __hgt(x.x, y.y) ? __hmax2(x, y) : __heq2(x, __habs2(y));
-	out[3] = T2(T(f), T(f * (float)x.x + (float)y.y));
-	out[4].x = T(fabsf((float)y.x * f));
+#if __CUDA_ARCH__ >= 900
+	SAMPLE("add.bf16x2 x, x, %3; mov.b32 y, {y1, y0}; mul.rn.bf16x2 %0, x, y");
+	SAMPLE("setp.gt.bf16 q, x0, y0; abs.bf16x2 t0, y; set.eq.bf16x2.bf16x2 t0, x, t0;"
+	       "selp.b32 %0, t0, y, q");
+	SAMPLE("cvt.f32.bf16 f, x0; cvt.f32.bf16 t0, y1; fma.rn.f32 %0, f, %3, t0");
+#endif
 }
 
 template <typename T>
@@ -82,6 +105,7 @@ template <typename T> __global__ void atomics(T *out, T **pointers, T a, int n)
 	__shared__ T shared[64];
 	T *either = n ? shared : *pointers;
 	atomicAdd(out + threadIdx.x, a);
+	atomicAdd((int *)shared + threadIdx.y, 1);
 	atomicMax((int *)out + threadIdx.y, n + threadIdx.x);
 	__threadfence();
 	out[1] = atomicAdd(out + n, a) + atomicAdd(shared + threadIdx.x, a) +
@@ -145,42 +169,53 @@ __global__ void warps(int *out, int n, unsigned mask)
 		printf("%d", x);
 }
 
-template <typename In, typename Sum, int M, int N, int K>
-__device__ void multiply(Sum *out, const In *in)
+SAMPLES(tensors)
 {
-	using namespace nvcuda::wmma;
-	__shared__ __align__(32) In tile[1024];
-	__pipeline_memcpy_async(tile + 16 * threadIdx.x, in + 16 * threadIdx.x, 16);
-	__pipeline_memcpy_async(tile + 4 * threadIdx.y, in + 4 * blockIdx.x, 8);
-	__pipeline_commit();
-	__pipeline_wait_prior(0);
-	fragment<matrix_a, M, N, K, In, row_major> a;
-	fragment<matrix_b, M, N, K, In, col_major> b;
-	fragment<accumulator, M, N, K, Sum> sum;
-	fill_fragment(sum, 0);
-	load_matrix_sync(a, tile, 16);
-	load_matrix_sync(b, tile + 256, 16);
-	mma_sync(sum, a, b, sum);
-	mma_sync(sum, a, b, sum);
-	store_matrix_sync(out, sum, 16, mem_row_major);
-}
-
-__global__ void tensors(void *out, const void *in)
-{
-	multiply<half, float, 16, 16, 16>((float *)out, (const half *)in);
+#if __CUDA_ARCH__ >= 750
+	SAMPLE("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, t1, t2, t3}, [x]");
+	SAMPLE("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, t1, t2, t3}, {x, y}, {y},"
+	       "{x, y, f, f}");
+	SAMPLE("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, t1}, {x}, {y}, {x, y}");
+#endif
 #if __CUDA_ARCH__ >= 800
-	multiply<signed char, int, 16, 16, 16>((int *)out, (const signed char *)in);
-	multiply<double, double, 8, 8, 4>((double *)out, (const double *)in);
+	SAMPLE("cp.async.cg.shared.global [x], [%5], 16; cp.async.ca.shared.global [y], [%4], 8;"
+	       "cp.async.commit_group; cp.async.wait_group 0");
+	SAMPLE("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, t1, t2, t3}, {x, y, x, y},"
+	       "{y, x}, {x, y, f, f}");
+	SAMPLE("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, t1, t2, t3}, {x, y}, {y},"
+	       "{x, y, x, y}");
+	SAMPLE("mov.b64 d0, {x, y}; mov.b64 d1, {y, x};"
+	       "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {d2, d3}, {d0}, {d1}, {d0, d1};"
+	       "mov.b64 {%0, t0}, d2");
 #endif
 }
 
-void *instances[] = {
-	(void *)integers<int>,	       (void *)integers<unsigned>,
-	(void *)integers<long long>,   (void *)integers<uint64_t>,
-	(void *)reals<float>,	       (void *)reals<double>,
-	(void *)halves<half, half2>,   (void *)halves<nv_bfloat16, nv_bfloat162>,
-	(void *)memory<unsigned char>, (void *)memory<int>,
-	(void *)memory<double>,	       (void *)memory<int4>,
-	(void *)atomics<int>,	       (void *)atomics<float>,
-	(void *)atomics<double>,
-};
+#if defined __CUDA_ARCH_FEAT_SM90_ALL || __CUDA_ARCH_SPECIFIC__
+__global__ void __launch_bounds__(384, 1) roles(float *out)
+{
+	if (threadIdx.x < 128)
+		asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+	else
+		asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+	out[threadIdx.x]++;
+}
+#endif
+
+#define INTEGERS(T) template __global__ void integers(T *, const T *, T, T, int)
+#define REALS(T) template __global__ void reals(T *, const T *, T, int, long long)
+#define MEMORY(T) template __global__ void memory(T *, const T *, T **, volatile int *, int)
+#define ATOMICS(T) template __global__ void atomics(T *, T **, T, int)
+
+INTEGERS(int);
+INTEGERS(unsigned);
+INTEGERS(long long);
+INTEGERS(uint64_t);
+REALS(float);
+REALS(double);
+MEMORY(unsigned char);
+MEMORY(int);
+MEMORY(double);
+MEMORY(int4);
+ATOMICS(int);
+ATOMICS(float);
+ATOMICS(double);
