@@ -7,6 +7,7 @@
 #include "sass/oracle.h"
 #include "sass/search.h"
 #include "sass/seeds.h"
+#include "sass/survey.h"
 
 /* Up to this many lines of known forms are trusted. For more, nvdisasm's check costs little. */
 enum { TRUSTED_LINES = 16 };
@@ -102,6 +103,27 @@ static struct error *search_in_passes(struct dialect *dialect, struct source *so
 	return NULL;
 }
 
+static bool lacks_a_shape(const struct dialect *dialect, struct source *source)
+{
+	autofree struct wish *wishes = NULL;
+	size_t count = gather_wishes(dialect, source, false, &wishes);
+	for (size_t i = 0; i < count; i++)
+		if (!dialect_forms(dialect, wishes[i].instruction.shape))
+			return true;
+	return false;
+}
+
+/* Most shapes lie near a seed. The survey, which takes seconds, is kept for the others. */
+static struct error *search_widely(struct dialect *dialect, struct source *source,
+				   const struct progress *progress)
+{
+	TRY(search_in_passes(dialect, source, progress));
+	if (dialect->surveyed || !lacks_a_shape(dialect, source))
+		return NULL;
+	TRY(survey_opcodes(dialect, progress));
+	return search_in_passes(dialect, source, progress);
+}
+
 static struct error *learn(struct dialect *dialect, struct source *source,
 			   const struct progress *progress, bool *learned)
 {
@@ -111,7 +133,7 @@ static struct error *learn(struct dialect *dialect, struct source *source,
 		return NULL;
 	size_t before = dialect->form_count;
 	int lock = cache_lock(dialect, progress);
-	struct error *err = search_in_passes(dialect, source, progress);
+	struct error *err = search_widely(dialect, source, progress);
 	cache_unlock(dialect, lock);
 	*learned |= dialect->form_count > before;
 	return err;
@@ -163,6 +185,8 @@ static struct error *explain_value(const struct statement *statement,
 		[MISFIT_UNCERTAIN] = "makes this another instruction; write it as nvdisasm does",
 		[MISFIT_RANGE] =
 			"does not fit this operand; check its range, alignment and precision",
+		[MISFIT_TIED] = "shares its bits with an earlier operand, so it must be that "
+				"register or the next, as nvdisasm shows it",
 		[MISFIT_NOT_INTEGER] =
 			"is a float, and this operand is an integer; give its bits in hex",
 		[MISFIT_NAN] =
@@ -180,6 +204,11 @@ static struct error *explain_value(const struct statement *statement,
 			 statement->text + encoding->culprit->column, reasons[encoding->misfit]);
 }
 
+static word_t default_control(const struct form *form)
+{
+	return control_safe() & ~(form->may_wait ? 0 : WORD_MASK(WAIT_AT, BARRIER_COUNT));
+}
+
 static void encode(const struct dialect *dialect, struct statement *statement,
 		   const struct instruction *instruction)
 {
@@ -193,7 +222,7 @@ static void encode(const struct dialect *dialect, struct statement *statement,
 	} else {
 		word_t control = statement->has_control
 					 ? statement->control & ~WORD_MASK(REUSE_AT, REUSE_BITS)
-					 : control_safe();
+					 : default_control(encoding.form);
 		statement->word = control_settle((encoding.word & ~CONTROL_MASK) | control |
 						 form_reuse_flags(encoding.form, instruction));
 	}

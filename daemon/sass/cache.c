@@ -5,10 +5,11 @@
 #include <libgen.h>
 #include <sys/file.h>
 
+#include "base/cancel.h"
 #include "base/file.h"
 
 /* Goes up with every change to the structures, or to how they are learned. */
-#define MAGIC "cudalive-forms 1"
+#define MAGIC "cudalive-forms 2"
 
 enum { LOCK_PATIENCE_MS = 60000, LOCK_POLL_MS = 20 };
 
@@ -16,7 +17,7 @@ enum { LOCK_PATIENCE_MS = 60000, LOCK_POLL_MS = 20 };
 struct header {
 	char magic[16];
 	uint64_t checksum; /* of all that follows it */
-	uint64_t uniform_zero, seed_count, form_count, form_size, unused;
+	uint64_t uniform_zero, seed_count, form_count, form_size, surveyed;
 };
 
 static uint64_t checksum(const struct bytes *file)
@@ -56,10 +57,11 @@ void cache_load(struct dialect *dialect)
 		return;
 	const struct seed *seeds = (const void *)(header + 1);
 	const struct form *forms = (const void *)(seeds + header->seed_count);
-	bool unsaved = dialect->unsaved, seeded = dialect->seed_count;
-	if (!seeded)
-		dialect->uniform_zero = (uint8_t)header->uniform_zero;
-	for (size_t i = 0; !seeded && i < header->seed_count; i++)
+	bool unsaved = dialect->unsaved;
+	dialect->uniform_zero = (uint8_t)header->uniform_zero;
+	dialect->surveyed |= header->surveyed;
+	/* Every daemon finds the same seeds in the same order. */
+	for (size_t i = dialect->seed_count; i < header->seed_count; i++)
 		dialect_add_seed(dialect, seeds[i].word, seeds[i].shape, seeds[i].origin);
 	for (size_t i = 0; i < header->form_count; i++)
 		if (!has_form(dialect, &forms[i]))
@@ -85,7 +87,8 @@ void cache_save(struct dialect *dialect)
 				 dialect->uniform_zero,
 				 dialect->seed_count,
 				 dialect->form_count,
-				 sizeof(struct form) };
+				 sizeof(struct form),
+				 dialect->surveyed };
 	CLEANUP(bytes_free) struct bytes file = { xcalloc(size_of(&header), 1), size_of(&header) };
 	uint8_t *out = mempcpy(file.data, &header, sizeof header);
 	for (size_t i = 0; i < dialect->seed_count; i++)
@@ -105,7 +108,7 @@ int cache_lock(struct dialect *dialect, const struct progress *progress)
 			   : -1;
 	double deadline = now_ms() + LOCK_PATIENCE_MS;
 	for (bool told = false; lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) &&
-				errno == EWOULDBLOCK && now_ms() < deadline;
+				errno == EWOULDBLOCK && now_ms() < deadline && !cancel_requested();
 	     told = true) {
 		if (!told)
 			progress_say(

@@ -1,9 +1,11 @@
 #include "sass/dialect.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <search.h>
 #include <stdio.h>
 
+#include "base/cancel.h"
 #include "base/file.h"
 #include "sass/cache.h"
 #include "sass/oracle.h"
@@ -51,7 +53,8 @@ struct error *dialect_lock(uint32_t arch, struct dialect **ret)
 				 "of sm_70 and later",
 				 arch);
 	pthread_once(&once, make_locks);
-	pthread_mutex_lock(&slots[arch].lock);
+	if (!cancel_lock(&slots[arch].lock, INFINITY))
+		return cancel_check();
 	*ret = &slots[arch].dialect;
 	(*ret)->arch = arch;
 	return (*ret)->cache_path ? NULL : open_dialect(*ret);

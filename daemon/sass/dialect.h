@@ -26,6 +26,7 @@ struct dialect {
 	struct form **forms;
 	size_t form_count;
 	void *by_shape; /* a tsearch tree of struct form_set */
+	bool surveyed;	/* the seeds include those of survey_opcodes() */
 	bool unsaved;
 };
 

@@ -2,12 +2,20 @@
 
 #include <math.h>
 
-enum { AT_BASE, AT_AGAIN, AT_GUARDED, AT_FLIPS, AT_REUSE = AT_FLIPS + CONTROL_AT - OPERANDS_AT };
+enum {
+	AT_BASE,
+	AT_AGAIN,
+	AT_GUARDED,
+	AT_WAITING,
+	AT_FLIPS,
+	AT_REUSE = AT_FLIPS + CONTROL_AT - OPERANDS_AT
+};
 
 void form_probe(word_t word, word_t probe[PROBE_SIZE])
 {
 	probe[AT_BASE] = probe[AT_AGAIN] = word;
 	probe[AT_GUARDED] = word_set(word, GUARD_AT, 4, 0);
+	probe[AT_WAITING] = word | WORD_MASK(WAIT_AT, BARRIER_COUNT);
 	for (int bit = OPERANDS_AT; bit < CONTROL_AT; bit++)
 		probe[AT_FLIPS + bit - OPERANDS_AT] = word ^ ONE_BIT(bit);
 	/* Reuse flags are only legal on a short stall without a yield. */
@@ -57,7 +65,8 @@ static int changed_value(const struct probe *probe, size_t at)
 {
 	int changed = -1;
 	for (size_t i = 0; i < probe->form->field_count; i++)
-		if (seen_bits(probe, at, i) != seen_bits(probe, AT_BASE, i))
+		if (!probe->form->fields[i].leader &&
+		    seen_bits(probe, at, i) != seen_bits(probe, AT_BASE, i))
 			changed = changed == -1 ? (int)i : -2;
 	return changed;
 }
@@ -65,6 +74,36 @@ static int changed_value(const struct probe *probe, size_t at)
 static bool keeps_shape(const struct probe *probe, size_t at)
 {
 	return probe->comparable[at] && strcmp(probe->seen[at].shape, probe->form->shape) == 0;
+}
+
+/* Whether one field shows as both values: BAR.SYNC R2, R2, or tmem[UR4], idesc[UR5]. */
+static bool move_together(const struct probe *probe, size_t one, size_t other)
+{
+	const struct field_map *fields = probe->form->fields;
+	char kind = probe->seen[AT_BASE].values[one].kind;
+	bool moved = false;
+	if (kind == VALUE_NUMBER || kind != probe->seen[AT_BASE].values[other].kind)
+		return false;
+	for (size_t at = AT_FLIPS; at < AT_REUSE; at++) {
+		if (!keeps_shape(probe, at))
+			continue;
+		uint64_t step = seen_bits(probe, at, one) - fields[one].base,
+			 other_step = seen_bits(probe, at, other) - fields[other].base;
+		/* Near URZ the distance need not hold. */
+		if (!step != !other_step)
+			return false;
+		moved |= step && step == other_step;
+	}
+	return moved;
+}
+
+static void learn_leaders(const struct probe *probe)
+{
+	struct field_map *fields = probe->form->fields;
+	for (size_t i = 0; i < probe->form->field_count; i++)
+		for (size_t leader = 0; leader < i && !fields[i].leader; leader++)
+			if (move_together(probe, leader, i))
+				fields[i].leader = (uint8_t)(leader + 1);
 }
 
 static void learn_integer_bit(struct field_map *field, uint64_t change, int position, bool certain)
@@ -138,6 +177,23 @@ static void fill_register(struct field_map *field, uint64_t ones)
 	}
 }
 
+/* A flip that makes a number 0 can drop it from the text. That bit lies beside its neighbour. */
+static void fill_number(const struct probe *probe, struct field_map *field)
+{
+	uint64_t bit = field->base;
+	if (!bit || bit & (bit - 1) || field->likely & bit)
+		return;
+	int index = __builtin_ctzll(bit);
+	int position = field->certain & bit << 1   ? field->position[index + 1] - 1
+		       : field->certain & bit >> 1 ? field->position[index - 1] + 1
+						   : 0;
+	if (position >= OPERANDS_AT && position < CONTROL_AT &&
+	    !probe->comparable[AT_FLIPS + position - OPERANDS_AT]) {
+		field->position[index] = (uint8_t)position;
+		field->likely |= bit;
+	}
+}
+
 static bool is_float(const struct value *value)
 {
 	return value->kind == VALUE_NUMBER && value->notation != NOTATION_HEX;
@@ -154,6 +210,7 @@ static void learn_fields(struct probe *probe)
 			form->fields[i].format = FORMAT_RELATIVE;
 		form->fields[i].base = seen_bits(probe, AT_BASE, i);
 	}
+	learn_leaders(probe);
 	for (size_t at = AT_FLIPS; at < AT_REUSE; at++) {
 		int position = (int)at - AT_FLIPS + OPERANDS_AT,
 		    changed = probe->comparable[at] ? changed_value(probe, at) : -2;
@@ -171,6 +228,8 @@ static void learn_fields(struct probe *probe)
 			learn_float(probe, i);
 		else if (base->values[i].kind != VALUE_NUMBER)
 			fill_register(&form->fields[i], register_ones(form, base->values[i].kind));
+		else
+			fill_number(probe, &form->fields[i]);
 		for (size_t at = AT_REUSE; at < PROBE_SIZE; at++)
 			if (probe->comparable[at] && probe->seen[at].values[i].reuse)
 				form->fields[i].reuse = (uint8_t)(REUSE_AT + at - AT_REUSE);
@@ -197,6 +256,7 @@ bool form_learn(word_t word, const char *const *texts, uint64_t address, uint8_t
 	probe->address = address;
 	if (keeps_shape(probe, AT_GUARDED))
 		ret->guard_kind = probe->seen[AT_GUARDED].guard.kind;
+	ret->may_wait = keeps_shape(probe, AT_WAITING);
 	learn_fields(probe);
 	return true;
 }
@@ -262,6 +322,15 @@ static enum misfit put_bits(const struct field_map *field, uint64_t bits, word_t
 	return change & ~field->certain ? MISFIT_UNCERTAIN : FITS;
 }
 
+static enum misfit follow_leader(const struct form *form, const struct instruction *instruction,
+				 const struct field_map *field, uint64_t bits)
+{
+	size_t leader = field->leader - 1u;
+	uint64_t leading = 0;
+	value_bits(form, leader, &instruction->values[leader], 0, &leading);
+	return bits - field->base == leading - form->fields[leader].base ? FITS : MISFIT_TIED;
+}
+
 enum misfit form_encode(const struct form *form, const struct instruction *instruction,
 			uint64_t address, word_t *ret, const struct value **culprit)
 {
@@ -271,7 +340,9 @@ enum misfit form_encode(const struct form *form, const struct instruction *instr
 	for (size_t i = 0; i < form->field_count; i++) {
 		uint64_t bits = 0;
 		enum misfit misfit = value_bits(form, i, &instruction->values[i], address, &bits);
-		if (!misfit)
+		if (!misfit && form->fields[i].leader)
+			misfit = follow_leader(form, instruction, &form->fields[i], bits);
+		else if (!misfit)
 			misfit = put_bits(&form->fields[i], bits, ret);
 		if (misfit > worst) {
 			worst = misfit;

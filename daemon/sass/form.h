@@ -15,8 +15,10 @@ struct field_map {
 			     checked */
 	uint8_t position[64];
 	uint8_t format;
-	uint8_t sign;  /* 1 + the bit that extends upwards, or 0 */
-	uint8_t reuse; /* its reuse flag in the word, or 0 */
+	uint8_t sign;	/* 1 + the bit that extends upwards, or 0 */
+	uint8_t reuse;	/* its reuse flag in the word, or 0 */
+	uint8_t leader; /* 1 + the earlier value whose bits it shares, and keeps its distance from
+			 */
 };
 
 /* Where a word comes from. The bits that no text shows are best taken from a compiler. */
@@ -31,9 +33,10 @@ struct form {
 	uint8_t field_count, origin;
 	uint8_t uniform_zero; /* the number of URZ */
 	char guard_kind;      /* 0 when it takes no guard */
+	bool may_wait;	      /* for barriers; WARPGROUP.DEPBAR, for one, may not */
 };
 
-enum { PROBE_SIZE = 2 + 1 + (CONTROL_AT - OPERANDS_AT) + REUSE_BITS };
+enum { PROBE_SIZE = 2 + 2 + (CONTROL_AT - OPERANDS_AT) + REUSE_BITS };
 
 void form_probe(word_t word, word_t probe[PROBE_SIZE]);
 
@@ -45,6 +48,7 @@ enum misfit {
 	FITS,
 	MISFIT_UNCERTAIN, /* it fits if the likely bits are right */
 	MISFIT_RANGE,
+	MISFIT_TIED, /* a value does not follow its leader */
 	MISFIT_NOT_INTEGER,
 	MISFIT_NAN,
 	MISFIT_SHORT_HEX,

@@ -241,7 +241,7 @@ static bool plan(struct search *search, struct goal *goal)
 
 static void add_neighbours(const struct task *task, word_t **words, size_t *count)
 {
-	static const int register_fields[] = { 16, 24, 32, 64 };
+	static const int register_fields[] = { 16, 24, 32, 40, 48, 64 };
 	word_t word = task->word;
 	for (int first = MODIFIERS_AT; first < CONTROL_AT - 1; first++)
 		for (word_t pattern = 3; pattern < 1 << WINDOW; pattern += 2)
@@ -252,7 +252,7 @@ static void add_neighbours(const struct task *task, word_t **words, size_t *coun
 						   UNIFORM_FORM_BIT, 1, form >> 3);
 	for (int bit = 0; bit < OPERATION_BITS; bit++)
 		*APPEND(*words, *count) = word ^ ONE_BIT(bit);
-	/* RZ and URZ can vanish from an address. */
+	/* RZ and URZ can vanish from an address, and from the end of the operands. */
 	for (size_t i = 0; i < ARRAY_SIZE(register_fields); i++) {
 		*APPEND(*words, *count) = word | WORD_MASK(register_fields[i], 8);
 		*APPEND(*words, *count) = word_set(word, register_fields[i], 8, 63);

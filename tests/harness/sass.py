@@ -31,6 +31,39 @@ def disassemble(arch, code):
     return lines
 
 
+def assemble(rig, text, *flags, arch="sm_90", **options):
+    output = rig.cli("asm", "--arch", arch, *flags, input=text.encode(), stderr=None, **options)
+    return output["instructions"]
+
+
+def joined(entries):
+    return bytes.fromhex("".join(entry["bytes"] for entry in entries))
+
+
+def without_control(code):
+    return [
+        int.from_bytes(code[i : i + 16], "little") % (1 << CONTROL_AT)
+        for i in range(0, len(code), 16)
+    ]
+
+
+def line_with(rig, kernel, part):
+    (line,) = (
+        i for i in rig.cli("disasm", kernel)["instructions"] if part in i["text"] + i["bytes"]
+    )
+    return line
+
+
+def listing_by(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def assert_round_trip(rig, kernel):
+    """The kernel's listing assembles to its resident bytes."""
+    words = rig.cli("asm", input=rig.run("disasm", kernel).encode())["instructions"]
+    assert joined(words).hex() == rig.cli("read", kernel)["bytes"]
+
+
 def form_of(text):
     text = re.sub(r"^@\S+ |\.reuse", "", text)
     text = re.sub(r"\b(U?R|U?P|B|SB)(\d+|Z|T)\b", r"\1", text)
