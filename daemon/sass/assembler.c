@@ -14,30 +14,11 @@ enum { TRUSTED_LINES = 16 };
 /* A few instructions of a shape teach enough for the rest, or else the next pass goes on. */
 enum { WISHES_PER_SHAPE = 64, MOST_PASSES = 4 };
 
-static bool is_raw(const struct statement *statement)
-{
-	return starts_with(statement->text + strspn(statement->text, " \t"), ".raw");
-}
-
-static void assemble_raw(struct statement *statement)
-{
-	const char *digits = strstr(statement->text, ".raw") + strlen(".raw");
-	autofree char *hex = xstrndup(digits, strcspn(digits, ";"));
-	CLEANUP(bytes_free) struct bytes bytes = { 0 };
-	autofree struct error *err = hex_parse(hex, &bytes);
-	if (err || bytes.size != sizeof(word_t))
-		statement_fail(statement, (size_t)(digits - statement->text),
-			       error_new(ERR_BAD_FORMAT, ".raw takes the 32 hex digits of one "
-							 "instruction, in memory order"));
-	else
-		statement->word = word_load(bytes.data);
-}
-
 /* False when the statement is done with, or has just failed. */
 static bool parse(const struct source *source, struct statement *statement, struct instruction *ret)
 {
 	size_t column;
-	if (statement->error || is_raw(statement))
+	if (statement->error || statement->is_raw)
 		return false;
 	struct error *err = source_parse(source, statement, ret, &column);
 	if (!err && (strstr(ret->shape, "INVALID") || strchr(ret->shape, '?')))
@@ -283,9 +264,7 @@ struct error *assemble(struct dialect *dialect, struct source *source,
 		struct instruction instruction;
 		/* Which control fields an instruction allows is not learned. */
 		doubtful |= statement->has_control;
-		if (is_raw(statement))
-			assemble_raw(statement);
-		else if (parse(source, statement, &instruction))
+		if (parse(source, statement, &instruction))
 			encode(dialect, statement, &instruction);
 	}
 	return doubtful ? verify(dialect, source) : NULL;

@@ -6,8 +6,8 @@
 
 /*
  * Gives each placed statement its word or its error, learning what is missing. Statements without
- * control fields get safe ones. A line ".raw HEX" stands for those 16 bytes. The error that this
- * returns is about the tools, never about a statement.
+ * control fields get safe ones. The error that this returns is about the tools, never about a
+ * statement.
  */
 struct error *assemble(struct dialect *dialect, struct source *source,
 		       const struct progress *progress);

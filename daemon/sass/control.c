@@ -1,6 +1,11 @@
 #include "sass/control.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
+
+#define BLANKS " \t"
+#define SEPARATORS BLANKS ","
 
 enum { LONGEST_STALL_WITHOUT_YIELD = 11 };
 
@@ -30,7 +35,7 @@ static bool read_mask(char *list, uint64_t *ret)
 	*ret = 0;
 	for (char *item; (item = strsep(&list, ","));) {
 		uint64_t barrier;
-		if (!number_parse(item, &barrier) || barrier >= BARRIER_COUNT)
+		if (!number_parse(trim(item), &barrier) || barrier >= BARRIER_COUNT)
 			return false;
 		*ret |= UINT64_C(1) << barrier;
 	}
@@ -76,14 +81,47 @@ static struct error *apply_field(const char *name, char *text, word_t *word)
 	return NULL;
 }
 
+/* The end of a field's value. A comma that a digit follows continues a list. */
+static const char *value_end(const char *at)
+{
+	for (;;) {
+		at += strcspn(at, SEPARATORS);
+		const char *comma = at + strspn(at, BLANKS);
+		if (*comma != ',')
+			return at;
+		const char *next = comma + 1 + strspn(comma + 1, BLANKS);
+		if (!isdigit((unsigned char)*next))
+			return at;
+		at = next;
+	}
+}
+
+/* Applies the field at *at, and moves past it. `named` has the names so far, each in brackets. */
+static struct error *take_field(const char **at, char **named, word_t *word)
+{
+	autofree char *name = xstrndup(*at, strcspn(*at, SEPARATORS "="));
+	autofree char *mark = xasprintf("[%s]", name);
+	autofree char *value = NULL;
+	*at += strlen(name);
+	*at += strspn(*at, BLANKS);
+	if (**at == '=') {
+		const char *start = *at + 1 + strspn(*at + 1, BLANKS);
+		*at = value_end(start);
+		value = xstrndup(start, (size_t)(*at - start));
+	}
+	if (*named && strcasestr(*named, mark))
+		return error_new(ERR_BAD_FORMAT, "%s is given twice; keep one", name);
+	append_text(named, "%s", mark);
+	return apply_field(name, value, word);
+}
+
 struct error *control_apply(const char *text, size_t length, word_t *word, size_t *offset)
 {
 	autofree char *copy = xstrndup(text, length);
-	for (char *rest = copy, *item; (item = strsep(&rest, " \t"));) {
-		*offset = (size_t)(item - copy);
-		const char *name = strsep(&item, "=");
-		if (*name || item)
-			TRY(apply_field(name, item, word));
+	autofree char *named = NULL;
+	for (const char *at = copy; *(at += strspn(at, SEPARATORS));) {
+		*offset = (size_t)(at - copy);
+		TRY(take_field(&at, &named, word));
 	}
 	return NULL;
 }

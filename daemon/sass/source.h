@@ -11,6 +11,7 @@ struct statement {
 	uint64_t address;
 	uint64_t noted_address; /* from a comment before it */
 	bool has_noted_address, has_control;
+	bool is_raw; /* ".raw HEX", which has its word from the start */
 	word_t control;
 	/* What assembling makes of it. */
 	word_t word;
@@ -26,7 +27,8 @@ struct label {
 };
 
 struct source {
-	char *storage;
+	char *storage, **amended; /* the texts of the statements */
+	size_t amended_count;
 	struct statement *statements;
 	size_t count;
 	struct label *labels; /* sorted */
@@ -34,9 +36,18 @@ struct source {
 	uint32_t arch; /* as the listing states it, or 0 */
 };
 
-/* A flaw in one line becomes that statement's error. */
+/*
+ * Every line is blank, a comment, a label, an instruction or harmless furniture. Any other line,
+ * and one with a flaw, becomes a statement with an error.
+ */
 void source_read(const char *text, struct source *ret);
 void source_free(struct source *source);
+
+/* The last step of reading. A label that is defined twice fails a statement. */
+void source_sort_labels(struct source *source);
+
+/* Adds an operand after the statement's last. */
+void source_add_operand(struct source *source, struct statement *statement, const char *operand);
 
 /* Gives addresses from `start` on. With `obey_notes`, an address comment sets the count. */
 void source_place(struct source *source, uint64_t start, bool obey_notes);

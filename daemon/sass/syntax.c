@@ -159,6 +159,8 @@ static size_t read_number(const char *text, struct value *ret)
 		errno = isinf(ret->real) ? ERANGE : 0;
 		end += tolower((unsigned char)*end) == 'f';
 	} else {
+		if (negative && magnitude > (uint64_t)INT64_MAX + 1)
+			errno = ERANGE;
 		ret->notation = hex ? NOTATION_HEX : NOTATION_DECIMAL;
 		ret->hex_digits = hex && !negative ? (uint8_t)MIN(end - digits - 2, 17) : 0;
 		ret->integer = (int64_t)(negative ? -magnitude : magnitude);
@@ -279,6 +281,13 @@ static struct error *parse_guard(struct parser *parser)
 	return NULL;
 }
 
+struct error *error_after_semicolon(void)
+{
+	return error_new(ERR_BAD_FORMAT,
+			 "text follows the semicolon; give each instruction its own "
+			 "line, and start a remark with //");
+}
+
 static struct error *parse(struct parser *parser)
 {
 	skip_space(parser);
@@ -300,10 +309,7 @@ static struct error *parse(struct parser *parser)
 		return error_new(ERR_BAD_FORMAT, "a ] is missing");
 	parser->at += *parser->at == ';';
 	skip_space(parser);
-	return *parser->at
-		       ? error_new(ERR_BAD_FORMAT,
-				   "text follows the semicolon; give each instruction its own line")
-		       : NULL;
+	return *parser->at ? error_after_semicolon() : NULL;
 }
 
 struct error *instruction_parse(const char *text, const struct labels *labels,

@@ -49,9 +49,12 @@ struct labels {
 	bool (*find)(const struct labels *, const char *name, size_t length, uint64_t *address);
 };
 
-/* The text has no comments. labels may be NULL. After an error, *column is where it lies. */
+/* The text has no comments. labels may be NULL. After an error, *column is where it lies, and *ret
+ * has what came before. */
 struct error *instruction_parse(const char *text, const struct labels *labels,
 				struct instruction *ret, size_t *column);
+
+struct error *error_after_semicolon(void);
 
 /* For nvdisasm's text. False, with *ret empty, if that is NULL or not understood. */
 bool instruction_read(const char *text, struct instruction *ret);

@@ -1,0 +1,23 @@
+/* The lines of a listing that hold no code: directives, and what cuobjdump prints around functions.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* What such lines have said so far. */
+struct furniture {
+	uint32_t line;	/* the current one, which ".line N" sets for the next */
+	uint32_t scope; /* goes up with each function or section */
+	uint32_t arch;	/* 0 until a line names it */
+	bool in_data;	/* a section that holds no code */
+	bool in_header; /* cuobjdump's lines about one part of a fatbin */
+	bool in_code;	/* the scope has had an instruction */
+};
+
+/*
+ * The text is one line without its comments, labels and outer spaces. *taken says whether it is
+ * furniture. A directive that is unknown, or that would change the code, is an error.
+ */
+struct error *furniture_read(struct furniture *furniture, const char *text, bool *taken);
+
+void furniture_note_instruction(struct furniture *furniture);
