@@ -2,19 +2,19 @@
 #include "base/file.h"
 #include "methods/handlers.h"
 #include "sass/assembler.h"
+#include "sass/descriptor.h"
 
 struct error *param_text(const struct call *call, char **ret)
 {
 	const char *text = param_string(call, "text"), *path = param_string(call, "path");
-	CLEANUP(bytes_free) struct bytes content = { 0 };
 	if (!text == !path)
 		return error_new(ERR_INVALID_PARAMS, "give either the text or the path of a file");
 	if (text) {
 		*ret = xstrdup(text);
 		return NULL;
 	}
-	TRY(file_read(path, (size_t)1 << 30, &content));
-	return file_decode_text(&content, path, ret);
+	TRY(check_absolute(path));
+	return file_read_text(path, (size_t)1 << 30, ret);
 }
 
 struct error *handle_assemble(struct call *call)
@@ -34,7 +34,9 @@ struct error *handle_assemble(struct call *call)
 				 "the listing is for sm_%u, not for %s; leave --arch out, or cut "
 				 "the listing down",
 				 source.arch, name);
-	source_place(&source, (uint64_t)param_int(call, "address", 0), true);
+	uint64_t start = (uint64_t)param_int(call, "address", 0);
+	descriptors_name(arch, &source, start);
+	source_place(&source, start, true);
 	TRY(dialect_lock(arch, &dialect));
 	TRY(assemble(dialect, &source, call_progress(call)));
 	if (!param_bool(call, "keep_going"))

@@ -1,8 +1,12 @@
 #include "sass/oracle.h"
 
+#include <stdio.h>
+
 #include "sass/tool_cache.h"
 
 enum { MOST_PASSES = 12 };
+/* Compilers set this bit for a descriptor other than the default, and then nvdisasm shows it. */
+enum { SHOW_DESCRIPTOR_BIT = 101 };
 
 /* How nvdisasm names an illegal word. */
 static const char illegal_mark[] = "at address 0x";
@@ -11,6 +15,7 @@ void decoding_free(struct decoding *decoding)
 {
 	free(decoding->texts);
 	free(decoding->storage);
+	free(decoding->amended);
 	*decoding = (struct decoding){ 0 };
 }
 
@@ -47,7 +52,7 @@ static void index_lines(char *listing, const bool *illegal, size_t count, const 
 	}
 }
 
-struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+static struct error *decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
 {
 	autofree word_t *copy = xmemdup(words, count * sizeof *words);
 	autofree bool *illegal = xcalloc(count, sizeof *illegal);
@@ -68,6 +73,55 @@ struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, st
 		    pass == MOST_PASSES)
 			return tool_failure("nvdisasm", &output);
 	}
+	return NULL;
+}
+
+bool oracle_hides_descriptors(uint32_t arch)
+{
+	return arch / 10 == 8;
+}
+
+static bool may_hide_descriptor(word_t word)
+{
+	return word_get(word, UNIFORM_FORM_BIT, 1) && !word_get(word, SHOW_DESCRIPTOR_BIT, 1);
+}
+
+/* The texts after the first `count` are those of the words that may hide one, with it shown. */
+static void add_descriptors(const word_t *words, size_t count, struct decoding *decoding)
+{
+	const char **texts = decoding->texts, **shown = texts + count;
+	autofree size_t *amended = NULL;
+	size_t amended_count = 0, size;
+	FILE *stream = open_memstream(&decoding->amended, &size);
+	for (size_t i = 0; stream && i < count; i++) {
+		const char *twin = may_hide_descriptor(words[i]) ? *shown++ : NULL;
+		const char *descriptor = twin ? strstr(twin, "desc[") : NULL;
+		if (!descriptor || !texts[i] || strstr(texts[i], "desc["))
+			continue;
+		fprintf(stream, "%s, %.*s]%c", texts[i], (int)strcspn(descriptor, "]"), descriptor,
+			0);
+		*APPEND(amended, amended_count) = i;
+	}
+	if (!stream || fclose(stream))
+		abort();
+	const char *text = decoding->amended;
+	for (size_t i = 0; i < amended_count; i++, text += strlen(text) + 1)
+		texts[amended[i]] = text;
+}
+
+struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+{
+	if (!oracle_hides_descriptors(arch))
+		return decode(arch, words, count, ret);
+	autofree word_t *all = xcalloc(2 * count, sizeof *all);
+	size_t total = count;
+	for (size_t i = 0; i < count; i++) {
+		all[i] = words[i];
+		if (may_hide_descriptor(words[i]))
+			all[total++] = words[i] | ONE_BIT(SHOW_DESCRIPTOR_BIT);
+	}
+	TRY(decode(arch, all, total, ret));
+	add_descriptors(words, count, ret);
 	return NULL;
 }
 

@@ -6,10 +6,16 @@
 
 struct decoding {
 	const char **texts; /* by word; NULL for one that is illegal */
-	char *storage;
+	char *storage, *amended;
 };
 
-/* Word i counts as lying at address 16 * i. */
+/* Whether nvdisasm leaves the register with an access's memory descriptor out of its text. */
+bool oracle_hides_descriptors(uint32_t arch);
+
+/*
+ * Word i counts as lying at address 16 * i. The texts are nvdisasm's, except that a descriptor
+ * which it hides is added as a last operand: "LDG.E R0, [R2.64], desc[UR4]".
+ */
 struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret);
 void decoding_free(struct decoding *decoding);
 

@@ -7,29 +7,7 @@ import pytest
 
 from harness.board import FIRST, OTHER
 from harness.rig import PROGRAMS, ROOT, Rig, word
-from harness.sass import Score, disassemble, functions
-
-
-def assemble(rig, text, *flags, **options):
-    output = rig.cli("asm", "--arch", "sm_90", *flags, input=text.encode(), stderr=None, **options)
-    return output["instructions"]
-
-
-def without_control(code):
-    return [
-        int.from_bytes(code[i : i + 16], "little") % (1 << 105) for i in range(0, len(code), 16)
-    ]
-
-
-def joined(entries):
-    return bytes.fromhex("".join(entry["bytes"] for entry in entries))
-
-
-def line_with(rig, kernel, part):
-    (line,) = (
-        i for i in rig.cli("disasm", kernel)["instructions"] if part in i["text"] + i["bytes"]
-    )
-    return line
+from harness.sass import Score, assemble, disassemble, functions, joined, line_with, without_control
 
 
 @pytest.mark.parametrize("arch", [80, 90, 100, 120])
@@ -40,9 +18,7 @@ def test_compiled_kernels_assemble_from_their_text(sim, arch):
     score.add(sim, arch, b"".join(functions(cubin.read_bytes())))
     assert score.counts.total() > 1000 and not score.counts["wrong"], score.examples
     assert score.share("refused") < 0.01, score.examples
-    # On sm_80 no text shows which register holds an access's memory descriptor.
-    twins = [form for form in score.examples["twin"] if arch != 80 or "[R.64" not in form]
-    assert not twins
+    assert not score.counts["twin"], score.examples
 
 
 @pytest.mark.parametrize(
