@@ -27,16 +27,50 @@ word_t context_nop_for(word_t word)
 	return (word_plain(NOP_OPCODE) & ~kept) | (word & kept);
 }
 
-/* The line that is replaced, or else the closest before it, if it has this opcode. */
-static const struct line *find_relative(const struct listing *listing, size_t index, word_t word)
+static int compare_keys(const void *one, const void *other)
 {
-	for (size_t back = 0; back < listing->count; back++) {
-		const struct line *line =
-			&listing->lines[(index + listing->count - back) % listing->count];
-		if (!word_get(line->word ^ word, 0, OPCODE_BITS))
-			return line;
+	uint64_t a = *(const uint64_t *)one, b = *(const uint64_t *)other;
+	return (a > b) - (a < b);
+}
+
+static uint64_t key_of(word_t word, size_t index)
+{
+	return word_get(word, 0, OPCODE_BITS) << 32 | index;
+}
+
+/* The lines' keys in order: by opcode, and then by index. The caller frees them. */
+static uint64_t *index_by_opcode(const struct listing *listing)
+{
+	uint64_t *keys = xcalloc(listing->count, sizeof *keys);
+	for (size_t i = 0; i < listing->count; i++)
+		keys[i] = key_of(listing->lines[i].word, i);
+	qsort(keys, listing->count, sizeof *keys, compare_keys);
+	return keys;
+}
+
+/* The last line with the word's opcode at or before that index, or NULL. */
+static const struct line *last_up_to(const struct listing *listing, const uint64_t *keys,
+				     word_t word, size_t index)
+{
+	size_t end = 0;
+	for (size_t high = listing->count; end < high;) {
+		size_t middle = end + (high - end) / 2;
+		if (keys[middle] <= key_of(word, index))
+			end = middle + 1;
+		else
+			high = middle;
 	}
-	return NULL;
+	return end && keys[end - 1] >= key_of(word, 0) ? &listing->lines[(uint32_t)keys[end - 1]]
+						       : NULL;
+}
+
+/* Of the lines with the word's opcode: the one that is replaced, the closest before it, or the
+ * last. */
+static const struct line *find_relative(const struct listing *listing, const uint64_t *keys,
+					size_t index, word_t word)
+{
+	const struct line *before = last_up_to(listing, keys, word, index);
+	return before ? before : last_up_to(listing, keys, word, listing->count);
 }
 
 /* On sm_80, for one, the bits that no text shows name the register with the memory descriptor. */
@@ -89,6 +123,7 @@ struct error *context_assemble(const struct outline *old, const struct seating *
 {
 	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
 	autofree word_t *words = outline_words(old);
+	autofree uint64_t *keys = index_by_opcode(&old->listing);
 	TRY(dialect_lock(old->arch, &dialect));
 	TRY(seeds_plant(dialect, progress));
 	TRY(seeds_add_code(dialect, words, old->listing.decoding.texts, old->listing.count,
@@ -101,7 +136,8 @@ struct error *context_assemble(const struct outline *old, const struct seating *
 		autofree struct error *raw = source_parse(source, statement, &instruction, &column);
 		if (raw || statement->error)
 			continue;
-		inherit_hidden_bits(dialect, find_relative(&old->listing, near[i], statement->word),
+		inherit_hidden_bits(dialect,
+				    find_relative(&old->listing, keys, near[i], statement->word),
 				    &instruction, statement);
 		translate_addresses(dialect, seating, &instruction, statement);
 	}

@@ -119,8 +119,9 @@ struct error *flatten_into(struct revision *revision, struct bytes *image, const
 		xcalloc(seating->slot_count, sizeof *destinations);
 	bool plain = seating_is_plain(seating), pinned = false;
 	TRY(take_addresses_out(revision, image, destinations));
+	lay_in_line(seating, destinations);
 	if (!plain)
-		TRY(cubin_pins_code(image, revision->elf.name, &pinned));
+		TRY(cubin_pins_code(image, revision->elf.name, destinations, &pinned));
 	word_t *words = outline_words(&revision->old);
 	CLEANUP(bytes_free)
 	struct bytes code = { (uint8_t *)words, seating->count * sizeof *words };
@@ -129,8 +130,6 @@ struct error *flatten_into(struct revision *revision, struct bytes *image, const
 		*detours = "the cubin has offsets into it that cudalive cannot correct";
 	if (*detours)
 		TRY(lay_with_detours(revision, &code, destinations));
-	else
-		lay_in_line(seating, destinations);
 	if (!plain)
 		pad(&code, revision->resident.size);
 	return cubin_set_code(image, revision->elf.name, &code, destinations);

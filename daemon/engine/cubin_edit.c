@@ -8,31 +8,44 @@
 #include "driver/driver.h"
 #include "engine/cubin.h"
 
-enum { SHT_CUDA_INFO = SHT_LOPROC, LAST_KNOWN_ATTRIBUTE = 0x61, LARGEST_ALIGNMENT = 1 << 16 };
+enum { SHT_CUDA_INFO = SHT_LOPROC, LARGEST_ALIGNMENT = 1 << 16 };
 
-/* For each attribute of .nv.info that lists instructions: the size of an entry, which starts with
- * an offset. */
-enum { NOT_UNDERSTOOD = 1 };
+/* The attributes of .nv.info, up to those of CUDA 13.5. */
+enum { ANNOTATIONS = 0x55, SPILL_ANNOTATION = 1, LAST_KNOWN_ATTRIBUTE = 0x6d };
+
+/*
+ * For an attribute that lists instructions: the size of an entry, which starts with an offset. One
+ * that is OPAQUE holds offsets in another way, and one that is UNKNOWN may. The rest hold none.
+ */
+enum { NO_OFFSETS, OPAQUE, UNKNOWN };
 static const uint8_t entry_sizes[LAST_KNOWN_ATTRIBUTE + 1] = {
-	[0x03] = NOT_UNDERSTOOD,
-	[0x14] = NOT_UNDERSTOOD,
-	[0x1c] = 4,
-	[0x1d] = 4,
-	[0x25] = 4,
-	[0x27] = 4,
-	[0x28] = 4,
-	[0x2d] = 4,
-	[0x2e] = 8,
-	[0x31] = 4,
-	[0x34] = NOT_UNDERSTOOD,
-	[0x39] = 16,
-	[0x3a] = NOT_UNDERSTOOD,
-	[0x40] = NOT_UNDERSTOOD,
-	[0x44] = 8,
-	[0x46] = 4,
-	[0x47] = 4,
-	[0x57] = 4,
-	[0x59] = 4,
+	[0x03] = OPAQUE,	 /* JUMPTABLE_RELOCS */
+	[0x14] = OPAQUE,	 /* BINDLESS_IMAGE_OFFSETS */
+	[0x1c] = 4,		 /* EXIT_INSTR_OFFSETS */
+	[0x1d] = 4,		 /* S2RCTAID_INSTR_OFFSETS */
+	[0x25] = 4,		 /* LD_CACHEMOD_INSTR_OFFSETS */
+	[0x27] = 4,		 /* ATOM_SYS_INSTR_OFFSETS */
+	[0x28] = 4,		 /* COOP_GROUP_INSTR_OFFSETS */
+	[0x2d] = 4,		 /* ATOMF16_EMUL_INSTR_OFFSETS */
+	[0x2e] = 8,		 /* ATOM16_EMUL_INSTR_REG_MAP */
+	[0x31] = 4,		 /* INT_WARP_WIDE_INSTR_OFFSETS */
+	[0x34] = OPAQUE,	 /* INDIRECT_BRANCH_TARGETS */
+	[0x39] = 16,		 /* MBARRIER_INSTR_OFFSETS */
+	[0x3a] = OPAQUE,	 /* COROUTINE_RESUME_ID_OFFSETS */
+	[0x40] = OPAQUE,	 /* INSTR_REG_MAP */
+	[0x44] = 8,		 /* UNUSED_LOAD_BYTE_OFFSET */
+	[0x46] = 4,		 /* SYSCALL_OFFSETS */
+	[0x47] = 4,		 /* the offsets of a workaround for MEMBAR.SYS */
+	[ANNOTATIONS] = UNKNOWN, /* unless all are of spills */
+	[0x56] = UNKNOWN,
+	[0x57] = 4, /* STACK_CANARY_TRAP_OFFSETS */
+	[0x59] = 4, /* LOCAL_CTA_ASYNC_STORE_OFFSETS */
+	[0x60] = UNKNOWN,
+	[0x63] = UNKNOWN,
+	[0x65] = 4, /* IGNOREOOB_CP_ASYNC_BULK_INSTR_OFFSETS */
+	[0x67] = UNKNOWN,
+	[0x6a] = OPAQUE,  /* RT_LIVESTATE_SASS_MAP */
+	[0x6c] = UNKNOWN, /* INSTR_OFFSETS */
 };
 
 struct edit {
@@ -42,8 +55,8 @@ struct edit {
 	size_t section_count, index;
 	Elf64_Shdr symbols;
 	uint64_t old_size, new_size;
-	const struct destination *destinations; /* NULL when only looking */
-	bool pinned;
+	const struct destination *destinations;
+	bool dry_run, pinned;
 };
 
 static void edit_free(struct edit *edit)
@@ -86,8 +99,6 @@ static struct error *edit_open(const struct bytes *image, const char *function, 
 
 static uint64_t entry_of(const struct edit *edit, uint64_t offset)
 {
-	if (!edit->destinations)
-		return offset;
 	if (offset >= edit->old_size)
 		return offset - edit->old_size + edit->new_size;
 	return edit->destinations[offset / INSTRUCTION_SIZE].entry + offset % INSTRUCTION_SIZE;
@@ -95,7 +106,7 @@ static uint64_t entry_of(const struct edit *edit, uint64_t offset)
 
 static uint64_t own_of(const struct edit *edit, uint64_t offset)
 {
-	if (!edit->destinations || offset >= edit->old_size)
+	if (offset >= edit->old_size)
 		return offset;
 	return edit->destinations[offset / INSTRUCTION_SIZE].own + offset % INSTRUCTION_SIZE;
 }
@@ -133,7 +144,7 @@ static struct error *correct_relocations(struct edit *edit, const Elf64_Shdr *ta
 		Elf64_Rela entry = { 0 };
 		Elf64_Sym symbol;
 		memcpy(&entry, edit->data + at, size);
-		if (in_code && edit->destinations && entry.r_offset < edit->old_size &&
+		if (in_code && entry.r_offset < edit->old_size &&
 		    edit->destinations[entry.r_offset / INSTRUCTION_SIZE].changed)
 			return error_new(
 				ERR_UNSAFE,
@@ -150,30 +161,89 @@ static struct error *correct_relocations(struct edit *edit, const Elf64_Shdr *ta
 						   symbol.st_value + (uint64_t)entry.r_addend) -
 					  entry_of(edit, symbol.st_value));
 		}
-		if (edit->destinations)
+		if (!edit->dry_run)
 			memcpy(edit->data + at, &entry, size);
 	}
 	return NULL;
 }
 
-static void correct_attributes(struct edit *edit, const Elf64_Shdr *section)
+static uint32_t number_at(const uint8_t *place)
+{
+	uint32_t number;
+	memcpy(&number, place, sizeof number);
+	return number;
+}
+
+/* Each entry of `step` bytes has an offset `at` bytes into it. */
+static void correct_list(const struct edit *edit, struct bytes list, size_t step, size_t at)
+{
+	for (size_t entry = 0; !edit->dry_run && entry + step <= list.size; entry += step) {
+		uint32_t offset = (uint32_t)own_of(edit, number_at(list.data + entry + at));
+		memcpy(list.data + entry + at, &offset, sizeof offset);
+	}
+}
+
+/* An annotation is its kind and what that needs; for a spill, the instruction's offset. */
+static bool lists_only_spills(struct bytes list)
+{
+	for (size_t entry = 0; entry + 8 <= list.size; entry += 8)
+		if (number_at(list.data + entry) != SPILL_ANNOTATION)
+			return false;
+	return list.size % 8 == 0;
+}
+
+/* Any number in an unknown attribute may be an offset, if an instruction starts there. */
+static struct error *check_unknown(struct edit *edit, uint8_t attribute, struct bytes data)
+{
+	for (size_t at = 0; at + sizeof(uint32_t) <= data.size; at += sizeof(uint32_t)) {
+		uint32_t offset = number_at(data.data + at);
+		if (offset % INSTRUCTION_SIZE || offset >= edit->old_size ||
+		    (own_of(edit, offset) == offset && entry_of(edit, offset) == offset))
+			continue;
+		edit->pinned = true;
+		/* Zero is a common value, and a kernel's first instruction is seldom listed. */
+		if (offset && !edit->dry_run)
+			return error_new(
+				ERR_UNSAFE,
+				"its attribute %#x, which cudalive does not know, may name the "
+				"instruction at +%#x, and inserted lines displace that; insert "
+				"them at another place",
+				attribute, offset);
+	}
+	return NULL;
+}
+
+static struct error *correct_attribute(struct edit *edit, uint8_t attribute, struct bytes data)
+{
+	size_t step = attribute > LAST_KNOWN_ATTRIBUTE ? UNKNOWN : entry_sizes[attribute];
+	if (attribute == ANNOTATIONS && lists_only_spills(data))
+		correct_list(edit, data, 8, 4);
+	else if (step == UNKNOWN)
+		return check_unknown(edit, attribute, data);
+	else if (step == OPAQUE)
+		edit->pinned |= data.size != 0;
+	else if (step != NO_OFFSETS)
+		correct_list(edit, data, step, 0);
+	return NULL;
+}
+
+/* In the module's own section, a record about one function starts with that function's symbol. */
+static struct error *correct_attributes(struct edit *edit, const Elf64_Shdr *section)
 {
 	uint8_t *info = edit->data + section->sh_offset;
-	for (struct info_record record = { 0 }; info_next(info, section->sh_size, &record);) {
-		size_t step = record.attribute > LAST_KNOWN_ATTRIBUTE
-				      ? NOT_UNDERSTOOD
-				      : entry_sizes[record.attribute];
-		edit->pinned |= record.length && step == NOT_UNDERSTOOD;
-		if (step <= NOT_UNDERSTOOD || !edit->destinations || !record.whole)
-			continue;
-		for (size_t entry = record.offset; entry + step <= record.offset + record.length;
-		     entry += step) {
-			uint32_t offset;
-			memcpy(&offset, info + entry, sizeof offset);
-			offset = (uint32_t)own_of(edit, offset);
-			memcpy(info + entry, &offset, sizeof offset);
-		}
+	for (struct info_record record = { 0 };
+	     info_next(info, section->sh_size, &record) && record.whole;) {
+		struct bytes data = { info + record.offset, record.length };
+		Elf64_Sym symbol;
+		if (section->sh_info)
+			TRY(correct_attribute(edit, record.attribute, data));
+		else if (record.attribute > LAST_KNOWN_ATTRIBUTE && data.size > sizeof(uint32_t) &&
+			 read_own_symbol(edit, number_at(data.data), &symbol))
+			TRY(check_unknown(edit, record.attribute,
+					  (struct bytes){ data.data + sizeof(uint32_t),
+							  data.size - sizeof(uint32_t) }));
 	}
+	return NULL;
 }
 
 static struct error *correct_tables(struct edit *edit)
@@ -182,17 +252,19 @@ static struct error *correct_tables(struct edit *edit)
 	     section < edit->sections + edit->section_count; section++) {
 		if (section->sh_type == SHT_REL || section->sh_type == SHT_RELA)
 			TRY(correct_relocations(edit, section));
-		else if (section->sh_type == SHT_CUDA_INFO && section->sh_info == edit->index)
-			correct_attributes(edit, section);
+		else if (section->sh_type == SHT_CUDA_INFO &&
+			 (!section->sh_info || section->sh_info == edit->index))
+			TRY(correct_attributes(edit, section));
 	}
 	/* The symbols of such a section name it through a second table. */
 	edit->pinned |= edit->index >= SHN_LORESERVE;
 	return NULL;
 }
 
-struct error *cubin_pins_code(const struct bytes *image, const char *function, bool *ret)
+struct error *cubin_pins_code(const struct bytes *image, const char *function,
+			      const struct destination *destinations, bool *ret)
 {
-	CLEANUP(edit_free) struct edit edit = { 0 };
+	CLEANUP(edit_free) struct edit edit = { .destinations = destinations, .dry_run = true };
 	TRY(edit_open(image, function, &edit));
 	TRY(correct_tables(&edit));
 	*ret = edit.pinned;

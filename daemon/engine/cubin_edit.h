@@ -10,8 +10,10 @@ struct destination {
 	bool changed; /* other than in its control fields */
 };
 
-/* Whether the cubin holds offsets into the function that cubin_set_code() cannot correct. */
-struct error *cubin_pins_code(const struct bytes *image, const char *function, bool *ret);
+/* Whether the cubin may hold offsets into the function that cubin_set_code() could not move there.
+ */
+struct error *cubin_pins_code(const struct bytes *image, const char *function,
+			      const struct destination *destinations, bool *ret);
 
 /*
  * `destinations` has an entry for each old instruction. The code is no shorter than the old.

@@ -1,5 +1,6 @@
 /* sass.disassemble. */
 #include "editor/positions.h"
+#include "editor/references.h"
 #include "methods/handlers.h"
 #include "sass/control.h"
 
@@ -11,29 +12,43 @@ json_t *json_outline_digest(const struct outline *outline)
 	return json_hex(&digest, sizeof digest);
 }
 
-static json_t *describe_line(const struct program *program, const struct patch *replacing,
-			     const struct revision *revision, const struct positions *positions,
+/* What a listing tells of its lines besides their code. */
+struct notes {
+	const struct patch *replacing, **patches; /* the latter by slot */
+	struct positions positions;
+	struct references references;
+};
+
+static void notes_free(struct notes *notes)
+{
+	free(notes->patches);
+	positions_free(&notes->positions);
+	references_free(&notes->references);
+}
+
+static json_t *describe_line(const struct revision *revision, const struct notes *notes,
 			     size_t index)
 {
 	const struct listing *listing = &revision->old.listing;
 	const struct line *line = &listing->lines[index];
+	const struct positions *positions = &notes->positions;
 	struct seat seat = revision->old.seating.seats[index];
 	uint64_t offset = outline_offset(&revision->old, index);
-	const struct patch *patch =
-		replacing ? replacing
-			  : patch_list_at(&program->patches, revision->site.address + offset);
+	const struct patch *patch = notes->replacing ? notes->replacing : notes->patches[seat.slot];
 	const char *position = seat.own ? positions_at(positions, seat.slot) : NULL;
 	const char *earlier = positions_at(positions, seat.slot - 1);
 	if (position && earlier && strcmp(position, earlier) == 0)
 		position = NULL;
 	autofree char *text = listing_text(listing, line);
 	autofree char *control = control_format(line->word);
-	return json_pack("{so so? ss so so so? so? sb}", "offset", json_address(offset), "label",
-			 line->label ? json_sprintf(LABEL_FORMAT, line->label) : NULL, "control",
-			 control, "text", json_printable(text), "bytes",
+	autofree char *reference = references_text(&notes->references, revision, index);
+	return json_pack("{so so? ss so so so? so? so? sb}", "offset", json_address(offset),
+			 "label", line->label ? json_sprintf(LABEL_FORMAT, line->label) : NULL,
+			 "control", control, "text", json_printable(text), "bytes",
 			 json_hex(&line->word, sizeof line->word), "patch",
 			 patch ? json_integer(patch->id) : NULL, "source",
-			 position ? json_printable(position) : NULL, "inserted", !seat.own);
+			 position ? json_printable(position) : NULL, "relocation",
+			 reference ? json_printable(reference) : NULL, "inserted", !seat.own);
 }
 
 /* Makes the revision show the code that runs in the function's place, as it was compiled. */
@@ -55,6 +70,8 @@ static struct error *show_replacement(const struct replacement *replacement,
 	bytes_free(&revision->resident);
 	free(revision->site.name);
 	revision->resident = bytes_copy(image->data + new->file_offset, new->size);
+	bytes_free(&revision->loaded);
+	revision->loaded = bytes_copy(revision->resident.data, new->size);
 	revision->elf.name = revision->site.name = xstrdup(new->name);
 	revision->elf.registers = new->registers;
 	revision->annex_count = 0;
@@ -64,7 +81,7 @@ static struct error *show_replacement(const struct replacement *replacement,
 struct error *handle_disassemble(struct call *call)
 {
 	CLEANUP(revision_free) struct revision revision = { 0 };
-	CLEANUP(positions_free) struct positions positions = { 0 };
+	CLEANUP(notes_free) struct notes notes = { 0 };
 	CLEANUP(bytes_free) struct bytes image = { 0 };
 	struct program *program;
 	struct location at;
@@ -73,15 +90,16 @@ struct error *handle_disassemble(struct call *call)
 	TRY(revision_open(program, at.function, &revision));
 	TRY(program_copy_image(program, at.function->module, &image));
 	call_end(call);
-	const struct patch *replacing = patch_list_replacing(&program->patches, at.function, 0);
-	if (replacing)
-		TRY(show_replacement(replacing->replacement, &revision, &image));
+	notes.patches = patch_list_by_instruction(&program->patches, at.function);
+	notes.replacing = patch_list_replacing(&program->patches, at.function, 0);
+	if (notes.replacing)
+		TRY(show_replacement(notes.replacing->replacement, &revision, &image));
 	TRY(revision_read(&revision));
-	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &positions));
+	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &notes.positions));
+	references_read(&image, &revision, &notes.references);
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
-		json_array_append_new(lines,
-				      describe_line(program, replacing, &revision, &positions, i));
+		json_array_append_new(lines, describe_line(&revision, &notes, i));
 	call->result = json_pack(
 		"{so so si so so}", "kernel", json_printable(function_demangled(at.function)),
 		"arch", json_sprintf("sm_%u", revision.arch), "registers", revision.elf.registers,

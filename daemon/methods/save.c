@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "editor/capsule.h"
 #include "editor/flatten.h"
 #include "methods/handlers.h"
 
@@ -26,11 +27,6 @@ static struct error *check_replaceable(const char *path)
 	struct bytes old = { (uint8_t[CUBIN_START_SIZE]){ 0 }, CUBIN_START_SIZE };
 	struct stat kind;
 	TRY(check_absolute(path));
-	if (starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
-	    starts_with(path, "/proc/self/"))
-		return error_new(ERR_FILE,
-				 "the daemon writes the cubin, so %s would be its own; give a file",
-				 path);
 	if (stat(path, &kind) || !S_ISREG(kind.st_mode) || !kind.st_size)
 		return NULL;
 	TRY(file_read_start(path, &old));
@@ -96,6 +92,19 @@ static struct error *put_function(struct revision *revision, struct bytes *image
 	return NULL;
 }
 
+static struct error *remove_capsule(struct bytes *image, uint32_t arch, json_t *result)
+{
+	bool removed;
+	TRY(capsule_remove(image, &removed));
+	if (removed)
+		add_warning(
+			result,
+			"the cubin is for sm_%u alone: the second form of its code, from which a "
+			"driver serves related GPUs, lacks the patches and was left out",
+			arch);
+	return NULL;
+}
+
 struct error *handle_save(struct call *call)
 {
 	CLEANUP(revisions_free) struct revisions patched = { 0 };
@@ -124,6 +133,8 @@ struct error *handle_save(struct call *call)
 	call->result = json_pack("{so so sI s[]}", "path", json_printable(path), "arch",
 				 json_sprintf("sm_%u", module->arch), "patched",
 				 (json_int_t)patched.count, "warnings");
+	if (patched.count)
+		TRY(remove_capsule(&image, module->arch, call->result));
 	for (size_t i = 0; i < patched.count; i++)
 		TRY(put_function(&patched.items[i], &image, call->result));
 	TRY(file_replace(path, image.data, image.size));

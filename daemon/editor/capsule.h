@@ -1,0 +1,11 @@
+/*
+ * From sm_100 on, a cubin holds its code a second time, in a "Mercury capsule": the sections
+ * .nv.capmerc.* and .nv.merc.*. A driver or nvlink can finalize the code from it again, and a patch
+ * to the SASS would then be lost. The format is not public, so the capsule is removed.
+ */
+#pragma once
+
+#include "base/text.h"
+
+/* Leaves a cubin of plain SASS, as for sm_90, which runs on its own architecture alone. */
+struct error *capsule_remove(struct bytes *image, bool *removed);
