@@ -73,23 +73,17 @@ static const struct line *find_relative(const struct listing *listing, const uin
 	return before ? before : last_up_to(listing, keys, word, listing->count);
 }
 
-/* On sm_80, for one, the bits that no text shows name the register with the memory descriptor. */
+/* Some bits show in no text. */
 static void inherit_hidden_bits(const struct dialect *dialect, const struct line *relative,
 				const struct instruction *instruction, struct statement *statement)
 {
 	const struct form_set *theirs =
 		relative ? dialect_forms(dialect, relative->instruction.shape) : NULL;
-	word_t hidden = dialect_encode(dialect, instruction, statement->address).form->hidden;
-	if (theirs) {
-		hidden &= theirs->forms[0]->hidden;
-		statement->word = (statement->word & ~hidden) | (relative->word & hidden);
-	} else if (dialect->arch >= 80 && strstr(instruction->shape, "[r.64") &&
-		   !strstr(instruction->shape, "DESC[")) {
-		statement_fail(statement, instruction->column,
-			       error_new(ERR_CANNOT_ENCODE,
-					 "the kernel has no such access from which to take its "
-					 "memory descriptor; write the bytes with .raw"));
-	}
+	if (!theirs)
+		return;
+	word_t hidden = dialect_encode(dialect, instruction, statement->address).form->hidden &
+			theirs->forms[0]->hidden;
+	statement->word = (statement->word & ~hidden) | (relative->word & hidden);
 }
 
 /* A number as a branch's target is a slot's offset. So is a label as anything else, such as a

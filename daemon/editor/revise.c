@@ -10,6 +10,7 @@
 #include "editor/timing.h"
 #include "editor/wholeness.h"
 #include "sass/control.h"
+#include "sass/descriptor.h"
 
 /* A line of the new outline: a statement, or a NOP that keeps the timing safe. */
 struct row {
@@ -275,7 +276,8 @@ struct error *revise(struct revision *revision, const char *text, const struct p
 				 "listing lacks; revert it, edit, and probe again",
 				 revision->probe);
 	source_read(text, &reviser.source);
-	TRY(wholeness_check_source(&reviser.source, text, &revision->old));
+	TRY(wholeness_check_source(&reviser.source, revision->arch));
+	descriptors_name(revision->arch, &reviser.source, 0);
 	reviser.typed = pair_lines(&revision->old, &reviser.source);
 	make_rows(&reviser);
 	struct seating seating = revision->changed.seating = seat_rows(&reviser);

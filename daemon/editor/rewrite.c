@@ -2,6 +2,7 @@
 
 #include "editor/context.h"
 #include "sass/control.h"
+#include "sass/descriptor.h"
 
 struct error *rewrite_control(const char *text, word_t *word)
 {
@@ -28,12 +29,15 @@ struct error *rewrite_text(const struct outline *old, size_t index, const char *
 	CLEANUP(source_free) struct source source = { 0 };
 	size_t room = old->listing.count - index;
 	source_read(text, &source);
+	TRY(source_errors(&source));
 	if (!source.count || source.count > room)
 		return error_new(ERR_OUT_OF_RANGE,
 				 "the text has %zu instructions; give from 1 to %zu at this place",
 				 source.count, room);
 	source_place(&source, index * sizeof(word_t), false);
 	adopt_labels(&old->listing, &source);
+	descriptors_name_within(old->arch, &source, old->listing.decoding.texts,
+				old->listing.count);
 	autofree size_t *near = xcalloc(source.count, sizeof *near);
 	for (size_t i = 0; i < source.count; i++) {
 		near[i] = index + i;

@@ -53,21 +53,9 @@ struct error *wholeness_check_name(const char *text, const char *mangled)
 		other, own);
 }
 
-/* What is left of such a line may still be an instruction, as "BRA .L1" is of "BRA .L12 ;". */
-static bool stops_within_line(const struct source *source, const char *text,
-			      const struct outline *old)
+struct error *wholeness_check_source(const struct source *source, uint32_t arch)
 {
-	const struct statement *last = &source->statements[source->count - 1];
-	return last->has_noted_address &&
-	       last->noted_address / sizeof(word_t) + 1 < old->seating.slot_count &&
-	       !strchr(last->text, ';') && source->count > 1 && strchr(last[-1].text, ';') &&
-	       !strchr("\r\n", text[strlen(text) - 1]);
-}
-
-struct error *wholeness_check_source(const struct source *source, const char *text,
-				     const struct outline *old)
-{
-	uint32_t arch = old->arch;
+	TRY(source_errors(source));
 	if (!source->count)
 		return error_new(ERR_BAD_FORMAT, "the text has no instruction, so nothing was "
 						 "changed; give the kernel's whole listing");
@@ -79,11 +67,6 @@ struct error *wholeness_check_source(const struct source *source, const char *te
 			ERR_BAD_FORMAT,
 			"the text is for sm_%u and the kernel for sm_%u; start from cudaliv disasm",
 			source->arch, arch);
-	if (stops_within_line(source, text, old))
-		return error_new(ERR_BAD_FORMAT,
-				 "the text stops in the middle of line %u, so nothing was changed; "
-				 "give the kernel's whole listing",
-				 source->statements[source->count - 1].line);
 	return NULL;
 }
 

@@ -8,10 +8,8 @@
  */
 struct error *wholeness_check_name(const char *text, const char *mangled);
 
-/* Fails unless the text's source has whole instructions, of one function and for this outline's
- * GPU. */
-struct error *wholeness_check_source(const struct source *source, const char *text,
-				     const struct outline *old);
+/* Fails unless all lines were understood, and they are one function's, for this architecture. */
+struct error *wholeness_check_source(const struct source *source, uint32_t arch);
 
 /*
  * Fails if a thread can run past the text's last line, which is the one before `end` in the changed

@@ -75,27 +75,6 @@ static struct error *move(struct numbering *numbering, size_t file, int64_t *num
 	return NULL;
 }
 
-/* From sm_80 to sm_89, no text shows the pair that holds an access's memory descriptor. */
-static struct error *move_descriptor(struct numbering *numbering, const struct dialect *dialect,
-				     const char *shape, word_t *word)
-{
-	enum { FIELD_BITS = 6 };
-	const struct form_set *set = dialect_forms(dialect, shape);
-	if (dialect->arch / 10 != 8 || !strstr(shape, "[r.64") || strstr(shape, "DESC["))
-		return NULL;
-	for (int at = 64; set && at >= 32; at -= 32) {
-		if (word_get(~set->forms[0]->hidden, at, FIELD_BITS) ||
-		    (at == 64 && starts_with(shape, "LD")))
-			continue;
-		int64_t number = (int64_t)word_get(*word, at, FIELD_BITS);
-		TRY(move(numbering, UNIFORMS, &number));
-		*word = word_set(*word, at, FIELD_BITS, (uint64_t)number);
-		return NULL;
-	}
-	return error_new(ERR_CANNOT_ENCODE,
-			 "the hook's %s cannot be given other registers; use --print", shape);
-}
-
 static bool same_registers(struct instruction *a, struct instruction *b)
 {
 	for (size_t i = 0; i <= a->value_count; i++)
@@ -124,7 +103,6 @@ static struct error *rewrite(struct numbering *numbering, uint32_t arch, const s
 		if (!same_registers(&old, &meant[i]))
 			aim_operands(dialect, &hook->lines[i], i * sizeof *words, &meant[i],
 				     &words[i]);
-		TRY(move_descriptor(numbering, dialect, old.shape, &words[i]));
 	}
 	return NULL;
 }
