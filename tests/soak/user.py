@@ -132,7 +132,7 @@ class User:
         words = self.chance.choice(
             [["time", self.kernel], ["probe", self.kernel], ["args", self.kernel]]
         )
-        delay = self.chance.uniform(0.02, 1.5)
+        delay = 10 ** self.chance.uniform(-2, 0)
         process = self.rig.start_cli(*words, "--json", start_new_session=True)
         time.sleep(delay)
         process.send_signal(signal.SIGTERM)
