@@ -22,6 +22,16 @@ word_t word_set_target(uint32_t arch, word_t word, int64_t target)
 	return word_set(word, TARGET_AT, TARGET_BITS, (uint64_t)(target >> (2 + low_bits(arch))));
 }
 
+bool word_is_rewritten_fence(word_t compiled, word_t resident)
+{
+	enum { SCOPE_AT = 76, SCOPE_BITS = 3, SCOPE_SYSTEM = 3 };
+	if (word_opcode(compiled) != OPCODE_MEMBAR || compiled == resident)
+		return false;
+	if (word_opcode(resident) == OPCODE_BRANCH)
+		return word_get(compiled, SCOPE_AT, SCOPE_BITS) == SCOPE_SYSTEM;
+	return !((compiled ^ resident) & ~WORD_MASK(WRITE_BARRIER_AT, REUSE_AT - WRITE_BARRIER_AT));
+}
+
 word_t encode_safely(uint64_t high, uint64_t low)
 {
 	return word_plain((word_t)high << 64 | low) | WORD_MASK(WAIT_AT, BARRIER_COUNT);

@@ -11,6 +11,7 @@ enum opcode {
 	OPCODE_JUMP = 0x94a,
 	OPCODE_RETURN = 0x950,
 	OPCODE_TRAP = 0x95c,
+	OPCODE_MEMBAR = 0x992,
 };
 
 enum { IMMEDIATE_AT = 32 };
@@ -23,6 +24,13 @@ static inline unsigned word_opcode(word_t word)
 /* The target field of a branch, call or return: an address, or a distance from the next word. */
 int64_t word_target(uint32_t arch, word_t word);
 word_t word_set_target(uint32_t arch, word_t word, int64_t target);
+
+/*
+ * Whether the driver may have made `resident` of `compiled` when it loaded the code, which no image
+ * shows. On an H100, driver 580 turns each MEMBAR of the system's scope into a branch to code of
+ * its own, and changes the scoreboards of other MEMBARs in cuBLAS.
+ */
+bool word_is_rewritten_fence(word_t compiled, word_t resident);
 
 /* Each waits for every barrier, and stalls for as long as any fixed latency. */
 word_t encode_safely(uint64_t high, uint64_t low);

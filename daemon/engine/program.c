@@ -1,6 +1,7 @@
 #include "engine/program.h"
 
 #include "base/cancel.h"
+#include "engine/encode.h"
 
 void program_free(struct program *program)
 {
@@ -79,13 +80,24 @@ static size_t peel(const struct program *program, const struct function *functio
 	return count;
 }
 
-/* Some differences are allowed, since another tool or a lost journal may have left them. */
-static struct error *prove(struct function *function, const uint8_t *unpatched)
+bool function_is_as_loaded_at(const struct function *function, const uint8_t *code, uint64_t offset)
 {
-	uint64_t differing = 0, total = function->elf.size / INSTRUCTION_SIZE;
+	word_t loaded = word_load(function->loaded + offset), resident = word_load(code + offset);
+	return loaded == resident || word_is_rewritten_fence(loaded, resident);
+}
+
+static uint64_t count_differences(const struct function *function, const uint8_t *code)
+{
+	uint64_t count = 0;
 	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE)
-		differing += memcmp(unpatched + at, function->loaded + at, INSTRUCTION_SIZE) != 0;
-	if (2 * differing <= total)
+		count += !function_is_as_loaded_at(function, code, at);
+	return count;
+}
+
+/* Some differences are allowed, since another tool or a lost journal may have left them. */
+static struct error *prove(struct function *function, uint64_t unexplained)
+{
+	if (2 * unexplained <= function->elf.size / INSTRUCTION_SIZE)
 		return NULL;
 	return error_new(ERR_ROUTE,
 			 "most of what the driver returns for %s is neither its loaded code nor a "
@@ -103,10 +115,11 @@ static struct error *recognise(struct program *program, struct function *functio
 	autofree uint8_t *unpatched = xmemdup(code, size);
 	autofree struct absence *absent = NULL;
 	size_t count = peel(program, function, unpatched, &absent);
+	uint64_t unexplained = count_differences(function, unpatched);
 	/* Another module may have taken its place unseen. */
-	if (program->driver->blind && (count || memcmp(unpatched, function->loaded, size) != 0))
+	if (program->driver->blind && (count || unexplained))
 		return error_new(ERR_NO_FAST_ROUTE, "the code is no longer what was last seen");
-	TRY(prove(function, unpatched));
+	TRY(prove(function, unexplained));
 	for (size_t i = 0; i < count; i++)
 		mark_gone(program, absent[i].patch, absent[i].range);
 	free(function->known);

@@ -29,6 +29,10 @@ void program_end(struct program *program);
 struct error *program_read(struct program *program, struct function *function,
 			   enum code_source source, uint8_t **ret);
 
+/* Whether the instruction at that offset of `code` is as the driver has put it on the GPU. */
+bool function_is_as_loaded_at(const struct function *function, const uint8_t *code,
+			      uint64_t offset);
+
 /* A copy of the module's image as compiled, which outlasts the command. */
 struct error *program_copy_image(struct program *program, const struct module *module,
 				 struct bytes *ret);

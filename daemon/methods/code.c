@@ -123,9 +123,10 @@ static struct error *diff_function(struct program *program, struct function *fun
 	autofree const struct patch **patches =
 		patch_list_by_instruction(&program->patches, function);
 	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE) {
-		if (!memcmp(code + at, function->loaded + at, INSTRUCTION_SIZE))
-			continue;
 		const struct patch *patch = patches[at / INSTRUCTION_SIZE];
+		if (patch ? !memcmp(code + at, function->loaded + at, INSTRUCTION_SIZE)
+			  : function_is_as_loaded_at(function, code, at))
+			continue;
 		json_t *item = json_place(function->elf.name, function->elf.address, at);
 		json_object_set_new(item, "original",
 				    json_hex(function->loaded + at, INSTRUCTION_SIZE));

@@ -11,6 +11,7 @@
 #include "methods/targets.h"
 #include "methods/unsaved.h"
 #include "proto/methods.h"
+#include "sass/scratch.h"
 #include "server/connections.h"
 #include "server/listener.h"
 
@@ -192,6 +193,7 @@ int main(int argc, char **argv)
 		fprintf(stderr, "cudalived: %s\n", err->message);
 		return EXIT_FAILED;
 	}
+	scratch_sweep();
 	serve();
 	return EXIT_DONE;
 }

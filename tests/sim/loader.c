@@ -78,9 +78,10 @@ static void relocate(struct module *module, const Elf64_Shdr *section, uint64_t 
 	}
 }
 
-static uint64_t place(const struct image *image, const Elf64_Shdr *section, enum region_kind kind)
+static uint64_t place(const struct image *image, const Elf64_Shdr *section, enum region_kind kind,
+		      size_t extra)
 {
-	uint64_t address = machine_allocate(kind, section->sh_size);
+	uint64_t address = machine_allocate(kind, section->sh_size + extra);
 	memset(machine_bytes(address), 0, section->sh_size);
 	if (section->sh_type != SHT_NOBITS)
 		memcpy(machine_bytes(address), image->bytes + section->sh_offset, section->sh_size);
@@ -102,9 +103,36 @@ void loader_place_data(struct module *module)
 		const Elf64_Shdr *section =
 			loader_section(module, data_sections[i % DATA_SECTIONS], "");
 		if (section && section->sh_size && i < DATA_SECTIONS)
-			module->data[i] = place(&image, section, REGION_DATA);
+			module->data[i] = place(&image, section, REGION_DATA, 0);
 		else if (section && section->sh_size)
 			relocate(module, section, module->data[i % DATA_SECTIONS]);
+	}
+}
+
+static bool is_system_fence(const uint8_t *word)
+{
+	return word[0] == 0x92 && (word[1] & 0xf) == 9 && (word[9] & 0x70) == 0x30;
+}
+
+static void put_branch(uint64_t from, uint64_t to)
+{
+	uint64_t fours = (uint64_t)((int64_t)(to - from - 16) >> 2);
+	uint64_t word[] = { 0x7947 | (fours & 0xff) << 16 | fours >> 8 << 34,
+			    0x000fea0003800000 | (fours >> 38 & 0x3ffff) };
+	memcpy(machine_bytes(from), word, sizeof word);
+}
+
+/* As with the real driver, these become branches to code behind the function, in no image. */
+static void divert_fences(const Elf64_Shdr *code)
+{
+	uint64_t end = code->sh_addr + code->sh_size, stub = end;
+	for (uint64_t at = code->sh_addr; at < end; at += 16) {
+		if (!is_system_fence(machine_bytes(at)))
+			continue;
+		memcpy(machine_bytes(stub), machine_bytes(at), 16);
+		put_branch(stub + 16, at + 16);
+		put_branch(at, stub);
+		stub += 32;
 	}
 }
 
@@ -113,7 +141,11 @@ void loader_place_code(struct module *module, Elf64_Shdr *code)
 	struct image image = view(module->relocated);
 	if (code->sh_addr)
 		return;
-	code->sh_addr = place(&image, code, REGION_CODE);
+	size_t stubs = 0;
+	for (size_t at = 0; at < code->sh_size; at += 16)
+		stubs += is_system_fence(image.bytes + code->sh_offset + at) ? 32 : 0;
+	code->sh_addr = place(&image, code, REGION_CODE, stubs);
+	divert_fences(code);
 	machine_region(code->sh_addr, 1)->loaded = module->relocated + code->sh_offset;
 	relocate(module, code, code->sh_addr);
 	module->only_shown = code->sh_addr;
