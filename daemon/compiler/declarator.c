@@ -292,6 +292,7 @@ size_t declarator_read(const struct scan *scan, size_t start, size_t limit,
 				   !reader.parameters && !reader.is_member &&
 				   scan_id(scan, start) != TOKEN_TEMPLATE;
 	declaration->is_kernel = reader.traits & TRAIT_KERNEL;
+	declaration->defines_device_code = reader.traits & TRAIT_DEVICE && reader.body;
 	declaration->no_results = reader.is_void && reader.body && reader.parameters &&
 				  !reader.is_member &&
 				  !may_hand_back(scan, reader.parameters, reader.body);

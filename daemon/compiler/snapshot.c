@@ -5,22 +5,6 @@
 #include "base/file.h"
 #include "compiler/includes.h"
 
-static char *macros_of(const struct flags *flags)
-{
-	char *text = xstrdup(flags->preamble ? flags->preamble : "");
-	for (size_t i = 0; i < flags->options.count; i++) {
-		const char *option = flags->options.items[i], *name = strchrnul(option, '=') + 1;
-		if (starts_with(option, "--undefine-macro="))
-			append_text(&text, "#undef %s\n", name);
-		if (!starts_with(option, "--define-macro="))
-			continue;
-		int length = (int)strcspn(name, "=");
-		append_text(&text, "#define %.*s %s\n", length, name,
-			    name[length] ? name + length + 1 : "1");
-	}
-	return text;
-}
-
 static char *read_text(const char *path)
 {
 	CLEANUP(bytes_free) struct bytes data = { 0 };
@@ -49,7 +33,7 @@ struct snapshot snapshot_take(const struct build *build)
 	autofree char *real = realpath(path, NULL);
 	struct snapshot snapshot = { 0 };
 	*APPEND(snapshot.files, snapshot.count) =
-		(struct snapshot_file){ xstrdup("the flags"), macros_of(flags) };
+		(struct snapshot_file){ xstrdup("the flags"), flags_as_source(flags) };
 	includes_list(path, &flags->own_folders, &inputs);
 	for (size_t i = 0; i < inputs.count; i++) {
 		struct stat status;

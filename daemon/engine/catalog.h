@@ -25,7 +25,8 @@ struct module {
 	uint32_t arch;
 	struct function *functions;
 	size_t function_count;
-	bool specific, separate; /* as in struct cubin */
+	enum specificity specific;
+	bool separate; /* as in struct cubin */
 };
 
 struct catalog {

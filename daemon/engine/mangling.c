@@ -92,9 +92,9 @@ static size_t inline_namespace_length(const char *text)
 	return starts_with(at, "SM_") && starts_with(text + length, "::") ? length + 2 : 0;
 }
 
-char *stable_name(const char *mangled)
+char *without_inline_namespaces(const char *demangled)
 {
-	char *name = demangle(mangled), *out = name;
+	char *name = xstrdup(demangled), *out = name;
 	for (const char *at = name; *at;) {
 		*out++ = *at++;
 		if (at[-1] == ':')
@@ -102,6 +102,17 @@ char *stable_name(const char *mangled)
 	}
 	*out = 0;
 	return name;
+}
+
+char *stable_name(const char *mangled)
+{
+	autofree char *name = demangle(mangled);
+	return without_inline_namespaces(name);
+}
+
+bool is_static_of_rdc(const char *mangled)
+{
+	return starts_with(mangled, STATIC_MARK);
 }
 
 bool has_internal_name(const char *mangled)
@@ -150,6 +161,18 @@ char *file_id_of(const char *mangled)
 const char *file_id_name(const char *id)
 {
 	return strchr(strchr(id, '_') + 1, '_') + 1;
+}
+
+enum name_match name_match_of(const char *one, const char *other)
+{
+	if (!strcmp(one, other))
+		return NAMES_EQUAL;
+	if (!same_name(one, other))
+		return NAMES_DIFFER;
+	autofree char *a = file_id_of(one);
+	autofree char *b = file_id_of(other);
+	return a && b && !strcmp(file_id_name(a), file_id_name(b)) ? NAMES_OF_ONE_FILE
+								   : NAMES_ALIKE;
 }
 
 bool file_id_matches(const char *id, const char *path)

@@ -19,13 +19,20 @@ bool is_template_instance(const char *name);
 /* The length of the text without the bracketed part at its end. */
 size_t cut_brackets(const char *text, size_t length, char open, char close);
 
-/* Demangled, and without the inline namespaces of Thrust and CUB, which differ from build to build.
- */
+/* A demangled name without the namespaces of Thrust and CUB that differ from build to build. */
+char *without_inline_namespaces(const char *demangled);
+
+/* Demangled, and without those. */
 char *stable_name(const char *mangled);
 bool same_name(const char *one, const char *other);
 
+/* The last three are same_name(), each more closely than the one before. */
+enum name_match { NAMES_DIFFER, NAMES_ALIKE, NAMES_OF_ONE_FILE, NAMES_EQUAL };
+enum name_match name_match_of(const char *one, const char *other);
+
 /* Whether the name shows internal linkage. Without -rdc, that of a static kernel does not. */
 bool has_internal_name(const char *mangled);
+bool is_static_of_rdc(const char *mangled);
 
 /* The id of the source file in an internal name, such as 4798e634_6_one_cu; or NULL. */
 char *file_id_of(const char *mangled);

@@ -91,8 +91,16 @@ static struct error *ambiguous(const char *text, struct function **found, size_t
 			 text, count, list);
 }
 
-struct error *function_find(struct function *const *functions, size_t function_count,
-			    const char *text, struct function **ret)
+static bool are_namesakes(struct function **found, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (!same_name(found[0]->elf.name, found[i]->elf.name))
+			return false;
+	return true;
+}
+
+static struct error *find(struct function *const *functions, size_t function_count,
+			  const char *text, bool any_namesake, struct function **ret)
 {
 	static bool (*const kinds[])(struct function *, const struct query *) = { is_mangled_name,
 										  is_plain_name,
@@ -105,7 +113,7 @@ struct error *function_find(struct function *const *functions, size_t function_c
 		for (size_t i = 0; i < function_count; i++)
 			if (functions[i]->loaded && kinds[kind](functions[i], &query))
 				*APPEND(found, count) = functions[i];
-		if (count > 1)
+		if (count > 1 && !(any_namesake && are_namesakes(found, count)))
 			return ambiguous(text, found, count);
 		if (count) {
 			*ret = found[0];
@@ -116,6 +124,18 @@ struct error *function_find(struct function *const *functions, size_t function_c
 				return function_require_loaded(functions[i]);
 	}
 	return error_new(ERR_NO_KERNEL, "no kernel matches '%s'; cudaliv kernels lists them", text);
+}
+
+struct error *function_find(struct function *const *functions, size_t function_count,
+			    const char *text, struct function **ret)
+{
+	return find(functions, function_count, text, false, ret);
+}
+
+struct error *function_find_any(struct function *const *functions, size_t function_count,
+				const char *text, struct function **ret)
+{
+	return find(functions, function_count, text, true, ret);
 }
 
 /* The name may by now stand for another module's kernel too, which the program runs instead. */

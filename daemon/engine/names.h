@@ -22,3 +22,7 @@ bool function_matches(struct function *function, const char *pattern);
 /* Finds one of the functions by a name, as location_find() does. */
 struct error *function_find(struct function *const *functions, size_t function_count,
 			    const char *text, struct function **ret);
+
+/* Likewise, but of several with the same name it gives the first. */
+struct error *function_find_any(struct function *const *functions, size_t function_count,
+				const char *text, struct function **ret);

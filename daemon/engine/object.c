@@ -81,7 +81,8 @@ static struct error *read_symbols(struct object *object, size_t names)
 					 symbol.st_size,
 					 section < object->section_count ? section : 0,
 					 kind_of(&symbol),
-					 (symbol.st_other & SPACE_MASK) == SPACE_SHARED };
+					 (symbol.st_other & SPACE_MASK) == SPACE_SHARED,
+					 GELF_ST_BIND(symbol.st_info) == STB_LOCAL };
 	}
 	return object->symbol_count ? NULL : damaged();
 }
@@ -144,19 +145,28 @@ uint32_t object_section(const struct object *object, const char *prefix, uint32_
 	return 0;
 }
 
+static bool is_defined(const struct symbol *symbol)
+{
+	return symbol->section && symbol->kind != SYMBOL_OTHER;
+}
+
 uint32_t object_symbol(const struct object *object, const char *name)
 {
-	uint32_t alike = 0;
+	enum name_match best = NAMES_DIFFER;
+	uint32_t found = 0;
+	for (uint32_t i = 1; i < object->symbol_count; i++)
+		if (is_defined(&object->symbols[i]) && !strcmp(object->symbols[i].name, name))
+			return i;
 	for (uint32_t i = 1; i < object->symbol_count; i++) {
 		const struct symbol *symbol = &object->symbols[i];
-		if (!symbol->section || symbol->kind == SYMBOL_OTHER)
-			continue;
-		if (strcmp(symbol->name, name) == 0)
-			return i;
-		if (!alike && same_name(symbol->name, name))
-			alike = i;
+		enum name_match match =
+			is_defined(symbol) ? name_match_of(symbol->name, name) : NAMES_DIFFER;
+		if (match > best) {
+			best = match;
+			found = i;
+		}
 	}
-	return alike;
+	return found;
 }
 
 uint32_t object_section_of(const struct object *object, const char *name)

@@ -19,6 +19,7 @@ struct symbol {
 	uint32_t section;     /* 0 when it is undefined */
 	enum symbol_kind kind;
 	bool is_shared; /* told only before nvlink has run */
+	bool is_local;
 };
 
 struct relocation {
@@ -47,7 +48,7 @@ void object_free(struct object *object);
 /* These give 0 when there is none. An owner of 0 matches any. */
 uint32_t object_section(const struct object *object, const char *prefix, uint32_t owner);
 
-/* A defined symbol, by same_name(). */
+/* The defined symbol that matches best, by name_match_of(). */
 uint32_t object_symbol(const struct object *object, const char *name);
 
 /* These go by object_symbol(), and give 0 or NULL when there is none. */

@@ -32,7 +32,24 @@ static bool supersedes(const struct substitution *item, const struct patch *patc
 	return false;
 }
 
-static struct error *open_door(struct draft *draft, const struct door *door, struct patch *patch)
+/* A draft has a room for one GPU. That of any other goes with the first sheet that leads to it. */
+static void add_filling(struct draft *draft, struct sheet *sheet, const struct filling *filling)
+{
+	if (!draft->content) {
+		draft->room = filling->room;
+		draft->content = filling->content;
+	}
+	bool added = draft->content == filling->content;
+	for (size_t i = 0; !added && i < draft->sheet_count; i++)
+		added = draft->sheets[i]->annex == filling->content;
+	if (!added) {
+		sheet->room = filling->room;
+		sheet->annex = filling->content;
+	}
+}
+
+static struct error *open_door(struct draft *draft, const struct door *door,
+			       const struct filling *filling, struct patch *patch)
 {
 	struct function *function = catalog_at(&draft->program->catalog, door->site.address);
 	struct sheet *sheet;
@@ -42,6 +59,7 @@ static struct error *open_door(struct draft *draft, const struct door *door, str
 			"the module was unloaded while its new code was being made; try again");
 	TRY(draft_sheet(draft, function, &sheet));
 	sheet_put_jump(sheet, door->offset, door->destination, patch);
+	add_filling(draft, sheet, filling);
 	return NULL;
 }
 
@@ -57,7 +75,7 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 					 .replacement = TAKE(item->replacement) };
 		for (size_t i = 0; i < item->door_count; i++)
 			if (item->doors[i].destination)
-				TRY(open_door(draft, &item->doors[i], patch));
+				TRY(open_door(draft, &item->doors[i], item->filling, patch));
 		draft_wait_for_launches(draft, patch->replacement);
 	}
 	return NULL;
@@ -68,8 +86,7 @@ struct error *substitute(struct program *program, struct substitutions *list,
 			 struct commit_result *result)
 {
 	struct patch_list *patches = &program->patches;
-	CLEANUP(draft_free)
-	struct draft draft = { .program = program, .room = list->room, .content = list->content };
+	CLEANUP(draft_free) struct draft draft = { .program = program };
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
 	TRY(program_verify(program));
 	for (size_t p = 0; p < patches->count; p++)

@@ -10,18 +10,23 @@ struct door {
 	uint64_t destination; /* 0 where the code as loaded is the new code */
 };
 
+/* The new code and data for one GPU. */
+struct filling {
+	struct room room;
+	const uint8_t *content;
+};
+
 struct substitution {
 	struct replacement *replacement; /* taken once its patch is recorded */
 	struct door *doors;
 	size_t door_count;
-	uint32_t patch; /* its id afterwards, if it has needed one */
+	const struct filling *filling; /* what its doors lead to, if it differs */
+	uint32_t patch;		       /* its id afterwards, if it has needed one */
 };
 
 struct substitutions {
 	struct substitution **items;
 	size_t count;
-	struct room room;
-	const uint8_t *content; /* of the room; NULL if none of them differs */
 };
 
 void substitution_free(struct substitution *item);

@@ -2,13 +2,18 @@
 
 #include "engine/encode.h"
 #include "linker/banks.h"
+#include "linker/launch_kind.h"
 #include "linker/services.h"
 
 struct unit attempt_unit(struct attempt *attempt, const struct function *kernel)
 {
 	struct project *project = attempt->project;
-	return (struct unit){ &project->cargo, attempt->host, &attempt->product->object, kernel,
-			      &project->warnings };
+	return (struct unit){ attempt->job->cargo,
+			      attempt->host,
+			      &attempt->product->object,
+			      kernel,
+			      &project->warnings,
+			      origin_of(&attempt->host->origins, attempt->subject->name) };
 }
 
 /* With -rdc a pointer is an address, and without it a place in a table. */
@@ -92,6 +97,21 @@ bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section)
 	return reach_next_service(new, &reach, &(size_t){ 0 });
 }
 
+/* Triton's kernels are held to the dynamic shared memory of a real launch instead. */
+static struct error *check_launch_kind(const struct attempt *attempt, uint32_t section,
+				       const struct needs *needs, struct function *kernel)
+{
+	struct code_of new = { &attempt->product->object, section },
+		       resident = { &attempt->host->compiled, host_section(attempt->host, kernel) };
+	if (!attempt->project->doubts_launches)
+		return NULL;
+	TRY(launch_kind_check_cooperative(new, resident, function_demangled(kernel)));
+	return attempt->from_source && !needs->shared &&
+			       !(needs->features & 1U << FEATURE_RESERVED_SHARED)
+		       ? launch_kind_check_shared(new, resident, function_demangled(kernel))
+		       : NULL;
+}
+
 struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,
 			  const struct needs *resident, struct function *kernel)
 {
@@ -105,6 +125,7 @@ struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struc
 	if (new->registers > provided)
 		attempt->wish.registers = job->registers_provided;
 	TRY(needs_check(new, resident, function_demangled(kernel)));
+	TRY(check_launch_kind(attempt, section, new, kernel));
 	autofree char *what = service ? xasprintf("registers to call %s", service) : NULL;
 	if (service && provided < SERVICE_REGISTERS)
 		return needs_unmet(

@@ -11,6 +11,7 @@ struct attempt {
 	const struct subject *subject;
 	const struct product *product;
 	const char *from; /* mangled */
+	bool from_source;
 	struct job *job;
 	struct variant wish; /* what to try next, should this one fail */
 };

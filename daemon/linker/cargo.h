@@ -42,6 +42,7 @@ struct cargo {
 	struct newcomer *newcomers;
 	size_t fixup_count, newcomer_count;
 	struct words services;
+	uint32_t device;
 };
 
 /* The offset of what is added next. */

@@ -1,174 +1,199 @@
 #include "linker/changes.h"
 
-#include "base/file.h"
-#include "linker/fingerprint.h"
+#include "compiler/bundle.h"
+#include "linker/difference.h"
+#include "linker/initial_values.h"
+#include "linker/inlined.h"
+#include "linker/lambdas.h"
 #include "linker/launch_code.h"
+#include "linker/namesakes.h"
+#include "linker/unmatched.h"
 
-struct subjects {
-	struct subject *items;
+void changes_free(struct changes *changes)
+{
+	for (size_t i = 0; i < changes->part_count; i++) {
+		definitions_free(changes->parts[i]);
+		free(changes->parts[i]);
+	}
+	free(changes->parts);
+}
+
+static struct definitions *open_part(struct changes *changes, struct build *part)
+{
+	for (size_t i = 0; i < changes->part_count; i++)
+		if (changes->parts[i]->build == part)
+			return changes->parts[i];
+	struct definitions fresh = definitions_open(changes->file, part);
+	return *APPEND(changes->parts, changes->part_count) = xmemdup(&fresh, sizeof fresh);
+}
+
+static struct error *list_parts(struct changes *changes, const struct catalog *catalog,
+				const struct name_index *residents)
+{
+	autofree struct build **parts = NULL;
 	size_t count;
-};
-
-static void subjects_free(struct subjects *subjects)
-{
-	free(subjects->items);
+	TRY(bundle_parts(changes->file, catalog, &parts, &count));
+	for (size_t i = 0; i < count; i++)
+		TRY(definitions_list(open_part(changes, parts[i]), residents));
+	return NULL;
 }
 
-static bool is_mentioned(const char *mangled, const char *text)
+/* The residents with the name of the file's definition at that index, once for each name. */
+static struct name_range residents_for(const struct definitions *definitions, size_t index,
+				       const struct name_index *residents)
 {
-	autofree char *name = is_literal(mangled) ? NULL : stable_name(mangled);
-	autofree char *bare = name ? bare_name(name) : NULL;
-	return bare && strstr(text, bare);
+	const struct named *item = &definitions->names.items[index];
+	if (index && !strcmp(item[-1].stable, item->stable))
+		return (struct name_range){ 0 };
+	return name_index_find(residents, item->bare, item->stable);
 }
 
-static char *read_sources(const struct build *build, const struct words *inputs)
+/* A kernel that the file defines brings its own copies of a function along. */
+static bool is_needed(const struct definitions *definitions, const struct named *resident)
 {
-	char *text = xstrdup("");
-	for (size_t i = 0; build->kind == BUILD_SOURCE && i < inputs->count; i++) {
-		CLEANUP(bytes_free) struct bytes content = { 0 };
-		free(file_read(inputs->items[i], SIZE_MAX, &content));
-		append_text(&text, "%s\n", content.data ? (char *)content.data : "");
-	}
-	return text;
-}
-
-/* The file's names are not known before it has compiled, which may take its module's features. */
-static struct variant guess_variant(const struct catalog *catalog, const char *text)
-{
-	struct variant variant = { 0 };
-	for (size_t i = 0; i < catalog->function_count; i++) {
-		const struct function *function = catalog->functions[i];
-		if (!function->loaded || function->module->arch < variant.arch)
-			continue;
-		if (function->module->arch > variant.arch)
-			variant = (struct variant){ function->module->arch };
-		if (function->module->specific && !variant.specific)
-			variant.specific = is_mentioned(function->elf.name, text);
-	}
-	return variant;
-}
-
-/* Device functions take a compilation of their own, which most files can do without. */
-static bool may_define_functions(const struct catalog *catalog, const struct build *build,
-				 const char *text)
-{
-	for (size_t i = 0; i < catalog->function_count; i++) {
-		const struct cubin_function *elf = &catalog->functions[i]->elf;
-		for (size_t c = 0; elf->address && c < elf->callee_count; c++)
-			if (is_mentioned(elf->callees[c].name, text))
-				return true;
-		if (elf->address && !elf->is_kernel && is_mentioned(elf->name, text))
+	const struct module *module = resident->subject.module;
+	for (struct function *kernel = module->functions;
+	     !resident->subject.function && kernel < module->functions + module->function_count;
+	     kernel++)
+		if (kernel->loaded && cubin_callee_named(&kernel->elf, resident->mangled) &&
+		    !definitions_find(definitions, kernel))
 			return true;
-	}
-	return build->kind != BUILD_SOURCE;
+	return resident->subject.function && (resident->is_kernel || resident->loaded);
 }
 
-static void add_named(const struct catalog *catalog, const struct words *names,
-		      struct subjects *all)
+static struct error *compile_part(const struct definitions *definitions,
+				  const struct name_index *residents)
 {
-	for (size_t n = 0; n < names->count; n++) {
-		autofree struct subject *found = NULL;
-		for (size_t i = 0,
-			    count = is_literal(names->items[n])
-					    ? 0
-					    : subjects_named(catalog, names->items[n], &found);
-		     i < count; i++)
-			*APPEND(all->items, all->count) = found[i];
+	for (size_t i = 0; i < definitions->names.count; i++) {
+		struct name_range range = residents_for(definitions, i, residents);
+		for (const struct named *item = range.begin; item != range.end; item++) {
+			struct subject subject = definitions_subject(definitions, item);
+			const struct product *product;
+			if (!item->loaded || !is_needed(definitions, item))
+				continue;
+			struct variant variant = project_variant(&subject);
+			TRY(build_product(definitions->build, &variant, &product));
+		}
 	}
+	return NULL;
 }
 
-/* A kernel that the file defines brings its own copies along. */
-static bool has_other_callers(const struct subject *subject, const struct words *kernels)
+static struct error *find_part(struct changes *changes, const struct catalog *catalog,
+			       struct driver *driver, const struct subject *subject,
+			       struct build **ret)
 {
-	const struct module *module = subject->module;
-	for (const struct function *kernel = module->functions;
-	     kernel < module->functions + module->function_count; kernel++) {
-		bool other = kernel->loaded && cubin_callee_named(&kernel->elf, subject->name);
-		for (size_t i = 0; i < kernels->count; i++)
-			other &= !same_name(kernels->items[i], kernel->elf.name);
-		if (other)
-			return true;
-	}
-	return false;
+	return bundle_part_for(changes->file, catalog, driver, subject->module,
+			       changes->from ? changes->from : subject->name, ret);
 }
 
-static struct error *list_subjects(const struct catalog *catalog, struct build *build,
-				   const struct words *inputs, struct subjects *ret)
+static struct error *prepare_named(struct changes *changes, const struct catalog *catalog)
 {
-	CLEANUP(words_free) struct words kernels = { 0 };
-	CLEANUP(words_free) struct words functions = { 0 };
-	CLEANUP(subjects_free) struct subjects callees = { 0 };
-	autofree char *text = read_sources(build, inputs);
-	struct variant variant = guess_variant(catalog, text);
-	if (!variant.arch)
+	struct subject subject;
+	struct build *part = NULL;
+	const struct product *product;
+	bool is_exact;
+	autofree struct error *unknown = subject_find(catalog, changes->name, &subject, &is_exact);
+	if (unknown || (unknown = find_part(changes, catalog, NULL, &subject, &part)))
 		return NULL;
-	TRY(build_names(build, &variant, SYMBOL_KERNEL, &kernels));
-	add_named(catalog, &kernels, ret);
-	variant.separate = true;
-	if (may_define_functions(catalog, build, text))
-		TRY(build_names(build, &variant, SYMBOL_FUNCTION, &functions));
-	add_named(catalog, &functions, &callees);
-	for (size_t i = 0; i < callees.count; i++)
-		if (callees.items[i].function || has_other_callers(&callees.items[i], &kernels))
-			*APPEND(ret->items, ret->count) = callees.items[i];
-	return NULL;
+	struct variant variant = project_variant(&subject);
+	return build_product(part, &variant, &product);
 }
 
-struct error *changes_prepare(const struct catalog *catalog, struct build *build,
-			      const struct words *inputs)
+struct error *changes_prepare(struct changes *changes, const struct catalog *catalog)
 {
-	CLEANUP(subjects_free) struct subjects subjects = { 0 };
-	TRY(list_subjects(catalog, build, inputs, &subjects));
-	for (size_t i = 0; i < subjects.count; i++) {
-		struct variant variant = project_variant(&subjects.items[i]);
-		const struct product *product;
-		TRY(build_product(build, &variant, &product));
-	}
-	return NULL;
+	if (changes->name)
+		return prepare_named(changes, catalog);
+	CLEANUP(name_index_free) struct name_index residents = name_index_of(catalog, NULL);
+	TRY(list_parts(changes, catalog, &residents));
+	/* Which part of a rebuilt file is for which module is only known within a command. */
+	return changes->part_count && changes->file->kind != BUILD_BUNDLE
+		       ? compile_part(*changes->parts, &residents)
+		       : NULL;
 }
 
-/* Whether the file's code differs from the patch's, or with no patch, from the code as loaded. */
-static struct error *differs_from(struct project *project, const struct subject *subject,
-				  struct build *build, const struct patch *patch, bool *ret)
+static void warn_of_unloaded(struct project *project, const struct named *resident)
+{
+	project_warn(project,
+		     "%s is not loaded yet, and will start with its old code; replace it after its "
+		     "first launch",
+		     resident->stable);
+}
+
+static struct error *add_named_subject(struct changes *changes, struct project *project,
+				       const struct subject *subject)
+{
+	struct program *program = project->program;
+	struct build *part;
+	TRY(find_part(changes, &program->catalog, program->driver, subject, &part));
+	open_part(changes, part);
+	if (!changes->from)
+		TRY(lambdas_check(project, subject, part));
+	TRY(launch_code_check(project->host_changes, subject));
+	return project_add(project, subject, part, changes->from);
+}
+
+static struct error *choose_named(struct changes *changes, struct project *project,
+				  const struct subject *subject, struct name_range residents,
+				  struct choice *ret)
 {
 	struct variant variant = project_variant(subject);
-	const struct product *product;
-	const struct host *host;
-	TRY(build_product(build, &variant, &product));
-	TRY(project_host(project, subject->module, &host));
-	const struct object *object = &product->object;
-	/* Resident code calls the module's functions, whose changes are jobs of their own. */
-	struct digest new = fingerprint_of(object, object_section_of(object, subject->name), patch),
-		      old = { 0 };
-	if (patch)
-		old = patch->replacement->digest;
-	else if (subject->function)
-		old = fingerprint_of(&host->compiled, host_section(host, subject->function), false);
-	*ret = memcmp(&new, &old, sizeof new) != 0;
+	autofree struct build **parts = NULL;
+	size_t count;
+	TRY(bundle_parts(changes->file, &project->program->catalog, &parts, &count));
+	for (size_t i = 0; i < count; i++) {
+		struct definitions *definitions = open_part(changes, parts[i]);
+		definitions->from = changes->from;
+		TRY(definitions_list_kernels(definitions, &variant));
+		TRY(namesakes_choose(project, definitions, residents, true, ret));
+	}
 	return NULL;
 }
 
-static struct error *warn_of_unloaded(struct project *project, struct module *module,
-				      struct build *build)
+static struct error *add_namesakes(struct changes *changes, struct project *project,
+				   const struct subject *subject)
 {
-	for (struct function *kernel = module->functions;
-	     kernel < module->functions + module->function_count; kernel++) {
-		struct subject subject = { module, kernel->elf.name, kernel };
-		struct variant variant = project_variant(&subject);
-		const struct product *product;
-		bool changed = false;
-		if (kernel->loaded || !kernel->elf.is_kernel)
-			continue;
-		TRY(build_product(build, &variant, &product));
-		if (object_symbol(&product->object, subject.name))
-			TRY(differs_from(project, &subject, build, NULL, &changed));
-		if (changed)
-			words_add(&project->warnings,
-				  "%s is not loaded yet, and will start with its old code; replace "
-				  "it after its first launch",
-				  function_demangled(kernel));
+	autofree char *stable = stable_name(subject->name);
+	autofree char *bare = bare_name(stable);
+	CLEANUP(name_index_free)
+	struct name_index residents = name_index_of(&project->program->catalog, bare);
+	CLEANUP(choice_free) struct choice choice = { 0 };
+	struct name_range range = name_index_find(&residents, bare, stable);
+	size_t jobs = project->job_count;
+	if (range.end - range.begin > 1)
+		TRY(choose_named(changes, project, subject, range, &choice));
+	if (!choice.count)
+		return add_named_subject(changes, project, subject);
+	for (size_t i = 0; i < choice.count; i++) {
+		if (choice.items[i]->loaded)
+			TRY(add_named_subject(changes, project, &choice.items[i]->subject));
+		else
+			warn_of_unloaded(project, choice.items[i]);
 	}
-	return NULL;
+	if (project->job_count > jobs)
+		return NULL;
+	return error_new(
+		ERR_NOT_LOADED,
+		"the %s of %s is not on the GPU yet, since CUDA loads a kernel at its first "
+		"launch, and the one that is seems to be another file's; wait for that "
+		"launch, or give an address",
+		stable, changes->file->path);
+}
+
+static struct error *add_named(struct changes *changes, struct project *project)
+{
+	struct subject subject;
+	bool is_exact;
+	struct error *err =
+		subject_find(&project->program->catalog, changes->name, &subject, &is_exact);
+	if (err && err->code == ERR_NO_KERNEL)
+		return error_first(
+			inlined_explain(project->program, changes->name),
+			error_prefix(
+				err,
+				"no device function has that name, unless it was inlined, and "));
+	TRY(err);
+	return is_exact ? add_named_subject(changes, project, &subject)
+			: add_namesakes(changes, project, &subject);
 }
 
 static struct error *add_if_changed(struct project *project, const struct subject *subject,
@@ -176,41 +201,116 @@ static struct error *add_if_changed(struct project *project, const struct subjec
 {
 	const struct patch *patch = subject_patch(project->program, subject);
 	bool changed;
-	TRY(differs_from(project, subject, build, patch, &changed));
+	TRY(subject_differs(project, subject, build, patch, &changed));
 	if (!changed)
 		return NULL;
-	autofree struct error *refused = launch_code_check(project->host_changes, subject);
+	autofree struct error *refused = lambdas_check(project, subject, build);
+	if (!refused)
+		refused = launch_code_check(project->host_changes, subject);
 	/* The code as loaded suits the program's launches, whatever the file's host code says. */
 	if (refused && patch)
-		TRY(differs_from(project, subject, build, NULL, &changed));
+		TRY(subject_differs(project, subject, build, NULL, &changed));
 	if (!refused || !changed)
 		return project_add(project, subject, build, NULL);
-	*APPEND(project->refusals, project->refusal_count) =
-		(struct refusal){ stable_name(subject->name), TAKE(refused) };
+	autofree char *title = stable_name(subject->name);
+	project_refuse(project, title, TAKE(refused));
 	return NULL;
 }
 
-struct error *changes_add(struct project *project, struct build *build, const struct words *inputs)
+static struct error *add_resident(struct project *project, const struct definitions *definitions,
+				  const struct named *resident)
 {
-	CLEANUP(subjects_free) struct subjects subjects = { 0 };
-	TRY(list_subjects(&project->program->catalog, build, inputs, &subjects));
+	struct subject subject = definitions_subject(definitions, resident);
+	struct variant variant = project_variant(&subject);
+	const struct product *product;
+	bool changed = true;
+	if (!resident->loaded) {
+		free(subject_differs(project, &subject, definitions->build, NULL, &changed));
+		if (changed)
+			warn_of_unloaded(project, resident);
+		return NULL;
+	}
+	TRY(build_product(definitions->build, &variant, &product));
+	TRY(initial_values_check(project, &subject, product));
+	return add_if_changed(project, &subject, definitions->build);
+}
+
+static bool any_needed(const struct definitions *definitions, struct name_range range)
+{
+	for (const struct named *item = range.begin; item != range.end; item++)
+		if (is_needed(definitions, item))
+			return true;
+	return false;
+}
+
+/* Sets *home to a module in which the file has something that is loaded. */
+static struct error *add_definition(struct project *project, const struct definitions *definitions,
+				    struct name_range range, const struct module **home)
+{
+	CLEANUP(choice_free) struct choice choice = { 0 };
+	if (!any_needed(definitions, range))
+		return NULL;
+	struct error *err = namesakes_choose(project, definitions, range, false, &choice);
+	if (err && err->code == ERR_AMBIGUOUS) {
+		project_refuse(project, range.begin->stable, err);
+		return NULL;
+	}
+	TRY(err);
+	for (size_t i = 0; i < choice.count; i++) {
+		const struct named *resident = choice.items[i];
+		if (!is_needed(definitions, resident))
+			continue;
+		TRY(add_resident(project, definitions, resident));
+		if (resident->loaded && (!*home || resident->is_kernel))
+			*home = resident->subject.module;
+	}
+	return NULL;
+}
+
+static struct error *add_part(struct project *project, const struct definitions *definitions,
+			      const struct name_index *residents, bool *matched)
+{
+	const struct module *home = NULL;
+	size_t jobs = project->job_count;
+	for (size_t i = 0; i < definitions->names.count; i++)
+		TRY(add_definition(project, definitions, residents_for(definitions, i, residents),
+				   &home));
+	TRY(unmatched_report(project, definitions, residents));
+	if (home)
+		unmatched_report_module(project, definitions, residents, home,
+					project->job_count > jobs);
+	*matched |= home != NULL;
+	return NULL;
+}
+
+static struct error *nothing_matches(const struct project *project, const char *path)
+{
 	autofree char *in_host =
 		project->host_changes ? host_changes_any(project->host_changes) : NULL;
-	/* So it is when a launch names another instance of a template. */
-	if (!subjects.count && in_host)
+	autofree char *notes = xstrdup("");
+	for (size_t i = 0; i < project->warnings.count; i++)
+		append_text(&notes, "\n%s", project->warnings.items[i]);
+	if (in_host)
 		return error_new(ERR_NO_KERNEL,
 				 "%s, and %s now defines nothing that the program has loaded; undo "
-				 "that change, or restart the program",
-				 in_host, build->path);
-	if (!subjects.count)
-		return error_new(ERR_NO_KERNEL,
-				 "%s defines nothing that the program has loaded; compare its "
-				 "names and parameters with cudaliv kernels --loaded",
-				 build->path);
-	for (const struct subject *subject = subjects.items;
-	     subject < subjects.items + subjects.count; subject++)
-		TRY(add_if_changed(project, subject, build));
-	for (size_t i = 0; i < project->host_count; i++)
-		TRY(warn_of_unloaded(project, project->hosts[i]->module, build));
-	return NULL;
+				 "that change, or restart the program%s",
+				 in_host, path, notes);
+	return error_new(ERR_NO_KERNEL,
+			 "%s defines nothing that the program has loaded; compare its names and "
+			 "parameters with cudaliv kernels --loaded%s",
+			 path, notes);
+}
+
+struct error *changes_add(struct changes *changes, struct project *project)
+{
+	const struct catalog *catalog = &project->program->catalog;
+	if (changes->name)
+		return add_named(changes, project);
+	CLEANUP(name_index_free) struct name_index residents = name_index_of(catalog, NULL);
+	bool matched = false;
+	TRY(list_parts(changes, catalog, &residents));
+	for (size_t i = 0; i < changes->part_count; i++)
+		TRY(add_part(project, changes->parts[i], &residents, &matched));
+	return matched || project->refusal_count ? NULL
+						 : nothing_matches(project, changes->file->path);
 }

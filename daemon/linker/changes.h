@@ -1,14 +1,25 @@
 /* Finding what a file changes in a program. */
 #pragma once
 
+#include "linker/definitions.h"
 #include "linker/project.h"
 
+/* Starts with its first three members set. */
+struct changes {
+	struct build *file;
+	const char *name; /* the kernel or function as people type it, or NULL for all */
+	const char *from; /* its name in the file, or NULL */
+	struct definitions **parts;
+	size_t part_count;
+};
+
+void changes_free(struct changes *changes);
+
 /* Needs no command, if the catalog is from an earlier one. Does the slow part of the compiling. */
-struct error *changes_prepare(const struct catalog *catalog, struct build *build,
-			      const struct words *inputs);
+struct error *changes_prepare(struct changes *changes, const struct catalog *catalog);
 
 /*
- * Within a command: adds a job, or a refusal, for each loaded kernel and device function of the
- * file that differs from the running version. `inputs` are the files that the build reads.
+ * Within a command. With a name, adds a job for each copy of that. Without, adds a job, a refusal
+ * or a warning for each kernel and device function of the file that differs from the running one.
  */
-struct error *changes_add(struct project *project, struct build *build, const struct words *inputs);
+struct error *changes_add(struct changes *changes, struct project *project);

@@ -18,6 +18,7 @@ struct error *host_open(struct program *program, struct module *module, struct h
 
 void host_free(struct host *host)
 {
+	origins_free(&host->origins);
 	object_free(&host->compiled);
 	object_free(&host->loaded);
 }
@@ -30,7 +31,7 @@ uint32_t host_section(const struct host *host, const struct function *function)
 struct function *host_function(const struct host *host, const char *name)
 {
 	for (size_t i = 0; i < host->module->function_count; i++)
-		if (same_name(host->module->functions[i].elf.name, name))
+		if (!strcmp(host->module->functions[i].elf.name, name))
 			return &host->module->functions[i];
 	return NULL;
 }

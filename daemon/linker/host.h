@@ -1,13 +1,14 @@
 /* A live module, as new code is linked against it. */
 #pragma once
 
-#include "engine/object.h"
 #include "engine/program.h"
+#include "linker/origin.h"
 
 struct host {
 	struct module *module; /* valid until the next command */
 	struct object compiled;
-	struct object loaded; /* the same symbols, with their addresses */
+	struct object loaded;	/* the same symbols, with their addresses */
+	struct origins origins; /* of the first; read by project_host() */
 };
 
 /* Within a command. host_free() is owed after an error too. */
@@ -17,5 +18,5 @@ void host_free(struct host *host);
 /* The section of the function's code, in the compiled image. */
 uint32_t host_section(const struct host *host, const struct function *function);
 
-/* By same_name(); NULL if the module has no function of its own by that name. */
+/* By its exact name; NULL if the module has no function of its own by that. */
 struct function *host_function(const struct host *host, const char *name);

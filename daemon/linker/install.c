@@ -13,7 +13,7 @@ struct error *project_check(struct project *project)
 			continue;
 		if (driver->ops->stack) {
 			TRY(program_begin(project->program));
-			TRY(driver->ops->stack(driver, project->device, &limit));
+			TRY(driver->ops->stack(driver, job->cargo->device, &limit));
 		}
 		if (job->stack > limit)
 			return needs_unmet(job->title, "bytes of stack", job->stack,
@@ -42,19 +42,27 @@ static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
 	}
 }
 
-static struct error *place(struct project *project, struct substitutions *list)
+static struct error *place(struct project *project, struct cargo *cargo, struct filling *ret)
 {
-	struct cargo *cargo = &project->cargo;
+	struct job *end = project->jobs + project->job_count;
+	bool differs = false;
+	for (const struct job *job = project->jobs; job < end; job++)
+		differs |= job->cargo == cargo && substitution_differs(&job->substitution);
+	if (!differs)
+		return NULL;
 	autofree uint64_t *services = xcalloc(cargo->services.count + 1, sizeof *services);
 	for (size_t i = 0; i < cargo->services.count; i++)
-		TRY(service_find(project->program, project->device, cargo->arch,
+		TRY(service_find(project->program, cargo->device, cargo->arch,
 				 cargo->services.items[i], &services[i]));
-	TRY(room_find(project->program, project->device, cargo->content.size, NULL, 0,
-		      &list->room));
-	cargo_finish(cargo, list->room.address, services);
-	list->content = cargo->content.data;
-	for (size_t i = 0; i < project->job_count; i++)
-		settle(&project->jobs[i], cargo, list->room.address);
+	TRY(room_find(project->program, cargo->device, cargo->content.size, NULL, 0, &ret->room));
+	cargo_finish(cargo, ret->room.address, services);
+	ret->content = cargo->content.data;
+	for (struct job *job = project->jobs; job < end; job++) {
+		if (job->cargo != cargo)
+			continue;
+		settle(job, cargo, ret->room.address);
+		job->substitution.filling = ret;
+	}
 	return NULL;
 }
 
@@ -63,12 +71,12 @@ struct error *project_install(struct project *project, const struct change_optio
 	struct program *program = project->program;
 	autofree struct substitution **items =
 		xcalloc(project->job_count + 1, sizeof(struct substitution *));
+	autofree struct filling *fillings = xcalloc(project->cargo_count + 1, sizeof *fillings);
 	struct substitutions list = { items, project->job_count };
-	bool differs = false;
 	for (size_t i = 0; i < project->job_count; i++)
-		differs |= substitution_differs(items[i] = &project->jobs[i].substitution);
-	if (differs)
-		TRY(place(project, &list));
+		items[i] = &project->jobs[i].substitution;
+	for (size_t i = 0; i < project->cargo_count; i++)
+		TRY(place(project, project->cargos[i], &fillings[i]));
 	TRY(program_begin(program));
 	TRY(substitute(program, &list, options, &project->superseded, &project->result));
 	struct function *lasting = catalog_at(&program->catalog, project->result.lasting);

@@ -1,9 +1,11 @@
 #include "linker/pick.h"
 
 #include "engine/names.h"
+#include "linker/instances.h"
+#include "linker/sources.h"
 
 /* The one name that the text stands for, as it would among a program's kernels; else NULL. */
-static char *name_match(const struct words *names, const char *text)
+static char *typed_name(const struct words *names, const char *text)
 {
 	autofree struct function *functions = xcalloc(names->count + 1, sizeof *functions);
 	autofree struct function **list = xcalloc(names->count + 1, sizeof(struct function *));
@@ -18,6 +20,18 @@ static char *name_match(const struct words *names, const char *text)
 	return found ? xstrdup(found->elf.name) : NULL;
 }
 
+static char *closest_name(const struct words *names, const char *mangled)
+{
+	enum name_match best = NAMES_DIFFER;
+	const char *found = NULL;
+	for (size_t i = 0; i < names->count; i++) {
+		enum name_match match = name_match_of(names->items[i], mangled);
+		found = match > best ? names->items[i] : found;
+		best = MAX(best, match);
+	}
+	return found ? xstrdup(found) : NULL;
+}
+
 static struct error *find_name(struct build *build, const struct variant *variant,
 			       const struct subject *subject, const char *from, char **ret)
 {
@@ -27,11 +41,9 @@ static struct error *find_name(struct build *build, const struct variant *varian
 	autofree char *wanted = from ? xstrdup(from) : stable_name(subject->name);
 
 	autofree char *list = NULL;
-	for (size_t i = 0; !*ret && i < names.count; i++)
-		if (same_name(names.items[i], from ? from : subject->name))
-			*ret = xstrdup(names.items[i]);
+	*ret = closest_name(&names, from ? from : subject->name);
 	if (!*ret && from)
-		*ret = name_match(&names, from);
+		*ret = typed_name(&names, from);
 	if (*ret)
 		return NULL;
 	for (size_t i = 0; i < MIN(names.count, 12); i++) {
@@ -46,28 +58,26 @@ static struct error *find_name(struct build *build, const struct variant *varian
 		list ? list : "");
 }
 
+static bool is_defined(const struct build *build, const char *name)
+{
+	CLEANUP(sources_free) struct sources sources = sources_read(build);
+	autofree char *bare = bare_name(name);
+	return sources_define(&sources, bare);
+}
+
 struct error *pick_for_subject(struct build *build, struct variant *variant,
 			       const struct subject *subject, const char *from, struct pick *ret)
 {
-	struct error *err = find_name(build, variant, subject, from, &ret->name);
+	autofree struct error *err = find_name(build, variant, subject, from, &ret->name);
 	autofree char *name = stable_name(subject->name);
-	size_t length = cut_brackets(name, strlen(name), '(', ')');
-	if (!err || err->code != ERR_NO_KERNEL || from || build->kind != BUILD_SOURCE || !length ||
-	    name[length - 1] != '>')
-		return err;
-	static const char anonymous[] = "(anonymous namespace)::";
-	const char *first = strstr(name, anonymous);
-	bool inside = first && first < strchr(name, '<');
-	for (char *mark; (mark = strstr(name, anonymous));)
-		memset(mark, ' ', strlen(anonymous));
-	variant->instance = ret->instance =
-		xasprintf("%s { template %s %s; }", inside ? "namespace" : "extern \"C++\"",
-			  subject_is_kernel(subject) ? "__global__" : "__device__", name);
+	if (!err || err->code != ERR_NO_KERNEL || from || build->kind != BUILD_SOURCE ||
+	    !(ret->instance = instance_line(name, subject_is_kernel(subject))))
+		return TAKE(err);
+	variant->instance = ret->instance;
 	autofree struct error *again = find_name(build, variant, subject, from, &ret->name);
-	if (again)
-		return err;
-	free(err);
-	return NULL;
+	if (!again)
+		return NULL;
+	return again->code == ERR_COMPILE && is_defined(build, name) ? TAKE(again) : TAKE(err);
 }
 
 void pick_free(struct pick *pick)

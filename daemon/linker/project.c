@@ -3,6 +3,7 @@
 #include "compiler/ptx_edit.h"
 #include "linker/attempt.h"
 #include "linker/fingerprint.h"
+#include "linker/initial_values.h"
 #include "linker/pick.h"
 #include "linker/pointers.h"
 
@@ -30,23 +31,61 @@ void project_free(struct project *project)
 	free(project->hosts);
 	free(project->jobs);
 	free(project->superseded.ids);
-	cargo_free(&project->cargo);
+	for (size_t i = 0; i < project->cargo_count; i++) {
+		cargo_free(project->cargos[i]);
+		free(project->cargos[i]);
+	}
+	free(project->cargos);
+	free(project->checked);
 	words_free(&project->warnings);
+}
+
+void project_warn(struct project *project, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	autofree char *text = xvasprintf(format, args);
+	va_end(args);
+	if (!words_have(&project->warnings, text))
+		words_add(&project->warnings, "%s", text);
+}
+
+struct refusal *project_refuse(struct project *project, const char *title, struct error *error)
+{
+	for (size_t i = 0; i < project->refusal_count; i++) {
+		if (!strcmp(project->refusals[i].error->message, error->message)) {
+			free(error);
+			return &project->refusals[i];
+		}
+	}
+	struct refusal *refusal = APPEND(project->refusals, project->refusal_count);
+	*refusal = (struct refusal){ xstrdup(title), error };
+	return refusal;
 }
 
 struct variant project_variant(const struct subject *subject)
 {
-	const struct module *module = subject->module;
-	return (struct variant){ module->arch, module->specific,
-				 module->separate || !subject_is_kernel(subject),
-				 .tabled = module_has_pointer_table(module) };
+	struct variant variant = variant_of(subject->module);
+	variant.separate |= !subject_is_kernel(subject);
+	variant.tabled = module_has_pointer_table(subject->module);
+	variant.instance = subject->instance;
+	return variant;
+}
+
+static struct cargo *cargo_for(struct project *project, const struct module *module)
+{
+	for (size_t i = 0; i < project->cargo_count; i++)
+		if (project->cargos[i]->device == module->info.device)
+			return project->cargos[i];
+	struct cargo fresh = { module->arch, .device = module->info.device };
+	return *APPEND(project->cargos, project->cargo_count) = xmemdup(&fresh, sizeof fresh);
 }
 
 /* The variables that the replacements in place have brought. */
 static void take_in_newcomers(struct project *project, const struct module *module)
 {
 	const struct program *program = project->program;
-	struct cargo *cargo = &project->cargo;
+	struct cargo *cargo = cargo_for(project, module);
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
 		if (!program_replaces_in(program, patch, module))
@@ -67,16 +106,17 @@ struct error *project_host(struct project *project, struct module *module, const
 	for (size_t i = 0; i < project->host_count; i++)
 		if ((*ret = project->hosts[i])->module == module)
 			return NULL;
-	if (project->host_count && project->device != module->info.device)
-		return error_new(ERR_AMBIGUOUS,
-				 "the program has that code on several GPUs; replace it on each by "
-				 "its address, which cudaliv kernels shows");
-	project->device = module->info.device;
-	project->cargo.arch = module->arch;
 	struct host *host = xcalloc(1, sizeof *host);
+	struct error *err = host_open(project->program, module, host);
+	if (err) {
+		host_free(host);
+		free(host);
+		return err;
+	}
+	host->origins = origins_read(&host->compiled);
 	*ret = *APPEND(project->hosts, project->host_count) = host;
 	take_in_newcomers(project, module);
-	return host_open(project->program, module, host);
+	return NULL;
 }
 
 static struct error *attempt_callers(struct attempt *attempt)
@@ -105,12 +145,14 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 				      struct variant variant)
 {
 	struct project *project = attempt->project;
-	const struct cargo earlier = project->cargo;
+	struct cargo *cargo = cargo_for(project, attempt->subject->module);
+	const struct cargo earlier = *cargo;
 	const size_t warnings = project->warnings.count;
 	for (uint32_t unlimited = 0;; variant = attempt->wish) {
 		*attempt->job = (struct job){ { xcalloc(1, sizeof(struct replacement)) },
 					      stable_name(attempt->subject->name),
-					      .registers_provided = UINT32_MAX };
+					      .registers_provided = UINT32_MAX,
+					      .cargo = cargo };
 		attempt->wish = variant;
 		TRY(build_product(build, &variant, &attempt->product));
 		struct error *err = attempt_once(attempt);
@@ -126,7 +168,7 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 		free(err);
 		unlimited = MAX(unlimited, attempt->job->registers);
 		job_free(attempt->job);
-		cargo_rewind(&project->cargo, &earlier);
+		cargo_rewind(cargo, &earlier);
 		words_cut(&project->warnings, warnings);
 	}
 }
@@ -175,8 +217,8 @@ static struct error *join_callers(struct attempt *attempt, struct build *build,
 static struct error *attempt_subject(struct attempt *attempt, struct build *build,
 				     struct variant variant, struct build *joined)
 {
-	struct variant whole = { variant.arch, variant.specific, .tabled = variant.tabled,
-				 .instance = variant.instance };
+	struct variant whole = variant;
+	whole.separate = false;
 	bool complete = true;
 	if (subject_is_kernel(attempt->subject) || is_called_by_standard(attempt->subject))
 		return attempt_variants(attempt, build, variant);
@@ -224,11 +266,11 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->from = xstrdup(attempt->from);
 	replacement->source = xstrdup(build->path);
 	replacement->cubin = bytes_copy(image->data, image->size);
-	replacement->room = (struct span){ start, attempt->project->cargo.content.size };
+	replacement->room = (struct span){ start, attempt->job->cargo->content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(
 		&first->object, object_section_of(&first->object, attempt->from), true);
-	return NULL;
+	return initial_values_check(attempt->project, attempt->subject, first);
 }
 
 struct error *project_add(struct project *project, const struct subject *subject,
@@ -236,10 +278,13 @@ struct error *project_add(struct project *project, const struct subject *subject
 {
 	CLEANUP(build_free) struct build joined = { 0 };
 	CLEANUP(job_free) struct job job = { 0 };
-	struct attempt attempt = { project, .subject = subject, .job = &job };
+	struct attempt attempt = { project, .subject = subject,
+				   .from_source = build->kind == BUILD_SOURCE, .job = &job };
 	struct variant variant = project_variant(subject);
 	CLEANUP(pick_free) struct pick pick = { 0 };
-	uint64_t start = cargo_next(&project->cargo);
+	struct cargo *cargo = cargo_for(project, subject->module);
+	uint64_t start = cargo_next(cargo);
+	cargo->arch = subject->module->arch;
 	TRY(project_host(project, subject->module, &attempt.host));
 	TRY(pick_for_subject(build, &variant, subject, from, &pick));
 	attempt.from = pick.name;
@@ -252,6 +297,7 @@ struct error *project_add(struct project *project, const struct subject *subject
 				 job.title);
 	warn_of_other_copies(&attempt);
 	TRY(describe(&attempt, build, &variant, start));
+	job.build = build;
 	job.product = subject_is_kernel(subject) ? attempt.product : NULL;
 	*APPEND(project->jobs, project->job_count) = job;
 	job = (struct job){ 0 };

@@ -18,13 +18,23 @@ struct job {
 	uint32_t registers, registers_provided;
 	uint64_t stack, stack_provided; /* the second by the resident code alone */
 	size_t *newcomers, newcomer_count;
+	struct cargo *cargo; /* the project's for its GPU */
+	const struct build *build;
 	const struct product *product; /* the build's, of a kernel; else NULL */
 };
 
-/* A kernel or function that is left as it runs, since its launch code has changed. */
+/* A kernel or function that is left as it runs, although the file may have changed it. */
 struct refusal {
 	char *title;
 	struct error *error;
+	bool is_minor; /* it could not be compared, which does not hold back the others */
+};
+
+/* A compiled file whose initial values have been compared with those of one source of a module. */
+struct checked {
+	const struct product *product;
+	const struct host *host;
+	const char *id;
 };
 
 /* Starts with its first three members set. */
@@ -32,14 +42,18 @@ struct project {
 	struct program *program;
 	struct provenance origin;
 	bool force;
+	bool doubts_launches; /* nobody has vouched that they suit the new code */
 	const struct host_changes *host_changes; /* NULL when launch code is not compared */
+	struct build *baseline; /* the source as the program was built from it, or NULL */
+	bool same_headers;	/* they are known to be as the program was built with them */
+	struct checked *checked;
+	size_t checked_count;
 	struct refusal *refusals;
 	size_t refusal_count;
 	struct host **hosts;
 	struct job *jobs;
-	size_t host_count, job_count;
-	uint32_t device;
-	struct cargo cargo;
+	struct cargo **cargos; /* one for each GPU */
+	size_t host_count, job_count, cargo_count;
 	struct words warnings;
 	/* What project_install() leaves. */
 	struct id_list superseded;
@@ -48,6 +62,12 @@ struct project {
 
 void project_free(struct project *project);
 void job_free(struct job *job);
+
+/* Adds a warning, unless the project has it. */
+void project_warn(struct project *project, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Takes the error. The result lasts until the next call. */
+struct refusal *project_refuse(struct project *project, const char *title, struct error *error);
 
 /* How new code for the subject is first compiled. */
 struct variant project_variant(const struct subject *subject);

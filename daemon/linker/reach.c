@@ -2,6 +2,7 @@
 
 #include "engine/encode.h"
 #include "engine/mangling.h"
+#include "linker/operand.h"
 
 bool reach_has(const struct reach *reach, uint32_t section)
 {
@@ -36,7 +37,7 @@ void reach_free(struct reach *reach)
 int word_bank(word_t word, uint64_t *offset)
 {
 	uint64_t form = word_get(word, OPERATION_BITS, 3);
-	*offset = word_get(word, 38, 16);
+	*offset = word_opcode(word) == LDCU ? word_get(word, 37, 17) : word_get(word, 38, 16);
 	return form == 3 || form == 5 ? (int)word_get(word, 54, 5) : -1;
 }
 

@@ -4,13 +4,7 @@
 
 #include "engine/names.h"
 
-/* Stand-ins through which the copies of a function take part in a search by name: one a module. */
-struct copies {
-	struct function *items;
-	size_t count;
-};
-
-static void copies_free(struct copies *copies)
+void copies_free(struct copies *copies)
 {
 	for (size_t i = 0; i < copies->count; i++)
 		free(copies->items[i].demangled);
@@ -38,7 +32,7 @@ static void add_copies(struct copies *copies, size_t first, struct function *ker
 	}
 }
 
-static struct copies list_copies(const struct catalog *catalog)
+struct copies copies_list(const struct catalog *catalog)
 {
 	struct copies copies = { 0 };
 	for (size_t m = 0; m < catalog->module_count; m++)
@@ -46,6 +40,12 @@ static struct copies list_copies(const struct catalog *catalog)
 		     i++)
 			add_copies(&copies, first, &catalog->modules[m]->functions[i]);
 	return copies;
+}
+
+struct subject subject_of(struct function *function)
+{
+	return (struct subject){ function->module, function->elf.name,
+				 function->elf.size ? function : NULL };
 }
 
 static struct error *find_at(const struct catalog *catalog, const char *text, struct subject *ret)
@@ -58,11 +58,13 @@ static struct error *find_at(const struct catalog *catalog, const char *text, st
 	return NULL;
 }
 
-struct error *subject_find(const struct catalog *catalog, const char *text, struct subject *ret)
+struct error *subject_find(const struct catalog *catalog, const char *text, struct subject *ret,
+			   bool *is_exact)
 {
-	if (*text == '0' && tolower(text[1]) == 'x')
+	*is_exact = *text == '0' && tolower(text[1]) == 'x';
+	if (*is_exact)
 		return find_at(catalog, text, ret);
-	CLEANUP(copies_free) struct copies copies = list_copies(catalog);
+	CLEANUP(copies_free) struct copies copies = copies_list(catalog);
 	autofree struct function **all =
 		xcalloc(catalog->function_count + copies.count + 1, sizeof(struct function *));
 	struct function *found;
@@ -71,25 +73,25 @@ struct error *subject_find(const struct catalog *catalog, const char *text, stru
 		all[count++] = catalog->functions[i];
 	for (size_t i = 0; i < copies.count; i++)
 		all[count++] = &copies.items[i];
-	TRY(function_find(all, count, text, &found));
-	*ret = (struct subject){ found->module, found->elf.name, found->elf.size ? found : NULL };
+	TRY(function_find_any(all, count, text, &found));
+	*ret = subject_of(found);
+	/* A mangled name with a file's id tells namesakes apart. */
+	autofree char *id = file_id_of(text);
+	autofree struct error *several = id ? function_find(all, count, text, &found) : NULL;
+	*is_exact = id && !several;
 	return NULL;
 }
 
-size_t subjects_named(const struct catalog *catalog, const char *name, struct subject **ret)
+uint64_t subject_address(const struct subject *subject)
 {
-	size_t count = 0;
-	for (size_t i = 0; i < catalog->function_count; i++) {
-		struct function *function = catalog->functions[i];
-		const struct cubin_callee *callee =
-			function->loaded ? cubin_callee_named(&function->elf, name) : NULL;
-		if (function->loaded && same_name(function->elf.name, name))
-			*APPEND(*ret, count) =
-				(struct subject){ function->module, function->elf.name, function };
-		else if (callee && (!count || (*ret)[count - 1].module != function->module))
-			*APPEND(*ret, count) = (struct subject){ function->module, callee->name };
+	const struct module *module = subject->module;
+	for (const struct function *kernel = module->functions;
+	     !subject->function && kernel < module->functions + module->function_count; kernel++) {
+		const struct cubin_callee *copy = cubin_callee_named(&kernel->elf, subject->name);
+		if (copy && kernel->loaded)
+			return kernel->elf.address + copy->offset;
 	}
-	return count;
+	return subject->function ? subject->function->elf.address : 0;
 }
 
 const struct patch *subject_patch(const struct program *program, const struct subject *subject)

@@ -7,13 +7,30 @@ struct subject {
 	struct module *module;
 	const char *name;	   /* mangled; the catalog's */
 	struct function *function; /* NULL when only kernels have copies of it */
+	const char *instance;	   /* as in struct variant: what makes the file define it */
 };
 
-/* By what people type, as location_find() takes it. It is loaded. */
-struct error *subject_find(const struct catalog *catalog, const char *text, struct subject *ret);
+/* Stand-ins through which the copies of a function take part in a search by name: one a module. */
+struct copies {
+	struct function *items;
+	size_t count;
+};
 
-/* All the loaded ones with this mangled name. The caller frees the array. */
-size_t subjects_named(const struct catalog *catalog, const char *name, struct subject **ret);
+struct copies copies_list(const struct catalog *catalog);
+void copies_free(struct copies *copies);
+
+/* Takes a function of the catalog, or a stand-in. */
+struct subject subject_of(struct function *function);
+
+/*
+ * By what people type, as location_find() takes it. It is loaded. Unless *is_exact is set, the text
+ * may as well stand for any other with the same name.
+ */
+struct error *subject_find(const struct catalog *catalog, const char *text, struct subject *ret,
+			   bool *is_exact);
+
+/* That of a loaded copy, for one that has no section of its own. */
+uint64_t subject_address(const struct subject *subject);
 
 /* The replacement of it that is in place, or NULL. */
 const struct patch *subject_patch(const struct program *program, const struct subject *subject);

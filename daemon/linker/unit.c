@@ -30,10 +30,20 @@ static bool same_value(const struct unit *unit, const struct symbol *new, const 
 	return new->size == old->size;
 }
 
+static uint32_t find_namesake(const struct unit *unit, const char *name, bool *in_doubt)
+{
+	const struct host *host = unit->host;
+	*in_doubt = false;
+	return host->origins.several && !is_literal(name)
+		       ? origin_symbol(&host->origins, unit->origin, name, in_doubt)
+		       : object_symbol(&host->compiled, name);
+}
+
 uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol)
 {
 	const struct symbol *new = &unit->object->symbols[symbol];
-	uint32_t index = object_symbol(&unit->host->compiled, new->name);
+	bool in_doubt;
+	uint32_t index = find_namesake(unit, new->name, &in_doubt);
 	const struct symbol *old = &unit->host->compiled.symbols[index];
 	if (new->kind != old->kind)
 		return 0;
@@ -81,9 +91,13 @@ static struct error *bind_function(struct unit *unit, uint32_t index, bool calle
 {
 	const struct symbol *symbol = &unit->object->symbols[index];
 	bool declared = is_stand_in(&unit->object->sections[symbol->section]);
-	struct function *live = symbol->kind == SYMBOL_FUNCTION && (declared || !called)
-					? host_function(unit->host, symbol->name)
-					: NULL;
+	uint32_t counterpart = symbol->kind == SYMBOL_FUNCTION && (declared || !called)
+				       ? unit_counterpart(unit, index)
+				       : 0;
+	struct function *live =
+		counterpart
+			? host_function(unit->host, unit->host->compiled.symbols[counterpart].name)
+			: NULL;
 	if (live && (live->loaded || declared)) {
 		TRY(function_require_loaded(live));
 		*APPEND(unit->borrowed, unit->borrowed_count) = host_section(unit->host, live);
@@ -130,6 +144,13 @@ static struct error *bind_variable(struct unit *unit, uint32_t index, struct pla
 	*ret = (struct place){ PLACE_ADDRESS, unit->host->loaded.symbols[counterpart].value };
 	if (counterpart)
 		return check_existing(unit, symbol, counterpart);
+	bool in_doubt;
+	find_namesake(unit, symbol->name, &in_doubt);
+	if (in_doubt)
+		return refuse(
+			"and the program has a static variable of that name which may be another "
+			"file's; give it another name, or build the program with -lineinfo",
+			symbol->name);
 	/* Nothing can have changed these, or they point to what goes with this version. */
 	if (is_literal(symbol->name) || is_constant(unit->object, symbol) ||
 	    has_relocations(unit->object, symbol))
@@ -212,24 +233,16 @@ struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start,
 	return NULL;
 }
 
-static void warn_of_variable(const struct unit *unit, const struct symbol *new,
-			     const struct symbol *old)
+static void warn_of_size(const struct unit *unit, const struct symbol *new,
+			 const struct symbol *old)
 {
-	const uint8_t *value = object_value(unit->object, new);
+	if (new->size >= old->size)
+		return;
 	autofree char *name = stable_name(new->name);
-	autofree char *text = NULL;
-	bool initialised = false;
-	for (uint64_t i = 0; value && i < new->size; i++)
-		initialised |= value[i];
-	if (new->size < old->size)
-		text = xasprintf("%s has %" PRIu64 " bytes in the new code, and %" PRIu64
-				 " in the program; check that its type is the same",
-				 name, new->size, old->size);
-	else if (initialised && !same_value(unit, new, old) && !has_relocations(unit->object, new))
-		text = xasprintf("%s keeps the value that it has in the program, not its new "
-				 "initial one; give it another name to change that",
-				 name);
-	if (text && !words_have(unit->warnings, text))
+	autofree char *text = xasprintf("%s has %" PRIu64 " bytes in the new code, and %" PRIu64
+					" in the program; check that its type is the same",
+					name, new->size, old->size);
+	if (!words_have(unit->warnings, text))
 		words_add(unit->warnings, "%s", text);
 }
 
@@ -243,7 +256,7 @@ struct error *unit_open(struct unit *unit, uint32_t section)
 					       ? unit_counterpart(unit, i)
 					       : 0;
 		if (counterpart)
-			warn_of_variable(unit, symbol, &unit->host->compiled.symbols[counterpart]);
+			warn_of_size(unit, symbol, &unit->host->compiled.symbols[counterpart]);
 	}
 	return add_code(unit, section);
 }

@@ -15,6 +15,7 @@ struct unit {
 	const struct function
 		*kernel; /* whose launch binds the banks; NULL for a device function */
 	struct words *warnings;
+	struct source_origin origin; /* of the code that it replaces */
 	/* Filled in by unit_open(). */
 	struct reach reach;    /* the code that is in the cargo */
 	uint64_t *sections;    /* by section: its offset in the cargo, or 0 */
@@ -28,7 +29,7 @@ struct unit {
 	bool unportable; /* it has failed for a reason that struct variant's `portable` removes */
 };
 
-/* The first five members have been set. unit_free() is owed after an error too. */
+/* The members up to `origin` have been set. unit_free() is owed after an error too. */
 struct error *unit_open(struct unit *unit, uint32_t section);
 void unit_free(struct unit *unit);
 

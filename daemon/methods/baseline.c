@@ -103,6 +103,29 @@ struct error *handle_baseline(struct call *call)
 	return NULL;
 }
 
+static bool same_headers(const struct snapshot *old, const struct snapshot *new)
+{
+	for (size_t i = 0; old->count == new->count &&i < old->count; i++)
+		if (i != SNAPSHOT_SOURCE && strcmp(old->files[i].text, new->files[i].text) != 0)
+			return false;
+	return old->count == new->count;
+}
+
+static void compare(const struct snapshot *old, const struct build *build,
+		    struct source_comparison *ret)
+{
+	const char *text = old->files[SNAPSHOT_SOURCE].text;
+	ret->current = snapshot_take(build);
+	if (!snapshot_equal(old, &ret->current))
+		ret->changes = host_changes_find(old, &ret->current);
+	ret->same_headers = same_headers(old, &ret->current);
+	/* The flags are borrowed. */
+	ret->baseline = (struct build){ xstrdup(build->path),
+					BUILD_SOURCE,
+					{ (uint8_t *)xstrdup(text), strlen(text) },
+					.flags = build->flags };
+}
+
 void baseline_compare(const struct target *target, const struct build *build,
 		      struct source_comparison *ret)
 {
@@ -112,9 +135,7 @@ void baseline_compare(const struct target *target, const struct build *build,
 	pthread_mutex_lock(&lock);
 	const struct baseline *baseline = find(target, path);
 	if (baseline)
-		ret->current = snapshot_take(build);
-	if (baseline && !snapshot_equal(&baseline->snapshot, &ret->current))
-		ret->changes = host_changes_find(&baseline->snapshot, &ret->current);
+		compare(&baseline->snapshot, build, ret);
 	pthread_mutex_unlock(&lock);
 	ret->lacks_baseline = !baseline && !target_is_file(target) &&
 			      launches_kernels((char *)build->content.data);
@@ -138,4 +159,6 @@ void source_comparison_free(struct source_comparison *comparison)
 {
 	snapshot_free(&comparison->current);
 	host_changes_free(&comparison->changes);
+	comparison->baseline.flags = (struct flags){ 0 };
+	build_free(&comparison->baseline);
 }

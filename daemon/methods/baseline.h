@@ -8,7 +8,9 @@
 struct source_comparison {
 	struct snapshot current;      /* empty without a baseline */
 	struct host_changes *changes; /* NULL without a baseline, or when no text differs */
-	bool lacks_baseline;	      /* and the source launches kernels in a running program */
+	struct build baseline; /* its source, with the flags and headers of now; or all zero */
+	bool same_headers;
+	bool lacks_baseline; /* and the source launches kernels in a running program */
 };
 
 /* Compares the build's source with its baseline. The target is locked, and *ret starts as zeros. */

@@ -1,10 +1,6 @@
 /* code.replace and source.inputs. */
-#include <libgen.h>
-
 #include "compiler/includes.h"
 #include "linker/changes.h"
-#include "linker/inlined.h"
-#include "linker/launch_code.h"
 #include "methods/baseline.h"
 #include "methods/database.h"
 #include "methods/handlers.h"
@@ -12,15 +8,7 @@
 
 struct error *param_flags(const struct call *call, struct flags *flags)
 {
-	CLEANUP(words_free) struct words given = { 0 };
-	const char *path = param_string(call, "path"), *folder = param_string(call, "folder");
-	autofree char *copy = xstrdup(path);
-	TRY(check_absolute(path));
-	TRY(check_absolute(folder ? folder : "/"));
-	param_strings(call, "flags", &given);
-	if (!param_bool(call, "no_database"))
-		TRY(database_add_flags(path, flags));
-	return flags_add(flags, &given, folder ? folder : dirname(copy));
+	return call_gather_flags(call, flags);
 }
 
 struct error *handle_inputs(struct call *call)
@@ -67,47 +55,20 @@ void add_replacements(json_t *result, const struct project *project)
 		add_warning(result, "%s", project->warnings.items[i]);
 }
 
-/* With the catalog of the last command, so that the debugger is not held while compilers run. */
-static struct error *compile_ahead(const struct catalog *catalog, const char *name,
-				   struct build *build, const struct words *inputs)
-{
-	struct subject subject;
-	const struct product *product;
-	if (!name)
-		return changes_prepare(catalog, build, inputs);
-	autofree struct error *unknown = subject_find(catalog, name, &subject);
-	if (unknown)
-		return NULL;
-	struct variant variant = project_variant(&subject);
-	return build_product(build, &variant, &product);
-}
-
-static struct error *add_named(const struct call *call, struct project *project,
-			       struct build *build)
-{
-	const char *name = param_string(call, "kernel");
-	struct subject subject;
-	struct error *err = subject_find(&project->program->catalog, name, &subject);
-	if (err && err->code == ERR_NO_KERNEL)
-		return error_first(
-			inlined_explain(project->program, name),
-			error_prefix(
-				err,
-				"no device function has that name, unless it was inlined, and "));
-	TRY(err);
-	TRY(launch_code_check(project->host_changes, &subject));
-	return project_add(project, &subject, build, param_string(call, "from"));
-}
-
-/* A refusal ends the call, unless the client wants the others and there are some. */
+/* A refusal ends the call, unless there are jobs and either it is minor or the client wants them.
+ */
 static struct error *check_refusals(const struct call *call, const struct project *project)
 {
 	autofree char *text = NULL;
-	if (!project->refusal_count || (project->job_count && param_bool(call, "keep_going")))
+	bool minor = true;
+	for (size_t i = 0; i < project->refusal_count; i++)
+		minor &= project->refusals[i].is_minor;
+	if (!project->refusal_count ||
+	    (project->job_count && (minor || param_bool(call, "keep_going"))))
 		return NULL;
 	for (size_t i = 0; i < project->refusal_count; i++)
 		append_text(&text, "%s%s", i ? "\n" : "", project->refusals[i].error->message);
-	return error_new(ERR_INCOMPATIBLE, "%s", text);
+	return error_new(project->refusals->error->code, "%s", text);
 }
 
 static json_t *json_refusals(const struct project *project)
@@ -122,19 +83,36 @@ static json_t *json_refusals(const struct project *project)
 }
 
 /* Compiles and checks. The call's target is locked. */
-static struct error *make_jobs(struct call *call, struct project *project, struct build *build)
+static struct error *make_jobs(struct call *call, struct project *project, struct changes *changes)
 {
-	CLEANUP(words_free) struct words inputs = { 0 };
-	const char *name = param_string(call, "kernel");
-	if (!name)
-		includes_list(build->path, &build->flags.folders, &inputs);
-	TRY(compile_ahead(&project->program->catalog, name, build, &inputs));
+	/* With the catalog of the last command, so that the debugger is not held while compilers
+	 * run. */
+	TRY(changes_prepare(changes, &project->program->catalog));
 	TRY(call_begin(call, &project->program));
 	TRY(program_verify(project->program));
-	TRY(name ? add_named(call, project, build) : changes_add(project, build, &inputs));
+	TRY(changes_add(changes, project));
 	TRY(check_refusals(call, project));
-	TRY(triton_check_launches(call, project, build));
+	TRY(triton_check_launches(call, project));
 	return project_check(project);
+}
+
+static json_t *json_result(const struct project *project, const struct changes *changes,
+			   const struct host_changes *host_changes)
+{
+	const char *compiler = changes->file->compiler;
+	double compile_ms = 0;
+	for (size_t i = 0; i < changes->part_count; i++) {
+		const struct build *part = changes->parts[i]->build;
+		compiler = part->compile_ms > 0 ? part->compiler : compiler;
+		compile_ms += part->compile_ms;
+	}
+	autofree char *in_host = host_changes ? host_changes_any(host_changes) : NULL;
+	json_t *result = json_pack("{ss sf si so so? s[]}", "compiler", compiler, "compile_ms",
+				   compile_ms, "suspensions", project->result.suspensions,
+				   "refused", json_refusals(project), "host_change",
+				   in_host ? json_printable(in_host) : NULL, "warnings");
+	add_replacements(result, project);
+	return result;
 }
 
 struct error *handle_replace(struct call *call)
@@ -150,20 +128,20 @@ struct error *handle_replace(struct call *call)
 	TRY(call_lock(call));
 	CLEANUP(project_free) struct project project = call_project(call);
 	baseline_compare(call->target, &build, &comparison);
-	if (!param_bool(call, "same_launch"))
-		project.host_changes = comparison.changes;
-	TRY(make_jobs(call, &project, &build));
+	project.doubts_launches = !param_bool(call, "same_launch");
+	project.host_changes = project.doubts_launches ? comparison.changes : NULL;
+	project.baseline = comparison.baseline.path ? &comparison.baseline : NULL;
+	project.same_headers = comparison.same_headers;
+	CLEANUP(changes_free)
+	struct changes changes = { &build, param_string(call, "kernel"),
+				   param_string(call, "from") };
+	TRY(make_jobs(call, &project, &changes));
 	TRY(source_comparison_check_current(&comparison, &build));
 	struct change_options options = param_change_options(call);
 	if (!param_bool(call, "dry_run"))
 		TRY(project_install(&project, &options));
-	autofree char *in_host = comparison.changes ? host_changes_any(comparison.changes) : NULL;
-	call->result = json_pack("{ss sf si so so? s[]}", "compiler", build.compiler, "compile_ms",
-				 build.compile_ms, "suspensions", project.result.suspensions,
-				 "refused", json_refusals(&project), "host_change",
-				 in_host ? json_printable(in_host) : NULL, "warnings");
-	add_replacements(call->result, &project);
-	if (comparison.lacks_baseline && !param_bool(call, "same_launch"))
+	call->result = json_result(&project, &changes, comparison.changes);
+	if (comparison.lacks_baseline && project.doubts_launches)
 		add_warning(call->result,
 			    "the program goes on launching as it was built, and any change to the "
 			    "host code in %s is not applied; cudaliv watch notices such changes",

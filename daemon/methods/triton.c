@@ -105,8 +105,9 @@ static struct error *read_shape(const struct call *call, struct project *project
 }
 
 static struct error *check_job(const struct call *call, struct project *project,
-			       const struct build *build, const struct job *job)
+			       const struct job *job)
 {
+	const struct build *build = job->build;
 	const struct object *object = &job->product->object;
 	const char *name = job->substitution.replacement->from;
 	uint32_t section = object_section_of(object, name);
@@ -144,12 +145,11 @@ static struct error *check_job(const struct call *call, struct project *project,
 	return NULL;
 }
 
-struct error *triton_check_launches(const struct call *call, struct project *project,
-				    const struct build *build)
+struct error *triton_check_launches(const struct call *call, struct project *project)
 {
-	for (const struct job *job = project->jobs;
-	     build->kind != BUILD_SOURCE && job < project->jobs + project->job_count; job++)
-		if (job->product && substitution_differs(&job->substitution))
-			TRY(check_job(call, project, build, job));
+	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
+		if (job->build->kind != BUILD_SOURCE && job->product &&
+		    substitution_differs(&job->substitution))
+			TRY(check_job(call, project, job));
 	return NULL;
 }

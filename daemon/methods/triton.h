@@ -8,5 +8,4 @@
 char *triton_metadata_path(const char *path);
 
 /* Within the command that made the project's jobs. It passes any code that is not Triton's. */
-struct error *triton_check_launches(const struct call *call, struct project *project,
-				    const struct build *build);
+struct error *triton_check_launches(const struct call *call, struct project *project);

@@ -1,0 +1,149 @@
+#include "linker/definitions.h"
+
+#include "compiler/bundle.h"
+
+struct definitions definitions_open(struct build *file, struct build *build)
+{
+	return (struct definitions){ file, build, sources_read(build) };
+}
+
+void definitions_free(struct definitions *definitions)
+{
+	sources_free(&definitions->sources);
+	name_index_free(&definitions->names);
+	instances_free(&definitions->instances);
+}
+
+static struct error *add_names(struct definitions *definitions, const struct variant *variant,
+			       enum symbol_kind kind)
+{
+	CLEANUP(words_free) struct words names = { 0 };
+	TRY(build_names(definitions->build, variant, kind, &names));
+	for (size_t i = 0; i < names.count; i++)
+		if (kind == SYMBOL_KERNEL || !is_literal(names.items[i]))
+			name_index_add(&definitions->names, names.items[i], kind == SYMBOL_KERNEL);
+	name_index_sort(&definitions->names);
+	return NULL;
+}
+
+struct error *definitions_list_kernels(struct definitions *definitions,
+				       const struct variant *variant)
+{
+	name_index_free(&definitions->names);
+	return add_names(definitions, variant, SYMBOL_KERNEL);
+}
+
+/* The newest architecture, then a module that the sources speak of, then one with features. */
+static uint64_t rank(const struct sources *sources, const struct named *resident)
+{
+	const struct module *module = resident->subject.module;
+	unsigned closeness = sources_define(sources, resident->bare)
+				     ? 2
+				     : sources_mention(sources, resident->bare);
+	return (uint64_t)module->arch << 8 | closeness << 1 | (closeness && module->specific);
+}
+
+/* The file's names are not known before it has compiled, which may take its module's features. */
+static struct variant guess_variant(const struct sources *sources,
+				    const struct name_index *residents)
+{
+	const struct named *best = NULL;
+	for (const struct named *item = residents->items;
+	     item < residents->items + residents->count; item++)
+		if (item->loaded && (!best || rank(sources, item) > rank(sources, best)))
+			best = item;
+	if (!best)
+		return (struct variant){ 0 };
+	return sources_mention(sources, best->bare)
+		       ? variant_of(best->subject.module)
+		       : (struct variant){ best->subject.module->arch };
+}
+
+/* Device functions take a compilation of their own, which most files can do without. */
+static bool may_define_functions(const struct definitions *definitions,
+				 const struct name_index *residents)
+{
+	if (definitions->build->kind != BUILD_SOURCE)
+		return true;
+	for (const struct named *item = residents->items;
+	     item < residents->items + residents->count; item++)
+		if (item->loaded && !item->is_kernel &&
+		    sources_mention(&definitions->sources, item->bare))
+			return true;
+	return false;
+}
+
+const struct named *definitions_find(const struct definitions *definitions,
+				     struct function *function)
+{
+	autofree char *stable = without_inline_namespaces(function_demangled(function));
+	autofree char *bare = bare_name(stable);
+	return name_index_like(&definitions->names,
+			       &(struct named){ .stable = stable, .bare = bare });
+}
+
+bool definitions_have_template(const struct definitions *definitions, const struct named *resident)
+{
+	return resident->is_kernel && sources_define(&definitions->sources, resident->bare) &&
+	       is_template_instance(resident->stable);
+}
+
+static struct error *add_instances(struct definitions *definitions, const struct variant *variant,
+				   const struct name_index *residents)
+{
+	struct instances *instances = &definitions->instances;
+	CLEANUP(words_free) struct words kernels = { 0 };
+	CLEANUP(name_index_free) struct name_index all = { 0 };
+	for (const struct named *item = residents->items;
+	     item < residents->items + residents->count; item++)
+		if (item->loaded && definitions_have_template(definitions, item) &&
+		    !name_index_like(&definitions->names, item) &&
+		    !instances_find(instances, item->stable))
+			instances_add(instances, item->stable);
+	TRY(instances_compile(instances, definitions->build, *variant, &kernels));
+	for (size_t i = 0; i < kernels.count; i++)
+		name_index_add(&all, kernels.items[i], true);
+	for (size_t i = 0; i < all.count; i++)
+		all.items[i].added = !name_index_like(&definitions->names, &all.items[i]);
+	for (size_t i = 0; i < all.count; i++)
+		if (all.items[i].added)
+			name_index_add(&definitions->names, all.items[i].mangled, true)->added =
+				true;
+	name_index_sort(&definitions->names);
+	return NULL;
+}
+
+struct error *definitions_list(struct definitions *definitions, const struct name_index *residents)
+{
+	struct variant variant = guess_variant(&definitions->sources, residents);
+	if (!variant.arch)
+		return NULL;
+	TRY(definitions_list_kernels(definitions, &variant));
+	TRY(add_instances(definitions, &variant, residents));
+	variant.separate = true;
+	return may_define_functions(definitions, residents)
+		       ? add_names(definitions, &variant, SYMBOL_FUNCTION)
+		       : NULL;
+}
+
+struct subject definitions_subject(const struct definitions *definitions,
+				   const struct named *resident)
+{
+	const struct named *definition = name_index_like(&definitions->names, resident);
+	struct subject subject = resident->subject;
+	if (definition && definition->added)
+		subject.instance = definitions->instances.text;
+	return subject;
+}
+
+struct error *definitions_are_for(const struct definitions *definitions, struct program *program,
+				  const struct named *resident, bool *ret)
+{
+	struct build *part = NULL;
+	autofree struct error *err = bundle_part_for(
+		definitions->file, &program->catalog, program->driver, resident->subject.module,
+		definitions->from ? definitions->from : resident->mangled, &part);
+	*ret = !err && part == definitions->build;
+	return err && err->code != ERR_NO_KERNEL && err->code != ERR_INCOMPATIBLE ? TAKE(err)
+										  : NULL;
+}

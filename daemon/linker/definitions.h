@@ -1,0 +1,43 @@
+/* The kernels and device functions that a file of new code defines. */
+#pragma once
+
+#include "linker/instances.h"
+#include "linker/name_index.h"
+#include "linker/sources.h"
+
+struct definitions {
+	struct build *file;  /* as it was given */
+	struct build *build; /* that, or one of its parts */
+	struct sources sources;
+	struct name_index names;
+	struct instances instances;
+	const char *from; /* the name that the user has picked in the file, or NULL */
+};
+
+struct definitions definitions_open(struct build *file, struct build *build);
+void definitions_free(struct definitions *definitions);
+
+/* Lists the kernels alone, as the file has them in this variant. */
+struct error *definitions_list_kernels(struct definitions *definitions,
+				       const struct variant *variant);
+
+/*
+ * Lists all that may stand for the program's, with the loaded instances of the file's templates.
+ * Needs no command. Called again, it compiles only for what is new in the program.
+ */
+struct error *definitions_list(struct definitions *definitions, const struct name_index *residents);
+
+/* The definition with the name of a function of the program, or NULL. */
+const struct named *definitions_find(const struct definitions *definitions,
+				     struct function *function);
+
+/* Whether the resident is an instance of a kernel template that the file or a header defines. */
+bool definitions_have_template(const struct definitions *definitions, const struct named *resident);
+
+/* The resident as a subject, with what makes the file define it. */
+struct subject definitions_subject(const struct definitions *definitions,
+				   const struct named *resident);
+
+/* Within a command. Gives false if another part of the file is for that resident. */
+struct error *definitions_are_for(const struct definitions *definitions, struct program *program,
+				  const struct named *resident, bool *ret);

@@ -1,0 +1,174 @@
+#include "linker/initial_values.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "compiler/ptx.h"
+
+struct value {
+	const struct object *object;
+	const struct symbol *symbol;
+};
+
+static uint8_t byte_at(const uint8_t *data, uint64_t offset)
+{
+	return data ? data[offset] : 0;
+}
+
+/* Names what each address in the value points to, in the order of the relocations. */
+static char *targets_of(struct value value)
+{
+	const struct object *object = value.object;
+	char *text = NULL;
+	for (const struct relocation *item = object->relocations;
+	     item < object->relocations + object->relocation_count; item++) {
+		const struct symbol *target = &object->symbols[item->symbol];
+		if (item->section != value.symbol->section ||
+		    item->offset - value.symbol->value >= value.symbol->size)
+			continue;
+		const uint8_t *data =
+			is_literal(target->name) ? object_value(object, target) : NULL;
+		autofree char *name =
+			data ? hex_format(data, target->size) : stable_name(target->name);
+		append_text(&text, "%s+%" PRId64 " ", name, item->addend);
+	}
+	return text;
+}
+
+/* The stretch of bytes that differ. Only those that both have count. */
+static struct span find_change(struct value old, struct value new)
+{
+	const uint8_t *a = object_value(old.object, old.symbol),
+		      *b = object_value(new.object, new.symbol);
+	struct span change = { 0 };
+	for (uint64_t at = 0; (a || b) && at < MIN(old.symbol->size, new.symbol->size); at++)
+		if (byte_at(a, at) != byte_at(b, at))
+			change = (struct span){ change.end ? change.start : at, at + 1 };
+	return change;
+}
+
+/* The command that gives the variable its new value. A long one is left to the user. */
+static char *poke_command(const char *name, struct value value, struct span change)
+{
+	enum { MOST_VALUES = 16 };
+	const uint8_t *data = object_value(value.object, value.symbol);
+	uint64_t width = value.symbol->size % 4 ? 1 : 4, start = change.start / width * width;
+	if (change.end - start > MOST_VALUES * width)
+		return xasprintf("cudaliv poke '%s' VALUE...", name);
+	char *text = xasprintf("cudaliv poke '%s", name);
+	if (start)
+		append_text(&text, "+%" PRIu64, start);
+	append_text(&text, ":x%" PRIu64 "'", 8 * width);
+	for (uint64_t at = start; at < change.end; at += width) {
+		uint32_t number = 0;
+		if (data)
+			memcpy(&number, data + at, width);
+		append_text(&text, " 0x%x", number);
+	}
+	return text;
+}
+
+static void compare(struct project *project, struct value old, struct value new)
+{
+	autofree char *before = targets_of(old);
+	autofree char *after = targets_of(new);
+	struct span change = find_change(old, new);
+	if (!change.end && !strcmp(before ? before : "", after ? after : ""))
+		return;
+	autofree char *name = stable_name(new.symbol->name);
+	autofree char *how = after || !change.end ? xasprintf("cudaliv poke '%s' VALUE...", name)
+						  : poke_command(name, new, change);
+	project_warn(project,
+		     "%s keeps the value that it has in the program, not its new initial one; set "
+		     "that with %s",
+		     name, how);
+}
+
+/* A variable that a replacement has brought started with the value in that patch's cubin. */
+static struct error *compare_with_patches(struct project *project, const struct module *module,
+					  struct value new)
+{
+	const struct program *program = project->program;
+	for (const struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++) {
+		for (size_t i = 0; program_replaces_in(program, patch, module) &&
+				   i < patch->replacement->variable_count;
+		     i++) {
+			const struct variable *variable = &patch->replacement->variables[i];
+			if (variable->size != new.symbol->size ||
+			    !same_name(variable->name, new.symbol->name))
+				continue;
+			const struct bytes *cubin = &patch->replacement->cubin;
+			struct bytes image = bytes_copy(cubin->data, cubin->size);
+			CLEANUP(object_free) struct object object = { 0 };
+			TRY(object_open(&image, &object));
+			uint32_t index = object_symbol(&object, variable->name);
+			if (index)
+				compare(project, (struct value){ &object, &object.symbols[index] },
+					new);
+			return NULL;
+		}
+	}
+	return NULL;
+}
+
+static bool points_to_function(const struct ptx *ptx, const struct ptx_item *item)
+{
+	autofree char *value =
+		xstrndup(item->text + item->head, (size_t)(item->length - item->head));
+	for (const char *at = value; *at; at += ptx_token(at)) {
+		autofree char *word = isalpha((uint8_t)*at) || *at == '_'
+					      ? xstrndup(at, (size_t)ptx_token(at))
+					      : NULL;
+		const struct ptx_item *target = word ? ptx_find(ptx, word) : NULL;
+		if (target && target->kind == PTX_FUNCTION)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A variable that the file only declares has been given a stand-in. Without -rdc or a table, a
+ * pointer to a function is an offset that moves with the code, which pointers_check() sees to.
+ */
+static bool has_own_value(const struct product *product, const struct ptx *ptx,
+			  const struct symbol *symbol)
+{
+	const struct ptx_item *item = ptx_find(ptx, symbol->name);
+	if (!item)
+		return !product->ptx;
+	return item->defined && (product->variant.separate || product->variant.tabled ||
+				 !points_to_function(ptx, item));
+}
+
+struct error *initial_values_check(struct project *project, const struct subject *subject,
+				   const struct product *product)
+{
+	const struct object *object = &product->object;
+	const struct host *host;
+	TRY(project_host(project, subject->module, &host));
+	struct source_origin origin = origin_of(&host->origins, subject->name);
+	struct checked key = { product, host, origin.id };
+	for (size_t i = 0; i < project->checked_count; i++)
+		if (!memcmp(&project->checked[i], &key, sizeof key))
+			return NULL;
+	*APPEND(project->checked, project->checked_count) = key;
+	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(product->ptx ? product->ptx : "");
+	for (const struct symbol *symbol = object->symbols;
+	     symbol < object->symbols + object->symbol_count; symbol++) {
+		if (symbol->kind != SYMBOL_VARIABLE || !symbol->section ||
+		    is_literal(symbol->name) ||
+		    starts_with(object->sections[symbol->section].name, ".nv.shared") ||
+		    !has_own_value(product, &ptx, symbol))
+			continue;
+		bool in_doubt;
+		const struct symbol *old = &host->compiled.symbols[origin_symbol(
+			&host->origins, origin, symbol->name, &in_doubt)];
+		struct value new = { object, symbol };
+		if (old->kind == SYMBOL_VARIABLE && old->section)
+			compare(project, (struct value){ &host->compiled, old }, new);
+		else
+			TRY(compare_with_patches(project, subject->module, new));
+	}
+	return NULL;
+}

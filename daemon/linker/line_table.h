@@ -1,0 +1,20 @@
+/* What a cubin's DWARF line table says of each function. It has one with -lineinfo or -G. */
+#pragma once
+
+#include "base/words.h"
+#include "engine/object.h"
+
+struct function_lines {
+	uint32_t symbol;
+	char *file;	      /* that of its first instruction, or NULL */
+	struct words inlined; /* the mangled names of what was inlined into it */
+};
+
+struct line_table {
+	struct function_lines *items;
+	size_t count;
+};
+
+/* A damaged table gives fewer facts, and no error. */
+struct line_table line_table_read(const struct object *object);
+void line_table_free(struct line_table *table);

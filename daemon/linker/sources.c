@@ -1,0 +1,64 @@
+#include "linker/sources.h"
+
+#include <strings.h>
+
+#include "compiler/snapshot.h"
+
+static bool is_header(const char *path)
+{
+	static const char *const compiled[] = { ".cu", ".cpp", ".cc", ".cxx", ".c" };
+	const char *suffix = strrchr(path, '.');
+	for (size_t i = 0; suffix && i < ARRAY_SIZE(compiled); i++)
+		if (!strcasecmp(suffix, compiled[i]))
+			return false;
+	return true;
+}
+
+struct sources sources_read(const struct build *build)
+{
+	struct sources sources = { 0 };
+	if (build->kind != BUILD_SOURCE)
+		return sources;
+	CLEANUP(snapshot_free) struct snapshot snapshot = snapshot_take(build);
+	autofree const char **texts = xcalloc(snapshot.count, sizeof *texts);
+	for (size_t i = 0; i < snapshot.count; i++) {
+		texts[i] = snapshot.files[i].text;
+		if (i != SNAPSHOT_FLAGS)
+			words_add(&sources.paths, "%s", snapshot.files[i].path);
+	}
+	sources.is_header = is_header(build->path);
+	sources.declarations = declarations_read(texts, snapshot.count);
+	sources.definers = xcalloc(sources.declarations.spellings.count, 1);
+	for (size_t i = 0; i < sources.declarations.count; i++) {
+		const struct declaration *item = &sources.declarations.items[i];
+		bool in_file = item->file == SNAPSHOT_SOURCE;
+		for (size_t n = 0; item->defines_device_code && n < item->defines.count; n++)
+			sources.definers[item->defines.items[n]] |=
+				(in_file ? DEFINED_IN_FILE : 0) |
+				(!in_file || sources.is_header ? DEFINED_IN_HEADER : 0);
+	}
+	return sources;
+}
+
+void sources_free(struct sources *sources)
+{
+	words_free(&sources->paths);
+	declarations_free(&sources->declarations);
+	free(sources->definers);
+}
+
+static uint32_t spelling_of(const struct sources *sources, const char *name)
+{
+	return sources->definers ? spellings_find(&sources->declarations.spellings, name) : 0;
+}
+
+bool sources_mention(const struct sources *sources, const char *name)
+{
+	return spelling_of(sources, name);
+}
+
+unsigned sources_define(const struct sources *sources, const char *name)
+{
+	uint32_t id = spelling_of(sources, name);
+	return id ? sources->definers[id] : 0;
+}

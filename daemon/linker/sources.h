@@ -1,0 +1,27 @@
+/* The names in a source and in its headers, apart from the system's, before any compiler has run.
+ */
+#pragma once
+
+#include "compiler/build.h"
+#include "compiler/declarations.h"
+
+/* Where a kernel or device function is defined. */
+enum definer {
+	DEFINED_IN_FILE = 1,   /* the one that was given */
+	DEFINED_IN_HEADER = 2, /* which that one may be too */
+};
+
+/* Empty for a build that is no source. */
+struct sources {
+	struct words paths;
+	bool is_header; /* the file that was given */
+	struct declarations declarations;
+	uint8_t *definers; /* by spelling */
+};
+
+struct sources sources_read(const struct build *build);
+void sources_free(struct sources *sources);
+
+/* Both take a bare_name(). The second gives bits of enum definer. */
+bool sources_mention(const struct sources *sources, const char *name);
+unsigned sources_define(const struct sources *sources, const char *name);
