@@ -130,13 +130,12 @@ static struct error *translate(struct build *build, const struct variant *varian
 	if (build->kind == BUILD_BUNDLE)
 		return error_new(ERR_BAD_FORMAT, "%s cannot be used here; give a source file",
 				 build->path);
-	autofree char *arch =
-		xasprintf("%u%s", variant->arch, specificity_letter(variant->specific));
 	autofree char *whole =
 		xasprintf("%s\n%s", text, variant->instance ? variant->instance : "");
 	double start = now_ms();
 	struct error *err = frontend_run(
-		&(struct translation){ build->path, whole, &build->flags, arch, variant->separate },
+		&(struct translation){ build->path, whole, &build->flags, variant->arch,
+				       variant->specific, variant->arch_list, variant->separate },
 		ret, &build->compiler);
 	build->compile_ms += now_ms() - start;
 	return err;
@@ -199,8 +198,6 @@ static struct error *assemble(const struct build *build, struct product *product
 	ptx_make_ascii(text);
 	words_add(&command, "--gpu-name=sm_%u%s", variant->arch, specificity_letter(specific));
 	words_add_all(&command, &build->flags.assembler);
-	if (words_have(&build->flags.options, "--fmad=false"))
-		words_add(&command, "--fmad=false");
 	if (strstr(text, "\t.loc\t"))
 		words_add(&command, "--generate-line-info");
 	if (variant->separate)

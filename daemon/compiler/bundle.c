@@ -18,7 +18,7 @@ struct part {
 };
 
 struct definition {
-	char *name; /* its stable_name() */
+	char *name; /* its stable_name(), or that without the parameters */
 	size_t part;
 };
 
@@ -67,10 +67,18 @@ void bundle_free(struct bundle *bundle)
 	free(bundle);
 }
 
+static char *without_parameters(const char *name)
+{
+	return xstrndup(name, cut_brackets(name, strlen(name), '(', ')'));
+}
+
 static void define(struct slice *slice, const char *mangled)
 {
+	char *name = stable_name(mangled);
 	*APPEND(slice->definitions, slice->definition_count) =
-		(struct definition){ stable_name(mangled), slice->part_count - 1 };
+		(struct definition){ name, slice->part_count - 1 };
+	*APPEND(slice->definitions, slice->definition_count) =
+		(struct definition){ without_parameters(name), slice->part_count - 1 };
 }
 
 static struct error *index_cubin(struct slice *slice, struct part *part)
@@ -157,9 +165,8 @@ static void add_candidate(struct candidates *candidates, struct part *part)
 	*APPEND(candidates->items, candidates->count) = part;
 }
 
-static struct candidates parts_defining(const struct slice *slice, const char *mangled)
+static struct candidates parts_with_key(const struct slice *slice, const char *name)
 {
-	autofree char *name = stable_name(mangled);
 	struct candidates found = { 0 };
 	size_t low = 0;
 	for (size_t high = slice->definition_count; low < high;) {
@@ -172,6 +179,15 @@ static struct candidates parts_defining(const struct slice *slice, const char *m
 	for (; low < slice->definition_count && !strcmp(slice->definitions[low].name, name); low++)
 		add_candidate(&found, &slice->parts[slice->definitions[low].part]);
 	return found;
+}
+
+/* A part in which the function has other parameters counts if no other defines it. */
+static struct candidates parts_defining(const struct slice *slice, const char *mangled)
+{
+	autofree char *name = stable_name(mangled);
+	autofree char *shorter = without_parameters(name);
+	struct candidates found = parts_with_key(slice, name);
+	return found.count ? found : parts_with_key(slice, shorter);
 }
 
 /* For a name that was typed. Which of a part's functions it means is for the caller to find. */

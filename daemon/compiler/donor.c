@@ -61,7 +61,8 @@ static char *from_fatbin(const char *path, const struct object *module)
 		enum specificity specific;
 		uint32_t arch = ptx_target(text, &specific);
 		at += strlen(text);
-		if (arch > best_arch && arch <= module->cubin.arch && defines_all(text, module)) {
+		if (arch > best_arch && ptx_target_suits(arch, specific, module->cubin.arch) &&
+		    defines_all(text, module)) {
 			free(best);
 			best = TAKE(text);
 			best_arch = arch;

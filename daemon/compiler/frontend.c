@@ -1,11 +1,30 @@
 #include "compiler/frontend.h"
 
 #include <libgen.h>
-#include <unistd.h>
 
-#include "base/child.h"
 #include "base/file.h"
-#include "sass/toolkit.h"
+#include "compiler/architectures.h"
+#include "compiler/command.h"
+#include "compiler/conditions.h"
+#include "compiler/includes.h"
+#include "sass/nvrtc.h"
+
+/* A translation, with what both compilers need of it. */
+struct run {
+	const struct translation *translation;
+	const struct flags *flags;
+	char *folder; /* the source's */
+	char *preamble;
+	struct words options, macros;
+};
+
+static void run_free(struct run *run)
+{
+	free(run->folder);
+	free(run->preamble);
+	words_free(&run->options);
+	words_free(&run->macros);
+}
 
 struct error *compile_failure(const char *path, const char *said)
 {
@@ -15,116 +34,178 @@ struct error *compile_failure(const char *path, const char *said)
 			 trim(text));
 }
 
-/* The source under its own name, whatever file holds it. */
-static char *with_preamble(const struct translation *translation)
+static void run_prepare(struct run *run)
 {
-	char *text = xasprintf("%s#line 1 \"",
-			       translation->flags->preamble ? translation->flags->preamble : "");
+	const struct translation *translation = run->translation;
+	const struct flags *flags = run->flags;
+	struct architectures built =
+		architectures_for(flags, translation->arch, translation->specific);
+	const char *list = *translation->arch_list ? translation->arch_list : built.list;
+	autofree char *path = xstrdup(translation->path);
+	run->folder = xstrdup(dirname(path));
+	words_add(&run->options, "--gpu-architecture=compute_%u%s", built.virtual_arch,
+		  specificity_letter(translation->specific));
+	words_add(&run->options, "--relocatable-device-code=%s",
+		  translation->separate ? "true" : "false");
+	words_add_all(&run->options, &flags->options);
+	flags_list_macros(flags, &run->macros);
+	/* Both compilers define the list after any -D. */
+	run->preamble =
+		list ? xasprintf("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ %s\n", list)
+		     : xstrdup("");
+	free(built.list);
+	for (size_t i = 0; i < flags->included.count; i++)
+		append_text(&run->preamble, "#include \"%s\"\n", flags->included.items[i]);
+	append_text(&run->preamble, "%s#line 1 \"", flags->preamble ? flags->preamble : "");
 	for (const char *at = translation->path; *at; at++)
-		append_text(&text, strchr("\"\\\n?", *at) ? "\\%03o" : "%c", *at);
-	append_text(&text, "\"\n%s\n", translation->text);
+		append_text(&run->preamble, strchr("\"\\\n?", *at) ? "\\%03o" : "%c", *at);
+	append_text(&run->preamble, "\"\n");
+}
+
+static struct error *run_nvrtc(const struct run *run, struct tool_output *output)
+{
+	CLEANUP(words_free) struct words options = { 0 };
+	autofree char *source = NULL;
+	words_add_all(&options, &run->options);
+	for (size_t i = 0; i < run->macros.count; i++) {
+		const char *macro = run->macros.items[i];
+		if (flag_is_plain(macro) && !strchr(macro, ','))
+			words_add(&options, "--%sdefine-macro=%s", strchr(macro, '=') ? "" : "un",
+				  macro);
+		else
+			macro_append_line(&source, macro);
+	}
+	for (size_t i = 0; i < run->flags->folders.count; i++)
+		words_add(&options, "--include-path=%s", run->flags->folders.items[i]);
+	words_add(&options, "--include-path=%s", run->folder);
+	append_text(&source, "%s%s\n", run->preamble, run->translation->text);
+	return nvrtc_run(run->translation->path, source, &options, output);
+}
+
+/* Appends a line to a response file of gcc's. */
+static void append_argument(char **text, const char *option, const char *value)
+{
+	autofree char *escaped = xcalloc(2 * strlen(value) + 1, 1);
+	for (char *out = escaped; *value; *out++ = *value++)
+		if (strchr(" \t\r\n\f\v\\'\"", *value))
+			*out++ = '\\';
+	append_text(text, "%s%s\n", option, escaped);
+}
+
+static char *preprocessor_arguments(const struct run *run)
+{
+	static const char *const options[FOLDER_KINDS] = {
+		[FOLDER_QUOTED] = "-iquote ",
+		[FOLDER_HOST] = "-I",
+		[FOLDER_OWN] = "-I",
+		[FOLDER_ENVIRONMENT] = "-isystem ",
+		[FOLDER_HOST_SYSTEM] = "-isystem ",
+		[FOLDER_SYSTEM] = "-isystem ",
+		[FOLDER_LAST] = "-isystem ",
+	};
+	const struct flags *flags = run->flags;
+	char *text = NULL;
+	for (size_t i = 0; i < flags->host_options.count; i++)
+		append_argument(&text, "", flags->host_options.items[i]);
+	for (size_t i = 0; i < run->macros.count; i++)
+		append_argument(&text, strchr(run->macros.items[i], '=') ? "-D" : "-U",
+				run->macros.items[i]);
+	for (size_t kind = 0; kind < FOLDER_KINDS; kind++)
+		for (size_t i = 0; i < flags->search[kind].count; i++)
+			append_argument(&text, options[kind], flags->search[kind].items[i]);
+	append_argument(&text, "-idirafter ", run->folder);
 	return text;
 }
 
-static void list_folders(const struct translation *translation, struct words *ret)
+static struct error *write_text(const char *folder, const char *name, const char *text)
 {
-	autofree char *path = xstrdup(translation->path);
-	words_add(ret, "%s", dirname(path));
-	words_add_all(ret, &translation->flags->folders);
+	autofree char *path = path_under(folder, name);
+	return scratch_write(path, text, strlen(text));
 }
 
-/* The library of the toolkit whose ptxas is to read its PTX. */
-static struct error *find_nvrtc(char **library, char **toolkit)
-{
-	autofree char *ptxas = NULL;
-	TRY(tool_find("ptxas", &ptxas));
-	autofree char *real = realpath(ptxas, NULL);
-	*toolkit = xstrdup(dirname(dirname(real ? real : ptxas)));
-	for (size_t i = 0; i < 2; i++) {
-		autofree char *path = xasprintf("%s/%s/libnvrtc.so", *toolkit, i ? "lib" : "lib64");
-		if (!*library && access(path, R_OK) == 0)
-			*library = TAKE(path);
-	}
-	if (!*library)
-		*library = xstrdup("libnvrtc.so");
-	return NULL;
-}
-
-static struct error *run_nvrtc(const struct translation *translation, const struct bytes *source,
-			       struct tool_output *output)
-{
-	CLEANUP(words_free) struct words command = { 0 };
-	CLEANUP(words_free) struct words folders = { 0 };
-	autofree char *program = NULL;
-	autofree char *library = NULL;
-	autofree char *toolkit = NULL;
-	TRY(own_file_find("cudalive-nvrtc", &program));
-	TRY(find_nvrtc(&library, &toolkit));
-	words_add(&command, "%s", program);
-	words_add(&command, "%s", library);
-	words_add(&command, "%s", translation->path);
-	words_add(&command, "--gpu-architecture=compute_%s", translation->arch);
-	words_add(&command, "--relocatable-device-code=%s",
-		  translation->separate ? "true" : "false");
-	list_folders(translation, &folders);
-	words_add(&folders, "%s/include", toolkit);
-	words_add(&folders, "%s/include/cccl", toolkit);
-	for (size_t i = 0; i < folders.count; i++)
-		words_add(&command, "--include-path=%s", folders.items[i]);
-	for (size_t i = 0; i < translation->flags->options.count; i++)
-		if (!flag_is_for_host(translation->flags->options.items[i]))
-			words_add(&command, "%s", translation->flags->options.items[i]);
-	return tool_run((const char *const *)command.items, source, NULL, output);
-}
-
-/* nvcc hands its arguments to a shell. So it gets a copy of the source, and its folders in CPATH.
+/*
+ * nvcc hands its arguments to a shell. So it gets a copy of the source, and the macros and folders
+ * go to its preprocessor in a file.
  */
-static struct error *run_nvcc(const struct translation *translation, const struct bytes *source,
-			      struct tool_output *output)
+static struct error *run_nvcc(const struct run *run, struct tool_output *output)
 {
 	CLEANUP(words_free) struct words command = { 0 };
-	CLEANUP(words_free) struct words folders = { 0 };
 	CLEANUP(scratch_remove) char *scratch = NULL;
 	autofree char *nvcc = NULL;
-	autofree char *search = NULL;
 	TRY(tool_find("nvcc", &nvcc));
 	TRY(scratch_make(&scratch));
-	autofree char *copy = xasprintf("%s/source.cu", scratch);
-	autofree char *result = xasprintf("%s/source.ptx", scratch);
-	TRY(file_replace(copy, source->data, source->size));
-	list_folders(translation, &folders);
-	for (size_t i = 0; i < folders.count; i++)
-		append_text(&search, "%s:", folders.items[i]);
+	autofree char *pinned = includes_pin(run->translation->text, run->folder);
+	autofree char *source = xasprintf("%s%s\n", run->preamble, pinned);
+	autofree char *arguments = preprocessor_arguments(run);
+	TRY(write_text(scratch, "source.cu", source));
+	TRY(write_text(scratch, "host.rsp", arguments));
 	words_add(&command, "/usr/bin/env");
-	words_add(&command, "CPATH=%s%s", search, env_value("CPATH") ? env_value("CPATH") : ".");
+	command_clear_environment(&command);
 	words_add(&command, "%s", nvcc);
-	words_split(&command, "--ptx source.cu");
-	words_add(&command, "--gpu-architecture=compute_%s", translation->arch);
-	words_add(&command, "--relocatable-device-code=%s",
-		  translation->separate ? "true" : "false");
-	words_add_all(&command, &translation->flags->options);
+	words_split(&command, "--ptx source.cu --compiler-options=@host.rsp");
+	words_add_all(&command, &run->options);
+	words_add_all(&command, &run->flags->nvcc_options);
+	if (run->flags->host_compiler)
+		words_add(&command, "--compiler-bindir=%s", run->flags->host_compiler);
 	TRY(tool_run((const char *const *)command.items, NULL, scratch, output));
+	TRY(scratch_check_room(scratch));
 	if (!output->succeeded)
 		return NULL;
+	autofree char *result = path_under(scratch, "source.ptx");
 	bytes_free(&output->out);
 	return file_read(result, SIZE_MAX, &output->out);
 }
 
+static struct error *take_ptx(const struct run *run, struct tool_output *output, char **ret)
+{
+	if (!output->succeeded)
+		return compile_failure(run->translation->path, (char *)output->err.data);
+	*ret = (char *)TAKE(output->out.data);
+	return NULL;
+}
+
+static bool is_for_nvrtc_alone(const struct run *run)
+{
+	for (size_t i = 0; i < run->options.count; i++)
+		if (flag_is_among(run->options.items[i], "--device-as-default-execution-space "
+							 "--device-int128 --device-float128"))
+			return true;
+	return false;
+}
+
+/* Why NVRTC could compile other code than nvcc, or NULL. */
+static char *doubt_about_nvrtc(const struct run *run)
+{
+	const struct translation *translation = run->translation;
+	if (run->flags->needs_nvcc)
+		return xstrdup("NVRTC cannot obey all of the flags");
+	autofree char *macro =
+		find_compiler_macro(translation->path, translation->text, run->flags);
+	return macro ? xasprintf("an #if tests %s, on which NVRTC differs from nvcc", macro) : NULL;
+}
+
 struct error *frontend_run(const struct translation *translation, char **ptx, const char **compiler)
 {
+	CLEANUP(run_free) struct run run = { translation, translation->flags };
 	CLEANUP(tool_output_free) struct tool_output quick = { 0 };
 	CLEANUP(tool_output_free) struct tool_output full = { 0 };
-	autofree char *text = with_preamble(translation);
-	struct bytes source = { (uint8_t *)text, strlen(text) };
-	TRY(run_nvrtc(translation, &source, &quick));
+	run_prepare(&run);
+	bool alone = is_for_nvrtc_alone(&run);
+	autofree char *doubt = alone ? NULL : doubt_about_nvrtc(&run);
+	autofree struct error *no_nvrtc = doubt ? NULL : run_nvrtc(&run, &quick);
+	if (no_nvrtc && (alone || no_nvrtc->code != ERR_NO_TOOL))
+		return TAKE(no_nvrtc);
 	*compiler = quick.succeeded ? "nvrtc" : "nvcc";
-	struct error *err = quick.succeeded ? NULL : run_nvcc(translation, &source, &full);
-	if (err && (err->code != ERR_NO_TOOL || !quick.err.size))
-		return err;
-	free(err);
-	struct tool_output *last = full.err.data ? &full : &quick;
-	if (!last->succeeded)
-		return compile_failure(translation->path, (char *)last->err.data);
-	*ptx = (char *)TAKE(last->out.data);
-	return NULL;
+	if (quick.succeeded || alone)
+		return take_ptx(&run, &quick, ptx);
+	autofree struct error *err = run_nvcc(&run, &full);
+	if (!err)
+		return take_ptx(&run, &full, ptx);
+	if (err->code != ERR_NO_TOOL)
+		return TAKE(err);
+	if (quick.err.size)
+		return error_prefix(take_ptx(&run, &quick, ptx),
+				    "without nvcc, which host code needs, ");
+	const char *cause = no_nvrtc ? no_nvrtc->message : doubt;
+	return error_prefix(TAKE(err), "%s; and ", cause ? cause : "NVRTC has crashed");
 }

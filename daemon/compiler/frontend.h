@@ -2,11 +2,14 @@
 #pragma once
 
 #include "compiler/flags.h"
+#include "engine/cubin.h"
 
 struct translation {
 	const char *path, *text;
 	const struct flags *flags;
-	const char *arch; /* such as 90a */
+	uint32_t arch;
+	enum specificity specific;
+	const char *arch_list; /* as in struct variant */
 	bool separate;
 };
 

@@ -10,3 +10,15 @@ enum { LARGEST_INPUT = 64 << 20 };
  * An include in quotes that is nowhere yet is listed beside its includer.
  */
 void includes_list(const char *path, const struct words *folders, struct words *ret);
+
+/* Likewise, with the files of -include. */
+void includes_list_with(const char *path, const struct words *included, const struct words *folders,
+			struct words *ret);
+
+/* Gives one of the names that is a word of one of those files, or NULL. */
+const char *includes_find_name(const char *path, const struct words *included,
+			       const struct words *folders, const struct words *names);
+
+/* For a copy of a source in another folder: gives full paths to what it includes from beside
+ * itself. */
+char *includes_pin(const char *text, const char *folder);

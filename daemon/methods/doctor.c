@@ -2,6 +2,7 @@
 #include "driver/processes.h"
 #include "engine/selftest.h"
 #include "methods/handlers.h"
+#include "sass/nvrtc.h"
 
 /* The first failure, leaving aside that our own worker has a claim on an attached process. */
 static const struct finding *first_obstacle(pid_t pid, struct finding *findings, size_t count)
@@ -50,6 +51,53 @@ static void report(json_t *result, const struct finding *findings, size_t count)
 	}
 }
 
+static const struct {
+	const char *name, *use;
+} tools[] = {
+	{ "nvdisasm", "disasm, edit, asm and probes need it" },
+	{ "cuobjdump", "only fatbins, objects, libraries and programs need it" },
+	{ "ptxas", "replace needs it for source and PTX" },
+	{ "nvlink", "replace needs it for device functions and -rdc code" },
+	{ "nvcc",
+	  "replace needs it for sources that NVRTC cannot compile, such as those with host code" },
+	{ "NVRTC", "without it nvcc compiles every source, more slowly" },
+};
+
+/* Gives the tool's release and path, if it can be found and run. */
+static struct error *try_tool(const char *name, char **ret)
+{
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
+	autofree char *path = NULL;
+	bool is_library = strcmp(name, "NVRTC") == 0;
+	TRY(is_library ? nvrtc_find(&path) : tool_find(name, &path));
+	TRY(is_library
+		    ? nvrtc_version(path, &output)
+		    : tool_run((const char *[]){ path, "--version", NULL }, NULL, NULL, &output));
+	const char *said = output.err.size ? (char *)output.err.data : "no message";
+	if (!output.succeeded)
+		return error_new(ERR_NO_TOOL, "%s does not run (%.*s); install it again", path,
+				 (int)strcspn(said, "\n"), said);
+	const char *release = strstr((char *)output.out.data, "release ");
+	release = release ? release : "an unknown release";
+	*ret = xasprintf("%.*s, at %s", (int)strcspn(release, ",\n"), release, path);
+	return NULL;
+}
+
+/* An attach needs none of them, so they do not count towards "ok". */
+static json_t *check_tools(void)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < ARRAY_SIZE(tools); i++) {
+		autofree char *message = NULL;
+		autofree struct error *err = try_tool(tools[i].name, &message);
+		if (err)
+			message = xasprintf("%s (%s)", err->message, tools[i].use);
+		json_array_append_new(list, json_pack("{ss sb so}", "tool", tools[i].name, "ok",
+						      !err, "message", json_printable(message)));
+	}
+	return list;
+}
+
 struct error *handle_doctor(struct call *call)
 {
 	pid_t pid = (pid_t)param_int(call, "pid", 0);
@@ -57,7 +105,7 @@ struct error *handle_doctor(struct call *call)
 	size_t count;
 	TRY(live_diagnose(pid, &findings, &count));
 	bool clear = !first_obstacle(pid, findings, count);
-	call->result = json_pack("{sb s[]}", "ok", true, "checks");
+	call->result = json_pack("{sb s[] so}", "ok", true, "checks", "tools", check_tools());
 	report(call->result, findings, count);
 	if (clear && param_bool(call, "self_test")) {
 		autofree struct finding *steps = NULL;

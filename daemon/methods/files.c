@@ -4,14 +4,6 @@
 #include "sass/fatbin.h"
 #include "sass/source.h"
 
-static const struct patch *first_unsaved(const struct patch_list *patches)
-{
-	for (size_t i = 0; i < patches->count; i++)
-		if (!patches->items[i].saved)
-			return &patches->items[i];
-	return NULL;
-}
-
 static struct error *add_modules(const char *path, uint32_t arch, struct driver *offline)
 {
 	CLEANUP(gpu_images_free) struct gpu_images images = { 0 };
@@ -52,7 +44,7 @@ struct error *handle_open(struct call *call)
 		return error_new(ERR_INVALID_PARAMS, "give the architecture as in --arch sm_90");
 	autofree char *resolved = realpath(path, NULL);
 	TRY(targets_claim_file(resolved ? resolved : path, &call->target));
-	bool kept = first_unsaved(&call->target->program.patches);
+	bool kept = patch_list_first_unsaved(&call->target->program.patches);
 	if (!kept)
 		TRY(load(call->target, arch));
 	TRY(call_begin(call, &program));
@@ -80,7 +72,7 @@ struct error *handle_open(struct call *call)
 struct error *call_close_file(struct call *call)
 {
 	const struct patch_list *patches = &call->target->program.patches;
-	const struct patch *unsaved = first_unsaved(patches);
+	const struct patch *unsaved = patch_list_first_unsaved(patches);
 	bool revert = param_bool(call, "revert");
 	if (unsaved && !revert)
 		return error_new(ERR_UNSAVED,

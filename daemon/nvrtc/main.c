@@ -4,6 +4,7 @@
  * alone, it prints that library's release.
  */
 #include <dlfcn.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -37,6 +38,15 @@ static int release(void)
 	return version && !version(&major, &minor) ? major * 100 + minor : 0;
 }
 
+/* NVRTC looks for this part of itself only on the loader's path, where pip's folders are not. */
+static void load_builtins(const char *path)
+{
+	autofree char *copy = xstrdup(path);
+	autofree char *builtins = xasprintf("%s/libnvrtc-builtins.so.%d.%d", dirname(copy),
+					    release() / 100, release() % 100);
+	dlopen(builtins, RTLD_LAZY);
+}
+
 /* NVRTC has no C library. It builds in what kernels use of these headers, or the second text does.
  */
 #define INTEGERS                                                                                   \
@@ -68,6 +78,7 @@ int main(int argc, char **argv)
 		printf("release %d.%d\n", release() / 100, release() % 100);
 		_Exit(fflush(stdout) || !release() ? EXIT_FAILED : EXIT_DONE);
 	}
+	load_builtins(argv[1]);
 	int (*create)(struct nvrtc_program **, const void *, const char *, int, const char *const *,
 		      const char *const *) = dlsym(library, "nvrtcCreateProgram");
 	int (*compile)(struct nvrtc_program *, int, char **) =

@@ -69,6 +69,15 @@ def test_the_installed_copy_passes_the_demo(prefix, sim):
     )
 
 
+def test_the_installed_copy_does_not_need_the_clones_tools(prefix, sim):
+    assert "/.deps/" not in run("strings", "-d", prefix / "bin/cudalived")
+    sim.build = prefix / "bin"
+    sim.env["PATH"] = "/usr/bin:/bin"
+    tools = {tool["tool"]: tool for tool in sim.cli("doctor")["tools"]}
+    for name in ("nvdisasm", "cuobjdump"):
+        assert tools[name]["ok"] and "/.deps/" not in tools[name]["message"]
+
+
 BASH = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
 _cudaliv; printf '%s\\n' "${COMPREPLY[@]}" """
 ZSH = """file=$1; shift; words=("$@"); CURRENT=$#

@@ -1,0 +1,11 @@
+/* Files that cudalive finds by itself, and that can choose a program to run. */
+#pragma once
+
+#include "base/error.h"
+
+/*
+ * Reads the file as text. *distrust says why it may not be obeyed, also when reading fails. It
+ * stays NULL if the file, and each link on its path, belongs to this user, to root, or to the user
+ * who has become root with sudo.
+ */
+struct error *found_file_read(const char *path, size_t limit, char **ret, struct error **distrust);
