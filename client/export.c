@@ -11,22 +11,33 @@
 #include "client/print.h"
 #include "proto/patch_file.h"
 
+static bool holds_patches(const char *path)
+{
+	enum { NAMED_WITHIN = 4096 };
+	struct bytes start = { (uint8_t[NAMED_WITHIN]){ 0 }, NAMED_WITHIN };
+	autofree char *text = NULL;
+	autojson json_t *file = NULL;
+	autofree struct error *err = file_read_start(path, &start);
+	/* This spares reading a large library. */
+	if (err || !memmem(start.data, start.size, PATCH_FILE_FORMAT, strlen(PATCH_FILE_FORMAT)))
+		return false;
+	err = file_read_text(path, LIMIT_FILE_BYTES, &text);
+	if (!err)
+		err = patch_file_parse(text, path, &file);
+	return !err;
+}
+
 /* A slip such as export kernel.cu would destroy that file. */
 static struct error *check_replaceable(const char *path)
 {
 	struct stat old;
-	autofree char *text = NULL;
-	autojson json_t *file = NULL;
-	if (stat(path, &old) || !S_ISREG(old.st_mode) || !old.st_size)
+	if (stat(path, &old) || !S_ISREG(old.st_mode) || !old.st_size || holds_patches(path))
 		return NULL;
-	autofree struct error *other = file_read_text(path, LIMIT_FILE_BYTES, &text);
-	if (!other)
-		other = patch_file_parse(text, path, &file);
-	return other ? error_new(ERR_FILE,
-				 "%s is not a patch file, so it was not replaced by one; give "
-				 "another name, or pass --force",
-				 path)
-		     : NULL;
+	return error_new(
+		ERR_FILE,
+		"%s is not a patch file, so it was not replaced by one; give another name, "
+		"or pass --force",
+		path);
 }
 
 static struct error *print_whole(json_t *file)
