@@ -31,7 +31,7 @@ def test_a_listing_that_was_cut_off_is_refused_even_with_force(sim):
     assert "lines from +0x140 on" in refused(sim, "plugin", body)
     assert "stops at +0x130" in refused(sim, "plugin", body.replace(".L4", "0x140"))
     guarded = up_to(table, "/*0020*/") + "@P0 EXIT ;\n"
-    assert "stops at +0x20" in refused(sim, "table", guarded)
+    assert "run on past it" in refused(sim, "table", guarded)
     assert sim.cli("patches")["patches"] == []
     assert sim.run("disasm", "plugin") == plugin
 
