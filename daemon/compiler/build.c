@@ -229,6 +229,12 @@ static struct error *make(struct build *build, struct product *product)
 	words_add(&command, "--debug");
 	words_add(&command, "--arch=sm_%u%s", cubin->arch, specificity_letter(cubin->specific));
 	TRY(tool_convert("nvlink", &command, "code.cubin", &product->object.image, &output));
+	if (!output.succeeded && build->kind == BUILD_CUBIN)
+		return error_new(
+			ERR_COMPILE,
+			"%s was built with -rdc, and cannot be linked by itself; give the "
+			"linked program or library, the source, or an object with PTX:\n%.2000s",
+			build->path, trim((char *)output.err.data));
 	product->unlinked = product->object;
 	product->object = (struct object){ 0 };
 	return open_result(build, &output, &product->object);

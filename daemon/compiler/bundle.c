@@ -5,15 +5,22 @@
  */
 #include "compiler/bundle.h"
 
+#include <elf.h>
+
 #include <sha2.h>
 
 #include "compiler/ptx.h"
 #include "sass/fatbin.h"
 
+/* From worst to best. PTX can be linked against the program's functions, and an unlinked cubin
+ * cannot. */
+enum part_form { FORM_UNLINKED, FORM_PTX, FORM_LINKED };
+
 struct part {
 	struct build build;
 	uint32_t arch; /* of the cubin, or the PTX's .target */
 	enum specificity specific;
+	enum part_form form;
 	size_t shared; /* how many names of the module in question it defines */
 };
 
@@ -87,6 +94,9 @@ static struct error *index_cubin(struct slice *slice, struct part *part)
 	TRY(cubin_parse(&part->build.content, &cubin));
 	part->arch = cubin.arch;
 	part->specific = cubin.specific;
+	part->form = part->build.content.data[offsetof(Elf64_Ehdr, e_type)] == ET_REL
+			     ? FORM_UNLINKED
+			     : FORM_LINKED;
 	for (size_t i = 0; i < cubin.function_count; i++) {
 		define(slice, cubin.functions[i].name);
 		for (size_t c = 0; c < cubin.functions[i].callee_count; c++)
@@ -98,6 +108,7 @@ static struct error *index_cubin(struct slice *slice, struct part *part)
 static void index_ptx(struct slice *slice, struct part *part)
 {
 	const char *text = (char *)part->build.content.data;
+	part->form = FORM_PTX;
 	part->arch = ptx_target(text, &part->specific);
 	if (!ptx_target_suits(part->arch, part->specific, slice->arch))
 		return;
@@ -218,11 +229,11 @@ static void count_shared_names(struct slice *slice, const struct module *module)
 	}
 }
 
-/* After the names: a cubin before PTX, the newest PTX, and the module's own "a" or "f". */
+/* After the names: the newest architecture, the module's own "a" or "f", and the form. */
 static uint64_t rank(const struct part *part, const struct module *module)
 {
-	return (uint64_t)part->shared << 32 | (uint64_t)(part->build.kind == BUILD_CUBIN) << 31 |
-	       (uint64_t)part->arch << 1 | (part->specific == module->specific);
+	return (uint64_t)part->shared << 32 | (uint64_t)part->arch << 3 |
+	       (uint64_t)(part->specific == module->specific) << 2 | part->form;
 }
 
 static void keep_best(struct candidates *candidates, struct slice *slice,

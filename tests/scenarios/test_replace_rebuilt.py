@@ -7,11 +7,11 @@ import subprocess
 from harness.board import FIRST
 from harness.rig import Target
 from harness.sources import PROGRAMS, compile_to
-from harness.workspace import build, mix, mix_constant, open_mix
+from harness.workspace import build, mix, mix_constant, nvcc, open_mix
 
 
-def compile_object(rig, name, source):
-    made = build(rig, name, source, "-Xcompiler=-fPIC", kind="c")
+def compile_object(rig, name, source, *flags):
+    made = build(rig, name, source, "-Xcompiler=-fPIC", *flags, kind="c")
     return made.rename(made.with_suffix(".o")).name
 
 
@@ -63,6 +63,20 @@ def test_a_changed_signature_is_named(sim):
     sim.cli("open", library("old.a", "int", "0x1111"))
     assert "typed" in sim.run("replace", library("new.a", "long", "0x2222"), status=1)
     assert mix_constant(sim, "other") == "0x1111"
+
+
+def test_an_rdc_object_that_calls_into_another(sim):
+    def caller(value):
+        source = "extern __device__ int far(int);\n" + mix(f"{value}; p[9] = far(p[8])")
+        return compile_object(sim, "caller", source, "-rdc=true")
+
+    callee = compile_object(sim, "far", "__device__ int far(int x) { return 3 * x; }", "-rdc=true")
+    nvcc(sim, "-arch=sm_90", "-dlink", "-cubin", caller("0x1111"), callee, "-o", "linked.cubin")
+    sim.cli("open", "linked.cubin")
+    assert names(sim.cli("replace", combine(sim, "new.a", caller("0x2222"), callee))) == ["mix"]
+    assert mix_constant(sim) == "0x2222"
+    sim.cli("revert", "--all")
+    assert mix_constant(sim) == "0x1111"
 
 
 def test_the_code_for_the_targets_architecture_is_taken(sim):
