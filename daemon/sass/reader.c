@@ -192,6 +192,10 @@ static void add_statement(struct reader *reader, struct statement *statement, ch
 		statement_fail(statement, (size_t)(at - statement->text),
 			       error_new(ERR_BAD_FORMAT,
 					 "SASS has no preprocessor; run the text through cpp -P"));
+	if (strchr(at, '\033'))
+		statement_fail(statement, (size_t)(strchr(at, '\033') - statement->text),
+			       error_new(ERR_BAD_FORMAT, "this is a terminal's colour code; save "
+							 "the listing without colours"));
 	statement->scope = reader->furniture.scope;
 	check_arch(reader, statement);
 	furniture_note_instruction(&reader->furniture);

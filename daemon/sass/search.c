@@ -106,9 +106,30 @@ static word_t with_usual_hidden_bits(const struct dialect *dialect, const struct
 	return word;
 }
 
+/*
+ * IADD3 has two carries, and nvdisasm leaves out either if it is PT. A single one in the text means
+ * the first, so a form that has it as the second would compute something else.
+ */
+static word_t with_first_carry(const struct form *form, word_t word)
+{
+	enum { FIRST_AT = 81, SECOND_AT = 84, WIDTH = 3, PT = 7 };
+	bool has_second = false;
+	for (const struct field_map *field = form->fields; field < form->fields + form->field_count;
+	     field++) {
+		if (field->position[0] == FIRST_AT)
+			return word;
+		has_second |= field->likely == PT && field->position[0] == SECOND_AT;
+	}
+	if (!has_second || word_get(form->word & ~form->hidden, FIRST_AT, WIDTH) != PT)
+		return word;
+	word = word_set(word, FIRST_AT, WIDTH, word_get(word, SECOND_AT, WIDTH));
+	return word_set(word, SECOND_AT, WIDTH, PT);
+}
+
 static void adopt(struct search *search, struct node *node)
 {
-	word_t usual = with_usual_hidden_bits(search->dialect, node->form);
+	word_t usual =
+		with_first_carry(node->form, with_usual_hidden_bits(search->dialect, node->form));
 	node->adopted = true;
 	if (usual == node->form->word)
 		dialect_add_form(search->dialect, node->form);
@@ -154,9 +175,17 @@ static bool try_values(struct search *search, const struct goal *goal, const str
 	return tried;
 }
 
+static bool has_same_modifiers(const char *one, const char *other)
+{
+	size_t length = (size_t)(shape_operands(one) - one);
+	return !strncmp(one, other, length) && shape_operands(other) == other + length;
+}
+
+/* A modifier can bring an operand with it, so a word with the right modifiers counts as closer. */
 static int remoteness(const struct goal *goal, const struct node *node)
 {
 	return 2 * traits_distance(&goal->traits, &node->traits) +
+	       (has_same_modifiers(node->shape, goal->wishes->instruction.shape) ? 0 : 3) +
 	       (node->origin == ORIGIN_SWEEP ? 5 : (int)node->origin);
 }
 

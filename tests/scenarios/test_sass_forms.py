@@ -48,6 +48,13 @@ def test_counted_barrier_assembles_and_can_be_edited(sim):
     assert line_with(sim, "meet", "BAR") == old
 
 
+def test_a_single_carry_is_the_first(sim):
+    """nvdisasm prints a word with only the second carry in the same way."""
+    (entry,) = assemble(sim, "IADD3 R0, P2, -R1, UR4, -R3", arch="sm_80")
+    carries = int.from_bytes(bytes.fromhex(entry["bytes"]), "little") >> 81
+    assert (carries & 7, carries >> 3 & 7) == (2, 7)
+
+
 def test_operands_that_share_a_field_must_agree(sim):
     text = "BAR.SYNC.DEFER_BLOCKING R2, R2\nBAR.SYNC.DEFER_BLOCKING R2, R3"
     same, different = assemble(sim, text, "--keep-going", status=1)

@@ -51,6 +51,7 @@ def test_no_line_is_dropped(sim):
         "..... NOP": "is not known",
         "member NOP": "no instruction MEMBER",
         "#if 0": "no preprocessor",
+        "\033[1mNOP\033[0m": "colour code",
         "BAR.SYNC 0x1 #64": "does not belong",
         "[wait=0 wait=1] NOP": "wait is given twice",
         "[stall=] NOP": "stall takes 0 to 15",
