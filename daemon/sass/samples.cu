@@ -190,6 +190,25 @@ SAMPLES(tensors)
 #endif
 }
 
+#if __CUDA_ARCH__ >= 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204
+SAMPLES(recent)
+{
+	SAMPLE("cvt.rn.satfinite.e4m3x2.f32 h, f, %3; cvt.rn.f16x2.e4m3x2 %0, h");
+	SAMPLE("mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32 {%0, t1, t2, t3}, {x, y, x, y},"
+	       "{y, x}, {x, y, f, f}");
+#if __CUDA_ARCH__ >= 900
+	SAMPLE("multimem.ld_reduce.relaxed.sys.global.add.u32 %0, [%5]");
+#endif
+#if __CUDA_ARCH_SPECIFIC__ >= 1000 && __CUDA_ARCH_SPECIFIC__ < 1200
+	SAMPLE("tcgen05.mma.cta_group::1.kind::f16 [%3], %4, %5, %3, q");
+	SAMPLE("tcgen05.mma.cta_group::1.kind::mxf8f6f4.block_scale [%3], %4, %5, %3, [%3], [%3], "
+	       "q");
+	SAMPLE("tcgen05.mma.cta_group::1.kind::mxf8f6f4.block_scale [%3], [%3], %5, %3, [%3], "
+	       "[%3], q");
+#endif
+}
+#endif
+
 #if defined __CUDA_ARCH_FEAT_SM90_ALL || __CUDA_ARCH_SPECIFIC__
 __global__ void __launch_bounds__(384, 1) roles(float *out)
 {
