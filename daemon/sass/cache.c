@@ -9,7 +9,7 @@
 #include "base/file.h"
 
 /* Goes up with every change to the structures, or to how they are learned. */
-#define MAGIC "cudalive-forms 2"
+#define MAGIC "cudalive-forms 3"
 
 enum { LOCK_PATIENCE_MS = 60000, LOCK_POLL_MS = 20 };
 

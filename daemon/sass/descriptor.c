@@ -5,17 +5,11 @@
  */
 #include "sass/descriptor.h"
 
+#include "sass/effect.h"
 #include "sass/oracle.h"
-
-enum { DESCRIPTOR_AT = 0x118, STACK_TOP_AT = 0x28 }; /* in constant bank 0 */
-enum { UNIFORM_COUNT = 63 };
-/* A function of another section leaves the registers from these on as they were. */
-enum { FIRST_SAVED_GENERAL = 16, FIRST_SAVED_UNIFORM = 36 };
 
 #define NO_STEP SIZE_MAX
 #define EVEN_BITS UINT64_C(0x5555555555555555)
-
-enum transfer { GOES_ON, BRANCHES, BRANCHES_ANYWHERE, CALLS, RETURNS, EXITS };
 
 /* A register's bit is set if it has the descriptor's low half, or its high half if it is odd. */
 struct state {
@@ -26,20 +20,14 @@ struct state {
 	bool reached, in_call;
 };
 
-/* One instruction, as far as it bears on the descriptor. */
+/* An instruction in its place. */
 struct step {
+	struct effect effect;
 	struct state before;
-	uint64_t written, loaded;
-	uint64_t offset, destination; /* as the text counts */
+	uint64_t offset; /* as the text counts */
 	size_t target;
-	uint32_t section;      /* within which offsets are unique */
-	uint8_t shown, copied; /* 1 + the pair that it names, and the register that it copies */
-	uint8_t first, count;  /* the general registers that it may write */
-	uint8_t carried;       /* 1 + the half that it puts in the first of them */
-	uint8_t carrier;       /* 1 + the general register that it copies to a uniform one */
-	uint8_t transfer;
-	bool noted, conditional, to_label, computed, queued;
-	bool lacks_pair, can_do_without, starts_kernel, reads_descriptor;
+	uint32_t section; /* within which offsets are unique */
+	bool noted, queued;
 };
 
 /* The steps of one function, and what is known of it as a whole. */
@@ -52,143 +40,9 @@ struct function {
 	size_t *queue, queued;
 };
 
-static uint64_t registers_from(int64_t first, int count)
-{
-	return first >= 0 && first < UNIFORM_COUNT ? ((UINT64_C(1) << count) - 1) << first : 0;
-}
-
-static bool ends_with(const char *text, const char *end)
-{
-	return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
-}
-
-/* The offset in constant bank 0 that is the instruction's last operand, or -1. */
-static int64_t constant_of(const struct instruction *instruction)
-{
-	const struct value *end = instruction->values + instruction->value_count;
-	return ends_with(instruction->shape, ",C[#][#]") && !end[-2].integer ? end[-1].integer : -1;
-}
-
-static void read_transfer(const struct instruction *instruction, struct step *step)
-{
-	const char *shape = instruction->shape, *operands = shape_operands(shape);
-	bool direct = ends_with(operands, "#");
-	if (shape_is(shape, "BRA"))
-		step->transfer = direct ? BRANCHES : BRANCHES_ANYWHERE;
-	else if (starts_with(shape, "BRX") || starts_with(shape, "JM"))
-		step->transfer = BRANCHES_ANYWHERE;
-	else if (shape_is(shape, "CALL"))
-		step->transfer = CALLS;
-	else if (shape_is(shape, "RET") || shape_is(shape, "EXIT"))
-		step->transfer = *shape == 'R' ? RETURNS : EXITS;
-	step->conditional |= strpbrk(operands, "pq") ||
-			     (step->transfer == BRANCHES && strcmp(shape, "BRA #") != 0);
-	bool local_call = step->transfer == CALLS && shape_has_modifier(shape, "REL");
-	step->computed =
-		step->transfer == BRANCHES_ANYWHERE || (local_call && strpbrk(operands, "ru"));
-	if (direct && !step->computed && (step->transfer == BRANCHES || local_call)) {
-		const struct value *target = &instruction->values[instruction->value_count - 1];
-		step->destination = (uint64_t)target->integer;
-		step->to_label = target->notation == NOTATION_LABEL;
-	}
-}
-
-static void read_uniform_result(const struct instruction *instruction, const struct value *result,
-				struct step *step)
-{
-	const char *shape = instruction->shape;
-	bool wide = shape_has_modifier(shape, "64") || shape_has_modifier(shape, "WIDE");
-	step->written = registers_from(result->integer, 1 + wide);
-	if (step->conditional)
-		return;
-	if ((starts_with(shape, "ULDC u") || starts_with(shape, "ULDC.64 u")) &&
-	    constant_of(instruction) == DESCRIPTOR_AT + 4 * (result->integer & 1))
-		step->loaded = step->written;
-	if (!strcmp(shape, "UMOV u,u") && registers_from(result[1].integer, 1) &&
-	    !((result[0].integer ^ result[1].integer) & 1))
-		step->copied = (uint8_t)(1 + result[1].integer);
-	if (!strcmp(shape, "R2UR u,r"))
-		step->carrier = (uint8_t)(1 + result[1].integer);
-}
-
-/* Never too few. A result is aligned to its width. */
-static int general_width(const char *shape, int64_t first)
-{
-	autofree char *name = xstrndup(shape, (size_t)(shape_operands(shape) - shape));
-	int aligned = first & 1 ? 1 : first & 2 ? 2 : 4;
-	if (strstr(name, "128") || strstr(name, "MMA") || shape_is(name, "LDSM"))
-		return aligned;
-	bool pair = strstr(name, "64") || strstr(name, "WIDE") || *name == 'D' ||
-		    shape_is(name, "CS2R") || shape_is(name, "LEPC");
-	return MIN(aligned, 1 + pair);
-}
-
-/* Code that was compiled with -G keeps the descriptor in general registers. */
-static void read_general_result(const struct instruction *instruction, const struct value *result,
-				struct step *step)
-{
-	const char *shape = instruction->shape;
-	int64_t half = constant_of(instruction) - DESCRIPTOR_AT;
-	/* A texture or surface instruction can have two results. */
-	if (*shape == 'T' || starts_with(shape, "SU")) {
-		step->count = UINT8_MAX;
-	} else if (result->integer != ALL_ONES) {
-		step->first = (uint8_t)result->integer;
-		step->count = (uint8_t)general_width(shape, result->integer);
-		if (!step->conditional && (half == 0 || half == 4) &&
-		    (!strcmp(shape, "MOV r,C[#][#]") || starts_with(shape, "IMAD.MOV.U32 r,r,r,C")))
-			step->carried = (uint8_t)(1 + half / 4);
-	}
-}
-
-/* The first operand that is no predicate is the result, except in a comparison. */
-static void read_result(const struct instruction *instruction, struct step *step)
-{
-	const char *at = shape_operands(instruction->shape);
-	const struct value *result = instruction->values;
-	for (at += *at != 0; starts_with(at, "p,") || starts_with(at, "q,"); at += 2)
-		result++;
-	if (strstr(instruction->shape, "SETP") ||
-	    result >= instruction->values + instruction->value_count)
-		return;
-	if (*at == VALUE_UNIFORM)
-		read_uniform_result(instruction, result, step);
-	else if (*at == VALUE_REGISTER)
-		read_general_result(instruction, result, step);
-}
-
-static void read_access(const struct instruction *instruction, struct step *step)
-{
-	const char *shape = instruction->shape;
-	if (ends_with(shape, ",DESC[u+#]") && strstr(shape, "[r.64")) {
-		int64_t pair = instruction->values[instruction->value_count - 2].integer;
-		step->shown = registers_from(pair, 2) && !(pair & 1) ? (uint8_t)(1 + pair) : 0;
-	}
-	step->lacks_pair = strstr(shape, "[r.64+#]") && !strstr(shape, "DESC[");
-	/* Only this operation has a form without a descriptor that nvdisasm prints the same. */
-	step->can_do_without = shape_is(shape, "LDGSTS");
-	step->starts_kernel = constant_of(instruction) == STACK_TOP_AT;
-	step->reads_descriptor = step->shown || constant_of(instruction) == DESCRIPTOR_AT;
-}
-
-/* An instruction that was not understood may write any register. */
 static struct step step_of(const struct instruction *instruction)
 {
-	struct step step = { .destination = UINT64_MAX, .target = NO_STEP };
-	step.conditional = instruction->guard.kind &&
-			   (instruction->guard_negated || instruction->guard.integer != ALL_ONES);
-	read_transfer(instruction, &step);
-	if (!*instruction->shape) {
-		step.written = UINT64_MAX;
-		step.count = UINT8_MAX;
-	} else if (step.transfer == CALLS) {
-		step.count = shape_has_modifier(instruction->shape, "ABS") ? FIRST_SAVED_GENERAL
-									   : UINT8_MAX;
-	} else if (step.transfer == GOES_ON) {
-		read_result(instruction, &step);
-	}
-	read_access(instruction, &step);
-	return step;
+	return (struct step){ effect_of(instruction), .target = NO_STEP };
 }
 
 static struct step step_of_statement(const struct source *source, const struct statement *statement)
@@ -197,7 +51,7 @@ static struct step step_of_statement(const struct source *source, const struct s
 	size_t column;
 	autofree struct error *err = source_parse(source, statement, &instruction, &column);
 	struct step step = step_of(&instruction);
-	step.lacks_pair &= !err && !statement->error;
+	step.effect.lacks_pair &= !err && !statement->error;
 	return step;
 }
 
@@ -244,9 +98,9 @@ static void arrive(struct function *function, size_t index, struct state state)
 
 static struct state with_shown_pair(const struct step *step, struct state state)
 {
-	if (step->shown) {
-		state.held |= registers_from(step->shown - 1, 2);
-		state.latest = step->shown;
+	if (step->effect.shown) {
+		state.held |= uniforms_from(step->effect.shown - 1, 2);
+		state.latest = step->effect.shown;
 	}
 	return state;
 }
@@ -254,18 +108,19 @@ static struct state with_shown_pair(const struct step *step, struct state state)
 static struct state state_after(const struct step *step)
 {
 	struct state state = with_shown_pair(step, step->before);
-	bool copies =
-		(step->copied && state.held >> (step->copied - 1) & 1) ||
-		(step->carrier && step->carrier == state.carriers[!(step->written & EVEN_BITS)]);
-	uint64_t gained = copies ? step->written : step->loaded;
+	bool copies = (step->effect.copied && state.held >> (step->effect.copied - 1) & 1) ||
+		      (step->effect.carrier &&
+		       step->effect.carrier == state.carriers[!(step->effect.written & EVEN_BITS)]);
+	uint64_t gained = copies ? step->effect.written : step->effect.loaded;
 	for (int half = 0; half < 2; half++) {
-		if (step->carried == 1 + half)
-			state.carriers[half] = (uint8_t)(1 + step->first);
-		else if ((unsigned)(state.carriers[half] - 1 - step->first) < step->count)
+		if (step->effect.carried == 1 + half)
+			state.carriers[half] = (uint8_t)(1 + step->effect.first);
+		else if ((unsigned)(state.carriers[half] - 1 - step->effect.first) <
+			 step->effect.count)
 			state.carriers[half] = 0;
 	}
-	state.held = (state.held & ~step->written) | gained;
-	state.spoiled = (state.spoiled | step->written) & ~gained;
+	state.held = (state.held & ~step->effect.written) | gained;
+	state.spoiled = (state.spoiled | step->effect.written) & ~gained;
 	if (gained)
 		state.latest = (uint8_t)(1 + (__builtin_ctzll(gained) & ~1));
 	return state;
@@ -277,7 +132,7 @@ static struct state follow_call(struct function *function, const struct step *st
 {
 	bool local = step->target >= function->first && step->target < function->end;
 	uint64_t spoiled =
-		local ? function->spoiled_by_calls : registers_from(0, FIRST_SAVED_UNIFORM);
+		local ? function->spoiled_by_calls : uniforms_from(0, FIRST_SAVED_UNIFORM);
 	arrive(function, step->target,
 	       (struct state){ state.held, .latest = state.latest, .reached = true,
 			       .in_call = true });
@@ -290,17 +145,18 @@ static void follow(struct function *function, size_t index)
 {
 	const struct step *step = &function->steps[index];
 	struct state state = state_after(step);
-	if (step->computed)
+	if (step->effect.computed)
 		function->grew |= meet(&function->at_indirect, state);
-	if (step->transfer == BRANCHES) {
+	if (step->effect.transfer == BRANCHES) {
 		arrive(function, step->target, state);
-	} else if (step->transfer == CALLS) {
+	} else if (step->effect.transfer == CALLS) {
 		state = follow_call(function, step, state);
-	} else if (step->transfer == RETURNS && state.in_call) {
+	} else if (step->effect.transfer == RETURNS && state.in_call) {
 		function->grew |= (state.spoiled & ~function->spoiled_by_calls) != 0;
 		function->spoiled_by_calls |= state.spoiled;
 	}
-	if (step->conditional || step->transfer == GOES_ON || step->transfer == CALLS)
+	if (step->effect.conditional || step->effect.transfer == GOES_ON ||
+	    step->effect.transfer == CALLS)
 		arrive(function, index + 1, state);
 }
 
@@ -334,7 +190,7 @@ static int choose_pair(const struct function *function, const struct step *step)
 	struct state state = with_shown_pair(step, step->before);
 	uint64_t pairs = pairs_in(state.held);
 	/* An indirect branch may lead past a load, so a choice must suit that path too. */
-	if (function->at_indirect.reached && !step->shown && pairs & (pairs - 1))
+	if (function->at_indirect.reached && !step->effect.shown && pairs & (pairs - 1))
 		pairs &= pairs_in(function->at_indirect.held);
 	if (state.latest && pairs >> (state.latest - 1) & 1)
 		return state.latest - 1;
@@ -361,9 +217,9 @@ static bool is_kernel_without_descriptor(const struct function *function)
 {
 	bool whole = false;
 	for (size_t i = function->first; i < function->end; i++) {
-		if (function->steps[i].reads_descriptor)
+		if (function->steps[i].effect.reads_descriptor)
 			return false;
-		whole |= function->steps[i].starts_kernel;
+		whole |= function->steps[i].effect.starts_kernel;
 	}
 	return whole;
 }
@@ -379,7 +235,7 @@ static void name_in_function(struct function function, struct source *source, si
 	bool does_without = is_kernel_without_descriptor(&function);
 	for (size_t i = function.first; i < function.end; i++) {
 		const struct step *step = &function.steps[i];
-		if (step->lacks_pair && !(does_without && step->can_do_without))
+		if (step->effect.lacks_pair && !(does_without && step->effect.can_do_without))
 			name_pair(source, &source->statements[i - base],
 				  choose_pair(&function, step));
 	}
@@ -392,7 +248,7 @@ static void name_in_steps(struct step *steps, size_t count, struct source *sourc
 		if (steps[i].target != NO_STEP)
 			farthest = MAX(farthest, steps[i].target);
 		if (i + 1 == count || steps[i + 1].section != steps[i].section ||
-		    (steps[i].target == i && farthest == i && !steps[i].conditional)) {
+		    (steps[i].target == i && farthest == i && !steps[i].effect.conditional)) {
 			name_in_function((struct function){ steps, first, i + 1 }, source, base);
 			first = farthest = i + 1;
 		}
@@ -425,18 +281,20 @@ static void link_steps(struct step *steps, size_t count, uint64_t start)
 				(struct place){ steps[i].offset, i, steps[i].section };
 	qsort(places, place_count, sizeof *places, compare_places);
 	for (struct step *step = steps; step < steps + count; step++) {
-		if (step->destination == UINT64_MAX)
+		if (step->effect.destination == UINT64_MAX)
 			continue;
-		struct place key = { step->destination, 0, step->section };
-		const struct place *place = step->to_label ? NULL
-							   : bsearch(&key, places, place_count,
-								     sizeof key, compare_places);
+		struct place key = { step->effect.destination, 0, step->section };
+		const struct place *place =
+			step->effect.to_label
+				? NULL
+				: bsearch(&key, places, place_count, sizeof key, compare_places);
 		/* Other lines lie at their distance from the branch. */
-		uint64_t from = step->to_label ? start + (size_t)(step - steps) * sizeof(word_t)
-					       : step->offset;
+		uint64_t from = step->effect.to_label
+					? start + (size_t)(step - steps) * sizeof(word_t)
+					: step->offset;
 		size_t index = place ? place->index
 				     : (size_t)(step - steps +
-						(int64_t)(step->destination - from) /
+						(int64_t)(step->effect.destination - from) /
 							(int64_t)sizeof(word_t));
 		if (index < count && steps[index].section == step->section)
 			step->target = index;
@@ -475,14 +333,14 @@ void descriptors_name_within(uint32_t arch, struct source *source, const char *c
 		struct instruction old;
 		instruction_read(texts[i], &old);
 		steps[i] = step_of(&old);
-		steps[i].lacks_pair = false;
-		uint8_t shown = steps[i].shown;
+		steps[i].effect.lacks_pair = false;
+		uint8_t shown = steps[i].effect.shown;
 		if (i - base < source->count)
 			steps[i] = step_of_statement(source, &source->statements[i - base]);
 		/* What the first replaced line has shown is still so, since nothing new precedes
 		 * it. */
-		if (i == base && !steps[i].shown)
-			steps[i].shown = shown;
+		if (i == base && !steps[i].effect.shown)
+			steps[i].effect.shown = shown;
 		steps[i].offset = i * sizeof(word_t);
 	}
 	link_steps(steps, count, 0);

@@ -1,10 +1,9 @@
 sass = declare_dependency(
   link_with: static_library('sass',
-    'assembler.c', 'atlas.c', 'cache.c', 'control.c', 'descriptor.c', 'dialect.c', 'fatbin.c',
-    'floats.c', 'form.c', 'furniture.c', 'likeness.c', 'locate.c', 'nvrtc.c', 'oracle.c',
-    'reader.c', 'samples.c', 'scratch.c', 'search.c', 'seeds.c', 'source.c', 'survey.c',
-    'syntax.c',
-    'tool_cache.c', 'toolkit.c',
+    'assembler.c', 'atlas.c', 'cache.c', 'control.c', 'descriptor.c', 'dialect.c', 'effect.c',
+    'fatbin.c', 'floats.c', 'form.c', 'furniture.c', 'likeness.c', 'locate.c', 'nvrtc.c',
+    'oracle.c', 'reader.c', 'samples.c', 'scratch.c', 'search.c', 'seeds.c', 'source.c',
+    'survey.c', 'syntax.c', 'tool_cache.c', 'toolkit.c',
     implicit_include_directories: false, # search.h would hide the C library's
     dependencies: engine),
   dependencies: [engine, cc.find_library('m')])

@@ -98,7 +98,7 @@ static void blank_comments(struct reader *reader, char *line, struct statement *
 	for (char *at = line; *at;) {
 		if (reader->comment.closer) {
 			at = blank_comment(reader, at);
-		} else if (starts_with(at, "/*") || starts_with(at, "(*\"")) {
+		} else if (starts_with(at, "/*") || (starts_with(at, "(*") && at[2] != ')')) {
 			reader->comment = (struct comment){ *at == '/' ? "*/" : "*)",
 							    statement->line, (size_t)(at - line) };
 			if (!previous)

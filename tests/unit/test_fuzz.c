@@ -9,7 +9,7 @@
 #include "methods/patchfile.h"
 #include "prober/expression.h"
 #include "proto/jsonrpc.h"
-#include "sass/source.h"
+#include "sass/descriptor.h"
 
 #define WORD "00112233445566778899aabbccddeeff"
 
@@ -219,6 +219,7 @@ static bool try_sass(struct bytes *input)
 {
 	CLEANUP(source_free) struct source source = { 0 };
 	source_read((char *)input->data, &source);
+	descriptors_name(80, &source, 0);
 	source_place(&source, 0, true);
 	for (size_t i = 0, column; i < source.count; i++) {
 		struct instruction instruction;
@@ -235,7 +236,8 @@ TEST(sass)
 	fuzz_text(try_sass, ".target sm_90\ntop: /*0010*/ [stall=2 wait=0,1] @!P0 LDG.E R2, "
 			    "desc[UR4][RZ+-0x8] ; // x\r\n"
 			    "FFMA R1, -|R2|.reuse, 1.5e3, +INF\nDEPBAR {3,2}\nBRA `(top) (* a "
-			    "*)\nBRA end\nend:");
+			    "*)\nULDC.64 UR36, c[0][0x118]\nCALL.REL end\nR2UR UR6, R2\nSTG.E "
+			    "[R2.64], R0\nBRA end\nend:");
 }
 
 int main(void)
