@@ -3,27 +3,72 @@
 #include "editor/aim.h"
 #include "engine/cubin_edit.h"
 #include "engine/encode.h"
+#include "engine/relocation.h"
 
 enum { FUNCTION_ALIGNMENT = 128 };
 
-/* Unchanged lines go back to how they were compiled, without this process's addresses. */
-static struct error *take_addresses_out(struct revision *revision, const struct bytes *image,
-					struct destination *destinations)
+/* The function as the driver has put it on the GPU. The caller frees it. */
+static uint8_t *without_patches(const struct revision *revision, const struct patch_list *patches)
 {
-	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(cubin_parse(image, &cubin));
-	const struct cubin_function *compiled = cubin_find(&cubin, revision->elf.name);
-	if (!compiled || compiled->size != revision->loaded.size)
+	uint8_t *code = xmemdup(revision->resident.data, revision->resident.size);
+	for (size_t i = patches->count; i--;) {
+		const struct patch *patch = &patches->items[i];
+		for (const struct range *range = patch->ranges;
+		     range < patch->ranges + patch->range_count; range++)
+			if (!range->gone && range->site.address == revision->site.address)
+				memcpy(code + range->offset, range->before, range->size);
+	}
+	return code;
+}
+
+/* The line is where the driver has made `rewritten` of the fence `compiled`. */
+static struct error *restore_fence(struct line *line, word_t rewritten, word_t compiled,
+				   size_t offset)
+{
+	const word_t scoreboards = WORD_MASK(WRITE_BARRIER_AT, REUSE_AT - WRITE_BARRIER_AT);
+	if (line->diverts && (line->word ^ rewritten) & (CONTROL_MASK | WORD_MASK(GUARD_AT, 4)))
+		return error_new(
+			ERR_UNSAFE,
+			"the branch at +%#zx is the driver's own, for a fence, and a cubin "
+			"cannot hold a change to it; revert that one",
+			offset);
+	if (line->diverts)
+		*line = (struct line){ compiled, .label = line->label };
+	else if (word_opcode(rewritten) == OPCODE_MEMBAR &&
+		 !((line->word ^ rewritten) & scoreboards))
+		line->word ^= rewritten ^ compiled;
+	return NULL;
+}
+
+/* Unchanged lines go back to how they were compiled, without what the driver has done to them. */
+static struct error *undo_loading(struct revision *revision, const struct patch_list *patches,
+				  const struct bytes *image, struct destination *destinations)
+{
+	CLEANUP(object_free) struct object object = { 0 };
+	struct bytes copy = bytes_copy(image->data, image->size);
+	TRY(object_open(&copy, &object));
+	const struct cubin_function *function = cubin_find(&object.cubin, revision->elf.name);
+	if (!function || function->size != revision->loaded.size)
 		return error_new(ERR_DRIVER,
 				 "the driver's two images of %s differ; please report this",
 				 revision->elf.name);
+	autofree const struct relocation **relocations =
+		relocations_by_instruction(&object, function);
+	autofree uint8_t *unpatched = without_patches(revision, patches);
 	for (size_t slot = 0; slot < revision->old.seating.slot_count; slot++) {
 		size_t own = seating_own(&revision->old.seating, slot), at = slot * sizeof(word_t);
 		struct line *line = own == NOWHERE ? NULL : &revision->old.listing.lines[own];
-		word_t loaded = word_load(revision->loaded.data + at);
+		word_t compiled = word_load(image->data + function->file_offset + at),
+		       loaded = word_load(revision->loaded.data + at),
+		       found = word_load(unpatched + at);
+		/* The code as loaded does not show where the driver's own functions are. */
+		if (relocations[slot] && !object.symbols[relocations[slot]->symbol].section)
+			loaded ^= (loaded ^ found) & relocation_field(relocations[slot]);
+		if (line && word_is_rewritten_fence(compiled, found))
+			TRY(restore_fence(line, found, compiled, at));
 		destinations[slot].changed = !line || (line->word ^ loaded) & ~CONTROL_MASK;
 		if (!destinations[slot].changed)
-			line->word ^= loaded ^ word_load(image->data + compiled->file_offset + at);
+			line->word ^= loaded ^ compiled;
 	}
 	return NULL;
 }
@@ -112,13 +157,14 @@ static void pad(struct bytes *code, size_t least)
 		memcpy(code->data + code->size, &nop, sizeof nop);
 }
 
-struct error *flatten_into(struct revision *revision, struct bytes *image, const char **detours)
+struct error *flatten_into(struct revision *revision, const struct patch_list *patches,
+			   struct bytes *image, const char **detours)
 {
 	const struct seating *seating = &revision->old.seating;
 	autofree struct destination *destinations =
 		xcalloc(seating->slot_count, sizeof *destinations);
 	bool plain = seating_is_plain(seating), pinned = false;
-	TRY(take_addresses_out(revision, image, destinations));
+	TRY(undo_loading(revision, patches, image, destinations));
 	lay_in_line(seating, destinations);
 	if (!plain)
 		TRY(cubin_pins_code(image, revision->elf.name, destinations, &pinned));

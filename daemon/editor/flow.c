@@ -12,7 +12,8 @@ bool flow_falls_through(const struct line *line)
 	const char *shape = line->instruction.shape;
 	bool branches = shape_is(shape, "BRA");
 	/* In BRA.DIV, a uniform register is the condition. */
-	if (line->instruction.guard.kind || strpbrk(shape_operands(shape), branches ? "pqu" : "pq"))
+	if (line->diverts || line->instruction.guard.kind ||
+	    strpbrk(shape_operands(shape), branches ? "pqu" : "pq"))
 		return true;
 	return !(branches || is_jump_table(shape) || shape_is(shape, "EXIT") ||
 		 shape_is(shape, "RET") || shape_has_modifier(shape, "TRAP"));

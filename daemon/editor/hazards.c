@@ -39,6 +39,21 @@ static unsigned stall_of(const struct line *line)
 	return (unsigned)word_get(line->word, STALL_AT, 4);
 }
 
+/* Whether a branch out of the function has its old slot and its old target. */
+static bool leaves_as_before(const struct review *review, size_t index)
+{
+	const struct revision *revision = review->revision;
+	size_t origin = revision->origins[index];
+	int64_t before, after;
+	if (origin == NOWHERE || !review->old->lines[origin].target)
+		return false;
+	seating_offset(&revision->old.seating, review->old->lines[origin].target->integer, &before);
+	seating_offset(&revision->changed.seating, review->changed->lines[index].target->integer,
+		       &after);
+	return before == after &&
+	       outline_offset(&revision->old, origin) == outline_offset(&revision->changed, index);
+}
+
 static void check_line(struct review *review, size_t index)
 {
 	static const struct line none;
@@ -54,8 +69,8 @@ static void check_line(struct review *review, size_t index)
 		       "not checked");
 	if (!line->text)
 		report(review, index, "this is not a legal instruction");
-	bool was_outside = old->target && !listing_target(review->old, old);
-	if (line->target && !listing_target(review->changed, line) && !was_outside)
+	if (line->target && !listing_target(review->changed, line) &&
+	    !leaves_as_before(review, index))
 		report(review, index, "%.*s is not an instruction of this function",
 		       line->target->length, line->text + line->target->column);
 	if (stall_of(line) < stall_of(old))

@@ -64,7 +64,8 @@ static struct error *check_movable(struct group group)
 		const struct line *line = &group.outline->listing.lines[group.first + i];
 		const char *reason =
 			is_rooted(&line->instruction) ? "depends on its own address"
-			: shape_is(line->instruction.shape, "CALL") && i + 1 < group.count
+			: (shape_is(line->instruction.shape, "CALL") || line->diverts) &&
+					i + 1 < group.count
 				? "returns past the lines that follow it"
 				: NULL;
 		if (reason)

@@ -42,6 +42,8 @@ struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, stru
 			if (copy.values[v].integer != line->instruction.values[v].integer)
 				line->target = &line->instruction.values[v];
 		const struct line *target = listing_target(ret, line);
+		line->diverts =
+			line->target && !target && strcmp(line->instruction.shape, "BRA #") == 0;
 		if (target)
 			ret->lines[target - ret->lines].label = 1;
 	}

@@ -10,7 +10,10 @@ struct line {
 	struct instruction
 		instruction;	    /* its shape is empty when the text is NULL or not understood */
 	const struct value *target; /* the value that is relative to the instruction, if one */
-	unsigned label;		    /* from 1, if a branch leads here */
+	/* A plain branch out of the function. The driver makes one of a fence, and its code there
+	 * leads back to the next instruction. */
+	bool diverts;
+	unsigned label; /* from 1, if a branch leads here */
 };
 
 struct listing {

@@ -198,9 +198,13 @@ static struct seating seat_rows(const struct reviser *reviser)
 		if (!row->typed)
 			continue;
 		const struct instruction *instruction = &row->typed->instruction;
-		/* BSSY reaches 2 GiB, and an annex may be farther off. */
-		guests[i].stays = is_rooted(instruction) || shape_is(instruction->shape, "BSSY");
-		guests[i].calls = shape_is(instruction->shape, "CALL");
+		bool diverts =
+			row->origin != NOWHERE && reviser->old->listing.lines[row->origin].diverts;
+		/* BSSY reaches 2 GiB, and an annex may be farther off. A fence differs between a
+		 * file and a process, so a patch that leaves it alone suits both. */
+		guests[i].stays = is_rooted(instruction) || shape_is(instruction->shape, "BSSY") ||
+				  shape_is(instruction->shape, "MEMBAR") || diverts;
+		guests[i].calls = shape_is(instruction->shape, "CALL") || diverts;
 	}
 	return seating_make(guests, reviser->count, reviser->old->seating.slot_count);
 }

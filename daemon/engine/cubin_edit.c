@@ -11,7 +11,12 @@
 enum { SHT_CUDA_INFO = SHT_LOPROC, LARGEST_ALIGNMENT = 1 << 16 };
 
 /* The attributes of .nv.info, up to those of CUDA 13.5. */
-enum { ANNOTATIONS = 0x55, SPILL_ANNOTATION = 1, LAST_KNOWN_ATTRIBUTE = 0x6d };
+enum {
+
+	ANNOTATIONS = 0x55,
+	SPILL_ANNOTATION = 1,
+	LAST_KNOWN_ATTRIBUTE = 0x6d
+};
 
 /*
  * For an attribute that lists instructions: the size of an entry, which starts with an offset. One
@@ -19,24 +24,24 @@ enum { ANNOTATIONS = 0x55, SPILL_ANNOTATION = 1, LAST_KNOWN_ATTRIBUTE = 0x6d };
  */
 enum { NO_OFFSETS, OPAQUE, UNKNOWN };
 static const uint8_t entry_sizes[LAST_KNOWN_ATTRIBUTE + 1] = {
-	[0x03] = OPAQUE,	 /* JUMPTABLE_RELOCS */
-	[0x14] = OPAQUE,	 /* BINDLESS_IMAGE_OFFSETS */
-	[0x1c] = 4,		 /* EXIT_INSTR_OFFSETS */
-	[0x1d] = 4,		 /* S2RCTAID_INSTR_OFFSETS */
-	[0x25] = 4,		 /* LD_CACHEMOD_INSTR_OFFSETS */
-	[0x27] = 4,		 /* ATOM_SYS_INSTR_OFFSETS */
-	[0x28] = 4,		 /* COOP_GROUP_INSTR_OFFSETS */
-	[0x2d] = 4,		 /* ATOMF16_EMUL_INSTR_OFFSETS */
-	[0x2e] = 8,		 /* ATOM16_EMUL_INSTR_REG_MAP */
-	[0x31] = 4,		 /* INT_WARP_WIDE_INSTR_OFFSETS */
-	[0x34] = OPAQUE,	 /* INDIRECT_BRANCH_TARGETS */
-	[0x39] = 16,		 /* MBARRIER_INSTR_OFFSETS */
-	[0x3a] = OPAQUE,	 /* COROUTINE_RESUME_ID_OFFSETS */
-	[0x40] = OPAQUE,	 /* INSTR_REG_MAP */
-	[0x44] = 8,		 /* UNUSED_LOAD_BYTE_OFFSET */
-	[0x46] = 4,		 /* SYSCALL_OFFSETS */
-	[0x47] = 4,		 /* the offsets of a workaround for MEMBAR.SYS */
-	[ANNOTATIONS] = UNKNOWN, /* unless all are of spills */
+	[0x03] = OPAQUE, /* JUMPTABLE_RELOCS */
+	[0x14] = OPAQUE, /* BINDLESS_IMAGE_OFFSETS */
+	[0x1c] = 4,	 /* EXIT_INSTR_OFFSETS */
+	[0x1d] = 4,	 /* S2RCTAID_INSTR_OFFSETS */
+	[0x25] = 4,	 /* LD_CACHEMOD_INSTR_OFFSETS */
+	[0x27] = 4,	 /* ATOM_SYS_INSTR_OFFSETS */
+	[0x28] = 4,	 /* COOP_GROUP_INSTR_OFFSETS */
+	[0x2d] = 4,	 /* ATOMF16_EMUL_INSTR_OFFSETS */
+	[0x2e] = 8,	 /* ATOM16_EMUL_INSTR_REG_MAP */
+	[0x31] = 4,	 /* INT_WARP_WIDE_INSTR_OFFSETS */
+	[0x34] = OPAQUE, /* INDIRECT_BRANCH_TARGETS */
+	[0x39] = 16,	 /* MBARRIER_INSTR_OFFSETS */
+	[0x3a] = OPAQUE, /* COROUTINE_RESUME_ID_OFFSETS */
+	[0x40] = OPAQUE, /* INSTR_REG_MAP */
+	[0x44] = 8,	 /* UNUSED_LOAD_BYTE_OFFSET */
+	[0x46] = 4,	 /* SYSCALL_OFFSETS */
+	[0x47] = 4,
+	/* SW_WAR_MEMBAR_SYS_INSTR_OFFSETS */[ANNOTATIONS] = UNKNOWN, /* unless all are of spills */
 	[0x56] = UNKNOWN,
 	[0x57] = 4, /* STACK_CANARY_TRAP_OFFSETS */
 	[0x59] = 4, /* LOCAL_CTA_ASYNC_STORE_OFFSETS */

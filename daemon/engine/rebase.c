@@ -16,6 +16,7 @@ struct rebase {
 	const struct sheet *sheet;
 	struct patchset_entry *entry;
 	struct object object;
+	const uint8_t *compiled;	       /* the function's code in the object */
 	const struct relocation **relocations; /* by instruction */
 	struct relocated *vacated; /* those that the entry deletes or gives other operands */
 	size_t vacated_count;
@@ -89,13 +90,41 @@ static uint8_t *find_displaced(const struct rebase *rebase, const struct relocat
 	return copies == 1 ? found : NULL;
 }
 
+static bool is_form_of_fence(word_t compiled, word_t word)
+{
+	return word_opcode(compiled) == OPCODE_MEMBAR &&
+	       (word == compiled || word_is_rewritten_fence(compiled, word));
+}
+
+/* A fence that the driver has rewritten in one of the two targets can only be deleted. */
+static struct error *rebase_fence(const struct rebase *rebase, uint64_t offset, uint8_t *before,
+				  const uint8_t *after)
+{
+	word_t compiled = word_load(rebase->compiled + offset),
+	       here = word_load(rebase->sheet->wanted + offset);
+	if (word_load(before) == here || !is_form_of_fence(compiled, word_load(before)) ||
+	    !is_form_of_fence(compiled, here))
+		return NULL;
+	if (word_opcode(word_load(after)) != NOP_OPCODE)
+		return error_new(
+			ERR_UNSAFE,
+			"the driver rewrites the fence at %s+%#" PRIx64
+			" as it loads it, and the patch changes or moves that fence, so nothing "
+			"was written; make that change in this target itself",
+			function_demangled(rebase->sheet->function), offset);
+	memcpy(before, &here, sizeof here);
+	return NULL;
+}
+
 static struct error *rebase_word(struct rebase *rebase, uint64_t offset, uint8_t *before,
 				 uint8_t *after)
 {
 	struct relocated old = { word_load(before), offset,
 				 rebase->relocations[offset / sizeof(word_t)] };
 	word_t here = word_load(rebase->sheet->wanted + offset), wanted = word_load(after);
-	if (!old.relocation || word_opcode(here) != word_opcode(old.word) ||
+	if (!old.relocation)
+		return rebase_fence(rebase, offset, before, after);
+	if (word_opcode(here) != word_opcode(old.word) ||
 	    relocation_agrees(old.relocation, old.word, here))
 		return NULL;
 	uint8_t *kept = relocation_agrees(old.relocation, old.word, wanted)
@@ -194,6 +223,7 @@ struct error *rebase_entry(struct program *program, const struct sheet *sheet,
 		cubin_find(&rebase.object.cubin, sheet->function->elf.name);
 	if (!compiled || compiled->size != entry->size)
 		return NULL;
+	rebase.compiled = rebase.object.image.data + compiled->file_offset;
 	rebase.relocations = relocations_by_instruction(&rebase.object, compiled);
 	for (size_t i = 0; i < ret->change_count; i++)
 		TRY(rebase_change(&rebase, &ret->changes[i]));

@@ -73,12 +73,14 @@ static struct error *check_savable(const struct program *program, const struct m
 	return NULL;
 }
 
-static struct error *put_function(struct revision *revision, struct bytes *image, json_t *result)
+static struct error *put_function(struct revision *revision, const struct patch_list *patches,
+				  struct bytes *image, json_t *result)
 {
 	autofree char *name = demangle(revision->elf.name);
 	const char *detours;
 	TRY(revision_read(revision));
-	TRY(error_prefix(flatten_into(revision, image, &detours), "cannot save %s: ", name));
+	TRY(error_prefix(flatten_into(revision, patches, image, &detours),
+			 "cannot save %s: ", name));
 	if (detours)
 		add_warning(result,
 			    "the lines inserted into %s lie at its end and are reached by "
@@ -136,7 +138,7 @@ struct error *handle_save(struct call *call)
 	if (patched.count)
 		TRY(remove_capsule(&image, module->arch, call->result));
 	for (size_t i = 0; i < patched.count; i++)
-		TRY(put_function(&patched.items[i], &image, call->result));
+		TRY(put_function(&patched.items[i], &program->patches, &image, call->result));
 	TRY(file_replace(path, image.data, image.size));
 	mark_saved(program, module);
 	return NULL;
