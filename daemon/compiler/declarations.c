@@ -1,5 +1,7 @@
 #include "compiler/declarations.h"
 
+#include <ctype.h>
+
 #include "compiler/declarator.h"
 
 /* Turns one run of tokens, a file's code or a directive, into declarations. */
@@ -7,8 +9,14 @@ struct cutter {
 	struct declarations *all;
 	struct scan scan;
 	uint32_t file, last_include;
-	uint32_t scope;	  /* the number that stands for the namespace, or 0 */
-	uint32_t *owners; /* for each token, the index of its declaration */
+	uint32_t scope;	      /* the number that stands for the namespace, or 0 */
+	uint32_t *owners;     /* for each token, the index of its declaration */
+	struct usage *usages; /* for each spelling */
+};
+
+/* Each is 1 + the index of the last declaration that has done so with a name. */
+struct usage {
+	uint32_t declared_by, seen_by;
 };
 
 static void set_owner(const struct cutter *cutter, size_t start, size_t end, uint32_t owner)
@@ -130,6 +138,72 @@ static void take_tokens(const struct cutter *cutter, uint32_t parent, size_t sta
 	}
 }
 
+/* Whether the name follows a type. With `loosely` that may be a pointer's, so a factor passes too.
+ */
+static bool is_declared_at(const struct scan *scan, size_t at, bool loosely)
+{
+	uint32_t before = scan_id(scan, at - 1), next = scan_id(scan, at + 1);
+	const char *text = scan->spellings->items[before].text;
+	if (!next || next > LAST_CHARACTER || !strchr(",)=;({[:", (int)next))
+		return false;
+	if (isalpha((uint8_t)*text) || *text == '_')
+		return strcmp(text, "return") != 0 && strcmp(text, "else") != 0;
+	return loosely && (before == '*' || before == '&' || before == '>' ||
+			   (before == ',' && (next == '=' || next == ';')));
+}
+
+/* Whether the device code that starts here is a lambda with [=] or [&], or a macro for one. */
+static bool captures_by_default(const struct scan *scan, const struct declaration *parent,
+				size_t start, size_t at)
+{
+	if (scan_id(scan, at - 1) != ']')
+		return parent->kind == DECLARATION_HOST && !parent->is_type;
+	while (at > start && scan_id(scan, at - 1) != '[')
+		at--;
+	return scan_id(scan, at) == '=' || scan_id(scan, at) == '&';
+}
+
+/* Gives the index after the lambda. */
+static size_t take_lambda(const struct cutter *cutter, uint32_t parent, size_t at, size_t end)
+{
+	const struct scan *scan = &cutter->scan;
+	uint32_t lambda = cutter->owners[at];
+	struct declaration *around = &cutter->all->items[cutter->owners[at - 1]];
+	for (; at < end && cutter->owners[at] == lambda; at++) {
+		struct usage *usage = &cutter->usages[scan_id(scan, at)];
+		uint32_t before = scan_id(scan, at - 1);
+		if (usage->declared_by != parent + 1 || usage->seen_by == lambda + 1 ||
+		    before == '.' || before == TOKEN_ARROW || before == TOKEN_SCOPE)
+			continue;
+		usage->seen_by = lambda + 1;
+		if (!is_declared_at(scan, at, false))
+			around->digest = hash_add(around->digest, scan_id(scan, at));
+	}
+	return at;
+}
+
+/* The host copies a lambda's captures into its argument in the order of their first uses. */
+static void take_captures(const struct cutter *cutter, uint32_t parent, size_t start, size_t end)
+{
+	const struct scan *scan = &cutter->scan;
+	const struct declaration *items = cutter->all->items;
+	bool is_constexpr = false;
+	for (size_t at = start + 1; at < end;) {
+		uint32_t id = scan_id(scan, at), owner = cutter->owners[at];
+		bool in_device = items[owner].kind == DECLARATION_DEVICE;
+		if (in_device && cutter->owners[at - 1] != owner &&
+		    captures_by_default(scan, &items[parent], start, at)) {
+			at = take_lambda(cutter, parent, at, end);
+			continue;
+		}
+		is_constexpr = id == TOKEN_CONSTEXPR || (is_constexpr && id != ';' && id != '{');
+		if (!in_device && !is_constexpr && scan_is_name(scan, at) &&
+		    is_declared_at(scan, at, true))
+			cutter->usages[id].declared_by = parent + 1;
+		at++;
+	}
+}
+
 static size_t cut_declaration(const struct cutter *cutter, size_t start, size_t limit)
 {
 	struct declaration declaration = { 0 };
@@ -138,6 +212,7 @@ static size_t cut_declaration(const struct cutter *cutter, size_t start, size_t 
 	if (declaration.kind != DECLARATION_DEVICE) {
 		cut_launches(cutter, index, start, end);
 		cut_device_code(cutter, index, start, end);
+		take_captures(cutter, index, start, end);
 	}
 	take_tokens(cutter, index, start, end);
 	return end;
@@ -249,8 +324,9 @@ struct declarations declarations_read(const char *const *texts, size_t count)
 		files[i] = tokens_read(&all.spellings, texts[i]);
 	autofree uint8_t *traits = directives_find_traits(&all.spellings, files, count);
 	struct scan scan = { &all.spellings, traits, all.spellings.count };
+	autofree struct usage *usages = xcalloc(all.spellings.count, sizeof *usages);
 	for (uint32_t i = 0; i < count; i++) {
-		read_file((struct cutter){ &all, scan, i }, &files[i]);
+		read_file((struct cutter){ &all, scan, i, .usages = usages }, &files[i]);
 		free(files[i].items);
 	}
 	return all;

@@ -225,6 +225,18 @@ char *host_changes_in_launch(const struct host_changes *changes, const char *nam
 					 : changes->in_unnamed_launch);
 }
 
+char *host_changes_in_function(const struct host_changes *changes, const char *name)
+{
+	const struct source_graph *graph = &changes->graph;
+	uint32_t id = spellings_find(&graph->all.spellings, name);
+	for (size_t i = 0; id && i < graph->all.count; i++)
+		if (graph->all.items[i].name == id &&
+		    graph->all.items[i].kind == DECLARATION_HOST &&
+		    changes->affected.declarations[i])
+			return describe(changes, changes->affected.declarations[i]);
+	return NULL;
+}
+
 char *host_changes_shared_with(const struct host_changes *changes, const char *name)
 {
 	uint32_t id = spellings_find(&changes->graph.all.spellings, name);

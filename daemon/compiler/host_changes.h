@@ -22,5 +22,8 @@ char *host_changes_any(const struct host_changes *changes);
 /* One that the kernel's launch depends on. `name` has no namespace and no template arguments. */
 char *host_changes_in_launch(const struct host_changes *changes, const char *name);
 
+/* One that this host function depends on. */
+char *host_changes_in_function(const struct host_changes *changes, const char *name);
+
 /* One that both host code and this kernel or device function depend on. */
 char *host_changes_shared_with(const struct host_changes *changes, const char *name);

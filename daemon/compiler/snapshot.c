@@ -34,7 +34,7 @@ struct snapshot snapshot_take(const struct build *build)
 	struct snapshot snapshot = { 0 };
 	*APPEND(snapshot.files, snapshot.count) =
 		(struct snapshot_file){ xstrdup("the flags"), flags_as_source(flags) };
-	includes_list(path, &flags->own_folders, &inputs);
+	includes_list_with(path, &flags->included, &flags->own_folders, &inputs);
 	for (size_t i = 0; i < inputs.count; i++) {
 		struct stat status;
 		/* The list has the source twice if its path leads through a link. */

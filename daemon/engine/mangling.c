@@ -79,6 +79,21 @@ bool is_template_instance(const char *name)
 	return length && name[length - 1] == '>';
 }
 
+char *lambda_scope(const char *name)
+{
+	const char *end = strstr(name, "::{"), *start = end;
+	if (!end)
+		return NULL;
+	for (int depth = 0; start > name; start--) {
+		depth += (start[-1] == ')' || start[-1] == '>') -
+			 (start[-1] == '(' || start[-1] == '<');
+		if (depth < 0 || (!depth && start[-1] == ','))
+			break;
+	}
+	start += strspn(start, " ");
+	return xstrndup(start, (size_t)(end - start));
+}
+
 /* Thrust and CUB list the build's architectures in a namespace: THRUST_300001_SM_800_900_NS. */
 static size_t inline_namespace_length(const char *text)
 {

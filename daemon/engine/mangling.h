@@ -16,6 +16,9 @@ char *bare_name(const char *name);
 /* Whether a demangled function's name has template arguments. */
 bool is_template_instance(const char *name);
 
+/* The function around the first lambda or unnamed type in a demangled name, or NULL. */
+char *lambda_scope(const char *name);
+
 /* The length of the text without the bracketed part at its end. */
 size_t cut_brackets(const char *text, size_t length, char open, char close);
 

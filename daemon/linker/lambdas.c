@@ -5,22 +5,6 @@
 #include "engine/encode.h"
 #include "linker/name_index.h"
 
-/* The function around the first lambda or unnamed type in a demangled name, or NULL. */
-static char *scope_of(const char *name)
-{
-	const char *end = strchr(name, '{'), *start = end;
-	for (int depth = 0; start && start > name; start--) {
-		depth += (start[-1] == ')' || start[-1] == '>') -
-			 (start[-1] == '(' || start[-1] == '<');
-		if (depth < 0 || (!depth && start[-1] == ','))
-			break;
-	}
-	if (!end)
-		return NULL;
-	start += strspn(start, " ");
-	return xstrndup(start, (size_t)(end - start));
-}
-
 /* The kernels that the function's lambdas have brought about. */
 static struct name_index list_kernels(const struct object *object, const char *scope)
 {
@@ -30,7 +14,7 @@ static struct name_index list_kernels(const struct object *object, const char *s
 		bool unnamed = strstr(kernel->name, "Ul") || strstr(kernel->name, "Ut");
 		autofree char *name =
 			kernel->is_kernel && unnamed ? stable_name(kernel->name) : NULL;
-		autofree char *own = name ? scope_of(name) : NULL;
+		autofree char *own = name ? lambda_scope(name) : NULL;
 		if (own && !strcmp(own, scope))
 			name_index_add(&index, kernel->name, true);
 	}
@@ -146,7 +130,7 @@ struct error *lambdas_check(struct project *project, const struct subject *subje
 			    struct build *build)
 {
 	autofree char *name = stable_name(subject->name);
-	autofree char *scope = subject_is_kernel(subject) ? scope_of(name) : NULL;
+	autofree char *scope = subject_is_kernel(subject) ? lambda_scope(name) : NULL;
 	struct variant variant = project_variant(subject);
 	const struct product *product;
 	const struct host *host;

@@ -23,6 +23,20 @@ static struct error *refuse(const char *name, const char *change, const char *co
 		name, change, consequence);
 }
 
+/* A library's launch is not seen, but the function that hands it a lambda is. */
+static char *change_in_launch(const struct host_changes *changes, const char *launched,
+			      const struct function *kernel)
+{
+	char *change = host_changes_in_launch(changes, launched);
+	autofree char *name = demangle(kernel->elf.name);
+	autofree char *scope = change ? NULL : lambda_scope(name);
+	/* A member function's qualifiers follow its parameters. */
+	if (scope && strrchr(scope, ')'))
+		strrchr(scope, ')')[1] = 0;
+	autofree char *function = scope ? bare_name(scope) : NULL;
+	return function ? host_changes_in_function(changes, function) : change;
+}
+
 struct error *launch_code_check(const struct host_changes *changes, const struct subject *subject)
 {
 	const struct module *module = subject->module;
@@ -33,7 +47,8 @@ struct error *launch_code_check(const struct host_changes *changes, const struct
 	     kernel < module->functions + module->function_count; kernel++) {
 		autofree char *launched =
 			can_run(kernel, subject) ? name_in_source(kernel->elf.name) : NULL;
-		autofree char *change = launched ? host_changes_in_launch(changes, launched) : NULL;
+		autofree char *change =
+			launched ? change_in_launch(changes, launched, kernel) : NULL;
 		if (!change)
 			continue;
 		autofree char *consequence =

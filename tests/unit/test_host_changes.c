@@ -100,6 +100,20 @@ TEST(a_launch_refuses_its_own_kernel)
 	check("h", A B "struct Log { void say() { puts(\"`x y|x  y`\"); } };\n" RUN("1"));
 }
 
+#define LAMBDA(captures, body)                                                                     \
+	A B "void f(int *x, int *y) { constexpr int K = 2; int i = N, m = 0; a<<<N, "              \
+	    "1>>>([" captures "] __device__ (int i) { " body " }); }"
+
+TEST(a_launch_depends_on_what_its_lambda_captures)
+{
+	check("ah", LAMBDA("=", "`x|y`[i] = 1;"));
+	check("ah", LAMBDA("=", "`x[i] = y[i]|y[i] = x[i]`;"));
+	check("ah", LAMBDA("=", "x[i] = 2 * `1|m`;"));
+	check("", LAMBDA("=", "x[i] = y[i] `|+ x[0] * y[i] + K + N + s.m`;"));
+	check("", LAMBDA("=", "`|int m = 1;` x[i] = `1|m`;"));
+	check("", LAMBDA("x, y", "`x[i] = y[i]|y[i] = x[i]`;"));
+}
+
 TEST(a_launch_depends_on_its_constants)
 {
 	static const char *const definitions[] = {
@@ -240,6 +254,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(layout_and_device_code_are_no_host_change),
 		cmocka_unit_test(a_launch_refuses_its_own_kernel),
+		cmocka_unit_test(a_launch_depends_on_what_its_lambda_captures),
 		cmocka_unit_test(a_launch_depends_on_its_constants),
 		cmocka_unit_test(a_launch_depends_on_callers_helpers_and_macros),
 		cmocka_unit_test(doubt_refuses),
