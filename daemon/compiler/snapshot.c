@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "compiler/includes.h"
 
-static char *read_text(const char *path)
+char *snapshot_read_text(const char *path)
 {
 	CLEANUP(bytes_free) struct bytes data = { 0 };
 	char *text = NULL;
@@ -40,7 +40,8 @@ struct snapshot snapshot_take(const struct build *build)
 		/* The list has the source twice if its path leads through a link. */
 		if (i && real && !strcmp(inputs.items[i], real))
 			continue;
-		char *text = i ? read_text(inputs.items[i]) : xstrdup((char *)build->content.data);
+		char *text = i ? snapshot_read_text(inputs.items[i])
+			       : xstrdup((char *)build->content.data);
 		*APPEND(snapshot.files, snapshot.count) =
 			(struct snapshot_file){ xstrdup(inputs.items[i]), with_line_feeds(text) };
 		if (!stat(inputs.items[i], &status) && status.st_mtime > snapshot.modified)

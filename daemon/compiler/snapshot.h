@@ -25,3 +25,6 @@ bool snapshot_equal(const struct snapshot *one, const struct snapshot *other);
 
 /* Copies the files that the snapshot lacks, or has no text of, from a later one. */
 void snapshot_complete(struct snapshot *snapshot, const struct snapshot *later);
+
+/* Empty for a file that cannot be read. The caller frees it. */
+char *snapshot_read_text(const char *path);

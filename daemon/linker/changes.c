@@ -4,6 +4,7 @@
 #include "linker/difference.h"
 #include "linker/initial_values.h"
 #include "linker/inlined.h"
+#include "linker/kinship.h"
 #include "linker/lambdas.h"
 #include "linker/launch_code.h"
 #include "linker/namesakes.h"
@@ -159,7 +160,9 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 	CLEANUP(choice_free) struct choice choice = { 0 };
 	struct name_range range = name_index_find(&residents, bare, stable);
 	size_t jobs = project->job_count;
-	if (range.end - range.begin > 1)
+	const struct host *host;
+	TRY(project_host(project, subject->module, &host));
+	if (range.end - range.begin > 1 || kinship_is_internal(host, subject))
 		TRY(choose_named(changes, project, subject, range, &choice));
 	if (!choice.count)
 		return add_named_subject(changes, project, subject);
@@ -280,7 +283,12 @@ static struct error *add_part(struct project *project, const struct definitions 
 		unmatched_report_module(project, definitions, residents, home,
 					project->job_count > jobs);
 	*matched |= home != NULL;
-	return NULL;
+	if (definitions->names.count || !definitions->variant.arch)
+		return NULL;
+	const struct product *product;
+	autofree struct error *unknown =
+		build_product(definitions->build, &definitions->variant, &product);
+	return unknown ? NULL : initial_values_search(project, product);
 }
 
 static struct error *nothing_matches(const struct project *project, const char *path)

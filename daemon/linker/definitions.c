@@ -88,6 +88,7 @@ bool definitions_have_template(const struct definitions *definitions, const stru
 	       is_template_instance(resident->stable);
 }
 
+/* Not those of an included header's templates, for which another file may set other macros. */
 static struct error *add_instances(struct definitions *definitions, const struct variant *variant,
 				   const struct name_index *residents)
 {
@@ -97,6 +98,7 @@ static struct error *add_instances(struct definitions *definitions, const struct
 	for (const struct named *item = residents->items;
 	     item < residents->items + residents->count; item++)
 		if (item->loaded && definitions_have_template(definitions, item) &&
+		    sources_define(&definitions->sources, item->bare) & DEFINED_IN_FILE &&
 		    !name_index_like(&definitions->names, item) &&
 		    !instances_find(instances, item->stable))
 			instances_add(instances, item->stable);
@@ -118,6 +120,7 @@ struct error *definitions_list(struct definitions *definitions, const struct nam
 	struct variant variant = guess_variant(&definitions->sources, residents);
 	if (!variant.arch)
 		return NULL;
+	definitions->variant = variant;
 	TRY(definitions_list_kernels(definitions, &variant));
 	TRY(add_instances(definitions, &variant, residents));
 	variant.separate = true;

@@ -11,7 +11,8 @@ struct definitions {
 	struct sources sources;
 	struct name_index names;
 	struct instances instances;
-	const char *from; /* the name that the user has picked in the file, or NULL */
+	struct variant variant; /* in which definitions_list() has found the kernels */
+	const char *from;	/* the name that the user has picked in the file, or NULL */
 };
 
 struct definitions definitions_open(struct build *file, struct build *build);

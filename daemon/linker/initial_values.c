@@ -141,10 +141,36 @@ static bool has_own_value(const struct product *product, const struct ptx *ptx,
 				 !points_to_function(ptx, item));
 }
 
+static bool is_variable(const struct object *object, const struct symbol *symbol)
+{
+	return symbol->kind == SYMBOL_VARIABLE && symbol->section && !is_literal(symbol->name) &&
+	       !starts_with(object->sections[symbol->section].name, ".nv.shared");
+}
+
+static struct error *compare_all(struct project *project, const struct host *host,
+				 struct source_origin origin, const struct product *product)
+{
+	const struct object *object = &product->object;
+	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(product->ptx ? product->ptx : "");
+	for (const struct symbol *symbol = object->symbols;
+	     symbol < object->symbols + object->symbol_count; symbol++) {
+		if (!is_variable(object, symbol) || !has_own_value(product, &ptx, symbol))
+			continue;
+		bool in_doubt;
+		uint32_t index = origin_symbol(&host->origins, origin, symbol->name, &in_doubt);
+		struct value old = { &host->compiled, &host->compiled.symbols[index] },
+			     new = { object, symbol };
+		if (is_variable(old.object, old.symbol))
+			compare(project, old, new);
+		else
+			TRY(compare_with_patches(project, host->module, new));
+	}
+	return NULL;
+}
+
 struct error *initial_values_check(struct project *project, const struct subject *subject,
 				   const struct product *product)
 {
-	const struct object *object = &product->object;
 	const struct host *host;
 	TRY(project_host(project, subject->module, &host));
 	struct source_origin origin = origin_of(&host->origins, subject->name);
@@ -153,22 +179,38 @@ struct error *initial_values_check(struct project *project, const struct subject
 		if (!memcmp(&project->checked[i], &key, sizeof key))
 			return NULL;
 	*APPEND(project->checked, project->checked_count) = key;
-	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(product->ptx ? product->ptx : "");
-	for (const struct symbol *symbol = object->symbols;
-	     symbol < object->symbols + object->symbol_count; symbol++) {
-		if (symbol->kind != SYMBOL_VARIABLE || !symbol->section ||
-		    is_literal(symbol->name) ||
-		    starts_with(object->sections[symbol->section].name, ".nv.shared") ||
-		    !has_own_value(product, &ptx, symbol))
+	return compare_all(project, host, origin, product);
+}
+
+/* Far quicker than opening each module. */
+static struct error *mentions_any(struct driver *driver, const struct module *module,
+				  const struct words *names, bool *ret)
+{
+	struct bytes image;
+	TRY(driver->ops->image(driver, module->info.serial, false, &image));
+	for (size_t i = 0; !*ret && i < names->count; i++)
+		*ret = memmem(image.data, image.size, names->items[i], strlen(names->items[i]) + 1);
+	return NULL;
+}
+
+struct error *initial_values_search(struct project *project, const struct product *product)
+{
+	const struct catalog *catalog = &project->program->catalog;
+	const struct object *object = &product->object;
+	CLEANUP(words_free) struct words names = { 0 };
+	for (size_t i = 0; i < object->symbol_count; i++)
+		if (is_variable(object, &object->symbols[i]))
+			words_add(&names, "%s", object->symbols[i].name);
+	for (size_t i = 0; names.count && i < catalog->module_count; i++) {
+		const struct host *host;
+		bool found = false;
+		if (catalog->modules[i]->function_count)
+			TRY(mentions_any(project->program->driver, catalog->modules[i], &names,
+					 &found));
+		if (!found)
 			continue;
-		bool in_doubt;
-		const struct symbol *old = &host->compiled.symbols[origin_symbol(
-			&host->origins, origin, symbol->name, &in_doubt)];
-		struct value new = { object, symbol };
-		if (old->kind == SYMBOL_VARIABLE && old->section)
-			compare(project, (struct value){ &host->compiled, old }, new);
-		else
-			TRY(compare_with_patches(project, subject->module, new));
+		TRY(project_host(project, catalog->modules[i], &host));
+		TRY(compare_all(project, host, (struct source_origin){ 0 }, product));
 	}
 	return NULL;
 }

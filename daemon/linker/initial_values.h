@@ -7,3 +7,6 @@
  */
 struct error *initial_values_check(struct project *project, const struct subject *subject,
 				   const struct product *product);
+
+/* Likewise for a file with no kernel or function, whose variables may be any module's. */
+struct error *initial_values_search(struct project *project, const struct product *product);

@@ -1,5 +1,11 @@
 #include "linker/kinship.h"
 
+#include <dirent.h>
+#include <libgen.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
 static bool is_internal(const struct host *host, const struct function *function)
 {
 	uint32_t symbol = host->compiled.cubin.functions[function - host->module->functions].symbol;
@@ -22,30 +28,68 @@ static bool is_shared(const struct sources *sources, const char *name)
 	return definers & DEFINED_IN_HEADER || (!definers && is_template_instance(name));
 }
 
-static void compare_kernels(const struct definitions *definitions, const struct host *host,
-			    const struct named *resident, struct kinship *kinship)
+static bool is_known(const struct definitions *definitions, struct function *kernel)
+{
+	const struct named *definition = definitions_find(definitions, kernel);
+	return definition && !definition->added;
+}
+
+static bool is_unique(const struct definitions *definitions, const struct host *host,
+		      struct function *kernel)
+{
+	const char *name = function_demangled(kernel);
+	return !is_internal(host, kernel) && !is_template_instance(name) &&
+	       !is_shared(&definitions->sources, name);
+}
+
+static struct overlap find_overlap(struct project *project, const struct definitions *definitions,
+				   const struct host *host)
 {
 	const struct module *module = host->module;
-	size_t own = 0;
+	struct overlap overlap = { definitions->build, host };
+	for (size_t i = 0; i < project->overlap_count; i++)
+		if (project->overlaps[i].build == overlap.build &&
+		    project->overlaps[i].host == host)
+			return project->overlaps[i];
 	for (struct function *kernel = module->functions;
 	     kernel < module->functions + module->function_count; kernel++) {
-		if (!kernel->elf.is_kernel || kernel == resident->subject.function)
-			continue;
-		const char *name = function_demangled(kernel);
-		const struct named *definition = definitions_find(definitions, kernel);
-		bool known = definition && !definition->added;
-		kinship->known += known;
-		kinship->unknown += !known;
-		kinship->knows_external |=
-			known && !kinship->knows_external && !is_internal(host, kernel) &&
-			!is_template_instance(name) && !is_shared(&definitions->sources, name);
-		kinship->sibling = kinship->sibling ? kinship->sibling : name;
+		bool known = kernel->elf.is_kernel && is_known(definitions, kernel);
+		overlap.in_module += kernel->elf.is_kernel;
+		overlap.in_both += known;
+		overlap.unique += known && is_unique(definitions, host, kernel);
 	}
-	for (size_t i = 0; i < definitions->names.count; i++) {
-		const struct named *item = &definitions->names.items[i];
-		own += item->is_kernel && !item->added && strcmp(item->bare, resident->bare) != 0;
-	}
-	kinship->file_has_more = own > kinship->known;
+	for (size_t i = 0; i < definitions->names.count; i++)
+		overlap.in_file +=
+			definitions->names.items[i].is_kernel && !definitions->names.items[i].added;
+	return *APPEND(project->overlaps, project->overlap_count) = overlap;
+}
+
+static const char *find_sibling(const struct subject *subject)
+{
+	const struct module *module = subject->module;
+	for (struct function *kernel = module->functions;
+	     kernel < module->functions + module->function_count; kernel++)
+		if (kernel->elf.is_kernel && kernel != subject->function)
+			return function_demangled(kernel);
+	return NULL;
+}
+
+/* The resident itself is no evidence, so it is taken out of each count. */
+static void compare_kernels(const struct definitions *definitions, struct overlap overlap,
+			    const struct named *resident, struct kinship *kinship)
+{
+	struct function *kernel = resident->subject.function;
+	bool known = resident->is_kernel && is_known(definitions, kernel);
+	bool in_file =
+		resident->is_kernel && (known || !name_index_like(&definitions->names, resident));
+	struct name_range alike = name_index_find(&definitions->names, resident->bare, NULL);
+	kinship->known = overlap.in_both - known;
+	kinship->unknown = overlap.in_module - resident->is_kernel - kinship->known;
+	kinship->knows_external =
+		overlap.unique > (known && is_unique(definitions, overlap.host, kernel));
+	kinship->file_has_more =
+		overlap.in_file > kinship->known + (in_file && alike.begin != alike.end);
+	kinship->sibling = find_sibling(&resident->subject);
 }
 
 static void compare_with_source(const struct definitions *definitions, const struct named *resident,
@@ -64,12 +108,14 @@ static void compare_with_source(const struct definitions *definitions, const str
 }
 
 /* PTX and cubins have the same evidence on their sources as the resident code. */
-static struct error *compare_with_compiled(const struct definitions *definitions,
-					   const struct named *resident, struct kinship *kinship)
+static void compare_with_compiled(const struct definitions *definitions,
+				  const struct named *resident, struct kinship *kinship)
 {
 	struct variant variant = project_variant(&resident->subject);
 	const struct product *product;
-	TRY(build_product(definitions->build, &variant, &product));
+	autofree struct error *unknown = build_product(definitions->build, &variant, &product);
+	if (unknown)
+		return;
 	CLEANUP(origins_free) struct origins origins = origins_read(&product->object);
 	struct source_origin old = kinship->origin, new = origin_of(&origins, resident->mangled);
 	if (old.file && new.file) {
@@ -80,7 +126,6 @@ static struct error *compare_with_compiled(const struct definitions *definitions
 		kinship->same_id = !strcmp(file_id_name(old.id), file_id_name(new.id));
 		kinship->other_id = !kinship->same_id && !kinship->is_shared;
 	}
-	return NULL;
 }
 
 struct error *kinship_of(struct project *project, const struct definitions *definitions,
@@ -93,10 +138,12 @@ struct error *kinship_of(struct project *project, const struct definitions *defi
 				 kinship_is_internal(host, subject),
 				 is_shared(&definitions->sources, resident->stable) };
 	if (!host->origins.several)
-		compare_kernels(definitions, host, resident, ret);
+		compare_kernels(definitions, find_overlap(project, definitions, host), resident,
+				ret);
 	if (definitions->build->kind != BUILD_SOURCE)
-		return compare_with_compiled(definitions, resident, ret);
-	compare_with_source(definitions, resident, ret);
+		compare_with_compiled(definitions, resident, ret);
+	else
+		compare_with_source(definitions, resident, ret);
 	return NULL;
 }
 
@@ -115,6 +162,34 @@ bool kinship_is_foreign(const struct kinship *kinship)
 		return true;
 	return !kinship->same_id && !kinship->is_shared && !kinship->known && kinship->unknown &&
 	       kinship->file_has_more;
+}
+
+/* Where the line table says, or else in the folder of `beside`. NULL if it is not found. */
+static char *find_source(struct source_origin origin, const char *beside)
+{
+	if (origin.file && !access(origin.file, R_OK))
+		return xstrdup(origin.file);
+	autofree char *copy = xstrdup(beside);
+	const char *folder = dirname(copy);
+	DIR *listing = opendir(folder);
+	char *found = NULL;
+	for (const struct dirent *entry; listing && !found && (entry = readdir(listing));) {
+		autofree char *path = path_under(folder, entry->d_name);
+		if (origin.file ? path_fit(origin.file, path)
+				: origin.id && file_id_matches(origin.id, path))
+			found = TAKE(path);
+	}
+	if (listing)
+		closedir(listing);
+	return found;
+}
+
+bool kinship_is_other_source(const struct kinship *kinship, const struct definitions *definitions)
+{
+	if (kinship->file_has_more && kinship->unknown && !kinship->known)
+		return true;
+	autofree char *path = find_source(kinship->origin, definitions->build->path);
+	return path && sources_have_other_host_code(&definitions->sources, path);
 }
 
 char *kinship_describe(const struct kinship *kinship)

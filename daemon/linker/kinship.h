@@ -29,5 +29,9 @@ struct error *kinship_of(struct project *project, const struct definitions *defi
 bool kinship_is_close(const struct kinship *kinship);
 bool kinship_is_foreign(const struct kinship *kinship);
 
+/* Whether the file is neither the source of a foreign resident, nor a copy or an excerpt of that.
+ */
+bool kinship_is_other_source(const struct kinship *kinship, const struct definitions *definitions);
+
 /* Such as "from /src/two.cu" or "beside shift(float*)"; or NULL. The caller frees it. */
 char *kinship_describe(const struct kinship *kinship);

@@ -50,12 +50,15 @@ static bool same_code(const struct candidate *one, const struct candidate *other
 	return !memcmp(&one->code, &other->code, sizeof one->code);
 }
 
-/* A GPU gets one copy of a file's own static kernel, so a second is another file's. */
+/* A static kernel that is written out in two files is two kernels, even with the same code. */
 static bool are_copies(const struct candidate *one, const struct candidate *other)
 {
-	return same_code(one, other) &&
-	       (!one->kinship.is_internal || one->kinship.is_shared ||
-		one->subject.module->info.device != other->subject.module->info.device);
+	const struct module *a = one->subject.module, *b = other->subject.module;
+	if (a->arch == b->arch && !same_code(one, other))
+		return false;
+	return !one->kinship.is_internal || one->kinship.is_shared ||
+	       a->info.device != b->info.device ||
+	       (one->kinship.file_fit && other->kinship.file_fit);
 }
 
 static bool is_settled(const struct election *election)
@@ -175,7 +178,7 @@ static char *describe(const struct candidate *candidate)
 	return text;
 }
 
-static char *list_candidates(const struct election *election, bool kept)
+static char *list_candidates(const struct election *election, bool kept, const char *separator)
 {
 	enum { MOST_SHOWN = 12 };
 	char *list = NULL;
@@ -184,17 +187,17 @@ static char *list_candidates(const struct election *election, bool kept)
 		if (item->kept != kept || count++ >= MOST_SHOWN)
 			continue;
 		autofree char *line = describe(item);
-		append_text(&list, "\n  %s", line);
+		append_text(&list, "%s%s", list ? separator : "", line);
 	}
 	if (count > MOST_SHOWN)
-		append_text(&list, "\n  and %zu more", count - MOST_SHOWN);
+		append_text(&list, "%sand %zu more", separator, count - MOST_SHOWN);
 	return list;
 }
 
 static struct error *refuse(const struct election *election)
 {
 	const char *path = election->definitions->build->path;
-	autofree char *list = list_candidates(election, true);
+	autofree char *list = list_candidates(election, true, "\n  ");
 	bool harmless = !election->by_name;
 	FOR_EACH_KEPT (candidate, election)
 		harmless = harmless && is_unchanged(election, candidate);
@@ -203,7 +206,7 @@ static struct error *refuse(const struct election *election)
 	return error_new(ERR_AMBIGUOUS,
 			 "%s is not replaced: the program has several of that name, and nothing "
 			 "tells which was compiled from %s; compare them with cudaliv disasm "
-			 "ADDRESS, and pick one with cudaliv replace ADDRESS FILE:%s",
+			 "ADDRESS, and pick one with cudaliv replace ADDRESS FILE:\n  %s",
 			 election->items->resident->stable, path, list);
 }
 
@@ -223,6 +226,28 @@ static void drop_foreign(const struct election *election)
 	}
 }
 
+/* A name vouches for a copy or an excerpt of the resident's source, but not for another source. */
+static struct error *check_named(const struct election *election)
+{
+	const struct definitions *definitions = election->definitions;
+	FOR_EACH_KEPT (candidate, election) {
+		const struct kinship *kinship = &candidate->kinship;
+		if (definitions->from || !kinship->is_internal || !kinship_is_foreign(kinship) ||
+		    was_replaced_from_file(election, candidate))
+			continue;
+		if (!kinship_is_other_source(kinship, definitions))
+			continue;
+		autofree char *line = describe(candidate);
+		return error_new(
+			ERR_AMBIGUOUS,
+			"%s is not replaced: it is local to its file, which does not seem to be "
+			"%s; wait for the first launch of that file's own, or give the address "
+			"to replace this one:\n  %s",
+			candidate->resident->stable, definitions->build->path, line);
+	}
+	return NULL;
+}
+
 static void warn_of_rest(const struct election *election)
 {
 	bool any_kept = false, any_left = false;
@@ -234,10 +259,10 @@ static void warn_of_rest(const struct election *election)
 	if (!any_left ||
 	    (any_kept && election->proven && kinship->is_internal && !kinship->is_shared))
 		return;
-	autofree char *list = list_candidates(election, false);
+	autofree char *list = list_candidates(election, false, "; ");
 	project_warn(election->project,
 		     "%s is left as it runs where it seems to come from another file or from other "
-		     "flags; cudaliv replace ADDRESS FILE replaces one of these:%s",
+		     "flags; cudaliv replace ADDRESS FILE replaces one of these: %s",
 		     election->items->resident->stable, list);
 }
 
@@ -254,7 +279,9 @@ static struct error *elect(struct election *election)
 	}
 	if (!is_settled(election))
 		TRY(refuse(election));
-	if (!election->by_name)
+	if (election->by_name)
+		TRY(check_named(election));
+	else
 		drop_foreign(election);
 	take_back_copies(election);
 	warn_of_rest(election);
@@ -272,35 +299,21 @@ static struct error *examine(struct election *election, struct candidate *candid
 	return NULL;
 }
 
-/* Code for two architectures cannot be compared, so each has an election of its own. */
-static struct error *choose_for_arch(struct election election, struct name_range residents,
-				     uint32_t arch, struct choice *ret)
+static struct error *gather(struct election *election, struct name_range residents,
+			    struct candidate **items)
 {
-	autofree struct candidate *items = NULL;
 	size_t count = 0;
 	for (const struct named *item = residents.begin; item < residents.end; item++) {
-		bool ours = false;
-		if (item->subject.module->arch == arch)
-			TRY(definitions_are_for(election.definitions, election.project->program,
-						item, &ours));
+		bool ours;
+		TRY(definitions_are_for(election->definitions, election->project->program, item,
+					&ours));
 		if (ours)
-			*APPEND(items, count) = (struct candidate){
-				item, definitions_subject(election.definitions, item), .kept = true
+			*APPEND(*items, count) = (struct candidate){
+				item, definitions_subject(election->definitions, item), .kept = true
 			};
 	}
-	if (!count)
-		return NULL;
-	election.items = items;
-	election.end = items + count;
-	const struct host *host;
-	TRY(project_host(election.project, items->subject.module, &host));
-	if (count > 1 || (!election.by_name && kinship_is_internal(host, &items->subject))) {
-		FOR_EACH_KEPT (candidate, &election)
-			TRY(examine(&election, candidate));
-		TRY(elect(&election));
-	}
-	FOR_EACH_KEPT (candidate, &election)
-		*APPEND(ret->items, ret->count) = candidate->resident;
+	election->items = *items;
+	election->end = count ? *items + count : NULL;
 	return NULL;
 }
 
@@ -308,12 +321,18 @@ struct error *namesakes_choose(struct project *project, const struct definitions
 			       struct name_range residents, bool by_name, struct choice *ret)
 {
 	struct election election = { project, definitions, .by_name = by_name };
-	for (const struct named *item = residents.begin; item < residents.end; item++) {
-		const struct named *first = residents.begin;
-		while (first->subject.module->arch != item->subject.module->arch)
-			first++;
-		if (first == item)
-			TRY(choose_for_arch(election, residents, item->subject.module->arch, ret));
+	autofree struct candidate *items = NULL;
+	const struct host *host;
+	TRY(gather(&election, residents, &items));
+	if (!items)
+		return NULL;
+	TRY(project_host(project, items->subject.module, &host));
+	if (election.end - items > 1 || kinship_is_internal(host, &items->subject)) {
+		FOR_EACH_KEPT (candidate, &election)
+			TRY(examine(&election, candidate));
+		TRY(elect(&election));
 	}
+	FOR_EACH_KEPT (candidate, &election)
+		*APPEND(ret->items, ret->count) = candidate->resident;
 	return NULL;
 }

@@ -17,8 +17,8 @@ void choice_free(struct choice *choice);
 
 /*
  * Within a command. Chooses among the residents, loaded or not, and adds a warning for any that is
- * left out without proof. `by_name` says that the user has asked for the name, which vouches for a
- * sole resident. ERR_AMBIGUOUS lists the candidates.
+ * left out without proof. `by_name` says that the user has asked for the name, so the file may be
+ * a copy of the resident's source. ERR_AMBIGUOUS lists the candidates.
  */
 struct error *namesakes_choose(struct project *project, const struct definitions *definitions,
 			       struct name_range residents, bool by_name, struct choice *ret);

@@ -37,6 +37,7 @@ void project_free(struct project *project)
 	}
 	free(project->cargos);
 	free(project->checked);
+	free(project->overlaps);
 	words_free(&project->warnings);
 }
 

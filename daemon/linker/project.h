@@ -37,6 +37,14 @@ struct checked {
 	const char *id;
 };
 
+/* How many kernels a file and a module have. kinship.c counts them once. */
+struct overlap {
+	const struct build *build;
+	const struct host *host;
+	size_t in_file, in_module, in_both;
+	size_t unique; /* those in both that a program can have only one definition of */
+};
+
 /* Starts with its first three members set. */
 struct project {
 	struct program *program;
@@ -47,7 +55,8 @@ struct project {
 	struct build *baseline; /* the source as the program was built from it, or NULL */
 	bool same_headers;	/* they are known to be as the program was built with them */
 	struct checked *checked;
-	size_t checked_count;
+	struct overlap *overlaps;
+	size_t checked_count, overlap_count;
 	struct refusal *refusals;
 	size_t refusal_count;
 	struct host **hosts;

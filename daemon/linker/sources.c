@@ -62,3 +62,24 @@ unsigned sources_define(const struct sources *sources, const char *name)
 	uint32_t id = spelling_of(sources, name);
 	return id ? sources->definers[id] : 0;
 }
+
+static bool defines_unknown(const struct declarations *one, uint32_t file,
+			    const struct declarations *other)
+{
+	for (const struct declaration *item = one->items; item < one->items + one->count; item++)
+		if (item->file == file && item->name &&
+		    (item->kind == DECLARATION_HOST || item->kind == DECLARATION_VARIABLE) &&
+		    !spellings_find(&other->spellings, one->spellings.items[item->name].text))
+			return true;
+	return false;
+}
+
+bool sources_have_other_host_code(const struct sources *sources, const char *path)
+{
+	autofree char *text = snapshot_read_text(path);
+	CLEANUP(declarations_free)
+	struct declarations other = declarations_read((const char *[]){ text }, 1);
+	return sources->definers &&
+	       defines_unknown(&sources->declarations, SNAPSHOT_SOURCE, &other) &&
+	       defines_unknown(&other, 0, &sources->declarations);
+}

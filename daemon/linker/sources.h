@@ -25,3 +25,6 @@ void sources_free(struct sources *sources);
 /* Both take a bare_name(). The second gives bits of enum definer. */
 bool sources_mention(const struct sources *sources, const char *name);
 unsigned sources_define(const struct sources *sources, const char *name);
+
+/* Whether the file and another each define host code that the other never mentions. */
+bool sources_have_other_host_code(const struct sources *sources, const char *path);

@@ -86,34 +86,44 @@ struct missing {
 	const struct error *failure; /* of the first */
 };
 
+static void report_unloaded(struct project *project, const struct listing *unloaded)
+{
+	autofree char *names = listing_text(unloaded);
+	project_warn(project,
+		     "%s is not loaded yet, and will start without any change to its template; "
+		     "replace it after its first launch",
+		     names);
+}
+
+static void report_failed(struct project *project, const struct missing *missing, bool in_file)
+{
+	const struct error *failure = missing->failure;
+	autofree char *names = listing_text(&missing->failed);
+	if (!in_file) {
+		project_warn(project,
+			     "%s is not replaced, since the file only includes its template; if "
+			     "that has changed, give the header, or the file that launches it",
+			     names);
+		return;
+	}
+	struct error *err = error_new(
+		failure ? failure->code : ERR_NO_KERNEL,
+		"%s is not replaced, since %s (for an instance with another file's types, give "
+		"that file)",
+		names, failure ? failure->message : "the file gives it another signature");
+	project_refuse(project, missing->failed.first, err)->is_minor = true;
+}
+
 static void report_instances(const struct report *report, const char *bare,
 			     const struct missing *missing)
 {
-	struct project *project = report->project;
-	unsigned definers = sources_define(&report->definitions->sources, bare);
-	if (!(definers & DEFINED_IN_FILE) && project->same_headers)
+	bool in_file = sources_define(&report->definitions->sources, bare) & DEFINED_IN_FILE;
+	if (!in_file && report->project->same_headers)
 		return;
-	if (missing->unloaded.count) {
-		autofree char *names = listing_text(&missing->unloaded);
-		project_warn(project,
-			     "%s is not loaded yet, and will start without any change to its "
-			     "template; replace it after its first launch",
-			     names);
-	}
-	if (!missing->failed.count)
-		return;
-	autofree char *names = listing_text(&missing->failed);
-	autofree struct error *err = error_new(
-		missing->failure ? missing->failure->code : ERR_NO_KERNEL,
-		"%s is not replaced, since %s\n  for an instance with another file's types, give "
-		"that file",
-		names,
-		missing->failure ? missing->failure->message
-				 : "the file gives it another signature");
-	if (definers & DEFINED_IN_FILE)
-		project_refuse(project, missing->failed.first, TAKE(err))->is_minor = true;
-	else
-		project_warn(project, "%s", err->message);
+	if (missing->unloaded.count)
+		report_unloaded(report->project, &missing->unloaded);
+	if (missing->failed.count)
+		report_failed(report->project, missing, in_file);
 }
 
 static void add_missing(const struct report *report, const struct named *resident,
@@ -124,6 +134,29 @@ static void add_missing(const struct report *report, const struct named *residen
 	if (resident->loaded && !missing->failed.count)
 		missing->failure = instance ? instance->failure : NULL;
 	listing_add(resident->loaded ? &missing->failed : &missing->unloaded, resident->stable);
+}
+
+/* A compiler leaves out a static or inline function, or a template, that nothing calls. */
+static void report_functions(const struct report *report, struct name_range range)
+{
+	const struct definitions *definitions = report->definitions;
+	struct listing unused = { 0 };
+	if (!definitions->sources.is_header ||
+	    !(sources_define(&definitions->sources, range.begin->bare) & DEFINED_IN_FILE))
+		return;
+	for (const struct named *item = range.begin; item < range.end; item++)
+		if (item->loaded && !item->is_kernel &&
+		    !name_index_like(&definitions->names, item) &&
+		    (item == range.begin || !item[-1].loaded ||
+		     strcmp(item[-1].stable, item->stable) != 0))
+			listing_add(&unused, item->stable);
+	autofree char *names = unused.count ? listing_text(&unused) : NULL;
+	if (names)
+		project_warn(
+			report->project,
+			"%s is not replaced, since the header alone does not compile it; if it "
+			"has changed, give a file that calls it",
+			names);
 }
 
 static struct error *report_name(const struct report *report, struct name_range range)
@@ -148,14 +181,13 @@ static struct error *report_name(const struct report *report, struct name_range 
 		last = item;
 		/* Each file that includes a template has instances of its own. */
 		bool is_shared = is_template_instance(item->stable) && kinship.is_shared;
-		if (definition &&
-		    (!is_shared || (kinship_is_close(&kinship) && !kinship.file_fit) ||
-		     kinship.known || kinship.same_id))
+		if (definition && (!is_shared || kinship.knows_external || kinship.same_id))
 			report_signature(report, item, definition, &kinship);
 		else if (is_instance)
 			add_missing(report, item, &missing);
 	}
 	report_instances(report, range.begin->bare, &missing);
+	report_functions(report, range);
 	return NULL;
 }
 

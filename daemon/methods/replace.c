@@ -71,6 +71,15 @@ static struct error *check_refusals(const struct call *call, const struct projec
 	return error_new(project->refusals->error->code, "%s", text);
 }
 
+/* A refusal is printed as one line, so the items of a list in it are joined. */
+static json_t *json_one_line(const char *message)
+{
+	autofree char *text = xstrdup(message);
+	for (char *end = text; (end = strchr(end, '\n'));)
+		*end = end > text && end[-1] == ':' ? ' ' : ';';
+	return json_printable(text);
+}
+
 static json_t *json_refusals(const struct project *project)
 {
 	json_t *list = json_array();
@@ -78,7 +87,7 @@ static json_t *json_refusals(const struct project *project)
 		json_array_append_new(
 			list,
 			json_pack("{so so}", "name", json_printable(project->refusals[i].title),
-				  "error", json_printable(project->refusals[i].error->message)));
+				  "error", json_one_line(project->refusals[i].error->message)));
 	return list;
 }
 

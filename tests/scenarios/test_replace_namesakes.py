@@ -54,8 +54,10 @@ FILL = "_Z4fillPi"
 def test_another_files_kernel_is_spared_while_the_files_own_is_not_loaded(sim):
     one = build(sim, "one", static("0x1111"), "-lineinfo")
     loader = loading(sim, (build(sim, "two", static("0x2222"), "-lineinfo"), FILL))
-    save(sim, "one.cu", static("0x3333"))
+    save(sim, "one.cu", static("0x3333").replace("use", "own_use"))
     assert "two.cu" in sim.refused("no_kernel", "replace", "one.cu")
+    assert "two.cu" in sim.refused("ambiguous", "replace", "fill", "one.cu")
+    sim.cli("replace", "--dry-run", "fill", save(sim, "copy.cu", static("0x3333")))
     loader.load(one)
     assert "not loaded yet" in sim.refused("no_kernel", "replace", "one.cu")
     assert "another file's" in sim.refused("not_loaded", "replace", "fill", "one.cu")
@@ -183,10 +185,11 @@ def test_copies_of_a_template_are_all_replaced(sim):
 def test_copies_on_two_gpus_change_together(sim):
     sim.env["CUDASIM_TWO_GPUS"] = "twins"
     target = sim.attached("idle", wait=False)
-    commands = ["elsewhere 1", "launch _ZN6shapes9fill_moreEP5board"]
 
     def outputs():
-        return [target.other(command) for command in commands]
+        target.board.clear("other")
+        assert target.tell("launch _ZN6shapes9fill_moreEP5board") == target.tell("sync") == "ok"
+        return [target.board.values("other"), target.other("elsewhere 1")]
 
     assert outputs() == [{OTHER + 3}] * 2
     source = "struct board; namespace shapes { __global__ void fill_more(board *b) "

@@ -54,12 +54,13 @@ def test_changed_signatures_are_refused(sim):
 CELLS = """
 struct Cell { int weight; };
 template <class T> __global__ void fill(T *x) { x[threadIdx.x].weight ^= 0x1111; }
+inline __device__ __noinline__ float twice(float x) { return x + x; }
 __global__ void clear(float *x) { x[threadIdx.x] = 0.0f; }
 """
 MAIN = """
 struct Hidden { int weight; };
 void *use[] = { (void *)fill<Cell>, (void *)fill<Hidden> };
-__global__ void user(float *x) { *x = sizeof(Cell); }
+__global__ void user(float *x) { *x = twice(*x); }
 """
 
 
@@ -73,6 +74,8 @@ def test_a_header_reaches_the_instances_that_it_can_define(sim):
     assert [item["name"] for item in result["replacements"]] == ["void fill<Cell>(Cell*)"]
     assert 'identifier "Hidden" is undefined' in result["refused"][0]["error"]
     assert has(sim, "fill<Cell>", "0x2222") and has(sim, "fill<Hidden>", "0x1111")
+    includer = sim.cli("replace", save(sim, "includer.cu", '#include "cells.cuh"'))
+    assert "only includes its template" in includer["warnings"][0]
     typo = save(sim, "typo.cuh", CELLS.replace("].weight", "].wieght"))
     assert "wieght" in sim.refused("compile_error", "replace", typo)
     assert has(sim, "fill<Cell>", "0x2222")
@@ -88,6 +91,7 @@ def test_what_a_header_cannot_show_is_named(sim):
     assert output.startswith("nothing was replaced")
     assert "void fill<Cell>(Cell*) (and 1 more) is not loaded yet" in output
     assert "user(float*) is not in this header" in output
+    assert "twice(float) is not replaced" in output
 
 
 def test_a_kernel_with_two_parameters_of_a_device_linked_program(sim):
@@ -205,8 +209,10 @@ def test_new_initial_values_are_named(sim):
     expected = ["'managed:x8' 0x9", "'plain:x32' 0x0", "'weights+8:x32' 0x3f000000"]
     assert commands(edited) == commands(edited, "k") == expected
     assert commands(VARIABLES.replace("&plain", "&other")) == ["'pointer' VALUE..."]
+    alone = save(sim, "alone.cuh", "__device__ int plain = 6;")
+    assert "poke 'plain:x32' 0x6" in sim.refused("no_kernel", "replace", alone)
     assert sim.cli("patches")["patches"] == []
-    added = "__device__ int added = %d;" + VARIABLES.replace("*x =", "*x = added +")
+    added = "__device__ int added = %d;" + VARIABLES.replace("+ other", "+ added")
     assert commands(added % 1) == []
     assert commands(added % 2) == ["'added:x32' 0x2"]
 
