@@ -150,18 +150,26 @@ static uint32_t *find_used(const struct listing *listing)
 	return used;
 }
 
-struct budget budget_make(const struct listing *listing, const struct listing *unprobed,
-			  uint32_t launched)
+/* A copy of the lines, with each probe's instruction in the place of its jump. */
+static struct line *without_probes(const struct listing *listing, const struct listing *unprobed)
 {
-	struct listing whole = *listing;
-	autofree struct line *lines = NULL;
-	if (unprobed->count == listing->count)
-		whole.lines = lines = xmemdup(listing->lines, listing->count * sizeof *lines);
-	for (size_t i = 0; lines && i < listing->count; i++) {
+	struct line *lines = xmemdup(listing->lines, listing->count * sizeof *lines);
+	for (size_t i = 0; i < listing->count; i++) {
 		if (shape_is(lines[i].instruction.shape, "JMP"))
 			lines[i] = unprobed->lines[i];
 		lines[i].label = MAX(listing->lines[i].label, unprobed->lines[i].label);
 	}
+	return lines;
+}
+
+struct budget budget_make(const struct listing *listing, const struct listing *unprobed,
+			  uint32_t launched)
+{
+	struct listing whole = *listing;
+	autofree struct line *copy =
+		unprobed->count == listing->count ? without_probes(listing, unprobed) : NULL;
+	if (copy)
+		whole.lines = copy;
 	return (struct budget){ find_granted(&whole, usable(launched)), find_used(&whole) };
 }
 

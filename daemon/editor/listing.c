@@ -4,11 +4,18 @@
 
 #include "base/text.h"
 
-const struct line *listing_target(const struct listing *listing, const struct line *line)
+/* The index of the line that this one branches to; SIZE_MAX if there is none. */
+static size_t target_index(const struct listing *listing, const struct line *line)
 {
 	uint64_t address = line->target ? (uint64_t)line->target->integer : UINT64_MAX;
 	bool inside = address % sizeof(word_t) == 0 && address / sizeof(word_t) < listing->count;
-	return inside ? &listing->lines[address / sizeof(word_t)] : NULL;
+	return inside ? address / sizeof(word_t) : SIZE_MAX;
+}
+
+const struct line *listing_target(const struct listing *listing, const struct line *line)
+{
+	size_t index = target_index(listing, line);
+	return index == SIZE_MAX ? NULL : &listing->lines[index];
 }
 
 bool listing_awaits(const struct listing *listing, const char *shape)
@@ -41,11 +48,12 @@ struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, stru
 		for (size_t v = 0; v < MIN(copy.value_count, line->instruction.value_count); v++)
 			if (copy.values[v].integer != line->instruction.values[v].integer)
 				line->target = &line->instruction.values[v];
-		const struct line *target = listing_target(ret, line);
-		line->diverts =
-			line->target && !target && strcmp(line->instruction.shape, "BRA #") == 0;
-		if (target)
-			ret->lines[target - ret->lines].label = 1;
+		size_t target = target_index(ret, line);
+		if (target != SIZE_MAX)
+			ret->lines[target].label = 1;
+		else
+			line->diverts =
+				line->target && strcmp(line->instruction.shape, "BRA #") == 0;
 	}
 	for (unsigned i = 0, labels = 0; i < count; i++)
 		if (ret->lines[i].label)

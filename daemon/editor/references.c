@@ -9,7 +9,7 @@ static void read_table(struct references *references)
 	if (!table || !object->sections[table].data)
 		return;
 	references->table_size = object->sections[table].size / sizeof(uint64_t) + 1;
-	references->in_table = xcalloc(references->table_size, sizeof *references->in_table);
+	references->in_table = xcalloc(references->table_size, sizeof(struct relocation *));
 	for (size_t i = 0; i < object->relocation_count; i++)
 		if (object->relocations[i].section == table)
 			references->in_table[object->relocations[i].offset / sizeof(uint64_t)] =

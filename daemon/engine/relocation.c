@@ -15,7 +15,8 @@ enum {
 const struct relocation **relocations_by_instruction(const struct object *object,
 						     const struct cubin_function *function)
 {
-	const struct relocation **found = xcalloc(function->size / sizeof(word_t), sizeof *found);
+	const struct relocation **found =
+		xcalloc(function->size / sizeof(word_t), sizeof(struct relocation *));
 	for (size_t i = 0; i < object->relocation_count; i++)
 		if (object->relocations[i].section == function->section)
 			found[object->relocations[i].offset / sizeof(word_t)] =
