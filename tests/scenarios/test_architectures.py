@@ -52,7 +52,8 @@ def test_ptx_of_a_newer_version(sim):
 TURN = """#define JOIN(a, b, ...) THRUST_300001_SM_##a##_##b##_NS
 #define NAME(...) JOIN(__VA_ARGS__, alone)
 namespace thrust { inline namespace NAME(__CUDA_ARCH_LIST__) { struct cell { int x; }; } }
-__global__ void turn(thrust::cell *p) { p[blockIdx.x].x ^= %s; }
+constexpr int list[] = { __CUDA_ARCH_LIST__ }, first = list[0];
+__global__ void turn(thrust::cell *p) { p[blockIdx.x].x ^= %s + first - 800; }
 """
 
 
