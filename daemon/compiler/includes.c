@@ -58,11 +58,6 @@ void includes_list_with(const char *path, const struct words *included, const st
 	}
 }
 
-void includes_list(const char *path, const struct words *folders, struct words *ret)
-{
-	includes_list_with(path, &(struct words){ 0 }, folders, ret);
-}
-
 static bool is_name_character(char c)
 {
 	return isalnum((uint8_t)c) || c == '_';

@@ -6,12 +6,10 @@
 enum { LARGEST_INPUT = 64 << 20 };
 
 /*
- * Lists the file, and what it includes from beside itself or from the folders, whatever #if says.
- * An include in quotes that is nowhere yet is listed beside its includer.
+ * Lists the file, those of -include, and what they include from beside themselves or from the
+ * folders, whatever #if says. An include in quotes that is nowhere yet is listed beside its
+ * includer.
  */
-void includes_list(const char *path, const struct words *folders, struct words *ret);
-
-/* Likewise, with the files of -include. */
 void includes_list_with(const char *path, const struct words *included, const struct words *folders,
 			struct words *ret);
 
