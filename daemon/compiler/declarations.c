@@ -275,7 +275,7 @@ static void take_whole(const struct cutter *cutter)
 	size_t count = cutter->scan.code->count;
 	uint32_t index = add(
 		cutter,
-		(struct declaration){ DECLARATION_HOST,
+		(struct declaration){ DECLARATION_HOST, .may_define_kernel = true,
 				      .other_launch = scan_has_launch(&cutter->scan, 0, count) },
 		0, count);
 	take_tokens(cutter, index, 0, count);

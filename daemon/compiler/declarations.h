@@ -38,6 +38,7 @@ struct declaration {
 	struct ids defines, mentions;
 	bool nested, is_kernel, is_type;
 	bool defines_device_code;    /* a kernel or a function for the GPU, with its body */
+	bool may_define_kernel;	     /* by any of the names that it mentions */
 	bool is_constant, is_extern; /* the first: neither a template nor a member */
 	bool after_includes;	     /* no #include follows it in its file */
 	bool no_results;   /* a void function that shows no way to hand a value to its caller */

@@ -269,6 +269,7 @@ static size_t read_invocation(struct reader *reader, size_t start, size_t limit)
 	}
 	bool has_body = end < limit && scan_id(scan, end) == '{';
 	end = has_body ? partner(scan, end) + 1 : end;
+	reader->declaration->may_define_kernel = scan_traits(scan, start) & TRAIT_KERNEL;
 	reader->declaration->kind = has_body && scan_traits(scan, start) & TRAIT_DEVICE &&
 						    !(scan_traits(scan, start) & TRAIT_HOST) &&
 						    !scan_has_launch(scan, start, end)
@@ -293,6 +294,7 @@ size_t declarator_read(const struct scan *scan, size_t start, size_t limit,
 				   scan_id(scan, start) != TOKEN_TEMPLATE;
 	declaration->is_kernel = reader.traits & TRAIT_KERNEL;
 	declaration->defines_device_code = reader.traits & TRAIT_DEVICE && reader.body;
+	declaration->may_define_kernel = declaration->is_kernel && reader.body;
 	declaration->no_results = reader.is_void && reader.body && reader.parameters &&
 				  !reader.is_member &&
 				  !may_hand_back(scan, reader.parameters, reader.body);

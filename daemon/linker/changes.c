@@ -94,7 +94,9 @@ static struct error *prepare_named(struct changes *changes, const struct catalog
 	const struct product *product;
 	bool is_exact;
 	autofree struct error *unknown = subject_find(catalog, changes->name, &subject, &is_exact);
-	if (unknown || (unknown = find_part(changes, catalog, NULL, &subject, &part)))
+	if (!unknown)
+		unknown = find_part(changes, catalog, NULL, &subject, &part);
+	if (unknown)
 		return NULL;
 	struct variant variant = project_variant(&subject);
 	return build_product(part, &variant, &product);
@@ -251,7 +253,7 @@ static struct error *add_definition(struct project *project, const struct defini
 				    struct name_range range, const struct module **home)
 {
 	CLEANUP(choice_free) struct choice choice = { 0 };
-	if (!any_needed(definitions, range))
+	if (!range.begin || !any_needed(definitions, range))
 		return NULL;
 	struct error *err = namesakes_choose(project, definitions, range, false, &choice);
 	if (err && err->code == ERR_AMBIGUOUS) {

@@ -84,7 +84,8 @@ const struct named *definitions_find(const struct definitions *definitions,
 
 bool definitions_have_template(const struct definitions *definitions, const struct named *resident)
 {
-	return resident->is_kernel && sources_define(&definitions->sources, resident->bare) &&
+	return resident->is_kernel &&
+	       sources_define_kernel(&definitions->sources, resident->bare) &&
 	       is_template_instance(resident->stable);
 }
 
@@ -98,7 +99,7 @@ static struct error *add_instances(struct definitions *definitions, const struct
 	for (const struct named *item = residents->items;
 	     item < residents->items + residents->count; item++)
 		if (item->loaded && definitions_have_template(definitions, item) &&
-		    sources_define(&definitions->sources, item->bare) & DEFINED_IN_FILE &&
+		    sources_define_kernel(&definitions->sources, item->bare) & DEFINED_IN_FILE &&
 		    !name_index_like(&definitions->names, item) &&
 		    !instances_find(instances, item->stable))
 			instances_add(instances, item->stable);

@@ -5,18 +5,38 @@
 /* Compilers' messages give this as the file, and 1 + the index of an instance as the line. */
 #define FILE_NAME "cudalive-instances"
 
+#define ANONYMOUS "(anonymous namespace)::"
+
+/*
+ * An anonymous namespace's template can only be instantiated within that. So this opens each
+ * namespace up to there, blanks those out of the name, and adds the braces that close them.
+ */
+static void enter_namespaces(char *name, char **opening, char **closing)
+{
+	for (char *mark; (mark = strstr(name, ANONYMOUS)) && mark < strchr(name, '<');) {
+		char *start = mark;
+		while (start > name && start[-1] != ' ')
+			start--;
+		if (start < mark)
+			append_text(opening, "namespace %.*s { ", (int)(mark - start - 2), start);
+		append_text(opening, "namespace { ");
+		append_text(closing, "%s }", start < mark ? " }" : "");
+		memset(start, ' ', (size_t)(mark - start) + strlen(ANONYMOUS));
+	}
+}
+
 char *instance_line(const char *name, bool is_kernel)
 {
-	static const char anonymous[] = "(anonymous namespace)::";
 	if (!is_template_instance(name) || strchr(name, '{'))
 		return NULL;
 	autofree char *text = without_abi_tags(name);
-	const char *first = strstr(text, anonymous);
-	bool inside = first && first < strchr(text, '<');
-	for (char *mark; (mark = strstr(text, anonymous));)
-		memset(mark, ' ', strlen(anonymous));
-	return xasprintf("%s { template %s %s; }", inside ? "namespace" : "extern \"C++\"",
-			 is_kernel ? "__global__" : "__device__", text);
+	autofree char *opening = xstrdup("extern \"C++\" { ");
+	autofree char *closing = xstrdup(" }");
+	enter_namespaces(text, &opening, &closing);
+	for (char *mark; (mark = strstr(text, ANONYMOUS));)
+		memset(mark, ' ', strlen(ANONYMOUS));
+	return xasprintf("%stemplate %s %s;%s", opening, is_kernel ? "__global__" : "__device__",
+			 text, closing);
 }
 
 const struct instance *instances_find(const struct instances *instances, const char *name)
@@ -33,8 +53,8 @@ void instances_add(struct instances *instances, const char *name)
 	*instance = (struct instance){ xstrdup(name), instance_line(name, true) };
 	if (!instance->line)
 		instance->failure =
-			error_new(ERR_NO_KERNEL, "it is for a lambda or an unnamed type that the "
-						 "file does not launch it with");
+			error_new(ERR_NO_KERNEL, "this file does not launch it, and cannot name "
+						 "its lambda; give the file that does");
 }
 
 static void write_text(struct instances *instances)
@@ -49,8 +69,10 @@ static void write_text(struct instances *instances)
 static void fail(struct instance *instance, const char *said)
 {
 	if (!instance->failure)
-		instance->failure =
-			error_new(ERR_COMPILE, "the file cannot instantiate it: %.600s", said);
+		instance->failure = error_new(ERR_COMPILE,
+					      "the file cannot instantiate it (for another file's "
+					      "types, give that file): %.600s",
+					      said);
 }
 
 /* Both "FILE(LINE): error" and, below an error in a template, "at line LINE of FILE" occur. */

@@ -21,10 +21,11 @@ bool kinship_is_internal(const struct host *host, const struct subject *subject)
 }
 
 /* Whether the kernel may be in a module because of a header that its file includes. */
-static bool is_shared(const struct sources *sources, const char *name)
+static bool is_shared(const struct sources *sources, const char *name, bool is_kernel)
 {
 	autofree char *bare = bare_name(name);
-	unsigned definers = sources_define(sources, bare);
+	unsigned definers =
+		is_kernel ? sources_define_kernel(sources, bare) : sources_define(sources, bare);
 	return definers & DEFINED_IN_HEADER || (!definers && is_template_instance(name));
 }
 
@@ -39,7 +40,7 @@ static bool is_unique(const struct definitions *definitions, const struct host *
 {
 	const char *name = function_demangled(kernel);
 	return !is_internal(host, kernel) && !is_template_instance(name) &&
-	       !is_shared(&definitions->sources, name);
+	       !is_shared(&definitions->sources, name, true);
 }
 
 static struct overlap find_overlap(struct project *project, const struct definitions *definitions,
@@ -134,9 +135,10 @@ struct error *kinship_of(struct project *project, const struct definitions *defi
 	const struct subject *subject = &resident->subject;
 	const struct host *host;
 	TRY(project_host(project, subject->module, &host));
-	*ret = (struct kinship){ origin_of(&host->origins, subject->name),
-				 kinship_is_internal(host, subject),
-				 is_shared(&definitions->sources, resident->stable) };
+	*ret = (struct kinship){
+		origin_of(&host->origins, subject->name), kinship_is_internal(host, subject),
+		is_shared(&definitions->sources, resident->stable, resident->is_kernel)
+	};
 	if (!host->origins.several)
 		compare_kernels(definitions, find_overlap(project, definitions, host), resident,
 				ret);

@@ -14,6 +14,21 @@ static bool is_header(const char *path)
 	return true;
 }
 
+/* In a spelling's definers, the bits of enum definer for a guess lie this much higher. */
+enum { GUESSED_AT = 2, CERTAIN = (1 << GUESSED_AT) - 1 };
+
+/* An unknown macro in a kernel's head is taken for its name, so any of its names may be that. */
+static void take_declaration(struct sources *sources, const struct declaration *item)
+{
+	bool in_file = item->file == SNAPSHOT_SOURCE;
+	unsigned where = (in_file ? DEFINED_IN_FILE : 0) |
+			 (!in_file || sources->is_header ? DEFINED_IN_HEADER : 0);
+	for (size_t i = 0; item->defines_device_code && i < item->defines.count; i++)
+		sources->definers[item->defines.items[i]] |= where;
+	for (size_t i = 0; item->may_define_kernel && i < item->mentions.count; i++)
+		sources->definers[item->mentions.items[i]] |= where << GUESSED_AT;
+}
+
 struct sources sources_read(const struct build *build)
 {
 	struct sources sources = { 0 };
@@ -29,14 +44,8 @@ struct sources sources_read(const struct build *build)
 	sources.is_header = is_header(build->path);
 	sources.declarations = declarations_read(texts, snapshot.count);
 	sources.definers = xcalloc(sources.declarations.spellings.count, 1);
-	for (size_t i = 0; i < sources.declarations.count; i++) {
-		const struct declaration *item = &sources.declarations.items[i];
-		bool in_file = item->file == SNAPSHOT_SOURCE;
-		for (size_t n = 0; item->defines_device_code && n < item->defines.count; n++)
-			sources.definers[item->defines.items[n]] |=
-				(in_file ? DEFINED_IN_FILE : 0) |
-				(!in_file || sources.is_header ? DEFINED_IN_HEADER : 0);
-	}
+	for (size_t i = 0; i < sources.declarations.count; i++)
+		take_declaration(&sources, &sources.declarations.items[i]);
 	return sources;
 }
 
@@ -60,7 +69,14 @@ bool sources_mention(const struct sources *sources, const char *name)
 unsigned sources_define(const struct sources *sources, const char *name)
 {
 	uint32_t id = spelling_of(sources, name);
-	return id ? sources->definers[id] : 0;
+	return id ? sources->definers[id] & CERTAIN : 0;
+}
+
+unsigned sources_define_kernel(const struct sources *sources, const char *name)
+{
+	uint32_t id = spelling_of(sources, name);
+	unsigned certain = sources_define(sources, name);
+	return certain || !id ? certain : sources->definers[id] >> GUESSED_AT;
 }
 
 static bool defines_unknown(const struct declarations *one, uint32_t file,

@@ -26,5 +26,8 @@ void sources_free(struct sources *sources);
 bool sources_mention(const struct sources *sources, const char *name);
 unsigned sources_define(const struct sources *sources, const char *name);
 
+/* For the name of a kernel, which is also found where macros hide its definition. */
+unsigned sources_define_kernel(const struct sources *sources, const char *name);
+
 /* Whether the file and another each define host code that the other never mentions. */
 bool sources_have_other_host_code(const struct sources *sources, const char *path);

@@ -107,17 +107,16 @@ static void report_failed(struct project *project, const struct missing *missing
 		return;
 	}
 	struct error *err = error_new(
-		failure ? failure->code : ERR_NO_KERNEL,
-		"%s is not replaced, since %s (for an instance with another file's types, give "
-		"that file)",
-		names, failure ? failure->message : "the file gives it another signature");
+		failure ? failure->code : ERR_NO_KERNEL, "%s is not replaced: %s", names,
+		failure ? failure->message
+			: "the file gives it another signature; undo that, or restart the program");
 	project_refuse(project, missing->failed.first, err)->is_minor = true;
 }
 
 static void report_instances(const struct report *report, const char *bare,
 			     const struct missing *missing)
 {
-	bool in_file = sources_define(&report->definitions->sources, bare) & DEFINED_IN_FILE;
+	bool in_file = sources_define_kernel(&report->definitions->sources, bare) & DEFINED_IN_FILE;
 	if (!in_file && report->project->same_headers)
 		return;
 	if (missing->unloaded.count)

@@ -83,6 +83,21 @@ def test_a_header_reaches_the_instances_that_it_can_define(sim):
     assert has(sim, "fill<Cell>", "0x1111")
 
 
+HIDDEN = """
+#define KERNEL(name) template <class T> __global__ void name(T *x) { *x ^= 0x1111; }
+KERNEL(made)
+namespace lib { namespace { template <int N> __global__ void inner(int *x) { x[N] ^= 0x1111; } } }
+"""
+
+
+def test_templates_in_macros_and_in_anonymous_namespaces(sim):
+    uses = "void *use[] = { (void *)made<int>, (void *)lib::inner<-2> };"
+    sim.cli("open", build(sim, "hidden", HIDDEN + uses))
+    assert has(sim, "made", "0x1111") and has(sim, "inner", "0x1111")
+    sim.cli("replace", save(sim, "hidden.cuh", HIDDEN.replace("1111", "2222")))
+    assert has(sim, "made", "0x2222") and has(sim, "inner", "0x2222")
+
+
 def test_what_a_header_cannot_show_is_named(sim):
     loader = Loader(sim)
     loader.load(build(sim, "main", CELLS + MAIN), "_Z5clearPf", "_Z4userPf")
@@ -138,9 +153,7 @@ def test_names_that_compilers_decorate(sim):
     assert has(sim, "blur", "0x5555") and has(sim, "turn", "0x6666")
 
 
-TENSOR = (
-    'asm volatile("tcgen05.alloc.cta_group::%d.sync.aligned.shared::cta.b32 [%%0], 32;" :: "r"(*x));'
-)
+TENSOR = 'asm("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" :: "r"(*x));'
 GRID = (
     'unsigned a, b; asm("mov.u32 %0, %%envreg1; mov.u32 %1, %%envreg2;" : "=r"(a), "=r"(b));'
     "atomicAdd((int *)((long)a << 32 | b), 1);"
@@ -148,7 +161,7 @@ GRID = (
 # The attributes and the body of a kernel, and the words of its refusal.
 FEATURES = {
     "plain": ("", "", None),
-    "tensor": ("", TENSOR % 1, "tensor memory"),
+    "tensor": ("", TENSOR, "tensor memory"),
     "moves": (
         "__launch_bounds__(384, 1)",
         'asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");',
