@@ -24,7 +24,7 @@ def test_lines_are_changed_added_and_deleted_all_over(sim):
     (sim.folder / "big.ptx").write_text(PTX)
     ptxas = ["ptxas", "-arch=sm_90", "big.ptx", "-o", "big.cubin"]
     subprocess.run(ptxas, cwd=sim.folder, check=True)
-    sim.daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (30, 30)))
+    sim.daemon(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (20, 20)))
     sim.cli("open", "big.cubin")
     lines = sim.run("disasm", "big").splitlines(keepends=True)
     products = [index for index, line in enumerate(lines) if "FFMA" in line]
