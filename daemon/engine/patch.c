@@ -178,7 +178,7 @@ const struct patch **patch_list_by_instruction(const struct patch_list *list,
 					       const struct function *function)
 {
 	const struct patch **newest =
-		xcalloc(function->elf.size / INSTRUCTION_SIZE, sizeof *newest);
+		xcalloc(function->elf.size / INSTRUCTION_SIZE, sizeof(struct patch *));
 	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
 		for (const struct range *range = patch->ranges;
 		     range < patch->ranges + patch->range_count; range++)
