@@ -143,6 +143,26 @@ def test_static_names_of_a_device_linked_program(sim):
         sim.cli("revert", "--all")
 
 
+LEVEL = """
+static __device__ volatile unsigned level = %d;
+extern "C" __global__ void %s(unsigned *board) { board[8 + blockIdx.x] = level + %d; }
+"""
+
+
+def test_new_code_gets_its_own_files_static_variable(rig):
+    files = [save(rig, "a.cu", LEVEL % (9, "a", 0)), save(rig, "own.cu", LEVEL % (5, "once", 100))]
+    arch = "-arch=sm_90" if rig.simulated else "-arch=native"
+    nvcc(rig, arch, "-rdc=true", "-dlink", "-cubin", *files, "-o", "all.cubin")
+    linked = (rig.folder / "all.cubin").read_bytes()
+    assert re.search(rb"__nv_static_\w+level", linked)[0].count(b"_a_cu_"), "the other comes first"
+    target = rig.attached(module=rig.folder / "all.cubin")
+    target.board.shows(105)
+    assert rig.cli("replace", save(rig, "new.cu", LEVEL % (5, "once", 200)))["warnings"] == []
+    target.board.shows(205)
+    rig.cli("revert", "--all")
+    target.board.shows(105)
+
+
 def test_a_tuners_variants(sim):
     source = mix("ITEMS").replace("}", "p[1] ^= STEP; }")
     variants = [build(sim, f"by{n}", source, f"-DITEMS=0x{n * 1111}", "-DSTEP=7") for n in [1, 2]]

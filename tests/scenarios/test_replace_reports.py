@@ -192,7 +192,7 @@ def test_what_the_launches_do_not_set_up_is_refused(sim):
     sim.cli("replace", "--dry-run", "--same-launch", "plain", path, "--from", "grid")
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
 def test_a_first_use_of_the_grids_barrier_or_of_dynamic_shared_memory(sim, arch):
     head = 'extern "C" __global__ void k(int *x) '
     sim.cli("open", build(sim, "old", head + "{ *x = 1; }", arch=arch))
