@@ -166,8 +166,8 @@ static struct error *explain_value(const struct statement *statement,
 		[MISFIT_UNCERTAIN] = "makes this another instruction; write it as nvdisasm does",
 		[MISFIT_RANGE] =
 			"does not fit this operand; check its range, alignment and precision",
-		[MISFIT_TIED] = "shares its bits with an earlier operand, so it must be that "
-				"register or the next, as nvdisasm shows it",
+		[MISFIT_TIED] =
+			"shares its bits with an earlier operand; give that register or the next",
 		[MISFIT_NOT_INTEGER] =
 			"is a float, and this operand is an integer; give its bits in hex",
 		[MISFIT_NAN] =
