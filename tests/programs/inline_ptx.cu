@@ -10,7 +10,10 @@
 		     : "+r"(p[threadIdx.x])                                                        \
 		     : "l"(p), "r"(a), "r"(b), "l"(x), "l"(y)                                      \
 		     : "memory")
+#define TO_SHARED ".shared::cluster.global.mbarrier::complete_tx::bytes"
 
+// Each kernel is compiled for one architecture, since learning its forms takes seconds.
+#if __CUDA_ARCH__ == 900
 KERNEL(barriers)
 {
 	PTX("bar.sync 1, 64; bar.sync %2, 96; bar.sync 2, %3; bar.sync %2, %3; bar.sync %2");
@@ -20,7 +23,9 @@ KERNEL(barriers)
 	PTX("bar.red.and.pred q, 3, %3, q; bar.red.or.pred q, %2, 128, q; selp.u32 %0, 1, 2, q");
 	PTX("barrier.sync 15, 1024; barrier.arrive 7, 256");
 }
+#endif
 
+#if __CUDA_ARCH__ == 800
 KERNEL(accesses)
 {
 	p += threadIdx.x;
@@ -40,14 +45,15 @@ KERNEL(accesses)
 	PTX("applypriority.global.L2::evict_normal [%1], 128; prefetch.global.L2::evict_last [%1]");
 	PTX("isspacep.shared q, %4; selp.u32 %0, 1, 2, q");
 }
+#endif
 
+#if __CUDA_ARCH__ == 900
 KERNEL(mbarriers)
 {
 	PTX("mbarrier.init.shared.b64 [%2], 32; mbarrier.init.shared.b64 [%0], %3");
 	PTX("mbarrier.arrive.shared.b64 w, [%2]; mbarrier.test_wait.shared.b64 q, [%2], w; "
 	    "selp.u32 %0, 1, 2, q");
 	PTX("mbarrier.arrive_drop.shared.b64 _, [%0]; mbarrier.inval.shared.b64 [%2]");
-#if __CUDA_ARCH__ >= 900
 	PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%2], %3; mbarrier.expect_tx.shared.b64 [%0], "
 	    "64");
 	PTX("mbarrier.complete_tx.shared.b64 [%2], %3; mbarrier.arrive.shared.b64 _, [%0], %3");
@@ -59,11 +65,8 @@ KERNEL(mbarriers)
 	PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait");
 	PTX("fence.proxy.async; elect.sync %0|q, -1; griddepcontrol.wait; "
 	    "griddepcontrol.launch_dependents");
-#endif
 }
 
-#if __CUDA_ARCH__ >= 900
-#define TO_SHARED ".shared::cluster.global.mbarrier::complete_tx::bytes"
 KERNEL(tma)
 {
 	PTX("cp.async.bulk" TO_SHARED " [%2], [%1], 256, [%3]");
@@ -93,9 +96,7 @@ extern "C" __global__ void __launch_bounds__(384, 1) roles(float *x)
 		asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
 	x[threadIdx.x]++;
 }
-#endif
 
-#if __CUDA_ARCH__ == 900
 #define WGMMA(text)                                                                                \
 	PTX("wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned." text ";"                     \
 	    "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0")

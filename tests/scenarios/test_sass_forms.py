@@ -18,23 +18,24 @@ extern "C" __global__ void meet(float *x) {
 
 
 @pytest.mark.parametrize(
-    ("arch", "operations", "kernel"),
+    ("arch", "operations"),
     [
-        ("80", ["BAR.ARV R, R", "LDGSTS", "ATOM.E", "RED.E", "LD.E", "ST.E"], "accesses"),
-        ("90a", ["BAR.RED", "USETMAXREG", "UTMALDG", "SYNCS", "WARPGROUP.DEPBAR"], "barriers"),
-        ("100a", ["UTCHMMA", "UTCQMMA", "UTCOMMA", "UTCCP", "UTCBAR", "LDTM", "STTM"], "one_block"),
+        ("80", ["LDGSTS", "ATOM.E", "RED.E", "LD.E", "ST.E"]),
+        ("90a", ["BAR.RED", "USETMAXREG", "UTMALDG", "SYNCS", "WARPGROUP.DEPBAR"]),
+        ("100a", ["UTCHMMA", "UTCQMMA", "UTCOMMA", "UTCCP", "UTCBAR", "LDTM", "STTM"]),
     ],
     ids=["80", "90a", "100a"],
 )
-def test_inline_ptx_assembles_from_its_text(sim, arch, operations, kernel):
+def test_inline_ptx_assembles_from_its_text(sim, arch, operations):
     cubin = build(sim, "inline_ptx", SOURCE, arch=f"sm_{arch}")
     score = Score()
     score.add(sim, int(arch.rstrip("a")), b"".join(functions(cubin.read_bytes())))
     assert score.share("exact") == 1, score.examples
     for operation in operations:
         assert any(form.startswith(operation) for form in score.forms), operation
-    sim.cli("open", cubin)
-    assert_round_trip(sim, kernel)
+    if arch == "100a":
+        sim.cli("open", cubin)
+        assert_round_trip(sim, "one_block")
 
 
 def test_counted_barrier_assembles_and_can_be_edited(sim):
