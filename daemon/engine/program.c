@@ -106,12 +106,31 @@ static struct error *prove(struct function *function, uint64_t unexplained)
 			 function_demangled(function));
 }
 
+/*
+ * The driver's image lacks the addresses that it has put into the code of -rdc modules, and shows
+ * wrong ones in calls. Its reading of the code as loaded has the right ones.
+ */
+static struct error *learn_addresses(struct program *program, struct function *function)
+{
+	struct code_unit unit = function_unit(function);
+	autofree uint8_t *code = xrealloc(NULL, unit.size);
+	TRY(program->driver->ops->read(program->driver, &unit, CODE_AS_LOADED, code));
+	/* Journals know a function by the digest of its image. */
+	function_digest(function);
+	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE)
+		if (!function_is_as_loaded_at(function, code, at))
+			memcpy(function->loaded + at, code + at, INSTRUCTION_SIZE);
+	return NULL;
+}
+
 static struct error *recognise(struct program *program, struct function *function,
 			       const uint8_t *code)
 {
 	size_t size = function->elf.size;
 	if (function->known && !memcmp(code, function->known, size))
 		return NULL;
+	if (!function->known && !program->driver->blind && count_differences(function, code))
+		TRY(learn_addresses(program, function));
 	autofree uint8_t *unpatched = xmemdup(code, size);
 	autofree struct absence *absent = NULL;
 	size_t count = peel(program, function, unpatched, &absent);

@@ -56,8 +56,7 @@ struct error *handle_poke(struct call *call)
 	CLEANUP(words_free) struct words values = { 0 };
 	param_strings(call, "values", &given);
 	for (size_t i = 0; i < given.count; i++)
-		for (char *rest = given.items[i], *item;
-		     (item = strsep(&rest, " \t\r\n"));)
+		for (char *rest = given.items[i], *item; (item = strsep(&rest, " \t\r\n"));)
 			if (*item)
 				words_add(&values, "%s", item);
 	return values.count ? visit(call, &values)

@@ -2,8 +2,10 @@
 
 import re
 
+import pytest
+
 from harness.listing import Listing
-from harness.workspace import Loader, build, mix
+from harness.workspace import Loader, build, mix, mix_constant
 
 
 def fenced(rig):
@@ -19,7 +21,19 @@ def attached(rig):
     loader = Loader(rig)
     loader.load(fenced(rig), "mix")
     rig.cli("attach", loader.pid)
+    if not rig.simulated and "MEMBAR.SC.SYS" in texts(rig):
+        pytest.skip("the driver leaves fences alone on this GPU")
     return loader
+
+
+def test_the_drivers_branch_is_no_difference(rig):
+    attached(rig)
+    assert "MEMBAR.SC.SYS" not in texts(rig)
+    assert rig.cli("diff")["differences"] == rig.cli("diff", "mix")["differences"] == []
+    rig.cli("write", rig.place("mix", 0x1111), "22220000")
+    assert [line["patch"] for line in rig.cli("diff")["differences"]] == [1]
+    rig.cli("revert", 1)
+    assert mix_constant(rig) == "0x1111"
 
 
 def test_edits_go_around_the_drivers_branch_and_save_writes_the_fence(rig):

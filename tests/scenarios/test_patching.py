@@ -9,7 +9,6 @@ from harness.board import FIRST, OTHER, SECOND, wait_for
 from harness.pytorch import hardsigmoid_edit
 from harness.rig import word
 from harness.rpc import RpcError
-from harness.workspace import Loader, build, mix, mix_constant
 
 FILL_ONE = "_ZN6shapes4fillILi1EEEvP5board"
 
@@ -296,15 +295,3 @@ def test_several_targets(rig):
     rig.cli("detach", one.pid)
     rig.cli("revert", "--all")
     two.board.shows(FIRST)
-
-
-def test_what_the_driver_makes_of_a_fence_is_no_difference(rig):
-    program = Loader(rig)
-    program.load(build(rig, "fence", mix("0x1111; __threadfence_system(); p[1] = 1")), "mix")
-    rig.cli("attach", program.pid)
-    assert rig.cli("read", "mix")["bytes"] != rig.cli("read", "mix", "--original")["bytes"]
-    assert rig.cli("diff")["differences"] == rig.cli("diff", "mix")["differences"] == []
-    rig.cli("write", rig.place("mix", 0x1111), word(0x2222))
-    assert [line["patch"] for line in rig.cli("diff")["differences"]] == [1]
-    rig.cli("revert", 1)
-    assert mix_constant(rig) == "0x1111"

@@ -72,6 +72,7 @@ def test_a_patch_from_a_file_keeps_the_addresses_of_a_process(rig):
     loaded = move_to_a_process(rig)
     texts = {name: line["text"] for name, line in loaded.items()}
     assert all(texts[name] != lines[name]["text"] for name in ("twice(float)", "32@lo(calls)"))
+    assert rig.cli("diff")["differences"] == []
     rig.cli("apply", "stall.patch")
     assert rig.cli("apply", "stall.patch")["patch"] is None
     assert rig.cli("apply", "insertion.patch")["patch"]["ranges"][0]["annex"]
@@ -80,7 +81,9 @@ def test_a_patch_from_a_file_keeps_the_addresses_of_a_process(rig):
     assert "stall=9" in patched["twice(float)"]["control"]
     assert patched["32@lo(calls)"]["patch"] == 2
     rig.cli("save", "saved.cubin")
-    rig.cli("revert", "--all")
+    pid = rig.state()["pid"]
+    rig.cli("shutdown")
+    assert rig.cli("revert", "--all", "-p", pid)["reverted"] == [1, 2]
     assert named(rig) == loaded
     rig.cli("apply", "nop.patch")
     assert set(named(rig)) == set(loaded) - {"twice(float)"}

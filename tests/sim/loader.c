@@ -52,7 +52,7 @@ static void put_address(uint8_t *place, uint32_t type, uint64_t value)
 	}
 }
 
-/* As with the real driver, the image never shows where a service is. */
+/* As with the real driver, the image shows neither where a service is nor any address in code. */
 static void relocate(struct module *module, const Elf64_Shdr *section, uint64_t address)
 {
 	struct image image = view(module->relocated);
@@ -66,10 +66,10 @@ static void relocate(struct module *module, const Elf64_Shdr *section, uint64_t 
 			if (image.sections[symbol->st_shndx].sh_flags & SHF_EXECINSTR)
 				loader_place_code(module, &image.sections[symbol->st_shndx]);
 			uint64_t value = symbol->st_value + (uint64_t)entries[i].r_addend;
-			if (symbol->st_shndx)
+			if (symbol->st_shndx && !(section->sh_flags & SHF_EXECINSTR))
 				put_address(image.bytes + section->sh_offset + entries[i].r_offset,
 					    type, value);
-			else
+			if (!symbol->st_shndx)
 				value = strcmp(image.symbol_names + symbol->st_name, "vprintf")
 						? OTHER_SERVICE
 						: PRINT_SERVICE;
@@ -144,10 +144,13 @@ void loader_place_code(struct module *module, Elf64_Shdr *code)
 	size_t stubs = 0;
 	for (size_t at = 0; at < code->sh_size; at += 16)
 		stubs += is_system_fence(image.bytes + code->sh_offset + at) ? 32 : 0;
-	code->sh_addr = place(&image, code, REGION_CODE, stubs);
-	divert_fences(code);
-	machine_region(code->sh_addr, 1)->loaded = module->relocated + code->sh_offset;
+	/* Behind the stubs lies the copy that the debugger reads. */
+	code->sh_addr = place(&image, code, REGION_CODE, stubs + code->sh_size);
+	uint64_t copy = code->sh_addr + code->sh_size + stubs;
+	machine_region(code->sh_addr, 1)->loaded = copy;
 	relocate(module, code, code->sh_addr);
+	memcpy(machine_bytes(copy), machine_bytes(code->sh_addr), code->sh_size);
+	divert_fences(code);
 	module->only_shown = code->sh_addr;
 	machine->flushes++;
 }
