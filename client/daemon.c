@@ -90,9 +90,16 @@ static struct error *open_connection(const struct invocation *invocation)
 	return NULL;
 }
 
-/* NULL if the daemon has closed the connection. */
-static char *await_reply(const struct invocation *invocation)
+/* Gives the reply, or NULL if the daemon has closed the connection. */
+static char *exchange(const struct invocation *invocation, const char *request)
 {
+	/* A daemon that refuses the connection may have answered and closed it already. */
+	size_t size = strlen(request);
+	for (ssize_t sent = 0, now; (size_t)sent < size; sent += now)
+		if ((now = send(fileno(replies), request + sent, size - (size_t)sent,
+				MSG_NOSIGNAL)) < 0)
+			break;
+	interrupt_note_sent(fileno(replies));
 	autofree char *line = NULL;
 	for (size_t room = 0; getline(&line, &room, replies) > 0 && strchr(line, '\n');) {
 		autojson json_t *notification = jsonrpc_read_notification(line);
@@ -114,16 +121,10 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 		TRY(open_connection(invocation));
 	autofree char *request = jsonrpc_request(&methods[method], params);
 	append_text(&request, "\n");
-	/* A daemon that refuses the connection may have answered and closed it already. */
-	size_t size = strlen(request);
-	for (ssize_t sent = 0, now; (size_t)sent < size; sent += now)
-		if ((now = send(fileno(replies), request + sent, size - (size_t)sent,
-				MSG_NOSIGNAL)) < 0)
-			break;
 	/* Ctrl-C is how a trace ends, and leaves nothing to tell. */
 	if (method != METHOD_trace)
-		interrupt_begin(fileno(replies));
-	autofree char *reply = await_reply(invocation);
+		interrupt_begin();
+	autofree char *reply = exchange(invocation, request);
 	if (method != METHOD_trace)
 		interrupt_end();
 	if (reply)

@@ -11,7 +11,7 @@ enum { PATIENCE_S = 5 };
 
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 static struct sigaction earlier[ARRAY_SIZE(signals)];
-static volatile sig_atomic_t daemon_socket, caught;
+static volatile sig_atomic_t daemon_socket, caught; /* the socket is -1 until the request is sent */
 
 static void end_by_signal(void)
 {
@@ -28,27 +28,39 @@ static void give_up(int number)
 	end_by_signal();
 }
 
-static void ask_to_cancel(int number)
+static void ask_to_cancel(void)
 {
 	static const char request[] = "{\"jsonrpc\":\"2.0\",\"method\":\"request.cancel\"}\n";
+	if (caught && daemon_socket >= 0)
+		send(daemon_socket, request, sizeof request - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void on_signal(int number)
+{
 	if (caught) {
 		give_up(number);
 		return;
 	}
 	caught = number;
-	send(daemon_socket, request, sizeof request - 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+	ask_to_cancel();
 	signal(SIGALRM, give_up);
 	alarm(PATIENCE_S);
 }
 
-void interrupt_begin(int socket)
+void interrupt_begin(void)
 {
-	struct sigaction action = { .sa_handler = ask_to_cancel, .sa_flags = SA_RESTART };
-	daemon_socket = socket;
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
+	daemon_socket = -1;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		if (sigaction(signals[i], NULL, &earlier[i]) == 0 &&
 		    earlier[i].sa_handler != SIG_IGN)
 			sigaction(signals[i], &action, NULL);
+}
+
+void interrupt_note_sent(int socket)
+{
+	daemon_socket = socket;
+	ask_to_cancel();
 }
 
 void interrupt_end(void)

@@ -4,8 +4,9 @@
  */
 #pragma once
 
-/* These bracket the wait for a reply on the socket. */
-void interrupt_begin(int socket);
+/* Called in this order: before a request is sent, once all of it is, and after its reply. */
+void interrupt_begin(void);
+void interrupt_note_sent(int socket);
 void interrupt_end(void);
 
 /* Ends the program by the signal, if one has come. */

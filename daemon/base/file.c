@@ -83,7 +83,7 @@ struct error *file_read_start(const char *path, struct bytes *start)
 
 struct error *file_decode_text(const struct bytes *data, const char *name, char **ret)
 {
-	char *in = (char *)data->data;
+	char *in = data->size ? (char *)data->data : "";
 	size_t left = data->size, room = 2 * left;
 	autofree char *text = xcalloc(room + 1, 1);
 	char *end = text;

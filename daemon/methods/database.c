@@ -1,5 +1,4 @@
-#include "methods/database.h"
-
+/* The flags of a call that compiles: from compile_commands.json, the client and its environment. */
 #include <libgen.h>
 #include <sys/stat.h>
 
@@ -191,7 +190,7 @@ static struct error *check_agreement(const struct lookup *lookup, const struct f
 			 lookup->database, lookup->source, name, name, name);
 }
 
-struct error *call_gather_flags(const struct call *call, struct flags *flags)
+struct error *param_flags(const struct call *call, struct flags *flags)
 {
 	CLEANUP(words_free) struct words given = { 0 };
 	CLEANUP(words_free) struct words environment = { 0 };

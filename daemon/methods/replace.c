@@ -2,14 +2,8 @@
 #include "compiler/includes.h"
 #include "linker/changes.h"
 #include "methods/baseline.h"
-#include "methods/database.h"
 #include "methods/handlers.h"
 #include "methods/triton.h"
-
-struct error *param_flags(const struct call *call, struct flags *flags)
-{
-	return call_gather_flags(call, flags);
-}
 
 struct error *handle_inputs(struct call *call)
 {
