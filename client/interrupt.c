@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/base.h"
 
 enum { PATIENCE_S = 5 };
 
@@ -24,7 +24,7 @@ static void give_up(int number)
 	static const char message[] = "cudaliv: the daemon has not answered yet; cudaliv patches "
 				      "tells what is in place\n";
 	(void)number;
-	write_all(STDERR_FILENO, message, sizeof message - 1);
+	(void)!write(STDERR_FILENO, message, sizeof message - 1);
 	end_by_signal();
 }
 
