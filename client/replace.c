@@ -2,23 +2,20 @@
 
 #include <unistd.h>
 
+#include "base/nvcc_environment.h"
 #include "client/actions.h"
 #include "client/arguments.h"
 #include "client/print.h"
 
-/* nvcc obeys these, and the daemon's own are those of whoever started it. */
 static struct error *pass_environment(json_t *params)
 {
-	static const char *const names[] = { "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",
-					     "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH" };
-	json_t *settings = json_array(), *value = NULL;
-	json_object_set_new(params, "environment", settings);
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!env_value(names[i]))
-			continue;
-		autofree char *setting = xasprintf("%s=%s", names[i], env_value(names[i]));
-		TRY(argument_string(setting, &value));
-		json_array_append_new(settings, value);
+	CLEANUP(words_free) struct words settings = { 0 };
+	json_t *list = json_array(), *value = NULL;
+	json_object_set_new(params, "environment", list);
+	nvcc_environment_list(&settings);
+	for (size_t i = 0; i < settings.count; i++) {
+		TRY(argument_string(settings.items[i], &value));
+		json_array_append_new(list, value);
 	}
 	return NULL;
 }

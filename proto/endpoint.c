@@ -14,7 +14,8 @@ static char *default_path(void)
 	/* su and sudo pass on the variable of the user who called them. */
 	if (runtime && stat(runtime, &folder) == 0 && folder.st_uid == geteuid())
 		return xasprintf("%s/cudalive.sock", runtime);
-	return xasprintf("/tmp/cudalive-%u/cudalive.sock", geteuid());
+	autofree char *own = folder_without_home();
+	return path_under(own, "cudalive.sock");
 }
 
 static char *absolute(const char *path)

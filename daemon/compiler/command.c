@@ -2,9 +2,6 @@
 
 #include <ctype.h>
 
-static const char *const variables[] = { "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN",
-					 "CPATH", "CPLUS_INCLUDE_PATH" };
-
 static bool is_assignment(const char *word)
 {
 	size_t length =
@@ -69,19 +66,6 @@ void command_free(struct compile_command *command)
 {
 	words_free(&command->environment);
 	words_free(&command->flags);
-}
-
-void command_list_environment(struct words *ret)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-		if (env_value(variables[i]))
-			words_add(ret, "%s=%s", variables[i], env_value(variables[i]));
-}
-
-void command_clear_environment(struct words *arguments)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-		words_add(arguments, "--unset=%s", variables[i]);
 }
 
 /* Gives the variable's value, or "", and the source of the flags in it. */

@@ -16,12 +16,6 @@ struct compile_command {
 struct compile_command command_parse(const struct words *line);
 void command_free(struct compile_command *command);
 
-/* Adds those variables of this process's environment that bear on nvcc, as NAME=VALUE. */
-void command_list_environment(struct words *ret);
-
-/* Adds the arguments with which env(1) takes those variables away. */
-void command_clear_environment(struct words *arguments);
-
 /* Everything that tells how to compile one file. */
 struct flag_sources {
 	const struct compile_command *command; /* from a database, or NULL */

@@ -94,7 +94,7 @@ char *find_compiler_macro(const char *path, const char *text, const struct flags
 	for (size_t i = 0; i < flags->folders.count; i++)
 		if (!is_toolkits(flags->folders.items[i]))
 			words_add(&folders, "%s", flags->folders.items[i]);
-	includes_list_with(path, &flags->included, &folders, &files);
+	includes_list(path, &flags->included, &folders, &files);
 	for (size_t i = 1; i < files.count && !scan.found; i++) {
 		autofree char *header = NULL;
 		free(file_read_text(files.items[i], LARGEST_INPUT, &header));

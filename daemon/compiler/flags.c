@@ -57,6 +57,11 @@ struct error *flag_refuse(const char *word, const char *reason)
 		reason);
 }
 
+struct error *flag_refuse_for_shell(const char *word)
+{
+	return flag_refuse(word, "has characters that nvcc would hand to a shell");
+}
+
 struct error *flags_count(struct flags *flags, size_t count)
 {
 	enum { MOST = 10000 };
@@ -104,7 +109,7 @@ struct error *flags_set_option(struct words *options, const char *name, const ch
 {
 	autofree char *word = xasprintf("%s%s%s", name, value ? "=" : "", value ? value : "");
 	if (!flag_is_plain(word))
-		return flag_refuse(word, "has characters that nvcc would hand to a shell");
+		return flag_refuse_for_shell(word);
 	put_last(options, word);
 	return NULL;
 }

@@ -80,6 +80,7 @@ bool flag_is_among(const char *word, const char *names);
 bool flag_is_input(const char *word, struct flag_source source);
 
 struct error *flag_refuse(const char *word, const char *reason) __attribute__((returns_nonnull));
+struct error *flag_refuse_for_shell(const char *word) __attribute__((returns_nonnull));
 
 /* Counts a list of flags, and refuses more than any build has. */
 struct error *flags_count(struct flags *flags, size_t count);

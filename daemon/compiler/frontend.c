@@ -3,8 +3,8 @@
 #include <libgen.h>
 
 #include "base/file.h"
+#include "base/nvcc_environment.h"
 #include "compiler/architectures.h"
-#include "compiler/command.h"
 #include "compiler/conditions.h"
 #include "compiler/includes.h"
 #include "sass/nvrtc.h"
@@ -140,7 +140,7 @@ static struct error *run_nvcc(const struct run *run, struct tool_output *output)
 	TRY(write_text(scratch, "source.cu", source));
 	TRY(write_text(scratch, "host.rsp", arguments));
 	words_add(&command, "/usr/bin/env");
-	command_clear_environment(&command);
+	nvcc_environment_clear(&command);
 	words_add(&command, "%s", nvcc);
 	words_split(&command, "--ptx source.cu --compiler-options=@host.rsp");
 	words_add_all(&command, &run->options);

@@ -36,8 +36,8 @@ static void add_included(const char *name, bool quoted, const char *beside,
 		words_add(list, "%s", missing);
 }
 
-void includes_list_with(const char *path, const struct words *included, const struct words *folders,
-			struct words *ret)
+void includes_list(const char *path, const struct words *included, const struct words *folders,
+		   struct words *ret)
 {
 	words_add(ret, "%s", path);
 	add_if_there("", path, ret);
@@ -77,7 +77,7 @@ const char *includes_find_name(const char *path, const struct words *included,
 {
 	CLEANUP(words_free) struct words files = { 0 };
 	if (names->count)
-		includes_list_with(path, included, folders, &files);
+		includes_list(path, included, folders, &files);
 	for (size_t i = 0; i < files.count; i++) {
 		autofree char *text = NULL;
 		free(file_read_text(files.items[i], LARGEST_INPUT, &text));

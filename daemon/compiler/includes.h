@@ -10,8 +10,8 @@ enum { LARGEST_INPUT = 64 << 20 };
  * folders, whatever #if says. An include in quotes that is nowhere yet is listed beside its
  * includer.
  */
-void includes_list_with(const char *path, const struct words *included, const struct words *folders,
-			struct words *ret);
+void includes_list(const char *path, const struct words *included, const struct words *folders,
+		   struct words *ret);
 
 /* Gives one of the names that is a word of one of those files, or NULL. */
 const char *includes_find_name(const char *path, const struct words *included,

@@ -247,8 +247,7 @@ static struct error *add_for_cicc(struct flags *flags, const struct flag *flag, 
 	words_split(&words, item);
 	for (size_t i = 0; i < words.count; i++) {
 		if (!flag_is_plain(words.items[i]) || strchr(words.items[i], ','))
-			return flag_refuse(flag->word,
-					   "has characters that nvcc would hand to a shell");
+			return flag_refuse_for_shell(flag->word);
 		words_add(&flags->nvcc_options, "%s=%s",
 			  strstr(flag->word, "cicc") ? "-Xcicc" : "-Xcudafe", words.items[i]);
 		flags->needs_nvcc |=
@@ -288,8 +287,7 @@ static struct error *add_item(struct reader *reader, const struct flag *flag, ch
 		return add_file(reader, without_quotes(item, false), true, flag->source);
 	default:
 		if (!flag_is_plain(item))
-			return flag_refuse(flag->word,
-					   "has characters that nvcc would hand to a shell");
+			return flag_refuse_for_shell(flag->word);
 		words_add(&flags->nvcc_options, "%s=%s", flag->name, item);
 		return NULL;
 	}
@@ -312,7 +310,7 @@ static struct error *set_host_compiler(struct flags *flags, const struct flag *f
 	autofree char *path =
 		strchr(value, '/') ? path_under(flag->source.folder, value) : xstrdup(value);
 	if (strpbrk(path, "$`\\\"\n") || !flag_is_plain(basename(path)))
-		return flag_refuse(flag->word, "has characters that nvcc would hand to a shell");
+		return flag_refuse_for_shell(flag->word);
 	free(flags->host_compiler);
 	flags->host_compiler = TAKE(path);
 	return NULL;
@@ -369,7 +367,7 @@ static struct error *add_unknown(struct reader *reader, const char *word)
 	if (*word != '-')
 		return flag_refuse(word, "is not a flag, nor the value of one");
 	if (!flag_is_plain(word))
-		return flag_refuse(word, "has characters that nvcc would hand to a shell");
+		return flag_refuse_for_shell(word);
 	words_add(&reader->host, "%s", word);
 	if (!reader->unknown && !flag_is_among(word, "-W* -O* -fPI* -pthread"))
 		reader->unknown = xstrdup(word);

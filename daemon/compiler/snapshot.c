@@ -7,11 +7,8 @@
 
 char *snapshot_read_text(const char *path)
 {
-	CLEANUP(bytes_free) struct bytes data = { 0 };
 	char *text = NULL;
-	autofree struct error *err = file_read(path, LARGEST_INPUT, &data);
-	if (!err)
-		free(file_decode_text(&data, path, &text));
+	free(file_read_text(path, LARGEST_INPUT, &text));
 	return text ? text : xstrdup("");
 }
 
@@ -34,7 +31,7 @@ struct snapshot snapshot_take(const struct build *build)
 	struct snapshot snapshot = { 0 };
 	*APPEND(snapshot.files, snapshot.count) =
 		(struct snapshot_file){ xstrdup("the flags"), flags_as_source(flags) };
-	includes_list_with(path, &flags->included, &flags->own_folders, &inputs);
+	includes_list(path, &flags->included, &flags->own_folders, &inputs);
 	for (size_t i = 0; i < inputs.count; i++) {
 		struct stat status;
 		/* The list has the source twice if its path leads through a link. */

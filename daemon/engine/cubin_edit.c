@@ -40,8 +40,9 @@ static const uint8_t entry_sizes[LAST_KNOWN_ATTRIBUTE + 1] = {
 	[0x40] = OPAQUE, /* INSTR_REG_MAP */
 	[0x44] = 8,	 /* UNUSED_LOAD_BYTE_OFFSET */
 	[0x46] = 4,	 /* SYSCALL_OFFSETS */
-	[0x47] = 4,
-	/* SW_WAR_MEMBAR_SYS_INSTR_OFFSETS */[ANNOTATIONS] = UNKNOWN, /* unless all are of spills */
+	[0x47] = 4,	 /* SW_WAR_MEMBAR_SYS_INSTR_OFFSETS */
+	/* Unless all are of spills. */
+	[ANNOTATIONS] = UNKNOWN,
 	[0x56] = UNKNOWN,
 	[0x57] = 4, /* STACK_CANARY_TRAP_OFFSETS */
 	[0x59] = 4, /* LOCAL_CTA_ASYNC_STORE_OFFSETS */

@@ -91,12 +91,13 @@ static void weigh_siblings(const struct election *election)
 	keep_best(election);
 }
 
-static bool is_as_loaded(const struct election *election, const struct candidate *candidate,
-			 struct build *build)
+/* Whether the build has the patch's code for it, or with no patch, its code as loaded. */
+static bool builds_same(const struct election *election, const struct candidate *candidate,
+			struct build *build, const struct patch *patch)
 {
 	bool differs = true;
 	autofree struct error *unknown =
-		subject_differs(election->project, &candidate->subject, build, NULL, &differs);
+		subject_differs(election->project, &candidate->subject, build, patch, &differs);
 	return !unknown && !differs;
 }
 
@@ -104,7 +105,7 @@ static void weigh_baseline(const struct election *election)
 {
 	struct build *baseline = election->project->baseline;
 	FOR_EACH_KEPT (candidate, election)
-		candidate->score = baseline && is_as_loaded(election, candidate, baseline);
+		candidate->score = baseline && builds_same(election, candidate, baseline, NULL);
 	keep_best(election);
 }
 
@@ -130,18 +131,15 @@ static void weigh_patches(const struct election *election)
 static bool is_unchanged(const struct election *election, const struct candidate *candidate)
 {
 	const struct patch *patch = subject_patch(election->project->program, &candidate->subject);
-	bool differs = true;
-	autofree struct error *unknown =
-		subject_differs(election->project, &candidate->subject,
-				election->definitions->build, patch, &differs);
-	return !unknown && !differs;
+	return builds_same(election, candidate, election->definitions->build, patch);
 }
 
 static void weigh_code(const struct election *election)
 {
 	FOR_EACH_KEPT (candidate, election)
-		candidate->score = is_unchanged(election, candidate) ||
-				   is_as_loaded(election, candidate, election->definitions->build);
+		candidate->score =
+			is_unchanged(election, candidate) ||
+			builds_same(election, candidate, election->definitions->build, NULL);
 	keep_best(election);
 }
 

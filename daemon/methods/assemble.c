@@ -14,7 +14,7 @@ struct error *param_text(const struct call *call, char **ret)
 		return NULL;
 	}
 	TRY(check_absolute(path));
-	return file_read_text(path, (size_t)1 << 30, ret);
+	return file_read_text(path, LIMIT_FILE_BYTES, ret);
 }
 
 struct error *handle_assemble(struct call *call)

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/nvcc_environment.h"
 #include "compiler/command.h"
 #include "compiler/includes.h"
 #include "compiler/trust.h"
@@ -201,7 +202,7 @@ struct error *param_flags(const struct call *call, struct flags *flags)
 	param_strings(call, "flags", &given);
 	param_strings(call, "environment", &environment);
 	if (!json_is_array(json_object_get(call->params, "environment")))
-		command_list_environment(&environment);
+		nvcc_environment_list(&environment);
 	struct flag_sources sources = { .given = &given,
 					.environment = &environment,
 					.folder = folder ? folder : dirname(copy) };

@@ -13,7 +13,7 @@ struct error *handle_inputs(struct call *call)
 	call->result = json_pack("{so}", "inputs", list);
 	TRY(param_flags(call, &flags));
 	const char *path = param_string(call, "path"), *suffix = strrchr(path, '.');
-	includes_list_with(path, &flags.included, &flags.folders, &inputs);
+	includes_list(path, &flags.included, &flags.folders, &inputs);
 	if (suffix && (!strcmp(suffix, ".ptx") || !strcmp(suffix, ".cubin"))) {
 		autofree char *metadata = triton_metadata_path(path);
 		words_add(&inputs, "%s", metadata);

@@ -21,7 +21,6 @@ char *triton_metadata_path(const char *path)
 static struct error *metadata_read(const char *path, const char *kernel, struct metadata *ret)
 {
 	enum { LARGEST = 1 << 20 };
-	CLEANUP(bytes_free) struct bytes content = { 0 };
 	autofree char *text = NULL;
 	json_int_t shared, warps, global = 0, profile = 0;
 	json_error_t problem;
@@ -29,8 +28,7 @@ static struct error *metadata_read(const char *path, const char *kernel, struct 
 	if (access(path, F_OK))
 		return error_new(ERR_FILE, "there is no %s, which Triton writes into its cache",
 				 path);
-	TRY(file_read(path, LARGEST, &content));
-	TRY(file_decode_text(&content, path, &text));
+	TRY(file_read_text(path, LARGEST, &text));
 	autojson json_t *object = json_loads(text, 0, &problem);
 	if (!object || json_unpack_ex(object, &problem, 0, "{ss sI sI s?I s?I}", "name", &name,
 				      "shared", &shared, "num_warps", &warps, "global_scratch_size",
