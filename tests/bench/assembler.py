@@ -1,7 +1,6 @@
 """How exact and how fast the assembler is. It needs no GPU; docs/sass.md has the method."""
 
 import random
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from statistics import median
 from harness.rig import Rig
 from harness.sass import Score, disassemble, functions
 from harness.timing import milliseconds
+from harness.workspace import toolkit_folder
 
 LIBRARIES = ["cublas", "curand", "cusolver", "cusparse"]
 INSTRUCTIONS = 1_000_000
@@ -18,7 +18,7 @@ LONGEST_FUNCTION = 4096 * 16
 
 def corpus(rig, arch):
     """Functions drawn at random from the toolkit's libraries."""
-    toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+    toolkit = toolkit_folder()
     pool = []
     for name in LIBRARIES:
         library = next(toolkit.glob(f"lib*/lib{name}.so"), None)

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,13 @@ def build(rig, name, source, *flags, arch="sm_90", kind="cubin"):
 
 def nvcc(rig, *arguments):
     subprocess.run(["nvcc", *map(str, arguments)], cwd=rig.folder, check=True)
+
+
+def toolkit_folder():
+    """The toolkit that nvcc says it lies in. The nvcc on the PATH may be a script elsewhere."""
+    command = ["nvcc", "--dryrun", "-E", "-x", "cu", os.devnull]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return Path(re.search(r"_HERE_=(.*)", said)[1]).resolve().parent
 
 
 def mix(value, name="mix"):

@@ -1,28 +1,40 @@
 """Toolkits made of pip wheels, doctor's view of the toolkit, and the tools' temporary files."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
 
 from harness.board import wait_for
-from harness.workspace import PAUSE, build, mix, mix_constant, open_mix, unshare, wrap_tool
+from harness.workspace import (
+    PAUSE,
+    build,
+    mix,
+    mix_constant,
+    open_mix,
+    toolkit_folder,
+    unshare,
+    wrap_tool,
+)
 
 
 def start_with_wheels(rig):
     """The daemon sees no toolkit: only Triton's programs and NVRTC, in a virtual environment."""
-    toolkit = Path(shutil.which("nvcc")).resolve().parents[1]
+    toolkit = toolkit_folder()
     packages = rig.folder / "my [env]/lib/python3.12/site-packages"
     programs, libraries = packages / "triton/backends/nvidia/bin", packages / "nvidia/cu13/lib"
     programs.mkdir(parents=True)
     libraries.mkdir(parents=True)
     for name in ("ptxas", "nvdisasm", "cuobjdump"):
-        shutil.copy(shutil.which(name), programs)
+        shutil.copy(shutil.which(name, path=f"{toolkit}/bin:{os.environ['PATH']}"), programs)
     for pattern in ("libnvrtc.so.??", "libnvrtc-builtins.so.??.?"):
         shutil.copy(next(toolkit.glob(f"lib*/{pattern}")), libraries)
     env = {"PATH": f"{rig.folder}/my [env]/bin:/usr/bin:/bin", "CUDA_HOME": "", "CUDA_PATH": ""}
     env["XDG_CACHE_HOME"] = str(rig.folder / "cache")
-    hide = ["sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$1"', toolkit]
-    start_under(rig, *hide, env=env)
+    # The build remembers the folder of the nvcc that it found, which may hold wrapper scripts.
+    wrappers = Path(shutil.which("nvcc")).parent
+    hide = 'mount -t tmpfs tmpfs "$0" && mount -t tmpfs tmpfs "$1" && exec "$2"'
+    start_under(rig, "sh", "-c", hide, wrappers, toolkit, env=env)
     return libraries
 
 
