@@ -54,10 +54,6 @@ def line_with(rig, kernel, part):
     return line
 
 
-def listing_by(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
 def assert_round_trip(rig, kernel):
     """The kernel's listing assembles to its resident bytes."""
     words = rig.cli("asm", input=rig.run("disasm", kernel).encode())["instructions"]

@@ -27,6 +27,15 @@ def build(rig, name, source, *flags, arch="sm_90", kind="cubin"):
     return shutil.copyfile(kept, result)
 
 
+def save(rig, name, text):
+    (rig.folder / name).write_text(text)
+    return name
+
+
+def output_of(*argv, cwd=None):
+    return subprocess.run(argv, cwd=cwd, capture_output=True, text=True, check=True).stdout
+
+
 def nvcc(rig, *arguments):
     subprocess.run(["nvcc", *map(str, arguments)], cwd=rig.folder, check=True)
 

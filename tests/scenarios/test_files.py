@@ -2,23 +2,19 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from harness.board import OTHER
 from harness.listing import Listing, calls_result
 from harness.rig import PROGRAMS, ROOT, word
+from harness.workspace import output_of
 
 CALLS = PROGRAMS / "calls.cubin"
 
 
-def tool(*argv):
-    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
-
-
 def compile_calls(rig, name, *flags):
-    tool("nvcc", *flags, ROOT / "tests/programs/calls.cu", "-o", rig.folder / name)
+    output_of("nvcc", *flags, ROOT / "tests/programs/calls.cu", "-o", rig.folder / name)
     return rig.folder / name
 
 
@@ -58,7 +54,9 @@ def test_a_saved_cubin_loads_and_computes_the_patched_result(rig):
     rig.cli("detach")
     assert (
         "BRA"
-        not in tool("nvdisasm", rig.folder / "tuned.cubin").split("$plugin$")[-1].split("RET")[0]
+        not in output_of("nvdisasm", rig.folder / "tuned.cubin")
+        .split("$plugin$")[-1]
+        .split("RET")[0]
     )
 
     target, expected = rig.attached(), calls_result(step=9, extra=40)
@@ -77,7 +75,7 @@ def test_a_saved_cubin_has_its_returns_and_tables_corrected(sim, arch):
     sim.cli("open", compile_calls(sim, "calls.cubin", "-cubin", f"-arch=sm_{arch}"))
     Listing(sim, "plugin").before(r"^/\*0010", *["NOP"] * 30).apply()
     sim.cli("save", "out.cubin", stderr=None)
-    text = tool("nvdisasm", sim.folder / "out.cubin")
+    text = output_of("nvdisasm", sim.folder / "out.cubin")
     code = text.split("\n.text.plugin:")[1].split(".section")[0]
     offsets = {
         name: [int(at, 16) for at in re.findall(rf"/\*(\w+)\*/.*\b{name}\b", code)]
@@ -97,7 +95,7 @@ def test_a_jump_table_keeps_its_code_in_place(rig):
     ).after("^new:", "NOP").refused("unsafe")
     (warning,) = rig.cli("save", "out.cubin", stderr=None)["warnings"]
     assert "jump table" in warning
-    code = tool("nvdisasm", rig.folder / "out.cubin").split("\n.text.table:")[1]
+    code = output_of("nvdisasm", rig.folder / "out.cubin").split("\n.text.table:")[1]
     assert re.search(r"/\*00c0\*/ +BRX", code) and "IADD3 R7, R7, 0x5" in code
     if not rig.simulated:
         target = rig.target()
@@ -113,7 +111,7 @@ def test_a_relocated_instruction_is_moved_but_not_changed(sim):
     before, after = (
         re.findall(
             r"\*/ +(.*32@.*|CALL.*) ;\n(\.L)?",
-            re.sub(r"_x_\d+", "", tool("nvdisasm", "-c", sim.folder / name)),
+            re.sub(r"_x_\d+", "", output_of("nvdisasm", "-c", sim.folder / name)),
         )
         for name in ("rdc.cubin", "out.cubin")
     )
@@ -135,7 +133,7 @@ def test_containers_are_opened_through_cuobjdump(sim, flags):
     sim.cli("write", "plugin+0x40", "--flip-bit", 32)
     assert "not a cubin" in sim.refused("file_error", "save", path)
     assert sim.cli("save", "out.cubin")["arch"] == "sm_90"
-    assert "0x101" in tool("nvdisasm", sim.folder / "out.cubin")
+    assert "0x101" in output_of("nvdisasm", sim.folder / "out.cubin")
 
 
 def test_a_program_is_opened(sim):

@@ -7,7 +7,7 @@ import pytest
 
 from harness.board import OTHER
 from harness.rig import Target
-from harness.workspace import Loader, build, mix, nvcc
+from harness.workspace import Loader, build, mix, nvcc, save
 
 
 def shows(rig):
@@ -28,11 +28,6 @@ def loading(rig, *modules):
         loader.load(*module)
     rig.cli("attach", loader.pid)
     return loader
-
-
-def save(rig, name, text):
-    (rig.folder / name).write_text(text)
-    return name
 
 
 def watching(rig, *arguments):

@@ -6,12 +6,7 @@ import re
 import pytest
 
 from harness.rig import Target
-from harness.workspace import Loader, build, nvcc
-
-
-def save(rig, name, text):
-    (rig.folder / name).write_text(text)
-    return name
+from harness.workspace import Loader, build, nvcc, save
 
 
 def has(rig, kernel, constant):

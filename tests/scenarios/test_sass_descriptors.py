@@ -9,10 +9,9 @@ from harness.sass import (
     functions,
     joined,
     line_with,
-    listing_by,
     without_control,
 )
-from harness.workspace import build
+from harness.workspace import build, output_of
 
 # The kernels need different numbers of uniform registers, so their descriptors lie apart.
 KERNELS = """
@@ -42,7 +41,7 @@ def test_listings_keep_the_descriptor(sim):
     code = b"".join(functions(cubin.read_bytes()))
     assert len(set(pairs_of(code))) > 1
     for tool in [["nvdisasm"], ["cuobjdump", "-sass"]]:
-        words = joined(assemble(sim, listing_by(*tool, cubin), arch="sm_80"))
+        words = joined(assemble(sim, output_of(*tool, cubin), arch="sm_80"))
         assert without_control(words) == without_control(code)
     sim.cli("open", cubin)
     assert_round_trip(sim, "shift")

@@ -2,10 +2,9 @@
 
 import re
 import struct
-import subprocess
 
 from harness.listing import Listing
-from harness.workspace import build, mix, mix_constant
+from harness.workspace import build, mix, mix_constant, output_of
 
 SPILL = """
 extern "C" __global__ void __maxnreg__(24) spill(volatile float *x) {
@@ -20,7 +19,7 @@ LANGUAGE, UNKNOWN = 0x66, 0x7E
 
 
 def tool(sim, *argv):
-    return subprocess.run(argv, cwd=sim.folder, capture_output=True, text=True, check=True).stdout
+    return output_of(*argv, cwd=sim.folder)
 
 
 def insert_with_attribute(sim, attribute, value):
