@@ -23,6 +23,7 @@ struct code_unit {
 enum code_source {
 	CODE_RESIDENT,
 	CODE_RESIDENT_FOR_WRITE, /* a commit follows at once, and may share the suspension */
+	CODE_RESIDENT_IN_SERIES, /* reads of other units follow at once, and may share it too */
 	CODE_AS_LOADED,
 };
 

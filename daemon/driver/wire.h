@@ -11,7 +11,7 @@
 #include "driver/gpu_id.h"
 #include "driver/state.h"
 
-enum { WIRE_VERSION = 5 };
+enum { WIRE_VERSION = 6 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 

@@ -283,7 +283,7 @@ struct error *program_verify(struct program *program)
 		struct function *function = program->catalog.loaded[i];
 		autofree uint8_t *code = NULL;
 		if (program_has_patched(program, function))
-			TRY(program_read(program, function, CODE_RESIDENT, &code));
+			TRY(program_read(program, function, CODE_RESIDENT_IN_SERIES, &code));
 	}
 	return NULL;
 }

@@ -119,7 +119,7 @@ static struct error *diff_function(struct program *program, struct function *fun
 				   json_t *result)
 {
 	autofree uint8_t *code = NULL;
-	TRY(program_read(program, function, CODE_RESIDENT, &code));
+	TRY(program_read(program, function, CODE_RESIDENT_IN_SERIES, &code));
 	autofree const struct patch **patches =
 		patch_list_by_instruction(&program->patches, function);
 	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE) {

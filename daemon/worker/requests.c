@@ -16,8 +16,10 @@
 #include "worker/transaction.h"
 #include "worker/warps.h"
 
-/* How long a suspension waits for the commit that is to share it. */
+/* How long a suspension waits for the request that is to share it. */
 enum { SHARED_SUSPENSION_MS = 20 };
+/* How long a series of reads may keep the GPU suspended at a stretch. */
+enum { SERIES_MS = 200 };
 /* How long what has been seen of the warps stays true, for the next request of that command. */
 enum { LOOK_MS = 200 };
 /* How long the debugger waits for the next request of a command, should the daemon stand still. */
@@ -111,6 +113,9 @@ static struct error *serve_read(const struct job *job)
 	TRY(route_read(unit, 0, job->data, unit->size));
 	if (job->request->source == CODE_RESIDENT_FOR_WRITE)
 		job->deadlines->resume_at = now_ms() + SHARED_SUSPENSION_MS;
+	if (job->request->source == CODE_RESIDENT_IN_SERIES)
+		job->deadlines->resume_at =
+			MIN(now_ms() + SHARED_SUSPENSION_MS, session.suspended_at + SERIES_MS);
 	return NULL;
 }
 

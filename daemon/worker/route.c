@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <search.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +22,7 @@
 enum { CHUNK = 64 * 1024 };
 
 struct route {
-	struct code_unit unit;
+	struct code_unit unit; /* first, since it is the key */
 	int fd;
 	unsigned long request;
 	struct rm_control control;
@@ -30,8 +31,7 @@ struct route {
 	uint8_t planted[INSTRUCTION_SIZE], tail[INSTRUCTION_SIZE];
 };
 
-static struct route *routes;
-static size_t route_count;
+static void *routes; /* a tree, by unit */
 static _Atomic(struct route *) listening;
 
 /* The ioctl() that libcuda would have reached without ours. */
@@ -88,13 +88,17 @@ static struct error *transfer(const struct route *route, uint32_t command, uint6
 	return NULL;
 }
 
+static int compare_units(const void *left, const void *right)
+{
+	const struct code_unit *a = left, *b = right;
+	return memcmp((uint64_t[]){ a->module, a->address, a->size },
+		      (uint64_t[]){ b->module, b->address, b->size }, sizeof(uint64_t[3]));
+}
+
 static const struct route *find(const struct code_unit *unit)
 {
-	for (size_t i = route_count; i--;)
-		if (routes[i].unit.module == unit->module &&
-		    routes[i].unit.address == unit->address && routes[i].unit.size == unit->size)
-			return &routes[i];
-	return NULL;
+	const struct route **node = tfind(unit, &routes, compare_units);
+	return node ? *node : NULL;
 }
 
 bool route_known(const struct code_unit *unit)
@@ -142,7 +146,8 @@ struct error *route_learn(const struct code_unit *unit)
 	TRY(error_first(err, remove_breakpoint(device, unit->address + last)));
 	if (memcmp(seen, route.planted, sizeof seen) != 0 || !memcmp(seen, route.tail, sizeof seen))
 		return unproven("a breakpoint does not read back where it was written");
-	*APPEND(routes, route_count) = route;
+	if (!tsearch(xmemdup(&route, sizeof route), &routes, compare_units))
+		abort();
 	return NULL;
 }
 
@@ -175,5 +180,5 @@ struct error *route_put(const struct code_unit *unit, uint64_t offset, const voi
 
 void route_forget_all(void)
 {
-	route_count = 0;
+	tdestroy(TAKE(routes), free);
 }

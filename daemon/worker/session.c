@@ -222,6 +222,8 @@ struct error *session_suspend(void)
 	struct error *err = suspend_devices();
 	unlock_if_running();
 	TRY(err);
+	if (!before)
+		session.suspended_at = now_ms();
 	/* Driver 580 sends no event for a fault. The kernel just stands still while we are
 	 * attached. */
 	if (session.suspended != before && warps_notice_fault())

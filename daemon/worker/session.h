@@ -26,7 +26,8 @@ struct session {
 	bool dead;		     /* a fault has ended a context, or may have */
 	bool stale;		     /* code was written with no flush, on purpose */
 	uint64_t devices, suspended; /* masks */
-	struct module *modules;	     /* the program's, not the driver's own */
+	double suspended_at;
+	struct module *modules; /* the program's, not the driver's own */
 	size_t module_count;
 	struct context *contexts;
 	size_t context_count;

@@ -9,6 +9,7 @@ from harness.board import FIRST, OTHER, SECOND, wait_for
 from harness.pytorch import hardsigmoid_edit
 from harness.rig import word
 from harness.rpc import RpcError
+from harness.workspace import Loader, build, mix
 
 FILL_ONE = "_ZN6shapes4fillILi1EEEvP5board"
 
@@ -54,6 +55,20 @@ def test_pytorch_results_change_and_come_back(gpu):
     gpu.cli("attach", target.pid)
     gpu.cli("detach", "--revert")
     assert target.tell("") == target.first_digest
+
+
+def test_diff_reads_many_kernels_in_one_suspension(sim):
+    names = [f"mix{i}" for i in range(100)]
+    program = Loader(sim)
+    program.load(build(sim, "many", "".join(mix("0x1111", name) for name in names)), *names)
+    sim.cli("attach", program.pid, "--hold")
+    time.sleep(0.2)  # until the attach's own suspension has ended
+    sim.faults.take_log()
+    assert sim.cli("diff")["differences"] == []
+    steps = sim.faults.take_log()
+    assert steps.count("setBreakpoint") == len(names)
+    # A busy machine may let a suspension end between two reads.
+    assert steps.count("suspendDevice") < len(names) / 2
 
 
 def test_read_diff_and_list_tell_of_a_patch(rig):
