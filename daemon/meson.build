@@ -1,10 +1,11 @@
 # Each uses only those before it.
 subdir('base')
-subdir('driver')
-subdir('engine')
+subdir('cubin')
+subdir('backend')
 subdir('sass')
-subdir('editor')
 subdir('compiler')
+subdir('engine')
+subdir('editor')
 subdir('linker')
 subdir('inspector')
 subdir('prober')
@@ -18,7 +19,7 @@ worker_sources = files(
   'worker/libcuda.c', 'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
   'worker/route.c', 'worker/session.c', 'worker/subscriber.c', 'worker/transaction.c',
   'worker/warps.c')
-kernel_sources = files('gpu/cuda_calls.c', 'gpu/kernels.c')
+kernel_sources = files('cuda/calls.c', 'cuda/kernels.c')
 gpu_sources = kernel_sources + files('gpu/main.c')
 # With its own copy of what it needs from base, since no sanitizer may get into a target.
 agent_sources = kernel_sources + files('agent/detour.c', 'agent/device.c', 'agent/error.c',

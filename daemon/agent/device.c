@@ -4,7 +4,7 @@
 
 #include "agent/kernel.h"
 #include "agent/modules.h"
-#include "gpu/kernels.h"
+#include "cuda/kernels.h"
 
 /* One warp for each of an SM's four schedulers. */
 enum { SWEEPERS = 128, GRACE_MS = 2000 };

@@ -4,7 +4,7 @@
  */
 #include <stdio.h>
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 
 struct error *error_new(enum error_code code, const char *format, ...)
 {

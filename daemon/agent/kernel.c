@@ -1,6 +1,6 @@
 #include "agent/kernel.h"
 
-#include "gpu/kernels.h"
+#include "cuda/kernels.h"
 
 #define NAME "cudalive_agent"
 

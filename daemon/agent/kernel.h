@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "driver/channel.h"
-#include "gpu/cuda_calls.h"
+#include "cuda/calls.h"
+#include "wire/channel.h"
 
 enum { KERNEL_THREADS = 256, KERNEL_STATE_SIZE = 512 };
 

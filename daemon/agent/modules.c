@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "agent/detour.h"
-#include "gpu/kernels.h"
+#include "cuda/kernels.h"
 
 /* clang-format off */
 #define UNLOADERS(X) \

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "driver/channel.h"
+#include "wire/channel.h"
 
 /* From now on they are counted in this channel. */
 struct error *modules_watch(struct channel *channel);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/flags.h"
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 
 struct architectures {
 	uint32_t virtual_arch; /* as in __CUDA_ARCH__, which may be older than the code's own */

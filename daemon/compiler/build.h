@@ -2,8 +2,7 @@
 #pragma once
 
 #include "compiler/flags.h"
-#include "engine/catalog.h"
-#include "engine/object.h"
+#include "cubin/object.h"
 
 enum { ARCH_LIST_SIZE = 128 };
 
@@ -19,9 +18,6 @@ struct variant {
 	char arch_list[ARCH_LIST_SIZE]; /* __CUDA_ARCH_LIST__ of the resident code; "" if unknown */
 };
 
-/* How the module's own kernels were compiled. */
-struct variant variant_of(const struct module *module);
-
 struct product {
 	struct variant variant;
 	char *ptx; /* as the file or the compiler gave it */
@@ -35,8 +31,9 @@ struct build {
 	char *path;
 	enum build_kind kind;
 	struct bytes content; /* text is decoded; a bundle has none */
-	struct bundle *
-		bundle; /* the parts of one, which bundle.h gives out to be compiled in its place */
+	/* The parts of a bundle, which the linker finds and compiles in its place. */
+	struct bundle *bundle;
+	void (*free_bundle)(struct bundle *);
 	struct flags flags;
 	struct product **products;
 	size_t product_count;

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "engine/object.h"
+#include "cubin/object.h"
 
 /* Where a module may have come from: a process's program and libraries, or else a file. */
 struct provenance {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/flags.h"
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 
 struct translation {
 	const char *path, *text;

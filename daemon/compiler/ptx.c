@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "engine/mangling.h"
+#include "cubin/mangling.h"
 
 static bool is_name_character(char c)
 {

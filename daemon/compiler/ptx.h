@@ -1,7 +1,7 @@
 /* PTX as a list of its outermost statements. What lies inside a function is not looked into. */
 #pragma once
 
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 
 enum ptx_kind { PTX_OTHER, PTX_DEBUG, PTX_VARIABLE, PTX_FUNCTION, PTX_KERNEL };
 

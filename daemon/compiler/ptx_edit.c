@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "compiler/ptx.h"
-#include "engine/mangling.h"
+#include "cubin/mangling.h"
 
 struct output {
 	FILE *file;

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "engine/object.h"
+#include "cubin/object.h"
 
 /*
  * The header's flags tell the kind of binary. nvlink fails on a cubin that claims a capsule and has

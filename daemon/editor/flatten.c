@@ -1,9 +1,9 @@
 #include "editor/flatten.h"
 
+#include "cubin/cubin_edit.h"
+#include "cubin/encode.h"
+#include "cubin/relocation.h"
 #include "editor/aim.h"
-#include "engine/cubin_edit.h"
-#include "engine/encode.h"
-#include "engine/relocation.h"
 
 enum { FUNCTION_ALIGNMENT = 128 };
 

@@ -3,5 +3,5 @@ editor = declare_dependency(
     'aim.c', 'align.c', 'budget.c', 'capsule.c', 'context.c', 'flatten.c', 'flow.c', 'hazards.c',
     'latency.c', 'layout.c', 'listing.c', 'outline.c', 'pairing.c', 'positions.c', 'references.c',
     'revise.c', 'revision.c', 'rewrite.c', 'seating.c', 'timing.c', 'usage.c', 'wholeness.c',
-    dependencies: sass),
-  dependencies: sass)
+    dependencies: [engine, sass]),
+  dependencies: [engine, sass])

@@ -1,8 +1,8 @@
 #include "editor/positions.h"
 
-#include "driver/driver.h"
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 #include "sass/tool_cache.h"
+#include "wire/code.h"
 
 void positions_free(struct positions *positions)
 {

@@ -1,6 +1,6 @@
 #include "editor/references.h"
 
-#include "engine/relocation.h"
+#include "cubin/relocation.h"
 
 static void read_table(struct references *references)
 {

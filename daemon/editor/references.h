@@ -1,8 +1,8 @@
 /* The symbols whose addresses the loader gives to a function's instructions. */
 #pragma once
 
+#include "cubin/object.h"
 #include "editor/revision.h"
-#include "engine/object.h"
 
 /* Starts as all zero, and names nothing until it has been read. */
 struct references {

@@ -1,6 +1,6 @@
 #include "editor/seating.h"
 
-#include "driver/driver.h"
+#include "wire/code.h"
 
 size_t seating_first(const struct seating *seating, size_t slot)
 {

@@ -1,9 +1,5 @@
 #include "engine/catalog.h"
 
-#include <sys/types.h>
-
-#include <sha2.h>
-
 static void module_destroy(struct module *module)
 {
 	if (!module)
@@ -18,12 +14,12 @@ static void module_destroy(struct module *module)
 	free(module);
 }
 
-static struct error *module_fetch(struct driver *driver, const struct module_info *info,
+static struct error *module_fetch(struct backend *backend, const struct module_info *info,
 				  struct module **ret)
 {
 	struct bytes image;
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(driver->ops->image(driver, info->serial, true, &image));
+	TRY(backend->ops->image(backend, info->serial, true, &image));
 	TRY(cubin_parse(&image, &cubin));
 	struct module *module = xcalloc(1, sizeof *module);
 	*module = (struct module){ *info,
@@ -69,13 +65,13 @@ static void add_module(struct catalog *catalog, struct module *module)
 	}
 }
 
-struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
+struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
 			      const struct module_info *list, size_t count, bool *changed)
 {
 	*changed = !up_to_date(catalog, list, count);
 	if (!*changed)
 		return NULL;
-	/* The driver's list does not outlive its next call. */
+	/* The backend's list does not outlive its next call. */
 	autofree struct module_info *infos = xmemdup(list, count * sizeof *list);
 	CLEANUP(catalog_free) struct catalog old = *catalog;
 	*catalog = (struct catalog){ 0 };
@@ -89,7 +85,7 @@ struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
 			module = old.modules[next_old];
 			old.modules[next_old++] = NULL;
 		}
-		struct error *err = module ? NULL : module_fetch(driver, &infos[i], &module);
+		struct error *err = module ? NULL : module_fetch(backend, &infos[i], &module);
 		/* A module that has just gone, or that cannot be read, must not hide the others. */
 		if (err && err->code != ERR_MODULE_GONE && err->code != ERR_BAD_FORMAT)
 			return err;
@@ -147,14 +143,6 @@ struct error *function_require_loaded(struct function *function)
 			 function_demangled(function));
 }
 
-void digest_of(const void *data, size_t size, struct digest *ret)
-{
-	SHA2_CTX context;
-	SHA256Init(&context);
-	SHA256Update(&context, data, size);
-	SHA256Final(ret->bytes, &context);
-}
-
 const struct digest *function_digest(struct function *function)
 {
 	if (!function->has_digest)
@@ -163,12 +151,12 @@ const struct digest *function_digest(struct function *function)
 	return &function->digest;
 }
 
-struct error *function_portable_digest(const struct function *function, struct driver *driver,
+struct error *function_portable_digest(const struct function *function, struct backend *backend,
 				       struct digest *ret)
 {
 	struct bytes image;
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(driver->ops->image(driver, function->module->info.serial, false, &image));
+	TRY(backend->ops->image(backend, function->module->info.serial, false, &image));
 	TRY(cubin_parse(&image, &cubin));
 	const struct cubin_function *compiled = cubin_find(&cubin, function->elf.name);
 	if (!compiled)

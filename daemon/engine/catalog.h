@@ -1,13 +1,10 @@
 /* The modules and functions that a program has at present. */
 #pragma once
 
-#include "driver/driver.h"
-#include "engine/cubin.h"
-#include "engine/mangling.h"
-
-struct digest {
-	uint8_t bytes[32];
-};
+#include "backend/backend.h"
+#include "cubin/cubin.h"
+#include "cubin/digest.h"
+#include "cubin/mangling.h"
 
 struct function {
 	struct cubin_function elf;
@@ -39,7 +36,7 @@ struct catalog {
 
 /* Fetches the modules that are new or changed. Pointers to functions last until the next refresh.
  */
-struct error *catalog_refresh(struct catalog *catalog, struct driver *driver,
+struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
 			      const struct module_info *list, size_t count, bool *changed);
 void catalog_free(struct catalog *catalog);
 
@@ -49,11 +46,9 @@ const char *function_demangled(struct function *function);
 struct code_unit function_unit(const struct function *function);
 struct error *function_require_loaded(struct function *function);
 
-void digest_of(const void *data, size_t size, struct digest *ret);
-
 /* SHA-256 of its code as loaded, which may hold addresses of this process. */
 const struct digest *function_digest(struct function *function);
 
 /* SHA-256 of its code before relocation: the same in every process. */
-struct error *function_portable_digest(const struct function *function, struct driver *driver,
+struct error *function_portable_digest(const struct function *function, struct backend *backend,
 				       struct digest *ret);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "engine/plan.h"
 
 void draft_free(struct draft *draft)

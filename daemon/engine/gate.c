@@ -1,7 +1,7 @@
 /* At a kernel's entry no register holds anything yet, so a gate may use any. */
 #include "engine/gate.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 enum { BLOCK_INDEX = 0x25, ONWARD_AT = GATE_HOLD_AT + INSTRUCTION_SIZE, CONTROL_FLOW = 0x14 };
 

@@ -1,4 +1,4 @@
-/* Making the code of a gate. driver/driver.h says what one does. */
+/* Making the code of a gate. wire/code.h says what one does. */
 #pragma once
 
 #include "engine/room.h"

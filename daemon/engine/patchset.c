@@ -89,7 +89,7 @@ static struct error *export_replacement(struct program *program, const struct pa
 	*entry = (struct patchset_entry){ xstrdup(range->site.name), range->site.size,
 					  .replacement = xmemdup(&copy, sizeof copy) };
 	return function_portable_digest(catalog_at(&program->catalog, range->site.address),
-					program->driver, &entry->digest);
+					program->backend, &entry->digest);
 }
 
 struct error *patchset_export(struct program *program, const struct id_list *chosen,
@@ -104,7 +104,7 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 		struct patchset_entry entry = { .size = function->elf.size };
 		autofree uint8_t *before = xcalloc(entry.size, 1);
 		autofree uint8_t *after = xcalloc(entry.size, 1);
-		TRY(function_portable_digest(function, program->driver, &entry.digest));
+		TRY(function_portable_digest(function, program->backend, &entry.digest));
 		flatten(&program->patches, chosen, function, before, after);
 		list_changes(&entry, before, after);
 		if (entry.change_count) {
@@ -157,7 +157,7 @@ static struct error *find_copies(const struct patchset_entry *entry, struct prog
 		if (function->elf.size != entry->size ||
 		    (named ? strcmp(function->elf.name, entry->name) != 0 : !function->loaded))
 			continue;
-		TRY(function_portable_digest(function, program->driver, &digest));
+		TRY(function_portable_digest(function, program->backend, &digest));
 		if (!memcmp(&digest, &entry->digest, sizeof digest))
 			*APPEND(*found, *count) = function;
 	}

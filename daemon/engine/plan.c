@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "engine/gate.h"
 
 void plan_free(struct plan *plan)
@@ -105,7 +105,7 @@ static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
 	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE) {
 		if (!memcmp(sheet->resident + at, sheet->wanted + at, INSTRUCTION_SIZE))
 			continue;
-		if (at >= unit.size - program->driver->reserved_tail)
+		if (at >= unit.size - program->backend->reserved_tail)
 			return error_new(
 				ERR_OUT_OF_RANGE,
 				"the last instruction of %s, at %#" PRIx64
@@ -215,18 +215,18 @@ static struct error *name_obstacle(struct error *err, const struct catalog *cata
 static struct error *commit_sheets(const struct draft *draft, struct commit commit,
 				   struct commit_result *result)
 {
-	struct driver *driver = draft->program->driver;
+	struct backend *backend = draft->program->backend;
 	autofree struct code_write *wholes = NULL;
 	for (size_t i = 0; i < draft->sheet_count; i++) {
 		const struct sheet *sheet = draft->sheets[i];
 		struct code_unit unit = function_unit(sheet->function);
 		*APPEND(wholes, commit.whole_count) =
-			(struct code_write){ unit, 0, unit.size - driver->reserved_tail,
+			(struct code_write){ unit, 0, unit.size - backend->reserved_tail,
 					     sheet->resident, sheet->wanted };
 	}
 	commit.wholes = wholes;
 	*result = (struct commit_result){ 0 };
-	struct error *err = driver->ops->commit(driver, &commit, result);
+	struct error *err = backend->ops->commit(backend, &commit, result);
 	for (size_t i = 0; i < draft->sheet_count; i++) {
 		struct function *function = draft->sheets[i]->function;
 		free(function->known);

@@ -1,4 +1,4 @@
-/* What the driver must do to make a draft resident, and what it must wait for. */
+/* What the backend must do to make a draft resident, and what it must wait for. */
 #pragma once
 
 #include "engine/draft.h"

@@ -1,14 +1,15 @@
 #include "engine/program.h"
 
 #include "base/cancel.h"
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 void program_free(struct program *program)
 {
-	/* The journal goes first: it is only ours while the driver has its claim on the process. */
+	/* The journal goes first: it is only ours while the backend has its claim on the process.
+	 */
 	journal_close(program->journal, &program->patches);
-	if (program->driver)
-		program->driver->ops->destroy(program->driver);
+	if (program->backend)
+		program->backend->ops->destroy(program->backend);
 	catalog_free(&program->catalog);
 	patch_list_free(&program->patches);
 	*program = (struct program){ 0 };
@@ -114,7 +115,7 @@ static struct error *learn_addresses(struct program *program, struct function *f
 {
 	struct code_unit unit = function_unit(function);
 	autofree uint8_t *code = xrealloc(NULL, unit.size);
-	TRY(program->driver->ops->read(program->driver, &unit, CODE_AS_LOADED, code));
+	TRY(program->backend->ops->read(program->backend, &unit, CODE_AS_LOADED, code));
 	/* Journals know a function by the digest of its image. */
 	function_digest(function);
 	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE)
@@ -129,14 +130,14 @@ static struct error *recognise(struct program *program, struct function *functio
 	size_t size = function->elf.size;
 	if (function->known && !memcmp(code, function->known, size))
 		return NULL;
-	if (!function->known && !program->driver->blind && count_differences(function, code))
+	if (!function->known && !program->backend->blind && count_differences(function, code))
 		TRY(learn_addresses(program, function));
 	autofree uint8_t *unpatched = xmemdup(code, size);
 	autofree struct absence *absent = NULL;
 	size_t count = peel(program, function, unpatched, &absent);
 	uint64_t unexplained = count_differences(function, unpatched);
 	/* Another module may have taken its place unseen. */
-	if (program->driver->blind && (count || unexplained))
+	if (program->backend->blind && (count || unexplained))
 		return error_new(ERR_NO_FAST_ROUTE, "the code is no longer what was last seen");
 	TRY(prove(function, unexplained));
 	for (size_t i = 0; i < count; i++)
@@ -151,13 +152,13 @@ struct error *program_read(struct program *program, struct function *function,
 {
 	TRY(function_require_loaded(function));
 	struct code_unit unit = function_unit(function);
-	/* A blind driver's commit compares the whole function. */
-	if (source == CODE_RESIDENT_FOR_WRITE && program->driver->blind && function->known) {
+	/* A blind backend's commit compares the whole function. */
+	if (source == CODE_RESIDENT_FOR_WRITE && program->backend->blind && function->known) {
 		*ret = xmemdup(function->known, unit.size);
 		return NULL;
 	}
 	autofree uint8_t *code = xrealloc(NULL, unit.size);
-	TRY(program->driver->ops->read(program->driver, &unit, source, code));
+	TRY(program->backend->ops->read(program->backend, &unit, source, code));
 	if (source != CODE_AS_LOADED)
 		TRY(recognise(program, function, code));
 	*ret = TAKE(code);
@@ -168,7 +169,7 @@ struct error *program_copy_image(struct program *program, const struct module *m
 				 struct bytes *ret)
 {
 	struct bytes image;
-	TRY(program->driver->ops->image(program->driver, module->info.serial, false, &image));
+	TRY(program->backend->ops->image(program->backend, module->info.serial, false, &image));
 	*ret = bytes_copy(image.data, image.size);
 	return NULL;
 }
@@ -221,15 +222,15 @@ static struct error *refresh(struct program *program)
 	const struct module_info *modules;
 	size_t count;
 	bool changed;
-	TRY(program->driver->ops->begin(program->driver, &modules, &count));
-	program->catalog.lags = program->driver->blind;
-	if (program->driver->blind)
+	TRY(program->backend->ops->begin(program->backend, &modules, &count));
+	program->catalog.lags = program->backend->blind;
+	if (program->backend->blind)
 		return program->sites_checked && program->patches.settled == program->patches.count
 			       ? NULL
 			       : error_new(ERR_NO_FAST_ROUTE,
 					   "an earlier command has left a doubt about the code");
 	struct error *err =
-		catalog_refresh(&program->catalog, program->driver, modules, count, &changed);
+		catalog_refresh(&program->catalog, program->backend, modules, count, &changed);
 	program->sites_checked &= !changed;
 	return err;
 }
@@ -259,7 +260,7 @@ struct error *program_begin(struct program *program)
 
 void program_end(struct program *program)
 {
-	program->driver->ops->end(program->driver);
+	program->backend->ops->end(program->backend);
 	journal_maintain(program->journal, &program->patches);
 }
 

@@ -1,10 +1,10 @@
-/* A program under edit: its code, reached through a driver, and the patches made to it. */
+/* A program under edit: its code, reached through a backend, and the patches made to it. */
 #pragma once
 
 #include "engine/journal.h"
 
 struct program {
-	struct driver *driver;
+	struct backend *backend;
 	struct journal *journal; /* may be NULL */
 	struct catalog catalog;
 	struct patch_list patches;
@@ -12,7 +12,7 @@ struct program {
 	bool sites_checked;	/* against the catalog as it is now */
 };
 
-/* Destroys the driver and closes the journal too. */
+/* Destroys the backend and closes the journal too. */
 void program_free(struct program *program);
 
 /*

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "engine/encode.h"
-#include "engine/relocation.h"
+#include "cubin/encode.h"
+#include "cubin/relocation.h"
 
 /* A relocated instruction, as the entry has it. */
 struct relocated {

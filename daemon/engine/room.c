@@ -58,7 +58,7 @@ static struct error *forget_lost_arenas(struct program *program)
 	TRY(program_begin(program));
 	for (size_t i = patches->arena_count; i--;) {
 		bool there;
-		TRY(program->driver->ops->owns(program->driver, &patches->arenas[i], &there));
+		TRY(program->backend->ops->owns(program->backend, &patches->arenas[i], &there));
 		if (!there)
 			patches->arenas[i] = patches->arenas[--patches->arena_count];
 	}
@@ -96,7 +96,7 @@ static struct error *find(struct program *program, struct arena kind, uint64_t s
 	while (!room_search(program, kind.device, taken, taken_count, ret)) {
 		struct arena arena = kind;
 		arena.size = size + SPARE;
-		TRY(program->driver->ops->allocate(program->driver, &arena));
+		TRY(program->backend->ops->allocate(program->backend, &arena));
 		*APPEND(patches->arenas, patches->arena_count) = arena;
 		journal_add_arena(program->journal, &arena);
 	}

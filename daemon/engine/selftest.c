@@ -1,8 +1,8 @@
 #include "engine/selftest.h"
 
+#include "backend/helper.h"
+#include "backend/live.h"
 #include "base/procfs.h"
-#include "driver/helper.h"
-#include "driver/live.h"
 #include "engine/revert.h"
 
 struct trial {
@@ -37,7 +37,7 @@ static struct error *step_attach(struct trial *trial)
 	struct proc_stat stat = { 0 };
 	proc_stat(trial->child.pid, &stat);
 	TRY(live_open(trial->child.pid, stat.start_time, &trial->live));
-	trial->program.driver = live_driver(trial->live);
+	trial->program.backend = live_backend(trial->live);
 	TRY(program_begin(&trial->program));
 	trial->note = xasprintf("to process %d, a child of cudalived", trial->child.pid);
 	return NULL;

@@ -1,7 +1,7 @@
 /* Proving write, flush and revert on this GPU and driver, on a child process of our own. */
 #pragma once
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 
 /* One finding for each step, up to the first that fails. The caller frees *ret. */
 size_t selftest_run(struct finding **ret);

@@ -7,8 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "driver/helper.h"
-#include "gpu/kernels.h"
+#include "cuda/kernels.h"
+#include "wire/helper.h"
 
 /* Enough blocks for every SM to get some, although the program competes for them. */
 enum { BLOCKS_PER_SM = 8, SAMPLE_LAUNCHES = 20 };

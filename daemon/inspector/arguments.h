@@ -1,7 +1,7 @@
 /* What a launch was passed, and what is wrong with its pointers. */
 #pragma once
 
-#include "driver/look.h"
+#include "backend/look.h"
 #include "engine/program.h"
 #include "inspector/datatype.h"
 

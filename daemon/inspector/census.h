@@ -1,7 +1,7 @@
 /* The running launches, and their warps grouped by where they are. */
 #pragma once
 
-#include "driver/look.h"
+#include "backend/look.h"
 #include "engine/program.h"
 
 /* The warps of one launch that have threads at one address. */

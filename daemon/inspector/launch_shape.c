@@ -1,7 +1,7 @@
 #include "inspector/launch_shape.h"
 
 #include "compiler/build.h"
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/needs.h"
 #include "linker/operand.h"
 

@@ -1,7 +1,7 @@
 /* What the program launches a kernel with. These work within a command. */
 #pragma once
 
-#include "driver/look.h"
+#include "backend/look.h"
 #include "engine/program.h"
 
 /* Catches a launch, and reads its constant bank 0. The query needs its offset, size and timeout. */

@@ -1,8 +1,8 @@
 /* Reading and writing the data that people name. */
 #pragma once
 
+#include "backend/look.h"
 #include "base/words.h"
-#include "driver/look.h"
 #include "engine/program.h"
 #include "inspector/term.h"
 

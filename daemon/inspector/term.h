@@ -1,8 +1,8 @@
 /* What a thread has, by the names that people type: R4, UR5, P0, shared[0x40], tid.x. */
 #pragma once
 
-#include "driver/state.h"
 #include "inspector/datatype.h"
+#include "wire/state.h"
 
 enum term_kind { TERM_OTHER, TERM_PLACE, TERM_SPECIAL };
 

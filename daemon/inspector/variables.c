@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "engine/object.h"
+#include "cubin/object.h"
 
 enum match { MATCH_NONE, MATCH_BARE, MATCH_WHOLE };
 
@@ -40,12 +40,12 @@ static bool mentions(const struct bytes *image, const char *name)
 	return memmem(image->data, image->size, name, strlen(name));
 }
 
-static struct error *search_module(struct search *search, struct driver *driver,
+static struct error *search_module(struct search *search, struct backend *backend,
 				   const struct module *module)
 {
 	CLEANUP(object_free) struct object object = { 0 };
 	struct bytes image;
-	TRY(driver->ops->image(driver, module->info.serial, true, &image));
+	TRY(backend->ops->image(backend, module->info.serial, true, &image));
 	if (!mentions(&image, search->bare))
 		return NULL;
 	image = bytes_copy(image.data, image.size);
@@ -64,7 +64,7 @@ static struct error *search_module(struct search *search, struct driver *driver,
 static struct error *search_program(struct search *search, struct program *program)
 {
 	for (size_t i = 0; i < program->catalog.module_count; i++)
-		TRY(search_module(search, program->driver, program->catalog.modules[i]));
+		TRY(search_module(search, program->backend, program->catalog.modules[i]));
 	for (size_t i = 0; i < program->patches.count; i++) {
 		const struct patch *patch = &program->patches.items[i];
 		const struct replacement *own = patch_is_gone(patch) ? NULL : patch->replacement;

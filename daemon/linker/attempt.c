@@ -1,6 +1,6 @@
 #include "linker/attempt.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/banks.h"
 #include "linker/launch_kind.h"
 #include "linker/services.h"

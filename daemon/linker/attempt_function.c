@@ -1,4 +1,4 @@
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/attempt.h"
 #include "linker/pointers.h"
 

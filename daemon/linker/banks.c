@@ -1,6 +1,6 @@
 #include "linker/banks.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/operand.h"
 #include "sass/oracle.h"
 

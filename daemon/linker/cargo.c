@@ -1,6 +1,6 @@
 #include "linker/cargo.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 enum { ALIGNMENT = 128 };
 

@@ -1,6 +1,6 @@
 #include "linker/changes.h"
 
-#include "compiler/bundle.h"
+#include "linker/bundle.h"
 #include "linker/difference.h"
 #include "linker/initial_values.h"
 #include "linker/inlined.h"
@@ -80,10 +80,10 @@ static struct error *compile_part(const struct definitions *definitions,
 }
 
 static struct error *find_part(struct changes *changes, const struct catalog *catalog,
-			       struct driver *driver, const struct subject *subject,
+			       struct backend *backend, const struct subject *subject,
 			       struct build **ret)
 {
-	return bundle_part_for(changes->file, catalog, driver, subject->module,
+	return bundle_part_for(changes->file, catalog, backend, subject->module,
 			       changes->from ? changes->from : subject->name, ret);
 }
 
@@ -127,7 +127,7 @@ static struct error *add_named_subject(struct changes *changes, struct project *
 {
 	struct program *program = project->program;
 	struct build *part;
-	TRY(find_part(changes, &program->catalog, program->driver, subject, &part));
+	TRY(find_part(changes, &program->catalog, program->backend, subject, &part));
 	open_part(changes, part);
 	if (!changes->from)
 		TRY(lambdas_check(project, subject, part));

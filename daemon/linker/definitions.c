@@ -1,6 +1,7 @@
 #include "linker/definitions.h"
 
-#include "compiler/bundle.h"
+#include "linker/bundle.h"
+#include "linker/variant.h"
 
 struct definitions definitions_open(struct build *file, struct build *build)
 {
@@ -145,7 +146,7 @@ struct error *definitions_are_for(const struct definitions *definitions, struct 
 {
 	struct build *part = NULL;
 	autofree struct error *err = bundle_part_for(
-		definitions->file, &program->catalog, program->driver, resident->subject.module,
+		definitions->file, &program->catalog, program->backend, resident->subject.module,
 		definitions->from ? definitions->from : resident->mangled, &part);
 	*ret = !err && part == definitions->build;
 	return err && err->code != ERR_NO_KERNEL && err->code != ERR_INCOMPATIBLE ? TAKE(err)

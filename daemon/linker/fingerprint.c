@@ -4,7 +4,7 @@
 
 #include <sha2.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/operand.h"
 #include "linker/reach.h"
 

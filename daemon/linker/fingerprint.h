@@ -1,8 +1,8 @@
 /* Telling whether a function of one cubin is that of another. */
 #pragma once
 
+#include "cubin/object.h"
 #include "engine/catalog.h"
-#include "engine/object.h"
 
 /*
  * Covers its code, what that refers to, and with `deep`, the functions that have sections of their

@@ -1,6 +1,6 @@
 #include "linker/graft.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/pointers.h"
 
 struct side {

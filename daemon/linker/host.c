@@ -6,7 +6,7 @@ struct error *host_open(struct program *program, struct module *module, struct h
 	*ret = (struct host){ module };
 	TRY(program_copy_image(program, module, &image));
 	TRY(object_open(&image, &ret->compiled));
-	TRY(program->driver->ops->image(program->driver, module->info.serial, true, &loaded));
+	TRY(program->backend->ops->image(program->backend, module->info.serial, true, &loaded));
 	image = bytes_copy(loaded.data, loaded.size);
 	TRY(object_open(&image, &ret->loaded));
 	if (ret->loaded.symbol_count != ret->compiled.symbol_count ||

@@ -183,11 +183,11 @@ struct error *initial_values_check(struct project *project, const struct subject
 }
 
 /* Far quicker than opening each module. */
-static struct error *mentions_any(struct driver *driver, const struct module *module,
+static struct error *mentions_any(struct backend *backend, const struct module *module,
 				  const struct words *names, bool *ret)
 {
 	struct bytes image;
-	TRY(driver->ops->image(driver, module->info.serial, false, &image));
+	TRY(backend->ops->image(backend, module->info.serial, false, &image));
 	for (size_t i = 0; !*ret && i < names->count; i++)
 		*ret = memmem(image.data, image.size, names->items[i], strlen(names->items[i]) + 1);
 	return NULL;
@@ -205,7 +205,7 @@ struct error *initial_values_search(struct project *project, const struct produc
 		const struct host *host;
 		bool found = false;
 		if (catalog->modules[i]->function_count)
-			TRY(mentions_any(project->program->driver, catalog->modules[i], &names,
+			TRY(mentions_any(project->program->backend, catalog->modules[i], &names,
 					 &found));
 		if (!found)
 			continue;

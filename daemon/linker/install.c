@@ -5,15 +5,15 @@
 
 struct error *project_check(struct project *project)
 {
-	struct driver *driver = project->program->driver;
+	struct backend *backend = project->program->backend;
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count;
 	     job++) {
 		uint64_t limit = DEFAULT_STACK;
 		if (!job->stack)
 			continue;
-		if (driver->ops->stack) {
+		if (backend->ops->stack) {
 			TRY(program_begin(project->program));
-			TRY(driver->ops->stack(driver, job->cargo->device, &limit));
+			TRY(backend->ops->stack(backend, job->cargo->device, &limit));
 		}
 		if (job->stack > limit)
 			return needs_unmet(job->title, "bytes of stack", job->stack,

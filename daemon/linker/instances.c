@@ -1,6 +1,6 @@
 #include "linker/instances.h"
 
-#include "engine/mangling.h"
+#include "cubin/mangling.h"
 
 /* Compilers' messages give this as the file, and 1 + the index of an instance as the line. */
 #define FILE_NAME "cudalive-instances"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/name_index.h"
 
 /* The kernels that the function's lambdas have brought about. */

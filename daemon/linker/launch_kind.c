@@ -1,6 +1,6 @@
 #include "linker/launch_kind.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 /* grid.sync() traps unless %envreg1 and %envreg2 hold the address of the grid's barrier. */
 static uint64_t envreg1_at(uint32_t arch)

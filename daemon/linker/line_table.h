@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "engine/object.h"
+#include "cubin/object.h"
 
 struct function_lines {
 	uint32_t symbol;

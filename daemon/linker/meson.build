@@ -1,10 +1,10 @@
 linker = declare_dependency(
   link_with: static_library('linker',
-    'attempt.c', 'attempt_function.c', 'attempt_kernel.c', 'banks.c', 'cargo.c', 'changes.c',
+    'attempt.c', 'attempt_function.c', 'attempt_kernel.c', 'banks.c', 'bundle.c', 'cargo.c', 'changes.c',
     'definitions.c', 'difference.c', 'fingerprint.c', 'graft.c', 'host.c', 'initial_values.c',
     'inlined.c', 'install.c', 'instances.c', 'kinship.c', 'lambdas.c', 'launch_code.c',
     'launch_kind.c', 'line_table.c', 'name_index.c', 'namesakes.c', 'needs.c', 'operand.c',
     'origin.c', 'pick.c', 'pointers.c', 'project.c', 'reach.c', 'services.c', 'sources.c',
-    'subjects.c', 'unit.c', 'unmatched.c',
-    dependencies: compiler),
-  dependencies: compiler)
+    'subjects.c', 'unit.c', 'unmatched.c', 'variant.c',
+    dependencies: [compiler, engine]),
+  dependencies: [compiler, engine])

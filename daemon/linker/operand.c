@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 enum { INDEX_AT = 24, WINDOW_INDEX_AT = 64, HANDLE_AT = 32, OFFSET_END = 54, BANK_AT = 54 };
 

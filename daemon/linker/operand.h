@@ -1,7 +1,7 @@
 /* An instruction's operand in a constant bank, in nvdisasm's text and in its bits. */
 #pragma once
 
-#include "engine/word.h"
+#include "cubin/word.h"
 
 /* The opcodes that load a constant. */
 enum { LDC = 0xb82, LDC_IN_WINDOW = 0x582, ULDC = 0xab9, LDCU = 0x7ac, LDCU_IN_WINDOW = 0xbac };

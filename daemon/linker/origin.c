@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "engine/mangling.h"
+#include "cubin/mangling.h"
 #include "linker/line_table.h"
 
 struct origins origins_read(const struct object *object)

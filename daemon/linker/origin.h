@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "engine/object.h"
+#include "cubin/object.h"
 
 /* Each member is NULL when nothing tells. */
 struct source_origin {

@@ -1,6 +1,6 @@
 #include "linker/pointers.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 static bool has_table(const struct cubin_function *kernel)
 {

@@ -6,6 +6,7 @@
 #include "linker/initial_values.h"
 #include "linker/pick.h"
 #include "linker/pointers.h"
+#include "linker/variant.h"
 
 void job_free(struct job *job)
 {

@@ -1,7 +1,7 @@
 #include "linker/reach.h"
 
-#include "engine/encode.h"
-#include "engine/mangling.h"
+#include "cubin/encode.h"
+#include "cubin/mangling.h"
 #include "linker/operand.h"
 
 bool reach_has(const struct reach *reach, uint32_t section)

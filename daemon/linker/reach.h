@@ -1,8 +1,8 @@
 /* What a function of a linked cubin leads to. */
 #pragma once
 
-#include "engine/object.h"
-#include "engine/word.h"
+#include "cubin/object.h"
+#include "cubin/word.h"
 
 /* The constant banks that belong to a module. */
 enum { TABLES = 2, CONSTANTS = 3, ADDRESSES = 4, BANK_COUNT };

@@ -1,7 +1,7 @@
 #include "linker/services.h"
 
 #include "compiler/build.h"
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 #define START ".version 7.8\n.target sm_70\n.address_size 64\n"
 #define BODY                                                                                       \
@@ -45,8 +45,8 @@ static struct error *load(struct program *program, uint32_t device, uint32_t arc
 	TRY(build_take(&build, "services.ptx",
 		       &(struct bytes){ (uint8_t *)xstrdup(caller->ptx), strlen(caller->ptx) }));
 	TRY(build_product(&build, &(struct variant){ arch, .separate = true }, &product));
-	return program->driver->ops->load(program->driver, device, &product->object.image,
-					  caller->kernel);
+	return program->backend->ops->load(program->backend, device, &product->object.image,
+					   caller->kernel);
 }
 
 static struct error *read_target(struct program *program, struct function *caller, const char *name,
@@ -74,7 +74,7 @@ struct error *service_find(struct program *program, uint32_t device, uint32_t ar
 	const struct caller *caller = strstr(printing.ptx, name) ? &printing : &allocating;
 	struct function *function = NULL;
 	*ret = 0;
-	if (!program->driver->ops->load)
+	if (!program->backend->ops->load)
 		return NULL;
 	TRY(find_caller(program, device, caller->kernel, &function));
 	if (!function) {

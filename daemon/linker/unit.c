@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 enum { LARGEST_VARIABLE = 64 << 20 };
 

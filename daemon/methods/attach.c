@@ -1,7 +1,7 @@
 /* target.attach and target.detach. */
-#include "driver/link.h"
-#include "driver/processes.h"
-#include "driver/reserve.h"
+#include "backend/link.h"
+#include "backend/processes.h"
+#include "backend/reserve.h"
 #include "methods/handlers.h"
 
 enum { DEFAULT_LINGER_MS = 500 };
@@ -11,7 +11,7 @@ static struct error *open_target(struct target *target)
 	struct live *live;
 	TRY(live_open(target->pid, target->start_time, &live));
 	live_set_linger(live, DEFAULT_LINGER_MS);
-	target->program.driver = live_driver(live);
+	target->program.backend = live_backend(live);
 	target->live = live;
 	return journal_open(target->pid, target->start_time, &target->program.patches,
 			    &target->program.journal);

@@ -31,9 +31,9 @@ static struct error *attempt(const struct method *method, struct call *call)
 	struct error *err = handlers[method->id](call);
 	call_end(call);
 	struct target *target = call->target;
-	call->by_agent = target && target->live && target->program.driver->blind;
+	call->by_agent = target && target->live && target->program.backend->blind;
 	if (call->by_agent)
-		target->program.driver = live_driver(target->live);
+		target->program.backend = live_backend(target->live);
 	if (!err && target && method->result && field_find(method->result, "route"))
 		json_object_set_new(call->result, "route",
 				    json_string(call->by_agent ? "agent"
@@ -106,11 +106,11 @@ struct error *call_begin(struct call *call, struct program **ret)
 	TRY(call_lock(call));
 	call->begun = true;
 	*ret = &call->target->program;
-	struct driver *fast =
-		call->fast && call->target->live ? live_fast_driver(call->target->live) : NULL;
+	struct backend *fast =
+		call->fast && call->target->live ? live_fast_backend(call->target->live) : NULL;
 	if (fast)
-		(*ret)->driver = fast;
-	else if (!(*ret)->driver->blind)
+		(*ret)->backend = fast;
+	else if (!(*ret)->backend->blind)
 		call->fast = false;
 	return program_begin(*ret);
 }

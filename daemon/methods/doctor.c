@@ -1,5 +1,5 @@
 /* process.list and doctor.check: what stands in the way on this machine. */
-#include "driver/processes.h"
+#include "backend/processes.h"
 #include "engine/selftest.h"
 #include "methods/handlers.h"
 #include "sass/nvrtc.h"

@@ -1,10 +1,10 @@
 /* Files as targets. */
-#include "engine/offline.h"
+#include "backend/offline.h"
 #include "methods/handlers.h"
 #include "sass/fatbin.h"
 #include "sass/source.h"
 
-static struct error *add_modules(const char *path, uint32_t arch, struct driver *offline)
+static struct error *add_modules(const char *path, uint32_t arch, struct backend *offline)
 {
 	CLEANUP(gpu_images_free) struct gpu_images images = { 0 };
 	TRY(error_prefix(fatbin_extract(path, arch, false, &images), "cannot open %s: ", path));
@@ -24,9 +24,9 @@ static struct error *add_modules(const char *path, uint32_t arch, struct driver 
 
 static struct error *load(struct target *target, uint32_t arch)
 {
-	struct program fresh = { .driver = offline_open() };
-	struct error *err = add_modules(target->command, arch, fresh.driver);
-	if (err && !target->program.driver)
+	struct program fresh = { .backend = offline_open() };
+	struct error *err = add_modules(target->command, arch, fresh.backend);
+	if (err && !target->program.backend)
 		targets_remove(target);
 	program_free(err ? &fresh : &target->program);
 	if (!err)

@@ -1,7 +1,7 @@
 /* group.change: one change in many processes. It calls the other methods, as a client would. */
+#include "backend/processes.h"
+#include "backend/reserve.h"
 #include "base/cancel.h"
-#include "driver/processes.h"
-#include "driver/reserve.h"
 #include "methods/dispatch.h"
 #include "methods/handlers.h"
 

@@ -1,6 +1,6 @@
 /* Listing, reverting, exporting and applying patches. */
+#include "backend/processes.h"
 #include "base/file.h"
-#include "driver/processes.h"
 #include "methods/handlers.h"
 #include "methods/patchfile.h"
 #include "proto/patch_file.h"

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "driver/live.h"
+#include "backend/live.h"
 #include "engine/program.h"
 
 /* Files are numbered in place of a pid, from above the highest that Linux gives. */
@@ -27,7 +27,7 @@ struct target {
 /* Finds or adds the process, and locks it. One that was added is not open yet. */
 struct error *targets_claim(pid_t pid, struct target **ret);
 
-/* Likewise for a file. One that was added has no driver yet. */
+/* Likewise for a file. One that was added has no backend yet. */
 struct error *targets_claim_file(const char *path, struct target **ret);
 
 bool target_is_file(const struct target *target);

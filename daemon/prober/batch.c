@@ -192,13 +192,13 @@ static struct error *make_berth(struct batch *batch, struct berth *berth)
 
 static struct error *find_stack_limit(struct batch *batch, uint64_t *ret)
 {
-	struct driver *driver = batch->program->driver;
+	struct backend *backend = batch->program->backend;
 	*ret = DEFAULT_STACK;
-	if (!driver->ops->stack)
+	if (!backend->ops->stack)
 		return NULL;
 	struct error *err = program_begin(batch->program);
 	if (!err)
-		err = driver->ops->stack(driver, batch->stages[0]->revision.site.device, ret);
+		err = backend->ops->stack(backend, batch->stages[0]->revision.site.device, ret);
 	program_end(batch->program);
 	if (err || *ret)
 		return err;

@@ -1,7 +1,7 @@
 /* Probes of one kind on their way to several places. They are checked first, and made together. */
 #pragma once
 
-#include "driver/look.h"
+#include "backend/look.h"
 #include "prober/lines.h"
 #include "prober/trampoline.h"
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "engine/word.h"
+#include "cubin/word.h"
 
 enum { LAST_UNIFORM = 62 };
 

@@ -3,9 +3,9 @@
 #include "base/child.h"
 #include "base/file.h"
 #include "compiler/ptx.h"
+#include "cubin/encode.h"
 #include "editor/context.h"
 #include "editor/usage.h"
-#include "engine/encode.h"
 #include "linker/banks.h"
 #include "prober/renumber.h"
 

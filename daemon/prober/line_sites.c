@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "cubin/encode.h"
 #include "editor/usage.h"
-#include "engine/encode.h"
 
 /* What an instruction does for its line, from the least telling to the most. */
 enum role {

@@ -44,8 +44,8 @@ static struct error *find_candidates(struct program *program, struct search *sea
 	for (size_t i = 0; i < program->catalog.module_count; i++) {
 		const struct module *module = program->catalog.modules[i];
 		struct bytes image;
-		TRY(program->driver->ops->image(program->driver, module->info.serial, false,
-						&image));
+		TRY(program->backend->ops->image(program->backend, module->info.serial, false,
+						 &image));
 		if (cubin_has_lines(&image) &&
 		    memmem(image.data, image.size, name, strlen(name) + 1))
 			*APPEND(search->candidates, search->count) =

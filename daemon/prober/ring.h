@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "driver/look.h"
+#include "backend/look.h"
 #include "engine/patch.h"
 #include "prober/expression.h"
 

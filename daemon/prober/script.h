@@ -1,7 +1,7 @@
 /* SASS text in the making, with notes of where addresses go once they are known. */
 #pragma once
 
-#include "engine/word.h"
+#include "cubin/word.h"
 #include "linker/cargo.h"
 #include "sass/dialect.h"
 

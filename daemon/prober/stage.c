@@ -1,9 +1,9 @@
 #include "prober/stage.h"
 
+#include "cubin/encode.h"
 #include "editor/aim.h"
 #include "editor/timing.h"
 #include "editor/usage.h"
-#include "engine/encode.h"
 
 enum { WIDEST_RESULT = 4, FIRST_PAIR = 2, HOOK_WORKSPACE = 7 };
 

@@ -1,6 +1,6 @@
 #include "prober/stamps.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 
 /* Every warp runs some of this, so it waits no longer than it must. */
 #define SOON "[stall=6] "

@@ -1,6 +1,6 @@
 #include "prober/trampoline.h"
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "linker/operand.h"
 #include "prober/stamps.h"
 

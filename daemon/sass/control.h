@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "engine/word.h"
+#include "cubin/word.h"
 
 /* The caller frees it. */
 char *control_format(word_t word);

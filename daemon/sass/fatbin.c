@@ -5,7 +5,7 @@
 #include <elf.h>
 
 #include "base/file.h"
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 #include "sass/toolkit.h"
 
 #define FATBIN_MAGIC "\x50\xed\x55\xba\x01\x00\x10\x00"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/word.h"
+#include "cubin/word.h"
 #include "sass/floats.h"
 #include "sass/syntax.h"
 

@@ -5,5 +5,5 @@ sass = declare_dependency(
     'oracle.c', 'reader.c', 'samples.c', 'scratch.c', 'search.c', 'seeds.c', 'source.c',
     'survey.c', 'syntax.c', 'tool_cache.c', 'toolkit.c',
     implicit_include_directories: false, # search.h would hide the C library's
-    dependencies: engine),
-  dependencies: [engine, cc.find_library('m')])
+    dependencies: cubin),
+  dependencies: [cubin, cc.find_library('m')])

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "engine/word.h"
+#include "cubin/word.h"
 
 struct decoding {
 	const char **texts; /* by word; NULL for one that is illegal */

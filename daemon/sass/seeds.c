@@ -2,7 +2,7 @@
 
 #include <search.h>
 
-#include "engine/cubin.h"
+#include "cubin/cubin.h"
 #include "sass/cache.h"
 #include "sass/oracle.h"
 #include "sass/samples.h"

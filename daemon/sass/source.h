@@ -1,7 +1,7 @@
 /* SASS as people paste it: listings of nvdisasm, cuobjdump and cudaliv, or bare instructions. */
 #pragma once
 
-#include "engine/word.h"
+#include "cubin/word.h"
 #include "sass/syntax.h"
 
 struct statement {

@@ -13,7 +13,7 @@
 #include <sha2.h>
 
 #include "base/file.h"
-#include "engine/catalog.h"
+#include "cubin/digest.h"
 
 /* Goes up with every change to the header, or to what the key is made of. */
 #define MAGIC "cudalive-tools 1"

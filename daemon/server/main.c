@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "backend/link.h"
 #include "config.h"
-#include "driver/link.h"
 #include "methods/dispatch.h"
 #include "methods/targets.h"
 #include "methods/unsaved.h"

@@ -1,7 +1,7 @@
 /* Memory of our own in the target. */
 #pragma once
 
-#include "driver/state.h"
+#include "wire/state.h"
 
 /* Fills in an arena that has its device and least size. It releases the debugger for that. */
 struct error *arena_allocate(struct arena *arena);

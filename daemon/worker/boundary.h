@@ -1,7 +1,7 @@
-/* Bringing kernels to a boundary between their launches. driver/driver.h says how gates do that. */
+/* Bringing kernels to a boundary between their launches. wire/code.h says how gates do that. */
 #pragma once
 
-#include "driver/driver.h"
+#include "wire/code.h"
 
 /*
  * After success the devices are suspended at the boundary, with no thread in the commit's keep_out.

@@ -1,7 +1,7 @@
 /* Everything that must hold before an attach. `doctor` and `attach` share these words. */
 #pragma once
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 #include "worker/process.h"
 
 enum { MAX_FINDINGS = 16 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 
 /* Locks the target's first GPU, if that is known. After some seconds it goes on without the lock.
  */

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/procfs.h"
-#include "driver/channel.h"
+#include "wire/channel.h"
 #include "worker/calls.h"
 #include "worker/session.h"
 

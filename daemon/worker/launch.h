@@ -1,7 +1,7 @@
 /* Catching a launch of a kernel, to see what it was given. */
 #pragma once
 
-#include "driver/state.h"
+#include "wire/state.h"
 
 /*
  * If none is running, the kernel's first instruction becomes a jump to itself until one arrives. It

@@ -1,7 +1,7 @@
 /* Carrying out the daemon's requests. */
 #pragma once
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 
 enum { FAULT_WATCH_MS = 1000 };
 

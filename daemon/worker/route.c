@@ -15,7 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "driver/rm.h"
+#include "wire/rm.h"
 #include "worker/libcuda.h"
 #include "worker/session.h"
 

@@ -1,7 +1,7 @@
 /* Reading and writing resident code, which no call of the debugger API does. */
 #pragma once
 
-#include "driver/driver.h"
+#include "wire/code.h"
 
 /* Whether route_learn() has succeeded for the unit during this hold. */
 bool route_known(const struct code_unit *unit);

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "driver/callback_slot.h"
+#include "wire/callback_slot.h"
 #include "worker/borrow.h"
 #include "worker/checks.h"
 #include "worker/exit_handlers.h"

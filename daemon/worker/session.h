@@ -3,7 +3,7 @@
 
 #include <cudadebugger.h>
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 #include "worker/process.h"
 
 struct module {

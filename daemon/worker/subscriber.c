@@ -13,7 +13,7 @@
 
 #include "base/child.h"
 #include "base/procfs.h"
-#include "driver/tools_table.h"
+#include "wire/tools_table.h"
 #include "worker/libcuda.h"
 
 enum { TIMEOUT_MS = 3000 };

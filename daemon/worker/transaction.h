@@ -1,7 +1,7 @@
 /* All of a set of writes, or none. It runs here so that the daemon's death cannot split it. */
 #pragma once
 
-#include "driver/driver.h"
+#include "wire/code.h"
 
 /* `wanted` is asked between tries: false gives up waiting. The devices run again afterwards. */
 struct error *transaction_run(const struct commit *commit, bool (*wanted)(void),

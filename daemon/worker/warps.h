@@ -1,7 +1,7 @@
 /* Where the GPU's threads are. The devices must be suspended. */
 #pragma once
 
-#include "driver/wire.h"
+#include "wire/wire.h"
 
 struct thread {
 	uint64_t grid, pc;

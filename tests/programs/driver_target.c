@@ -16,7 +16,7 @@
 #include <sys/prctl.h>
 #include <time.h>
 
-#include "../../daemon/driver/tools_table.h"
+#include "../../daemon/wire/tools_table.h"
 #include "board_map.h"
 
 static struct board *board;

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "board_map.h"
-#include "gpu/kernels.h"
+#include "cuda/kernels.h"
 
 enum { BLOCKS_PER_SM = 8, REPEATS = 20 };
 

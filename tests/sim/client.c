@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "driver/callback_slot.h"
+#include "wire/callback_slot.h"
 
 static void (*callback)(callback_data *);
 static pthread_t notifier;

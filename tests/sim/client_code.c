@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "client.h"
-#include "driver/rm.h"
+#include "wire/rm.h"
 
 enum { CONTROL_FD = 1000, RM_REFUSED = 0x57, MOST_BREAKPOINTS = 256 };
 #define RM_WRITE_BATCH 0x83de0327u

@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#include "driver/gpu_id.h"
+#include "wire/gpu_id.h"
 
 enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 };
 enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };

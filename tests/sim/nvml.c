@@ -2,7 +2,7 @@
  * libnvidia-ml.so.1. Under CUDASIM_FORBIDDEN_GPU it gives no handle to the first GPU, and under
  * CUDASIM_MIG only an instance's own handle tells the memory.
  */
-#include "driver/nvml.h"
+#include "backend/nvml.h"
 
 #include <string.h>
 

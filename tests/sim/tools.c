@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "contexts.h"
-#include "driver/tools_table.h"
+#include "wire/tools_table.h"
 
 static void *_Atomic subscriber;
 

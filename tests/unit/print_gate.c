@@ -1,7 +1,7 @@
 /* print_gate ARCH: writes the instructions of a gate, for a test to disassemble. */
 #include <stdio.h>
 
-#include "engine/encode.h"
+#include "cubin/encode.h"
 #include "engine/gate.h"
 
 int main(int argc, char **argv)

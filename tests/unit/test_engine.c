@@ -1,5 +1,5 @@
 #include "engine/patchset.h"
-#include "memory_driver.h"
+#include "memory_backend.h"
 #include "random.h"
 #include "unit.h"
 
@@ -60,7 +60,7 @@ static struct error *flip(struct program *program, struct location at, size_t si
 TEST(warps_are_kept_out_from_the_second_changed_instruction_to_the_last)
 {
 	CLEANUP(program_free) struct program program;
-	struct memory_driver *memory = memory_program(&program);
+	struct memory_backend *memory = memory_program(&program);
 	struct location at = find(&program, "once+0x20");
 	uint32_t id;
 	assert_ok(flip(&program, at, 16, &id));
@@ -88,7 +88,7 @@ static bool covered_later(const struct model_patch *patches, size_t count, size_
 static void play(uint64_t seed)
 {
 	CLEANUP(program_free) struct program program;
-	struct memory_driver *memory = memory_program(&program);
+	struct memory_backend *memory = memory_program(&program);
 	struct model_patch patches[200];
 	size_t count = 0;
 	for (size_t round = 0; round < ARRAY_SIZE(patches); round++) {
@@ -125,7 +125,7 @@ static void play(uint64_t seed)
 	}
 
 	CLEANUP(program_free) struct program twin;
-	struct memory_driver *twin_memory = memory_program(&twin);
+	struct memory_backend *twin_memory = memory_program(&twin);
 	CLEANUP(patchset_free) struct patchset set = { 0 };
 	CLEANUP(draft_free) struct draft draft = { .program = &twin };
 	CLEANUP(revert_result_free) struct revert_result result = { 0 };

@@ -5,7 +5,7 @@
 #include "fuzz.h"
 #include "linker/fingerprint.h"
 #include "linker/needs.h"
-#include "memory_driver.h"
+#include "memory_backend.h"
 #include "methods/patchfile.h"
 #include "prober/expression.h"
 #include "proto/jsonrpc.h"

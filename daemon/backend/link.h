@@ -1,0 +1,44 @@
+/* The daemon's end of the connection to a worker process. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "wire/wire.h"
+
+struct link {
+	_Atomic pid_t pid;
+	int socket, memory;
+	struct wire_status *status;
+	uint8_t *data;
+	bool reply_owed; /* an earlier request outlasted its deadline */
+};
+
+/* How long a request may take on top of the time that it is allowed to wait by design. */
+extern double link_timeout_ms;
+
+/* link_close() is owed whether or not this succeeds. */
+struct error *link_open(struct link *link);
+
+/* Replaces a worker that has ended. */
+struct error *link_restart(struct link *link);
+
+/* Safe from any thread. */
+bool link_is_down(const struct link *link);
+
+/* Waits until the worker is free. Only then may link->data be filled. */
+struct error *link_settle(struct link *link);
+
+void link_send(struct link *link, struct wire_request request);
+
+/* Gives the worker's error, ERR_TIMEOUT with reply_owed set, or what the worker's end means. */
+struct error *link_call(struct link *link, struct wire_request request, double extra_ms,
+			struct wire_reply *reply);
+
+/* The error that stands for a worker that has ended. */
+struct error *link_down_error(const struct link *link);
+
+/* Gives the pages of link->data back to the system. */
+void link_trim(struct link *link);
+
+/* The worker lets go of its target and ends, however long that takes. */
+void link_close(struct link *link);

@@ -1,0 +1,22 @@
+/*
+ * Looking into a running process. Within a command, the GPU stays suspended from one of these calls
+ * to the next, unless that comes late.
+ */
+#pragma once
+
+#include "backend/live.h"
+
+/* The caller frees *ret. */
+struct error *look_at_warps(struct live *live, struct warp_state **ret, size_t *count);
+
+/* A running launch of the kernel, or else its next one. */
+struct error *look_at_launch(struct live *live, const struct launch_query *query,
+			     struct launch_info *ret, uint8_t *parameters);
+
+/* A write takes its bytes from `bytes`, and leaves the old ones there. ERR_BUSY: the warp has
+ * moved. */
+struct error *look_at_memory(struct live *live, const struct access *access, void *bytes);
+
+/* Reads or writes in a host arena, within a command or outside one, without the debugger. */
+struct error *look_at_host(struct live *live, const struct arena *arena,
+			   const struct access *access, void *bytes);

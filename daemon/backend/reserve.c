@@ -1,0 +1,85 @@
+#include "backend/reserve.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <pthread.h>
+
+#include "backend/nvml.h"
+
+static __typeof__(nvmlDeviceGetCount_v2) *get_count;
+static __typeof__(nvmlDeviceGetHandleByUUID) *get_gpu;
+static __typeof__(nvmlDeviceGetMemoryInfo) *get_memory;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static void load_nvml(void)
+{
+	void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+	__typeof__(nvmlInit_v2) *start = library ? dlsym(library, "nvmlInit_v2") : NULL;
+	if (!start || start())
+		return;
+	get_count = dlsym(library, "nvmlDeviceGetCount_v2");
+	get_gpu = dlsym(library, "nvmlDeviceGetHandleByUUID");
+	get_memory = dlsym(library, "nvmlDeviceGetMemoryInfo");
+}
+
+/* UINT64_MAX where NVML does not tell. A MIG instance is asked by its own handle, as any user may.
+ */
+static uint64_t ask_free_mib(const struct gpu_id *id)
+{
+	char name[GPU_NAME_SIZE];
+	struct nvml_gpu *gpu;
+	struct nvml_memory memory;
+	pthread_once(&once, load_nvml);
+	gpu_id_format(id, name);
+	return get_gpu && get_memory && !get_gpu(name, &gpu) && !get_memory(gpu, &memory)
+		       ? memory.free >> 20
+		       : UINT64_MAX;
+}
+
+/* A mask of the ordinals that the program's code may be on. */
+static uint64_t candidates(const struct wire_status *status)
+{
+	uint64_t mask = 0;
+	if (!status->devices || status->devices & ~status->matched)
+		return UINT64_MAX;
+	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
+		mask |= (status->devices >> device & 1) << status->ordinals[device];
+	return mask;
+}
+
+bool reserve_is_checked(const struct wire_status *status)
+{
+	uint64_t mask = candidates(status);
+	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++)
+		if (mask >> ordinal & 1 && ask_free_mib(&status->gpus[ordinal]) == UINT64_MAX)
+			return false;
+	return true;
+}
+
+struct error *reserve_check(const struct wire_status *status, uint32_t reserve_mib)
+{
+	uint64_t mask = candidates(status), least = UINT64_MAX, most = 0;
+	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++) {
+		if (!(mask >> ordinal & 1))
+			continue;
+		uint64_t mib = ask_free_mib(&status->gpus[ordinal]);
+		least = MIN(least, mib);
+		most = MAX(most, mib);
+	}
+	uint64_t free_mib = status->devices ? least : most;
+	if (least == UINT64_MAX || free_mib >= reserve_mib)
+		return NULL;
+	return error_new(
+		ERR_LIMIT,
+		"the GPU has only %" PRIu64 " MiB free, under the reserve of %u, and the "
+		"driver keeps about 20 MiB each time that the debugger is taken; to go on, "
+		"attach with --reserve 0 --hold",
+		free_mib, reserve_mib);
+}
+
+bool machine_has_one_gpu(void)
+{
+	unsigned count;
+	pthread_once(&once, load_nvml);
+	return get_count && !get_count(&count) && count == 1;
+}

@@ -1,0 +1,21 @@
+/*
+ * Driver 580 keeps some of the program's GPU memory each time that a debugger attaches, until the
+ * program ends. The reserve stops that before it takes the last of it.
+ */
+#pragma once
+
+#include "wire/wire.h"
+
+enum { DEFAULT_RESERVE_MIB = 256 };
+
+/*
+ * Fails if one of the target's GPUs has less free; until those are known, if every GPU that it sees
+ * has. A GPU of which NVML tells nothing passes.
+ */
+struct error *reserve_check(const struct wire_status *status, uint32_t reserve_mib);
+
+/* Whether NVML tells the free memory of each of the target's GPUs. */
+bool reserve_is_checked(const struct wire_status *status);
+
+/* False too where NVML does not tell. */
+bool machine_has_one_gpu(void);

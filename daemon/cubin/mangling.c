@@ -1,0 +1,214 @@
+#include "cubin/mangling.h"
+
+#include <ctype.h>
+
+/* From the C++ runtime, which has no header for C. */
+char *cxa_demangle(const char *name, char *buffer, size_t *length,
+		   int *status) __asm__("__cxa_demangle");
+
+/* nvcc puts a file's id after each of these marks, to keep internal names apart. */
+#define STATIC_MARK "__nv_static_"
+#define INTERNAL_MARK "_INTERNAL_"
+#define ANONYMOUS_MARK "_GLOBAL__N__"
+
+/* The mark is followed by the length of the file's id, that id and the name, with a _ between. */
+static const char *skip_static_mark(const char *mangled)
+{
+	char *id;
+	if (!starts_with(mangled, STATIC_MARK))
+		return mangled;
+	size_t length = strtoul(mangled + strlen(STATIC_MARK), &id, 10);
+	return strlen(id) > 2 && length < strlen(id) - 2 ? id + length + 2 : mangled;
+}
+
+/* Removes each part of the text from a `start` to the next `end`, with both. */
+static char *remove_parts(char *text, const char *start, const char *end)
+{
+	char *out = text;
+	const char *at = text;
+	for (const char *part, *last; (part = strstr(at, start)) && (last = strstr(part, end));) {
+		memmove(out, at, (size_t)(part - at));
+		out += part - at;
+		at = last + strlen(end);
+	}
+	memmove(out, at, strlen(at) + 1);
+	return text;
+}
+
+char *demangle(const char *name)
+{
+	/* Longer names are not produced by compilers, and could exhaust the demangler's stack. */
+	enum { LONGEST = 16384 };
+	name = skip_static_mark(name);
+	char *plain = starts_with(name, "_Z") && strlen(name) < LONGEST
+			      ? cxa_demangle(name, NULL, NULL, NULL)
+			      : NULL;
+	return plain ? remove_parts(plain, INTERNAL_MARK, "::") : xstrdup(name);
+}
+
+char *without_abi_tags(const char *name)
+{
+	return remove_parts(xstrdup(name), "[abi:", "]");
+}
+
+size_t cut_brackets(const char *text, size_t length, char open, char close)
+{
+	if (!length || text[length - 1] != close)
+		return length;
+	for (size_t depth = 0, at = length; at--;) {
+		depth += text[at] == close;
+		if (text[at] == open && --depth == 0)
+			return at;
+	}
+	return length;
+}
+
+char *bare_name(const char *name)
+{
+	autofree char *text = without_abi_tags(name);
+	size_t end = cut_brackets(text, cut_brackets(text, strlen(text), '(', ')'), '<', '>');
+	size_t start = end;
+	while (start && text[start - 1] != ' ' && text[start - 1] != ':')
+		start--;
+	return xstrndup(text + start, end - start);
+}
+
+bool is_template_instance(const char *name)
+{
+	size_t length = cut_brackets(name, strlen(name), '(', ')');
+	return length && name[length - 1] == '>';
+}
+
+char *lambda_scope(const char *name)
+{
+	const char *end = strstr(name, "::{"), *start = end;
+	if (!end)
+		return NULL;
+	for (int depth = 0; start > name; start--) {
+		depth += (start[-1] == ')' || start[-1] == '>') -
+			 (start[-1] == '(' || start[-1] == '<');
+		if (depth < 0 || (!depth && start[-1] == ','))
+			break;
+	}
+	start += strspn(start, " ");
+	return xstrndup(start, (size_t)(end - start));
+}
+
+/* Thrust and CUB list the build's architectures in a namespace: THRUST_300001_SM_800_900_NS. */
+static size_t inline_namespace_length(const char *text)
+{
+	static const char figures[] = "0123456789_";
+	if (!starts_with(text, "THRUST_") && !starts_with(text, "CUB_"))
+		return 0;
+	const char *at = text + strcspn(text, "_");
+	at += strspn(at, figures);
+	at += *at == 'V' ? 1 + strspn(at + 1, figures) : 0;
+	size_t length = strcspn(text, ":");
+	return starts_with(at, "SM_") && starts_with(text + length, "::") ? length + 2 : 0;
+}
+
+char *without_inline_namespaces(const char *demangled)
+{
+	char *name = xstrdup(demangled), *out = name;
+	for (const char *at = name; *at;) {
+		*out++ = *at++;
+		if (at[-1] == ':')
+			at += inline_namespace_length(at);
+	}
+	*out = 0;
+	return name;
+}
+
+char *stable_name(const char *mangled)
+{
+	autofree char *name = demangle(mangled);
+	return without_inline_namespaces(name);
+}
+
+bool is_static_of_rdc(const char *mangled)
+{
+	return starts_with(mangled, STATIC_MARK);
+}
+
+bool has_internal_name(const char *mangled)
+{
+	return strstr(mangled, INTERNAL_MARK) || strstr(mangled, "_GLOBAL__N") ||
+	       starts_with(mangled, STATIC_MARK) || starts_with(mangled, "_ZL");
+}
+
+bool same_name(const char *one, const char *other)
+{
+	if (!strcmp(one, other))
+		return true;
+	if (!has_internal_name(one) && !has_internal_name(other) &&
+	    !(strstr(one, "_SM_") && strstr(other, "_SM_")))
+		return false;
+	autofree char *a = stable_name(one);
+	autofree char *b = stable_name(other);
+	return strcmp(a, b) == 0;
+}
+
+/* An id is a hash of eight digits, the length of the file's name and that name, with a _ between.
+ */
+static char *read_file_id(const char *id)
+{
+	enum { HASH_LENGTH = 8 };
+	char *name;
+	if (strspn(id, "0123456789abcdef") != HASH_LENGTH || id[HASH_LENGTH] != '_')
+		return NULL;
+	size_t length = strtoul(id + HASH_LENGTH + 1, &name, 10);
+	return length && *name == '_' && length < strlen(name)
+		       ? xstrndup(id, (size_t)(name - id) + 1 + length)
+		       : NULL;
+}
+
+char *file_id_of(const char *mangled)
+{
+	const char *mark;
+	if (starts_with(mangled, STATIC_MARK) && (mark = strstr(mangled + 2, "__")))
+		return read_file_id(mark + 2);
+	if ((mark = strstr(mangled, INTERNAL_MARK)))
+		return read_file_id(mark + strlen(INTERNAL_MARK));
+	mark = strstr(mangled, ANONYMOUS_MARK);
+	return mark ? read_file_id(mark + strlen(ANONYMOUS_MARK)) : NULL;
+}
+
+const char *file_id_name(const char *id)
+{
+	return strchr(strchr(id, '_') + 1, '_') + 1;
+}
+
+enum name_match name_match_of(const char *one, const char *other)
+{
+	if (!strcmp(one, other))
+		return NAMES_EQUAL;
+	if (!same_name(one, other))
+		return NAMES_DIFFER;
+	autofree char *a = file_id_of(one);
+	autofree char *b = file_id_of(other);
+	return a && b && !strcmp(file_id_name(a), file_id_name(b)) ? NAMES_OF_ONE_FILE
+								   : NAMES_ALIKE;
+}
+
+bool file_id_matches(const char *id, const char *path)
+{
+	const char *name = file_id_name(id),
+		   *at = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	while (*at && *name == (isalnum((uint8_t)*at) ? *at : '_')) {
+		name++;
+		at++;
+	}
+	return !*at && !*name;
+}
+
+bool is_literal(const char *mangled)
+{
+	return *mangled == '$' ||
+	       (starts_with(mangled, "__") && !starts_with(mangled, STATIC_MARK));
+}
+
+bool is_service(const char *name)
+{
+	return !strcmp(name, "vprintf") || !strcmp(name, "__assertfail") ||
+	       !strcmp(name, "malloc") || !strcmp(name, "free");
+}

@@ -1,0 +1,18 @@
+/* The instructions into which a loader or a linker puts an address. */
+#pragma once
+
+#include "cubin/object.h"
+#include "cubin/word.h"
+
+/* By instruction of the object's function: its relocation, or NULL. The caller frees the array. */
+const struct relocation **relocations_by_instruction(const struct object *object,
+						     const struct cubin_function *function);
+
+/* The bits of its instruction that a relocation fills in; for an unknown type, all operands. */
+word_t relocation_field(const struct relocation *relocation);
+
+/* Whether two words have one opcode, and the same bits where the relocation goes. */
+bool relocation_agrees(const struct relocation *relocation, word_t one, word_t other);
+
+/* What it refers to, such as "32@lo(table+0x10)"; NULL if that has no name. The caller frees it. */
+char *relocation_text(const struct object *object, const struct relocation *relocation);

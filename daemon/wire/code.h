@@ -1,0 +1,101 @@
+/* Code on a GPU, and changes to it, as the daemon and the processes that serve it name them. */
+#pragma once
+
+#include "base/text.h"
+
+enum { INSTRUCTION_SIZE = 16 };
+enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has set a limit */
+
+struct module_info {
+	uint64_t serial;   /* names this sighting of the module; never used again */
+	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
+	uint32_t revision; /* changes when lazy loading has loaded more of it */
+	uint32_t device;
+};
+
+/* A loaded function: the unit within which code is contiguous. */
+struct code_unit {
+	uint64_t module; /* serial */
+	uint64_t address, size;
+	uint32_t device;
+};
+
+enum code_source {
+	CODE_RESIDENT,
+	CODE_RESIDENT_FOR_WRITE, /* a commit follows at once, and may share the suspension */
+	CODE_RESIDENT_IN_SERIES, /* reads of other units follow at once, and may share it too */
+	CODE_AS_LOADED,
+};
+
+struct code_write {
+	struct code_unit unit;
+	uint64_t offset, size; /* whole instructions */
+	const uint8_t *before, *after;
+};
+
+/* The addresses from start up to, but not including, end. */
+struct span {
+	uint64_t start, end;
+};
+
+/* GPU memory of cudalive's own in the program, for code that does not fit in its function. */
+struct arena {
+	uint64_t address, size;
+	uint64_t token; /* a random number that lies at its start */
+	uint32_t device;
+	bool host; /* it lies in the host's memory instead, and is read without the debugger */
+};
+
+/* Code keeps clear of the token, and of the end, over which the GPU may fetch ahead. */
+enum { ARENA_MARGIN = 2048 };
+
+struct arena_write {
+	struct arena arena;
+	uint64_t address, size;
+	const uint8_t *bytes;
+};
+
+/*
+ * Code at a kernel's entry that brings about a boundary between launches, however busy the GPU is.
+ * Blocks start in order. So a gate lets each pass, and parks the last of a launch: then all have
+ * started, and the next launch in that stream cannot. To have launches end as well, the entry then
+ * leads to the hold, where every block waits. A block that passes sets the flag.
+ */
+enum { GATE_PARK_AT = 0x120, GATE_HOLD_AT = 0x130, GATE_FLAG_AT = 0x1f0, GATE_SIZE = 0x200 };
+
+struct gate {
+	struct code_unit kernel;
+	struct arena arena;
+	uint64_t address;
+	bool may_last; /* a launch that outlasts the timeout is not waited for any longer */
+	uint8_t code[GATE_SIZE];
+	uint8_t entry[INSTRUCTION_SIZE]; /* as it is, and as it is left */
+	uint8_t to_gate[INSTRUCTION_SIZE], to_hold[INSTRUCTION_SIZE], to_onward[INSTRUCTION_SIZE];
+};
+
+struct commit {
+	const struct code_write *writes;
+	size_t write_count;
+	const struct span *keep_out; /* the commit waits until no thread is in these */
+	size_t keep_out_count;
+	uint32_t timeout_ms;
+	bool unsuspended; /* write while the GPU runs, which leaves its caches stale */
+	const struct arena_write *arena_writes; /* made first, and not undone */
+	size_t arena_write_count;
+	const struct gate
+		*gates; /* the commit waits until these kernels' launches have all started */
+	size_t gate_count;
+	bool drain; /* and until they have ended */
+	/* The same change again, as whole functions. A blind driver knows a function only by them.
+	 */
+	const struct code_write *wholes;
+	size_t whole_count;
+};
+
+struct commit_result {
+	bool flushed;
+	uint32_t suspensions;
+	uint64_t lasting;  /* a kernel whose launch runs on */
+	uint64_t obstacle; /* after ERR_BUSY at a gate: an address in the kernel that was in the way
+			    */
+};

@@ -1,0 +1,51 @@
+/* What a suspended GPU shows of its running kernels. */
+#pragma once
+
+#include "wire/code.h"
+
+enum { WARP_SIZE = 32 };
+
+struct triple {
+	uint32_t x, y, z;
+};
+
+struct launch_info {
+	uint64_t grid;
+	uint32_t device;
+	uint64_t entry; /* the kernel's address */
+	struct triple blocks, threads;
+	/* All the shared memory of a block, for a launch_query of size 0; else, or if unknown, 0.
+	 */
+	uint32_t shared_size;
+	bool caught; /* it had not begun when it was asked for */
+};
+
+/* Those threads of one warp that are at one address. */
+struct warp_state {
+	struct launch_info launch;
+	uint64_t pc;
+	struct triple block, first_thread; /* the latter is lane 0's */
+	uint32_t sm, slot, lanes;
+	uint32_t suspension; /* in which it was seen */
+	bool faulted;
+};
+
+struct launch_query {
+	struct code_unit kernel;
+	uint8_t wait_here[INSTRUCTION_SIZE]; /* a jump to the kernel's entry */
+	uint32_t offset, size;		     /* of what to read in constant bank 0 */
+	uint32_t timeout_ms;
+};
+
+enum space { SPACE_GLOBAL, SPACE_SHARED, SPACE_REGISTER, SPACE_UNIFORM, SPACE_PREDICATE };
+
+/* Registers and predicates have four bytes each, and their numbers are their addresses. */
+struct access {
+	enum space space;
+	uint64_t address;
+	uint32_t size;
+	bool write;
+	/* Whose, unless it is global. */
+	struct warp_state warp;
+	uint32_t lane;
+};

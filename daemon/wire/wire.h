@@ -1,0 +1,156 @@
+/*
+ * What the daemon and a worker say to each other. Requests and replies are single packets, one
+ * reply for each request. Anything larger lies in memory that both have mapped, so the worker
+ * never waits for the daemon to read.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "wire/gpu_id.h"
+#include "wire/state.h"
+
+enum { WIRE_VERSION = 6 };
+enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
+enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
+
+/* Pages are only allocated as they are touched. */
+#define WIRE_MEMORY_SIZE ((size_t)1 << 30)
+#define WIRE_DATA_OFFSET ((size_t)4096)
+#define WIRE_DATA_SIZE (WIRE_MEMORY_SIZE - WIRE_DATA_OFFSET)
+
+enum wire_op {
+	WIRE_DIAGNOSE, /* -> finding[count] */
+	WIRE_OPEN,
+	WIRE_BEGIN, /* -> module_info[count] */
+	WIRE_END,   /* the one request without a reply */
+	WIRE_RELEASE,
+	WIRE_IMAGE, /* -> count bytes */
+	WIRE_READ,  /* -> the unit's bytes */
+	/* gate[gate_count], wire_write[count], span[span_count], arena_write[arena_count], their
+	   bytes */
+	WIRE_COMMIT,
+	WIRE_FLUSH,
+	WIRE_FIND_FAULT,
+	WIRE_SURVEY,   /* -> running_grid[count] */
+	WIRE_ALLOCATE, /* -> arena */
+	WIRE_OWNS,     /* -> a count of 0 or 1 */
+	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
+		     */
+	WIRE_WARPS, /* -> warp_state[count] */
+	WIRE_LAUNCH,   /* -> launch_info, and its parameters */
+	WIRE_ACCESS,   /* the bytes of a write -> the bytes that were there */
+	WIRE_EXCHANGE, /* the bytes of a write -> those of a read; needs no debugger */
+	WIRE_INJECT,   /* the agent's path -> the target's descriptor of its channel */
+};
+
+struct wire_request {
+	uint32_t version;
+	enum wire_op op;
+	int32_t pid;		 /* DIAGNOSE, OPEN */
+	uint64_t start_time;	 /* OPEN */
+	int32_t linger_ms;	 /* END; negative to hold on */
+	struct code_unit unit;	 /* IMAGE, READ */
+	bool relocated;		 /* IMAGE */
+	enum code_source source; /* READ */
+	struct arena arena;	 /* ALLOCATE, OWNS */
+	uint32_t device;	 /* VISIT */
+	uint32_t count, span_count, arena_count, gate_count, timeout_ms; /* COMMIT */
+	bool unsuspended, drain;					 /* COMMIT */
+	struct launch_query launch;					 /* LAUNCH */
+	struct access access; /* ACCESS; EXCHANGE, with the arena */
+};
+
+struct wire_reply {
+	int32_t code; /* 0 or an error_code */
+	uint64_t count;
+	struct commit_result commit;
+	struct arena arena;
+	double elapsed_ms; /* FLUSH */
+	char message[WIRE_TEXT_SIZE];
+};
+
+struct wire_write {
+	struct code_unit unit;
+	uint64_t offset, size;
+};
+
+struct finding {
+	char check[24];
+	int32_t code; /* 0 when the check passed */
+	char text[WIRE_TEXT_SIZE];
+};
+
+static inline void finding_set(struct finding *finding, const char *check, const struct error *err,
+			       const char *note)
+{
+	finding->code = err ? err->code : 0;
+	snprintf(finding->check, sizeof finding->check, "%s", check);
+	snprintf(finding->text, sizeof finding->text, "%s", err ? err->message : note);
+}
+
+struct running_grid {
+	uint64_t id, pc;
+	uint32_t device;
+};
+
+struct gpu_fault {
+	uint32_t device;
+	uint64_t pc; /* 0 when the driver does not tell */
+	char cause[64];
+};
+
+/* At the start of the shared memory. The daemon may read it at any time, even after the worker. */
+struct wire_status {
+	/* From the first change to the target's debugger state until the worker has left the API.
+	 */
+	atomic_bool held;
+	atomic_bool faulted;
+	atomic_bool target_gone;
+	atomic_bool cancelled; /* by the daemon: the current request is to wait no longer */
+	atomic_uint holds;
+	struct gpu_fault fault;	      /* complete before faulted is set */
+	atomic_uint_fast64_t devices; /* those on which the target has code */
+	uint64_t many_contexts;	      /* those on which it had several at the last command */
+	/* The GPUs that the program sees, by its own ordinals. */
+	atomic_uint gpu_count;
+	struct gpu_id gpus[WIRE_MAX_DEVICES];
+	/* The ordinal of each of the debugger's devices that is in the mask. */
+	atomic_uint_fast64_t matched;
+	uint8_t ordinals[WIRE_MAX_DEVICES];
+};
+
+/* The program's number for one of the debugger's devices. */
+static inline struct error *wire_find_ordinal(const struct wire_status *status, uint32_t device,
+					      int *ret)
+{
+	*ret = status->ordinals[device % WIRE_MAX_DEVICES];
+	if (device < WIRE_MAX_DEVICES && status->matched >> device & 1)
+		return NULL;
+	return error_new(
+		ERR_AMBIGUOUS,
+		"cannot tell which of the program's GPUs has that code, since several share "
+		"its PCI bus and slot and it was in no primary context at the attach; attach "
+		"again, or start the program with one GPU in CUDA_VISIBLE_DEVICES");
+}
+
+static inline struct error *wire_find_gpu(const struct wire_status *status, uint32_t device,
+					  struct gpu_id *ret)
+{
+	int ordinal;
+	TRY(wire_find_ordinal(status, device, &ordinal));
+	*ret = status->gpus[ordinal];
+	return NULL;
+}
+
+/* The first GPU that has the program's code, or the only one that it sees; else NULL. */
+static inline const struct gpu_id *wire_first_gpu(const struct wire_status *status)
+{
+	uint64_t known = status->devices & status->matched;
+	if (known)
+		return &status->gpus[status->ordinals[__builtin_ctzll(known)]];
+	return status->gpu_count == 1 ? status->gpus : NULL;
+}
+
+_Static_assert(sizeof(struct wire_status) <= WIRE_DATA_OFFSET, "the status overlaps the data");
