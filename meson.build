@@ -43,6 +43,7 @@ jansson = dependency('jansson', version: '>=2.12')
 libevent = dependency('libevent_core', version: '>=2.1')
 libelf = dependency('libelf')
 libmd = dependency('libmd')
+xxhash = dependency('libxxhash', version: '>=0.8').partial_dependency(compile_args: true)
 demangler = declare_dependency(link_args: '-l:libstdc++.so.6')
 
 # The helper programs are found relative to the ones that users start.
@@ -100,9 +101,11 @@ configure_file(input: 'daemon/prober/hook.cuh', output: 'hook.cuh', copy: true,
   install_dir: private_dir)
 shared_library('cudalive-attachable', attachable_sources, dependencies: threads,
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
-shared_library('cudalive-agent', agent_sources, include_directories: includes,
-  dependencies: [cuda_headers, dl, threads], gnu_symbol_visibility: 'hidden',
-  link_args: '-Wl,--entry=cudalive_agent_open',
+# No sanitizer may get into a target, and no check that ends it.
+shared_module('cudalive-agent', agent_sources, include_directories: includes,
+  dependencies: cuda_headers, gnu_symbol_visibility: 'hidden',
+  c_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector'],
+  link_args: agent_link_args, link_depends: glibc_stubs,
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
 
 cmocka = dependency('cmocka', required: get_option('tests'))

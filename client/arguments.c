@@ -4,7 +4,14 @@
 
 #include "base/text.h"
 
-enum { OPTION_JSON = 256, OPTION_SOCKET, OPTION_NO_START, OPTION_VERSION, FIRST_FLAG };
+enum {
+	OPTION_JSON = 256,
+	OPTION_SOCKET,
+	OPTION_NO_START,
+	OPTION_VERSION,
+	OPTION_MATCH,
+	FIRST_FLAG
+};
 
 static const struct option common_options[] = {
 	{ "pid", required_argument, NULL, 'p' },
@@ -88,6 +95,9 @@ static struct error *take_option(struct parser *parser, int option, const char *
 	case OPTION_NO_START:
 		invocation->no_start = true;
 		return NULL;
+	case OPTION_MATCH:
+		invocation->match = optarg;
+		return NULL;
 	case ':':
 		return error_new(ERR_INVALID_PARAMS, "%s needs a value", word);
 	case '?':
@@ -112,6 +122,9 @@ static struct error *take_options(struct parser *parser, int argc, char **argv,
 			(struct option){ command->flags[i].name,
 					 command->flags[i].value ? required_argument : no_argument,
 					 NULL, FIRST_FLAG + i };
+	if (command && command_takes_match(command))
+		*APPEND(options, count) =
+			(struct option){ "match", required_argument, NULL, OPTION_MATCH };
 	APPEND(options, count)->name = NULL;
 	struct error *err = NULL;
 	optind = 0;
@@ -182,7 +195,10 @@ struct error *arguments_parse(int argc, char **argv, struct invocation *invocati
 		TRY(set_param(invocation, "pid", parser.pid, "the pid"));
 	invocation->operands = argv + optind;
 	invocation->operand_count = (size_t)(argc - optind);
-	return take_operands(invocation);
+	TRY(take_operands(invocation));
+	return invocation->match && json_object_get(invocation->params, "pid")
+		       ? error_new(ERR_INVALID_PARAMS, "give either a pid or --match")
+		       : NULL;
 }
 
 void invocation_free(struct invocation *invocation)

@@ -20,7 +20,7 @@ const struct command commands[] = {
 	{ "ps", "", METHOD_processes, .print = print_processes },
 	{ "attach", "PID | --match NAME", METHOD_attach, .operands = { "pid" },
 	  .flags = FLAGS({ "match", "NAME", "match" }, { "hold", NULL, "hold" }, { "linger", "MS", "linger_ms" },
-			 { "reserve", "MIB", "reserve_mib" }, { "fast", NULL, "fast" }),
+			 { "reserve", "MIB", "reserve_mib" }, { "fast", NULL, "fast" }, { "route", "ROUTE", "route" }),
 	  .print = print_attach },
 	{ "open", "FILE", METHOD_open, .operands = { "path" }, .flags = FLAGS({ "arch", "ARCH", "arch" }),
 	  .prepare = prepare_path, .print = print_open },
@@ -90,7 +90,7 @@ const struct command commands[] = {
 	{ "detach", "[PID]", METHOD_detach, .operands = { "pid" },
 	  .flags = FLAGS({ "revert", NULL, "revert" }, WAITING), .print = print_detach },
 	{ "doctor", "[PID]", METHOD_doctor, .operands = { "pid" },
-	  .flags = FLAGS({ "self-test", NULL, "self_test" }), .print = print_doctor, .verdict = verdict_doctor },
+	  .flags = FLAGS({ "self-test", NULL, "self_test" }, { "route", "ROUTE", "route" }), .print = print_doctor, .verdict = verdict_doctor },
 	{ "run", "-- COMMAND [ARGUMENT]...", METHOD_COUNT,
 	  "Start a program so that it and its children can be attached under Yama", .prepare = exec_attachable },
 	{ "shutdown", "", METHOD_stop, .run = run_shutdown, .print = print_shutdown },
@@ -115,6 +115,14 @@ const char *command_summary(const struct command *command)
 bool command_takes_pid(const struct command *command)
 {
 	return command->method < METHOD_COUNT && field_find(methods[command->method].params, "pid");
+}
+
+bool command_takes_match(const struct command *command)
+{
+	for (const struct flag *flag = command->flags; flag && flag->name; flag++)
+		if (strcmp(flag->name, "match") == 0)
+			return false;
+	return command_takes_pid(command);
 }
 
 const char *invocation_local(const struct invocation *invocation, const char *name)

@@ -20,6 +20,7 @@ struct invocation {
 	size_t operand_count;
 	struct words shielded; /* holds the operands that had to be rewritten */
 	const char *socket;
+	const char *match; /* picks one process, in place of -p */
 	bool json, no_start;
 };
 
@@ -45,6 +46,9 @@ extern const size_t command_count;
 const struct command *command_find(const char *name);
 const char *command_summary(const struct command *command);
 bool command_takes_pid(const struct command *command);
+
+/* In place of -p. The commands with a --match of their own do not. */
+bool command_takes_match(const struct command *command);
 
 /* A local option's value, or NULL. */
 const char *invocation_local(const struct invocation *invocation, const char *name);

@@ -32,6 +32,10 @@ static void print_command(const struct command *command)
 	if (command_takes_pid(command))
 		print_option("-p, --pid", "PID",
 			     field_find(methods[command->method].params, "pid")->summary);
+	if (command_takes_match(command))
+		print_option("match", "NAME",
+			     "in place of -p: the one process with this name, or this in its "
+			     "command line");
 	print_option("json", NULL, "print the result or the error as JSON");
 	if (command->method < METHOD_COUNT) {
 		print_option("socket", "PATH", "the daemon's socket");

@@ -20,6 +20,17 @@ static int report(const struct invocation *invocation, const struct error *err)
 	return status;
 }
 
+static struct error *find_match(struct invocation *invocation)
+{
+	autojson json_t *found = NULL;
+	json_t *text;
+	TRY(argument_string(invocation->match, &text));
+	autojson json_t *params = json_pack("{so}", "match", text);
+	TRY(daemon_call(invocation, METHOD_find, params, &found));
+	json_object_update(invocation->params, found);
+	return NULL;
+}
+
 static struct error *execute(struct invocation *invocation, int *status)
 {
 	static const struct command for_group = { .run = run_group,
@@ -27,6 +38,8 @@ static struct error *execute(struct invocation *invocation, int *status)
 						  .verdict = verdict_group };
 	const struct command *command = invocation->command;
 	autojson json_t *result = NULL;
+	if (invocation->match)
+		TRY(find_match(invocation));
 	if (command->prepare)
 		TRY(command->prepare(invocation));
 	if (is_for_group(invocation))

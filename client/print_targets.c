@@ -34,7 +34,7 @@ void print_attach(json_t *result)
 		   int_of(result, "pid"), kernels, plural(kernels), modules, plural(modules),
 		   int_of(result, "loaded"), patches,
 		   bool_of(result, "hold") ? "; holding the debugger" : "",
-		   bool_of(result, "fast") ? "; the agent runs" : "");
+		   bool_of(result, "fast") ? "; the agent runs" : "; no agent runs");
 }
 
 void print_open(json_t *result)
@@ -105,21 +105,21 @@ int verdict_status(json_t *result)
 void print_doctor(json_t *result)
 {
 	json_t *check;
+	const char *failure = bool_of(result, "ok") ? "warn" : "FAIL";
 	FOR_EACH (check, result, "checks")
-		print_line("%-4s %-17s %s", bool_of(check, "ok") ? "ok" : "FAIL",
-			   text_of(check, "check"), text_of(check, "message"));
+		print_line("%-4s %-17s %-9s %s", bool_of(check, "ok") ? "ok" : failure,
+			   text_of(check, "check"), text_of(check, "route"),
+			   text_of(check, "message"));
 	FOR_EACH (check, result, "tools")
-		print_line("%-4s %-17s %s", bool_of(check, "ok") ? "ok" : "warn",
+		print_line("%-4s %-27s %s", bool_of(check, "ok") ? "ok" : "warn",
 			   text_of(check, "tool"), text_of(check, "message"));
 }
 
 int verdict_doctor(json_t *result)
 {
-	json_t *check;
-	FOR_EACH (check, result, "checks")
-		if (!bool_of(check, "ok"))
-			return error_exit_status((int)int_of(check, "code"));
-	return EXIT_DONE;
+	if (bool_of(result, "ok"))
+		return EXIT_DONE;
+	return error_exit_status((int)int_of(result, "code"));
 }
 
 void print_shutdown(json_t *result)

@@ -17,13 +17,12 @@ worker_sources = files(
   'worker/context.c', 'worker/exit_handlers.c', 'worker/gpu_lock.c', 'worker/gpus.c', 'worker/guard.c',
   'worker/health.c', 'worker/inject.c', 'worker/launch.c',
   'worker/libcuda.c', 'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
-  'worker/route.c', 'worker/session.c', 'worker/subscriber.c', 'worker/transaction.c',
+  'worker/resident.c', 'worker/session.c', 'worker/subscriber.c', 'worker/transaction.c',
   'worker/warps.c')
-kernel_sources = files('cuda/calls.c', 'cuda/kernels.c')
-gpu_sources = kernel_sources + files('gpu/main.c')
-# With its own copy of what it needs from base, since no sanitizer may get into a target.
-agent_sources = kernel_sources + files('agent/detour.c', 'agent/device.c', 'agent/error.c',
-  'agent/kernel.c', 'agent/main.c', 'agent/modules.c', 'base/system.c')
+cuda_sources = files('cuda/calls.c', 'cuda/kernels.c')
+gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/learn.c', 'gpu/main.c', 'gpu/prove.c',
+  'gpu/samples.c')
+subdir('agent')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
   configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')

@@ -7,7 +7,7 @@
 #define NOTHING (const struct field[]){ { 0 } }
 
 #define AT_SUMMARY "a kernel's name or an address, with an optional +OFFSET"
-#define TARGET { "pid", FIELD_INT, "the target, when several are attached", .least = 1, .most = INT32_MAX }
+#define TARGET { "pid", FIELD_INT, "the target, when several are attached; it is attached if it is not", .least = 1, .most = INT32_MAX }
 #define EXPECT { "expect", FIELD_HEX, "write only if these bytes are there" }
 #define NOW { "now", FIELD_BOOL, "do not wait for warps to leave the changed instructions" }
 #define TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those warps (5000)", .most = 600000 }
@@ -16,7 +16,7 @@
 #define TEXT_PATH { "path", FIELD_STRING, "a file with the text, for more than a message can hold" }
 #define WARNINGS { "warnings", FIELD_STRINGS, "what the user should know" }
 #define DRY_RUN { "dry_run", FIELD_BOOL, "check, and write nothing" }
-#define ROUTE { "route", FIELD_STRING, "agent, debugger or file" }
+#define ROUTE { "route", FIELD_STRING, "agent, file, or debugger if that did any of it" }
 #define CHANGE \
 	{ "patch", FIELD_OBJECT, "the new patch; null when nothing was written", .fields = patch_fields }, \
 	{ "flushed", FIELD_BOOL, "whether the new code is what runs from now on" }, \
@@ -74,12 +74,15 @@ static const char *const group_methods[] = { "code.write", "code.replace", "patc
 
 const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", "agent", "agent-straight", NULL };
 
+const char *const route_names[] = { "auto", "agent", "debugger", NULL };
+
 static const struct field target_fields[] = {
 	{ "pid", FIELD_INT, "its process id, or a file's number" },
 	{ "command", FIELD_STRING, "its command line, or a file's path" },
 	{ "state", FIELD_STRING, "attaching, idle, held, exited, worker_lost or file" },
 	{ "hold", FIELD_BOOL, "whether the debugger is kept between commands" },
 	{ "fast", FIELD_BOOL, "whether an agent runs in it" },
+	{ "route", FIELD_STRING, "agent, debugger or file: the one that is tried first" },
 	{ "holds", FIELD_INT, "how often the debugger has been taken" },
 	{ "worker", FIELD_INT, "the process id of its worker" },
 	{ "patches", FIELD_INT, "how many it had when last seen; null while a command runs" },

@@ -10,8 +10,13 @@ _cudaliv_words() {
 		cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }'
 	elif [[ $previous == --method ]]; then
 		printf '%s\n' auto suspend invalidate straight agent agent-straight
+	elif [[ $previous == --route ]]; then
+		printf '%s\n' auto agent debugger
 	elif [[ $current == -* ]]; then
 		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
+	elif [[ $pid ]] && ! cudaliv status --quick "${target[@]}" | grep -Eq "^$pid +(idle|held|file) "; then
+		# A command would attach to that process, which a key press must not.
+		return
 	elif [[ $previous != --file && $previous != --call && $previous != --socket ]]; then
 		case $command in
 		kernels | disasm | edit | read | write | diff | warps | args | probe | time) cudaliv kernels --names --loaded "${target[@]}" ;;

@@ -5,236 +5,270 @@
 #include <sys/stat.h>
 
 #include "base/child.h"
+#include "base/procfs.h"
 
-/* The program loses SMs for as long as the agent waits, so soon the debugger is the cheaper way. */
-enum { PATIENCE_MS = 200 };
-enum { ANSWER_MS = 3000, LOADING_MS = 60000, LEAVING_MS = 100 };
+enum { ANSWER_MS = 3000, LOADING_MS = 60000, ATTEMPTS = 5 };
 
-static struct error *check_ready(const struct agent *agent)
+static struct error *give_up(struct channel *channel, struct error *reason)
 {
-	if (agent->status->target_gone || agent->status->faulted)
-		return decline("the program has ended or faulted");
-	return agent->channel->answered.number == agent->asked
-		       ? NULL
-		       : decline("the agent has not answered an earlier request");
+	if (atomic_exchange(&channel->claim, CLAIM_WITHDRAWN) == CLAIM_OPEN ||
+	    (channel->request.op != CHANNEL_WRITE && channel->request.op != CHANNEL_POKE))
+		return reason;
+	free(reason);
+	return error_new(ERR_STATE_UNKNOWN,
+			 "the agent has not answered, so all or none of the "
+			 "change is in place; cudaliv patches or peek tells which");
 }
 
-static struct error *give_up(struct channel *channel)
+static struct error *check_running(const struct agent *agent, double deadline)
 {
-	if (atomic_exchange(&channel->claim, CLAIM_WITHDRAWN) == CLAIM_OPEN || !channel->changed)
-		return decline("the agent does not answer");
-	return error_new(ERR_STATE_UNKNOWN, "the agent has not answered, so all or none of the "
-					    "change is in place; cudaliv patches tells which");
+	pid_t pid = agent->inventory.walk.pid;
+	struct proc_stat stat;
+	if (agent->link->status->target_gone || !proc_stat(pid, &stat))
+		return decline("the program has ended");
+	if (stat.state == 'T')
+		return stopped_error(pid);
+	return now_ms() > deadline ? decline("the agent does not answer") : NULL;
 }
 
-static struct error *ask(struct agent *agent, enum channel_op op, double timeout_ms)
+static struct error *await_answer(struct agent *agent, double timeout_ms)
 {
 	static const struct timespec nap = { .tv_nsec = 20000000 };
-	struct channel *channel = agent->channel;
-	uint32_t earlier = agent->asked++;
 	double deadline = now_ms() + timeout_ms;
-	channel->op = op;
-	channel->claim = CLAIM_OPEN;
-	beacon_set(&channel->asked, agent->asked);
-	for (bool first = true; !beacon_wait(&channel->answered, earlier, first, &nap);
-	     first = false) {
-		if (agent->status->target_gone)
-			return decline("the program has ended");
-		if (now_ms() > deadline) {
-			agent->failed_at = now_ms();
-			return give_up(channel);
-		}
-	}
-	if (channel->code)
-		agent->failed_at = now_ms();
-	return channel->code ? error_new(channel->code == ERR_STATE_UNKNOWN ? ERR_STATE_UNKNOWN
-									    : ERR_NO_FAST_ROUTE,
-					 "%.*s", WIRE_TEXT_SIZE, channel->message)
-			     : NULL;
+	for (bool first = true;
+	     !beacon_wait(&agent->channel->answered, agent->asked - 1, first, &nap); first = false)
+		TRY(check_running(agent, deadline));
+	return NULL;
 }
 
-static struct error *prepare(struct agent *agent, uint32_t device, uint32_t timeout_ms)
+static void send_request(struct agent *agent, struct channel_request request)
+{
+	request.size = sizeof request;
+	request.unloads = inventory_unloads(&agent->inventory);
+	agent->channel->request = request;
+	agent->channel->claim = CLAIM_OPEN;
+	beacon_set(&agent->channel->asked, ++agent->asked);
+}
+
+static struct error *exchange(struct agent *agent, struct channel_request request, uint64_t *ret)
 {
 	struct channel *channel = agent->channel;
-	TRY(check_ready(agent));
-	if (agent->status->many_contexts >> device % WIRE_MAX_DEVICES & 1)
-		return decline("the program has several contexts on the GPU");
-	autofree struct error *unknown = wire_find_gpu(agent->status, device, &channel->gpu);
-	if (unknown)
-		return decline(unknown->message);
-	channel->patience_ms = MAX(MIN(timeout_ms, PATIENCE_MS), 1);
-	channel->word_count = channel->changed = 0;
+	const struct channel_reply *reply = &channel->reply;
+	bool loads = request.op == CHANNEL_COMPILE || request.op == CHANNEL_LOAD;
+	if (!(channel->features >> request.op & 1))
+		return decline(
+			"the program's agent is of an earlier release, which cannot do that");
+	send_request(agent, request);
+	struct error *err =
+		await_answer(agent, loads ? LOADING_MS : ANSWER_MS + 2. * request.patience_ms);
+	if (err)
+		return give_up(channel, err);
+	*ret = reply->value;
+	int code = reply->code == ERR_DRIVER || reply->code == ERR_LIMIT ? ERR_NO_FAST_ROUTE
+									 : reply->code;
+	return code ? error_new(code, "%.*s", CHANNEL_TEXT_SIZE, reply->message) : NULL;
+}
+
+struct error *agent_check_free(struct agent *agent)
+{
+	if (agent->channel->answered.number == agent->asked)
+		return NULL;
+	return await_answer(agent, 0);
+}
+
+static struct error *find_context(struct agent *agent, const uint64_t *serials, size_t count,
+				  uint64_t *ret)
+{
+	struct listed_module *module;
+	while (count--) {
+		TRY(inventory_find(&agent->inventory, serials[count], &module));
+		*ret = module->walked.context;
+	}
 	return NULL;
 }
 
-static struct error *check_size(uint64_t bytes)
+struct error *agent_ask(struct agent *agent, struct channel_request request,
+			const uint64_t *serials, size_t count, uint64_t *ret)
 {
-	return bytes / INSTRUCTION_SIZE <= CHANNEL_WORDS
-		       ? NULL
-		       : decline("that is more code than the agent takes at once");
-}
-
-static struct error *agent_read(struct backend *backend, const struct code_unit *unit,
-				enum code_source source, uint8_t *ret)
-{
-	struct agent *agent = (struct agent *)backend;
-	struct channel *channel = agent->channel;
-	uint32_t count = (uint32_t)(unit->size / INSTRUCTION_SIZE);
-	if (source == CODE_AS_LOADED)
-		return decline("the agent sees only resident code");
-	TRY(check_size(unit->size));
-	TRY(prepare(agent, unit->device, PATIENCE_MS));
-	channel->word_count = count;
-	for (size_t i = 0; i < count; i++)
-		channel->words[i].address = unit->address + i * INSTRUCTION_SIZE;
-	TRY(ask(agent, CHANNEL_READ, ANSWER_MS));
-	for (size_t i = 0; i < count; i++)
-		memcpy(ret + i * INSTRUCTION_SIZE, channel->words[i].seen, INSTRUCTION_SIZE);
-	return NULL;
-}
-
-/* Those that change fill the list from its start, and the others from its end. */
-static void list_words(struct channel *channel, const struct commit *commit, uint32_t count)
-{
-	uint32_t front = 0, back = count;
-	for (size_t i = 0; i < commit->whole_count; i++) {
-		const struct code_write *whole = &commit->wholes[i];
-		uint64_t start = whole->unit.address;
-		for (uint64_t at = 0; at < whole->size; at += INSTRUCTION_SIZE) {
-			bool same =
-				!memcmp(whole->before + at, whole->after + at, INSTRUCTION_SIZE);
-			struct channel_word *word = &channel->words[same ? --back : front++];
-			word->address = start + at;
-			memcpy(word->seen, whole->before + at, INSTRUCTION_SIZE);
-			memcpy(word->wanted, whole->after + at, INSTRUCTION_SIZE);
+	TRY(agent_check_free(agent));
+	TRY(find_context(agent, serials, count, &request.context));
+	for (int attempt = 1;; attempt++) {
+		struct error *err = exchange(agent, request, ret);
+		if (!err || err->code != ERR_BUSY)
+			return err;
+		/* The agent holds further unloads up until its next request. */
+		if (attempt < ATTEMPTS) {
+			free(err);
+			err = inventory_list_modules(&agent->inventory);
 		}
+		if (!err)
+			err = find_context(agent, serials, count, &request.context);
+		if (err)
+			return error_first(
+				err, exchange(agent, (struct channel_request){ .op = CHANNEL_OPEN },
+					      ret));
 	}
-	channel->word_count = count;
-	channel->changed = front;
 }
 
-static struct error *agent_commit(struct backend *backend, const struct commit *commit,
-				  struct commit_result *ret)
+/* A module that goes meanwhile makes for another list, so each is looked for anew. */
+static struct error *find_devices(struct agent *agent)
 {
-	struct agent *agent = (struct agent *)backend;
-	uint64_t size = 0;
-	if (commit->gate_count || commit->arena_write_count || !commit->whole_count)
-		return decline("the agent changes only instructions in their places");
-	for (size_t i = 0; i < commit->whole_count; i++) {
-		if (commit->wholes[i].unit.device != commit->wholes->unit.device)
-			return decline("the change lies on several GPUs");
-		size += commit->wholes[i].size;
-	}
-	TRY(check_size(size));
-	TRY(prepare(agent, commit->wholes->unit.device, commit->timeout_ms));
-	list_words(agent->channel, commit, (uint32_t)(size / INSTRUCTION_SIZE));
-	TRY(ask(agent, CHANNEL_WRITE, ANSWER_MS));
-	ret->flushed = true;
-	return NULL;
-}
-
-static struct error *agent_begin(struct backend *backend, const struct module_info **modules,
-				 size_t *count)
-{
-	*modules = NULL;
-	*count = 0;
-	const struct agent *agent = (struct agent *)backend;
-	TRY(check_ready(agent));
-	if (agent->channel->loads != agent->channel->loads_known)
-		return decline("the program has loaded a module");
-	return agent->channel->unloads == agent->channel->unloads_known
-		       ? NULL
-		       : decline("the program has unloaded a module");
-}
-
-static void agent_end(struct backend *backend)
-{
-	(void)backend;
-}
-
-static struct error *agent_image(struct backend *backend, uint64_t module, bool relocated,
-				 struct bytes *ret)
-{
-	(void)backend, (void)module, (void)relocated, (void)ret;
-	return decline("the agent sees only resident code");
-}
-
-static struct error *agent_owns(struct backend *backend, const struct arena *arena, bool *ret)
-{
-	(void)backend, (void)arena;
-	*ret = false;
-	return decline("the agent changes only instructions in their places");
-}
-
-static struct error *agent_allocate(struct backend *backend, struct arena *arena)
-{
-	return agent_owns(backend, arena, &(bool){ 0 });
-}
-
-static const struct backend_ops agent_ops = {
-	.begin = agent_begin,
-	.end = agent_end,
-	.image = agent_image,
-	.read = agent_read,
-	.commit = agent_commit,
-	.allocate = agent_allocate,
-	.owns = agent_owns,
-};
-
-struct error *agent_ask_all(struct agent *agent, enum channel_op op, double *elapsed_ms)
-{
-	bool loads = op == CHANNEL_START || op == CHANNEL_LOAD_STRAIGHT;
-	*elapsed_ms = 0;
-	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
-		if (!(agent->status->devices >> device & 1))
+	for (size_t i = 0; i < agent->inventory.module_count; i++) {
+		struct listed_module *module = &agent->inventory.modules[i];
+		uint64_t serial = module->info.serial, device = 0;
+		if (module->info.device != UNKNOWN_DEVICE)
 			continue;
-		TRY(prepare(agent, device, PATIENCE_MS));
-		TRY(ask(agent, op, loads ? LOADING_MS : ANSWER_MS));
-		*elapsed_ms += agent->channel->elapsed_ms;
+		autofree struct error *err =
+			agent->link->status->gpu_count == 1
+				? NULL
+				: agent_ask(agent, (struct channel_request){ .op = CHANNEL_DEVICE },
+					    &serial, 1, &device);
+		if (!err && !(err = inventory_find(&agent->inventory, serial, &module)))
+			module->info.device = (uint32_t)device % WIRE_MAX_DEVICES;
+		if (err && err->code != ERR_MODULE_GONE)
+			return TAKE(err);
+		if (agent->link->status->gpu_count != 1)
+			i = SIZE_MAX;
 	}
 	return NULL;
 }
 
-static struct error *open_channel(struct agent *agent, struct link *link, pid_t pid)
+struct error *agent_list(struct agent *agent, bool may_lag, struct module_list *ret)
 {
-	autofree char *library = NULL;
-	struct wire_reply reply;
-	struct stat facts;
-	TRY(own_file_find(AGENT_LIBRARY, &library));
-	TRY(link_settle(link));
-	memcpy(link->data, library, strlen(library) + 1);
-	TRY(link_call(link, (struct wire_request){ .op = WIRE_INJECT }, 0, &reply));
-	autofree char *path = xasprintf("/proc/%d/fd/%d", pid, (int)reply.count);
+	struct inventory *inventory = &agent->inventory;
+	uint64_t devices = 0;
+	bool lags = may_lag && !inventory->lacks_functions && inventory_is_current(inventory);
+	if (!lags)
+		TRY(inventory_list_functions(inventory));
+	TRY(find_devices(agent));
+	agent->infos = xrealloc(agent->infos, inventory->module_count * sizeof *agent->infos);
+	for (size_t i = 0; i < inventory->module_count; i++) {
+		agent->infos[i] = inventory->modules[i].info;
+		devices |= UINT64_C(1) << agent->infos[i].device;
+	}
+	agent->link->status->devices |= devices;
+	*ret = (struct module_list){ agent->infos, inventory->module_count, lags };
+	return NULL;
+}
+
+size_t agent_contexts(const struct agent *agent, uint32_t device, uint64_t **ret)
+{
+	const struct inventory *inventory = &agent->inventory;
+	autofree uint64_t *contexts = NULL;
+	size_t count = 0, context_count = 0;
+	/* The oldest module is the least likely to go. */
+	for (const struct listed_module *module = inventory->modules;
+	     module < inventory->modules + inventory->module_count; module++) {
+		size_t known = 0;
+		while (known < context_count && contexts[known] != module->walked.context)
+			known++;
+		if (known < context_count ||
+		    (device != UNKNOWN_DEVICE && module->info.device != device))
+			continue;
+		*APPEND(contexts, context_count) = module->walked.context;
+		*APPEND(*ret, count) = module->info.serial;
+	}
+	return count;
+}
+
+void agent_rouse(const struct agent *agent)
+{
+	agent->channel->roused = true;
+	beacon_wake(&agent->channel->asked);
+}
+
+bool agent_sees_unload(const struct agent *agent)
+{
+	const struct inventory *inventory = &agent->inventory;
+	return agent->channel &&
+	       walk_word(&inventory->walk,
+			 inventory->unloads_at + offsetof(struct agent_unloads, under_way));
+}
+
+static void wait_for(sem_t *semaphore)
+{
+	while (sem_wait(semaphore))
+		;
+}
+
+static void *keep_mutex(void *argument)
+{
+	struct agent *agent = argument;
+	pthread_mutex_t *mutex = &agent->channel->daemon.mutex;
+	pthread_mutexattr_t kind;
+	pthread_mutexattr_init(&kind);
+	pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(mutex, &kind);
+	pthread_mutex_trylock(mutex);
+	sem_post(&agent->locked);
+	wait_for(&agent->dismissed);
+	/* It stays locked: an unlock would follow pointers in memory that the program can write. */
+	return NULL;
+}
+
+static struct error *map_channel(pid_t pid, int number, struct channel **ret)
+{
+	autofree char *path = xasprintf("/proc/%d/fd/%d", pid, number);
 	autoclose int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
 	struct channel *channel = MAP_FAILED;
+	struct stat facts;
 	if (fd >= 0 && fcntl(fd, F_GET_SEALS) == F_SEAL_SHRINK && !fstat(fd, &facts) &&
-	    facts.st_size == sizeof *channel)
+	    (size_t)facts.st_size >= sizeof *channel)
 		channel = mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (channel != MAP_FAILED && channel->version == CHANNEL_VERSION) {
-		channel->daemon = getpid();
-		*agent = (struct agent){ { &agent_ops, INSTRUCTION_SIZE, .blind = true },
-					 channel,
-					 link->status };
+	if (channel != MAP_FAILED && channel->magic == CHANNEL_MAGIC) {
+		*ret = channel;
 		return NULL;
 	}
 	if (channel != MAP_FAILED)
 		munmap(channel, sizeof *channel);
-	return decline("the program has the agent of another release, until it is restarted");
+	return decline("cudalived cannot open the agent's channel through /proc");
 }
 
-struct error *agent_open(struct agent *agent, struct link *link, pid_t pid)
+static struct error *connect_to(struct agent *agent, struct link *link, const struct walk *walk)
+{
+	autofree char *library = NULL;
+	struct wire_reply reply;
+	TRY(own_file_find(AGENT_LIBRARY, &library));
+	TRY(link_settle(link));
+	memcpy(link->data, library, strlen(library) + 1);
+	TRY(link_call(link, (struct wire_request){ .op = WIRE_INJECT }, 0, &reply));
+	*agent = (struct agent){ .link = link, .inventory.walk = *walk };
+	TRY(map_channel(walk->pid, (int)reply.count, &agent->channel));
+	sem_init(&agent->locked, false, 0);
+	sem_init(&agent->dismissed, false, 0);
+	if (pthread_create(&agent->keeper, NULL, keep_mutex, agent)) {
+		munmap(TAKE(agent->channel), sizeof *agent->channel);
+		return error_new(ERR_LIMIT, "the daemon cannot start a thread; try again");
+	}
+	wait_for(&agent->locked);
+	return exchange(agent, (struct channel_request){ .op = CHANNEL_OPEN },
+			&agent->inventory.unloads_at);
+}
+
+struct error *agent_open(struct agent *agent, struct link *link, const struct walk *walk)
 {
 	agent_close(agent);
-	TRY(open_channel(agent, link, pid));
-	return ask(agent, CHANNEL_WATCH, ANSWER_MS);
+	struct error *err = connect_to(agent, link, walk);
+	if (!err)
+		err = inventory_list_modules(&agent->inventory);
+	if (err)
+		agent_close(agent);
+	return err;
 }
 
 void agent_close(struct agent *agent)
 {
 	if (!agent->channel)
 		return;
+	/* One that is still at work leaves when it sees that the mutex's owner has ended. */
 	if (agent->channel->answered.number == agent->asked)
-		free(ask(agent, CHANNEL_LEAVE, LEAVING_MS));
+		send_request(agent, (struct channel_request){ .op = CHANNEL_LEAVE });
+	sem_post(&agent->dismissed);
+	pthread_join(agent->keeper, NULL);
 	munmap(agent->channel, sizeof *agent->channel);
+	inventory_free(&agent->inventory);
+	free(agent->infos);
+	bytes_free(&agent->image);
 	*agent = (struct agent){ 0 };
 }

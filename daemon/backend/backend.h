@@ -3,14 +3,34 @@
 
 #include "wire/code.h"
 
+/* In a relocated image, the value of a variable whose address could not be found. */
+#define UNKNOWN_ADDRESS UINT64_MAX
+
+/* A function that is on a GPU. */
+struct placement {
+	char *name;
+	uint64_t address;
+};
+
+struct module_list {
+	const struct module_info
+		*items; /* in the order of their serials; valid until the next call */
+	size_t count;
+	bool lags; /* lazy loading may have loaded functions that no revision shows yet */
+};
+
 struct backend;
 
 struct backend_ops {
-	/* Starts a command. The list is valid until the next call. */
-	struct error *(*begin)(struct backend *, const struct module_info **modules, size_t *count);
+	/* Starts a command, or lists the modules again within one. Unless `may_lag`, it does not
+	 * lag. */
+	struct error *(*begin)(struct backend *, bool may_lag, struct module_list *ret);
 	/* Ends a command. Harmless when begin failed. */
 	void (*end)(struct backend *);
-	/* The module's ELF image. It stays the backend's, and is valid until the next call. */
+	/*
+	 * The module's ELF image, as compiled or with the addresses of its variables. It stays the
+	 * backend's, and is valid until the next call.
+	 */
 	struct error *(*image)(struct backend *, uint64_t module, bool relocated,
 			       struct bytes *ret);
 	/* Reads the whole unit. */
@@ -29,16 +49,25 @@ struct backend_ops {
 	/* Whether the arena is still there. An exec or a reset of the device ends it. */
 	struct error *(*owns)(struct backend *, const struct arena *, bool *ret);
 	void (*destroy)(struct backend *);
-	/* These two are NULL where nothing runs. Each ends the command that it is called in. */
+	/* These two are NULL where nothing runs. Each may end the command that it is called in. */
 	/* The bytes of stack that any launch on the device provides; 0 when that cannot be told. */
 	struct error *(*stack)(struct backend *, uint32_t device, uint64_t *ret);
 	/* Has the program load a module of cudalive's own, and launch that kernel of it. */
 	struct error *(*load)(struct backend *, uint32_t device, const struct bytes *image,
 			      const char *kernel);
+	/* For a backend that lists placements: the module's. They last until the next begin. */
+	size_t (*placements)(struct backend *, uint64_t module, const struct placement **ret);
 };
 
+/* The flags are set by begin, for that command. */
 struct backend {
 	const struct backend_ops *ops;
 	uint64_t reserved_tail; /* bytes at each function's end that cannot be patched */
-	bool blind; /* it lists no modules, and so works with the catalog of another backend */
+	/*
+	 * Otherwise the relocated images have the functions' addresses, and code can be read as it
+	 * was loaded.
+	 */
+	bool lists_placements;
+	bool compares_wholes; /* comparing a whole function in a commit costs less than reading it
+			       */
 };

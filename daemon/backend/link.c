@@ -144,6 +144,24 @@ struct error *link_call(struct link *link, struct wire_request request, double e
 	return reply->code ? error_new(reply->code, "%.*s", WIRE_TEXT_SIZE, reply->message) : NULL;
 }
 
+struct error *link_claim(struct link *link, pid_t pid, uint64_t start_time)
+{
+	struct wire_reply reply;
+	struct wire_request request = { .op = WIRE_OPEN, .pid = pid, .start_time = start_time };
+	return link_call(link, request, 0, &reply);
+}
+
+struct error *link_release(struct link *link)
+{
+	struct wire_reply reply;
+	if (!link->status->held)
+		return NULL;
+	struct error *err = link_call(link, (struct wire_request){ .op = WIRE_RELEASE }, 0, &reply);
+	if (err && err->code == ERR_EXITED)
+		free(TAKE(err));
+	return err;
+}
+
 void link_trim(struct link *link)
 {
 	if (!link->reply_owed)

@@ -34,6 +34,12 @@ void link_send(struct link *link, struct wire_request request);
 struct error *link_call(struct link *link, struct wire_request request, double extra_ms,
 			struct wire_reply *reply);
 
+/* Has the worker check the process, and claim it from other daemons. */
+struct error *link_claim(struct link *link, pid_t pid, uint64_t start_time);
+
+/* Returns once the worker has left the debugger API. */
+struct error *link_release(struct link *link);
+
 /* The error that stands for a worker that has ended. */
 struct error *link_down_error(const struct link *link);
 

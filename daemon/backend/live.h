@@ -1,4 +1,4 @@
-/* The backend for a running process, which it reaches through a worker. */
+/* The backend for a running process, which it reaches through its agent or through the debugger. */
 #pragma once
 
 #include <sys/types.h>
@@ -19,39 +19,48 @@ struct live_state {
 	enum live_condition condition;
 	pid_t worker;
 	unsigned holds;
-	bool fast;
+	bool has_agent;
 	const struct gpu_fault *fault; /* NULL when none was seen */
+	bool fault_is_agents;	       /* who knows neither the exception nor its place */
 };
 
-enum flush_method {
-	FLUSH_CHEAPEST,
-	FLUSH_SUSPEND,
-	FLUSH_INVALIDATE,
-	FLUSH_STRAIGHT,
-	FLUSH_AGENT,
-	FLUSH_AGENT_STRAIGHT,
+/* How a request has been served. */
+struct live_report {
+	enum route route;
+	const char *declined; /* why not by the agent, if that was tried; lasts until the request
+				 ends */
 };
 
-/* Checks and claims the process, without touching it. Destroyed through its backend. */
+/* Checks and claims the process, and changes nothing in it. Destroyed through its backend. */
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct backend *live_backend(struct live *live);
-struct link *live_link(struct live *live);
 
-/*
- * Each outside a command, with one between them: the agent must be there before the modules are
- * listed. The second is given what the first gave, and passes it on.
+/* Each outside a command. Without an agent, the debugger does everything. */
+struct error *live_start_agent(struct live *live);
+void live_stop_agent(struct live *live);
+
+/* Learns and proves the driver's layout, whatever is known of it. */
+struct error *live_learn_layout(struct live *live);
+
+/* For a self-test that has found the agent wrong: later attaches take the debugger. */
+void live_distrust_layout(const struct live *live);
+
+/* Outside a command: loads the agent's kernel, which the first read or write does otherwise. */
+struct error *live_prepare_agent(struct live *live);
+
+/* A request has any number of commands. Once the agent has declined, the debugger does the rest. */
+void live_end_request(struct live *live);
+struct live_report live_report(const struct live *live);
+
+/* How long the debugger stays held after a command. If negative it stays, and does all on the GPU.
  */
-struct error *live_open_agent(struct live *live);
-struct error *live_start_agent(struct live *live, struct error *err);
-
-/* Outside a command. Releases the debugger, or gives NULL where that is to be used. */
-struct backend *live_fast_backend(struct live *live);
-
-/* How long the debugger stays held after a command; negative for ever. */
 void live_set_linger(struct live *live, int32_t linger_ms);
 
 /* The debugger is not taken while the GPU has less memory free. */
 void live_set_reserve(struct live *live, uint32_t reserve_mib);
+
+/* Whether NVML tells what the reserve needs to know. */
+bool live_keeps_reserve(const struct live *live);
 
 /* The same number for processes whose first GPU is the same; 0 while none is known. */
 uint64_t live_gpu(const struct live *live);
@@ -62,14 +71,11 @@ struct live_state live_state(const struct live *live);
 /* Returns once the worker has left the debugger API. */
 struct error *live_release(struct live *live);
 
-/* Outside a command: a suspension that shows whether the GPU has faulted. Adds no linger. */
+/* Outside a command: finds out whether the GPU has faulted. Adds no linger. */
 struct error *live_look_for_fault(struct live *live);
 
-/* Within a command: the grids that keep running. The list is valid until the next call. */
+/* Within a command, by the debugger: the grids that keep running. Valid until the next call. */
 struct error *live_survey(struct live *live, const struct running_grid **grids, size_t *count);
-
-/* Outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
-struct error *live_flush(struct live *live, enum flush_method *method, double *elapsed_ms);
 
 /* The attach checks, all of them, on this machine and on the process unless pid is 0. */
 struct error *live_diagnose(pid_t pid, struct finding **ret, size_t *count);

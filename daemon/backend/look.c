@@ -1,11 +1,13 @@
 #include "backend/look.h"
 
-#include "backend/link.h"
+#include "backend/agent_data.h"
+#include "backend/routes.h"
 
 struct error *look_at_warps(struct live *live, struct warp_state **ret, size_t *count)
 {
-	struct link *link = live_link(live);
+	struct link *link = &live->link;
 	struct wire_reply reply;
+	TRY(route_take_debugger(live));
 	TRY(link_call(link, (struct wire_request){ .op = WIRE_WARPS }, 0, &reply));
 	*count = reply.count;
 	*ret = xmemdup(link->data, reply.count * sizeof **ret);
@@ -15,10 +17,11 @@ struct error *look_at_warps(struct live *live, struct warp_state **ret, size_t *
 struct error *look_at_launch(struct live *live, const struct launch_query *query,
 			     struct launch_info *ret, uint8_t *parameters)
 {
-	struct link *link = live_link(live);
+	struct link *link = &live->link;
 	struct wire_reply reply;
-	TRY(link_call(link, (struct wire_request){ .op = WIRE_LAUNCH, .launch = *query },
-		      query->timeout_ms, &reply));
+	struct wire_request request = { .op = WIRE_LAUNCH, .launch = *query };
+	TRY(route_translate(live, &request.launch.kernel.module));
+	TRY(link_call(link, request, query->timeout_ms, &reply));
 	memcpy(ret, link->data, sizeof *ret);
 	memcpy(parameters, link->data + sizeof *ret, query->size);
 	return NULL;
@@ -40,15 +43,18 @@ static struct error *transfer(struct link *link, struct wire_request request, vo
 
 struct error *look_at_memory(struct live *live, const struct access *access, void *bytes)
 {
-	return transfer(live_link(live),
-			(struct wire_request){ .op = WIRE_ACCESS, .access = *access }, bytes);
+	if (access->space == SPACE_GLOBAL)
+		TRY_AGENT(live, agent_access(&live->agent, access, bytes));
+	TRY(route_take_debugger(live));
+	return transfer(&live->link, (struct wire_request){ .op = WIRE_ACCESS, .access = *access },
+			bytes);
 }
 
 struct error *look_at_host(struct live *live, const struct arena *arena,
 			   const struct access *access, void *bytes)
 {
 	return transfer(
-		live_link(live),
+		&live->link,
 		(struct wire_request){ .op = WIRE_EXCHANGE, .arena = *arena, .access = *access },
 		bytes);
 }

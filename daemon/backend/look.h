@@ -1,6 +1,6 @@
 /*
- * Looking into a running process. Within a command, the GPU stays suspended from one of these calls
- * to the next, unless that comes late.
+ * Looking into a running process. Once a command has taken the debugger, the GPU stays suspended
+ * from one of these calls to the next, unless that comes late. Global memory needs no debugger.
  */
 #pragma once
 

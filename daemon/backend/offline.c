@@ -27,11 +27,10 @@ static struct offline *from(struct backend *backend)
 	return (struct offline *)backend;
 }
 
-static struct error *begin(struct backend *backend, const struct module_info **modules,
-			   size_t *count)
+static struct error *begin(struct backend *backend, bool may_lag, struct module_list *ret)
 {
-	*modules = from(backend)->modules;
-	*count = from(backend)->module_count;
+	(void)may_lag;
+	*ret = (struct module_list){ from(backend)->modules, from(backend)->module_count };
 	return NULL;
 }
 

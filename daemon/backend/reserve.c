@@ -39,12 +39,7 @@ static uint64_t ask_free_mib(const struct gpu_id *id)
 /* A mask of the ordinals that the program's code may be on. */
 static uint64_t candidates(const struct wire_status *status)
 {
-	uint64_t mask = 0;
-	if (!status->devices || status->devices & ~status->matched)
-		return UINT64_MAX;
-	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
-		mask |= (status->devices >> device & 1) << status->ordinals[device];
-	return mask;
+	return status->devices ? status->devices : UINT64_MAX;
 }
 
 bool reserve_is_checked(const struct wire_status *status)
@@ -75,6 +70,26 @@ struct error *reserve_check(const struct wire_status *status, uint32_t reserve_m
 		"driver keeps about 20 MiB each time that the debugger is taken; to go on, "
 		"attach with --reserve 0 --hold",
 		free_mib, reserve_mib);
+}
+
+struct error *reserve_find_room(const struct wire_status *status, uint64_t mib,
+				const struct gpu_id **ret)
+{
+	uint64_t most = 0;
+	*ret = status->gpus;
+	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++) {
+		uint64_t free_mib = ask_free_mib(&status->gpus[ordinal]);
+		if (free_mib > most)
+			*ret = &status->gpus[ordinal];
+		most = MAX(most, free_mib);
+	}
+	return most >= mib ? NULL
+			   : error_new(ERR_LIMIT,
+				       "that needs %" PRIu64
+				       " MiB of GPU memory for a moment, and %" PRIu64
+				       " are free; run cudaliv doctor --self-test once, while a "
+				       "GPU has room",
+				       mib, most);
 }
 
 bool machine_has_one_gpu(void)

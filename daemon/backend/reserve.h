@@ -17,5 +17,9 @@ struct error *reserve_check(const struct wire_status *status, uint32_t reserve_m
 /* Whether NVML tells the free memory of each of the target's GPUs. */
 bool reserve_is_checked(const struct wire_status *status);
 
+/* The one of the target's GPUs that has the most memory free. Fails if that is under `mib`. */
+struct error *reserve_find_room(const struct wire_status *status, uint64_t mib,
+				const struct gpu_id **ret);
+
 /* False too where NVML does not tell. */
 bool machine_has_one_gpu(void);

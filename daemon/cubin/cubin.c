@@ -16,6 +16,7 @@ struct reader {
 	size_t section_count;
 	uint64_t section_table;
 	size_t symbol_names, *tables, table_count; /* tables: the sections of constant bank 2 */
+	size_t *relocations, relocation_count;	   /* the sections that list them */
 	size_t *slots; /* by section: 1 + the index of its function, or 0 */
 	Elf_Data *symbols, *symbol_sections, *info;
 	struct cubin *cubin;
@@ -99,6 +100,8 @@ static struct error *read_sections(struct reader *reader, size_t image_size)
 			TRY(add_function(reader, image_size, i, &header, name + strlen(".text.")));
 		else if (header.sh_type == SHT_SYMTAB)
 			reader->symbols = elf_getdata(section, NULL);
+		else if (starts_with(name, ".rel.text.") || starts_with(name, ".rela.text."))
+			*APPEND(reader->relocations, reader->relocation_count) = i;
 		else if (header.sh_type == SHT_SYMTAB_SHNDX && !reader->symbol_sections)
 			reader->symbol_sections = elf_getdata(section, NULL);
 		else if (strcmp(name, ".nv.info") == 0)
@@ -161,17 +164,45 @@ static void read_symbols(const struct reader *reader)
 	}
 }
 
+/* The function that a section tells of, with that section's header and data; or NULL. */
+static struct cubin_function *owner_of(const struct reader *reader, size_t index, GElf_Shdr *header,
+				       const Elf_Data **data)
+{
+	Elf_Scn *section = elf_getscn(reader->elf, index);
+	*data = elf_rawdata(section, NULL);
+	if (!*data || !(*data)->d_buf || !gelf_getshdr(section, header) ||
+	    header->sh_info >= reader->section_count || !reader->slots[header->sh_info])
+		return NULL;
+	return &reader->cubin->functions[reader->slots[header->sh_info] - 1];
+}
+
+static void read_relocations(const struct reader *reader, size_t index)
+{
+	GElf_Shdr header;
+	const Elf_Data *table;
+	struct cubin_function *function = owner_of(reader, index, &header, &table);
+	if (!function)
+		return;
+	size_t size = header.sh_type == SHT_RELA ? sizeof(Elf64_Rela) : sizeof(Elf64_Rel);
+	for (size_t at = 0; at + size <= table->d_size; at += size) {
+		Elf64_Rel entry;
+		memcpy(&entry, (uint8_t *)table->d_buf + at, sizeof entry);
+		if (entry.r_offset < function->size)
+			*APPEND(function->relocations, function->relocation_count) =
+				(struct code_relocation){ entry.r_offset / INSTRUCTION_SIZE *
+								  INSTRUCTION_SIZE,
+							  ELF64_R_TYPE(entry.r_info) };
+	}
+}
+
 /* The table of pointers starts with a 1, for the null pointer, and lists the copies' offsets. */
 static void read_pointers(const struct reader *reader, size_t index)
 {
 	GElf_Shdr header;
-	Elf_Scn *section = elf_getscn(reader->elf, index);
-	const Elf_Data *table = elf_rawdata(section, NULL);
-	if (!table || !table->d_buf || !gelf_getshdr(section, &header) ||
-	    header.sh_info >= reader->section_count || !reader->slots[header.sh_info])
+	const Elf_Data *table;
+	struct cubin_function *kernel = owner_of(reader, index, &header, &table);
+	if (!kernel)
 		return;
-	struct cubin_function *kernel =
-		&reader->cubin->functions[reader->slots[header.sh_info] - 1];
 	for (uint64_t at = 0, start = UINT64_MAX, entry; at + sizeof entry <= table->d_size;
 	     at += sizeof entry) {
 		memcpy(&entry, (uint8_t *)table->d_buf + at, sizeof entry);
@@ -239,6 +270,8 @@ static struct error *read_image(struct reader *reader, size_t image_size)
 		read_symbols(reader);
 	for (size_t i = 0; i < reader->table_count; i++)
 		read_pointers(reader, reader->tables[i]);
+	for (size_t i = 0; i < reader->relocation_count; i++)
+		read_relocations(reader, reader->relocations[i]);
 	if (reader->symbols && reader->info)
 		read_register_counts(reader);
 	return NULL;
@@ -261,6 +294,7 @@ struct error *cubin_parse(const struct bytes *image, struct cubin *ret)
 	struct error *err = read_image(&reader, image->size);
 	free(reader.slots);
 	free(reader.tables);
+	free(reader.relocations);
 	elf_end(reader.elf);
 	return err;
 }
@@ -270,6 +304,7 @@ void cubin_function_free(struct cubin_function *function)
 	for (size_t i = 0; i < function->callee_count; i++)
 		free(function->callees[i].name);
 	free(function->callees);
+	free(function->relocations);
 	free(function->name);
 }
 

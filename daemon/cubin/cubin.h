@@ -13,6 +13,12 @@ struct cubin_callee {
 	uint64_t pointer; /* its place in the kernel's table, which a pointer to it holds; or 0 */
 };
 
+/* An instruction into which the loader puts an address. */
+struct code_relocation {
+	uint64_t offset; /* of the instruction, which lies within the function */
+	uint32_t type;
+};
+
 struct cubin_function {
 	char *name;
 	uint64_t address; /* 0 when it is not loaded */
@@ -26,6 +32,8 @@ struct cubin_function {
 	bool is_kernel;
 	struct cubin_callee *callees;
 	size_t callee_count;
+	struct code_relocation *relocations;
+	size_t relocation_count;
 };
 
 /* The letter after an architecture's number: none, "a" or "f". */

@@ -39,6 +39,18 @@ word_t relocation_field(const struct relocation *relocation)
 	}
 }
 
+void relocations_copy(const struct cubin_function *function, const uint8_t *from, uint8_t *code)
+{
+	for (size_t i = 0; i < function->relocation_count; i++) {
+		uint64_t at = function->relocations[i].offset;
+		word_t field = relocation_field(
+			&(struct relocation){ .type = function->relocations[i].type });
+		word_t word =
+			(word_load(code + at) & ~field) | (from ? word_load(from + at) & field : 0);
+		memcpy(code + at, &word, sizeof word);
+	}
+}
+
 bool relocation_agrees(const struct relocation *relocation, word_t one, word_t other)
 {
 	return !((one ^ other) & (relocation_field(relocation) | WORD_MASK(0, OPCODE_BITS)));

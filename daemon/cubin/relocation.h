@@ -11,6 +11,9 @@ const struct relocation **relocations_by_instruction(const struct object *object
 /* The bits of its instruction that a relocation fills in; for an unknown type, all operands. */
 word_t relocation_field(const struct relocation *relocation);
 
+/* Makes the bits that the loader fills in the same in `code` as in `from`, or 0 if that is NULL. */
+void relocations_copy(const struct cubin_function *function, const uint8_t *from, uint8_t *code);
+
 /* Whether two words have one opcode, and the same bits where the relocation goes. */
 bool relocation_agrees(const struct relocation *relocation, word_t one, word_t other);
 

@@ -34,20 +34,10 @@ struct error *cuda_load(void)
 	return NULL;
 }
 
-struct error *cuda_find_device(const struct gpu_id *gpu, int *ret)
+struct error *cuda_create_context(CUcontext *ret)
 {
-	char name[GPU_NAME_SIZE];
-	int count;
-	CUDA_TRY(cuDeviceGetCount, &count);
-	for (*ret = 0; *ret < MIN(count, WIRE_MAX_DEVICES); ++*ret) {
-		CUdevice device;
-		CUuuid uuid;
-		CUDA_TRY(cuDeviceGet, &device, *ret);
-		CUDA_TRY(cuDeviceGetUuid_v2, &uuid, device);
-		if (!memcmp(&uuid, gpu->uuid, sizeof uuid))
-			return NULL;
-	}
-	gpu_id_format(gpu, name);
-	return error_new(ERR_DRIVER,
-			 "cudalived cannot see the program's GPU (%s); use --method suspend", name);
+	CUdevice device;
+	CUDA_TRY(cuCtxGetDevice, &device);
+	CUDA_TRY(cuCtxCreate_v4, ret, NULL, 0, device);
+	return NULL;
 }

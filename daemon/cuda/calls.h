@@ -1,20 +1,25 @@
-/* The few calls of the CUDA driver API that cudalive makes, found at run time. */
+/* The calls of the CUDA driver API that cudalive makes, found at run time. */
 #pragma once
 
 #include <cuda.h>
 
 #include "wire/wire.h"
 
+/* In every driver from CUDA 12.5 on. */
 /* clang-format off */
 #define CUDA_CALLS(X) \
 	X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) \
-	X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) \
+	X(cuDeviceGetAttribute) X(cuDeviceGetUuid_v2) X(cuDevicePrimaryCtxRetain) \
+	X(cuCtxCreate_v4) X(cuCtxDestroy_v2) X(cuCtxSetCurrent) X(cuCtxGetCurrent) X(cuCtxGetId) \
+	X(cuCtxGetDevice) X(cuCtxGetLimit) X(cuCtxGetStreamPriorityRange) X(cuCtxRecordEvent) \
 	X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy) \
-	X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize) \
-	X(cuMemAlloc_v2) X(cuMemcpyDtoH_v2) X(cuCtxGetId) X(cuDevicePrimaryCtxGetState) \
-	X(cuDevicePrimaryCtxRelease_v2) X(cuCtxGetStreamPriorityRange) X(cuStreamCreateWithPriority) \
-	X(cuMemsetD8Async) X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) \
-	X(cuThreadExchangeStreamCaptureMode) X(cuFuncGetModule) X(cuModuleUnload) X(cuDeviceGetUuid_v2)
+	X(cuLibraryLoadData) X(cuLibraryGetModule) X(cuModuleLoadData) X(cuModuleGetFunction) \
+	X(cuModuleEnumerateFunctions) X(cuModuleGetGlobal_v2) X(cuFuncGetName) X(cuFuncLoad) \
+	X(cuLaunchKernel) X(cuStreamCreateWithPriority) X(cuStreamQuery) X(cuStreamSynchronize) \
+	X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) X(cuThreadExchangeStreamCaptureMode) \
+	X(cuEventCreate) X(cuEventQuery) X(cuPointerGetAttribute) \
+	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
+	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2)
 /* clang-format on */
 
 extern struct cuda_calls {
@@ -30,5 +35,5 @@ struct error *cuda_load(void);
 
 struct error *cuda_error(CUresult result, const char *call);
 
-/* The number that this process has for the GPU. */
-struct error *cuda_find_device(const struct gpu_id *gpu, int *ret);
+/* On the current context's GPU. It becomes the current one. */
+struct error *cuda_create_context(CUcontext *ret);

@@ -1,26 +1,11 @@
 #include "cuda/kernels.h"
 
-#include <stdio.h>
-
-#include "wire/helper.h"
-
 /* On 132 SMs, 1.8 MiB always evicted and 0.5 MiB seldom did, so this gives 2.06 MiB there. */
 enum { STRAIGHT_BYTES_PER_SM = 16 * 1024 };
-
-#define PTX_ENTRY(name)                                                                            \
-	".version 7.0\n.target sm_70\n.address_size 64\n"                                          \
-	".visible .entry " name "(.param .u64 out) {\n"                                            \
-	".reg .b32 %a, %b; .reg .b64 %p, %q; .reg .pred %keep;\n"                                  \
-	"ld.param.u64 %p, [out];\n"
 
 static struct error *out_of_memory(void)
 {
 	return error_new(ERR_LIMIT, "there is no memory to spare for cudalive's own kernels");
-}
-
-static void free_cubin(const struct bytes *cubin)
-{
-	free(cubin->data);
 }
 
 static struct error *link_ptx(CUlinkState link, const char *ptx, struct bytes *ret)
@@ -35,23 +20,15 @@ static struct error *link_ptx(CUlinkState link, const char *ptx, struct bytes *r
 	return NULL;
 }
 
-static struct error *compile(const char *ptx, uintptr_t optimisation, struct bytes *ret)
+struct error *kernel_compile(const char *ptx, bool optimise, struct bytes *ret)
 {
 	CUlinkState link;
 	CUjit_option options[] = { CU_JIT_OPTIMIZATION_LEVEL };
-	void *values[] = { (void *)optimisation };
+	void *values[] = { (void *)(uintptr_t)(optimise ? 4 : 0) };
 	CUDA_TRY(cuLinkCreate_v2, 1, options, values, &link);
 	struct error *err = link_ptx(link, ptx, ret);
 	cuda.cuLinkDestroy(link);
 	return err;
-}
-
-static struct error *load(const struct bytes *cubin, const char *name, CUfunction *ret)
-{
-	CUmodule module;
-	CUDA_TRY(cuModuleLoadData, &module, cubin->data);
-	CUDA_TRY(cuModuleGetFunction, ret, module, name);
-	return NULL;
 }
 
 /* PTX cannot name the instruction cache, but two bits turn a fence's CCTL.IVALL into CCTL.I.IVALL.
@@ -69,42 +46,39 @@ static struct error *make_invalidation(const struct bytes *cubin, uint8_t *place
 	return NULL;
 }
 
-struct error *kernel_load_invalidate(CUfunction *ret)
+struct error *kernel_make_invalidate(struct bytes *ret)
 {
-	CLEANUP(free_cubin) struct bytes cubin = { 0 };
-	TRY(compile(PTX_ENTRY("cudalive_invalidate") "fence.acq_rel.gpu;\nret;\n}\n", 4, &cubin));
-	TRY(make_invalidation(&cubin, NULL));
-	return load(&cubin, "cudalive_invalidate", ret);
+	TRY(kernel_compile(PTX_HEADER PTX_ENTRY(INVALIDATE_KERNEL) "fence.acq_rel.gpu; ret; }\n",
+			   true, ret));
+	return make_invalidation(ret, NULL);
 }
 
-struct error *kernel_load_sweeping(const char *ptx, const char *name, CUfunction *ret)
+struct error *kernel_make_sweeping(const char *ptx, struct bytes *ret)
 {
 	enum { GUARD_BYTE = 1, GUARD_MASK = 0xf0, STALL_BYTE = 13, STALL_OF_5 = 0xea };
 	static const uint8_t event[] = { 0x01, 0x08, 0, 0, 1, 0, 0, 0 };
-	CLEANUP(free_cubin) struct bytes cubin = { 0 };
-	TRY(compile(ptx, 4, &cubin));
-	for (uint8_t *word = cubin.data; word + INSTRUCTION_SIZE <= cubin.data + cubin.size;
+	TRY(kernel_compile(ptx, true, ret));
+	for (uint8_t *word = ret->data; word + INSTRUCTION_SIZE <= ret->data + ret->size;
 	     word += INSTRUCTION_SIZE) {
 		uint8_t start[sizeof event], guard = word[GUARD_BYTE] & GUARD_MASK;
 		memcpy(start, word, sizeof start);
 		start[GUARD_BYTE] ^= guard;
 		if (memcmp(start, event, sizeof event) != 0)
 			continue;
-		TRY(make_invalidation(&cubin, word));
+		TRY(make_invalidation(ret, word));
 		word[GUARD_BYTE] = (word[GUARD_BYTE] & ~GUARD_MASK) | guard;
 		word[STALL_BYTE] = STALL_OF_5;
-		return load(&cubin, name, ret);
+		return NULL;
 	}
 	return error_new(ERR_DRIVER, "this GPU's instructions are unknown to the agent");
 }
 
-struct error *kernel_load_straight(int sm_count, CUfunction *ret)
+struct error *kernel_make_straight(int sm_count, struct bytes *ret)
 {
 	static const char head[] =
-		PTX_ENTRY("cudalive_straight") "mov.u32 %a, %tid.x;\nmov.u32 %b, %ctaid.x;\n";
-	static const char step[] = "mad.lo.u32 %a, %a, %a, %b;\n";
-	static const char tail[] =
-		"setp.ne.u64 %keep, %p, 0;\n@%keep st.global.u32 [%p], %a;\nret;\n}\n";
+		PTX_HEADER PTX_ENTRY(STRAIGHT_KERNEL) "mov.u32 a, %tid.x; mov.u32 b, %ctaid.x;\n";
+	static const char step[] = "mad.lo.u32 a, a, a, b;\n";
+	static const char tail[] = "setp.ne.u64 keep, p, 0; @keep st.global.u32 [p], a; ret; }\n";
 	size_t steps = (size_t)sm_count * STRAIGHT_BYTES_PER_SM / INSTRUCTION_SIZE;
 	autofree char *ptx = malloc(sizeof head + steps * sizeof step + sizeof tail);
 	if (!ptx)
@@ -114,27 +88,20 @@ struct error *kernel_load_straight(int sm_count, CUfunction *ret)
 		end = stpcpy(end, step);
 	memcpy(end, tail, sizeof tail);
 	/* Optimising this much code takes five times as long, and changes nothing. */
-	CLEANUP(free_cubin) struct bytes cubin = { 0 };
-	TRY(compile(ptx, 0, &cubin));
-	return load(&cubin, "cudalive_straight", ret);
+	return kernel_compile(ptx, false, ret);
 }
 
-struct error *kernel_load_sample(CUfunction *ret)
+struct error *kernel_load(const struct bytes *cubin, const char *name, CUfunction *ret)
 {
-	char ptx[512];
-	snprintf(ptx, sizeof ptx, "%s%u%s",
-		 PTX_ENTRY(HELPER_SAMPLE_KERNEL) "mov.u32 %a, %ctaid.x;\nmad.wide.u32 %q, "
-						 "%a, 4, %p;\nmov.u32 %b, ",
-		 HELPER_SAMPLE_VALUE, ";\nst.global.u32 [%q], %b;\nret;\n}\n");
-	CLEANUP(free_cubin) struct bytes cubin = { 0 };
-	TRY(compile(ptx, 4, &cubin));
-	return load(&cubin, HELPER_SAMPLE_KERNEL, ret);
+	CUmodule module;
+	CUDA_TRY(cuModuleLoadData, &module, cubin->data);
+	CUDA_TRY(cuModuleGetFunction, ret, module, name);
+	return NULL;
 }
 
-struct error *kernel_run(CUfunction kernel, int blocks, CUstream stream, CUdeviceptr argument)
+struct error *kernel_launch(CUfunction kernel, int blocks, CUstream stream, CUdeviceptr argument)
 {
 	CUDA_TRY(cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, 32, 1, 1, 0, stream,
 		 (void *[]){ &argument }, NULL);
-	CUDA_TRY(cuStreamSynchronize, stream);
 	return NULL;
 }

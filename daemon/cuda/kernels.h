@@ -6,13 +6,26 @@
 
 #include "cuda/calls.h"
 
-/* Each loads into the current context, and takes one pointer. */
-struct error *kernel_load_invalidate(CUfunction *ret);
-struct error *kernel_load_straight(int sm_count, CUfunction *ret);
-struct error *kernel_load_sample(CUfunction *ret);
+#define PTX_HEADER ".version 7.0\n.target sm_70\n.address_size 64\n"
 
-/* A kernel that has a fence, and whose one pmevent 0 is to empty the SM's instruction cache. */
-struct error *kernel_load_sweeping(const char *ptx, const char *name, CUfunction *ret);
+/* The start of a kernel that takes one pointer, which it has in p. */
+#define PTX_ENTRY(name)                                                                            \
+	".visible .entry " name "(.param .u64 out) {\n"                                            \
+	".reg .b32 a, b; .reg .b64 p, q; .reg .pred keep; ld.param.u64 p, [out];\n"
 
-/* Launches one of the first three with a warp in each block, and waits for its end. */
-struct error *kernel_run(CUfunction kernel, int blocks, CUstream stream, CUdeviceptr argument);
+#define INVALIDATE_KERNEL "cudalive_invalidate"
+
+/* Each makes a cubin for the current context's GPU. The caller frees its data, also after an error.
+ */
+struct error *kernel_compile(const char *ptx, bool optimise, struct bytes *ret);
+struct error *kernel_make_invalidate(struct bytes *ret);
+struct error *kernel_make_straight(int sm_count, struct bytes *ret);
+
+/* Of a kernel that has a fence, and whose one pmevent 0 is to empty the SM's instruction cache. */
+struct error *kernel_make_sweeping(const char *ptx, struct bytes *ret);
+
+/* Into the current context. It waits for all work that is queued there, and so do launches. */
+struct error *kernel_load(const struct bytes *cubin, const char *name, CUfunction *ret);
+
+/* Launches a kernel that starts as PTX_ENTRY does, with a warp in each block. */
+struct error *kernel_launch(CUfunction kernel, int blocks, CUstream stream, CUdeviceptr argument);

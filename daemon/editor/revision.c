@@ -49,7 +49,8 @@ struct error *revision_open(struct program *program, struct function *function,
 	ret->site = site_of(function);
 	ret->elf.name = ret->site.name;
 	ret->elf.callees = NULL;
-	ret->elf.callee_count = 0;
+	ret->elf.relocations = NULL;
+	ret->elf.callee_count = ret->elf.relocation_count = 0;
 	const struct patch *probing = patch_list_probing(&program->patches, function, ANY_OFFSET);
 	ret->probe = probing ? probing->id : 0;
 	ret->loaded = bytes_copy(function->loaded, size);

@@ -1,5 +1,10 @@
 #include "engine/catalog.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "cubin/relocation.h"
+
 static void module_destroy(struct module *module)
 {
 	if (!module)
@@ -14,29 +19,89 @@ static void module_destroy(struct module *module)
 	free(module);
 }
 
+static struct error *module_parse(const struct bytes *image, struct module *ret)
+{
+	CLEANUP(cubin_free) struct cubin cubin = { 0 };
+	TRY(cubin_parse(image, &cubin));
+	ret->is_agents =
+		cubin.function_count == 1 && (!strcmp(cubin.functions->name, AGENT_KERNEL) ||
+					      !strcmp(cubin.functions->name, STRAIGHT_KERNEL));
+	ret->arch = cubin.arch;
+	ret->specific = cubin.specific;
+	ret->separate = cubin.separate;
+	ret->function_count = ret->is_agents ? 0 : cubin.function_count;
+	ret->functions = xcalloc(ret->function_count, sizeof *ret->functions);
+	for (size_t i = 0; i < ret->function_count; i++) {
+		ret->functions[i] = (struct function){ .elf = cubin.functions[i], .module = ret };
+		cubin.functions[i] = (struct cubin_function){ 0 };
+	}
+	return NULL;
+}
+
+static int compare_names(const void *one, const void *other)
+{
+	return strcmp((*(struct function *const *)one)->elf.name,
+		      (*(struct function *const *)other)->elf.name);
+}
+
+/* A placement has only a name, so namesakes in one module stay unplaced. */
+static void place_by_name(struct module *module, struct backend *backend)
+{
+	const struct placement *placements;
+	size_t count = backend->ops->placements(backend, module->info.serial, &placements);
+	size_t total = module->function_count;
+	autofree struct function **sorted = xcalloc(total, sizeof(struct function *));
+	for (size_t i = 0; i < total; i++) {
+		sorted[i] = &module->functions[i];
+		sorted[i]->elf.address = 0;
+	}
+	qsort(sorted, total, sizeof(struct function *), compare_names);
+	for (size_t i = 0; i < count; i++) {
+		struct function *key = &(struct function){ { placements[i].name } };
+		struct function **found =
+			bsearch(&key, sorted, total, sizeof(struct function *), compare_names);
+		if (found && (found == sorted || compare_names(found - 1, found)) &&
+		    (found + 1 == sorted + total || compare_names(found, found + 1)))
+			(*found)->elf.address = placements[i].address;
+	}
+}
+
+static void module_place(struct module *module, struct backend *backend,
+			 const struct module_info *info, const struct bytes *image)
+{
+	bool is_same_sighting = module->info.serial == info->serial;
+	module->info = *info;
+	if (backend->lists_placements)
+		place_by_name(module, backend);
+	for (struct function *function = module->functions;
+	     function < module->functions + module->function_count; function++) {
+		if (!is_same_sighting || !function->elf.address) {
+			free(TAKE(function->loaded));
+			free(TAKE(function->known));
+		}
+		if (function->elf.address && !function->loaded)
+			function->loaded = xmemdup(image->data + function->elf.file_offset,
+						   function->elf.size);
+	}
+}
+
+/* *module is the one that had that id, or NULL. It is parsed again only if its image is another. */
 static struct error *module_fetch(struct backend *backend, const struct module_info *info,
-				  struct module **ret)
+				  struct module **module)
 {
 	struct bytes image;
-	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(backend->ops->image(backend, info->serial, true, &image));
-	TRY(cubin_parse(&image, &cubin));
-	struct module *module = xcalloc(1, sizeof *module);
-	*module = (struct module){ *info,
-				   cubin.arch,
-				   xcalloc(cubin.function_count, sizeof(struct function)),
-				   cubin.function_count,
-				   cubin.specific,
-				   cubin.separate };
-	for (size_t i = 0; i < cubin.function_count; i++) {
-		struct function *function = &module->functions[i];
-		*function = (struct function){ .elf = cubin.functions[i], .module = module };
-		cubin.functions[i] = (struct cubin_function){ 0 };
-		if (function->elf.address)
-			function->loaded =
-				xmemdup(image.data + function->elf.file_offset, function->elf.size);
+	TRY(backend->ops->image(backend, info->serial, !backend->lists_placements, &image));
+	/* The addresses in an image count only where there are no placements. */
+	XXH128_hash_t sum =
+		XXH3_128bits_withSeed(image.data, image.size, backend->lists_placements);
+	uint64_t hash[] = { sum.low64, sum.high64 };
+	if (!*module || memcmp((*module)->hash, hash, sizeof hash) != 0) {
+		module_destroy(*module);
+		*module = xcalloc(1, sizeof **module);
+		TRY(module_parse(&image, *module));
+		memcpy((*module)->hash, hash, sizeof hash);
 	}
-	*ret = module;
+	module_place(*module, backend, info, &image);
 	return NULL;
 }
 
@@ -65,32 +130,48 @@ static void add_module(struct catalog *catalog, struct module *module)
 	}
 }
 
-struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
-			      const struct module_info *list, size_t count, bool *changed)
+/* A module of the last catalog, until it is taken over. */
+struct earlier {
+	uint64_t id;
+	struct module **module;
+};
+
+static int compare_ids(const void *one, const void *other)
 {
-	*changed = !up_to_date(catalog, list, count);
+	uint64_t a = ((const struct earlier *)one)->id, b = ((const struct earlier *)other)->id;
+	return (a > b) - (a < b);
+}
+
+struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
+			      const struct module_list *list, bool *changed)
+{
+	size_t count = list->count;
+	catalog->lags = list->lags;
+	*changed = !up_to_date(catalog, list->items, count);
 	if (!*changed)
 		return NULL;
 	/* The backend's list does not outlive its next call. */
-	autofree struct module_info *infos = xmemdup(list, count * sizeof *list);
+	autofree struct module_info *infos = xmemdup(list->items, count * sizeof *infos);
 	CLEANUP(catalog_free) struct catalog old = *catalog;
-	*catalog = (struct catalog){ 0 };
-	for (size_t i = 0, next_old = 0; i < count; i++) {
-		struct module *module = NULL;
-		/* Both lists are in the order of their serials. */
-		while (next_old < old.module_count &&
-		       old.modules[next_old]->info.serial < infos[i].serial)
-			next_old++;
-		if (next_old < old.module_count && same_module(old.modules[next_old], &infos[i])) {
-			module = old.modules[next_old];
-			old.modules[next_old++] = NULL;
-		}
-		struct error *err = module ? NULL : module_fetch(backend, &infos[i], &module);
-		/* A module that has just gone, or that cannot be read, must not hide the others. */
-		if (err && err->code != ERR_MODULE_GONE && err->code != ERR_BAD_FORMAT)
-			return err;
-		free(err);
-		if (!module) {
+	autofree struct earlier *earlier = xcalloc(old.module_count, sizeof *earlier);
+	*catalog = (struct catalog){ .lags = list->lags };
+	for (size_t i = 0; i < old.module_count; i++)
+		earlier[i] = (struct earlier){ old.modules[i]->info.id, &old.modules[i] };
+	qsort(earlier, old.module_count, sizeof *earlier, compare_ids);
+	for (size_t i = 0; i < count; i++) {
+		const struct earlier *same =
+			bsearch(&(struct earlier){ infos[i].id }, earlier, old.module_count,
+				sizeof *earlier, compare_ids);
+		struct module *module = same ? take_indirect(same->module) : NULL;
+		autofree struct error *err = same_module(module, &infos[i])
+						     ? NULL
+						     : module_fetch(backend, &infos[i], &module);
+		if (err) {
+			module_destroy(module);
+			/* A module that has just gone, or that cannot be read, must not hide the
+			 * others. */
+			if (err->code != ERR_MODULE_GONE && err->code != ERR_BAD_FORMAT)
+				return TAKE(err);
 			module = xcalloc(1, sizeof *module);
 			module->info = infos[i];
 		}
@@ -145,8 +226,11 @@ struct error *function_require_loaded(struct function *function)
 
 const struct digest *function_digest(struct function *function)
 {
-	if (!function->has_digest)
-		digest_of(function->loaded, function->elf.size, &function->digest);
+	if (function->has_digest)
+		return &function->digest;
+	autofree uint8_t *code = xmemdup(function->loaded, function->elf.size);
+	relocations_copy(&function->elf, NULL, code);
+	digest_of(code, function->elf.size, &function->digest);
 	function->has_digest = true;
 	return &function->digest;
 }

@@ -23,7 +23,9 @@ struct module {
 	struct function *functions;
 	size_t function_count;
 	enum specificity specific;
-	bool separate; /* as in struct cubin */
+	bool separate;	  /* as in struct cubin */
+	bool is_agents;	  /* and so has no functions here */
+	uint64_t hash[2]; /* of the image that it was parsed from */
 };
 
 struct catalog {
@@ -34,10 +36,12 @@ struct catalog {
 	bool lags; /* lazy loading may have loaded functions that it lists as not loaded */
 };
 
-/* Fetches the modules that are new or changed. Pointers to functions last until the next refresh.
+/*
+ * Fetches the modules that are new or changed. A module, and each pointer to a function of it,
+ * lasts for as long as the backend lists the same image under its id.
  */
 struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
-			      const struct module_info *list, size_t count, bool *changed);
+			      const struct module_list *list, bool *changed);
 void catalog_free(struct catalog *catalog);
 
 struct function *catalog_at(const struct catalog *catalog, uint64_t address);
@@ -46,7 +50,7 @@ const char *function_demangled(struct function *function);
 struct code_unit function_unit(const struct function *function);
 struct error *function_require_loaded(struct function *function);
 
-/* SHA-256 of its code as loaded, which may hold addresses of this process. */
+/* SHA-256 of its code as loaded, with zeros where the loader puts addresses. */
 const struct digest *function_digest(struct function *function);
 
 /* SHA-256 of its code before relocation: the same in every process. */

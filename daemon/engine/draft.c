@@ -28,8 +28,16 @@ struct error *draft_sheet(struct draft *draft, struct function *function, struct
 			return NULL;
 		}
 	}
+	enum { LARGEST_ASSUMED = 64 << 10, MOST_ASSUMED = 8 };
 	struct sheet sheet = { .function = function };
-	TRY(program_read(draft->program, function, CODE_RESIDENT_FOR_WRITE, &sheet.resident));
+	sheet.is_assumed = draft->assumes_known && draft->program->backend->compares_wholes &&
+			   function->known && function->elf.size <= LARGEST_ASSUMED &&
+			   draft->sheet_count < MOST_ASSUMED;
+	if (sheet.is_assumed)
+		sheet.resident = xmemdup(function->known, function->elf.size);
+	else
+		TRY(program_read(draft->program, function, CODE_RESIDENT_FOR_WRITE,
+				 &sheet.resident));
 	sheet.wanted = xmemdup(sheet.resident, function->elf.size);
 	*ret = *APPEND(draft->sheets, draft->sheet_count) = xmemdup(&sheet, sizeof sheet);
 	return NULL;

@@ -7,6 +7,7 @@
 struct sheet {
 	struct function *function;
 	uint8_t *resident, *wanted;
+	bool is_assumed; /* `resident` has not been read */
 	/* Optional: an annex to which `wanted` branches. Its content stays the caller's. */
 	struct room room;
 	const uint8_t *annex;
@@ -26,6 +27,11 @@ struct draft {
 	const uint8_t *content;
 	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
 	size_t gated_count;
+	/*
+	 * Optional: the functions are taken to be as they were last seen, where that spares reading
+	 * them and the commit can check it. That fails with ERR_MISMATCH if they are not.
+	 */
+	bool assumes_known;
 };
 
 struct change_options {

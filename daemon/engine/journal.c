@@ -44,7 +44,8 @@ static bool is_damaged(const struct bytes *text, off_t whole_lines)
 {
 	autofree char *first = record_of_version();
 	return memchr(text->data, 0, text->size) ||
-	       (!whole_lines && !starts_with(first, (char *)text->data));
+	       (!whole_lines &&
+		strncmp(first, (char *)text->data, MIN(text->size, strcspn(first, " "))) != 0);
 }
 
 static struct error *load(const char *path, struct patch_list *patches, off_t *whole_lines)
@@ -188,7 +189,7 @@ static bool is_deleted(struct journal *journal)
 
 void journal_maintain(struct journal *journal, const struct patch_list *patches)
 {
-	if (!journal)
+	if (!journal || patches->is_version_1)
 		return;
 	journal->behind |= is_deleted(journal);
 	bool grown = journal->size >= SHRINK_ABOVE &&
@@ -211,6 +212,13 @@ void journal_maintain(struct journal *journal, const struct patch_list *patches)
 	}
 	close(journal->fd);
 	*journal = (struct journal){ journal->path, fresh.fd, fresh.size, fresh.size };
+}
+
+void journal_rewrite(struct journal *journal, const struct patch_list *patches)
+{
+	if (journal)
+		journal->behind = true;
+	journal_maintain(journal, patches);
 }
 
 size_t journal_list_processes(pid_t **ret)

@@ -32,6 +32,9 @@ void journal_set_gone(struct journal *journal, const struct patch *patch, size_t
 /* Writes the file anew if it has doubled, lacks a record or has been deleted. */
 void journal_maintain(struct journal *journal, const struct patch_list *patches);
 
+/* Writes it anew now, or else before the next patch. */
+void journal_rewrite(struct journal *journal, const struct patch_list *patches);
+
 /* The living processes whose journals hold patches. Deletes the journals of dead ones. */
 size_t journal_list_processes(pid_t **ret);
 bool journal_has_patches(pid_t pid);

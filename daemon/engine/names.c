@@ -100,7 +100,7 @@ static bool are_namesakes(struct function **found, size_t count)
 }
 
 static struct error *find(struct function *const *functions, size_t function_count,
-			  const char *text, bool any_namesake, struct function **ret)
+			  const char *text, bool any_namesake, bool lags, struct function **ret)
 {
 	static bool (*const kinds[])(struct function *, const struct query *) = { is_mangled_name,
 										  is_plain_name,
@@ -115,13 +115,14 @@ static struct error *find(struct function *const *functions, size_t function_cou
 				*APPEND(found, count) = functions[i];
 		if (count > 1 && !(any_namesake && are_namesakes(found, count)))
 			return ambiguous(text, found, count);
+		/* In a list that lags, the program may by now run one of these in its place. */
+		for (size_t i = 0; (lags || !count) && i < function_count; i++)
+			if (!functions[i]->loaded && kinds[kind](functions[i], &query))
+				return function_require_loaded(functions[i]);
 		if (count) {
 			*ret = found[0];
 			return NULL;
 		}
-		for (size_t i = 0; i < function_count; i++)
-			if (!functions[i]->loaded && kinds[kind](functions[i], &query))
-				return function_require_loaded(functions[i]);
 	}
 	return error_new(ERR_NO_KERNEL, "no kernel matches '%s'; cudaliv kernels lists them", text);
 }
@@ -129,25 +130,13 @@ static struct error *find(struct function *const *functions, size_t function_cou
 struct error *function_find(struct function *const *functions, size_t function_count,
 			    const char *text, struct function **ret)
 {
-	return find(functions, function_count, text, false, ret);
+	return find(functions, function_count, text, false, false, ret);
 }
 
 struct error *function_find_any(struct function *const *functions, size_t function_count,
 				const char *text, struct function **ret)
 {
-	return find(functions, function_count, text, true, ret);
-}
-
-/* The name may by now stand for another module's kernel too, which the program runs instead. */
-static struct error *check_namesakes(const struct catalog *catalog, const struct function *found)
-{
-	for (size_t i = 0; catalog->lags && i < catalog->function_count; i++)
-		if (!catalog->functions[i]->loaded &&
-		    strcmp(catalog->functions[i]->elf.name, found->elf.name) == 0)
-			return error_new(ERR_NO_FAST_ROUTE,
-					 "another module has a kernel of that name, which may have "
-					 "been loaded meanwhile; an address needs no debugger");
-	return NULL;
+	return find(functions, function_count, text, true, false, ret);
 }
 
 struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret)
@@ -177,9 +166,8 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 					 name);
 		ret->offset = address - ret->function->elf.address;
 	} else {
-		TRY(function_find(catalog->functions, catalog->function_count, name,
-				  &ret->function));
-		TRY(check_namesakes(catalog, ret->function));
+		TRY(find(catalog->functions, catalog->function_count, name, false, catalog->lags,
+			 &ret->function));
 	}
 	uint64_t size = ret->function->elf.size;
 	if (offset >= size - ret->offset)

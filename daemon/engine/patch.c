@@ -3,8 +3,7 @@
 bool site_is(const struct site *site, struct function *function)
 {
 	return function && function->elf.address == site->address &&
-	       function->elf.size == site->size && function->module->info.device == site->device &&
-	       strcmp(function->elf.name, site->name) == 0 &&
+	       function->elf.size == site->size && strcmp(function->elf.name, site->name) == 0 &&
 	       !memcmp(function_digest(function), &site->digest, sizeof site->digest);
 }
 

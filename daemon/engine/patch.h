@@ -80,6 +80,7 @@ struct patch_list {
 	uint32_t last_id;
 	struct arena *arenas; /* they outlive the patches that use them */
 	size_t arena_count;
+	bool is_version_1; /* it comes from such a journal, and has not met a catalog yet */
 	/* These two spare a plain write from looking at every patch. */
 	size_t settled; /* the patches before this index are applied or partial */
 	bool elaborate; /* some may have an annex, a replacement or a probe */

@@ -220,9 +220,10 @@ static struct error *commit_sheets(const struct draft *draft, struct commit comm
 	for (size_t i = 0; i < draft->sheet_count; i++) {
 		const struct sheet *sheet = draft->sheets[i];
 		struct code_unit unit = function_unit(sheet->function);
-		*APPEND(wholes, commit.whole_count) =
-			(struct code_write){ unit, 0, unit.size - backend->reserved_tail,
-					     sheet->resident, sheet->wanted };
+		if (sheet->is_assumed)
+			*APPEND(wholes, commit.whole_count) =
+				(struct code_write){ unit, 0, unit.size - backend->reserved_tail,
+						     sheet->resident, sheet->wanted };
 	}
 	commit.wholes = wholes;
 	*result = (struct commit_result){ 0 };

@@ -2,6 +2,8 @@
 
 #include "base/cancel.h"
 #include "cubin/encode.h"
+#include "cubin/relocation.h"
+#include "engine/migration.h"
 
 void program_free(struct program *program)
 {
@@ -124,22 +126,30 @@ static struct error *learn_addresses(struct program *program, struct function *f
 	return NULL;
 }
 
+/* Likewise from the resident code, where the backend cannot read the code as loaded. */
+static void copy_addresses(const struct program *program, struct function *function,
+			   const uint8_t *code)
+{
+	autofree uint8_t *unpatched = xmemdup(code, function->elf.size);
+	autofree struct absence *absent = NULL;
+	peel(program, function, unpatched, &absent);
+	relocations_copy(&function->elf, unpatched, function->loaded);
+}
+
 static struct error *recognise(struct program *program, struct function *function,
 			       const uint8_t *code)
 {
 	size_t size = function->elf.size;
 	if (function->known && !memcmp(code, function->known, size))
 		return NULL;
-	if (!function->known && !program->backend->blind && count_differences(function, code))
+	if (!function->known && program->backend->lists_placements)
+		copy_addresses(program, function, code);
+	else if (!function->known && count_differences(function, code))
 		TRY(learn_addresses(program, function));
 	autofree uint8_t *unpatched = xmemdup(code, size);
 	autofree struct absence *absent = NULL;
 	size_t count = peel(program, function, unpatched, &absent);
-	uint64_t unexplained = count_differences(function, unpatched);
-	/* Another module may have taken its place unseen. */
-	if (program->backend->blind && (count || unexplained))
-		return error_new(ERR_NO_FAST_ROUTE, "the code is no longer what was last seen");
-	TRY(prove(function, unexplained));
+	TRY(prove(function, count_differences(function, unpatched)));
 	for (size_t i = 0; i < count; i++)
 		mark_gone(program, absent[i].patch, absent[i].range);
 	free(function->known);
@@ -152,15 +162,17 @@ struct error *program_read(struct program *program, struct function *function,
 {
 	TRY(function_require_loaded(function));
 	struct code_unit unit = function_unit(function);
-	/* A blind backend's commit compares the whole function. */
-	if (source == CODE_RESIDENT_FOR_WRITE && program->backend->blind && function->known) {
-		*ret = xmemdup(function->known, unit.size);
-		return NULL;
-	}
 	autofree uint8_t *code = xrealloc(NULL, unit.size);
-	TRY(program->backend->ops->read(program->backend, &unit, source, code));
-	if (source != CODE_AS_LOADED)
-		TRY(recognise(program, function, code));
+	bool from_image = source == CODE_AS_LOADED && program->backend->lists_placements;
+	if (from_image)
+		source = CODE_RESIDENT;
+	if (!from_image || (function->elf.relocation_count && !function->known)) {
+		TRY(program->backend->ops->read(program->backend, &unit, source, code));
+		if (source != CODE_AS_LOADED)
+			TRY(recognise(program, function, code));
+	}
+	if (from_image)
+		memcpy(code, function->loaded, unit.size);
 	*ret = TAKE(code);
 	return NULL;
 }
@@ -176,6 +188,10 @@ struct error *program_copy_image(struct program *program, const struct module *m
 
 static void check_sites(struct program *program)
 {
+	if (program->patches.is_version_1) {
+		migrate_from_version_1(&program->patches, &program->catalog);
+		journal_rewrite(program->journal, &program->patches);
+	}
 	for (size_t i = 0; i < program->patches.count; i++) {
 		struct patch *patch = &program->patches.items[i];
 		for (size_t r = 0; r < patch->range_count; r++) {
@@ -217,33 +233,25 @@ static struct error *settle(struct program *program, struct patch *patch)
 	return NULL;
 }
 
-static struct error *refresh(struct program *program)
+static struct error *refresh(struct program *program, bool may_lag)
 {
-	const struct module_info *modules;
-	size_t count;
+	struct module_list list;
 	bool changed;
-	TRY(program->backend->ops->begin(program->backend, &modules, &count));
-	program->catalog.lags = program->backend->blind;
-	if (program->backend->blind)
-		return program->sites_checked && program->patches.settled == program->patches.count
-			       ? NULL
-			       : error_new(ERR_NO_FAST_ROUTE,
-					   "an earlier command has left a doubt about the code");
-	struct error *err =
-		catalog_refresh(&program->catalog, program->backend, modules, count, &changed);
+	TRY(program->backend->ops->begin(program->backend, may_lag, &list));
+	struct error *err = catalog_refresh(&program->catalog, program->backend, &list, &changed);
 	program->sites_checked &= !changed;
 	return err;
 }
 
-struct error *program_begin(struct program *program)
+static struct error *begin(struct program *program, bool may_lag)
 {
 	enum { ATTEMPTS = 5 };
 	patch_list_sweep(&program->patches);
-	struct error *err = refresh(program);
+	struct error *err = refresh(program, may_lag);
 	/* A module changed while it was being fetched. */
 	for (int attempt = 1; err && err->code == ERR_BUSY && attempt < ATTEMPTS; attempt++) {
 		free(err);
-		err = refresh(program);
+		err = refresh(program, may_lag);
 	}
 	TRY(err);
 	if (!program->sites_checked)
@@ -256,6 +264,16 @@ struct error *program_begin(struct program *program)
 	}
 	patch_list_sweep(&program->patches);
 	return err;
+}
+
+struct error *program_begin(struct program *program)
+{
+	return begin(program, false);
+}
+
+struct error *program_begin_quickly(struct program *program)
+{
+	return begin(program, true);
 }
 
 void program_end(struct program *program)

@@ -23,6 +23,12 @@ struct error *program_begin(struct program *program);
 void program_end(struct program *program);
 
 /*
+ * Like program_begin(), at a cost that does not grow with the program. The catalog may lag, and
+ * then refuses a name that an unloaded function has too, with ERR_NOT_LOADED.
+ */
+struct error *program_begin_quickly(struct program *program);
+
+/*
  * The function's resident code, proven against its loaded code and its patches. Patches that are
  * no longer there are marked gone. The caller frees *ret.
  */

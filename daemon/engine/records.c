@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #define MAGIC "cudalive-journal"
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static bool take_number(char **line, uint64_t most, uint64_t *ret)
 {
@@ -169,12 +169,14 @@ struct error *records_parse(char *text, struct patch_list *patches)
 					 "line %zu is damaged; move the file away to attach "
 					 "without its patches",
 					 number);
-		if (version != VERSION)
-			return error_new(ERR_BAD_FORMAT,
-					 "it has version %" PRIu64
-					 " and this cudalive reads version %d; use the release "
-					 "that wrote it",
-					 version, VERSION);
+		patches->is_version_1 = version == 1;
+		if (version < 1 || version > VERSION)
+			return error_new(
+				ERR_BAD_FORMAT,
+				"it has version %" PRIu64
+				" and this cudalive reads up to version %d; use the release "
+				"that wrote it",
+				version, VERSION);
 	}
 	patch_list_sweep(patches);
 	return NULL;

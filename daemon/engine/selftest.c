@@ -1,14 +1,18 @@
 #include "engine/selftest.h"
 
+#include <inttypes.h>
+
 #include "backend/helper.h"
 #include "backend/live.h"
 #include "base/procfs.h"
+#include "base/words.h"
 #include "engine/revert.h"
 
 struct trial {
 	struct helper child;
 	struct live *live;
 	struct program program;
+	struct words agents_list, debuggers_list;
 	char *note;
 };
 
@@ -18,6 +22,9 @@ static struct error *expect_output(struct trial *trial, uint32_t value, const ch
 {
 	struct helper_reply reply;
 	TRY(helper_call(&trial->child, (struct helper_request){ .op = HELPER_SAMPLE }, &reply));
+	const char *declined = trial->live ? live_report(trial->live).declined : NULL;
+	if (declined)
+		return error_new(ERR_NO_FAST_ROUTE, "%s", declined);
 	if (reply.value != value)
 		return error_new(ERR_ROUTE,
 				 "%s, the test kernel gave %#x and not %#x; do not patch with this "
@@ -27,19 +34,72 @@ static struct error *expect_output(struct trial *trial, uint32_t value, const ch
 	return NULL;
 }
 
-static struct error *step_run(struct trial *trial)
+static struct error *step_open(struct trial *trial)
 {
-	return expect_output(trial, HELPER_SAMPLE_VALUE, "before the write");
+	struct proc_stat stat = { 0 };
+	TRY(expect_output(trial, HELPER_SAMPLE_VALUE, "before the write"));
+	proc_stat(trial->child.pid, &stat);
+	TRY(live_open(trial->child.pid, stat.start_time, &trial->live));
+	trial->program.backend = live_backend(trial->live);
+	return NULL;
+}
+
+static struct error *step_layout(struct trial *trial)
+{
+	trial->note = xstrdup("learned from one set of objects, and proven on another");
+	return live_learn_layout(trial->live);
+}
+
+static struct error *attach(struct trial *trial, struct words *list)
+{
+	const struct catalog *catalog = &trial->program.catalog;
+	live_end_request(trial->live);
+	TRY(program_begin(&trial->program));
+	for (size_t i = 0; i < catalog->function_count; i++) {
+		struct function *function = catalog->functions[i];
+		autofree char *code = function->loaded ? hex_format(function_digest(function),
+								    sizeof(struct digest))
+						       : NULL;
+		words_add(list, "%s in module %#" PRIx64 " at %#" PRIx64 ", with the code %.16s",
+			  function->elf.name, function->module->info.id, function->elf.address,
+			  code ? code : "not loaded");
+	}
+	trial->note = xasprintf("to process %d, a child of cudalived", trial->child.pid);
+	return NULL;
+}
+
+static struct error *step_agent(struct trial *trial)
+{
+	TRY(live_start_agent(trial->live));
+	return attach(trial, &trial->agents_list);
 }
 
 static struct error *step_attach(struct trial *trial)
 {
-	struct proc_stat stat = { 0 };
-	proc_stat(trial->child.pid, &stat);
-	TRY(live_open(trial->child.pid, stat.start_time, &trial->live));
-	trial->program.backend = live_backend(trial->live);
-	TRY(program_begin(&trial->program));
-	trial->note = xasprintf("to process %d, a child of cudalived", trial->child.pid);
+	program_end(&trial->program);
+	live_stop_agent(trial->live);
+	return attach(trial, &trial->debuggers_list);
+}
+
+static struct error *check_has_all(const struct words *list, const char *whose,
+				   const struct words *other)
+{
+	for (size_t i = 0; i < other->count; i++)
+		if (!words_have(list, other->items[i]))
+			return error_new(
+				ERR_ROUTE,
+				"the %s list lacks %s, so attaches take the debugger from now on",
+				whose, other->items[i]);
+	return NULL;
+}
+
+static struct error *step_lists(struct trial *trial)
+{
+	TRY(check_has_all(&trial->agents_list, "agent's", &trial->debuggers_list));
+	TRY(check_has_all(&trial->debuggers_list, "debugger's", &trial->agents_list));
+	trial->note = xasprintf(
+		"the agent and the debugger list the same %zu kernels, addresses and code",
+		trial->agents_list.count);
 	return NULL;
 }
 
@@ -76,25 +136,42 @@ static struct error *step_detach(struct trial *trial)
 	return expect_output(trial, HELPER_SAMPLE_VALUE, "after the detach");
 }
 
-size_t selftest_run(struct finding **ret)
+size_t selftest_run(enum route routes, struct finding **ret)
 {
 	static const struct {
 		const char *name;
 		struct error *(*run)(struct trial *);
+		enum route needs, proves;
 	} steps[] = {
-		{ "test kernel", step_run }, { "attach", step_attach }, { "write", step_write },
-		{ "revert", step_revert },   { "detach", step_detach },
+		{ "test kernel", step_open, 0, ROUTE_ANY },
+		{ "layout", step_layout, ROUTE_AGENT, ROUTE_AGENT },
+		{ "agent attach", step_agent, ROUTE_AGENT, ROUTE_AGENT },
+		{ "agent write", step_write, ROUTE_AGENT, ROUTE_AGENT },
+		{ "agent revert", step_revert, ROUTE_AGENT, ROUTE_AGENT },
+		{ "attach", step_attach, ROUTE_DEBUGGER, ROUTE_DEBUGGER },
+		{ "lists", step_lists, ROUTE_ANY, ROUTE_AGENT },
+		{ "write", step_write, ROUTE_DEBUGGER, ROUTE_DEBUGGER },
+		{ "revert", step_revert, ROUTE_DEBUGGER, ROUTE_DEBUGGER },
+		{ "detach", step_detach, ROUTE_DEBUGGER, ROUTE_DEBUGGER },
 	};
 	struct trial trial = { 0 };
 	size_t count = 0;
 	*ret = xcalloc(ARRAY_SIZE(steps), sizeof **ret);
-	for (bool failed = false; !failed && count < ARRAY_SIZE(steps); count++) {
-		autofree struct error *err = steps[count].run(&trial);
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && routes; i++) {
+		if (steps[i].needs & ~routes)
+			continue;
+		autofree struct error *err = steps[i].run(&trial);
 		autofree char *note = TAKE(trial.note);
-		finding_set(&(*ret)[count], steps[count].name, err, note);
-		failed = err;
+		finding_set(&(*ret)[count++], steps[i].name, steps[i].proves, err, note);
+		if (err && err->code == ERR_ROUTE && steps[i].proves == ROUTE_AGENT)
+			live_distrust_layout(trial.live);
+		/* A patch that is left would spoil the other route's steps. */
+		if (err)
+			routes &= trial.program.patches.count ? 0 : ~steps[i].proves;
 	}
 	program_free(&trial.program);
 	helper_stop(&trial.child);
+	words_free(&trial.agents_list);
+	words_free(&trial.debuggers_list);
 	return count;
 }

@@ -3,5 +3,6 @@
 
 #include "wire/wire.h"
 
-/* One finding for each step, up to the first that fails. The caller frees *ret. */
-size_t selftest_run(struct finding **ret);
+/* One finding for each step of those routes, up to a route's first that fails. The caller frees
+ * *ret. */
+size_t selftest_run(enum route routes, struct finding **ret);

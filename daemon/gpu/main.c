@@ -1,13 +1,14 @@
 /*
- * cudalive-gpu runs the eviction kernels, and is the target of the self-test. It has a CUDA
- * context of its own, which neither the daemon nor a worker should carry.
+ * cudalive-gpu learns libcuda's layout, runs the eviction kernels, and is the target of the
+ * self-test. It has a CUDA context of its own, which neither the daemon nor a worker should carry.
  */
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cuda/kernels.h"
+#include "gpu/learn.h"
+#include "gpu/samples.h"
 #include "wire/helper.h"
 
 /* Enough blocks for every SM to get some, although the program competes for them. */
@@ -18,7 +19,6 @@ static struct gpu {
 	char name[128];
 	int sm_count;
 	CUfunction kernels[HELPER_SAMPLE + 1];
-	CUdeviceptr samples;
 } gpus[WIRE_MAX_DEVICES];
 
 static struct error *enter(int ordinal)
@@ -36,55 +36,84 @@ static struct error *enter(int ordinal)
 	return NULL;
 }
 
-static struct error *evict(const struct helper_request *request, struct helper_reply *reply)
+static struct error *find_ordinal(const struct gpu_id *gpu, const char *name, int *ret)
 {
-	int ordinal = 0;
+	int count;
+	CUDA_TRY(cuDeviceGetCount, &count);
+	for (*ret = 0; *ret < MIN(count, WIRE_MAX_DEVICES); ++*ret) {
+		CUdevice device;
+		CUuuid uuid;
+		CUDA_TRY(cuDeviceGet, &device, *ret);
+		CUDA_TRY(cuDeviceGetUuid_v2, &uuid, device);
+		if (!memcmp(&uuid, gpu->uuid, sizeof uuid))
+			return NULL;
+	}
+	return error_new(ERR_DRIVER, "cudalived cannot see the program's GPU (%s)", name);
+}
+
+static struct error *enter_named(const struct gpu_id *gpu, int *ordinal)
+{
 	char name[GPU_NAME_SIZE];
-	gpu_id_format(&request->gpu, name);
+	gpu_id_format(gpu, name);
 	/*
 	 * The program's GPU need not be among those that the daemon's user has chosen. Of MIG
 	 * instances, a process sees only the one that is named.
 	 */
-	if (request->gpu.is_instance)
+	if (gpu->is_instance)
 		setenv("CUDA_VISIBLE_DEVICES", name, true);
 	else
 		unsetenv("CUDA_VISIBLE_DEVICES");
 	TRY(cuda_load());
-	TRY(cuda_find_device(&request->gpu, &ordinal));
-	TRY(enter(ordinal));
+	TRY(find_ordinal(gpu, name, ordinal));
+	return enter(*ordinal);
+}
+
+static struct error *evict(const struct helper_request *request, struct helper_reply *reply)
+{
+	int ordinal = 0;
+	TRY(enter_named(&request->gpu, &ordinal));
 	struct gpu *gpu = &gpus[ordinal];
 	CUfunction *kernel = &gpu->kernels[request->op];
 	bool straight = request->op == HELPER_STRAIGHT;
-	if (!*kernel)
-		TRY(straight ? kernel_load_straight(gpu->sm_count, kernel)
-			     : kernel_load_invalidate(kernel));
+	if (!*kernel) {
+		CLEANUP(bytes_free) struct bytes cubin = { 0 };
+		TRY(straight ? kernel_make_straight(gpu->sm_count, &cubin)
+			     : kernel_make_invalidate(&cubin));
+		TRY(kernel_load(&cubin, straight ? STRAIGHT_KERNEL : INVALIDATE_KERNEL, kernel));
+	}
 	double start = now_ms();
-	TRY(kernel_run(*kernel, gpu->sm_count * (straight ? 1 : BLOCKS_PER_SM), NULL, 0));
+	TRY(kernel_launch(*kernel, gpu->sm_count * (straight ? 1 : BLOCKS_PER_SM), NULL, 0));
+	CUDA_TRY(cuStreamSynchronize, NULL);
 	reply->elapsed_ms = now_ms() - start;
 	return NULL;
 }
 
-static struct error *sample(struct helper_reply *reply)
+static struct error *learn(const struct helper_request *request, struct helper_reply *reply)
 {
+	struct walk walk = { 0 };
+	TRY(enter_named(&request->gpu, &(int){ 0 }));
+	TRY(layout_learn(&walk));
+	reply->layout = walk.layout;
+	return layout_prove(&walk);
+}
+
+static struct error *run_sample(struct helper_reply *reply)
+{
+	static struct sample sample;
 	struct gpu *gpu = &gpus[0];
+	CUfunction *kernel = &gpu->kernels[HELPER_SAMPLE];
 	/* Under Yama, lets the daemon's workers attach. */
 	prctl(PR_SET_PTRACER, (unsigned long)getppid());
 	TRY(cuda_load());
 	TRY(enter(0));
-	size_t count = (size_t)gpu->sm_count;
-	if (!gpu->samples) {
-		TRY(kernel_load_sample(&gpu->kernels[HELPER_SAMPLE]));
-		CUDA_TRY(cuMemAlloc_v2, &gpu->samples, count * sizeof(uint32_t));
+	/* A second kernel stays unloaded, for the lists to tell the two apart. */
+	if (!*kernel) {
+		TRY(sample_load(2, true, &sample));
+		TRY(sample_kernel(&sample, kernel));
 	}
 	/* Several launches, so that the code sits in the caches as a hot kernel's does. */
 	for (int i = 0; i < SAMPLE_LAUNCHES; i++)
-		TRY(kernel_run(gpu->kernels[HELPER_SAMPLE], gpu->sm_count, NULL, gpu->samples));
-	autofree uint32_t *values = xcalloc(count, sizeof *values);
-	CUDA_TRY(cuMemcpyDtoH_v2, values, gpu->samples, count * sizeof *values);
-	reply->value = values[0];
-	for (size_t i = 1; i < count; i++)
-		if (values[i] != values[0])
-			reply->value = 0;
+		TRY(sample_run(*kernel, gpu->sm_count, &reply->value));
 	snprintf(reply->text, sizeof reply->text, "%s", gpu->name);
 	return NULL;
 }
@@ -92,11 +121,13 @@ static struct error *sample(struct helper_reply *reply)
 int main(void)
 {
 	struct helper_request request;
+	setenv("CUDA_MODULE_LOADING", "LAZY", true);
 	while (wait_readable(HELPER_SOCKET_FD, HELPER_IDLE_MS) &&
 	       recv(HELPER_SOCKET_FD, &request, sizeof request, 0) == sizeof request) {
 		struct helper_reply reply = { 0 };
-		autofree struct error *err =
-			request.op == HELPER_SAMPLE ? sample(&reply) : evict(&request, &reply);
+		autofree struct error *err = request.op == HELPER_SAMPLE  ? run_sample(&reply)
+					     : request.op == HELPER_LEARN ? learn(&request, &reply)
+									  : evict(&request, &reply);
 		if (err) {
 			reply.code = err->code;
 			snprintf(reply.text, sizeof reply.text, "%s", err->message);

@@ -45,9 +45,13 @@ static struct error *search_module(struct search *search, struct backend *backen
 {
 	CLEANUP(object_free) struct object object = { 0 };
 	struct bytes image;
-	TRY(backend->ops->image(backend, module->info.serial, true, &image));
+	/* With placements, it takes a request to the agent to find each address. */
+	bool relocated = !backend->lists_placements;
+	TRY(backend->ops->image(backend, module->info.serial, relocated, &image));
 	if (!mentions(&image, search->bare))
 		return NULL;
+	if (!relocated)
+		TRY(backend->ops->image(backend, module->info.serial, true, &image));
 	image = bytes_copy(image.data, image.size);
 	autofree struct error *unreadable = object_open(&image, &object);
 	for (size_t i = 0; !unreadable && i < object.symbol_count; i++) {
@@ -55,7 +59,7 @@ static struct error *search_module(struct search *search, struct backend *backen
 		/* A value that has stayed an offset is that of shared memory, or of what is not
 		 * loaded. */
 		if (symbol->kind == SYMBOL_VARIABLE && symbol->section &&
-		    symbol->value > UINT32_MAX)
+		    symbol->value > UINT32_MAX && symbol->value != UNKNOWN_ADDRESS)
 			offer(search, symbol->name, symbol->value, symbol->size);
 	}
 	return NULL;
@@ -63,8 +67,12 @@ static struct error *search_module(struct search *search, struct backend *backen
 
 static struct error *search_program(struct search *search, struct program *program)
 {
-	for (size_t i = 0; i < program->catalog.module_count; i++)
-		TRY(search_module(search, program->backend, program->catalog.modules[i]));
+	for (size_t i = 0; i < program->catalog.module_count; i++) {
+		autofree struct error *err =
+			search_module(search, program->backend, program->catalog.modules[i]);
+		if (err && err->code != ERR_MODULE_GONE)
+			return TAKE(err);
+	}
 	for (size_t i = 0; i < program->patches.count; i++) {
 		const struct patch *patch = &program->patches.items[i];
 		const struct replacement *own = patch_is_gone(patch) ? NULL : patch->replacement;

@@ -48,8 +48,10 @@ uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol)
 	if (new->kind != old->kind)
 		return 0;
 	if (new->kind == SYMBOL_VARIABLE && is_literal(new->name))
-		return same_value(unit, new, old) && !has_relocations(unit->object, new) ? index
-											 : 0;
+		return same_value(unit, new, old) && !has_relocations(unit->object, new) &&
+				       unit->host->loaded.symbols[index].value != UNKNOWN_ADDRESS
+			       ? index
+			       : 0;
 	return index;
 }
 
@@ -142,6 +144,9 @@ static struct error *bind_variable(struct unit *unit, uint32_t index, struct pla
 	struct cargo *cargo = unit->cargo;
 	uint32_t counterpart = unit_counterpart(unit, index);
 	*ret = (struct place){ PLACE_ADDRESS, unit->host->loaded.symbols[counterpart].value };
+	if (counterpart && ret->value == UNKNOWN_ADDRESS)
+		return refuse("whose address the agent cannot find; attach with --route debugger",
+			      symbol->name);
 	if (counterpart)
 		return check_existing(unit, symbol, counterpart);
 	bool in_doubt;

@@ -1,8 +1,10 @@
 /* target.attach and target.detach. */
-#include "backend/link.h"
+#include <strings.h>
+
 #include "backend/processes.h"
 #include "backend/reserve.h"
 #include "methods/handlers.h"
+#include "proto/fields.h"
 
 enum { DEFAULT_LINGER_MS = 500 };
 
@@ -17,11 +19,45 @@ static struct error *open_target(struct target *target)
 			    &target->program.journal);
 }
 
-struct error *call_attach(struct call *call, pid_t pid, bool *fresh)
+struct error *route_parse(const char *name, enum route *ret)
 {
+	for (enum route route = 0; route <= ROUTE_DEBUGGER; route++) {
+		*ret = route ? route : ROUTE_ANY;
+		if (!name || !strcasecmp(name, route_names[route]))
+			return NULL;
+	}
+	return error_new(
+		ERR_INVALID_PARAMS,
+		"cudalived has CUDALIVE_ROUTE=%s; set it to auto, agent or debugger, and run "
+		"cudaliv shutdown",
+		name);
+}
+
+/* Where the debugger is allowed too, an attach without an agent still stands. */
+static struct error *choose_route(struct call *call, enum route allowed)
+{
+	if (allowed == ROUTE_DEBUGGER) {
+		live_stop_agent(call->target->live);
+		return NULL;
+	}
+	call->no_agent = live_start_agent(call->target->live);
+	return allowed == ROUTE_AGENT ? TAKE(call->no_agent) : NULL;
+}
+
+struct error *call_attach(struct call *call, pid_t pid)
+{
+	enum route allowed;
+	TRY(route_parse(env_value("CUDALIVE_ROUTE"), &allowed));
 	TRY(targets_claim(pid, &call->target));
-	*fresh = !call->target->live;
-	struct error *err = *fresh ? open_target(call->target) : NULL;
+	if (call->target->live)
+		return NULL;
+	struct error *err = open_target(call->target);
+	if (!err)
+		err = choose_route(call, allowed);
+	/* Only a first command shows whether the debugger can be had. */
+	if (!err)
+		err = call_begin(call, &(struct program *){ 0 });
+	call_end(call);
 	if (err)
 		targets_remove(call->target);
 	return err;
@@ -49,21 +85,27 @@ static struct error *describe_attached(struct call *call)
 {
 	struct program *program;
 	TRY(call_begin(call, &program));
-	json_int_t kernels = 0, loaded = 0;
+	json_int_t modules = 0, kernels = 0, loaded = 0;
+	for (size_t i = 0; i < program->catalog.module_count; i++)
+		modules += !program->catalog.modules[i]->is_agents;
 	for (size_t i = 0; i < program->catalog.function_count; i++) {
 		const struct function *function = program->catalog.functions[i];
 		kernels += function->elf.is_kernel;
 		loaded += function->elf.is_kernel && function->loaded;
 	}
 	TRY(program_verify(program));
-	call->result =
-		json_pack("{si so sI sI sI sI sb s[]}", "pid", call->target->pid, "command",
-			  json_printable(call->target->command), "modules",
-			  (json_int_t)program->catalog.module_count, "kernels", kernels, "loaded",
-			  loaded, "patches", (json_int_t)patch_list_in_place(&program->patches),
-			  "hold", (int)call->target->hold, "warnings");
+	call->result = json_pack("{si so sI sI sI sI sb s[]}", "pid", call->target->pid, "command",
+				 json_printable(call->target->command), "modules", modules,
+				 "kernels", kernels, "loaded", loaded, "patches",
+				 (json_int_t)patch_list_in_place(&program->patches), "hold",
+				 (int)call->target->hold, "warnings");
+	struct live *live = call->target->live;
+	struct live_report report = live_report(live);
+	json_object_set_new(call->result, "fast", json_boolean(live_state(live).has_agent));
+	if (report.route == ROUTE_AGENT || report.declined)
+		return NULL;
 	warn_of_lasting_kernels(call);
-	if (!call->target->hold && !reserve_is_checked(live_link(call->target->live)->status))
+	if (!call->target->hold && !live_keeps_reserve(live))
 		add_warning(
 			call->result,
 			"libnvidia-ml.so.1 is missing or does not tell the GPU's free memory, so "
@@ -72,52 +114,69 @@ static struct error *describe_attached(struct call *call)
 	return NULL;
 }
 
-/* Without an agent the attach still stands. */
-static struct error *attach_fast(struct call *call)
+/* A target keeps its route unless another is asked for. *ret is 0 then. */
+static struct error *param_routes(const struct call *call, bool fresh, enum route *ret)
 {
-	struct live *live = call->target->live;
-	struct error *opened = live_open_agent(live), *err = describe_attached(call);
-	call_end(call);
-	autofree struct error *slow = live_start_agent(
-		live, error_first(opened, err ? error_new(err->code, "%s", err->message) : NULL));
-	if (!err && slow)
-		add_warning(call->result,
-			    "there is no fast route, so changes go through the debugger: %s",
-			    slow->message);
-	return err;
+	const char *name = param_string(call, "route");
+	*ret = param_bool(call, "fast") ? ROUTE_ANY : !fresh ? 0 : ROUTE_DEBUGGER;
+	if (name || (fresh && !param_bool(call, "fast") && !param_bool(call, "hold")))
+		TRY(route_parse(name ? name : env_value("CUDALIVE_ROUTE"), ret));
+	return *ret == ROUTE_DEBUGGER && param_bool(call, "fast")
+		       ? error_new(ERR_INVALID_PARAMS,
+				   "--fast needs the agent; leave out --route debugger")
+		       : NULL;
 }
 
-struct error *handle_attach(struct call *call)
+static struct error *attach(struct call *call, bool fresh)
 {
-	pid_t pid = (pid_t)param_int(call, "pid", 0);
-	const char *match = param_string(call, "match");
-	bool fresh;
-	if (!pid == !match)
-		return error_new(ERR_INVALID_PARAMS, "give either a pid or a name to match; "
-						     "cudaliv ps lists the CUDA processes");
-	if (match)
-		TRY(processes_match(match, &pid));
-	TRY(call_attach(call, pid, &fresh));
 	struct target *target = call->target;
+	enum route allowed;
+	TRY(param_routes(call, fresh, &allowed));
+	if (fresh)
+		TRY(open_target(target));
 	target->hold = param_bool(call, "hold");
 	live_set_linger(target->live,
 			target->hold ? -1
 				     : (int32_t)param_int(call, "linger_ms", DEFAULT_LINGER_MS));
 	live_set_reserve(target->live,
 			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
-	struct error *err = param_bool(call, "fast") ? attach_fast(call) : describe_attached(call);
-	if (!err)
-		json_object_set_new(call->result, "fast",
-				    json_boolean(live_state(target->live).fast));
+	if (allowed)
+		TRY(choose_route(call, allowed));
+	/* Before any hold, since loading the agent's kernel would end that. */
+	autofree struct error *slow =
+		param_bool(call, "fast") ? live_prepare_agent(target->live) : NULL;
+	TRY(describe_attached(call));
+	if (slow)
+		add_warning(call->result, "for now, changes go through the debugger: %s",
+			    slow->message);
+	return NULL;
+}
+
+struct error *handle_attach(struct call *call)
+{
+	pid_t pid = (pid_t)param_int(call, "pid", 0);
+	const char *match = param_string(call, "match");
+	if (!pid == !match)
+		return error_new(ERR_INVALID_PARAMS, "give either a pid or a name to match; "
+						     "cudaliv ps lists the CUDA processes");
+	if (match)
+		TRY(processes_match(match, &pid));
+	TRY(targets_claim(pid, &call->target));
+	bool fresh = !call->target->live;
+	struct error *err = attach(call, fresh);
 	if (err && fresh)
-		targets_remove(target);
+		targets_remove(call->target);
 	return err;
 }
 
 struct error *handle_detach(struct call *call)
 {
 	CLEANUP(revert_result_free) struct revert_result reverted = { 0 };
-	TRY(call_lock(call));
+	pid_t pid = (pid_t)param_int(call, "pid", 0);
+	/* Naming a process that an earlier daemon has patched is enough to take it over. */
+	TRY(pid && !targets_has(pid) && journal_has_patches(pid)
+		    ? call_attach(call, pid)
+		    : targets_lock(pid, &call->target));
 	struct target *target = call->target;
 	if (target_is_file(target))
 		return call_close_file(call);

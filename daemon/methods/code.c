@@ -1,6 +1,7 @@
 /* Reading, writing and flushing code. */
 #include <inttypes.h>
 
+#include "backend/flush.h"
 #include "base/cancel.h"
 #include "methods/handlers.h"
 #include "proto/fields.h"
@@ -64,6 +65,23 @@ static struct error *put_range(struct draft *draft, struct location at, json_t *
 	return draft_put(draft, at, &bytes, expected.size ? &expected : NULL);
 }
 
+static struct error *write_ranges(struct call *call, json_t *ranges, bool quickly)
+{
+	size_t count = json_array_size(ranges);
+	autofree struct location *places = xcalloc(count, sizeof *places);
+	CLEANUP(draft_free) struct draft draft = { .assumes_known = quickly };
+	TRY((quickly ? call_begin_quickly : call_begin)(call, &draft.program));
+	/* All names first: the GPU may stand still from the first read on. */
+	for (size_t i = 0; i < count; i++)
+		TRY(location_find(
+			&draft.program->catalog,
+			json_string_value(json_object_get(json_array_get(ranges, i), "at")),
+			&places[i]));
+	for (size_t i = 0; i < count; i++)
+		TRY(put_range(&draft, places[i], json_array_get(ranges, i)));
+	return call_apply(call, &draft);
+}
+
 struct error *handle_write(struct call *call)
 {
 	json_t *given = json_object_get(call->params, "ranges");
@@ -83,19 +101,18 @@ struct error *handle_write(struct call *call)
 		return error_new(ERR_INVALID_PARAMS,
 				 "give either a place and its new bytes, or a list of ranges");
 	autojson json_t *ranges = given ? json_incref(given) : json_pack("[O]", call->params);
-	size_t count = json_array_size(ranges);
-	autofree struct location *places = xcalloc(count, sizeof *places);
-	CLEANUP(draft_free) struct draft draft = { 0 };
-	TRY(call_begin(call, &draft.program));
-	/* All names first: the GPU may stand still from the first read on. */
-	for (size_t i = 0; i < count; i++)
-		TRY(location_find(
-			&draft.program->catalog,
-			json_string_value(json_object_get(json_array_get(ranges, i), "at")),
-			&places[i]));
-	for (size_t i = 0; i < count; i++)
-		TRY(put_range(&draft, places[i], json_array_get(ranges, i)));
-	return call_apply(call, &draft);
+	TRY(call_lock(call));
+	bool quickly =
+		call->target->program.backend->compares_wholes && !param_bool(call, "dry_run");
+	struct error *err = write_ranges(call, ranges, quickly);
+	/* What was last seen of the program may have misled it. Nothing was written then. */
+	if (quickly && err &&
+	    (err->code == ERR_NO_KERNEL || err->code == ERR_NOT_LOADED ||
+	     err->code == ERR_MISMATCH)) {
+		free(err);
+		err = write_ranges(call, ranges, false);
+	}
+	return err;
 }
 
 struct error *handle_flush(struct call *call)
@@ -109,7 +126,7 @@ struct error *handle_flush(struct call *call)
 	if (target_is_file(call->target))
 		return error_new(ERR_INVALID_PARAMS, "the target is a file, which has no caches; "
 						     "cudaliv save writes its patches out");
-	TRY(live_flush(call->target->live, &method, &elapsed_ms));
+	TRY(flush_caches(call->target->live, &method, &elapsed_ms));
 	call->result = json_pack("{ss sf}", "method", flush_method_names[method], "elapsed_ms",
 				 elapsed_ms);
 	return NULL;

@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "methods/handlers.h"
+#include "proto/fields.h"
 
 enum { DEFAULT_TIMEOUT_MS = 5000 };
 
@@ -21,34 +22,25 @@ const struct progress *call_progress(const struct call *call)
 	return param_bool(call, "progress") && dispatch_outlet ? &to_client : NULL;
 }
 
-static struct error *attempt(const struct method *method, struct call *call)
+const char *call_route(const struct call *call)
 {
-	static struct error *(*const handlers[])(struct call *) = {
-#define METHOD(id, ...) handle_##id,
-#include "proto/methods.def"
-#undef METHOD
-	};
-	struct error *err = handlers[method->id](call);
-	call_end(call);
-	struct target *target = call->target;
-	call->by_agent = target && target->live && target->program.backend->blind;
-	if (call->by_agent)
-		target->program.backend = live_backend(target->live);
-	if (!err && target && method->result && field_find(method->result, "route"))
-		json_object_set_new(call->result, "route",
-				    json_string(call->by_agent ? "agent"
-						: target->live ? "debugger"
-							       : "file"));
-	return err;
+	return call->target->live ? route_names[live_report(call->target->live).route] : "file";
 }
 
-/* The others need the debugger in any case, or are to see which kernels there are now. */
-static bool suits_agent(const struct method *method, const struct call *call)
+static void report_route(const struct method *method, const struct call *call)
 {
-	enum method_id id = method->id;
-	return (id == METHOD_write || id == METHOD_revert || id == METHOD_edit ||
-		id == METHOD_read || id == METHOD_diff || id == METHOD_patches) &&
-	       !param_bool(call, "no_flush");
+	const char *declined = call->target->live ? live_report(call->target->live).declined : NULL;
+	if (!method->result || !field_find(method->result, "route"))
+		return;
+	json_object_set_new(call->result, "route", json_string(call_route(call)));
+	if (!json_object_get(call->result, "warnings"))
+		json_object_set_new(call->result, "warnings", json_array());
+	if (call->no_agent)
+		add_warning(call->result,
+			    "no agent runs in the program, so the debugger does the job: %s",
+			    call->no_agent->message);
+	if (declined)
+		add_warning(call->result, "this went through the debugger: %s", declined);
 }
 
 static atomic_uint undo_count;
@@ -67,24 +59,25 @@ static bool may_undo(const struct method *method)
 
 struct error *dispatch(const struct method *method, json_t *params, json_t **result)
 {
+	static struct error *(*const handlers[])(struct call *) = {
+#define METHOD(id, ...) handle_##id,
+#include "proto/methods.def"
+#undef METHOD
+	};
 	struct call call = { .params = params };
 	undo_count += may_undo(method);
-	call.fast = suits_agent(method, &call);
-	struct error *err = attempt(method, &call);
-	/* The agent knows only the kernels that the debugger has seen. */
-	if (err && call.by_agent &&
-	    (err->code == ERR_NO_FAST_ROUTE || err->code == ERR_NO_KERNEL ||
-	     err->code == ERR_NOT_LOADED)) {
-		autofree struct error *reason = err;
-		json_decref(TAKE(call.result));
-		call.fast = false;
-		err = attempt(method, &call);
-		if (!err && reason->code == ERR_NO_FAST_ROUTE)
-			add_warning(call.result, "this went through the debugger: %s",
-				    reason->message);
-	}
+	struct error *err = handlers[method->id](&call);
+	call_end(&call);
+	if (!err && call.target)
+		report_route(method, &call);
+	if (err && call.no_agent && call.no_agent->code != err->code &&
+	    error_exit_status(err->code) == EXIT_CANNOT_ATTACH)
+		err = error_prefix(err,
+				   "the agent cannot go there (%s), and the debugger neither: ",
+				   call.no_agent->message);
 	undo_count -= may_undo(method);
 	targets_unlock(&call.target);
+	free(call.no_agent);
 	*result = call.result;
 	return cancel_explain(err);
 }
@@ -92,13 +85,11 @@ struct error *dispatch(const struct method *method, json_t *params, json_t **res
 struct error *call_lock(struct call *call)
 {
 	pid_t pid = (pid_t)param_int(call, "pid", 0);
-	bool fresh;
 	if (call->target)
 		return NULL;
-	/* Naming a process that an earlier daemon has patched is enough to take it over. */
-	if (pid && !targets_has(pid) && journal_has_patches(pid))
-		return call_attach(call, pid, &fresh);
-	return targets_lock(pid, &call->target);
+	return pid && pid < FIRST_FILE_NUMBER && !targets_has(pid)
+		       ? call_attach(call, pid)
+		       : targets_lock(pid, &call->target);
 }
 
 struct error *call_begin(struct call *call, struct program **ret)
@@ -106,13 +97,15 @@ struct error *call_begin(struct call *call, struct program **ret)
 	TRY(call_lock(call));
 	call->begun = true;
 	*ret = &call->target->program;
-	struct backend *fast =
-		call->fast && call->target->live ? live_fast_backend(call->target->live) : NULL;
-	if (fast)
-		(*ret)->backend = fast;
-	else if (!(*ret)->backend->blind)
-		call->fast = false;
 	return program_begin(*ret);
+}
+
+struct error *call_begin_quickly(struct call *call, struct program **ret)
+{
+	TRY(call_lock(call));
+	call->begun = true;
+	*ret = &call->target->program;
+	return program_begin_quickly(*ret);
 }
 
 struct error *call_lock_live(struct call *call)

@@ -2,19 +2,37 @@
 #include "backend/processes.h"
 #include "engine/selftest.h"
 #include "methods/handlers.h"
+#include "proto/fields.h"
 #include "sass/nvrtc.h"
 
-/* The first failure, leaving aside that our own worker has a claim on an attached process. */
-static const struct finding *first_obstacle(pid_t pid, struct finding *findings, size_t count)
+/*
+ * Takes the routes that a check closes out of *open, and gives the first such check if none is
+ * left. Our own worker's claim on an attached process closes none.
+ */
+static const struct finding *first_obstacle(pid_t pid, struct finding *findings, size_t count,
+					    enum route *open)
 {
 	const struct finding *first = NULL;
 	for (struct finding *finding = findings; finding < findings + count; finding++) {
-		if (finding->code == ERR_OTHER_DEBUGGER && targets_has(pid))
-			finding_set(finding, "other debuggers", NULL, "this daemon is attached");
-		if (finding->code && !first)
+		if (finding->code == ERR_OTHER_DEBUGGER && finding->routes == ROUTE_ANY &&
+		    targets_has(pid))
+			finding_set(finding, "other debuggers", ROUTE_ANY, NULL,
+				    "this daemon is attached");
+		if (finding->code && finding->routes & *open &&
+		    (!first || finding->routes == ROUTE_ANY))
 			first = finding;
+		if (finding->code)
+			*open &= ~finding->routes;
 	}
-	return first;
+	return *open ? NULL : first;
+}
+
+struct error *handle_find(struct call *call)
+{
+	pid_t pid;
+	TRY(processes_match(param_string(call, "match"), &pid));
+	call->result = json_pack("{si}", "pid", pid);
+	return NULL;
 }
 
 struct error *handle_processes(struct call *call)
@@ -26,8 +44,11 @@ struct error *handle_processes(struct call *call)
 	     process++) {
 		autofree struct finding *findings = NULL;
 		size_t count;
+		enum route open;
+		TRY(route_parse(env_value("CUDALIVE_ROUTE"), &open));
 		TRY(live_diagnose(process->pid, &findings, &count));
-		const struct finding *obstacle = first_obstacle(process->pid, findings, count);
+		const struct finding *obstacle =
+			first_obstacle(process->pid, findings, count, &open);
 		json_array_append_new(items,
 				      json_pack("{si so sb sb so?}", "pid", process->pid, "command",
 						json_printable(process->command), "attached",
@@ -40,15 +61,15 @@ struct error *handle_processes(struct call *call)
 
 static void report(json_t *result, const struct finding *findings, size_t count)
 {
-	for (const struct finding *finding = findings; finding < findings + count; finding++) {
+	for (const struct finding *finding = findings; finding < findings + count; finding++)
 		json_array_append_new(json_object_get(result, "checks"),
-				      json_pack("{ss sb so? so}", "check", finding->check, "ok",
+				      json_pack("{ss sb so? so ss}", "check", finding->check, "ok",
 						!finding->code, "code",
 						finding->code ? json_integer(finding->code) : NULL,
-						"message", json_printable(finding->text)));
-		if (finding->code)
-			json_object_set(result, "ok", json_false());
-	}
+						"message", json_printable(finding->text), "route",
+						finding->routes == ROUTE_ANY
+							? "both"
+							: route_names[finding->routes]));
 }
 
 static const struct {
@@ -103,14 +124,29 @@ struct error *handle_doctor(struct call *call)
 	pid_t pid = (pid_t)param_int(call, "pid", 0);
 	autofree struct finding *findings = NULL;
 	size_t count;
+	const char *route = param_string(call, "route");
+	enum route open;
+	TRY(route_parse(route ? route : env_value("CUDALIVE_ROUTE"), &open));
 	TRY(live_diagnose(pid, &findings, &count));
-	bool clear = !first_obstacle(pid, findings, count);
-	call->result = json_pack("{sb s[] so}", "ok", true, "checks", "tools", check_tools());
+	const struct finding *obstacle = first_obstacle(pid, findings, count, &open);
+	int code = obstacle ? obstacle->code : 0;
+	call->result = json_pack("{s[] so}", "checks", "tools", check_tools());
 	report(call->result, findings, count);
-	if (clear && param_bool(call, "self_test")) {
+	if (open && param_bool(call, "self_test")) {
 		autofree struct finding *steps = NULL;
-		count = selftest_run(&steps);
+		count = selftest_run(open, &steps);
 		report(call->result, steps, count);
+		for (size_t i = count; i--;) {
+			code = steps[i].code ? steps[i].code : code;
+			open &= steps[i].code ? ~steps[i].routes : ROUTE_ANY;
+		}
 	}
+	json_t *routes = json_array();
+	for (enum route each = ROUTE_AGENT; each <= ROUTE_DEBUGGER; each++)
+		if (open & each)
+			json_array_append_new(routes, json_string(route_names[each]));
+	json_object_set_new(call->result, "ok", json_boolean(!code));
+	json_object_set_new(call->result, "code", code ? json_integer(code) : json_null());
+	json_object_set_new(call->result, "routes", routes);
 	return NULL;
 }

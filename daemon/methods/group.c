@@ -5,6 +5,9 @@
 #include "methods/dispatch.h"
 #include "methods/handlers.h"
 
+/* A guest that takes the debugger keeps it until it is dismissed, since each hold costs memory. */
+enum { GUEST_LINGER_MS = 3600000 };
+
 struct member {
 	const struct method *method;
 	json_t *params; /* its own copy */
@@ -58,7 +61,8 @@ static uint64_t gpu_of(pid_t pid)
 static struct error *attach(struct member *member)
 {
 	if (!targets_has(member->pid)) {
-		TRY(ask(member, METHOD_attach, json_pack("{sb}", "hold", true), NULL));
+		TRY(ask(member, METHOD_attach, json_pack("{si}", "linger_ms", GUEST_LINGER_MS),
+			NULL));
 		member->guest = true;
 	}
 	member->gpu = gpu_of(member->pid);

@@ -15,15 +15,14 @@ struct call {
 	json_t *result;
 	struct target *target;
 	bool begun;
-	bool fast;     /* the target's agent, if it has one, is to be tried */
-	bool by_agent; /* the last attempt used it */
+	struct error *no_agent; /* why this call's attach has left the process without one */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
 #include "proto/methods.def"
 #undef METHOD
 
-/* Locks the target that the parameters choose. */
+/* Locks the target that the parameters choose. A process that they name is attached if need be. */
 struct error *call_lock(struct call *call);
 
 /* Likewise, and refuses a file. */
@@ -31,10 +30,19 @@ struct error *call_lock_live(struct call *call);
 
 /* Locks the target unless that is done, and starts a command on it. */
 struct error *call_begin(struct call *call, struct program **ret);
+/* Likewise, with program_begin_quickly(). */
+struct error *call_begin_quickly(struct call *call, struct program **ret);
 void call_end(struct call *call);
 
-/* Makes the process the call's target, and opens it unless it is attached. */
-struct error *call_attach(struct call *call, pid_t pid, bool *fresh);
+/* Makes the process the call's target, and attaches to it with the defaults unless it is attached.
+ */
+struct error *call_attach(struct call *call, pid_t pid);
+
+/* The routes that a name allows; all of them for NULL. */
+struct error *route_parse(const char *name, enum route *ret);
+
+/* The name of the route that has served the call's target so far. */
+const char *call_route(const struct call *call);
 
 /* NULL unless the client has asked for progress. */
 const struct progress *call_progress(const struct call *call);

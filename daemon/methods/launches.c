@@ -12,7 +12,7 @@ static json_t *json_name(struct function *function)
 static json_t *json_launch(const struct catalog *catalog, const struct launch_info *launch)
 {
 	return json_pack("{so? si sI so so}", "kernel",
-			 json_name(catalog_at(catalog, launch->entry)), "device", launch->device,
+			 json_name(catalog_at(catalog, launch->entry)), "device", launch->ordinal,
 			 "launch", (json_int_t)launch->grid, "grid_size",
 			 json_index(launch->blocks), "block_size", json_index(launch->threads));
 }

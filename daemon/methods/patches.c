@@ -41,7 +41,7 @@ struct error *handle_revert(struct call *call)
 			ERR_INVALID_PARAMS,
 			"give either the numbers of patches or --all; cudaliv patches lists them");
 	CLEANUP(revert_result_free) struct revert_result result = { 0 };
-	TRY(call_begin(call, &program));
+	TRY(call_begin_quickly(call, &program));
 	struct change_options options = param_change_options(call);
 	const struct id_list *which = ids ? &chosen : NULL;
 	TRY(param_bool(call, "dry_run") ? revert_check(program, which)

@@ -3,6 +3,7 @@
 
 #include "config.h"
 #include "methods/handlers.h"
+#include "proto/fields.h"
 
 enum { MANY_HOLDS = 25 };
 
@@ -66,7 +67,11 @@ static json_t *describe_target(struct target *target, bool quick)
 		state.worker ? json_integer(state.worker) : NULL, "patches",
 		program ? json_integer((json_int_t)patch_list_in_place(&program->patches)) : NULL,
 		"fault", fault, "warnings");
-	json_object_set_new(item, "fast", json_boolean(state.fast));
+	json_object_set_new(item, "fast", json_boolean(state.has_agent));
+	json_object_set_new(
+		item, "route",
+		json_string(live ? route_names[state.has_agent ? ROUTE_AGENT : ROUTE_DEBUGGER]
+				 : "file"));
 	if (blind && state.condition <= LIVE_HELD)
 		add_warning(item, "cannot look for a GPU fault: %s", blind->message);
 	if (state.holds >= MANY_HOLDS && state.condition <= LIVE_HELD)
@@ -83,6 +88,8 @@ static json_t *describe_target(struct target *target, bool quick)
 						     : "its GPU faulted");
 	else if (program && !fault && state.condition == LIVE_EXITED)
 		warn_of_newest_patch(item, program, "it ended");
+	if (state.fault_is_agents)
+		add_warning(item, "cudaliv warps takes the debugger, and may show where");
 	if (program)
 		target_unlock(target);
 	return item;

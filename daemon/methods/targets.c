@@ -43,6 +43,8 @@ bool target_try_lock(struct target *target)
 
 void target_unlock(struct target *target)
 {
+	if (target->live)
+		live_end_request(target->live);
 	pthread_mutex_unlock(&target->lock);
 }
 

@@ -181,9 +181,11 @@ struct error *handle_trace(struct call *call)
 	TRY(check_chosen(&trace, &call->target->program.patches));
 	trace.pid = call->target->pid;
 	trace.start_time = call->target->start_time;
+	const char *route = call_route(call);
 	targets_unlock(&call->target);
 	TRY(follow(&trace, duration_ms < 0 ? INFINITY : now_ms() + (double)duration_ms, &end));
-	call->result = json_pack("{sI sI ss}", "records", (json_int_t)trace.records, "dropped",
-				 (json_int_t)trace.dropped, "end", end);
+	call->result =
+		json_pack("{sI sI ss ss s[]}", "records", (json_int_t)trace.records, "dropped",
+			  (json_int_t)trace.dropped, "end", end, "route", route, "warnings");
 	return NULL;
 }

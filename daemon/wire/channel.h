@@ -1,10 +1,15 @@
 /*
  * The memory that the daemon shares with the agent in a target. It has no name and, once the daemon
  * has mapped it, no descriptor, so nobody else can send the agent a request.
+ *
+ * An agent cannot be unloaded, so a daemon of any later release may meet it. Nothing here ever
+ * moves or changes its meaning: operations, and the fields of requests and replies, are only added
+ * at the end. Each side takes a field that the other lacks for 0.
  */
 #pragma once
 
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -14,29 +19,68 @@
 
 #define AGENT_LIBRARY "libcudalive-agent.so"
 
-enum { CHANNEL_VERSION = 3, CHANNEL_WORDS = 1 << 16 };
+/* The target loads a copy of that file, which lies in its memory under this name. */
+#define AGENT_COPY "cudalive-agent.so"
+
+#define CHANNEL_MAGIC UINT32_C(0x6e656761)
+
+enum { CHANNEL_WORDS = 1 << 16, CHANNEL_PARTS = 64, CHANNEL_TEXT_SIZE = 1024 };
 
 /* Each side stays awake this long for the other, since waking a thread costs more than a write. */
 #define CHANNEL_SPIN_MS 1.0
 
-/* What the worker passes to the library's entry point. The agent may be of any release. */
+/* What the worker passes to the library's entry point. */
 struct agent_opening {
-	int reserved; /* 0 */
-	int fd;	      /* of a new channel, or -1 */
+	uint32_t size; /* of this structure */
+	int fd;	       /* of a new channel, or -1 */
 };
 
 enum channel_op {
-	CHANNEL_WATCH, /* starts counting loads and unloads */
-	CHANNEL_START, /* loads the agent's kernel */
-	CHANNEL_READ,
-	CHANNEL_WRITE, /* with no words, it only empties the caches */
-	CHANNEL_LOAD_STRAIGHT,
-	CHANNEL_STRAIGHT,
+	CHANNEL_OPEN, /* lays the hooks for unloads and captures -> the address of agent_unloads */
 	CHANNEL_LEAVE,
+	/* The others name a context, and fail with ERR_BUSY if `unloads` is out of date. */
+	CHANNEL_DEVICE,	  /* -> the ordinal of its GPU */
+	CHANNEL_STACK,	  /* -> its stack limit */
+	CHANNEL_HEALTH,	  /* ERR_FAULTED once an error has ended it */
+	CHANNEL_VARIABLE, /* the module at `address`, and a name in `bytes` -> an address, or 0 */
+	CHANNEL_PEEK,	  /* `length` bytes of data at `address` -> `bytes` */
+	CHANNEL_POKE,	  /* likewise from `bytes`, and leaves the old ones there */
+	/* Marks the work that is queued now, unless the word at `address` counts an open capture.
+	 */
+	CHANNEL_MARK,	 /* -> whether it has */
+	CHANNEL_PASSED,	 /* -> whether the marked work has ended */
+	CHANNEL_COMPILE, /* one of the agent's kernels -> whether it is loaded already */
+	CHANNEL_LOAD,	 /* what was compiled; this waits for all queued work */
+	CHANNEL_READ,	 /* the first `length` words */
+	CHANNEL_STRAIGHT,
+	/* All of `length` parts or none. A part with no words only empties the caches. */
+	CHANNEL_WRITE,
+	CHANNEL_OP_COUNT,
 };
 
-/* The agent takes a write just before the GPU may make it. Until then it can be withdrawn. */
-enum channel_claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_WITHDRAWN };
+enum agent_kernel { KERNEL_AGENT, KERNEL_STRAIGHT, AGENT_KERNEL_COUNT };
+
+/* In the target's memory. `ended` rises whenever a module or a context may have gone. */
+struct agent_unloads {
+	_Atomic uint64_t ended, under_way;
+};
+
+struct channel_request {
+	uint32_t size; /* of the fields that the daemon knows */
+	uint32_t op;
+	uint64_t context;
+	uint64_t unloads; /* how many had ended when the daemon listed the modules */
+	uint64_t address, length;
+	uint32_t kernel;      /* COMPILE, LOAD */
+	uint32_t patience_ms; /* for the GPU */
+};
+
+struct channel_reply {
+	int32_t code; /* 0 or an error_code */
+	uint64_t value;
+	double elapsed_ms;
+	char message[CHANNEL_TEXT_SIZE];
+};
 
 /* One instruction. A read fills in `seen`, and a write demands it. */
 struct channel_word {
@@ -45,6 +89,15 @@ struct channel_word {
 	uint8_t wanted[INSTRUCTION_SIZE];
 };
 
+/* A run of words, in one context. Those that change come first. */
+struct channel_part {
+	uint64_t context;
+	uint32_t first, count, changed;
+};
+
+/* The agent takes a change just before the GPU may make it. Until then it can be withdrawn. */
+enum channel_claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_WITHDRAWN };
+
 /* A number that one side raises and the other waits for. */
 struct beacon {
 	_Alignas(64) atomic_uint number;
@@ -52,22 +105,38 @@ struct beacon {
 };
 
 struct channel {
-	uint32_t version;
-	pid_t daemon;
-	/* The agent's counts, and what they were when the daemon last listed the modules. */
-	atomic_uint loads, loads_known, unloads, unloads_known;
-	atomic_uint unloading; /* how many are under way */
+	uint32_t magic;
+	uint64_t features; /* a bit for each operation that the agent knows */
+	/*
+	 * A robust mutex that a thread of the daemon keeps locked. Linux marks its first word when
+	 * that thread ends, which the agent can see from any pid namespace and with any C library.
+	 */
+	union {
+		pthread_mutex_t mutex;
+		atomic_uint word;
+		char room[64];
+	} daemon;
 	struct beacon asked, answered;
-	_Atomic enum channel_claim claim;
-	enum channel_op op;
-	struct gpu_id gpu;
-	uint32_t patience_ms;
-	uint32_t word_count, changed; /* the words that change come first */
-	int32_t code;
-	double elapsed_ms;
-	char message[WIRE_TEXT_SIZE];
-	struct channel_word words[CHANNEL_WORDS];
+	atomic_bool roused; /* a request is about to come */
+	_Atomic uint32_t claim;
+	union {
+		struct channel_request request;
+		char request_room[256];
+	};
+	union {
+		struct channel_reply reply;
+		char reply_room[2048];
+	};
+	struct channel_part parts[CHANNEL_PARTS];
+	union {
+		struct channel_word words[CHANNEL_WORDS];
+		uint8_t bytes[CHANNEL_WORDS * sizeof(struct channel_word)];
+	};
 };
+
+_Static_assert(offsetof(struct channel, request) == 264 && offsetof(struct channel, reply) == 520 &&
+		       offsetof(struct channel, words) == 4112,
+	       "released agents have these offsets");
 
 /* For a request that has changed nothing, and that the debugger is to take over. */
 static inline struct error *decline(const char *reason)
@@ -75,11 +144,16 @@ static inline struct error *decline(const char *reason)
 	return error_new(ERR_NO_FAST_ROUTE, "%s", reason);
 }
 
+static inline void beacon_wake(struct beacon *beacon)
+{
+	if (beacon->has_sleeper)
+		syscall(SYS_futex, &beacon->number, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
 static inline void beacon_set(struct beacon *beacon, uint32_t number)
 {
 	beacon->number = number;
-	if (beacon->has_sleeper)
-		syscall(SYS_futex, &beacon->number, FUTEX_WAKE, 1, NULL, NULL, 0);
+	beacon_wake(beacon);
 }
 
 /* Whether its number is no longer `old`. */

@@ -6,6 +6,10 @@
 enum { INSTRUCTION_SIZE = 16 };
 enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has set a limit */
 
+/* The agent's kernels, each in a module of its own. Names never resolve to them. */
+#define AGENT_KERNEL "cudalive_agent"
+#define STRAIGHT_KERNEL "cudalive_straight"
+
 struct module_info {
 	uint64_t serial;   /* names this sighting of the module; never used again */
 	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
@@ -86,7 +90,7 @@ struct commit {
 		*gates; /* the commit waits until these kernels' launches have all started */
 	size_t gate_count;
 	bool drain; /* and until they have ended */
-	/* The same change again, as whole functions. A blind driver knows a function only by them.
+	/* Functions that must be as they were assumed to be: the whole of each, before and after.
 	 */
 	const struct code_write *wholes;
 	size_t whole_count;

@@ -1,6 +1,7 @@
 /* What the daemon says to cudalive-gpu, the process in which cudalive's own kernels run. */
 #pragma once
 
+#include "wire/layout.h"
 #include "wire/wire.h"
 
 enum { HELPER_SOCKET_FD = 3 };
@@ -16,6 +17,7 @@ enum helper_op {
 	HELPER_INVALIDATE,
 	HELPER_STRAIGHT,
 	HELPER_SAMPLE, /* on the first visible GPU */
+	HELPER_LEARN,  /* as the helper's only request */
 };
 
 struct helper_request {
@@ -26,6 +28,7 @@ struct helper_request {
 struct helper_reply {
 	int32_t code;
 	double elapsed_ms;
+	struct layout layout;	   /* LEARN */
 	uint32_t value;		   /* SAMPLE: what every block stored; 0 when they differ */
 	char text[WIRE_TEXT_SIZE]; /* the error, or else the GPU's name */
 };

@@ -11,8 +11,8 @@ struct triple {
 
 struct launch_info {
 	uint64_t grid;
-	uint32_t device;
-	uint64_t entry; /* the kernel's address */
+	uint32_t device, ordinal; /* the GPU, by the debugger's number and by the program's */
+	uint64_t entry;		  /* the kernel's address */
 	struct triple blocks, threads;
 	/* All the shared memory of a block, for a launch_query of size 0; else, or if unknown, 0.
 	 */

@@ -8,10 +8,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "wire/errors.h"
 #include "wire/gpu_id.h"
 #include "wire/state.h"
 
-enum { WIRE_VERSION = 6 };
+enum { WIRE_VERSION = 7 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -34,7 +35,7 @@ enum wire_op {
 	WIRE_FLUSH,
 	WIRE_FIND_FAULT,
 	WIRE_SURVEY,   /* -> running_grid[count] */
-	WIRE_ALLOCATE, /* -> arena */
+	WIRE_ALLOCATE, /* -> arena, whose token is yet to be stored unless it is a host arena */
 	WIRE_OWNS,     /* -> a count of 0 or 1 */
 	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
 		     */
@@ -76,15 +77,20 @@ struct wire_write {
 	uint64_t offset, size;
 };
 
+/* The ways to a process, as a mask. */
+enum route { ROUTE_AGENT = 1, ROUTE_DEBUGGER = 2, ROUTE_ANY = ROUTE_AGENT | ROUTE_DEBUGGER };
+
 struct finding {
 	char check[24];
-	int32_t code; /* 0 when the check passed */
+	enum route routes; /* those that need the check to pass */
+	int32_t code;	   /* 0 when the check passed */
 	char text[WIRE_TEXT_SIZE];
 };
 
-static inline void finding_set(struct finding *finding, const char *check, const struct error *err,
-			       const char *note)
+static inline void finding_set(struct finding *finding, const char *check, enum route routes,
+			       const struct error *err, const char *note)
 {
+	finding->routes = routes;
 	finding->code = err ? err->code : 0;
 	snprintf(finding->check, sizeof finding->check, "%s", check);
 	snprintf(finding->text, sizeof finding->text, "%s", err ? err->message : note);
@@ -110,46 +116,22 @@ struct wire_status {
 	atomic_bool target_gone;
 	atomic_bool cancelled; /* by the daemon: the current request is to wait no longer */
 	atomic_uint holds;
-	struct gpu_fault fault;	      /* complete before faulted is set */
-	atomic_uint_fast64_t devices; /* those on which the target has code */
-	uint64_t many_contexts;	      /* those on which it had several at the last command */
-	/* The GPUs that the program sees, by its own ordinals. */
+	struct gpu_fault fault; /* complete before faulted is set */
+	uint64_t libcuda;	/* where the target has it */
+	/* The GPUs that the program sees, by its own ordinals, which are what the daemon goes by.
+	 */
 	atomic_uint gpu_count;
 	struct gpu_id gpus[WIRE_MAX_DEVICES];
-	/* The ordinal of each of the debugger's devices that is in the mask. */
-	atomic_uint_fast64_t matched;
-	uint8_t ordinals[WIRE_MAX_DEVICES];
+	atomic_uint_fast64_t devices;	    /* a mask of those on which it has a context */
+	uint8_t ordinals[WIRE_MAX_DEVICES]; /* of the debugger's devices */
 };
-
-/* The program's number for one of the debugger's devices. */
-static inline struct error *wire_find_ordinal(const struct wire_status *status, uint32_t device,
-					      int *ret)
-{
-	*ret = status->ordinals[device % WIRE_MAX_DEVICES];
-	if (device < WIRE_MAX_DEVICES && status->matched >> device & 1)
-		return NULL;
-	return error_new(
-		ERR_AMBIGUOUS,
-		"cannot tell which of the program's GPUs has that code, since several share "
-		"its PCI bus and slot and it was in no primary context at the attach; attach "
-		"again, or start the program with one GPU in CUDA_VISIBLE_DEVICES");
-}
-
-static inline struct error *wire_find_gpu(const struct wire_status *status, uint32_t device,
-					  struct gpu_id *ret)
-{
-	int ordinal;
-	TRY(wire_find_ordinal(status, device, &ordinal));
-	*ret = status->gpus[ordinal];
-	return NULL;
-}
 
 /* The first GPU that has the program's code, or the only one that it sees; else NULL. */
 static inline const struct gpu_id *wire_first_gpu(const struct wire_status *status)
 {
-	uint64_t known = status->devices & status->matched;
-	if (known)
-		return &status->gpus[status->ordinals[__builtin_ctzll(known)]];
+	uint64_t devices = status->devices;
+	if (devices)
+		return &status->gpus[__builtin_ctzll(devices)];
 	return status->gpu_count == 1 ? status->gpus : NULL;
 }
 

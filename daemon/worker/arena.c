@@ -51,7 +51,7 @@ static struct error *allocate(struct arena *arena)
 	if (arena->host)
 		block.access[1] = (CUmemAccessDesc){ { CU_MEM_LOCATION_TYPE_HOST_NUMA },
 						     CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
-	TRY(wire_find_ordinal(session.status, arena->device, &block.access[0].location.id));
+	block.access[0].location.id = (int)arena->device;
 	block.properties.location = block.access[arena->host].location;
 	TRY(CALL(&series, "cuMemGetAllocationGranularity", 1 | 1 << 1, AT(granularity),
 		 AT(properties), CU_MEM_ALLOC_GRANULARITY_MINIMUM));
@@ -95,17 +95,11 @@ struct error *arena_allocate(struct arena *arena)
 	TRY(allocate(arena));
 	if (getrandom(&arena->token, sizeof arena->token, 0) != sizeof arena->token)
 		return error_new(ERR_INTERNAL, "there are no random numbers; please report this");
-	if (arena->host)
-		return process_write(&session.process, arena->address, &arena->token,
-				     sizeof arena->token)
-			       ? NULL
-			       : error_new(
-					 ERR_DRIVER,
-					 "this driver does not let cudalive reach the program's "
-					 "pinned memory, where a probe's records go; use --count");
-	TRY(session_acquire());
-	TRY(session_suspend());
-	return store(arena->address, &arena->token, sizeof arena->token);
+	if (!arena->host ||
+	    process_write(&session.process, arena->address, &arena->token, sizeof arena->token))
+		return NULL;
+	return error_new(ERR_DRIVER, "this driver does not let cudalive reach the program's "
+				     "pinned memory, where a probe's records go; use --count");
 }
 
 bool arena_is_ours(const struct arena *arena)

@@ -3,7 +3,10 @@
 
 #include "wire/state.h"
 
-/* Fills in an arena that has its device and least size. It releases the debugger for that. */
+/*
+ * Fills in an arena that has its device and least size, and releases the debugger for that. Only a
+ * host arena gets its token stored.
+ */
 struct error *arena_allocate(struct arena *arena);
 
 /* These need the device suspended. */

@@ -20,6 +20,7 @@
 #include <sys/wait.h>
 
 #include "base/procfs.h"
+#include "wire/errors.h"
 #include "worker/loaded.h"
 
 #ifndef __x86_64__
@@ -56,9 +57,7 @@ struct error *borrow_possible(const struct process *process)
 	if (!proc_stat(process->pid, &stat))
 		return process_gone_error(process);
 	if (stat.state == 'T')
-		return error_new(ERR_STOPPED,
-				 "process %d is stopped; continue it with fg or 'kill -CONT %d'",
-				 process->pid, process->pid);
+		return stopped_error(process->pid);
 	autofree char *features = proc_status(process->pid, "x86_Thread_features");
 	if (features && strstr(features, "shstk"))
 		return error_new(
@@ -308,6 +307,8 @@ static struct error *run_to_sigreturn(const struct process *process, const struc
 			continue;
 		if (regs.orig_rax == SYS_rt_sigreturn && regs.rsp == frame + 8)
 			return NULL;
+		if (call->system_result)
+			*call->system_result = (int64_t)regs.rax;
 		/* A system call has this result until it has run. */
 		if (call->on_protect && regs.orig_rax == SYS_mprotect && regs.rdx == PROT_READ &&
 		    (int64_t)regs.rax == -ENOSYS)

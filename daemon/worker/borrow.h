@@ -24,6 +24,8 @@ struct remote_call {
 	 * NULL.
 	 */
 	void (*on_protect)(const struct process *process, uint64_t address);
+	int64_t *system_result; /* gets the result of the last system call that it makes; may be
+				   NULL */
 };
 
 /*

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "worker/arena.h"
-#include "worker/route.h"
+#include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/timeout.h"
 #include "worker/warps.h"
@@ -79,9 +79,9 @@ static struct error *look(struct wait *wait)
 	session_serve_events();
 	TRY(session_check_healthy());
 	for (size_t i = 0; i < wait->commit->gate_count; i++)
-		TRY(route_learn(&wait->commit->gates[i].kernel));
+		TRY(resident_learn(&wait->commit->gates[i].kernel));
 	for (size_t i = 0; i < wait->commit->write_count; i++)
-		TRY(route_learn(&wait->commit->writes[i].unit));
+		TRY(resident_learn(&wait->commit->writes[i].unit));
 	TRY(warps_walk(take_thread, wait));
 	for (struct launch *launch = wait->launches; launch < wait->launches + wait->launch_count;
 	     launch++) {
@@ -139,19 +139,19 @@ static struct error *find_obstacle(struct wait *wait, bool *parked)
 static struct error *place(const struct gate *gate)
 {
 	uint8_t entry[INSTRUCTION_SIZE];
-	TRY(route_read(&gate->kernel, 0, entry, sizeof entry));
+	TRY(resident_read(&gate->kernel, 0, entry, sizeof entry));
 	if (memcmp(entry, gate->entry, sizeof entry) != 0)
 		return error_new(ERR_MISMATCH,
 				 "something else has just changed the code at %#" PRIx64
 				 "; try again",
 				 gate->kernel.address);
 	TRY(put_in_gate(gate, 0, gate->code, GATE_SIZE));
-	return route_put(&gate->kernel, 0, gate->to_gate, INSTRUCTION_SIZE);
+	return resident_put(&gate->kernel, 0, gate->to_gate, INSTRUCTION_SIZE);
 }
 
 static struct error *start_holding(const struct gate *gate)
 {
-	TRY(route_put(&gate->kernel, 0, gate->to_hold, INSTRUCTION_SIZE));
+	TRY(resident_put(&gate->kernel, 0, gate->to_hold, INSTRUCTION_SIZE));
 	return put_in_gate(gate, GATE_PARK_AT, gate->to_onward, INSTRUCTION_SIZE);
 }
 
@@ -219,10 +219,10 @@ static struct error *take_out(const struct gate *gate)
 	autofree struct error *gone = session_find_module(gate->kernel.module, &module);
 	if (gone)
 		return NULL;
-	TRY(route_read(&gate->kernel, 0, entry, sizeof entry));
+	TRY(resident_read(&gate->kernel, 0, entry, sizeof entry));
 	bool ours = !memcmp(entry, gate->to_gate, sizeof entry) ||
 		    !memcmp(entry, gate->to_hold, sizeof entry);
-	return ours ? route_put(&gate->kernel, 0, gate->entry, sizeof entry) : NULL;
+	return ours ? resident_put(&gate->kernel, 0, gate->entry, sizeof entry) : NULL;
 }
 
 struct error *boundary_await(const struct commit *commit, bool (*wanted)(void),

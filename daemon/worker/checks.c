@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/procfs.h"
 #include "worker/borrow.h"
+#include "worker/inject.h"
 #include "worker/libcuda.h"
 #include "worker/subscriber.h"
 
@@ -164,6 +165,12 @@ static struct error *check_same_libcuda(struct subject *subject)
 			 subject->pid, path ? path : "now unloaded", libcuda_path());
 }
 
+static struct error *check_glibc(struct subject *subject)
+{
+	subject->note = xstrdup("it can load the agent");
+	return inject_check(&subject->process);
+}
+
 static struct error *check_mps(struct subject *subject)
 {
 	autofree char *folder = proc_environment(subject->pid, "CUDA_MPS_PIPE_DIRECTORY");
@@ -224,8 +231,8 @@ struct error *checks_refuse_profiler(const struct process *process)
 	return error_new(
 		ERR_OTHER_DEBUGGER,
 		"a profiler such as torch.profiler has run in process %d, and %s keeps the "
-		"driver's one callback for tools, which the debugger needs; restart the "
-		"program, and do not profile it before the attach",
+		"driver's one callback for tools, which the debugger needs; for the debugger, "
+		"restart the program and do not profile it",
 		process->pid, library);
 }
 
@@ -257,20 +264,22 @@ static struct error *check_threads(struct subject *subject)
 static const struct check {
 	const char *name;
 	struct error *(*run)(struct subject *);
+	enum route routes;
 	bool of_process;
 	bool needs_driver;
 	bool last_if_failed;
 } checks[] = {
-	{ "driver", check_driver, false, false, false },
-	{ "debugger library", check_debugger_library, false, true, false },
-	{ "access", check_access, true, false, true },
-	{ "cuda", check_uses_cuda, true, false, true },
-	{ "namespaces", check_namespaces, true, false, false },
-	{ "mps", check_mps, true, false, false },
-	{ "libcuda", check_same_libcuda, true, true, true },
-	{ "other debuggers", check_other_debugger, true, true, true },
-	{ "profilers", check_profiler, true, true, false },
-	{ "state", check_threads, true, false, false },
+	{ "driver", check_driver, ROUTE_ANY, false, false, false },
+	{ "debugger library", check_debugger_library, ROUTE_DEBUGGER, false, true, false },
+	{ "access", check_access, ROUTE_ANY, true, false, true },
+	{ "cuda", check_uses_cuda, ROUTE_ANY, true, false, true },
+	{ "namespaces", check_namespaces, ROUTE_DEBUGGER, true, false, false },
+	{ "mps", check_mps, ROUTE_ANY, true, false, false },
+	{ "libcuda", check_same_libcuda, ROUTE_ANY, true, true, true },
+	{ "other debuggers", check_other_debugger, ROUTE_ANY, true, true, true },
+	{ "profilers", check_profiler, ROUTE_DEBUGGER, true, true, false },
+	{ "glibc", check_glibc, ROUTE_AGENT, true, false, false },
+	{ "state", check_threads, ROUTE_ANY, true, false, false },
 };
 
 _Static_assert(ARRAY_SIZE(checks) <= MAX_FINDINGS, "raise MAX_FINDINGS");
@@ -288,11 +297,21 @@ size_t checks_diagnose(pid_t pid, struct finding findings[MAX_FINDINGS])
 			continue;
 		autofree struct error *err = check->run(&subject);
 		autofree char *note = TAKE(subject.note);
-		finding_set(&findings[count++], check->name, err, note);
+		finding_set(&findings[count++], check->name, check->routes, err, note);
 		if (err && check->last_if_failed)
 			break;
 	}
 	return count;
+}
+
+static struct error *run_checks(struct subject *subject, enum route routes)
+{
+	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+		struct error *err = check->routes == routes ? check->run(subject) : NULL;
+		free(TAKE(subject->note));
+		TRY(err);
+	}
+	return NULL;
 }
 
 struct error *checks_admit(struct process *process, pid_t pid, uint64_t start_time)
@@ -300,19 +319,20 @@ struct error *checks_admit(struct process *process, pid_t pid, uint64_t start_ti
 	struct subject subject = { .pid = pid,
 				   .start_time = start_time,
 				   .patience_ms = CLAIM_TIMEOUT_MS };
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		struct error *err = checks[i].run(&subject);
-		free(TAKE(subject.note));
-		TRY(err);
-	}
+	TRY(run_checks(&subject, ROUTE_ANY));
 	*process = subject.process;
 	return NULL;
 }
 
 struct error *checks_before_hold(const struct process *process)
 {
+	static bool admitted;
 	if (!process_alive(process))
 		return process_gone_error(process);
+	if (!admitted)
+		TRY(run_checks(&(struct subject){ process->pid, .process = *process },
+			       ROUTE_DEBUGGER));
+	admitted = true;
 	TRY(refuse_other_debugger(process));
 	return check_ready(process);
 }

@@ -70,21 +70,19 @@ static struct error *work(struct series *series)
 	return error_first(err, CALL(series, "cuCtxPopCurrent_v2", 1, AT(popped)));
 }
 
-static struct error *enter_primary(struct series *series, uint32_t device)
+static struct error *enter_primary(struct series *series, uint64_t ordinal)
 {
 	struct block *block = series->block;
-	int ordinal;
 	TRY(session_release());
-	TRY(wire_find_ordinal(session.status, device, &ordinal));
-	TRY(CALL(series, "cuDevicePrimaryCtxGetState", 1 << 1 | 1 << 2, (uint64_t)ordinal,
-		 AT(flags), AT(active)));
+	TRY(CALL(series, "cuDevicePrimaryCtxGetState", 1 << 1 | 1 << 2, ordinal, AT(flags),
+		 AT(active)));
 	/* Retaining one that is not active would create it. */
 	if (block->active)
-		TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), (uint64_t)ordinal));
+		TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), ordinal));
 	if (!block->context)
 		return NULL;
 	struct error *err = work(series);
-	return error_first(err, CALL(series, "cuDevicePrimaryCtxRelease_v2", 0, (uint64_t)ordinal));
+	return error_first(err, CALL(series, "cuDevicePrimaryCtxRelease_v2", 0, ordinal));
 }
 
 struct error *context_visit(uint32_t device, const struct bytes *image, const char *kernel,

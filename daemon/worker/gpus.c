@@ -1,8 +1,3 @@
-/*
- * The debugger API gives a GPU's PCI bus and slot, but not its domain, and on some machines the
- * GPUs differ in nothing else. Such a GPU is known by its primary context, whose handle is the same
- * for the program and the debugger.
- */
 #include "worker/gpus.h"
 
 #include <cuda.h>
@@ -10,99 +5,62 @@
 #include "worker/calls.h"
 #include "worker/session.h"
 
-/* What the calls read and write. One that fails leaves its result 0. */
-static struct gpu {
-	uint32_t bus, slot;
+/* What the calls read and write. One that fails leaves its result as it was. */
+struct block {
+	uint32_t count;
 	CUuuid uuid, parent; /* they differ for a MIG instance */
-	unsigned flags;
-	int active;
-	CUcontext primary;
-} gpus[WIRE_MAX_DEVICES];
+	CUdevice device;
+	CUcontext popped;
+};
 
-#define AT(member) offsetof(struct gpu, member)
-
-static struct error *describe(uint32_t ordinal)
-{
-	struct gpu *gpu = &gpus[ordinal];
-	struct gpu_id *id = &session.status->gpus[ordinal];
-	struct series series = { gpu, sizeof *gpu };
-	TRY(CALL(&series, "cuDeviceGetAttribute", 1, AT(bus), CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
-		 ordinal));
-	TRY(CALL(&series, "cuDeviceGetAttribute", 1, AT(slot), CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
-		 ordinal));
-	TRY(CALL(&series, "cuDeviceGetUuid_v2", 1, AT(uuid), ordinal));
-	TRY(CALL(&series, "cuDeviceGetUuid", 1, AT(parent), ordinal));
-	memcpy(id->uuid, &gpu->uuid, sizeof id->uuid);
-	id->is_instance = memcmp(&gpu->uuid, &gpu->parent, sizeof gpu->uuid) != 0;
-	return NULL;
-}
-
-static struct error *find_primary(uint32_t ordinal)
-{
-	struct gpu *gpu = &gpus[ordinal];
-	struct series series = { gpu, sizeof *gpu };
-	TRY(CALL(&series, "cuDevicePrimaryCtxGetState", 1 << 1 | 1 << 2, ordinal, AT(flags),
-		 AT(active)));
-	/* Retaining one that is not active would create it. */
-	if (gpu->active)
-		TRY(CALL(&series, "cuDevicePrimaryCtxRetain", 1, AT(primary), ordinal));
-	return gpu->primary ? CALL(&series, "cuDevicePrimaryCtxRelease_v2", 0, ordinal) : NULL;
-}
-
-/* How many of the program's GPUs lie at that bus and slot. *ret is the ordinal of the last. */
-static size_t count_at(uint32_t bus, uint32_t slot, uint32_t *ret)
-{
-	size_t count = 0;
-	for (uint32_t ordinal = 0; ordinal < session.status->gpu_count; ordinal++) {
-		if (gpus[ordinal].bus == bus && gpus[ordinal].slot == slot) {
-			*ret = ordinal;
-			count++;
-		}
-	}
-	return count;
-}
+#define AT(member) offsetof(struct block, member)
 
 struct error *gpus_list(void)
 {
-	static uint32_t count;
-	if (!count) {
-		uint32_t visible = 0;
-		TRY(CALL((&(struct series){ &visible, sizeof visible }), "cuDeviceGetCount", 1, 0));
-		visible = MIN(visible, WIRE_MAX_DEVICES);
-		for (uint32_t ordinal = 0; ordinal < visible; ordinal++)
-			TRY(describe(ordinal));
-		session.status->gpu_count = count = visible;
+	struct block block = { 0 };
+	struct series series = { &block, sizeof block };
+	TRY(CALL(&series, "cuDeviceGetCount", 1, AT(count)));
+	uint32_t count = MIN(block.count, WIRE_MAX_DEVICES);
+	for (uint32_t ordinal = 0; ordinal < count; ordinal++) {
+		struct gpu_id *id = &session.status->gpus[ordinal];
+		TRY(CALL(&series, "cuDeviceGetUuid_v2", 1, AT(uuid), ordinal));
+		TRY(CALL(&series, "cuDeviceGetUuid", 1, AT(parent), ordinal));
+		memcpy(id->uuid, &block.uuid, sizeof id->uuid);
+		id->is_instance = memcmp(&block.uuid, &block.parent, sizeof block.uuid) != 0;
 	}
-	for (uint32_t ordinal = 0, last; ordinal < count; ordinal++)
-		if (!gpus[ordinal].primary &&
-		    count_at(gpus[ordinal].bus, gpus[ordinal].slot, &last) > 1)
-			TRY(find_primary(ordinal));
+	session.status->gpu_count = count;
 	return NULL;
 }
 
-static void match(uint32_t device, uint32_t ordinal)
+/* A context has the same handle for the program and for the debugger. */
+static struct error *ask_ordinal(const struct context *context, uint8_t *ret)
 {
-	session.status->ordinals[device] = (uint8_t)ordinal;
-	session.status->matched |= UINT64_C(1) << device;
+	struct block block = { .device = -1 };
+	struct series series = { &block, sizeof block };
+	TRY(CALL(&series, "cuCtxPushCurrent_v2", 0, context->handle));
+	struct error *err = CALL(&series, "cuCtxGetDevice", 1, AT(device));
+	TRY(error_first(err, CALL(&series, "cuCtxPopCurrent_v2", 1, AT(popped))));
+	*ret = (uint8_t)block.device;
+	return (uint32_t)block.device < session.status->gpu_count
+		       ? NULL
+		       : error_new(ERR_NOT_READY,
+				   "the program does not tell which GPU one of its "
+				   "contexts is on; try again once it has warmed up");
 }
 
-void gpus_match_context(uint32_t device, uint64_t context)
+struct error *gpus_match(void)
 {
-	for (uint32_t ordinal = 0; ordinal < session.status->gpu_count; ordinal++)
-		if (device < WIRE_MAX_DEVICES && context &&
-		    (uintptr_t)gpus[ordinal].primary == context)
-			match(device, ordinal);
-}
-
-void gpus_match_places(void)
-{
-	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
-		uint32_t bus, slot, ordinal = 0;
-		if (!((session.devices & ~session.status->matched) >> device & 1))
-			continue;
-		if (session.status->gpu_count == 1 ||
-		    (!session.api->getDevicePCIBusInfo(device, &bus, &slot) &&
-		     count_at(bus, slot, &ordinal) == 1))
-			match(device, ordinal);
+	static uint64_t matched;
+	struct wire_status *status = session.status;
+	uint64_t ordinals = 0;
+	for (const struct context *context = session.contexts;
+	     context < session.contexts + session.context_count; context++) {
+		uint32_t device = context->device % WIRE_MAX_DEVICES;
+		if (status->gpu_count > 1 && !(matched >> device & 1))
+			TRY(ask_ordinal(context, &status->ordinals[device]));
+		matched |= UINT64_C(1) << device;
+		ordinals |= UINT64_C(1) << status->ordinals[device];
 	}
+	status->devices = ordinals;
+	return NULL;
 }

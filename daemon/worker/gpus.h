@@ -6,9 +6,8 @@
 
 #include "base/error.h"
 
-/* Asks the program for its GPUs, unless they are known. The debugger must be released. */
+/* Asks the program for its GPUs. The debugger must be released. */
 struct error *gpus_list(void);
 
-/* While the debugger is held: for each context that it announces, and then once for all. */
-void gpus_match_context(uint32_t device, uint64_t context);
-void gpus_match_places(void);
+/* While the debugger is held: asks the program about each context on a device that is new. */
+struct error *gpus_match(void);

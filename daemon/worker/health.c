@@ -38,7 +38,7 @@ struct error *health_ask(void)
 		TRY(is_dead(&session.contexts[i], &dead));
 		if (dead && !session.status->faulted) {
 			session.status->fault =
-				(struct gpu_fault){ session.contexts[i].device,
+				(struct gpu_fault){ session_ordinal(session.contexts[i].device),
 						    .cause = "an error has ended its context" };
 			session.status->faulted = true;
 		}

@@ -1,40 +1,56 @@
+/*
+ * The target loads a copy of the library from a file in memory. So it need not see cudalive's
+ * files, as in a container, and an upgrade of those changes nothing under it. The file's descriptor
+ * stays open: the loader knows the library by a path with that number, which no other file must
+ * get.
+ */
 #include "worker/inject.h"
 
 #include <dlfcn.h>
 #include <elf.h>
-#include <sys/stat.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
+#include "base/file.h"
 #include "base/procfs.h"
 #include "wire/channel.h"
 #include "worker/calls.h"
+#include "worker/loaded.h"
 #include "worker/session.h"
 
-static bool is_same_file(const char *own, const char *theirs)
+struct glibc {
+	uint64_t dlopen, syscall;
+};
+
+struct block {
+	char name[sizeof AGENT_COPY], self[sizeof "/proc/self"];
+	char pid[16], path[64];
+};
+
+#define AT(member) offsetof(struct block, member)
+
+/* Before glibc 2.34, dlopen is in libdl, and the files have their release in their names. */
+static struct error *find_glibc(const struct process *process, struct glibc *ret)
 {
-	autofree char *path = xasprintf("/proc/%d/root%s", session.process.pid, theirs);
-	struct stat one, other;
-	return !stat(own, &one) && !stat(path, &other) && one.st_dev == other.st_dev &&
-	       one.st_ino == other.st_ino;
+	static const char *const homes[] = { "libc.so", "libc-2.", "libdl.so", "libdl-2." };
+	*ret = (struct glibc){ 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(homes) && !(ret->dlopen && ret->syscall); i++) {
+		ret->dlopen =
+			ret->dlopen ? ret->dlopen : loaded_export(process, homes[i], "dlopen");
+		ret->syscall =
+			ret->syscall ? ret->syscall : loaded_export(process, homes[i], "syscall");
+	}
+	return ret->dlopen && ret->syscall
+		       ? NULL
+		       : decline("the program has no dlopen of glibc's, which loads the agent");
 }
 
-/* Asked of glibc by name, since a sanitizer puts its own in front. */
-static uint64_t find_dlopen(void)
+struct error *inject_check(const struct process *process)
 {
-	static const char *const homes[][2] = { { "libc.so.6", "libc-2." },
-						{ "libdl.so.2", "libdl-2." } };
-	for (size_t i = 0; i < ARRAY_SIZE(homes); i++) {
-		void *library = dlopen(homes[i][0], RTLD_NOW | RTLD_NOLOAD);
-		const char *function = library ? dlsym(library, "dlopen") : NULL;
-		autofree char *path = NULL;
-		uint64_t base;
-		Dl_info own;
-		if (function && dladdr(function, &own) &&
-		    (proc_find_library(session.process.pid, homes[i][0], &base, &path) ||
-		     proc_find_library(session.process.pid, homes[i][1], &base, &path)) &&
-		    is_same_file(own.dli_fname, path))
-			return base + (uint64_t)(function - (char *)own.dli_fbase);
-	}
-	return 0;
+	struct glibc glibc;
+	return find_glibc(process, &glibc);
 }
 
 /* 0 while the target does not have the library. */
@@ -42,37 +58,75 @@ static uint64_t find_entry(void)
 {
 	uint64_t base;
 	Elf64_Ehdr header;
-	return proc_find_library(session.process.pid, AGENT_LIBRARY, &base, NULL) &&
+	return proc_find_library(session.process.pid, "memfd:" AGENT_COPY, &base, NULL) &&
 			       process_read(&session.process, base, &header, sizeof header)
 		       ? base + header.e_entry
 		       : 0;
 }
 
-static struct error *load(const char *path)
+static struct error *fill(int64_t fd, const struct bytes *library)
 {
-	autofree char *copy = xstrdup(path);
-	struct remote_call call = { find_dlopen(), { 0, RTLD_NOW }, .into_block = 1 };
-	if (!call.function || !is_same_file(path, path))
-		return error_new(ERR_NO_FAST_ROUTE,
-				 "the program has another C library than cudalived, or cannot see "
-				 "%s; run cudaliv where the program runs",
-				 path);
-	TRY(series_run(&(struct series){ copy, strlen(copy) + 1 }, call));
+	autofree char *path = xasprintf("/proc/%d/fd/%d", session.process.pid, (int)fd);
+	autoclose int copy = open(path, O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+	/* Only a file in memory has seals, so this writes to no file of the program's. */
+	return copy >= 0 && fcntl(copy, F_GET_SEALS) == 0 &&
+			       write_all(copy, library->data, library->size) &&
+			       !fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW)
+		       ? NULL
+		       : decline("cudalived cannot hand the agent to the program through /proc");
+}
+
+static struct error *load_from(struct series *series, const struct glibc *glibc, int64_t fd,
+			       const struct bytes *library)
+{
+	struct block *block = series->block;
+	TRY(fill(fd, library));
+	/* Its pid as its own /proc has it. Under /proc/self a debugger would open a file of its
+	 * own. */
+	TRY(series_run(series, (struct remote_call){
+				       glibc->syscall,
+				       { SYS_readlink, AT(self), AT(pid), sizeof block->pid - 1 },
+				       .into_block = 1 << 1 | 1 << 2 }));
+	snprintf(block->path, sizeof block->path, "/proc/%s/fd/%d", block->pid, (int)fd);
+	TRY(series_run(series, (struct remote_call){
+				       glibc->dlopen, { AT(path), RTLD_NOW }, .into_block = 1 }));
 	return find_entry()
 		       ? NULL
-		       : error_new(ERR_NO_FAST_ROUTE,
-				   "the program could not load %s; let its user read that", path);
+		       : decline("the program could not load the agent; it needs glibc 2.28 or "
+				 "later, /proc, and the right to run code from a memfd");
+}
+
+static struct error *load(const char *path)
+{
+	CLEANUP(bytes_free) struct bytes library = { 0 };
+	struct block block = { AGENT_COPY, "/proc/self" };
+	struct series series = { &block, sizeof block };
+	struct glibc glibc;
+	int64_t fd = -1;
+	TRY(find_glibc(&session.process, &glibc));
+	TRY(file_read(path, SIZE_MAX, &library));
+	TRY(series_run(&series, (struct remote_call){ glibc.syscall,
+						      { SYS_memfd_create, AT(name),
+							MFD_CLOEXEC | MFD_ALLOW_SEALING },
+						      .into_block = 1 << 1,
+						      .system_result = &fd }));
+	if (fd < 0)
+		return decline("the program can open no more files, or no memfd");
+	struct error *err = load_from(&series, &glibc, fd, &library);
+	if (err && err->code == ERR_NO_FAST_ROUTE)
+		free(series_run(&series, (struct remote_call){ glibc.syscall,
+							       { SYS_close, (uint64_t)fd } }));
+	return err;
 }
 
 struct error *inject_agent(const char *path, uint64_t *ret)
 {
-	struct agent_opening opening = { .fd = -1 };
-	if (!find_entry())
+	struct agent_opening opening = { sizeof opening, -1 };
+	uint64_t entry = find_entry();
+	if (!entry)
 		TRY(load(path));
 	TRY(series_run(&(struct series){ &opening, sizeof opening },
-		       (struct remote_call){ find_entry(), .into_block = 1 }));
+		       (struct remote_call){ entry ? entry : find_entry(), .into_block = 1 }));
 	*ret = (uint64_t)opening.fd;
-	return opening.fd >= 0 ? NULL
-			       : decline("the agent is still busy, or the program can start no "
-					 "thread; try again");
+	return opening.fd >= 0 ? NULL : decline("the program can start no thread, or open no file");
 }

@@ -1,7 +1,7 @@
 #include "worker/launch.h"
 
 #include "worker/libcuda.h"
-#include "worker/route.h"
+#include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/timeout.h"
 #include "worker/warps.h"
@@ -59,7 +59,7 @@ static struct error *put_back(const struct code_unit *kernel, const uint8_t *ent
 	const struct module *module;
 	TRY(session_suspend());
 	autofree struct error *gone = session_find_module(kernel->module, &module);
-	return gone ? NULL : route_put(kernel, 0, entry, INSTRUCTION_SIZE);
+	return gone ? NULL : resident_put(kernel, 0, entry, INSTRUCTION_SIZE);
 }
 
 static struct error *await_at_entry(struct watch *watch, bool (*wanted)(void))
@@ -67,9 +67,9 @@ static struct error *await_at_entry(struct watch *watch, bool (*wanted)(void))
 	const struct code_unit *kernel = &watch->query->kernel;
 	uint8_t entry[INSTRUCTION_SIZE];
 	TRY(session_check_healthy());
-	TRY(route_learn(kernel));
-	TRY(route_read(kernel, 0, entry, sizeof entry));
-	struct error *err = route_put(kernel, 0, watch->query->wait_here, sizeof entry);
+	TRY(resident_learn(kernel));
+	TRY(resident_read(kernel, 0, entry, sizeof entry));
+	struct error *err = resident_put(kernel, 0, watch->query->wait_here, sizeof entry);
 	if (!err)
 		err = await(watch, wanted);
 	struct error *stuck = put_back(kernel, entry);

@@ -4,7 +4,7 @@
 
 #include "base/procfs.h"
 
-enum { MOST_SEGMENTS = 32 };
+enum { MOST_SEGMENTS = 32, GNU_HASH_TABLE = DT_NUM, DYNAMIC_VALUES };
 
 struct layout {
 	uint64_t base;
@@ -42,7 +42,7 @@ struct data_segment loaded_data(const struct process *process, const char *libra
 
 /* Gives the values by tag. glibc has already added the base to those that are addresses. */
 static void read_dynamic(const struct process *process, const struct layout *layout,
-			 uint64_t values[DT_NUM])
+			 uint64_t values[DYNAMIC_VALUES])
 {
 	for (size_t i = 0; i < layout->count; i++) {
 		const Elf64_Phdr *segment = &layout->segments[i];
@@ -54,17 +54,28 @@ static void read_dynamic(const struct process *process, const struct layout *lay
 		     at += sizeof entry)
 			if ((uint64_t)entry.d_tag < DT_NUM)
 				values[entry.d_tag] = entry.d_un.d_val;
+			else if (entry.d_tag == DT_GNU_HASH)
+				values[GNU_HASH_TABLE] = entry.d_un.d_ptr;
 	}
+}
+
+static bool symbol_is(const struct process *process, const uint64_t dynamic[DYNAMIC_VALUES],
+		      uint64_t index, const char *name, Elf64_Sym *symbol)
+{
+	size_t size = strlen(name) + 1;
+	autofree char *own = xrealloc(NULL, size);
+	return process_read(process, dynamic[DT_SYMTAB] + index * sizeof *symbol, symbol,
+			    sizeof *symbol) &&
+	       process_read(process, dynamic[DT_STRTAB] + symbol->st_name, own, size) &&
+	       !memcmp(own, name, size);
 }
 
 uint64_t loaded_import_slot(const struct process *process, const char *library,
 			    const char *function)
 {
 	struct layout layout = read_layout(process, library);
-	uint64_t dynamic[DT_NUM] = { 0 };
+	uint64_t dynamic[DYNAMIC_VALUES] = { 0 };
 	read_dynamic(process, &layout, dynamic);
-	size_t size = strlen(function) + 1;
-	autofree char *name = xrealloc(NULL, size);
 	Elf64_Rela relocation;
 	Elf64_Sym symbol;
 	for (uint64_t at = dynamic[DT_JMPREL];
@@ -72,13 +83,39 @@ uint64_t loaded_import_slot(const struct process *process, const char *library,
 	     process_read(process, at, &relocation, sizeof relocation);
 	     at += sizeof relocation)
 		if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_JUMP_SLOT &&
-		    process_read(process,
-				 dynamic[DT_SYMTAB] +
-					 ELF64_R_SYM(relocation.r_info) * sizeof symbol,
-				 &symbol, sizeof symbol) &&
-		    process_read(process, dynamic[DT_STRTAB] + symbol.st_name, name, size) &&
-		    !memcmp(name, function, size))
+		    symbol_is(process, dynamic, ELF64_R_SYM(relocation.r_info), function, &symbol))
 			return layout.base + relocation.r_offset;
+	return 0;
+}
+
+uint64_t loaded_export(const struct process *process, const char *library, const char *function)
+{
+	struct layout layout = read_layout(process, library);
+	uint64_t dynamic[DYNAMIC_VALUES] = { 0 };
+	struct {
+		uint32_t buckets, first_symbol, filter_words, filter_shift;
+	} table;
+	uint32_t hash = 5381, index;
+	Elf64_Sym symbol;
+	read_dynamic(process, &layout, dynamic);
+	if (!process_read(process, dynamic[GNU_HASH_TABLE], &table, sizeof table) || !table.buckets)
+		return 0;
+	for (const char *letter = function; *letter; letter++)
+		hash = hash * 33 + (uint8_t)*letter;
+	uint64_t buckets =
+		dynamic[GNU_HASH_TABLE] + sizeof table + table.filter_words * sizeof(uint64_t);
+	uint64_t chain = buckets + table.buckets * sizeof hash;
+	if (!process_read(process, buckets + hash % table.buckets * sizeof hash, &index,
+			  sizeof index))
+		return 0;
+	/* The lowest bit of a hash in the chain marks the bucket's last symbol. */
+	for (hash = 0; index >= table.first_symbol && !(hash & 1) &&
+		       process_read(process, chain + (index - table.first_symbol) * sizeof hash,
+				    &hash, sizeof hash);
+	     index++)
+		if (symbol_is(process, dynamic, index, function, &symbol) &&
+		    ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+			return layout.base + symbol.st_value;
 	return 0;
 }
 

@@ -14,5 +14,8 @@ struct data_segment loaded_data(const struct process *process, const char *libra
 uint64_t loaded_import_slot(const struct process *process, const char *library,
 			    const char *function);
 
+/* The address of a function that the library defines, or 0. */
+uint64_t loaded_export(const struct process *process, const char *library, const char *function);
+
 /* The address of these instructions in libc, or 0. */
 uint64_t loaded_libc_code(const struct process *process, const uint8_t *code, size_t size);

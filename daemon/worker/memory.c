@@ -122,10 +122,7 @@ struct error *memory_access(const struct access *access, uint8_t *bytes)
 	TRY(access->space == SPACE_GLOBAL ? session_suspend() : check_owner(access));
 	CUDBGResult result = move(access, false, old);
 	if (result && result != CUDBG_ERROR_INTERNAL && access->space == SPACE_GLOBAL)
-		return error_new(ERR_OUT_OF_RANGE,
-				 "the GPU has no data mapped at all of the %u bytes from %#" PRIx64
-				 "; cudaliv args shows a kernel's pointers",
-				 access->size, access->address);
+		return unmapped_error(access);
 	TRY(api_error(result, "the read"));
 	if (access->write)
 		TRY(replace(access, bytes, old));

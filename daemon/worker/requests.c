@@ -11,7 +11,7 @@
 #include "worker/launch.h"
 #include "worker/libcuda.h"
 #include "worker/memory.h"
-#include "worker/route.h"
+#include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/transaction.h"
 #include "worker/warps.h"
@@ -49,18 +49,15 @@ static struct error *serve_begin(const struct job *job)
 		TRY(session_release());
 	TRY(session_acquire());
 	session_serve_events();
+	TRY(gpus_match());
 	if (session.dead)
 		free(health_ask());
-	gpus_match_places();
-	session.status->devices = session.devices;
 	struct module_info *list = (void *)job->data;
-	for (size_t i = 0; i < session.module_count; i++)
+	for (size_t i = 0; i < session.module_count; i++) {
 		list[i] = session.modules[i].info;
+		list[i].device = session_ordinal(list[i].device);
+	}
 	job->reply->count = session.module_count;
-	session.status->many_contexts = 0;
-	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++)
-		session.status->many_contexts |= (uint64_t)(session_count_contexts(device) > 1)
-						 << device;
 	return NULL;
 }
 
@@ -106,11 +103,11 @@ static struct error *serve_read(const struct job *job)
 		return too_large();
 	if (job->request->source == CODE_AS_LOADED)
 		return read_as_loaded(module->info.device, unit, job->data);
-	if (!route_known(unit)) {
+	if (!resident_known(unit)) {
 		TRY(session_suspend());
-		TRY(route_learn(unit));
+		TRY(resident_learn(unit));
 	}
-	TRY(route_read(unit, 0, job->data, unit->size));
+	TRY(resident_read(unit, 0, job->data, unit->size));
 	if (job->request->source == CODE_RESIDENT_FOR_WRITE)
 		job->deadlines->resume_at = now_ms() + SHARED_SUSPENSION_MS;
 	if (job->request->source == CODE_RESIDENT_IN_SERIES)
@@ -277,6 +274,7 @@ struct error *request_serve(const struct job *job)
 		return NULL;
 	case WIRE_OPEN:
 		TRY(checks_admit(&session.process, request->pid, request->start_time));
+		session.status->libcuda = session.process.libcuda;
 		return gpus_list();
 	case WIRE_END:
 		job->deadlines->in_command = false;
@@ -302,8 +300,7 @@ struct error *request_serve(const struct job *job)
 		break;
 	case WIRE_ALLOCATE:
 		job->reply->arena = request->arena;
-		err = arena_allocate(&job->reply->arena);
-		break;
+		return arena_allocate(&job->reply->arena);
 	default:
 		err = serve_attached(job);
 		break;

@@ -11,10 +11,9 @@
 #include "worker/checks.h"
 #include "worker/exit_handlers.h"
 #include "worker/gpu_lock.h"
-#include "worker/gpus.h"
 #include "worker/guard.h"
 #include "worker/libcuda.h"
-#include "worker/route.h"
+#include "worker/resident.h"
 #include "worker/warps.h"
 
 enum { CALL_TIMEOUT_MS = 5000, REPLAY_TIMEOUT_MS = 30000, DETACH_TIMEOUT_MS = 10000 };
@@ -77,7 +76,6 @@ static void add_module(const struct elfImageLoaded_st *image)
 static void add_context(uint32_t device, uint64_t handle)
 {
 	note_device(device);
-	gpus_match_context(device, handle);
 	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }
 
@@ -88,11 +86,16 @@ static void remove_context(uint64_t handle)
 			session.contexts[i] = session.contexts[--session.context_count];
 }
 
-size_t session_count_contexts(uint32_t device)
+uint32_t session_ordinal(uint32_t device)
+{
+	return session.status->ordinals[device % WIRE_MAX_DEVICES];
+}
+
+size_t session_count_contexts(uint32_t ordinal)
 {
 	size_t count = 0;
 	for (size_t i = 0; i < session.context_count; i++)
-		count += session.contexts[i].device == device;
+		count += session_ordinal(session.contexts[i].device) == ordinal;
 	return count;
 }
 
@@ -254,11 +257,7 @@ struct error *session_resume(void)
 
 struct error *session_check_healthy(void)
 {
-	if (!session.trapped && !session.dead)
-		return NULL;
-	return error_new(
-		ERR_FAULTED,
-		"the GPU has faulted, so the program's kernels no longer run; see cudaliv status");
+	return session.trapped || session.dead ? faulted_error() : NULL;
 }
 
 bool module_is_outdated(const struct module *module)
@@ -274,8 +273,7 @@ struct error *session_find_module(uint64_t serial, const struct module **ret)
 			return NULL;
 		}
 	}
-	return error_new(ERR_MODULE_GONE,
-			 "the program has just unloaded that module; list its kernels again");
+	return module_gone_error();
 }
 
 static struct error *put(const char *variable, uint32_t value)
@@ -449,7 +447,6 @@ struct error *session_acquire(void)
 		return NULL;
 	TRY(session_release());
 	TRY(checks_before_hold(&session.process));
-	TRY(gpus_list());
 	TRY(exit_handlers_prevent(&session.process));
 	gpu_lock(session.status);
 	guard_start(&session.process);
@@ -514,7 +511,7 @@ static struct error *release(void)
 	CUDBGResult result;
 	TRY(detach());
 	exit_handlers_cancel(&session.process);
-	route_forget_all();
+	resident_forget_all();
 	session.attached = session.trapped = false;
 	session.devices = session.suspended = 0;
 	session.module_count = 0;

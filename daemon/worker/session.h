@@ -53,7 +53,10 @@ struct error *session_resume(void);
 
 struct error *session_check_healthy(void);
 
-size_t session_count_contexts(uint32_t device);
+/* The program's number for one of the debugger's devices. */
+uint32_t session_ordinal(uint32_t device);
+
+size_t session_count_contexts(uint32_t ordinal);
 
 /*
  * Once a module has loaded a function, the driver's image of it has the address of that one alone.

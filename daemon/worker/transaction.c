@@ -4,7 +4,7 @@
 
 #include "worker/arena.h"
 #include "worker/boundary.h"
-#include "worker/route.h"
+#include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/timeout.h"
 #include "worker/warps.h"
@@ -14,14 +14,14 @@ enum { UNDO_ATTEMPTS = 3 };
 static struct error *holds(const struct code_write *write, const uint8_t *expected, bool *ret)
 {
 	autofree uint8_t *resident = xrealloc(NULL, write->size);
-	TRY(route_read(&write->unit, write->offset, resident, write->size));
+	TRY(resident_read(&write->unit, write->offset, resident, write->size));
 	*ret = !memcmp(resident, expected, write->size);
 	return NULL;
 }
 
 static struct error *put(const struct code_write *write, const uint8_t *bytes)
 {
-	return route_put(&write->unit, write->offset, bytes, write->size);
+	return resident_put(&write->unit, write->offset, bytes, write->size);
 }
 
 /* Takes back the first `count` writes because of `cause`, which it consumes. */
@@ -79,7 +79,7 @@ static struct error *suspend_when_clear(const struct commit *commit, bool (*want
 		session_serve_events();
 		TRY(session_check_healthy());
 		for (size_t i = 0; i < commit->write_count; i++)
-			TRY(route_learn(&commit->writes[i].unit));
+			TRY(resident_learn(&commit->writes[i].unit));
 		TRY(warps_find_inside(commit->keep_out, commit->keep_out_count, &in_the_way));
 		if (!in_the_way)
 			return NULL;

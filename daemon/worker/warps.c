@@ -200,7 +200,11 @@ struct launch_info warps_describe_launch(uint32_t device, uint64_t grid)
 	/* Its successor came with CUDA 12.7, and adds nothing that is needed here. */
 	CUDBGGridInfo120 info = { 0 };
 	session.api->getGridInfo120(device, grid, &info);
-	return (struct launch_info){ grid, device, info.functionEntry, triple_of(info.gridDim),
+	return (struct launch_info){ grid,
+				     device,
+				     session_ordinal(device),
+				     info.functionEntry,
+				     triple_of(info.gridDim),
 				     triple_of(info.blockDim) };
 }
 
@@ -293,7 +297,7 @@ static bool read_fault(uint32_t device, struct gpu_fault *fault, bool *halted)
 	if (session.api->getNumSMs(device, &sm_count) || sm_count > CUDBG_MAX_SMS ||
 	    session.api->readDeviceExceptionState(device, sms, (sm_count + 63) / 64))
 		return false;
-	*fault = (struct gpu_fault){ .device = device };
+	*fault = (struct gpu_fault){ .device = session_ordinal(device) };
 	for (uint32_t sm = 0; sm < sm_count && !fault->pc; sm++) {
 		uint64_t pc;
 		bool valid = false;

@@ -20,6 +20,6 @@ executable('driver_target', 'driver_target.c', kwargs: uses_libcuda)
 custom_target(output: 'runtime_target', input: 'runtime_target.cu',
   depend_files: ['board.h', 'board_map.h', 'kernels.cu'],
   command: [nvcc, '-arch=sm_90', '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
-executable('self_patcher', 'self_patcher.c', kernel_sources, link_with: base_library,
+executable('self_patcher', 'self_patcher.c', cuda_sources, link_with: base_library,
   include_directories: includes, kwargs: uses_libcuda)
 shared_module('ptracer_log', 'ptracer_log.c', override_options: 'b_sanitize=none')

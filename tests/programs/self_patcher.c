@@ -30,6 +30,7 @@ int main(int argc, char **argv)
 {
 	CUmodule module;
 	CUfunction invalidate;
+	static struct bytes cubin;
 	CUstream streams[2];
 	pthread_t thread;
 	int sm_count;
@@ -42,7 +43,8 @@ int main(int argc, char **argv)
 	    cuDeviceGetAttribute(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 0) ||
 	    cuMemHostRegister(board, sizeof *board, CU_MEMHOSTREGISTER_DEVICEMAP) ||
 	    cuMemHostGetDevicePointer(&on_gpu, board, 0) || cuModuleLoad(&module, argv[3]) ||
-	    cuModuleGetFunction(&once, module, "once") || kernel_load_invalidate(&invalidate) ||
+	    cuModuleGetFunction(&once, module, "once") || kernel_make_invalidate(&cubin) ||
+	    kernel_load(&cubin, INVALIDATE_KERNEL, &invalidate) ||
 	    cuStreamCreate(&streams[0], CU_STREAM_NON_BLOCKING) ||
 	    cuStreamCreate(&streams[1], CU_STREAM_NON_BLOCKING))
 		return 1;
@@ -55,7 +57,8 @@ int main(int argc, char **argv)
 		for (int i = 0; i < REPEATS; i++) {
 			double start = now_ms();
 			if (cuMemsetD32Async(address, value, 1, streams[1]) ||
-			    kernel_run(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0))
+			    kernel_launch(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0) ||
+			    cuStreamSynchronize(streams[1]))
 				_exit(1);
 			times[i] = (now_ms() - start) * 1000;
 		}

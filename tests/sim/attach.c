@@ -129,12 +129,7 @@ static void replay(void)
 {
 	enum { NEVER_FREED_MIB = 20 };
 	machine_use_mib(NEVER_FREED_MIB);
-	for (uint32_t device = 0; device < MOST_DEVICES; device++)
-		if (machine->has_context[device])
-			events_post((CUDBGEvent){
-				CUDBG_EVENT_CTX_CREATE,
-				.cases.contextCreate = { .dev = device,
-							 .context = context_handle(device) } });
+	contexts_replay();
 	for (struct module *module = machine->modules; module < machine->modules + MOST_MODULES;
 	     module++)
 		if (module->live) {

@@ -12,13 +12,6 @@ static CUDBGResult get_sm_count(uint32_t dev, uint32_t *count)
 	return dev < machine->device_count ? CUDBG_SUCCESS : CUDBG_ERROR_INVALID_DEVICE;
 }
 
-static CUDBGResult get_pci_place(uint32_t dev, uint32_t *bus, uint32_t *device)
-{
-	*bus = machine_gpu_bus(dev);
-	*device = 0;
-	return CUDBG_SUCCESS;
-}
-
 static CUDBGResult get_sizes(uint32_t dev, CUDBGDeviceInfoSizes *sizes)
 {
 	STEP("getDeviceInfoSizes");
@@ -133,7 +126,6 @@ void client_state_fill(struct CUDBGAPI_st *api)
 {
 	api->getGridInfo120 = get_grid;
 	api->getNumSMs = get_sm_count;
-	api->getDevicePCIBusInfo = get_pci_place;
 	api->getDeviceInfoSizes = get_sizes;
 	api->getDeviceInfo = get_info;
 	api->readDeviceExceptionState = read_exception_state;

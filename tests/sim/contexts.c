@@ -8,17 +8,55 @@
 
 #include "stubs.h"
 
-static struct CUctx_st contexts[MOST_DEVICES] = { { 0 }, { 1 } };
+enum { MOST_CONTEXTS = 8 };
+
+/* Each GPU's primary one comes first. */
+static struct CUctx_st contexts[MOST_CONTEXTS];
+static struct captures captures[MOST_CONTEXTS];
+static _Atomic(CUcontext) newest_context;
+static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local CUcontext current;
 
-uint32_t current_device(void)
+CUcontext current_context(void)
 {
-	return current ? current->device : 0;
+	return current ? current : contexts;
 }
 
-uint64_t context_handle(uint32_t device)
+static CUDBGEvent context_event(CUcontext context)
 {
-	return (uintptr_t)&contexts[device];
+	return (CUDBGEvent){ CUDBG_EVENT_CTX_CREATE,
+			     .cases.contextCreate = { .dev = context->device,
+						      .context = (uintptr_t)context } };
+}
+
+void contexts_replay(void)
+{
+	for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
+		if (context->id)
+			events_post(context_event(context));
+}
+
+/* A primary one may exist already. */
+static CUcontext create(CUdevice device, bool primary)
+{
+	static unsigned long long last_id;
+	pthread_mutex_lock(&list_lock);
+	CUcontext context = &contexts[primary ? device : MOST_DEVICES];
+	while (!primary && context->id && context < contexts + MOST_CONTEXTS - 1)
+		context++;
+	bool is_new = !context->id;
+	if (is_new) {
+		*context =
+			(struct CUctx_st){ (uint32_t)device, ++last_id,
+					   &captures[context - contexts], .older = newest_context };
+		modules_start(context);
+		newest_context = context;
+	}
+	pthread_mutex_unlock(&list_lock);
+	cudbgAttachHandlerAvailable = 1;
+	if (is_new)
+		events_post_and_wait(context_event(context));
+	return context;
 }
 
 CUresult cuInit(unsigned int Flags)
@@ -84,6 +122,7 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
 
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
+	(void)dev;
 	switch (attrib) {
 	case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
 		*pi = SM_COUNT;
@@ -91,14 +130,10 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 	case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
 		*pi = 2048;
 		return CUDA_SUCCESS;
-	case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-		*pi = (int)machine_gpu_bus((uint32_t)dev);
-		return CUDA_SUCCESS;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
 		*pi = 9;
 		return CUDA_SUCCESS;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-	case CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID:
 		*pi = 0;
 		return CUDA_SUCCESS;
 	default:
@@ -108,24 +143,43 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
-	*pctx = &contexts[dev];
-	cudbgAttachHandlerAvailable = 1;
-	if (!atomic_exchange(&machine->has_context[dev], true))
-		events_post_and_wait(
-			(CUDBGEvent){ CUDBG_EVENT_CTX_CREATE,
-				      .cases.contextCreate = { .dev = (uint32_t)dev,
-							       .context = (uintptr_t)*pctx } });
+	*pctx = create(dev, true);
 	return CUDA_SUCCESS;
 }
 
-/* The contexts of one GPU differ only in the modules that were loaded into them. */
 CUresult cuCtxCreate_v4(CUcontext *pctx, CUctxCreateParams *ctxCreateParams, unsigned int flags,
 			CUdevice dev)
 {
 	if (ctxCreateParams || flags)
 		return CUDA_ERROR_NOT_SUPPORTED;
-	cuDevicePrimaryCtxRetain(pctx, dev);
-	return cuCtxSetCurrent(*pctx);
+	if (step_fails("cuCtxCreate"))
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	return cuCtxSetCurrent(*pctx = create(dev, false));
+}
+
+static CUresult do_cuCtxDestroy_v2(CUcontext ctx)
+{
+	CUDBGEvent event = context_event(ctx);
+	_Atomic(CUcontext) *link = &newest_context;
+	modules_end(ctx);
+	pthread_mutex_lock(&list_lock);
+	while (*link != ctx)
+		link = &(*link)->older;
+	*link = ctx->older;
+	ctx->id = 0;
+	pthread_mutex_unlock(&list_lock);
+	event.kind = CUDBG_EVENT_CTX_DESTROY;
+	events_post_and_wait(event);
+	return cuCtxSetCurrent(current == ctx ? NULL : current);
+}
+STUB(cuCtxDestroy_v2);
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+	if (!current)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	*device = (CUdevice)current->device;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
@@ -144,13 +198,13 @@ CUresult cuCtxGetCurrent(CUcontext *pctx)
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *active)
 {
 	*flags = 0;
-	*active = machine->has_context[dev] && !getenv("CUDASIM_NO_PRIMARY");
+	*active = contexts[dev].id && !getenv("CUDASIM_NO_PRIMARY");
 	return CUDA_SUCCESS;
 }
 
 static CUresult do_cuDevicePrimaryCtxRelease_v2(CUdevice dev)
 {
-	return machine->has_context[dev] ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+	return contexts[dev].id ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 STUB(cuDevicePrimaryCtxRelease_v2);
 
@@ -167,7 +221,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
 
 CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
 {
-	*ctxId = 1 + ctx->device;
+	*ctxId = ctx->id;
 	return step_fails("cuCtxGetId") ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
 }
 
@@ -206,18 +260,18 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 	return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
+static CUresult clear(CUdeviceptr dstDevice, size_t N, CUstream hStream)
 {
-	CUresult result = cuStreamSynchronize(hStream);
+	CUresult result = hStream ? CUDA_SUCCESS : cuStreamSynchronize(NULL);
 	void *place = gpu_resolve(dstDevice, N);
 	if (place)
-		memset(place, uc, N);
+		memset(place, 0, N);
 	return place ? result : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned int ui, size_t N, CUstream hStream)
 {
-	CUresult result = cuMemsetD8Async(dstDevice, 0, N * sizeof ui, hStream);
+	CUresult result = clear(dstDevice, N * sizeof ui, hStream);
 	for (size_t i = 0; !result && i < N; i++)
 		memcpy(gpu_resolve(dstDevice + i * sizeof ui, sizeof ui), &ui, sizeof ui);
 	return result;
@@ -244,6 +298,18 @@ CUresult cuMemcpyDtoH_v2(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
 CUresult cuMemcpyHtoD_v2(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
 {
 	return copy(dstDevice, NULL, srcHost, ByteCount);
+}
+
+/* As with the real driver, code is no memory that a query knows. */
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
+{
+	const struct region *region = machine_region(ptr, 1);
+	bool on_gpu = region && region->kind == REGION_DATA;
+	if (attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+	    !(on_gpu || machine_reaches_host(ptr, 1)))
+		return CUDA_ERROR_INVALID_VALUE;
+	*(unsigned *)data = on_gpu ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostRegister_v2(void *p, size_t bytesize, unsigned int Flags)

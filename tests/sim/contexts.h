@@ -1,22 +1,58 @@
-/* What the parts of the simulated driver API share. */
+/*
+ * What the parts of the simulated driver API share. As in the real driver, contexts, modules and
+ * functions form lists that no call gives out, though at other offsets.
+ */
 #pragma once
 
 #include <cuda.h>
 
 #include "machine.h"
 
+struct captures {
+	uint32_t unrelated[3];
+	atomic_uint open, ruined;
+};
+
 struct CUctx_st {
 	uint32_t device;
+	unsigned long long id; /* 0 while it does not exist */
+	struct captures *captures;
+	_Atomic(CUmodule) newest_module;
+	_Atomic(CUcontext) older;
+};
+
+struct module_image {
+	uint64_t size;
+	const uint8_t *bytes;
+};
+
+struct CUmod_st {
+	uint32_t owner, number;
+	CUcontext context;
+	struct module *loaded; /* NULL in one of the driver's own */
+	struct module_image *image;
+	CUfunction functions;
+	_Atomic(CUmodule) older;
 };
 
 struct CUfunc_st {
+	CUmodule module;
+	const char *name;
+	_Atomic uint64_t listed_address;
 	uint64_t address;
 	uint32_t device;
 	uint64_t banks[BANK_COUNT];
 	size_t parameter_count; /* every parameter is taken to be a pointer */
 	uint32_t registers, static_shared;
 	bool prints;
-	CUmodule module;
+	CUfunction next;
 };
 
-uint32_t current_device(void);
+CUcontext current_context(void);
+
+/* A context starts with modules of the driver's own, and takes all with it. */
+void modules_start(CUcontext context);
+void modules_end(CUcontext context);
+
+/* Waits for the GPU's queued work, and meanwhile holds up every launch. */
+void launches_drain(uint32_t device);

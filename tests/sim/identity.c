@@ -7,8 +7,6 @@
 
 #include "machine.h"
 
-enum { FIRST_BUS = 0x17 };
-
 static bool has_instances(void)
 {
 	return getenv("CUDASIM_MIG");
@@ -17,12 +15,6 @@ static bool has_instances(void)
 uint32_t machine_gpu_count(void)
 {
 	return getenv("CUDASIM_TWO_GPUS") ? 2 : 1;
-}
-
-uint32_t machine_gpu_bus(uint32_t device)
-{
-	const char *kind = getenv("CUDASIM_TWO_GPUS");
-	return FIRST_BUS + (kind && strcmp(kind, "twins") == 0 ? 0 : device);
 }
 
 struct gpu_id machine_gpu_id(uint32_t device, bool parent)

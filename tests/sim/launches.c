@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "contexts.h"
+#include "stubs.h"
 
 struct launch {
 	struct CUfunc_st function;
@@ -12,7 +13,20 @@ struct launch {
 struct CUstream_st {
 	bool capturing, urgent;
 	struct launch captured;
+	unsigned ruined; /* its context's count, when the capture began */
+	struct {
+		void *to, *from;
+		size_t size;
+	} copy; /* one that waits for its turn */
 };
+
+struct CUevent_st {
+	uint32_t device;
+	uint64_t last_grid;
+};
+
+static uint64_t last_id;
+static atomic_uint draining;
 
 /* The machine must be locked. */
 static struct grid *free_slot(CUstream stream)
@@ -40,7 +54,6 @@ static CUresult sticky_error(void)
 
 static CUresult submit(const struct launch *launch, CUstream stream)
 {
-	static uint64_t last_id;
 	/* A debugger sees every launch, which is slow, and never ends once the debugger has died.
 	 */
 	for (unsigned number = ++machine->launches_announced;
@@ -50,7 +63,7 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 		if (sticky_error())
 			return sticky_error();
 		machine_lock();
-		if ((grid = free_slot(stream))) {
+		if (!draining && (grid = free_slot(stream))) {
 			memset(grid, 0, sizeof *grid);
 			grid->id = ++last_id;
 			grid->device = launch->function.device;
@@ -72,6 +85,75 @@ static CUresult submit(const struct launch *launch, CUstream stream)
 			machine_pause();
 	}
 	return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
+{
+	static struct CUevent_st events[16];
+	static atomic_size_t count;
+	*phEvent = &events[count++ % 16];
+	return Flags == CU_EVENT_DISABLE_TIMING ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static struct CUevent_st mark(uint32_t device)
+{
+	machine_lock();
+	struct CUevent_st event = { device, last_id };
+	machine_unlock();
+	return event;
+}
+
+/* As with the real driver, this ruins every capture that is open in the context. */
+CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
+{
+	if (hCtx->captures->open) {
+		hCtx->captures->ruined++;
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+	}
+	*hEvent = mark(hCtx->device);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent hEvent)
+{
+	bool running = false;
+	machine_lock();
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
+		running |=
+			grid->id && grid->id <= hEvent->last_grid && grid->device == hEvent->device;
+	machine_unlock();
+	return sticky_error() ? sticky_error() : running ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+void launches_drain(uint32_t device)
+{
+	draining++;
+	for (struct CUevent_st event = mark(device); cuEventQuery(&event) == CUDA_ERROR_NOT_READY;)
+		machine_pause();
+	draining--;
+}
+
+CUresult cuStreamQuery(CUstream hStream)
+{
+	bool busy = false;
+	machine_lock();
+	if (hStream->copy.size && free_slot(hStream)) {
+		memcpy(hStream->copy.to, hStream->copy.from, hStream->copy.size);
+		hStream->copy.size = 0;
+	}
+	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
+		busy |= hStream->copy.size || (grid->id && grid->stream == hStream);
+	machine_unlock();
+	return sticky_error() ? sticky_error() : busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
+/* It is made at a query of its stream. */
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
+{
+	hStream->copy.to = gpu_resolve(dst, ByteCount);
+	hStream->copy.from = gpu_resolve(src, ByteCount);
+	hStream->copy.size = hStream->copy.to && hStream->copy.from ? ByteCount : 0;
+	return hStream->copy.size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static void fill_bank(struct launch *launch)
@@ -161,17 +243,24 @@ CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned int flags, int 
 	return result;
 }
 
-CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
+static CUresult do_cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
 {
+	(void)mode;
 	hStream->capturing = true;
-	return mode != CU_STREAM_CAPTURE_MODE_RELAXED ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+	hStream->ruined = current_context()->captures->ruined;
+	current_context()->captures->open++;
+	return CUDA_SUCCESS;
 }
+STUB(cuStreamBeginCapture_v2);
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
 	hStream->capturing = false;
+	current_context()->captures->open--;
 	*phGraph = (CUgraph)&hStream->captured;
-	return CUDA_SUCCESS;
+	return hStream->ruined == current_context()->captures->ruined
+		       ? CUDA_SUCCESS
+		       : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,

@@ -78,7 +78,7 @@ struct machine {
 	char service_pipe[64]; /* a path to the pipe that the program's service thread reads */
 	atomic_uint descriptors_sent;
 	uint32_t device_count, session;
-	atomic_bool has_context[MOST_DEVICES], suspended[MOST_DEVICES];
+	atomic_bool suspended[MOST_DEVICES];
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
 	atomic_uint flushes;
 	bool has_services; /* a module that calls vprintf is loaded: later launches leave it its
@@ -125,7 +125,6 @@ uint64_t machine_allocate(enum region_kind kind, uint64_t size);
 void machine_path(char path[static 256], const char *kind, int number);
 
 uint32_t machine_gpu_count(void);
-uint32_t machine_gpu_bus(uint32_t device);
 
 /* With `parent`, of the GPU that a MIG instance is part of. */
 struct gpu_id machine_gpu_id(uint32_t device, bool parent);
@@ -150,8 +149,8 @@ void attach_notify_builtin_debugger(void);
 /* False if a profiler has the callback that the debugger needs. */
 bool tools_admit_debugger(void);
 
-/* The handle of a GPU's primary context. */
-uint64_t context_handle(uint32_t device);
+/* Posts an event for each. The machine must be locked. */
+void contexts_replay(void);
 extern pthread_mutex_t driver_lock;
 extern uint32_t cudbgAttachHandlerAvailable, cudbgDebuggerCapabilities;
 

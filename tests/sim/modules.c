@@ -17,30 +17,107 @@ static size_t image_size(const Elf64_Ehdr *header)
 	return sections > segments ? sections : segments;
 }
 
+enum { OWNER_DRIVER = 2, OWNER_PROGRAM = 3, DRIVERS_MODULES = 2 };
+
+static CUmodule list_module(CUcontext context, uint32_t owner)
+{
+	static atomic_uint last_number;
+	CUmodule module = malloc(sizeof *module);
+	*module =
+		(struct CUmod_st){ owner, ++last_number, context, .older = context->newest_module };
+	return context->newest_module = module;
+}
+
+static void unlist_module(CUmodule module)
+{
+	_Atomic(CUmodule) *link = &module->context->newest_module;
+	while (*link != module)
+		link = &(*link)->older;
+	*link = module->older;
+	for (CUfunction function = module->functions, next; function; function = next) {
+		next = function->next;
+		free(function);
+	}
+	free(module->image);
+	free(module);
+}
+
+void modules_start(CUcontext context)
+{
+	for (int i = 0; i < DRIVERS_MODULES; i++)
+		list_module(context, OWNER_DRIVER);
+}
+
+void modules_end(CUcontext context)
+{
+	for (CUmodule module; (module = context->newest_module);)
+		if (module->loaded)
+			cuModuleUnload(module);
+		else
+			unlist_module(module);
+}
+
+/* Code that is loaded for a caller, or for a pointer to it, gets its address at the same time. */
+static void list_addresses(CUmodule module)
+{
+	/* CUDASIM_OTHER_LAYOUT leaves a word that only looks like the address. */
+	uint64_t error = getenv("CUDASIM_OTHER_LAYOUT") ? CACHE_LINE : 0;
+	for (CUfunction function = module->functions; function; function = function->next) {
+		function->address =
+			loader_section(module->loaded, ".text.", function->name)->sh_addr;
+		function->listed_address = function->address ? function->address + error : 0;
+	}
+}
+
+static void list_functions(CUmodule module)
+{
+	const uint8_t *image = machine_bytes(module->loaded->plain);
+	const Elf64_Ehdr *header = (const void *)image;
+	const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
+	CUfunction *link = &module->functions;
+	for (size_t i = 0; i < header->e_shnum; i++) {
+		const char *name = (const char *)image + sections[header->e_shstrndx].sh_offset +
+				   sections[i].sh_name;
+		if (strncmp(name, ".text.", strlen(".text.")) != 0)
+			continue;
+		CUfunction function = malloc(sizeof *function);
+		*function = (struct CUfunc_st){ module, name + strlen(".text.") };
+		*link = function;
+		link = &function->next;
+	}
+	list_addresses(module);
+	struct module_image *described = malloc(sizeof *described);
+	*described = (struct module_image){ module->loaded->size, image };
+	module->image = described;
+}
+
 static CUresult do_cuModuleLoadData(CUmodule *module, const void *image)
 {
-	static uint64_t last_id;
+	CUcontext context = current_context();
 	if (memcmp(image, ELFMAG, SELFMAG) != 0)
 		return CUDA_ERROR_INVALID_IMAGE;
+	launches_drain(context->device);
 	pthread_mutex_lock(&driver_lock);
-	/* It can only be stalled. */
+	/* It is listed before it is whole. The step can only be stalled. */
+	*module = list_module(context, OWNER_PROGRAM);
 	step_fails("cuModuleLoadData");
 	machine_lock();
 	struct module *slot = machine->modules;
 	while (slot->live && slot < machine->modules + MOST_MODULES - 1)
 		slot++;
 	size_t size = image_size(image);
-	*slot = (struct module){ true, current_device(), ++last_id, size };
+	*slot = (struct module){ true, context->device, (uintptr_t)*module, size };
 	slot->plain = machine_allocate(REGION_IMAGE, size);
 	slot->relocated = machine_allocate(REGION_IMAGE, size);
 	memcpy(machine_bytes(slot->plain), image, size);
 	memcpy(machine_bytes(slot->relocated), image, size);
 	loader_place_data(slot);
 	machine->has_services |= loader_has_symbol(slot, "vprintf");
+	(*module)->loaded = slot;
+	list_functions(*module);
 	machine_unlock();
 	events_announce_module(slot);
 	pthread_mutex_unlock(&driver_lock);
-	*module = (CUmodule)slot;
 	return CUDA_SUCCESS;
 }
 STUB(cuModuleLoadData);
@@ -62,14 +139,14 @@ STUB(cuModuleLoad);
 
 static CUresult do_cuModuleUnload(CUmodule hmod)
 {
-	struct module *module = (struct module *)hmod;
-
+	struct module *module = hmod->loaded;
 	pthread_mutex_lock(&driver_lock);
 	/* It can only be stalled. */
 	step_fails("cuModuleUnload");
 	module->live = false;
 	events_announce_module(module);
 	machine_lock();
+	unlist_module(hmod);
 	loader_unload(module);
 	machine_unlock();
 	pthread_mutex_unlock(&driver_lock);
@@ -91,6 +168,17 @@ static CUresult do_cuLibraryLoadFromFile(CUlibrary *library, const char *fileNam
 }
 STUB_OF_EIGHT(cuLibraryLoadFromFile);
 
+CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *jitOptions,
+			   void **jitOptionsValues, unsigned int numJitOptions,
+			   CUlibraryOption *libraryOptions, void **libraryOptionValues,
+			   unsigned int numLibraryOptions)
+{
+	if (jitOptions || jitOptionsValues || numJitOptions || libraryOptions ||
+	    libraryOptionValues || numLibraryOptions)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	return do_cuModuleLoadData((CUmodule *)library, code);
+}
+
 CUresult cuLibraryGetModule(CUmodule *pMod, CUlibrary library)
 {
 	*pMod = (CUmodule)library;
@@ -110,44 +198,60 @@ __attribute__((constructor)) static void hide_pointer(void)
 		behind_cuModuleUnload = NULL;
 }
 
-CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+CUresult cuFuncLoad(CUfunction function)
 {
-	static struct CUfunc_st functions[MOST_REGIONS];
-	struct module *module = (struct module *)hmod;
-
+	struct module *module = function->module->loaded;
+	const char *name = function->name;
 	Elf64_Shdr *code = loader_section(module, ".text.", name),
 		   *bank = loader_section(module, ".nv.constant0.", name);
 	const Elf64_Shdr *tables = loader_section(module, ".nv.constant2.", name);
 	const Elf64_Shdr *shared = loader_section(module, ".nv.shared.", name);
-	if (!code || !bank)
+	if (!bank)
 		return CUDA_ERROR_NOT_FOUND;
 	pthread_mutex_lock(&driver_lock);
 	if (!code->sh_addr) {
 		machine_lock();
 		loader_place_code(module, code);
+		list_addresses(function->module);
 		machine_unlock();
 		events_post_and_wait((CUDBGEvent){
 			CUDBG_EVENT_FUNCTIONS_LOADED,
 			.cases.functionsLoaded = { .dev = module->device, .module = module->id } });
 	}
-	*hfunc = &functions[machine_region(code->sh_addr, 1) - machine->regions];
-	**hfunc = (struct CUfunc_st){ code->sh_addr,
-				      module->device,
-				      { [2] = tables ? module->relocated + tables->sh_offset : 0,
-					module->data[CONSTANTS],
-					module->data[ADDRESSES] },
-				      (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t),
-				      loader_registers(module, code),
-				      shared ? (uint32_t)shared->sh_size : RESERVED_SHARED,
-				      loader_has_symbol(module, "vprintf"),
-				      hmod };
+	function->device = module->device;
+	function->banks[2] = tables ? module->relocated + tables->sh_offset : 0;
+	function->banks[3] = module->data[CONSTANTS];
+	function->banks[4] = module->data[ADDRESSES];
+	function->parameter_count = (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t);
+	function->registers = loader_registers(module, code);
+	function->static_shared = shared ? (uint32_t)shared->sh_size : RESERVED_SHARED;
+	function->prints = loader_has_symbol(module, "vprintf");
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
 }
 
-CUresult cuFuncGetModule(CUmodule *hmod, CUfunction hfunc)
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
-	*hmod = hfunc->module;
+	CUfunction function = hmod->functions;
+	while (function && strcmp(function->name, name) != 0)
+		function = function->next;
+	CUresult result = function ? cuFuncLoad(function) : CUDA_ERROR_NOT_FOUND;
+	if (!result)
+		*hfunc = function;
+	return result;
+}
+
+CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned int numFunctions, CUmodule mod)
+{
+	for (CUfunction function = mod->functions; function && numFunctions--;
+	     function = function->next)
+		*functions++ = function;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetName(const char **name, CUfunction hfunc)
+{
+	*name = hfunc->name;
 	return CUDA_SUCCESS;
 }
 
@@ -155,7 +259,7 @@ CUresult cuModuleGetGlobal_v2(CUdeviceptr *dptr, size_t *bytes, CUmodule hmod, c
 {
 	if (bytes)
 		*bytes = 0;
-	*dptr = loader_variable((struct module *)hmod, name);
+	*dptr = loader_variable(hmod->loaded, name);
 	return *dptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 

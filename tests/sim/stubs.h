@@ -5,7 +5,7 @@
 	__attribute__((used)) __typeof__(name) *behind_##name = do_##name;                         \
 	__asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"   \
 		"push %rbp\nmov %rsp, %rbp\n" pushes "call *behind_" #name                         \
-		"(%rip)\nleave\nret\n.popsection")
+		"(%rip)\nleave\nret\n.size " #name ", . - " #name "\n.popsection")
 
 #define STUB(name) STUB_WITH(name, "")
 

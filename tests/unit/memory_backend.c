@@ -11,11 +11,10 @@ static struct memory_backend *self(struct backend *backend)
 	return (struct memory_backend *)backend;
 }
 
-static struct error *begin(struct backend *backend, const struct module_info **modules,
-			   size_t *count)
+static struct error *begin(struct backend *backend, bool may_lag, struct module_list *ret)
 {
-	*modules = &self(backend)->module;
-	*count = 1;
+	(void)may_lag;
+	*ret = (struct module_list){ &self(backend)->module, 1 };
 	return NULL;
 }
 

@@ -41,6 +41,7 @@ class Client:
         hold: bool | None = None,
         linger_ms: int | None = None,
         reserve_mib: int | None = None,
+        route: str | None = None,
     ) -> Target:
         return self._take("target.attach", params_from(locals()))
 
@@ -77,7 +78,14 @@ class Client:
     def processes(self) -> list[Json]:
         return list(self._call("process.list", {})["processes"])
 
-    def doctor(self, pid: int | None = None, *, self_test: bool | None = None) -> Json:
+    def find(self, match: str) -> int:
+        """The pid of the one CUDA process with this name, or this in its command line."""
+        pid: int = self._call("process.find", locals())["pid"]
+        return pid
+
+    def doctor(
+        self, pid: int | None = None, *, self_test: bool | None = None, route: str | None = None
+    ) -> Json:
         return self._call("doctor.check", locals())
 
     def assemble(
@@ -122,6 +130,7 @@ def attach(
     hold: bool | None = None,
     linger_ms: int | None = None,
     reserve_mib: int | None = None,
+    route: str | None = None,
 ) -> Target:
     """Client.attach(), on a connection that the target's with block closes."""
     arguments = dict(locals())

@@ -31,10 +31,10 @@ struct mailbox {
 };
 
 /* Its parameters, in order. The state starts as zeros, and tickets count from 1. */
-struct errand {
+struct kernel_request {
 	CUdeviceptr mailbox, state;
 	uint64_t ticket, patience_ns, word_count, changed;
 	uint64_t sweepers; /* how many of each block's threads empty the cache */
 };
 
-struct error *kernel_load_agent(CUfunction *ret);
+struct error *kernel_make_agent(struct bytes *ret);

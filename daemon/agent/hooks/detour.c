@@ -1,10 +1,10 @@
-#include "agent/detour.h"
+#include "agent/hooks/detour.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
 
-enum { STUB_SIZE = 48, CALL_SIZE = 6 };
+enum { CALL_SIZE = 6, LONGEST_STUB = 128 };
 
 struct lookup {
 	const void *address;
@@ -39,12 +39,25 @@ static struct lookup look_up(const void *address)
 	return lookup;
 }
 
-/* Bytes that merely look like `call *offset(%rip)` do not lead to a pointer to the driver's code.
+/* The next stub may follow at once, and its pointer is another function's. */
+static size_t stub_size(const void *stub)
+{
+	const ElfW(Sym) *symbol = NULL;
+	Dl_info place;
+	if (!dladdr1(stub, &place, (void **)&symbol, RTLD_DL_SYMENT) || !symbol)
+		return 0;
+	return symbol->st_size < LONGEST_STUB ? symbol->st_size : LONGEST_STUB;
+}
+
+/*
+ * Bytes that merely look like `call *offset(%rip)` do not lead to a pointer to code. That code is
+ * the driver's, or else an earlier hook.
  */
 static driver_call *_Atomic *find_pointer(const uint8_t *stub)
 {
 	uintptr_t driver = look_up(stub).library;
-	for (const uint8_t *at = stub; at < stub + STUB_SIZE; at++) {
+	const uint8_t *end = stub + stub_size(stub);
+	for (const uint8_t *at = stub; at + CALL_SIZE <= end; at++) {
 		int32_t offset;
 		if (at[0] != 0xff || (at[1] != 0x15 && at[1] != 0x25))
 			continue;
@@ -54,32 +67,27 @@ static driver_call *_Atomic *find_pointer(const uint8_t *stub)
 		if ((uintptr_t)pointer % sizeof *pointer || data.library != driver ||
 		    !(data.flags & PF_W))
 			continue;
-		struct lookup code = look_up(*pointer);
-		return code.library == driver && code.flags & PF_X
-			       ? (driver_call * _Atomic *)pointer
-			       : NULL;
+		return look_up(*pointer).flags & PF_X ? (driver_call * _Atomic *)pointer : NULL;
 	}
 	return NULL;
 }
 
 bool detour_lay(struct detour *detour)
 {
-	if (detour->pointer)
-		return detour_is_intact(detour);
-	const uint8_t *stub = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), detour->name);
+	static void *libcuda;
+	if (detour->pointer || detour->is_absent)
+		return !detour->pointer || *detour->pointer == detour->own;
+	if (!libcuda)
+		libcuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+	const uint8_t *stub = dlsym(libcuda, detour->name);
 	driver_call *_Atomic *pointer = stub ? find_pointer(stub) : NULL;
 	if (!pointer)
-		return !stub;
+		return detour->is_absent = !stub;
 	driver_call *present = atomic_load(pointer);
 	detour->original = present;
 	if (atomic_compare_exchange_strong(pointer, &present, detour->own))
 		detour->pointer = pointer;
 	return detour->pointer;
-}
-
-bool detour_is_intact(const struct detour *detour)
-{
-	return !detour->pointer || *detour->pointer == detour->own;
 }
 
 int detour_pass_on(const struct detour *detour, const struct arguments *arguments)

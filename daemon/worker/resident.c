@@ -6,7 +6,7 @@
  * The breakpoint goes on the last instruction, which is padding. The driver takes it out only at
  * the next resume, by writing the loaded bytes, so nothing patched there would last.
  */
-#include "worker/route.h"
+#include "worker/resident.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,7 +21,8 @@
 
 enum { CHUNK = 64 * 1024 };
 
-struct route {
+/* The means to read and write one function. */
+struct window {
 	struct code_unit unit; /* first, since it is the key */
 	int fd;
 	unsigned long request;
@@ -31,8 +32,8 @@ struct route {
 	uint8_t planted[INSTRUCTION_SIZE], tail[INSTRUCTION_SIZE];
 };
 
-static void *routes; /* a tree, by unit */
-static _Atomic(struct route *) listening;
+static void *windows; /* a tree, by unit */
+static _Atomic(struct window *) listening;
 
 /* The ioctl() that libcuda would have reached without ours. */
 static int next_ioctl(int fd, unsigned long request, void *argument)
@@ -50,34 +51,34 @@ int ioctl(int fd, unsigned long request, ...)
 	va_start(args, request);
 	struct rm_control *control = va_arg(args, void *);
 	va_end(args);
-	struct route *route = listening;
-	if (route && rm_is_control(request) && control->command == RM_WRITE_MEMORY &&
+	struct window *window = listening;
+	if (window && rm_is_control(request) && control->command == RM_WRITE_MEMORY &&
 	    control->size == sizeof(struct rm_access) &&
 	    control->params->length == INSTRUCTION_SIZE) {
 		listening = NULL;
-		route->fd = fd;
-		route->request = request;
-		route->control = *control;
-		route->memory = control->params->memory;
-		route->offset = control->params->offset + INSTRUCTION_SIZE - route->unit.size;
-		memcpy(route->planted, control->params->buffer, INSTRUCTION_SIZE);
+		window->fd = fd;
+		window->request = request;
+		window->control = *control;
+		window->memory = control->params->memory;
+		window->offset = control->params->offset + INSTRUCTION_SIZE - window->unit.size;
+		memcpy(window->planted, control->params->buffer, INSTRUCTION_SIZE);
 	}
 	return next_ioctl(fd, request, control);
 }
 
-static struct error *transfer(const struct route *route, uint32_t command, uint64_t offset,
+static struct error *transfer(const struct window *window, uint32_t command, uint64_t offset,
 			      void *buffer, uint64_t size)
 {
-	if (!route || offset > route->unit.size || size > route->unit.size - offset)
+	if (!window || offset > window->unit.size || size > window->unit.size - offset)
 		return error_new(ERR_INTERNAL,
 				 "an access lies outside its function; please report this");
 	for (uint64_t done = 0; done < size; done += CHUNK) {
-		struct rm_access access = { route->memory, (uint32_t)MIN(size - done, CHUNK),
-					    route->offset + offset + done, (char *)buffer + done };
-		struct rm_control control = route->control;
+		struct rm_access access = { window->memory, (uint32_t)MIN(size - done, CHUNK),
+					    window->offset + offset + done, (char *)buffer + done };
+		struct rm_control control = window->control;
 		control.command = command;
 		control.params = &access;
-		int failure = next_ioctl(route->fd, route->request, &control) ? errno : 0;
+		int failure = next_ioctl(window->fd, window->request, &control) ? errno : 0;
 		if (failure || control.status)
 			return error_new(ERR_DRIVER,
 					 "the kernel driver refused to %s code (errno %d, status "
@@ -95,13 +96,13 @@ static int compare_units(const void *left, const void *right)
 		      (uint64_t[]){ b->module, b->address, b->size }, sizeof(uint64_t[3]));
 }
 
-static const struct route *find(const struct code_unit *unit)
+static const struct window *find(const struct code_unit *unit)
 {
-	const struct route **node = tfind(unit, &routes, compare_units);
+	const struct window **node = tfind(unit, &windows, compare_units);
 	return node ? *node : NULL;
 }
 
-bool route_known(const struct code_unit *unit)
+bool resident_known(const struct code_unit *unit)
 {
 	return find(unit);
 }
@@ -122,7 +123,7 @@ static struct error *remove_breakpoint(uint32_t device, uint64_t address)
 	return api_error(result, "unsetBreakpoint");
 }
 
-struct error *route_learn(const struct code_unit *unit)
+struct error *resident_learn(const struct code_unit *unit)
 {
 	const struct module *module;
 	TRY(session_find_module(unit->module, &module));
@@ -130,46 +131,48 @@ struct error *route_learn(const struct code_unit *unit)
 		return NULL;
 	uint32_t device = module->info.device;
 	uint64_t last = unit->size - INSTRUCTION_SIZE;
-	struct route route = { .unit = *unit, .fd = -1 };
-	TRY(api_error(session.api->readCodeMemory(device, unit->address + last, route.tail,
+	struct window window = { .unit = *unit, .fd = -1 };
+	TRY(api_error(session.api->readCodeMemory(device, unit->address + last, window.tail,
 						  INSTRUCTION_SIZE),
 		      "readCodeMemory"));
 
-	listening = &route;
+	listening = &window;
 	CUDBGResult result = session.api->setBreakpoint(device, unit->address + last);
 	listening = NULL;
 	TRY(api_error(result, "setBreakpoint"));
 	uint8_t seen[INSTRUCTION_SIZE];
-	struct error *err = route.fd < 0
+	struct error *err = window.fd < 0
 				    ? unproven("it plants breakpoints with another request")
-				    : transfer(&route, RM_READ_MEMORY, last, seen, sizeof seen);
+				    : transfer(&window, RM_READ_MEMORY, last, seen, sizeof seen);
 	TRY(error_first(err, remove_breakpoint(device, unit->address + last)));
-	if (memcmp(seen, route.planted, sizeof seen) != 0 || !memcmp(seen, route.tail, sizeof seen))
+	if (memcmp(seen, window.planted, sizeof seen) != 0 ||
+	    !memcmp(seen, window.tail, sizeof seen))
 		return unproven("a breakpoint does not read back where it was written");
-	if (!tsearch(xmemdup(&route, sizeof route), &routes, compare_units))
+	if (!tsearch(xmemdup(&window, sizeof window), &windows, compare_units))
 		abort();
 	return NULL;
 }
 
-struct error *route_read(const struct code_unit *unit, uint64_t offset, void *buffer, uint64_t size)
+struct error *resident_read(const struct code_unit *unit, uint64_t offset, void *buffer,
+			    uint64_t size)
 {
-	const struct route *route = find(unit);
-	TRY(transfer(route, RM_READ_MEMORY, offset, buffer, size));
-	if (!route || offset + size < unit->size || size < INSTRUCTION_SIZE)
+	const struct window *window = find(unit);
+	TRY(transfer(window, RM_READ_MEMORY, offset, buffer, size));
+	if (!window || offset + size < unit->size || size < INSTRUCTION_SIZE)
 		return NULL;
 	/* Until the next resume our own breakpoint is still there. It is not the program's code. */
 	uint8_t *last = (uint8_t *)buffer + size - INSTRUCTION_SIZE;
-	if (!memcmp(last, route->planted, INSTRUCTION_SIZE))
-		memcpy(last, route->tail, INSTRUCTION_SIZE);
+	if (!memcmp(last, window->planted, INSTRUCTION_SIZE))
+		memcpy(last, window->tail, INSTRUCTION_SIZE);
 	return NULL;
 }
 
-struct error *route_put(const struct code_unit *unit, uint64_t offset, const void *data,
-			uint64_t size)
+struct error *resident_put(const struct code_unit *unit, uint64_t offset, const void *data,
+			   uint64_t size)
 {
 	autofree uint8_t *seen = xrealloc(NULL, size);
 	TRY(transfer(find(unit), RM_WRITE_MEMORY, offset, (void *)data, size));
-	TRY(route_read(unit, offset, seen, size));
+	TRY(resident_read(unit, offset, seen, size));
 	if (!memcmp(seen, data, size))
 		return NULL;
 	return error_new(ERR_DRIVER,
@@ -178,7 +181,7 @@ struct error *route_put(const struct code_unit *unit, uint64_t offset, const voi
 			 unit->address + offset);
 }
 
-void route_forget_all(void)
+void resident_forget_all(void)
 {
-	tdestroy(TAKE(routes), free);
+	tdestroy(TAKE(windows), free);
 }

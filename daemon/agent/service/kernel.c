@@ -1,8 +1,6 @@
-#include "agent/kernel.h"
+#include "agent/service/kernel.h"
 
 #include "cuda/kernels.h"
-
-#define NAME "cudalive_agent"
 
 _Static_assert(offsetof(struct mailbox, started) == 128 && offsetof(struct mailbox, words) == 256 &&
 		       sizeof(struct channel_word) == 48 && OUTCOME_CANCELLED == 6,
@@ -30,8 +28,8 @@ _Static_assert(offsetof(struct mailbox, started) == 128 && offsetof(struct mailb
  * the decision: 0 while open, 1 once the last block leads, and then the outcome.
  */
 static const char ptx[] =
-	".version 7.0\n.target sm_70\n.address_size 64\n"
-	".visible .entry " NAME "(.param .u64 box, .param .u64 state, .param .u64 ticket,"
+	PTX_HEADER
+	".visible .entry " AGENT_KERNEL "(.param .u64 box, .param .u64 state, .param .u64 ticket,"
 	".param .u64 patience, .param .u64 count, .param .u64 changed, .param .u64 sweepers)"
 	".maxnreg 32 {\n"
 	".shared .u32 leads, outcome; .reg .pred %p, %q;\n"
@@ -85,7 +83,7 @@ static const char ptx[] =
 	"leave: bar.sync 0; ret;\n}\n";
 /* clang-format on */
 
-struct error *kernel_load_agent(CUfunction *ret)
+struct error *kernel_make_agent(struct bytes *ret)
 {
-	return kernel_load_sweeping(ptx, NAME, ret);
+	return kernel_make_sweeping(ptx, ret);
 }

@@ -30,14 +30,14 @@ struct detour {
 	driver_call *own;
 	driver_call *_Atomic original;
 	driver_call *_Atomic *pointer; /* NULL until it is laid */
+	bool is_absent;		       /* this driver has no such function */
 };
 
-/* For good, since a thread may be inside `own` at any time. True also if there is no such function.
+/*
+ * For good, since a thread may be inside `own` at any time. True if it is in place, or if there is
+ * no such function. False too once something else has taken its place.
  */
 bool detour_lay(struct detour *detour);
-
-/* False if something else has taken its place. */
-bool detour_is_intact(const struct detour *detour);
 
 /* Calls the driver's own function. */
 int detour_pass_on(const struct detour *detour, const struct arguments *arguments);

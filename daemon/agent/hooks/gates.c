@@ -1,0 +1,102 @@
+#include "agent/hooks/gates.h"
+
+#include "agent/hooks/detour.h"
+
+/* clang-format off */
+#define HOOKS(X) \
+	X(cuModuleUnload, GATE_UNLOADS) X(cuLibraryUnload, GATE_UNLOADS) X(cuCtxDetach, GATE_UNLOADS) \
+	X(cuCtxDestroy, GATE_UNLOADS) X(cuCtxDestroy_v2, GATE_UNLOADS) X(cuGreenCtxDestroy, GATE_UNLOADS) \
+	X(cuDevicePrimaryCtxReset, GATE_UNLOADS) X(cuDevicePrimaryCtxReset_v2, GATE_UNLOADS) \
+	X(cuDevicePrimaryCtxRelease, GATE_UNLOADS) X(cuDevicePrimaryCtxRelease_v2, GATE_UNLOADS) \
+	X(cuStreamBeginCapture, GATE_CAPTURES) X(cuStreamBeginCapture_ptsz, GATE_CAPTURES) \
+	X(cuStreamBeginCapture_v2, GATE_CAPTURES) X(cuStreamBeginCapture_v2_ptsz, GATE_CAPTURES) \
+	X(cuStreamBeginCaptureToGraph, GATE_CAPTURES) X(cuStreamBeginCaptureToGraph_ptsz, GATE_CAPTURES) \
+	X(cuMemUnmap, GATE_UNMAPS)
+/* clang-format on */
+
+/* An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU. */
+enum { CLOSING_MS = 2000, LONGEST_HOLD_MS = 4000 };
+#define POLL_MS 0.05
+
+enum hook {
+#define X(name, gate) HOOK_##name,
+	HOOKS(X)
+#undef X
+		HOOK_COUNT
+};
+
+static int pass_gate(size_t index, const struct arguments *arguments);
+
+#define X(name, gate) DETOUR_HOOK(hook_##name, pass_gate, HOOK_##name)
+HOOKS(X)
+#undef X
+
+static struct {
+	struct detour detour;
+	enum gate_name gate;
+} hooks[] = {
+#define X(name, gate) { { #name, hook_##name }, gate },
+	HOOKS(X)
+#undef X
+};
+
+static struct {
+	struct agent_unloads calls;
+	atomic_bool closed;
+} gates[GATE_COUNT];
+
+static _Atomic pid_t home; /* a forked child has the hooks, and no agent to open a gate */
+
+static int pass_gate(size_t index, const struct arguments *arguments)
+{
+	__typeof__(*gates) *gate = &gates[hooks[index].gate];
+	/* A call counts itself before it looks, and the agent closes before it counts. */
+	gate->calls.under_way++;
+	for (double until = now_ms() + LONGEST_HOLD_MS; gate->closed && getpid() == home;) {
+		if (now_ms() > until) {
+			gate->calls.ended++;
+			break;
+		}
+		gate->calls.under_way--;
+		sleep_ms(POLL_MS);
+		gate->calls.under_way++;
+	}
+	int result = detour_pass_on(&hooks[index].detour, arguments);
+	gate->calls.ended++;
+	gate->calls.under_way--;
+	return result;
+}
+
+struct error *gate_lay(enum gate_name name)
+{
+	if (!home)
+		home = getpid();
+	for (size_t i = 0; i < HOOK_COUNT; i++)
+		if (hooks[i].gate == name && !detour_lay(&hooks[i].detour))
+			return error_new(ERR_NO_FAST_ROUTE,
+					 "the agent has no known way to see calls of %s, in this "
+					 "driver or beside another tool",
+					 hooks[i].detour.name);
+	return NULL;
+}
+
+struct error *gate_close(enum gate_name name)
+{
+	TRY(gate_lay(name));
+	gates[name].closed = true;
+	for (double until = now_ms() + CLOSING_MS; gates[name].calls.under_way; sleep_ms(POLL_MS))
+		if (now_ms() > until)
+			return decline(
+				"the program is unloading a module, or is stuck in the driver");
+	return NULL;
+}
+
+void gate_open(enum gate_name name)
+{
+	gates[name].closed = false;
+}
+
+struct agent_unloads *gate_unloads(void)
+{
+	return &gates[GATE_UNLOADS].calls;
+}

@@ -1,0 +1,16 @@
+/*
+ * The program's code, which only a kernel in its context can read. ERR_NOT_LOADED asks for the
+ * agent's kernel, and ERR_TIMEOUT says that the program's blocks have left no room for it.
+ */
+#pragma once
+
+#include "agent/service/context.h"
+#include "agent/service/job.h"
+
+struct error *code_read(const struct job *job, struct context *context);
+
+/* Fails with ERR_MISMATCH if a word is not as it was seen. */
+struct error *code_write(const struct job *job);
+
+/* Runs straight code, which pushes all else out of the instruction caches. */
+struct error *code_evict(const struct job *job, const struct context *context);

@@ -1,0 +1,115 @@
+#include "agent/service/job.h"
+
+#include "agent/hooks/gates.h"
+#include "agent/service/code.h"
+#include "agent/service/memory.h"
+
+bool job_claim(const struct job *job)
+{
+	uint32_t claim = CLAIM_OPEN;
+	return job->request.unloads == gate_unloads()->ended && !daemon_has_gone(job->channel) &&
+	       (atomic_compare_exchange_strong(&job->channel->claim, &claim, CLAIM_TAKEN) ||
+		claim == CLAIM_TAKEN);
+}
+
+static struct error *start(uint64_t *ret)
+{
+	/* In any other mode, the agent's calls would end a capture that the program is making. */
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	TRY(cuda_load());
+	CUDA_TRY(cuThreadExchangeStreamCaptureMode, &mode);
+	TRY(gate_lay(GATE_UNLOADS));
+	TRY(gate_lay(GATE_CAPTURES));
+	*ret = (uintptr_t)gate_unloads();
+	return NULL;
+}
+
+/* These leave nothing in the context. */
+static struct error *ask_context(const struct job *job, uint64_t *ret)
+{
+	CUdevice device;
+	size_t stack;
+	CUdeviceptr address;
+	if (job->request.op == CHANNEL_DEVICE) {
+		CUDA_TRY(cuCtxSetCurrent, (CUcontext)(uintptr_t)job->request.context);
+		CUDA_TRY(cuCtxGetDevice, &device);
+		*ret = (uint64_t)device;
+		return NULL;
+	}
+	TRY(context_set_current(job->request.context));
+	if (job->request.op == CHANNEL_STACK) {
+		CUDA_TRY(cuCtxGetLimit, &stack, CU_LIMIT_STACK_SIZE);
+		*ret = stack;
+	} else if (job->request.op == CHANNEL_VARIABLE &&
+		   !cuda.cuModuleGetGlobal_v2(&address, NULL,
+					      (CUmodule)(uintptr_t)job->request.address,
+					      (const char *)job->channel->bytes)) {
+		*ret = address;
+	}
+	return NULL;
+}
+
+static struct error *work_in_context(const struct job *job, uint64_t *ret)
+{
+	struct context *context;
+	enum agent_kernel kernel = job->request.kernel % AGENT_KERNEL_COUNT;
+	TRY(context_enter(job->request.context, &context));
+	switch (job->request.op) {
+	case CHANNEL_MARK:
+		return context_mark(context, job->request.address, ret);
+	case CHANNEL_PASSED:
+		*ret = context_has_passed(context);
+		return NULL;
+	case CHANNEL_COMPILE:
+		return context_compile(context, kernel, ret);
+	case CHANNEL_LOAD:
+		return context_load(context, kernel);
+	case CHANNEL_READ:
+		return code_read(job, context);
+	case CHANNEL_STRAIGHT:
+		return code_evict(job, context);
+	default:
+		return memory_access(job, context);
+	}
+}
+
+static struct error *carry_out(const struct job *job, uint64_t *ret)
+{
+	uint32_t op = job->request.op;
+	if (op == CHANNEL_OPEN)
+		return start(ret);
+	if (op >= CHANNEL_OP_COUNT)
+		return decline(
+			"the program's agent is of an earlier release, which cannot do that");
+	TRY(gate_close(GATE_UNLOADS));
+	if (job->request.unloads != gate_unloads()->ended)
+		return error_new(ERR_BUSY, "the program keeps unloading modules");
+	if (op == CHANNEL_WRITE)
+		return code_write(job);
+	return op <= CHANNEL_VARIABLE ? ask_context(job, ret) : work_in_context(job, ret);
+}
+
+bool job_serve(struct channel *channel)
+{
+	struct job job = { channel };
+	struct channel_reply *reply = &channel->reply;
+	memcpy(&job.request, &channel->request, MIN(channel->request.size, sizeof job.request));
+	double start_ms = now_ms();
+	reply->value = 0;
+	const struct error *err = carry_out(&job, &reply->value);
+	reply->elapsed_ms = now_ms() - start_ms;
+	reply->code = err ? (int32_t)err->code : 0;
+	if (err)
+		snprintf(reply->message, sizeof reply->message, "%s", err->message);
+	/* The daemon lists the modules and asks again, and that list is not to go out of date too.
+	 */
+	if (reply->code == ERR_BUSY)
+		return true;
+	job_stop_holding();
+	return false;
+}
+
+void job_stop_holding(void)
+{
+	gate_open(GATE_UNLOADS);
+}

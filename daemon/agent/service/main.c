@@ -1,0 +1,142 @@
+/*
+ * The library that an attach loads into its target. For each daemon it has one thread, which sleeps
+ * until it is asked, and ends when that daemon has left or died.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "agent/service/job.h"
+
+/* How long unloads stay held up for a daemon that is to ask again. */
+static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
+enum { LOCK_WAIT_S = 2, NAPS_FOR_A_DAEMON = 3 };
+
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
+static pid_t home;
+
+struct opened {
+	struct channel *channel;
+	int fd;
+};
+
+static bool start_working(void)
+{
+	struct timespec limit;
+	clock_gettime(CLOCK_REALTIME, &limit);
+	limit.tv_sec += LOCK_WAIT_S;
+	return !pthread_mutex_timedlock(&working, &limit);
+}
+
+/* The driver's teardown, which was registered earlier, comes after this. */
+static void stop_for_good(void *unused)
+{
+	(void)unused;
+	if (getpid() == home && start_working())
+		job_stop_holding();
+}
+
+/* True if unloads are still held up. */
+static bool answer(struct channel *channel)
+{
+	if (!start_working()) {
+		channel->reply = (struct channel_reply){
+			ERR_NO_FAST_ROUTE, .message = "the agent is busy, or the program is exiting"
+		};
+		return false;
+	}
+	bool holding = job_serve(channel);
+	pthread_mutex_unlock(&working);
+	return holding;
+}
+
+static void serve_daemon(struct channel *channel)
+{
+	bool holding = false, spin = false;
+	for (uint32_t last = 0; !daemon_has_gone(channel);) {
+		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : &nap)) {
+			spin = atomic_exchange(&channel->roused, false);
+			if (holding)
+				job_stop_holding();
+			holding = false;
+			continue;
+		}
+		last = channel->asked.number;
+		if (channel->request.op == CHANNEL_LEAVE)
+			break;
+		holding = answer(channel);
+		beacon_set(&channel->answered, last);
+		spin = true;
+	}
+	if (holding)
+		job_stop_holding();
+}
+
+static void *serve(void *argument)
+{
+	struct opened opened = *(struct opened *)argument;
+	free(argument);
+	for (int naps = 0; naps < NAPS_FOR_A_DAEMON; naps++)
+		if (beacon_wait(&opened.channel->asked, 0, true, &nap))
+			break;
+	close(opened.fd);
+	serve_daemon(opened.channel);
+	munmap(opened.channel, sizeof *opened.channel);
+	return NULL;
+}
+
+/* The thread gets none of the program's signals. */
+static bool start_thread(struct opened opened)
+{
+	struct opened *copy = malloc(sizeof *copy);
+	sigset_t all, old;
+	pthread_t thread;
+	if (!copy)
+		return false;
+	*copy = opened;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	bool started = pthread_create(&thread, NULL, serve, copy) == 0;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (started) {
+		pthread_setname_np(thread, "cudalive-agent");
+		pthread_detach(thread);
+	} else {
+		free(copy);
+	}
+	return started;
+}
+
+static bool open_channel(int fd)
+{
+	if (ftruncate(fd, sizeof(struct channel)) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK))
+		return false;
+	struct channel *channel =
+		mmap(NULL, sizeof *channel, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (channel == MAP_FAILED)
+		return false;
+	madvise(channel, sizeof *channel, MADV_DONTFORK);
+	channel->magic = CHANNEL_MAGIC;
+	channel->features = (UINT64_C(1) << CHANNEL_OP_COUNT) - 1;
+	bool started = start_thread((struct opened){ channel, fd });
+	if (!started)
+		munmap(channel, sizeof *channel);
+	return started;
+}
+
+/* atexit() is no function of the C library's shared object, but this one is. */
+int glibc_atexit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit");
+
+/* The library's entry point. */
+__attribute__((visibility("default"))) void cudalive_agent_open(struct agent_opening *opening);
+void cudalive_agent_open(struct agent_opening *opening)
+{
+	if (!home)
+		glibc_atexit(stop_for_good, NULL, NULL);
+	home = getpid();
+	opening->fd = memfd_create("cudalive-channel", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (opening->fd >= 0 && !open_channel(opening->fd)) {
+		close(opening->fd);
+		opening->fd = -1;
+	}
+}

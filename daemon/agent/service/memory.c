@@ -1,0 +1,63 @@
+#include "agent/service/memory.h"
+
+#include "agent/hooks/gates.h"
+
+static struct error *unmapped(void)
+{
+	return error_new(ERR_OUT_OF_RANGE, "the GPU has no data there");
+}
+
+/* The driver would take an unknown address for the host's, and follow it. */
+static bool is_known(CUdeviceptr address)
+{
+	unsigned type = 0;
+	return !cuda.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) &&
+	       type;
+}
+
+static struct error *held_up(void)
+{
+	return decline("the GPU does not start the agent's copy");
+}
+
+static struct error *exchange(const struct job *job, const struct context *context)
+{
+	const struct channel_request *request = &job->request;
+	uint8_t *staging = (uint8_t *)context->mailbox->words, *bytes = job->channel->bytes;
+	CUdeviceptr staged = context->last.mailbox + offsetof(struct mailbox, words);
+	TRY(gate_close(GATE_UNMAPS));
+	if (!is_known(request->address) || !is_known(request->address + request->length - 1))
+		return unmapped();
+	/* A write is queued only behind a read that has ended, or it might land long afterwards. */
+	if (!context_await(context, CHANNEL_SPIN_MS))
+		return held_up();
+	if (cuda.cuMemcpyAsync(staged, request->address, request->length, context->stream))
+		return unmapped();
+	if (!context_await(context, request->patience_ms))
+		return held_up();
+	for (size_t i = 0; i < request->length; i++) {
+		uint8_t old = staging[i];
+		staging[i] = bytes[i];
+		bytes[i] = old;
+	}
+	if (request->op == CHANNEL_PEEK)
+		return NULL;
+	if (!job_claim(job))
+		return held_up();
+	if (cuda.cuMemcpyAsync(request->address, staged, request->length, context->stream))
+		return decline("the driver refuses a copy to that memory");
+	return context_await(context, request->patience_ms)
+		       ? NULL
+		       : error_new(ERR_STATE_UNKNOWN,
+				   "the write is queued behind the program's work, and happens "
+				   "when that ends; cudaliv peek shows the values");
+}
+
+struct error *memory_access(const struct job *job, const struct context *context)
+{
+	if (!job->request.length || job->request.length > sizeof job->channel->bytes)
+		return decline("that is more data than the agent takes at once");
+	struct error *err = exchange(job, context);
+	gate_open(GATE_UNMAPS);
+	return err;
+}

@@ -1,0 +1,16 @@
+/* Emptying the instruction caches of a process's GPUs. */
+#pragma once
+
+#include "backend/live.h"
+
+enum flush_method {
+	FLUSH_CHEAPEST,
+	FLUSH_SUSPEND,
+	FLUSH_INVALIDATE,
+	FLUSH_STRAIGHT,
+	FLUSH_AGENT,
+	FLUSH_AGENT_STRAIGHT,
+};
+
+/* Outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
+struct error *flush_caches(struct live *live, enum flush_method *method, double *elapsed_ms);

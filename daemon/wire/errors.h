@@ -1,0 +1,38 @@
+/* The errors that both routes give. */
+#pragma once
+
+#include <inttypes.h>
+
+#include "wire/state.h"
+
+static inline struct error *module_gone_error(void)
+{
+	return error_new(ERR_MODULE_GONE,
+			 "the program has just unloaded that module; list its kernels again");
+}
+
+static inline struct error *stopped_error(int pid)
+{
+	return error_new(ERR_STOPPED,
+			 "process %d is stopped; continue it with fg or 'kill -CONT %d'", pid, pid);
+}
+
+static inline struct error *faulted_error(void)
+{
+	return error_new(
+		ERR_FAULTED,
+		"the GPU has faulted, so the program's kernels no longer run; see cudaliv status");
+}
+
+static inline struct error *unmapped_error(const struct access *access)
+{
+	return error_new(ERR_OUT_OF_RANGE,
+			 "the GPU has no data mapped at all of the %u bytes from %#" PRIx64
+			 "; cudaliv args shows a kernel's pointers",
+			 access->size, access->address);
+}
+
+static inline struct error *code_changed_error(void)
+{
+	return error_new(ERR_MISMATCH, "something else has just changed the code; read it again");
+}

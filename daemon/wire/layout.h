@@ -1,0 +1,35 @@
+/*
+ * Where libcuda keeps its lists of contexts, modules and functions, which no call gives out. These
+ * offsets are never built in: cudalive-gpu learns them from objects of its own, and proves them on
+ * a second set. They hold for every process that has the same build of libcuda.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum { LAYOUT_VERSION = 1, MOST_OWNER_MARKS = 8 };
+
+struct layout {
+	uint64_t newest_context; /* from the start of libcuda */
+	struct {
+		uint32_t older, newest_module;
+		/* A pointer, and in what it points to the 32-bit number of open stream captures. */
+		uint32_t streams, capture_count;
+	} context;
+	struct {
+		uint32_t older, context, elf, first_function;
+		uint32_t number; /* 32 bits, which rise with each load */
+		/* In a module of the driver's own, none of these 32-bit words has its value. */
+		struct {
+			uint32_t offset, value;
+		} marks[MOST_OWNER_MARKS];
+		uint32_t mark_count;
+	} module;
+	struct {
+		uint32_t image, size;
+	} elf;
+	struct {
+		uint32_t next, module, name;
+		uint32_t address; /* 0 until lazy loading has loaded it */
+	} function;
+};
