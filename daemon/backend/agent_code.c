@@ -49,7 +49,7 @@ static struct error *await_work(struct agent *agent, uint64_t serial)
 	struct channel_request mark = {
 		.op = CHANNEL_MARK, .address = walk_capture_count(&agent->inventory.walk, context)
 	};
-	for (double deadline = now_ms() + WORK_MS; now_ms() < deadline; sleep_ms(0.2)) {
+	for (double deadline = now_ms() + WORK_MS; now_ms() < deadline; sleep_ms(1)) {
 		TRY(cancel_check());
 		if (!marked)
 			TRY(agent_ask(agent, mark, &serial, 1, &marked));
@@ -175,22 +175,17 @@ struct stretch {
 struct transaction {
 	struct stretch *stretches;
 	uint64_t *contexts, *serials;
-	void **buffers;
-	size_t stretch_count, context_count, serial_count, buffer_count;
+	size_t stretch_count, context_count, serial_count;
 	uint64_t size;
 };
 
 static void transaction_free(struct transaction *transaction)
 {
-	for (size_t i = 0; i < transaction->buffer_count; i++)
-		free(transaction->buffers[i]);
-	free(transaction->buffers);
 	free(transaction->stretches);
 	free(transaction->contexts);
 	free(transaction->serials);
 }
 
-/* The contexts are written in the order in which they were first added. */
 static struct error *add(struct transaction *transaction, const struct agent *agent,
 			 uint64_t serial, struct stretch stretch)
 {
@@ -207,33 +202,6 @@ static struct error *add(struct transaction *transaction, const struct agent *ag
 	*APPEND(transaction->stretches, transaction->stretch_count) = stretch;
 	transaction->size += stretch.size;
 	return NULL;
-}
-
-/*
- * A reverted patch may have left a warp in the room, from any context of that GPU. So each of those
- * is emptied of warps, and the room is written by the last, before any code leads there.
- */
-static struct error *add_room(struct transaction *transaction, struct agent *agent,
-			      const struct arena_write *write)
-{
-	autofree uint64_t *serials = NULL;
-	size_t count = agent_contexts(agent, write->arena.device, &serials);
-	uint64_t size = write->size + -write->size % INSTRUCTION_SIZE;
-	uint8_t *before = *APPEND(transaction->buffers, transaction->buffer_count) =
-		xcalloc(2, size);
-	bool is_ours;
-	TRY(agent_owns(agent, &write->arena, &is_ours));
-	if (!is_ours || !count)
-		return error_new(ERR_MISMATCH,
-				 "the memory for the new code has just gone; try again");
-	TRY(agent_access(agent, &(struct access){ SPACE_GLOBAL, write->address, (uint32_t)size },
-			 before));
-	memcpy(before + size, before, size);
-	memcpy(before + size, write->bytes, write->size);
-	for (size_t i = 0; i + 1 < count; i++)
-		TRY(add(transaction, agent, serials[i], (struct stretch){ 0 }));
-	return add(transaction, agent, serials[count - 1],
-		   (struct stretch){ 0, write->address, size, before, before + size });
 }
 
 /* In each part, the words that change fill the list from its start, and the others from its end. */
@@ -280,6 +248,34 @@ static struct error *run_transaction(struct agent *agent, const struct transacti
 				    transaction });
 }
 
+/* Afterwards no warp that ran before is left in the module's context, and no instruction cached. */
+static struct error *sweep(struct agent *agent, uint64_t serial)
+{
+	CLEANUP(transaction_free) struct transaction empty = { 0 };
+	TRY(add(&empty, agent, serial, (struct stretch){ 0 }));
+	return run_transaction(agent, &empty);
+}
+
+/* No code leads to the room, but a reverted patch may have left a warp there, from any context. */
+static struct error *fill_room(struct agent *agent, const struct arena_write *write)
+{
+	autofree uint64_t *serials = NULL;
+	autofree uint8_t *bytes = xmemdup(write->bytes, write->size);
+	bool is_ours;
+	TRY(agent_owns(agent, &write->arena, &is_ours));
+	if (!is_ours)
+		return arena_gone_error();
+	for (size_t i = agent_contexts(agent, write->arena.device, &serials); i--;)
+		TRY(sweep(agent, serials[i]));
+	for (uint64_t done = 0, size; done < write->size; done += size) {
+		size = MIN(write->size - done, sizeof agent->channel->bytes);
+		struct access access = { SPACE_GLOBAL, write->address + done, (uint32_t)size,
+					 true };
+		TRY(agent_access(agent, &access, bytes + done));
+	}
+	return NULL;
+}
+
 static struct error *add_write(struct transaction *transaction, const struct agent *agent,
 			       const struct code_write *write)
 {
@@ -300,18 +296,8 @@ struct error *agent_commit(struct agent *agent, const struct commit *commit,
 			   struct commit_result *ret)
 {
 	CLEANUP(transaction_free) struct transaction transaction = { 0 };
-	if (commit->gate_count)
-		return decline("only the debugger can wait for a boundary between launches");
 	for (size_t i = 0; i < commit->arena_write_count; i++)
-		TRY(add_room(&transaction, agent, &commit->arena_writes[i]));
-	size_t room_contexts = transaction.context_count;
-	/* Code that leads to a room must not be written in an earlier part than the room. */
-	if (room_contexts > 1) {
-		TRY(run_transaction(agent, &transaction));
-		transaction.stretch_count = transaction.context_count = transaction.serial_count =
-			0;
-		transaction.size = 0;
-	}
+		TRY(fill_room(agent, &commit->arena_writes[i]));
 	for (size_t i = 0; i < commit->whole_count; i++)
 		TRY(add_write(&transaction, agent, &commit->wholes[i]));
 	for (size_t i = 0; i < commit->write_count; i++)
@@ -329,13 +315,11 @@ struct error *agent_flush(struct agent *agent, bool straight, double *elapsed_ms
 	size_t count = agent_contexts(agent, UNKNOWN_DEVICE, &serials);
 	*elapsed_ms = 0;
 	for (size_t i = 0; i < count; i++) {
-		CLEANUP(transaction_free) struct transaction empty = { 0 };
-		TRY(add(&empty, agent, serials[i], (struct stretch){ 0 }));
 		TRY(straight ? run(agent, (struct launch){ { .op = CHANNEL_STRAIGHT,
 							     .kernel = KERNEL_STRAIGHT },
 							   &serials[i],
 							   1 })
-			     : run_transaction(agent, &empty));
+			     : sweep(agent, serials[i]));
 		*elapsed_ms += agent->channel->reply.elapsed_ms;
 	}
 	return NULL;

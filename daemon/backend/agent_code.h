@@ -7,6 +7,8 @@
 #include "backend/agent.h"
 
 struct error *agent_read(struct agent *agent, const struct code_unit *unit, uint8_t *ret);
+
+/* Only for a commit without gates. */
 struct error *agent_commit(struct agent *agent, const struct commit *commit,
 			   struct commit_result *ret);
 

@@ -110,16 +110,14 @@ uint64_t live_gpu(const struct live *live)
 struct live_state live_state(const struct live *live)
 {
 	const struct wire_status *status = live->link.status;
-	bool down = link_is_down(&live->link), by_debugger = status->faulted;
-	bool by_agent = !by_debugger && live->faulted;
+	bool down = link_is_down(&live->link);
 	struct live_state state = {
 		.worker = down ? 0 : live->link.pid,
 		.holds = status->holds,
 		.has_agent = live->has_agent,
-		.fault = by_debugger ? &status->fault
-			 : by_agent  ? &live->fault
-				     : NULL,
-		.fault_is_agents = by_agent,
+		.fault = status->faulted ? &status->fault
+			 : live->faulted ? &live->fault
+					 : NULL,
 	};
 	if (status->target_gone)
 		state.condition = LIVE_EXITED;
@@ -139,16 +137,20 @@ struct error *live_survey(struct live *live, const struct running_grid **grids, 
 	return debugger_survey(&live->link, grids, count);
 }
 
-/* While the debugger is held, a fault reaches neither the program nor the agent. */
+/*
+ * While the debugger is held, a fault reaches neither the program nor the agent. And only the
+ * debugger can tell where a fault was, when the context that it would cost something has ended
+ * already.
+ */
 struct error *live_look_for_fault(struct live *live)
 {
 	struct wire_reply reply;
 	bool held = live->link.status->held;
 	if (live->has_agent && !held) {
 		TRY(agent_list(&live->agent, true, &(struct module_list){ 0 }));
-		struct error *err = agent_find_fault(&live->agent, &live->fault);
-		live->faulted = *live->fault.cause;
-		return err;
+		TRY(agent_find_fault(&live->agent, &live->fault));
+		if (!(live->faulted = *live->fault.cause))
+			return NULL;
 	}
 	struct error *err = route_take_debugger(live);
 	if (!err)

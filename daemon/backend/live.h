@@ -21,7 +21,6 @@ struct live_state {
 	unsigned holds;
 	bool has_agent;
 	const struct gpu_fault *fault; /* NULL when none was seen */
-	bool fault_is_agents;	       /* who knows neither the exception nor its place */
 };
 
 /* How a request has been served. */

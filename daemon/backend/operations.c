@@ -69,7 +69,8 @@ static struct error *commit(struct backend *backend, const struct commit *change
 {
 	struct live *live = from(backend);
 	size_t count = change->write_count + change->gate_count;
-	TRY_AGENT(live, agent_commit(&live->agent, change, ret));
+	if (!change->gate_count)
+		TRY_AGENT(live, agent_commit(&live->agent, change, ret));
 	autofree struct code_unit *units = xcalloc(count, sizeof *units);
 	TRY(route_take_debugger(live));
 	for (size_t i = 0; i < count; i++) {

@@ -54,7 +54,7 @@ static json_t *describe_target(struct target *target, bool quick)
 	};
 	const struct program *program = target_try_lock(target) ? &target->program : NULL;
 	struct live *live = target->live;
-	autofree struct error *blind = program && live && !quick ? look_for_fault(target) : NULL;
+	autofree struct error *unseen = program && live && !quick ? look_for_fault(target) : NULL;
 	struct live_state state = live ? live_state(live) : (struct live_state){ 0 };
 	json_t *fault = state.fault ? describe_fault(state.fault, program) : NULL;
 	json_t *item = json_pack(
@@ -72,8 +72,9 @@ static json_t *describe_target(struct target *target, bool quick)
 		item, "route",
 		json_string(live ? route_names[state.has_agent ? ROUTE_AGENT : ROUTE_DEBUGGER]
 				 : "file"));
-	if (blind && state.condition <= LIVE_HELD)
-		add_warning(item, "cannot look for a GPU fault: %s", blind->message);
+	if (unseen && state.condition <= LIVE_HELD)
+		add_warning(item, "cannot look for %s: %s",
+			    fault ? "the fault's place" : "a GPU fault", unseen->message);
 	if (state.holds >= MANY_HOLDS && state.condition <= LIVE_HELD)
 		add_warning(item,
 			    "the debugger has been taken %u times, and the driver keeps about 20 "
@@ -88,8 +89,6 @@ static json_t *describe_target(struct target *target, bool quick)
 						     : "its GPU faulted");
 	else if (program && !fault && state.condition == LIVE_EXITED)
 		warn_of_newest_patch(item, program, "it ended");
-	if (state.fault_is_agents)
-		add_warning(item, "cudaliv warps takes the debugger, and may show where");
 	if (program)
 		target_unlock(target);
 	return item;

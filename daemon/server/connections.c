@@ -5,10 +5,12 @@
  * request.cancel behind it, where the call peeks at it.
  *
  * Going through the loop takes longer than an agent's write. So while the loop has nothing to send
- * or to cut, that thread answers by itself, and after a quick call it looks out for the next.
+ * or to cut, that thread answers by itself, and waits a while for the next: awake at first, after a
+ * quick call, and then asleep on the socket.
  */
 #include "server/connections.h"
 
+#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <poll.h>
@@ -28,7 +30,13 @@
 enum { LAST_REPLIES_S = 10 };
 /* A stream pauses while this much waits for its client. */
 enum { STREAM_BACKLOG = 1 << 20 };
-enum { QUICK_MS = 1, LONGEST_QUICK_LINE = 16 << 10, LONGEST_CANCEL_LINE = 256 };
+enum {
+	QUICK_MS = 1,
+	STAY_MS = 5000,
+	NAP_MS = 50,
+	LONGEST_QUICK_LINE = 16 << 10,
+	LONGEST_CANCEL_LINE = 256
+};
 
 struct connection {
 	struct outlet outlet;
@@ -151,14 +159,19 @@ static bool answer_alone(const struct connection *connection, char **reply)
 }
 
 /* Gives the length with the newline, or 0 if no whole line has come soon. */
-static size_t take_line_alone(const struct connection *connection, char *line)
+static size_t take_line_alone(const struct connection *connection, bool awake, char *line)
 {
-	for (double until = now_ms() + QUICK_MS; !draining && now_ms() < until; sched_yield()) {
+	double start = now_ms();
+	for (double waited = 0; !draining && waited < STAY_MS; waited = now_ms() - start) {
+		if (awake && waited < QUICK_MS)
+			sched_yield();
+		else
+			wait_readable(connection->socket, NAP_MS);
 		ssize_t size =
 			recv(connection->socket, line, LONGEST_QUICK_LINE, MSG_PEEK | MSG_DONTWAIT);
-		if (size < 0)
+		if (size < 0 && errno == EAGAIN)
 			continue;
-		char *end = memchr(line, '\n', (size_t)size);
+		char *end = memchr(line, '\n', (size_t)MAX(size, 0));
 		if (!end || recv(connection->socket, line, (size_t)(end + 1 - line), 0) <= 0)
 			return 0;
 		*end = 0;
@@ -175,9 +188,9 @@ static void *run_call(void *argument)
 	cancel_token = &connection->token;
 	double start = now_ms();
 	char *reply = serve(connection, connection->line, connection->length);
-	for (size_t size; connection->alone && answer_alone(connection, &reply) &&
-			  now_ms() - start < QUICK_MS &&
-			  (size = take_line_alone(connection, line));) {
+	for (size_t size;
+	     connection->alone && answer_alone(connection, &reply) &&
+	     (size = take_line_alone(connection, now_ms() - start < QUICK_MS, line));) {
 		start = now_ms();
 		reply = serve(connection, line, size - 1);
 	}

@@ -36,3 +36,8 @@ static inline struct error *code_changed_error(void)
 {
 	return error_new(ERR_MISMATCH, "something else has just changed the code; read it again");
 }
+
+static inline struct error *arena_gone_error(void)
+{
+	return error_new(ERR_MISMATCH, "the memory for the new code has just gone; try again");
+}

@@ -124,8 +124,6 @@ struct error *arena_exchange(const struct arena *arena, const struct access *acc
 
 struct error *arena_put(const struct arena_write *write)
 {
-	if (!arena_is_ours(&write->arena))
-		return error_new(ERR_MISMATCH,
-				 "the memory for the new code has just gone; try again");
-	return store(write->address, write->bytes, write->size);
+	return arena_is_ours(&write->arena) ? store(write->address, write->bytes, write->size)
+					    : arena_gone_error();
 }

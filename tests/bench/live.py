@@ -1,14 +1,16 @@
 """cudalive's speed on this GPU, as ratios within one run. docs/tested.md has the method."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from statistics import median
 
-from fast import cupy_writes, many_modules, many_patches, routes
+from agent import cupy_writes, cycles, many_modules, many_patches, module_churn, profiler, routes
 
 from harness.board import FIRST, wait_for
 from harness.examples import Extension
@@ -17,35 +19,56 @@ from harness.rig import Rig, Target, gpu_capability, word
 from harness.sources import PROGRAMS, compile_to
 from harness.timing import milliseconds, report
 
+# The build folder of a release that has only the debugger's route, to compare with.
+EARLIER = os.environ.get("CUDALIVE_EARLIER_BUILD")
 
-def against_cuda_gdb(rig, name, target, edit, rounds, gdb_rounds, goal):
-    commands = [["attach", target.pid], ["write", *edit], ["detach"]]
-    times = []
+
+def time_round(rig, target, edit, route):
+    """The milliseconds of an attach, a write and a detach."""
+    commands = [["attach", target.pid, *route], ["write", *edit], ["detach"]]
+    times = [milliseconds(lambda c=command: rig.run(*c)) for command in commands]
+    assert rig.cli("attach", target.pid, *route)["patches"] == 1
+    rig.run("detach", "--revert")
+    time.sleep(random.uniform(0, 0.1))
+    return times
+
+
+def against_cuda_gdb(rig, name, start, find_edit, rounds, gdb_rounds, goal):
+    """A twin gives the edit, so that the first attach finds a process that nothing has touched."""
+    twin, target = start(), start()
+    rig.run("attach", twin.pid)
+    edit = find_edit()
+    rig.run("detach")
+    twin.stop()
+    rows = {"the first time": [time_round(rig, target, edit, [])]}
+    rows["agent"] = [time_round(rig, target, edit, []) for _ in range(rounds)]
+    rows["debugger"], earlier = [], []
     for _ in range(rounds):
-        times.append([milliseconds(lambda c=command: rig.run(*c)) for command in commands])
-        assert rig.cli("detach", target.pid, "--revert")["reverted"]
-        time.sleep(random.uniform(0, 0.1))
-    own = median(map(sum, times))
+        rows["debugger"].append(time_round(rig, target, edit, ["--route", "debugger"]))
+        if EARLIER:
+            with Rig(simulated=False) as other:
+                other.build = Path(EARLIER)
+                other.daemon()
+                earlier.append(sum(time_round(other, target, edit, [])))
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(gdb_rounds))
-    parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
-    report(
-        f"attach, write, detach: {name}", own, gdb, "ms", f"at least {goal} ({parts})", gdb / own
-    )
+    for route, times in rows.items():
+        own = median(map(sum, times))
+        parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
+        aim = f"at least {goal} " * (route == "agent") + f"({parts})"
+        report(f"{name}, cuda-gdb: {route}", own, gdb, "ms", aim, gdb / own)
+    if earlier:
+        report(f"{name}: debugger, earlier build", own, median(earlier), "ms", "at most 1")
 
 
 def small_program(rig):
-    target = rig.attached(runtime=True)
-    edit = [rig.place("once", FIRST), word(FIRST + 1)]
-    rig.run("detach")
-    against_cuda_gdb(rig, "small program", target, edit, 11, 5, 4)
+    def find_edit():
+        return [rig.place("once", FIRST), word(FIRST + 1)]
+
+    against_cuda_gdb(rig, "small program", lambda: rig.target(runtime=True), find_edit, 7, 3, 4)
 
 
 def pytorch(rig):
-    target = rig.torch_target()
-    rig.run("attach", target.pid)
-    edit = hardsigmoid_edit(rig)[:2]
-    rig.run("detach")
-    against_cuda_gdb(rig, "PyTorch", target, edit, 5, 1, 15)
+    against_cuda_gdb(rig, "PyTorch", rig.torch_target, lambda: hardsigmoid_edit(rig)[:2], 5, 1, 60)
 
 
 def held_write(rig):
@@ -66,7 +89,7 @@ def save_to_result(rig):
     first, target = extension.save(None), extension.start()
     assert target.line(300) == first
     bare = [
-        milliseconds(lambda: [rig.run(c, target.pid) for c in ["attach", "detach"]])
+        milliseconds(lambda: [rig.run("attach", target.pid, "--route=debugger"), rig.run("detach")])
         for _ in range(5)
     ]
     rig.run("attach", target.pid)
@@ -117,15 +140,16 @@ def idle_target(rig):
         target = rig.target(runtime=True)
         time.sleep(0.2)
         rates = [launch_rate(target)]
-        for flags in [[], ["--fast"]]:
-            assert rig.cli("attach", target.pid, "--linger", 0, *flags)["fast"] == bool(flags)
+        for route in ["agent", "debugger"]:
+            rig.cli("attach", target.pid, "--linger", 0, "--route", route)
+            assert rig.cli("flush")["route"] == route
             wait_for(lambda: rig.state()["state"] == "idle", "still held")
             time.sleep(0.1)
             rates.append(launch_rate(target))
         rows.append(rates)
         rig.run("detach")
         target.stop()
-    for column, name, margin in [(1, "attached and idle", 2), (2, "with an idle agent", 1)]:
+    for column, name, margin in [(1, "with an idle agent", 1), (2, "debugger released", 2)]:
         ratios = sorted(row[column] / row[0] for row in rows)
         ours, untouched = (median(row[i] for row in rows) for i in [column, 0])
         goal = f"within {margin}% (runs: {ratios[0]:.3f} to {ratios[-1]:.3f})"
@@ -171,11 +195,12 @@ def main():
     if not gpu_capability() or not shutil.which("cuda-gdb"):
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
-    print(f"{'':42} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
+    print(f"{'':46} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
     measures = [small_program, pytorch, held_write, idle_target, save_to_result, counting_probe]
-    for measure in [*measures, timer, routes, many_patches, cupy_writes, many_modules]:
+    measures += [timer, routes, many_patches, cupy_writes, many_modules]
+    for measure in [*measures, cycles, profiler, module_churn]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
-            with Rig(simulated=False) as rig:
+            with Rig(simulated=False, route="auto") as rig:
                 rig.daemon()
                 measure(rig)
 

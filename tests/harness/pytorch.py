@@ -1,4 +1,4 @@
-"""Finding something to patch in programs/torch_target.py."""
+"""Patching and profiling programs/torch_target.py."""
 
 import struct
 
@@ -18,3 +18,29 @@ def hardsigmoid_edit(rig):
             arguments += [f"{kernel['mangled']}+{offset:#x}", new.hex()]
     assert arguments
     return arguments
+
+
+def profiled_steps(rig):
+    """How many of the program's kernels its profiler records in three steps.
+
+    That is before an attach, while it gets a patch and a probe, with those, and after the detach.
+    """
+    target = rig.torch_target()
+
+    def change():
+        assert rig.cli("attach", target.pid)["route"] == "agent"
+        edit = hardsigmoid_edit(rig)
+        rig.cli("write", *edit)
+        rig.cli("probe", edit[0].partition("+")[0], "--count")
+
+    def profile(changed, meanwhile=lambda: None):
+        assert target.tell("profile") == "profiling"
+        meanwhile()
+        assert [target.tell("") != target.first_digest for _ in range(3)] == [changed] * 3
+        return int(target.tell("count"))
+
+    counts = {"before": profile(False), "attaching": profile(True, change)}
+    counts["attached"] = profile(True)
+    assert rig.cli("probes")["probes"][0]["hits"] and rig.state()["holds"] == 0
+    rig.cli("detach", "--revert")
+    return counts | {"after": profile(False)}

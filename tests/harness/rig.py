@@ -82,14 +82,16 @@ class Target:
 
 
 class Rig:
-    def __init__(self, simulated, user=None):
-        self.simulated, self.user = simulated, user
+    def __init__(self, simulated, user=None, route="debugger"):
+        """The route is the daemon's default: "auto" is the product's."""
+        self.simulated, self.user, self.route = simulated, user, route
         self.folder = Path(tempfile.mkdtemp(prefix="cudalive-"))
         self.socket = self.folder / "socket"
         self.build = BUILD if user is None else self._copy_build()
         self.env = {
             **os.environ,
             "CUDALIVE_SOCKET": str(self.socket),
+            "CUDALIVE_ROUTE": route,
             "XDG_STATE_HOME": str(self.folder),
             "XDG_CACHE_HOME": str(CACHE),
             "TMPDIR": str(self.folder),

@@ -11,4 +11,4 @@ def milliseconds(action):
 
 def report(name, ours, theirs, unit, goal="", ratio=None):
     ratio = ratio or ours / theirs
-    print(f"{name:42} {ours:9.1f} {theirs:9.1f} {unit:10} {ratio:6.3f}  {goal}", flush=True)
+    print(f"{name:46} {ours:9.1f} {theirs:9.1f} {unit:10} {ratio:6.3f}  {goal}", flush=True)

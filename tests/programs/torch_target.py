@@ -1,4 +1,7 @@
-"""An ordinary PyTorch training loop. For each line of input it prints a digest of a fixed sum."""
+"""An ordinary PyTorch training loop. For each line of input it prints a digest of a fixed sum.
+
+After "profile" it takes steps only when it is told to, and "count" gives the profiler's kernels.
+"""
 
 import hashlib
 import select
@@ -29,11 +32,20 @@ def digest(tensor):
     return hashlib.sha256(tensor.cpu().numpy().tobytes()).hexdigest()
 
 
+def profile():
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        print("profiling", flush=True)
+        while sys.stdin.readline().strip() != "count":
+            print(digest(step()), flush=True)
+    names = [event.name for event in profiler.events() if event.device_type.name == "CUDA"]
+    return sum(not name.startswith(("cudalive", "Mem")) for name in names)
+
+
 print(digest(step()), flush=True)
 while True:
     step()
     torch.cuda.synchronize()
     if select.select([sys.stdin], [], [], 0)[0]:
-        if not sys.stdin.readline():
+        if not (line := sys.stdin.readline()):
             break
-        print(digest(step()), flush=True)
+        print(profile() if line.strip() == "profile" else digest(step()), flush=True)

@@ -5,10 +5,28 @@ import pytest
 from harness.locks import locked
 from harness.rig import Rig, gpu_capability
 
+# A scenario takes the debugger's route. Those of these files take the default one too, with the
+# agent, unless they are marked "debugger".
+ON_BOTH_ROUTES = {"cancelling", "editing", "fences", "gpus", "hooks", "journal", "long_kernels"}
+ON_BOTH_ROUTES |= {"looking", "patching", "probe_lines", "probes", "relocations", "replace"}
+ON_BOTH_ROUTES |= {"replace_namesakes", "targets", "timing", "trampolines", "watch"}
+ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
+MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
+
+
+def pytest_generate_tests(metafunc):
+    name = metafunc.module.__name__.removeprefix("test_")
+    routes = ["+agent"] if name in ON_THE_DEFAULT_ROUTE else [""]
+    if name in ON_BOTH_ROUTES and not metafunc.definition.get_closest_marker("debugger"):
+        routes.append("+agent")
+    for fixture in MACHINES.keys() & set(metafunc.fixturenames):
+        setups = [machine + route for machine in MACHINES[fixture] for route in routes]
+        metafunc.parametrize(fixture, setups, indirect=True)
+
 
 def needs_gpu(item):
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return "gpu" in (parameters.get("rig"), parameters.get("gpu"))
+    return any(parameters.get(fixture, "").startswith("gpu") for fixture in MACHINES)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,20 +51,23 @@ def turn(request):
         yield
 
 
-@pytest.fixture(params=["sim", "gpu"])
+def set_up(request):
+    machine, _, agent = request.param.partition("+")
+    with Rig(machine == "sim", route="auto" if agent else "debugger") as rig:
+        yield rig
+
+
+@pytest.fixture
 def rig(request):
     """For a scenario that must hold on the simulated driver and on hardware alike."""
-    with Rig(simulated=request.param == "sim") as rig:
-        yield rig
+    yield from set_up(request)
 
 
-@pytest.fixture(params=["sim"])
+@pytest.fixture
 def sim(request):
-    with Rig(simulated=request.param == "sim") as rig:
-        yield rig
+    yield from set_up(request)
 
 
-@pytest.fixture(params=["gpu"])
+@pytest.fixture
 def gpu(request):
-    with Rig(simulated=request.param == "sim") as rig:
-        yield rig
+    yield from set_up(request)

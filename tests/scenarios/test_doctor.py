@@ -129,7 +129,7 @@ def test_another_daemon(sim):
 
 @needs_root
 def test_another_pid_namespace(sim):
-    sim.target(wrapper=unshare("--pid", "--fork", "--kill-child"))
+    sim.target(wrapper=unshare("--pid", "--fork", "--kill-child", "--mount-proc"))
     (inner,) = (p["pid"] for p in sim.cli("ps")["processes"] if str(sim.folder) in p["command"])
     obstacle(sim, inner, "other_namespace", "nsenter -a")
 

@@ -142,6 +142,7 @@ def test_an_exported_insertion_applies_to_another_process(rig):
     two.board.shows(FIRST)
 
 
+@pytest.mark.debugger
 def test_room_is_used_again_and_allocated_once(sim):
     target = sim.attached("spin")
     lines = "\n".join(["NOP"] * 1000)
@@ -180,6 +181,8 @@ def test_room_with_a_warp_in_it_is_not_overwritten(sim):
     "step", ["cuMemCreate", "cuMemAddressReserve", "cuMemSetAccess", "writeGlobalMemory"]
 )
 def test_an_insertion_that_gets_no_memory_changes_nothing(sim, step):
+    if step == "writeGlobalMemory" and sim.route != "debugger":
+        pytest.skip("only the debugger takes that step")
     target = sim.attached()
     insertion = add_before_store(sim, "once", 0x10000)
     sim.faults.arm(step, skip=step == "writeGlobalMemory")

@@ -10,10 +10,10 @@ from harness.rig import word
 SECOND_INSTANCE = "MIG-c0000200-0000-0000-0000-000000000000"
 
 
-def on_the_second_twin(sim, **env):
-    """Both GPUs have the same PCI bus and slot, and the program has code on both."""
-    sim.env["CUDASIM_TWO_GPUS"] = "twins"
-    target = sim.target("idle", wait=False, env=env)
+def on_the_second_gpu(sim):
+    """The program has code on both GPUs, and on the second in a context that is not primary."""
+    sim.env["CUDASIM_TWO_GPUS"] = "1"
+    target = sim.target("idle", wait=False)
     assert target.other("elsewhere 1") == {OTHER + 3}
     source = sim.folder / "other.cu"
     source.write_text("__global__ void other(unsigned *board) { board[1032 + blockIdx.x] = 7; }")
@@ -21,7 +21,7 @@ def on_the_second_twin(sim, **env):
 
 
 def test_new_code_lands_on_the_gpu_that_runs_it(sim):
-    target, replace = on_the_second_twin(sim)
+    target, replace = on_the_second_gpu(sim)
     sim.cli("attach", target.pid)
     sim.cli(*replace)
     assert target.other("elsewhere 1") == {7}
@@ -30,21 +30,13 @@ def test_new_code_lands_on_the_gpu_that_runs_it(sim):
 
 
 def test_the_agent_writes_on_the_gpu_that_has_the_code(sim):
-    target, _ = on_the_second_twin(sim)
+    target, _ = on_the_second_gpu(sim)
     assert sim.cli("attach", target.pid, "--fast")["fast"]
     (kernel,) = sim.cli("kernels", "fill_more", "--loaded")["kernels"]
     place = sim.place(kernel["address"], OTHER + 3)
     assert sim.cli("write", place, word(OTHER + 4))["route"] == "agent"
     assert target.other("elsewhere 1") == {OTHER + 4}
     sim.cli("revert", 1)
-    assert target.other("elsewhere 1") == {OTHER + 3}
-
-
-def test_a_gpu_that_cannot_be_told_from_its_twin_gets_no_new_code(sim):
-    target, replace = on_the_second_twin(sim, CUDASIM_NO_PRIMARY="1")
-    sim.cli("attach", target.pid)
-    assert "CUDA_VISIBLE_DEVICES" in sim.refused("ambiguous", *replace)
-    sim.refused("ambiguous", "flush", "--method", "invalidate")
     assert target.other("elsewhere 1") == {OTHER + 3}
 
 
@@ -62,6 +54,7 @@ def test_the_eviction_runs_on_the_programs_instance(sim):
     target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
 @pytest.mark.parametrize("machine", ["CUDASIM_MIG", "CUDASIM_FORBIDDEN_GPU"])
 def test_the_reserve_holds_where_nvml_shows_only_a_part(sim, machine):
     sim.env |= {machine: "1"} | ({} if "MIG" in machine else {"CUDASIM_TWO_GPUS": "1"})
@@ -73,6 +66,7 @@ def test_the_reserve_holds_where_nvml_shows_only_a_part(sim, machine):
     assert "MiB free" in sim.refused("limit_exceeded", "kernels")
 
 
+@pytest.mark.debugger
 def test_attach_tells_when_no_reserve_can_be_kept(sim):
     sim.env["CUDASIM_FORBIDDEN_GPU"] = "1"
     (warning,) = sim.cli("attach", sim.target().pid)["warnings"]

@@ -234,6 +234,7 @@ def test_unflushed_code_stays_stale_until_each_method_cures_it(rig, mode):
     target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
 def test_the_default_flush_is_the_cheapest_at_hand(sim):
     sim.attached()
     assert sim.cli("flush")["method"] == "suspend"
@@ -251,6 +252,7 @@ def test_no_flush_says_when_it_flushed_anyway(sim):
     target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
 def test_the_debugger_is_held_only_when_needed(rig):
     target = rig.attached("once", "--linger", 50)
     wait_for(lambda: rig.state()["state"] == "idle", "the linger does not end")

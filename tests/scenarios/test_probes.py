@@ -97,7 +97,7 @@ def test_printed_values_and_conditions(rig):
             (9000 + block) % 256,
             f"0x{bits}000040200000",
         ]
-    assert summary == {"records": len(expected), "dropped": 0, "end": "duration"}
+    assert summary.items() >= {"records": len(expected), "dropped": 0, "end": "duration"}.items()
     assert program.hits() == [len(expected)] and program.trace()[0] == []
     program.ask("replay tiles")
     assert f"patch 1 block 3 thread 0: {register}=9003 shared[0x40]=2.5 " in rig.run(
@@ -120,7 +120,10 @@ def test_a_full_buffer_drops_records_and_says_how_many(rig):
     assert all(values_of(r) == [r["block"][0], r["thread"][0]] for r in records)
     program.ask("run branchy")
     assert len(program.trace("--limit", 7)[0]) == 7
-    assert program.trace()[1] == {"records": threads - 7, "dropped": 0, "end": "duration"}
+    assert (
+        program.trace()[1].items()
+        >= {"records": threads - 7, "dropped": 0, "end": "duration"}.items()
+    )
 
 
 def test_a_stream_of_records_and_its_ends(sim):
@@ -139,7 +142,10 @@ def test_a_stream_of_records_and_its_ends(sim):
     program.ask("run branchy")
     sim.cli("revert", 2)
     assert client.receive()["params"]["patch"] == 2
-    assert client.receive()["result"] == {"records": 5, "dropped": 0, "end": "reverted"}
+    assert (
+        client.receive()["result"].items()
+        >= {"records": 5, "dropped": 0, "end": "reverted"}.items()
+    )
 
     sim.cli("probe", "branchy", "--print", "ctaid.x")
     for ending, words in [
@@ -155,7 +161,7 @@ def test_a_stream_of_records_and_its_ends(sim):
         assert words in trace.process.communicate(timeout=10)[1].decode()
     program.ask("run branchy")
     program.attach()
-    assert program.trace()[1] == {"records": 4, "dropped": 0, "end": "duration"}
+    assert program.trace()[1].items() >= {"records": 4, "dropped": 0, "end": "duration"}.items()
     assert program.hits() == [16] and "printing ctaid.x" in sim.run("patches")
     sim.cli("revert", 3)
     assert program.is_as_before()

@@ -112,6 +112,7 @@ def test_discover_describes_what_every_method_returns(sim, client):
 
     call("rpc.discover")
     call("process.list")
+    call("process.find", match=str(sim.folder))
     call("doctor.check", pid=target.pid)
     call("target.attach", pid=target.pid)
     call("code.write", at=sim.place("once", FIRST), bytes="01")

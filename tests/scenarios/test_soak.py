@@ -5,6 +5,8 @@ import re
 import signal
 import subprocess
 
+import pytest
+
 from harness.board import wait_for
 from harness.rig import BUILD, ROOT
 
@@ -20,17 +22,18 @@ def find_workload(soak):
     return subprocess.run(search, capture_output=True, text=True).stdout
 
 
-def test_a_soak_takes_the_debugger_with_every_kind_of_change(tmp_path):
-    soak = start_soak(tmp_path, "--holds", 12)
+@pytest.mark.parametrize("route", ["agent", "debugger"])
+def test_a_soak_makes_every_kind_of_change_and_kills_the_daemon(tmp_path, route):
+    soak = start_soak(tmp_path, "--holds", 12, "--route", route)
     report = soak.communicate(timeout=600)[0]
     assert soak.returncode == 0, report
-    _, holds, *changes = map(int, re.search(r"driver_api([ \d]+)passed", report)[1].split())
-    assert holds >= 12 and len(changes) == 4 and all(changes)
+    _, kills, holds, *changes = map(int, re.search(r"driver_api([ \d]+)passed", report)[1].split())
+    assert kills and holds >= 12 and len(changes) == 4 and all(changes)
 
 
 def test_a_hang_is_saved_and_the_soak_goes_on(tmp_path):
-    soak = start_soak(tmp_path, "--patience", 10)
-    log = tmp_path / "driver_api.log"
+    soak = start_soak(tmp_path, "--patience", 10, "--route", "debugger")
+    log = tmp_path / "driver_api.debugger.log"
     first = int(wait_for(lambda: find_workload(soak), "it does not start", 60))
     wait_for(lambda: "attach" in log.read_text(), "it gives no command", 60)
     os.kill(first, signal.SIGSTOP)

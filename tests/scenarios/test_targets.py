@@ -100,6 +100,7 @@ def test_a_child_can_exit_and_so_can_its_parent(rig, held, loaded):
     assert target.line() == "own handler" and target.process.wait(20) == 0
 
 
+@pytest.mark.debugger
 def test_the_debugger_library_registers_no_exit_handler(sim):
     target = sim.program([sys.executable, "-c", FORKER])
     assert target.line() == "ready"
@@ -164,6 +165,7 @@ def test_a_target_that_ends(rig, flags, end):
 @pytest.mark.parametrize(
     "step", ["cudbgApiAttach", "initialize", "write request", "cudbgApiDetach"]
 )
+@pytest.mark.debugger
 def test_a_target_that_is_killed_midway(sim, step):
     target = sim.attached("once", "--linger", 0)
     place, worker = sim.place("once", FIRST), sim.state()["worker"]
@@ -217,6 +219,7 @@ def test_a_target_that_cuda_gdb_has_been_attached_to(rig):
     cycle(rig, target)
 
 
+@pytest.mark.debugger
 def test_attach_waits_for_a_driver_lock(sim):
     sim.faults.arm("cuModuleLoadData", stall=True)
     target = sim.target(wait=False)
@@ -229,6 +232,7 @@ def test_attach_waits_for_a_driver_lock(sim):
     cycle(sim, target)
 
 
+@pytest.mark.debugger
 def test_a_replay_that_meets_a_changing_module_does_not_crash(sim):
     target = sim.target()
     sim.faults.arm("replay")
@@ -236,6 +240,7 @@ def test_a_replay_that_meets_a_changing_module_does_not_crash(sim):
     assert sim.faults.reached and target.tell("signals") == "0 0 1 ok"
 
 
+@pytest.mark.debugger
 def test_attach_waits_for_a_thread_that_a_detach_has_left(sim):
     target = sim.target()
     target.tell("linger")
@@ -303,6 +308,7 @@ def test_signals_and_system_calls_are_left_alone(rig):
         assert "TracerPid:\t0\n" in (thread / "status").read_text()
 
 
+@pytest.mark.debugger
 def test_attach_warns_of_a_kernel_that_keeps_running(rig):
     quick = rig.target()
     assert rig.cli("attach", quick.pid)["warnings"] == []
@@ -371,6 +377,7 @@ def test_descriptor_attach(sim):
     assert "cudbgApiAttach" not in sim.faults.take_log()
 
 
+@pytest.mark.debugger
 def test_a_descriptor_attach_that_the_driver_refuses(sim):
     sim.env["LD_LIBRARY_PATH"] += "/descriptor"
     target = sim.target()

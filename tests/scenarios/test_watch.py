@@ -5,6 +5,8 @@ import os
 import shutil
 import signal
 
+import pytest
+
 from harness.board import FIRST, SECOND
 from harness.rig import Target, word
 from harness.sources import CALLERS, PROGRAMS, compile_to
@@ -144,6 +146,7 @@ def test_an_exported_function_applies_to_another_process(sim):
         other.board.shows(FIRST)
 
 
+@pytest.mark.debugger
 def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
     sim.env["CUDASIM_NO_PRIMARY"] = "1"
     sim.attached()

@@ -260,18 +260,18 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 	return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-static CUresult clear(CUdeviceptr dstDevice, size_t N, CUstream hStream)
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
 {
-	CUresult result = hStream ? CUDA_SUCCESS : cuStreamSynchronize(NULL);
+	CUresult result = cuStreamSynchronize(hStream);
 	void *place = gpu_resolve(dstDevice, N);
 	if (place)
-		memset(place, 0, N);
+		memset(place, uc, N);
 	return place ? result : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned int ui, size_t N, CUstream hStream)
 {
-	CUresult result = clear(dstDevice, N * sizeof ui, hStream);
+	CUresult result = cuMemsetD8Async(dstDevice, 0, N * sizeof ui, hStream);
 	for (size_t i = 0; !result && i < N; i++)
 		memcpy(gpu_resolve(dstDevice + i * sizeof ui, sizeof ui), &ui, sizeof ui);
 	return result;

@@ -1,7 +1,6 @@
 /*
- * The machine's GPUs. CUDASIM_TWO_GPUS makes them two; as "twins" they differ only in their PCI
- * domain. Under CUDASIM_MIG there are two instances of one GPU, and a process sees the one that
- * CUDA_VISIBLE_DEVICES names, or else the first.
+ * The machine's GPUs. CUDASIM_TWO_GPUS makes them two. Under CUDASIM_MIG there are two instances of
+ * one GPU, and a process sees the one that CUDA_VISIBLE_DEVICES names, or else the first.
  */
 #include <string.h>
 

@@ -17,8 +17,9 @@ from . import threads
 from .programs import REAL, SIMULATED, Failure, Program
 from .user import User
 
-# Each must have been the command that took the debugger.
+# Each must have been served, on the debugger's route in a hold of its own.
 NEEDED = ["write", "replace", "probe", "revert"]
+ROUTES = ["agent", "debugger"]
 
 # After Ctrl-C, each workload finishes its round.
 interrupted = threading.Event()
@@ -30,9 +31,13 @@ def parse():
     add("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(REAL + SIMULATED))
     add("--seconds", type=float, default=300, help="for each workload, once it has started (300)")
     add("--seed", type=int, default=random.randrange(10**6), help="of the commands and pauses")
-    add("--holds", type=int, help="end early after this many holds, and fail with fewer")
+    add("--route", choices=ROUTES, help="take this one alone, and not each in turn")
+    add(
+        "--holds", type=int, help="end early after this many (agent: commands), and fail with fewer"
+    )
+    add("--kills", type=int, default=0, help="and after this many SIGKILLs of the daemon")
     add("--patience", type=float, default=30, help="the seconds of silence that are a hang (30)")
-    add("--fast", action="store_true", help="attach with --fast, in place of the defaults")
+    add("--fast", action="store_true", help="take the agent's route alone, and attach with --fast")
     add("--simulated", action="store_true", help="use the simulated driver, a test double")
     add("--out", type=Path, help="the folder for each workload's commands, and a hang's threads")
     options = parser.parse_args()
@@ -50,28 +55,32 @@ def parse():
 class Soak:
     """One workload. After a failure it is started anew, for as long as there is time."""
 
-    def __init__(self, name, options):
-        self.name, self.options = name, options
+    def __init__(self, name, route, options):
+        self.name, self.route, self.options = name, route, options
         self.chance = random.Random(f"{options.seed} {name}")
         self.users, self.failures, self.deadline = [], [], None
-        self.log = options.out / f"{name}.log"
+        self.log = options.out / f"{name}.{route}.log"
         self.log.write_text(f"seed {options.seed}\n")
 
     def holds(self, command=None):
-        counts = [user.holds for user in self.users]
+        counts = [user.served for user in self.users]
         return sum(count[command] if command else sum(count.values()) for count in counts)
 
+    def kills(self):
+        return sum(user.kills for user in self.users)
+
     def has_enough(self):
-        return self.holds() >= self.options.holds and all(map(self.holds, NEEDED))
+        enough = self.holds() >= self.options.holds and self.kills() >= self.options.kills
+        return enough and all(map(self.holds, NEEDED))
 
     def is_over(self):
         late = interrupted.is_set() or time.monotonic() > self.deadline
         return late or (self.options.holds and self.has_enough())
 
-    def drive(self, rig, program):
+    def drive(self, rig, daemon, program):
         program.await_start()
         self.deadline = self.deadline or time.monotonic() + self.options.seconds
-        user = User(rig, program, self.chance, ["--fast"] * self.options.fast, self.note)
+        user = User(rig, daemon, program, self.chance, ["--fast"] * self.options.fast, self.note)
         self.users.append(user)
         for _ in user.rounds():
             if self.is_over():
@@ -79,19 +88,19 @@ class Soak:
         user.run("detach")
 
     def run_once(self):
-        with Rig(self.options.simulated) as rig:
+        with Rig(self.options.simulated, route=self.route) as rig:
             daemon, program = (
                 rig.daemon(start_new_session=True),
                 Program(rig, self.name, self.options.patience),
             )
             try:
-                self.drive(rig, program)
+                self.drive(rig, daemon, program)
             except Failure as failure:
                 self.failures.append(failure)
                 self.note(str(failure))
                 say(f"{self.name}: {failure}")
                 if failure.kind == "hang":
-                    pids = [*threads.family(program.pid), *threads.family(daemon.pid)]
+                    pids = [*threads.family(program.pid), *threads.family(rig.daemon_pids[-1])]
                     self.note(*map(threads.describe, pids), program.log.read_text())
                 # A loader worker of PyTorch's stays for ever if its parent dies as it starts.
                 os.killpg(program.pid, signal.SIGKILL)
@@ -111,8 +120,8 @@ class Soak:
         short = self.options.holds and not self.has_enough()
         commands = sum(user.commands for user in self.users)
         verdict = ", ".join([f.kind for f in self.failures] + ["too few holds"] * bool(short))
-        counts = "".join(f"{self.holds(command):9}" for command in NEEDED)
-        say(f"{self.name:16}{commands:9}{self.holds():9}{counts}  {verdict or 'passed'}")
+        counts = [commands, self.kills(), self.holds(), *map(self.holds, NEEDED)]
+        say(f"{self.name:16}{''.join(f'{count:9}' for count in counts)}  {verdict or 'passed'}")
         return not verdict
 
 
@@ -125,9 +134,14 @@ def main():
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     driver = "the simulated driver, a test double" if options.simulated else "the GPU"
     say(f"Seed {options.seed}, on {driver}. The logs go to {options.out}.")
-    say(f"{'':16}" + "".join(f"{name:>9}" for name in ["commands", "holds", *NEEDED]))
-    with ThreadPoolExecutor(len(options.workloads)) as pool:
-        passed = list(pool.map(Soak.run, [Soak(name, options) for name in options.workloads]))
+    passed = []
+    for route in ["agent"] if options.fast else [options.route] if options.route else ROUTES:
+        columns = ["commands", "kills", "served" if route == "agent" else "holds", *NEEDED]
+        say(f"{route.upper():16}" + "".join(f"{name:>9}" for name in columns))
+        with ThreadPoolExecutor(len(options.workloads)) as pool:
+            passed += pool.map(Soak.run, [Soak(name, route, options) for name in options.workloads])
+        if interrupted.is_set():
+            break
     return 0 if all(passed) else 1
 
 

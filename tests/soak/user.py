@@ -16,6 +16,8 @@ from .programs import Failure
 LINGER_S = 0.5
 # The first probe on a machine waits for the assembler to learn.
 LEARNING_S = 120
+# On the agent's route too, and so does the revert of a replacement.
+NEED_THE_DEBUGGER = {"replace", "warps", "args"}
 
 
 def float_bytes(value):
@@ -23,12 +25,15 @@ def float_bytes(value):
 
 
 class User:
-    def __init__(self, rig, program, chance, attach_flags, note):
+    def __init__(self, rig, daemon, program, chance, attach_flags, note):
         self.rig, self.program, self.chance = rig, program, chance
         self.attach_flags, self.factor = attach_flags, FACTOR
         self.note, self.start = note, time.monotonic()
         self.commands = 0
-        self.holds, self.holds_seen = collections.Counter(), 0
+        self.served, self.holds_seen = collections.Counter(), 0
+        self.daemon, self.kills = daemon, 0
+        self.has_agent = rig.route != "debugger"
+        self.is_replaced = False
 
     def call(self, *words):
         process = self.rig.start_cli(words[0], "--json", *words[1:], start_new_session=True)
@@ -44,7 +49,8 @@ class User:
     def pause(self):
         """The next command comes within the hold, during the release, or after it."""
         (span,) = self.chance.choices([(0, 1), (0.9, 1.2), (1.2, 1.6)], [1, 2, 4])
-        self.resume_at = time.monotonic() + LINGER_S * self.chance.uniform(*span)
+        scale = LINGER_S if self.is_held else LINGER_S / 20
+        self.resume_at = time.monotonic() + scale * self.chance.uniform(*span)
 
     def run(self, *words, factor=None):
         """Gives one command, after which the program must compute with that factor."""
@@ -54,19 +60,28 @@ class User:
         finally:
             times = f"{began - self.start:8.3f} +{time.monotonic() - began:.3f}"
             self.note(" ".join([times, *map(str, words)]))
+        self.is_held = not self.has_agent or result.get("route") == "debugger"
         self.pause()
         self.commands += 1
         self.factor = factor or self.factor
-        holds = 0 if words[0] == "detach" else self.call("status", "--quick")["targets"][0]["holds"]
-        self.holds[words[0]] += max(holds - self.holds_seen, 0)
-        self.holds_seen = holds
+        self.count(words[0], result)
         self.program.check(self.factor)
         time.sleep(max(self.resume_at - time.monotonic(), 0))
         return result
 
+    def count(self, command, result):
+        """Counts the debugger's holds, or on the agent's route the commands."""
+        holds = 0 if command == "detach" else self.call("status", "--quick")["targets"][0]["holds"]
+        self.served[command] += 1 if self.has_agent else max(holds - self.holds_seen, 0)
+        self.holds_seen = holds
+        may_hold = command in NEED_THE_DEBUGGER or (command == "revert" and self.is_replaced)
+        if self.has_agent and result.get("route") == "debugger" and not may_hold:
+            raise Failure("failed command", f"{command} took the debugger: {result['warnings']}")
+        self.is_replaced = command == "replace" or (self.is_replaced and command != "revert")
+
     def attach(self):
         result = self.run("attach", self.program.pid, *self.attach_flags)
-        if result["fast"] != ("--fast" in self.attach_flags):
+        if result["fast"] != self.has_agent:
             raise Failure("failed command", f"attach: {result['warnings']}")
 
     def find_kernel(self):
@@ -86,10 +101,12 @@ class User:
     def new_factor(self):
         return float(self.chance.randrange(2, 1000))
 
+    def ranges(self, factor):
+        return [word for place in self.places for word in (place, float_bytes(factor).hex())]
+
     def write(self):
         factor = self.new_factor()
-        ranges = [word for place in self.places for word in (place, float_bytes(factor).hex())]
-        self.run("write", *ranges, factor=factor)
+        self.run("write", *self.ranges(factor), factor=factor)
 
     def replace(self):
         factor, source = self.new_factor(), self.program.source
@@ -146,6 +163,32 @@ class User:
         if left:
             self.revert()
 
+    def kill_daemon(self):
+        """At any moment of a write or of its revert. The next daemon must tell the truth."""
+        factor, reverting = self.new_factor(), self.chance.random() < 0.5
+        if reverting:
+            self.run("write", *self.ranges(factor), factor=factor)
+        words = ["revert", "--all"] if reverting else ["write", *self.ranges(factor)]
+        delay = 10 ** self.chance.uniform(-3, -1.5 if self.has_agent else 0)
+        process = self.rig.start_cli(*words, "--no-start", start_new_session=True)
+        time.sleep(delay)
+        self.daemon.kill()
+        self.daemon.wait()
+        process.communicate()
+        self.kills += 1
+        self.daemon, self.holds_seen = self.rig.daemon(start_new_session=True), 0
+        self.call("attach", self.program.pid, *self.attach_flags)
+        states = [patch["state"] for patch in self.call("patches")["patches"]]
+        self.note(f"{words[0]}, with SIGKILL after {delay:.3f} s: {process.returncode}, {states}")
+        if states not in ([], ["applied"]) or (
+            not process.returncode and bool(states) == reverting
+        ):
+            raise Failure(
+                "failed command", f"{words[0]} gave {process.returncode}, and left {states}"
+            )
+        self.run("patches", factor=factor if states else FACTOR)
+        self.revert()
+
     def reattach(self):
         self.run("detach")
         self.attach()
@@ -176,4 +219,5 @@ class User:
             self.run(command, self.program.kernel if command == "kernels" else self.kernel, *flags)
             if self.chance.random() < 0.5:
                 self.interrupt()
+            self.kill_daemon()
             yield

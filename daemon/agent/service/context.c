@@ -152,7 +152,8 @@ struct error *context_load(struct context *context, enum agent_kernel kernel)
 	if (!cubin->data)
 		return decline("the program has reset its GPU");
 	if (!context->last.state)
-		CUDA_TRY(cuMemAlloc_v2, &context->last.state, KERNEL_STATE_SIZE);
+		CUDA_TRY(cuMemAlloc_v2, &context->last.state, 2 * KERNEL_STATE_SIZE);
+	context->last.state += -context->last.state % KERNEL_STATE_SIZE;
 	if (!context->last.ticket)
 		CUDA_TRY(cuMemsetD32Async, context->last.state, 0,
 			 KERNEL_STATE_SIZE / sizeof(uint32_t), context->stream);

@@ -30,7 +30,8 @@ struct mailbox {
 	_Alignas(128) struct channel_word words[CHANNEL_WORDS];
 };
 
-/* Its parameters, in order. The state starts as zeros, and tickets count from 1. */
+/* Its parameters, in order. The state is aligned to its size and starts as zeros, and tickets count
+ * from 1. */
 struct kernel_request {
 	CUdeviceptr mailbox, state;
 	uint64_t ticket, patience_ns, word_count, changed;

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #include "agent/service/job.h"
 
@@ -76,6 +77,7 @@ static void *serve(void *argument)
 {
 	struct opened opened = *(struct opened *)argument;
 	free(argument);
+	prctl(PR_SET_NAME, "cudalive-agent");
 	for (int naps = 0; naps < NAPS_FOR_A_DAEMON; naps++)
 		if (beacon_wait(&opened.channel->asked, 0, true, &nap))
 			break;
@@ -98,12 +100,10 @@ static bool start_thread(struct opened opened)
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	bool started = pthread_create(&thread, NULL, serve, copy) == 0;
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	if (started) {
-		pthread_setname_np(thread, "cudalive-agent");
+	if (started)
 		pthread_detach(thread);
-	} else {
+	else
 		free(copy);
-	}
 	return started;
 }
 

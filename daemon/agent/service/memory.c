@@ -2,6 +2,9 @@
 
 #include "agent/hooks/gates.h"
 
+/* For the end of the agent's last kernel. A copy that is held back stays so for long. */
+enum { LEFTOVER_MS = 300 };
+
 static struct error *unmapped(void)
 {
 	return error_new(ERR_OUT_OF_RANGE, "the GPU has no data there");
@@ -29,7 +32,7 @@ static struct error *exchange(const struct job *job, const struct context *conte
 	if (!is_known(request->address) || !is_known(request->address + request->length - 1))
 		return unmapped();
 	/* A write is queued only behind a read that has ended, or it might land long afterwards. */
-	if (!context_await(context, CHANNEL_SPIN_MS))
+	if (!context_await(context, LEFTOVER_MS))
 		return held_up();
 	if (cuda.cuMemcpyAsync(staged, request->address, request->length, context->stream))
 		return unmapped();

@@ -1,6 +1,7 @@
-"""The fast route beside the others, and how costs grow. live.py runs these."""
+"""The agent's route beside the debugger's, what it leaves behind, and how costs grow."""
 
 import json
+import os
 import select
 import struct
 import time
@@ -9,6 +10,7 @@ from statistics import median, quantiles
 
 import cudalive
 from harness.board import FIRST, wait_for
+from harness.pytorch import hardsigmoid_edit, profiled_steps
 from harness.rig import word
 from harness.rpc import request
 from harness.timing import milliseconds, report
@@ -82,7 +84,7 @@ def routes(rig):
         time.sleep(0.1)
         released.append(writer.write("debugger") / 1000)
     rig.run("revert", "--all")
-    with cudalive.Client(rig.socket) as client, client.attach(target.pid, fast=True) as own:
+    with cudalive.Client(rig.socket) as client, client.attach(target.pid, route="agent") as own:
         fast, bare, fast_paused, bare_paused = [], [], [], []
         for _ in range(10):
             paused, in_a_row = bare_writes(target, address, 100)
@@ -94,9 +96,11 @@ def routes(rig):
         scripted = median(python_write(own, writer.place, FIRST + 1) for _ in range(1000))
     rig.run("detach")
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(3))
-    report("fast write, bare write and flush", median(fast), median(bare), "us", "at most 3")
+    report("agent's write, bare write and flush", median(fast), median(bare), "us", "at most 3")
     report("the same, 99th percentiles", *(quantiles(t, n=100)[98] for t in [fast, bare]), "us")
-    report("the same, each after a pause", median(fast_paused), median(bare_paused), "us")
+    report(
+        "the same, each after a pause", median(fast_paused), median(bare_paused), "us", "at most 3"
+    )
     report("Python's whole write(), bare", scripted, median(bare), "us")
     report("held write, cuda-gdb", held, gdb, "ms")
     report("released write, cuda-gdb", median(released), gdb, "ms")
@@ -144,6 +148,55 @@ def cupy_writes(rig):
     program.check(FACTOR)
     report("10,000 writes into CuPy, into a launch loop", cupy[0], own[0], "ms", "at most 3")
     report("reverting them by id, making them", cupy[1], cupy[0], "ms", "at most 1")
+
+
+def footprint(rig, pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return {
+        "GPU memory": (rig.gpu_mib(), "MiB"),
+        "resident memory": (int(status.split("VmRSS:")[1].split()[0]), "KiB"),
+        "threads": (len(os.listdir(f"/proc/{pid}/task")), ""),
+        "descriptors": (len(os.listdir(f"/proc/{pid}/fd")), ""),
+    }
+
+
+def cycles(rig):
+    target, call, prints = rig.torch_target(), rig.connect(), []
+    call("target.attach", pid=target.pid)
+    edit = hardsigmoid_edit(rig)
+    ranges = [{"at": at, "bytes": new} for at, new in zip(edit[::2], edit[1::2], strict=True)]
+    call("target.detach")
+    for cycle in range(1001):
+        assert call("target.attach", pid=target.pid)["route"] == "agent"
+        assert call("code.write", ranges=ranges)["route"] == "agent"
+        assert target.tell("") != target.first_digest
+        assert call("patch.revert", all=True)["route"] == "agent"
+        call("target.detach")
+        assert target.tell("") == target.first_digest
+        if cycle in (0, 1000):
+            time.sleep(0.5)
+            prints.append(footprint(rig, target.pid))
+    for name, (first, unit) in prints[0].items():
+        report(f"{name}: 1,000 cycles on, after one", prints[1][name][0], first, unit, "1")
+
+
+def profiler(rig):
+    counts = profiled_steps(rig)
+    for when in ["attaching", "attached", "after"]:
+        report(f"profiled kernels: {when}, before", counts[when], counts["before"], "", "1")
+
+
+def module_churn(rig):
+    target, served = rig.target("churn"), 0
+    (kernel,) = rig.cli("kernels", "once", "--loaded", "-p", target.pid)["kernels"]
+    place, call = rig.place(kernel["address"], FIRST), rig.connect()
+    for value in range(FIRST + 1, FIRST + 201):
+        call("target.detach", revert=True)
+        target.board.shows(FIRST)
+        call("target.attach", pid=target.pid)
+        served += call("code.write", at=place, bytes=word(value))["route"] == "agent"
+        target.board.shows(value)
+    report("agent's writes amid unloads, attaches", served, 200, "", "1")
 
 
 def many_modules(rig):
