@@ -69,7 +69,6 @@ def main() -> None:
     chance, kernel, wrong = random.Random(options.seed), options.kernel, 0
     with started(options.command) as (workload, target, right):
         places = movable(target, kernel)
-        # That took the debugger, which slows launches. A read by the agent releases it.
         code = target.read(kernel)
         best = [int.from_bytes(code[at : at + 16], "little") for at in range(0, len(code), 16)]
         first = record = measure(workload, right, 15)

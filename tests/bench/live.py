@@ -46,8 +46,8 @@ def against_cuda_gdb(rig, name, start, find_edit, rounds, gdb_rounds, goal):
     for _ in range(rounds):
         rows["debugger"].append(time_round(rig, target, edit, ["--route", "debugger"]))
         if EARLIER:
-            with Rig(simulated=False) as other:
-                other.build = Path(EARLIER)
+            with Rig(rig.simulated) as other:
+                other.build, other.env["TMPDIR"] = Path(EARLIER), rig.env["TMPDIR"]
                 other.daemon()
                 earlier.append(sum(time_round(other, target, edit, [])))
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(gdb_rounds))
@@ -109,13 +109,7 @@ def save_to_result(rig):
     restart = milliseconds(lambda: (extension.save(0.875), extension.start().line(300)))
     rest = median(total - compiling for total, compiling in zip(totals, compiles, strict=True))
     goal = f"at most 1.5 (the first save: {totals[0] - compiles[0]:.0f})"
-    report(
-        "save to result less compile, bare attach",
-        rest,
-        median(bare),
-        "ms",
-        goal,
-    )
+    report("save to result less compile, bare attach", rest, median(bare), "ms", goal)
     report(
         "save to result, rebuild and restart",
         median(totals),

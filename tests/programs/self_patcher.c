@@ -1,7 +1,7 @@
 /*
  * self_patcher once BOARD CUBIN: launches "once" in a loop. For each "ADDRESS VALUE" that it reads,
  * it writes that word into its own code and empties the instruction caches, several times in a row,
- * and prints the microseconds of the first and the last. This is the baseline of the fast route,
+ * and prints the microseconds of the first and the last. This is the baseline of the agent's write,
  * and checks nothing.
  */
 #include <pthread.h>
