@@ -13,8 +13,7 @@ static uint8_t *without_patches(const struct revision *revision, const struct pa
 	uint8_t *code = xmemdup(revision->resident.data, revision->resident.size);
 	for (size_t i = patches->count; i--;) {
 		const struct patch *patch = &patches->items[i];
-		for (const struct range *range = patch->ranges;
-		     range < patch->ranges + patch->range_count; range++)
+		for (struct range *range = NULL; patch_next_range(patch, &range);)
 			if (!range->gone && range->site.address == revision->site.address)
 				memcpy(code + range->offset, range->before, range->size);
 	}

@@ -29,9 +29,9 @@ static void take_probes_out(const struct patch_list *patches, const struct funct
 	struct bytes code = bytes_copy(revision->resident.data, revision->resident.size);
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++)
-		if (patch->probe && range_is_in(patch->ranges, function))
-			memcpy(code.data + patch->ranges->offset, patch->ranges->before,
-			       patch->ranges->size);
+		for (struct range *range = NULL; patch->probe && patch_next_range(patch, &range);)
+			if (range_is_in(range, function))
+				memcpy(code.data + range->offset, range->before, range->size);
 	if (budget_varies(&code) || budget_varies(&revision->loaded))
 		revision->unprobed_code = code;
 	else

@@ -74,27 +74,25 @@ struct error *draft_put(struct draft *draft, struct location at, const struct by
 	return NULL;
 }
 
-void sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination, struct patch *patch)
+struct binding *sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
+			       struct patch *patch)
 {
 	word_t jump = encode_jump(sheet->function->module->arch, destination);
-	*APPEND(patch->ranges, patch->range_count) = (struct range){
-		site_of(sheet->function),
-		offset,
-		sizeof jump,
-		xmemdup(sheet->wanted + offset, sizeof jump),
-		xmemdup(&jump, sizeof jump),
-	};
+	struct range range = { site_of(sheet->function), offset, sizeof jump,
+			       xmemdup(sheet->wanted + offset, sizeof jump),
+			       xmemdup(&jump, sizeof jump) };
 	memcpy(sheet->wanted + offset, &jump, sizeof jump);
+	return patch_take_range(patch, &range);
 }
 
-void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement)
+void draft_wait_for_launches(struct draft *draft, const struct binding *binding)
 {
-	for (size_t i = 0; i < replacement->kernel_count; i++) {
+	for (size_t i = 0; i < binding->kernel_count; i++) {
 		size_t known = 0;
-		while (known < draft->gated_count && draft->gated[known] != replacement->kernels[i])
+		while (known < draft->gated_count && draft->gated[known] != binding->kernels[i])
 			known++;
 		if (known == draft->gated_count)
-			*APPEND(draft->gated, draft->gated_count) = replacement->kernels[i];
+			*APPEND(draft->gated, draft->gated_count) = binding->kernels[i];
 	}
 }
 
@@ -108,12 +106,11 @@ struct error *draft_commit(struct draft *draft, const struct change_options *opt
 
 static struct patch patch_from(const struct plan *plan)
 {
-	struct patch patch = { .state = PATCH_APPLYING, .time = time(NULL) };
+	struct patch patch = { .time = time(NULL) };
 	for (size_t i = 0; i < plan->write_count; i++) {
 		const struct code_write *write = &plan->writes[i];
 		const struct sheet *sheet = plan->owners[i];
-		struct range *range = APPEND(patch.ranges, patch.range_count);
-		*range = (struct range){
+		struct range range = {
 			.site = site_of(sheet->function),
 			.offset = write->offset,
 			.size = write->size,
@@ -121,9 +118,10 @@ static struct patch patch_from(const struct plan *plan)
 			.after = xmemdup(write->after, write->size),
 		};
 		if (sheet->annex && (!i || plan->owners[i - 1] != sheet))
-			range->annex = (struct annex){ sheet->room.address,
-						       { xmemdup(sheet->annex, sheet->room.size),
-							 sheet->room.size } };
+			range.annex = (struct annex){ sheet->room.address,
+						      { xmemdup(sheet->annex, sheet->room.size),
+							sheet->room.size } };
+		patch_take_range(&patch, &range);
 	}
 	return patch;
 }

@@ -49,12 +49,12 @@ struct error *draft_sheet(struct draft *draft, struct function *function, struct
 struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
 			const struct bytes *expected);
 
-/* Adds the jump to the patch too, as a range. */
-void sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
-		    struct patch *patch);
+/* Adds the jump to the replacement or probe too, and gives its binding in that module. */
+struct binding *sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
+			       struct patch *patch);
 
-/* Makes the commit wait for a boundary between the launches that can run the replacement. */
-void draft_wait_for_launches(struct draft *draft, const struct replacement *replacement);
+/* Makes the commit wait for a boundary between the launches that can run a replacement. */
+void draft_wait_for_launches(struct draft *draft, const struct binding *binding);
 
 /* Makes the checks of draft_apply(), and writes nothing. */
 struct error *draft_check(const struct draft *draft);

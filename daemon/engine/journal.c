@@ -77,7 +77,7 @@ static struct error *append(struct journal *journal, char *line)
 	size_t length = strlen(owned);
 	if (!journal)
 		return NULL;
-	/* A record may have several lines, so the next must not just overwrite one that failed. */
+	/* What a failed write has left is cut off, since a shorter record would not cover it. */
 	if (journal->torn)
 		journal->torn = ftruncate(journal->fd, journal->size) != 0;
 	if (!journal->torn &&
@@ -154,12 +154,12 @@ void journal_add_arena(struct journal *journal, const struct arena *arena)
 
 void journal_set_state(struct journal *journal, const struct patch *patch)
 {
-	note(journal, xasprintf("%s %u\n", patch_state_name(patch->state), patch->id));
+	note(journal, xasprintf("%s %u\n", patch_state_name(patch_state(patch)), patch->id));
 }
 
-void journal_set_gone(struct journal *journal, const struct patch *patch, size_t range)
+void journal_set_gone(struct journal *journal, const struct patch *patch, const struct range *range)
 {
-	note(journal, xasprintf("gone %u %zu\n", patch->id, range));
+	note(journal, xasprintf("gone %u %zu %zu\n", patch->id, range->hunk, range->binding));
 }
 
 static struct error *write_anew(struct journal *journal, const struct patch_list *patches)
@@ -171,9 +171,9 @@ static struct error *write_anew(struct journal *journal, const struct patch_list
 	     patch++) {
 		TRY(append(journal, record_of_patch(patch)));
 		journal_set_state(journal, patch);
-		for (size_t i = 0; i < patch->range_count; i++)
-			if (patch->ranges[i].gone)
-				journal_set_gone(journal, patch, i);
+		for (struct range *range = NULL; patch_next_range(patch, &range);)
+			if (range->gone)
+				journal_set_gone(journal, patch, range);
 	}
 	return append(journal, xasprintf("last %u\n", patches->last_id));
 }

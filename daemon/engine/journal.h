@@ -27,7 +27,8 @@ struct error *journal_add(struct journal *journal, const struct patch_list *patc
  */
 void journal_add_arena(struct journal *journal, const struct arena *arena);
 void journal_set_state(struct journal *journal, const struct patch *patch);
-void journal_set_gone(struct journal *journal, const struct patch *patch, size_t range);
+void journal_set_gone(struct journal *journal, const struct patch *patch,
+		      const struct range *range);
 
 /* Writes the file anew if it has doubled, lacks a record or has been deleted. */
 void journal_maintain(struct journal *journal, const struct patch_list *patches);

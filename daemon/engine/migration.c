@@ -29,15 +29,16 @@ void migrate_from_version_1(struct patch_list *patches, const struct catalog *ca
 		ordinals[i] = fallback;
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++) {
-		for (struct range *range = patch->ranges;
-		     range < patch->ranges + patch->range_count; range++) {
+		for (struct range *range = NULL; patch_next_range(patch, &range);) {
 			struct site *site = &range->site;
 			struct function *function = catalog_at(catalog, site->address);
 			if (range->gone || !is_home(site, function))
 				continue;
 			ordinals[site->device % MOST_DEVICES] = function->module->info.device;
-			site->device = function->module->info.device;
-			site->digest = *function_digest(function);
+			site->device = patch->bindings[range->binding].device =
+				function->module->info.device;
+			site->digest = patch->hunks[range->hunk].digest =
+				*function_digest(function);
 		}
 	}
 	for (size_t i = 0; i < patches->arena_count; i++)

@@ -24,30 +24,119 @@ bool range_is_in(const struct range *range, const struct function *function)
 	return !range->gone && range->site.address == function->elf.address;
 }
 
+struct binding *patch_bind(struct patch *patch, uint32_t device, uint64_t module_id)
+{
+	for (size_t i = 0; i < patch->binding_count; i++)
+		if (patch->bindings[i].module_id == module_id &&
+		    patch->bindings[i].device == device)
+			return &patch->bindings[i];
+	struct binding *binding = APPEND(patch->bindings, patch->binding_count);
+	*binding = (struct binding){ STRATEGY_IN_PLACE, PATCH_APPLYING, device, module_id };
+	return binding;
+}
+
+struct range *binding_add_range(struct binding *binding, const struct patch *patch, size_t hunk,
+				uint64_t address)
+{
+	const struct hunk *own = &patch->hunks[hunk];
+	struct range *range = APPEND(binding->ranges, binding->range_count);
+	*range = (struct range){
+		.site = { own->name, address, own->function_size, binding->module_id,
+			  binding->device, own->digest },
+		.offset = own->offset,
+		.size = own->after.size ? own->after.size : INSTRUCTION_SIZE,
+		.before = own->before.data,
+		.after = own->after.data,
+		.hunk = hunk,
+		.binding = (size_t)(binding - patch->bindings),
+	};
+	if (own->annex.content.size)
+		range->annex = (struct annex){ address + own->annex.address, own->annex.content };
+	return range;
+}
+
+struct binding *patch_take_range(struct patch *patch, const struct range *range)
+{
+	const struct site *site = &range->site;
+	struct binding *binding = patch_bind(patch, site->device, site->module_id);
+	struct hunk *hunk = APPEND(patch->hunks, patch->hunk_count);
+	*hunk = (struct hunk){ site->name, site->size, site->digest, range->offset };
+	if (!patch->replacement && !patch->probe) {
+		hunk->before = (struct bytes){ range->before, range->size };
+		hunk->after = (struct bytes){ range->after, range->size };
+	}
+	hunk->annex = (struct annex){ range->annex.address - site->address, range->annex.content };
+	struct range *own = binding_add_range(binding, patch, patch->hunk_count - 1, site->address);
+	own->before = range->before;
+	own->after = range->after;
+	if (patch->replacement)
+		binding->strategy = STRATEGY_ENTRY_JUMP;
+	else if (patch->probe || range->annex.content.size)
+		binding->strategy = STRATEGY_TRAMPOLINE;
+	return binding;
+}
+
+struct range *patch_first_range(const struct patch *patch)
+{
+	struct range *range = NULL;
+	while (patch_next_range(patch, &range) && range->gone)
+		;
+	return range;
+}
+
+struct binding *patch_binding(const struct patch *patch)
+{
+	const struct range *range = patch_first_range(patch);
+	return range ? &patch->bindings[range->binding] : NULL;
+}
+
 bool patch_is_elaborate(const struct patch *patch)
 {
-	for (size_t i = 0; i < patch->range_count; i++)
-		if (patch->ranges[i].annex.content.size)
+	for (size_t i = 0; i < patch->binding_count; i++)
+		if (patch->bindings[i].strategy != STRATEGY_IN_PLACE)
 			return true;
-	return patch->replacement || patch->probe;
+	return false;
 }
 
 bool patch_is_gone(const struct patch *patch)
 {
-	for (size_t i = 0; i < patch->range_count; i++)
-		if (!patch->ranges[i].gone)
-			return false;
-	return true;
+	return patch->binding_count && !patch_first_range(patch);
+}
+
+bool patch_replaces_in(const struct patch *patch, const struct module *module)
+{
+	const struct range *range = patch->replacement ? patch_first_range(patch) : NULL;
+	for (size_t i = 0; range && i < module->function_count; i++)
+		if (range_is_in(range, &module->functions[i]))
+			return true;
+	return false;
+}
+
+enum patch_state patch_state(const struct patch *patch)
+{
+	enum patch_state state = patch->removed ? PATCH_REMOVED : PATCH_WAITING;
+	for (size_t i = 0; i < patch->binding_count; i++)
+		state = MAX(state, patch->bindings[i].state);
+	return state;
 }
 
 const char *patch_state_name(enum patch_state state)
 {
 	static const char *const names[] = {
-		[PATCH_APPLYING] = "applying",	 [PATCH_APPLIED] = "applied",
-		[PATCH_REVERTING] = "reverting", [PATCH_PARTIAL] = "partial",
-		[PATCH_REMOVED] = "removed",
+		[PATCH_WAITING] = "waiting",	 [PATCH_APPLIED] = "applied",
+		[PATCH_PARTIAL] = "partial",	 [PATCH_APPLYING] = "applying",
+		[PATCH_REVERTING] = "reverting", [PATCH_REMOVED] = "removed",
 	};
 	return names[state];
+}
+
+struct replacement *replacement_copy(const struct replacement *replacement)
+{
+	struct replacement copy = { xstrdup(replacement->name), xstrdup(replacement->from),
+				    xstrdup(replacement->source),
+				    bytes_copy(replacement->cubin.data, replacement->cubin.size),
+				    replacement->digest };
+	return xmemdup(&copy, sizeof copy);
 }
 
 void replacement_destroy(struct replacement *replacement)
@@ -58,14 +147,10 @@ void replacement_destroy(struct replacement *replacement)
 	free(replacement->from);
 	free(replacement->source);
 	bytes_free(&replacement->cubin);
-	free(replacement->kernels);
-	for (size_t i = 0; i < replacement->variable_count; i++)
-		free(replacement->variables[i].name);
-	free(replacement->variables);
 	free(replacement);
 }
 
-void probe_destroy(struct probe *probe)
+static void probe_destroy(struct probe *probe)
 {
 	if (!probe)
 		return;
@@ -77,209 +162,90 @@ void probe_destroy(struct probe *probe)
 
 struct span patch_room(const struct patch *patch)
 {
-	if (patch_is_gone(patch) || (!patch->replacement && !patch->probe))
-		return (struct span){ 0 };
-	return patch->probe ? patch->probe->room : patch->replacement->room;
+	const struct binding *binding = patch_binding(patch);
+	return binding ? binding->room : (struct span){ 0 };
+}
+
+static void duplicate(struct bytes *bytes)
+{
+	bytes->data = bytes->size ? xmemdup(bytes->data, bytes->size) : NULL;
+}
+
+static void copy_binding(const struct binding *binding, struct patch *into)
+{
+	struct binding *copy = APPEND(into->bindings, into->binding_count);
+	*copy = *binding;
+	copy->ranges = NULL;
+	copy->range_count = 0;
+	copy->kernels = xmemdup(binding->kernels, binding->kernel_count * sizeof *copy->kernels);
+	copy->variables =
+		xmemdup(binding->variables, binding->variable_count * sizeof *copy->variables);
+	for (size_t i = 0; i < copy->variable_count; i++)
+		copy->variables[i].name = xstrdup(copy->variables[i].name);
+	for (const struct range *range = binding->ranges;
+	     range < binding->ranges + binding->range_count; range++) {
+		struct range *own = binding_add_range(copy, into, range->hunk, range->site.address);
+		own->gone = range->gone;
+		if (!own->after) {
+			own->before = xmemdup(range->before, range->size);
+			own->after = xmemdup(range->after, range->size);
+		}
+	}
+}
+
+struct patch patch_copy(const struct patch *patch)
+{
+	struct patch copy = { patch->id, patch->time };
+	const struct probe *probe = patch->probe;
+	if (patch->replacement)
+		copy.replacement = replacement_copy(patch->replacement);
+	if (probe)
+		copy.probe =
+			xmemdup(&(struct probe){ xstrdup(probe->print), xstrdup(probe->condition),
+						 xstrdup(probe->hook) },
+				sizeof *probe);
+	for (size_t i = 0; i < patch->hunk_count; i++) {
+		struct hunk *hunk = APPEND(copy.hunks, copy.hunk_count);
+		*hunk = patch->hunks[i];
+		hunk->name = xstrdup(hunk->name);
+		duplicate(&hunk->before);
+		duplicate(&hunk->after);
+		duplicate(&hunk->annex.content);
+	}
+	for (size_t i = 0; i < patch->binding_count; i++)
+		copy_binding(&patch->bindings[i], &copy);
+	return copy;
+}
+
+static void binding_free(struct binding *binding, const struct hunk *hunks)
+{
+	for (struct range *range = binding->ranges; range < binding->ranges + binding->range_count;
+	     range++) {
+		if (!hunks[range->hunk].after.data) {
+			free(range->before);
+			free(range->after);
+		}
+	}
+	for (size_t i = 0; i < binding->variable_count; i++)
+		free(binding->variables[i].name);
+	free(binding->variables);
+	free(binding->kernels);
+	free(binding->ranges);
 }
 
 void patch_free(struct patch *patch)
 {
 	probe_destroy(patch->probe);
 	replacement_destroy(patch->replacement);
-	for (size_t i = 0; i < patch->range_count; i++) {
-		free(patch->ranges[i].site.name);
-		free(patch->ranges[i].before);
-		free(patch->ranges[i].after);
-		bytes_free(&patch->ranges[i].annex.content);
+	for (size_t i = 0; i < patch->binding_count; i++)
+		binding_free(&patch->bindings[i], patch->hunks);
+	for (struct hunk *hunk = patch->hunks; hunk < patch->hunks + patch->hunk_count; hunk++) {
+		free(hunk->name);
+		bytes_free(&hunk->before);
+		bytes_free(&hunk->after);
+		bytes_free(&hunk->annex.content);
 	}
-	free(patch->ranges);
+	free(patch->bindings);
+	free(patch->hunks);
 	*patch = (struct patch){ 0 };
-}
-
-void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state)
-{
-	patch->state = state;
-	list->settled = MIN(list->settled, (size_t)(patch - list->items));
-}
-
-static int compare_id(const void *key, const void *patch)
-{
-	uint64_t id = *(const uint64_t *)key, other = ((const struct patch *)patch)->id;
-	return (id > other) - (id < other);
-}
-
-struct patch *patch_list_find(const struct patch_list *list, uint64_t id)
-{
-	return list->count ? bsearch(&id, list->items, list->count, sizeof *list->items, compare_id)
-			   : NULL;
-}
-
-const struct patch *patch_list_first_unsaved(const struct patch_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (!list->items[i].saved)
-			return &list->items[i];
-	return NULL;
-}
-
-size_t patch_list_in_place(const struct patch_list *list)
-{
-	size_t count = 0;
-	for (size_t i = 0; i < list->count; i++)
-		count += !patch_is_gone(&list->items[i]);
-	return count;
-}
-
-size_t patch_list_annexes(const struct patch_list *list, const struct function *function,
-			  struct annex **ret)
-{
-	size_t count = 0;
-	for (size_t i = list->count; list->elaborate && i--;) {
-		const struct patch *patch = &list->items[i];
-		for (const struct range *range = patch->ranges;
-		     range < patch->ranges + patch->range_count; range++)
-			if (range->annex.content.size && !patch_is_gone(patch) &&
-			    range->site.address == function->elf.address)
-				*APPEND(*ret, count) =
-					(struct annex){ range->annex.address -
-								function->elf.address,
-							range->annex.content };
-	}
-	return count;
-}
-
-static struct patch *newest_around(const struct patch_list *list, uint64_t address,
-				   bool whole_function)
-{
-	for (size_t i = list->count; i--;) {
-		struct span room = patch_room(&list->items[i]);
-		if (address >= room.start && address < room.end)
-			return &list->items[i];
-		for (size_t r = 0; r < list->items[i].range_count; r++) {
-			const struct range *range = &list->items[i].ranges[r];
-			uint64_t offset = address - range->site.address;
-			bool inside = whole_function ? offset < range->site.size
-						     : offset - range->offset < range->size;
-			if (!range->gone &&
-			    (inside || address - range->annex.address < range->annex.content.size))
-				return &list->items[i];
-		}
-	}
-	return NULL;
-}
-
-struct patch *patch_list_at(const struct patch_list *list, uint64_t address)
-{
-	return newest_around(list, address, false);
-}
-
-const struct patch **patch_list_by_instruction(const struct patch_list *list,
-					       const struct function *function)
-{
-	const struct patch **newest =
-		xcalloc(function->elf.size / INSTRUCTION_SIZE, sizeof(struct patch *));
-	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
-		for (const struct range *range = patch->ranges;
-		     range < patch->ranges + patch->range_count; range++)
-			for (uint64_t at = range->offset;
-			     range_is_in(range, function) &&
-			     at < MIN(range->offset + range->size, function->elf.size);
-			     at += INSTRUCTION_SIZE)
-				newest[at / INSTRUCTION_SIZE] = patch;
-	return newest;
-}
-
-struct patch *patch_list_near(const struct patch_list *list, uint64_t address)
-{
-	return newest_around(list, address, true);
-}
-
-struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,
-				   uint64_t offset)
-{
-	const struct cubin_callee *callee = cubin_callee_at(&function->elf, offset);
-	for (size_t i = list->count; list->elaborate && i--;) {
-		struct patch *patch = &list->items[i];
-		for (const struct range *range = patch->ranges;
-		     patch->replacement && range < patch->ranges + patch->range_count; range++)
-			if (range_is_in(range, function) &&
-			    (!range->offset || (callee && range->offset == callee->offset)))
-				return patch;
-	}
-	return NULL;
-}
-
-bool patch_list_has_edits(const struct patch_list *list, const struct function *function)
-{
-	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
-		for (size_t i = 0; !patch->replacement && i < patch->range_count; i++)
-			if (range_is_in(&patch->ranges[i], function))
-				return true;
-	return false;
-}
-
-struct patch *patch_list_probing(const struct patch_list *list, const struct function *function,
-				 uint64_t offset)
-{
-	for (struct patch *patch = list->items;
-	     list->elaborate && patch < list->items + list->count; patch++)
-		if (patch->probe && range_is_in(patch->ranges, function) &&
-		    (offset == ANY_OFFSET || offset - patch->ranges->offset < INSTRUCTION_SIZE))
-			return patch;
-	return NULL;
-}
-
-const struct arena *patch_list_arena(const struct patch_list *list, uint64_t address)
-{
-	for (size_t i = 0; i < list->arena_count; i++)
-		if (address - list->arenas[i].address < list->arenas[i].size)
-			return &list->arenas[i];
-	return NULL;
-}
-
-struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
-				      uint64_t offset)
-{
-	const struct patch *patch = patch_list_probing(list, function, offset);
-	if (patch)
-		return error_new(ERR_OVERLAP,
-				 "patch %u is a probe at this instruction of %s; revert it first",
-				 patch->id, function_demangled(function));
-	patch = patch_list_replacing(list, function, offset);
-	if (!patch)
-		return NULL;
-	return error_new(ERR_OVERLAP,
-			 "patch %u has replaced this code of %s, which no longer runs; change %s "
-			 "and replace it again, or revert that patch",
-			 patch->id, function_demangled(function), patch->replacement->source);
-}
-
-void patch_list_sweep(struct patch_list *list)
-{
-	size_t kept = list->settled;
-	bool recount = false;
-	for (size_t i = kept; i < list->count; i++) {
-		struct patch *patch = &list->items[i];
-		recount |= patch_is_elaborate(patch);
-		if (patch->state == PATCH_REMOVED) {
-			patch_free(patch);
-			continue;
-		}
-		list->settled += list->settled == kept &&
-				 (patch->state == PATCH_APPLIED || patch->state == PATCH_PARTIAL);
-		list->items[kept++] = *patch;
-	}
-	list->count = kept;
-	list->elaborate &= !recount;
-	for (size_t i = 0; recount && i < kept; i++)
-		list->elaborate |= patch_is_elaborate(&list->items[i]);
-}
-
-void patch_list_free(struct patch_list *list)
-{
-	for (size_t i = 0; i < list->count; i++)
-		patch_free(&list->items[i]);
-	free(list->items);
-	free(list->arenas);
-	*list = (struct patch_list){ 0 };
 }

@@ -1,4 +1,7 @@
-/* The record of what cudalive has changed in a program. */
+/*
+ * The record of what cudalive has changed in a program. A patch is what the user asked for, and
+ * holds no address. A binding is that patch in one module.
+ */
 #pragma once
 
 #include "engine/catalog.h"
@@ -17,14 +20,38 @@ struct annex {
 	struct bytes content;
 };
 
-/* A run of changed instructions. */
+/* A place that a patch changes, in a function that is known by its name and its hash. */
+struct hunk {
+	char *name;
+	uint64_t function_size;
+	struct digest digest;
+	uint64_t offset;
+	/* Only an edit has these. */
+	struct bytes before, after;
+	struct annex annex; /* counted from the function's start; only in its first hunk */
+};
+
+/* New code for a whole kernel or device function. */
+struct replacement {
+	char *name, *from; /* mangled: in the program, and in the cubin */
+	char *source;	   /* the file that it was made from */
+	struct bytes cubin;
+	struct digest digest; /* of that code, to tell whether a file has changed it */
+};
+
+/* Code that runs before one instruction. */
+struct probe {
+	char *print, *condition, *hook; /* as they were typed; "" when absent */
+};
+
+/* The instructions that a binding has written for one hunk. It borrows what the hunk has. */
 struct range {
 	struct site site;
 	uint64_t offset, size;
-	uint8_t *before, *after;
-	struct annex
-		annex; /* of the patch, for this function: only its first range there has one */
-	bool gone;     /* its module was unloaded, or its bytes are no longer there */
+	uint8_t *before, *after; /* the range's own if they are a jump, which no hunk has */
+	struct annex annex;
+	size_t hunk, binding; /* indices in the patch */
+	bool gone;	      /* its module was unloaded, or its bytes are no longer there */
 };
 
 /* A variable that new code has brought, in an arena. Later replacements share it. */
@@ -33,44 +60,50 @@ struct variable {
 	uint64_t address, size;
 };
 
-/* New code for a whole kernel or device function. Its patch's ranges are the jumps to it. */
-struct replacement {
-	char *name, *from; /* mangled: in the program, and in the cubin */
-	char *source;	   /* the file that it was made from */
-	struct bytes cubin;
-	struct digest digest; /* of that code, to tell whether a file has changed it */
-	struct span room;
+enum strategy {
+	STRATEGY_IN_PLACE,
+	STRATEGY_TRAMPOLINE, /* the ranges branch to an annex or a probe, which branches back */
+	STRATEGY_ENTRY_JUMP, /* the ranges jump to a replacement */
+};
+
+/* In ascending order of precedence: a patch has the highest state of its bindings. */
+enum patch_state {
+	PATCH_WAITING, /* it has no binding */
+	PATCH_APPLIED,
+	PATCH_PARTIAL,	 /* a failed write could not be undone */
+	PATCH_APPLYING,	 /* the outcome is not known until the code has been read */
+	PATCH_REVERTING, /* likewise */
+	PATCH_REMOVED,
+};
+
+struct binding {
+	enum strategy strategy;
+	enum patch_state state;
+	uint32_t device;
+	uint64_t module_id;
+	struct range *ranges; /* one at least */
+	size_t range_count;
+	struct span room; /* the code and data of a replacement or a probe */
+	/* Of a replacement. */
 	uint64_t *kernels; /* the addresses of those whose launches can run it */
 	struct variable *variables;
 	size_t kernel_count, variable_count;
-};
-
-/* Code that runs before one instruction. Its patch's one range is the jump to it. */
-struct probe {
-	char *print, *condition, *hook; /* as they were typed; "" when absent */
-	struct span room;
+	/* Of a probe. */
 	uint64_t counters; /* in the room; 0 for one of the timer's */
 	struct span ring;  /* for its records, in a host arena; empty if it makes none */
 };
 
-enum patch_state {
-	PATCH_APPLYING, /* the outcome is not known until the code has been read */
-	PATCH_APPLIED,
-	PATCH_REVERTING, /* likewise */
-	PATCH_PARTIAL,	 /* a failed write could not be undone */
-	PATCH_REMOVED,
-};
-
 struct patch {
 	uint32_t id;
-	enum patch_state state;
 	int64_t time;
+	bool removed;
 	bool saved;    /* to a cubin or a patch file, by this daemon */
 	bool exported; /* by the latest export, which its client may yet fail to store */
-	struct range *ranges;
-	size_t range_count;
-	struct replacement *replacement; /* NULL for most */
-	struct probe *probe;		 /* likewise */
+	struct replacement *replacement; /* an edit has neither of these */
+	struct probe *probe;
+	struct hunk *hunks;
+	struct binding *bindings;
+	size_t hunk_count, binding_count;
 };
 
 /* Oldest first, so their ids ascend. */
@@ -82,7 +115,7 @@ struct patch_list {
 	size_t arena_count;
 	bool is_version_1; /* it comes from such a journal, and has not met a catalog yet */
 	/* These two spare a plain write from looking at every patch. */
-	size_t settled; /* the patches before this index are applied or partial */
+	size_t settled; /* the patches before this index have a known outcome */
 	bool elaborate; /* some may have an annex, a replacement or a probe */
 };
 
@@ -92,16 +125,52 @@ struct site site_of(struct function *function);
 /* Whether the range is in that function and has not been found gone. */
 bool range_is_in(const struct range *range, const struct function *function);
 
+/* Steps through the ranges of all bindings. *range starts as NULL. */
+static inline bool patch_next_range(const struct patch *patch, struct range **range)
+{
+	size_t binding = *range ? (*range)->binding : 0;
+	if (*range) {
+		const struct binding *own = &patch->bindings[binding++];
+		if (++*range < own->ranges + own->range_count)
+			return true;
+	}
+	*range = binding < patch->binding_count ? patch->bindings[binding].ranges : NULL;
+	return binding < patch->binding_count;
+}
+
+/* The patch's binding in that module, which is added in state PATCH_APPLYING if there is none. */
+struct binding *patch_bind(struct patch *patch, uint32_t device, uint64_t module_id);
+
+/* Adds the range for a hunk whose function has that address. The caller fills a jump's bytes in. */
+struct range *binding_add_range(struct binding *binding, const struct patch *patch, size_t hunk,
+				uint64_t address);
+
+/* Makes a hunk and a range of a range that owns all its memory, and takes that memory. */
+struct binding *patch_take_range(struct patch *patch, const struct range *range);
+
+/* The first range that is not gone and its binding, or NULL. A probe has no other. */
+struct range *patch_first_range(const struct patch *patch);
+struct binding *patch_binding(const struct patch *patch);
+
 bool patch_is_elaborate(const struct patch *patch);
+
+/* Whether it has had bindings, and all of them have left the program. */
 bool patch_is_gone(const struct patch *patch);
+
+/* Whether the patch is a replacement that is in place in that module. */
+bool patch_replaces_in(const struct patch *patch, const struct module *module);
+
+enum patch_state patch_state(const struct patch *patch);
 const char *patch_state_name(enum patch_state state);
+struct patch patch_copy(const struct patch *patch);
 void patch_free(struct patch *patch);
+struct replacement *replacement_copy(const struct replacement *replacement);
 void replacement_destroy(struct replacement *replacement);
-void probe_destroy(struct probe *probe);
 
 /* The code and data of a replacement or a probe that is in place; else empty. */
 struct span patch_room(const struct patch *patch);
 
+/* Sets the state of every binding. */
 void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state);
 
 struct patch *patch_list_find(const struct patch_list *list, uint64_t id);

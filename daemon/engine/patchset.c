@@ -36,14 +36,14 @@ static void flatten(const struct patch_list *patches, const struct id_list *chos
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *older = &patches->items[patches->count - 1 - i],
 				   *newer = &patches->items[i];
-		for (size_t r = 0; is_chosen_change(older, chosen) && r < older->range_count; r++)
-			if (range_is_in(&older->ranges[r], function))
-				memcpy(before + older->ranges[r].offset, older->ranges[r].before,
-				       older->ranges[r].size);
-		for (size_t r = 0; is_chosen_change(newer, chosen) && r < newer->range_count; r++)
-			if (range_is_in(&newer->ranges[r], function))
-				memcpy(after + newer->ranges[r].offset, newer->ranges[r].after,
-				       newer->ranges[r].size);
+		for (struct range *range = NULL;
+		     is_chosen_change(older, chosen) && patch_next_range(older, &range);)
+			if (range_is_in(range, function))
+				memcpy(before + range->offset, range->before, range->size);
+		for (struct range *range = NULL;
+		     is_chosen_change(newer, chosen) && patch_next_range(newer, &range);)
+			if (range_is_in(range, function))
+				memcpy(after + range->offset, range->after, range->size);
 	}
 }
 
@@ -79,15 +79,10 @@ static void copy_annexes(struct patchset_entry *entry, const struct patch_list *
 static struct error *export_replacement(struct program *program, const struct patch *patch,
 					struct patchset *set)
 {
-	const struct replacement *own = patch->replacement;
-	const struct range *range = patch->ranges;
-	while (range->gone)
-		range++;
-	struct replacement copy = { xstrdup(own->name), xstrdup(own->from), xstrdup(own->source),
-				    bytes_copy(own->cubin.data, own->cubin.size) };
+	const struct range *range = patch_first_range(patch);
 	struct patchset_entry *entry = APPEND(set->entries, set->count);
 	*entry = (struct patchset_entry){ xstrdup(range->site.name), range->site.size,
-					  .replacement = xmemdup(&copy, sizeof copy) };
+					  .replacement = replacement_copy(patch->replacement) };
 	return function_portable_digest(catalog_at(&program->catalog, range->site.address),
 					program->backend, &entry->digest);
 }
@@ -115,7 +110,7 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 	}
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++)
-		if (patch->replacement && !patch_is_gone(patch) && id_list_has(chosen, patch->id))
+		if (patch->replacement && patch_binding(patch) && id_list_has(chosen, patch->id))
 			TRY(export_replacement(program, patch, ret));
 	if (!ret->count)
 		return error_new(ERR_NO_PATCH,

@@ -32,8 +32,7 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
 	for (size_t i = 0; patches->elaborate && i < patches->count; i++) {
 		const struct annex *annex = NULL;
 		bool between = false;
-		for (size_t r = 0; r < patches->items[i].range_count; r++) {
-			const struct range *range = &patches->items[i].ranges[r];
+		for (struct range *range = NULL; patch_next_range(&patches->items[i], &range);) {
 			if (!range_is_in(range, function))
 				continue;
 			between |= range->offset < end && first < range->offset + range->size;
@@ -90,9 +89,9 @@ static bool is_door(const struct patch_list *patches, const struct function *fun
 		return false;
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++)
-		for (size_t i = 0; patch->replacement && i < patch->range_count; i++)
-			if (range_is_in(&patch->ranges[i], function) &&
-			    patch->ranges[i].offset == at)
+		for (struct range *range = NULL;
+		     patch->replacement && patch_next_range(patch, &range);)
+			if (range_is_in(range, function) && range->offset == at)
 				return true;
 	return false;
 }

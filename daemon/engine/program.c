@@ -36,9 +36,9 @@ void program_note_state(struct program *program, struct patch *patch, enum patch
 	journal_set_state(program->journal, patch);
 }
 
-static void mark_gone(struct program *program, struct patch *patch, size_t range)
+static void mark_gone(struct program *program, struct patch *patch, struct range *range)
 {
-	patch->ranges[range].gone = true;
+	range->gone = true;
 	journal_set_gone(program->journal, patch, range);
 }
 
@@ -46,7 +46,7 @@ static void mark_gone(struct program *program, struct patch *patch, size_t range
 static bool is_present(const struct patch *patch, const struct range *range, const uint8_t *code)
 {
 	code += range->offset;
-	if (patch->state == PATCH_APPLIED)
+	if (patch->bindings[range->binding].state == PATCH_APPLIED)
 		return !memcmp(code, range->after, range->size);
 	for (uint64_t i = 0; i < range->size; i++)
 		if (code[i] != range->after[i] && code[i] != range->before[i])
@@ -56,7 +56,7 @@ static bool is_present(const struct patch *patch, const struct range *range, con
 
 struct absence {
 	struct patch *patch;
-	size_t range;
+	struct range *range;
 };
 
 /* Takes the patches off a copy of the resident code, newest first, and lists those it lacks. */
@@ -69,15 +69,14 @@ static size_t peel(const struct program *program, const struct function *functio
 	size_t count = 0;
 	for (size_t i = program->patches.count; i--;) {
 		struct patch *patch = &program->patches.items[i];
-		for (size_t r = 0; r < patch->range_count; r++) {
-			const struct range *range = &patch->ranges[r];
+		for (struct range *range = NULL; patch_next_range(patch, &range);) {
 			if (!range_is_in(range, function))
 				continue;
 			if (is_present(patch, range, code) &&
 			    !(pristine && range->site.module_id != function->module->info.id))
 				memcpy(code + range->offset, range->before, range->size);
 			else
-				*APPEND(*ret, count) = (struct absence){ patch, r };
+				*APPEND(*ret, count) = (struct absence){ patch, range };
 		}
 	}
 	return count;
@@ -194,11 +193,10 @@ static void check_sites(struct program *program)
 	}
 	for (size_t i = 0; i < program->patches.count; i++) {
 		struct patch *patch = &program->patches.items[i];
-		for (size_t r = 0; r < patch->range_count; r++) {
-			const struct range *range = &patch->ranges[r];
+		for (struct range *range = NULL; patch_next_range(patch, &range);) {
 			if (!range->gone && !site_is(&range->site, catalog_at(&program->catalog,
 									      range->site.address)))
-				mark_gone(program, patch, r);
+				mark_gone(program, patch, range);
 		}
 	}
 	program->sites_checked = true;
@@ -211,8 +209,7 @@ static struct error *settle(struct program *program, struct patch *patch)
 	autofree const struct patch **newest = NULL;
 	const struct function *last = NULL;
 	bool whole = true;
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++) {
+	for (struct range *range = NULL; patch_next_range(patch, &range);) {
 		if (!range->gone && !(last && range_is_in(range, last))) {
 			struct function *function =
 				catalog_at(&program->catalog, range->site.address);
@@ -259,7 +256,7 @@ static struct error *begin(struct program *program, bool may_lag)
 	for (size_t i = program->patches.count, first = program->patches.settled;
 	     i-- > first && !err;) {
 		struct patch *patch = &program->patches.items[i];
-		if (patch->state == PATCH_APPLYING || patch->state == PATCH_REVERTING)
+		if (patch_state(patch) == PATCH_APPLYING || patch_state(patch) == PATCH_REVERTING)
 			err = settle(program, patch);
 	}
 	patch_list_sweep(&program->patches);
@@ -285,15 +282,6 @@ void program_end(struct program *program)
 bool program_has_patched(const struct program *program, const struct function *function)
 {
 	return function->loaded && patch_list_near(&program->patches, function->elf.address);
-}
-
-bool program_replaces_in(const struct program *program, const struct patch *patch,
-			 const struct module *module)
-{
-	if (!patch->replacement || patch_is_gone(patch))
-		return false;
-	const struct function *home = catalog_at(&program->catalog, patch->ranges->site.address);
-	return home && home->module == module;
 }
 
 struct error *program_verify(struct program *program)

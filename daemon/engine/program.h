@@ -45,10 +45,6 @@ struct error *program_copy_image(struct program *program, const struct module *m
 
 bool program_has_patched(const struct program *program, const struct function *function);
 
-/* Whether the patch is a replacement that is in place in that module. */
-bool program_replaces_in(const struct program *program, const struct patch *patch,
-			 const struct module *module);
-
 /* Reads every patched function, so that the list of patches is true. */
 struct error *program_verify(struct program *program);
 

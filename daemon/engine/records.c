@@ -3,100 +3,101 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "engine/record_words.h"
+#include "engine/records_v1.h"
+
 #define MAGIC "cudalive-journal"
 enum { VERSION = 2 };
 
-static bool take_number(char **line, uint64_t most, uint64_t *ret)
+static const char *const strategy_names[] = {
+	[STRATEGY_IN_PLACE] = "in-place",
+	[STRATEGY_TRAMPOLINE] = "trampoline",
+	[STRATEGY_ENTRY_JUMP] = "entry-jump",
+};
+
+static bool take_hunk(char **line, struct patch *patch)
 {
-	const char *word = strsep(line, " ");
-	return word && number_parse(word, ret) && *ret <= most;
+	struct hunk *hunk = APPEND(patch->hunks, patch->hunk_count);
+	return take_text(line, &hunk->name) &&
+	       take_number(line, UINT32_MAX, &hunk->function_size) &&
+	       take_digest(line, &hunk->digest) &&
+	       take_change(line, !patch->replacement && !patch->probe, hunk) &&
+	       take_annex(line, &hunk->annex);
 }
 
-static bool take_bytes(char **line, struct bytes *ret)
+static bool take_instruction(char **line, uint8_t **ret)
 {
-	const char *word = strsep(line, " ");
-	autofree struct error *err = hex_parse(word ? word : "", ret);
-	return !err;
+	struct bytes bytes = { 0 };
+	bool whole = take_bytes(line, &bytes) && bytes.size == INSTRUCTION_SIZE;
+	*ret = bytes.data;
+	return whole;
 }
 
-static bool take_text(char **line, char **ret)
+static bool take_range(char **line, struct patch *patch, struct binding *binding)
 {
-	CLEANUP(bytes_free) struct bytes text = { 0 };
-	if (!take_bytes(line, &text))
+	uint64_t hunk, address;
+	if (!take_number(line, patch->hunk_count - 1, &hunk) ||
+	    !take_number(line, UINT64_MAX, &address))
 		return false;
-	*ret = xstrndup((char *)text.data, text.size);
-	return true;
+	struct range *range = binding_add_range(binding, patch, hunk, address);
+	return range->after ||
+	       (take_instruction(line, &range->before) && take_instruction(line, &range->after));
 }
 
-static bool take_digest(char **line, struct digest *ret)
+static bool take_binding(char **line, struct patch *patch)
 {
-	CLEANUP(bytes_free) struct bytes digest = { 0 };
-	if (!take_bytes(line, &digest) || digest.size != sizeof *ret)
+	enum strategy strategy = 0;
+	uint64_t device, module_id;
+	while (strategy < ARRAY_SIZE(strategy_names) &&
+	       !take_keyword(line, strategy_names[strategy]))
+		strategy++;
+	if (strategy == ARRAY_SIZE(strategy_names) || !take_number(line, UINT32_MAX, &device) ||
+	    !take_number(line, UINT64_MAX, &module_id))
 		return false;
-	memcpy(ret, digest.data, sizeof *ret);
-	return true;
+	struct binding *binding = APPEND(patch->bindings, patch->binding_count);
+	*binding = (struct binding){ strategy, PATCH_APPLYING, (uint32_t)device, module_id };
+	bool whole = true;
+	while (whole && take_keyword(line, "range"))
+		whole = take_range(line, patch, binding);
+	if (whole && take_keyword(line, "room"))
+		whole = take_span(line, &binding->room);
+	while (whole && take_keyword(line, "kernel"))
+		whole = take_number(line, INT64_MAX,
+				    APPEND(binding->kernels, binding->kernel_count));
+	while (whole && take_keyword(line, "variable"))
+		whole = take_variable(line, binding);
+	if (whole && take_keyword(line, "counters"))
+		whole = take_number(line, INT64_MAX, &binding->counters) &&
+			take_span(line, &binding->ring);
+	return whole && binding->range_count;
 }
 
-static bool take_span(char **line, struct span *ret)
+static bool take_patch(const char *kind, uint32_t id, char *line, struct patch_list *patches)
 {
-	return take_number(line, INT64_MAX, &ret->start) && take_number(line, INT64_MAX, &ret->end);
+	struct patch *patch = take_patch_start(&line, id, patches);
+	bool whole =
+		patch && (strcmp(kind, "edit") == 0 ||
+			  (strcmp(kind, "replacement") == 0 && take_replacement(&line, patch)) ||
+			  (strcmp(kind, "probe") == 0 && take_probe(&line, patch)));
+	while (whole && take_keyword(&line, "hunk"))
+		whole = take_hunk(&line, patch);
+	whole = whole && patch->hunk_count;
+	while (whole && take_keyword(&line, "binding"))
+		whole = take_binding(&line, patch);
+	return whole && !line;
 }
 
-static bool take_replacement(char *line, struct patch *patch)
+/* In version 1 a hunk has one range, so the record names no binding. */
+static bool take_gone(char *line, const struct patch *patch, bool is_version_1)
 {
-	struct replacement *new = patch->replacement = xcalloc(1, sizeof *new);
-	uint64_t kernels;
-	if (!take_text(&line, &new->name) || !take_text(&line, &new->from) ||
-	    !take_text(&line, &new->source) || !take_digest(&line, &new->digest) ||
-	    !take_bytes(&line, &new->cubin) || !take_span(&line, &new->room) ||
-	    !take_number(&line, UINT32_MAX, &kernels))
+	uint64_t hunk, binding = 0;
+	if (!take_number(&line, UINT32_MAX, &hunk) ||
+	    (!is_version_1 && !take_number(&line, UINT32_MAX, &binding)))
 		return false;
-	while (kernels--)
-		if (!take_number(&line, INT64_MAX, APPEND(new->kernels, new->kernel_count)))
-			return false;
-	while (line) {
-		struct variable *variable = APPEND(new->variables, new->variable_count);
-		if (!take_text(&line, &variable->name) ||
-		    !take_number(&line, INT64_MAX, &variable->address) ||
-		    !take_number(&line, UINT32_MAX, &variable->size))
-			return false;
-	}
-	return true;
-}
-
-static bool take_probe(char *line, struct patch *patch)
-{
-	struct probe *probe = patch->probe = xcalloc(1, sizeof *probe);
-	return take_text(&line, &probe->print) && take_text(&line, &probe->condition) &&
-	       take_text(&line, &probe->hook) && take_span(&line, &probe->room) &&
-	       take_number(&line, INT64_MAX, &probe->counters) && take_span(&line, &probe->ring);
-}
-
-static bool take_range(char **line, struct range *range)
-{
-	CLEANUP(bytes_free) struct bytes before = { 0 };
-	CLEANUP(bytes_free) struct bytes after = { 0 };
-	struct site *site = &range->site;
-	uint64_t device;
-	if (!take_text(line, &site->name) || !take_number(line, UINT32_MAX, &device) ||
-	    !take_number(line, UINT64_MAX, &site->module_id) ||
-	    !take_number(line, UINT64_MAX, &site->address) ||
-	    !take_number(line, UINT32_MAX, &site->size) || !take_digest(line, &site->digest) ||
-	    !take_number(line, site->size, &range->offset) || !take_bytes(line, &before) ||
-	    !take_bytes(line, &after))
-		return false;
-	if (before.size != after.size || after.size > site->size - range->offset ||
-	    (range->offset | after.size) % INSTRUCTION_SIZE)
-		return false;
-	site->device = (uint32_t)device;
-	range->size = after.size;
-	range->before = TAKE(before.data);
-	range->after = TAKE(after.data);
-	if (!*line || !starts_with(*line, "annex "))
-		return true;
-	strsep(line, " ");
-	return take_number(line, UINT64_MAX, &range->annex.address) &&
-	       take_bytes(line, &range->annex.content);
+	for (struct range *range = NULL; patch_next_range(patch, &range);)
+		if (range->hunk == hunk && (is_version_1 || range->binding == binding))
+			return range->gone = true;
+	return false;
 }
 
 static bool take_arena(char *line, uint32_t device, struct patch_list *patches)
@@ -110,28 +111,13 @@ static bool take_arena(char *line, uint32_t device, struct patch_list *patches)
 	return whole;
 }
 
-static bool take_patch(char *line, uint32_t id, struct patch_list *patches)
-{
-	uint64_t time;
-	if (id <= patches->last_id || !take_number(&line, INT64_MAX, &time) || !line)
-		return false;
-	struct patch *patch = APPEND(patches->items, patches->count);
-	*patch = (struct patch){ .id = id, .state = PATCH_APPLYING, .time = (int64_t)time };
-	patches->last_id = id;
-	while (line)
-		if (!take_range(&line, APPEND(patch->ranges, patch->range_count)))
-			return false;
-	return true;
-}
-
 static bool take_record(char *line, struct patch_list *patches)
 {
 	const char *kind = strsep(&line, " ");
-	uint64_t id, index;
+	uint64_t id;
 	if (!take_number(&line, UINT32_MAX - 1, &id))
 		return false;
-	if (strcmp(kind, "patch") == 0)
-		return take_patch(line, (uint32_t)id, patches);
+
 	if (strcmp(kind, "arena") == 0)
 		return take_arena(line, (uint32_t)id, patches);
 	if (strcmp(kind, "last") == 0) {
@@ -139,21 +125,16 @@ static bool take_record(char *line, struct patch_list *patches)
 		return true;
 	}
 	struct patch *patch = patch_list_find(patches, id);
-	bool plain = patch && !patch->replacement && !patch->probe;
-	if (plain && strcmp(kind, "replacement") == 0)
-		return take_replacement(line, patch);
-	if (plain && strcmp(kind, "probe") == 0)
-		return take_probe(line, patch);
-	if (patch && strcmp(kind, "gone") == 0 &&
-	    take_number(&line, patch->range_count - 1, &index))
-		return patch->ranges[index].gone = true;
+	if (patch && strcmp(kind, "gone") == 0)
+		return take_gone(line, patch, patches->is_version_1);
 	for (enum patch_state state = 0; patch && state <= PATCH_REMOVED; state++) {
 		if (strcmp(kind, patch_state_name(state)) == 0) {
-			patch->state = state;
-			return true;
+			patch_list_set_state(patches, patch, state);
+			return state != PATCH_WAITING || !patch->binding_count;
 		}
 	}
-	return false;
+	return (patches->is_version_1 ? record_v1_take : take_patch)(kind, (uint32_t)id, line,
+								     patches);
 }
 
 struct error *records_parse(char *text, struct patch_list *patches)
@@ -199,51 +180,71 @@ static void put_text(FILE *out, const char *text)
 	put_hex(out, text, strlen(text) + 1);
 }
 
-static void put_replacement(FILE *out, uint32_t id, const struct replacement *replacement)
+static void put_request(FILE *out, const struct patch *patch)
 {
-	fprintf(out, "replacement %u", id);
-	put_text(out, replacement->name);
-	put_text(out, replacement->from);
-	put_text(out, replacement->source);
-	put_hex(out, &replacement->digest, sizeof replacement->digest);
-	put_hex(out, replacement->cubin.data, replacement->cubin.size);
-	fprintf(out, " %#" PRIx64 " %#" PRIx64 " %zu", replacement->room.start,
-		replacement->room.end, replacement->kernel_count);
-	for (size_t i = 0; i < replacement->kernel_count; i++)
-		fprintf(out, " %#" PRIx64, replacement->kernels[i]);
-	for (size_t i = 0; i < replacement->variable_count; i++) {
-		const struct variable *variable = &replacement->variables[i];
+	const struct replacement *replacement = patch->replacement;
+	const struct probe *probe = patch->probe;
+	fprintf(out, "%s %u %" PRId64,
+		replacement ? "replacement"
+		: probe	    ? "probe"
+			    : "edit",
+		patch->id, patch->time);
+	if (replacement) {
+		put_text(out, replacement->name);
+		put_text(out, replacement->from);
+		put_text(out, replacement->source);
+		put_hex(out, &replacement->digest, sizeof replacement->digest);
+		put_hex(out, replacement->cubin.data, replacement->cubin.size);
+	} else if (probe) {
+		put_text(out, probe->print);
+		put_text(out, probe->condition);
+		put_text(out, probe->hook);
+	}
+}
+
+static void put_hunk(FILE *out, const struct hunk *hunk)
+{
+	fputs(" hunk", out);
+	put_text(out, hunk->name);
+	fprintf(out, " %" PRIu64, hunk->function_size);
+	put_hex(out, &hunk->digest, sizeof hunk->digest);
+	fprintf(out, " %" PRIu64, hunk->offset);
+	if (hunk->after.size) {
+		put_hex(out, hunk->before.data, hunk->before.size);
+		put_hex(out, hunk->after.data, hunk->after.size);
+	}
+	if (hunk->annex.content.size) {
+		fprintf(out, " annex %#" PRIx64, hunk->annex.address);
+		put_hex(out, hunk->annex.content.data, hunk->annex.content.size);
+	}
+}
+
+static void put_binding(FILE *out, const struct patch *patch, const struct binding *binding)
+{
+	fprintf(out, " binding %s %u %#" PRIx64, strategy_names[binding->strategy], binding->device,
+		binding->module_id);
+	for (const struct range *range = binding->ranges;
+	     range < binding->ranges + binding->range_count; range++) {
+		fprintf(out, " range %zu %#" PRIx64, range->hunk, range->site.address);
+		if (!patch->hunks[range->hunk].after.size) {
+			put_hex(out, range->before, range->size);
+			put_hex(out, range->after, range->size);
+		}
+	}
+	if (binding->room.end)
+		fprintf(out, " room %#" PRIx64 " %#" PRIx64, binding->room.start,
+			binding->room.end);
+	for (size_t i = 0; i < binding->kernel_count; i++)
+		fprintf(out, " kernel %#" PRIx64, binding->kernels[i]);
+	for (size_t i = 0; i < binding->variable_count; i++) {
+		const struct variable *variable = &binding->variables[i];
+		fputs(" variable", out);
 		put_text(out, variable->name);
 		fprintf(out, " %#" PRIx64 " %" PRIu64, variable->address, variable->size);
 	}
-	fputc('\n', out);
-}
-
-static void put_probe(FILE *out, uint32_t id, const struct probe *probe)
-{
-	fprintf(out, "probe %u", id);
-	put_text(out, probe->print);
-	put_text(out, probe->condition);
-	put_text(out, probe->hook);
-	fprintf(out, " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 " %#" PRIx64 "\n",
-		probe->room.start, probe->room.end, probe->counters, probe->ring.start,
-		probe->ring.end);
-}
-
-static void put_range(FILE *out, const struct range *range)
-{
-	const struct site *site = &range->site;
-	put_text(out, site->name);
-	fprintf(out, " %u %#" PRIx64 " %#" PRIx64 " %" PRIu64, site->device, site->module_id,
-		site->address, site->size);
-	put_hex(out, &site->digest, sizeof site->digest);
-	fprintf(out, " %" PRIu64, range->offset);
-	put_hex(out, range->before, range->size);
-	put_hex(out, range->after, range->size);
-	if (!range->annex.content.size)
-		return;
-	fprintf(out, " annex %#" PRIx64, range->annex.address);
-	put_hex(out, range->annex.content.data, range->annex.content.size);
+	if (patch->probe)
+		fprintf(out, " counters %#" PRIx64 " %#" PRIx64 " %#" PRIx64, binding->counters,
+			binding->ring.start, binding->ring.end);
 }
 
 char *record_of_patch(const struct patch *patch)
@@ -253,14 +254,12 @@ char *record_of_patch(const struct patch *patch)
 	FILE *out = open_memstream(&text, &size);
 	if (!out)
 		abort();
-	fprintf(out, "patch %u %" PRId64, patch->id, patch->time);
-	for (size_t i = 0; i < patch->range_count; i++)
-		put_range(out, &patch->ranges[i]);
+	put_request(out, patch);
+	for (size_t i = 0; i < patch->hunk_count; i++)
+		put_hunk(out, &patch->hunks[i]);
+	for (size_t i = 0; i < patch->binding_count; i++)
+		put_binding(out, patch, &patch->bindings[i]);
 	fputc('\n', out);
-	if (patch->replacement)
-		put_replacement(out, patch->id, patch->replacement);
-	if (patch->probe)
-		put_probe(out, patch->id, patch->probe);
 	if (ferror(out) || fclose(out))
 		abort();
 	return text;

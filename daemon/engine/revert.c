@@ -54,7 +54,7 @@ static struct selection select_patches(const struct id_list *ids, const struct p
 	selection.earlier = xcalloc(selection.count, sizeof *selection.earlier);
 	for (size_t i = 0; i < selection.count; i++) {
 		selection.chosen[i] = !ids;
-		selection.earlier[i] = patches->items[selection.first + i].state;
+		selection.earlier[i] = patch_state(&patches->items[selection.first + i]);
 	}
 	for (size_t i = 0; ids && i < ids->count; i++) {
 		const struct patch *patch = patch_list_find(patches, ids->ids[i]);
@@ -85,8 +85,7 @@ static void covers_free(void **tree)
 /* Patches come newest first, so each instruction ends up with the oldest. */
 static void covers_add(void **tree, const struct patch *patch)
 {
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++) {
+	for (struct range *range = NULL; patch_next_range(patch, &range);) {
 		for (uint64_t at = 0; !range->gone && at < range->size; at += INSTRUCTION_SIZE) {
 			struct cover cover = { range->site.address + range->offset + at,
 					       patch->id };
@@ -101,8 +100,7 @@ static void covers_add(void **tree, const struct patch *patch)
 
 static struct error *take_off(struct draft *draft, const struct patch *patch, void *const *covers)
 {
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++) {
+	for (struct range *range = NULL; patch_next_range(patch, &range);) {
 		struct sheet *sheet;
 		if (range->gone)
 			continue;
@@ -127,8 +125,7 @@ static struct error *take_off(struct draft *draft, const struct patch *patch, vo
 static struct error *read_functions(struct draft *draft, const struct patch *patch)
 {
 	struct sheet *sheet;
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++)
+	for (struct range *range = NULL; patch_next_range(patch, &range);)
 		if (!range->gone)
 			TRY(draft_sheet(draft,
 					catalog_at(&draft->program->catalog, range->site.address),
@@ -158,8 +155,8 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 				"was written; cudaliv revert --all takes it off the list",
 				patch->id);
 		TRY(take_off(draft, patch, &covers));
-		if (patch->replacement && !patch_is_gone(patch))
-			draft_wait_for_launches(draft, patch->replacement);
+		if (patch->replacement && patch_binding(patch))
+			draft_wait_for_launches(draft, patch_binding(patch));
 	}
 	return NULL;
 }
@@ -190,7 +187,7 @@ static void revert_withdraw(struct program *program, const struct selection *sel
 {
 	for (size_t i = 0; i < selection->count; i++) {
 		struct patch *patch = &program->patches.items[selection->first + i];
-		if (patch->state != selection->earlier[i])
+		if (patch_state(patch) != selection->earlier[i])
 			program_note_state(program, patch, selection->earlier[i]);
 	}
 }

@@ -18,19 +18,20 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 			(struct span){ taken[i].address, taken[i].address + taken[i].size };
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *patch = &patches->items[i];
-		const struct replacement *replacement =
-			patch_is_gone(patch) ? NULL : patch->replacement;
-		if (patch_room(patch).end)
-			*APPEND(*ret, count) = patch_room(patch);
-		if (patch_room(patch).end && patch->probe)
-			*APPEND(*ret, count) = patch->probe->ring;
-		for (size_t v = 0; replacement && v < replacement->variable_count; v++) {
-			const struct variable *variable = &replacement->variables[v];
+		const struct binding *binding = patch_binding(patch);
+		if (!binding)
+			continue;
+		if (binding->room.end)
+			*APPEND(*ret, count) = binding->room;
+		if (binding->ring.end)
+			*APPEND(*ret, count) = binding->ring;
+		for (size_t v = 0; v < binding->variable_count; v++) {
+			const struct variable *variable = &binding->variables[v];
 			*APPEND(*ret, count) = (struct span){ variable->address,
 							      variable->address + variable->size };
 		}
-		for (size_t r = 0; r < patch->range_count && !patch_is_gone(patch); r++) {
-			const struct annex *annex = &patch->ranges[r].annex;
+		for (struct range *range = NULL; patch_next_range(patch, &range);) {
+			const struct annex *annex = &range->annex;
 			if (annex->content.size)
 				*APPEND(*ret, count) =
 					(struct span){ annex->address,

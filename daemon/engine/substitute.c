@@ -8,6 +8,10 @@ void substitution_free(struct substitution *item)
 	for (size_t i = 0; i < item->door_count; i++)
 		free(item->doors[i].site.name);
 	free(item->doors);
+	for (size_t i = 0; item->variables && i < item->variable_count; i++)
+		free(item->variables[i].name);
+	free(item->variables);
+	free(item->kernels);
 }
 
 bool substitution_differs(const struct substitution *item)
@@ -23,8 +27,7 @@ static bool supersedes(const struct substitution *item, const struct patch *patc
 	if (!patch->replacement || patch_is_gone(patch))
 		return false;
 	for (const struct door *door = item->doors; door < item->doors + item->door_count; door++)
-		for (const struct range *range = patch->ranges;
-		     range < patch->ranges + patch->range_count; range++)
+		for (struct range *range = NULL; patch_next_range(patch, &range);)
 			if (range->site.address == door->site.address &&
 			    (!range->offset || range->offset == door->offset ||
 			     strcmp(patch->replacement->name, item->replacement->name) == 0))
@@ -76,7 +79,13 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 		for (size_t i = 0; i < item->door_count; i++)
 			if (item->doors[i].destination)
 				TRY(open_door(draft, &item->doors[i], item->filling, patch));
-		draft_wait_for_launches(draft, patch->replacement);
+		struct binding *binding = patch->bindings;
+		binding->room = item->room;
+		binding->kernels = TAKE(item->kernels);
+		binding->kernel_count = item->kernel_count;
+		binding->variables = TAKE(item->variables);
+		binding->variable_count = item->variable_count;
+		draft_wait_for_launches(draft, binding);
 	}
 	return NULL;
 }

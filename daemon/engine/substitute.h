@@ -20,6 +20,11 @@ struct substitution {
 	struct replacement *replacement; /* taken once its patch is recorded */
 	struct door *doors;
 	size_t door_count;
+	/* These are as in the patch's binding, which takes them. */
+	struct span room;
+	uint64_t *kernels;
+	struct variable *variables;
+	size_t kernel_count, variable_count;
 	const struct filling *filling; /* what its doors lead to, if it differs */
 	uint32_t patch;		       /* its id afterwards, if it has needed one */
 };

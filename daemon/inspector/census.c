@@ -91,14 +91,15 @@ static struct error *sight_function(struct census *census, struct program *progr
 }
 
 /* A whole kernel's or function's new code lies first in its room. */
-static void sight_replacement(struct census *census, const struct replacement *replacement)
+static void sight_replacement(struct census *census, const struct replacement *replacement,
+			      uint64_t address)
 {
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
 	autofree struct error *err = cubin_parse(&replacement->cubin, &cubin);
 	const struct cubin_function *new = err ? NULL : cubin_find(&cubin, replacement->from);
-	if (new && !find_sighting(census, replacement->room.start))
+	if (new && !find_sighting(census, address))
 		*APPEND(census->sightings, census->sighting_count) =
-			(struct sighting){ replacement->room.start, new->size, xstrdup(new->name),
+			(struct sighting){ address, new->size, xstrdup(new->name),
 					   bytes_copy(replacement->cubin.data,
 						      replacement->cubin.size) };
 }
@@ -119,14 +120,14 @@ static struct error *locate(struct census *census, struct program *program, stru
 		       sizeof crowd->word);
 		return NULL;
 	}
-	if (!patch ||
-	    !(crowd->function = catalog_at(&program->catalog, patch->ranges->site.address)))
+	const struct range *range = patch ? patch_first_range(patch) : NULL;
+	if (!range || !(crowd->function = catalog_at(&program->catalog, range->site.address)))
 		return NULL;
-	crowd->offset = patch->ranges->offset;
+	crowd->offset = range->offset;
 	TRY(look_at_memory(live, &(struct access){ SPACE_GLOBAL, pc, sizeof crowd->word },
 			   crowd->word));
 	if (patch->replacement)
-		sight_replacement(census, patch->replacement);
+		sight_replacement(census, patch->replacement, patch_room(patch).start);
 	return patch->probe ? sight_function(census, program, crowd->function) : NULL;
 }
 

@@ -151,8 +151,7 @@ static struct error *transfer(struct live *live, struct reference *reference)
 static bool is_ours(const struct patch_list *patches, uint64_t address, uint64_t size)
 {
 	for (size_t i = 0; i < patches->count; i++) {
-		const struct replacement *own =
-			patch_is_gone(&patches->items[i]) ? NULL : patches->items[i].replacement;
+		const struct binding *own = patch_binding(&patches->items[i]);
 		for (size_t v = 0; own && v < own->variable_count; v++)
 			if (address >= own->variables[v].address &&
 			    address + size <= own->variables[v].address + own->variables[v].size)

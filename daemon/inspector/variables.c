@@ -74,8 +74,7 @@ static struct error *search_program(struct search *search, struct program *progr
 			return TAKE(err);
 	}
 	for (size_t i = 0; i < program->patches.count; i++) {
-		const struct patch *patch = &program->patches.items[i];
-		const struct replacement *own = patch_is_gone(patch) ? NULL : patch->replacement;
+		const struct binding *own = patch_binding(&program->patches.items[i]);
 		for (size_t v = 0; own && v < own->variable_count; v++)
 			offer(search, own->variables[v].name, own->variables[v].address,
 			      own->variables[v].size);

@@ -148,8 +148,8 @@ void attempt_add_door(struct attempt *attempt, struct function *function, uint64
 
 void attempt_add_kernel(struct attempt *attempt, const struct function *kernel)
 {
-	struct replacement *replacement = attempt->job->substitution.replacement;
-	*APPEND(replacement->kernels, replacement->kernel_count) = kernel->elf.address;
+	struct substitution *item = &attempt->job->substitution;
+	*APPEND(item->kernels, item->kernel_count) = kernel->elf.address;
 }
 
 bool attempt_reaches(const struct attempt *attempt, const struct function *kernel)

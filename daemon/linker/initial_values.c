@@ -91,10 +91,10 @@ static struct error *compare_with_patches(struct project *project, const struct 
 	const struct program *program = project->program;
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		for (size_t i = 0; program_replaces_in(program, patch, module) &&
-				   i < patch->replacement->variable_count;
+		for (size_t i = 0;
+		     patch_replaces_in(patch, module) && i < patch_binding(patch)->variable_count;
 		     i++) {
-			const struct variable *variable = &patch->replacement->variables[i];
+			const struct variable *variable = &patch_binding(patch)->variables[i];
 			if (variable->size != new.symbol->size ||
 			    !same_name(variable->name, new.symbol->name))
 				continue;

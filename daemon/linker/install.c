@@ -26,15 +26,15 @@ struct error *project_check(struct project *project)
 
 static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
 {
-	struct replacement *replacement = job->substitution.replacement;
-	replacement->room.start += base;
-	replacement->room.end += base;
-	for (size_t i = 0; i < job->substitution.door_count; i++)
-		if (job->substitution.doors[i].destination)
-			job->substitution.doors[i].destination += base;
+	struct substitution *item = &job->substitution;
+	item->room.start += base;
+	item->room.end += base;
+	for (size_t i = 0; i < item->door_count; i++)
+		if (item->doors[i].destination)
+			item->doors[i].destination += base;
 	for (size_t i = 0; i < job->newcomer_count; i++) {
 		const struct newcomer *newcomer = &cargo->newcomers[job->newcomers[i]];
-		*APPEND(replacement->variables, replacement->variable_count) =
+		*APPEND(item->variables, item->variable_count) =
 			(struct variable){ xstrdup(newcomer->name),
 					   newcomer->place.value +
 						   (newcomer->place.kind == PLACE_CARGO ? base : 0),

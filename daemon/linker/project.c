@@ -90,10 +90,10 @@ static void take_in_newcomers(struct project *project, const struct module *modu
 	struct cargo *cargo = cargo_for(project, module);
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		if (!program_replaces_in(program, patch, module))
+		if (!patch_replaces_in(patch, module))
 			continue;
-		for (size_t i = 0; i < patch->replacement->variable_count; i++) {
-			const struct variable *variable = &patch->replacement->variables[i];
+		for (size_t i = 0; i < patch_binding(patch)->variable_count; i++) {
+			const struct variable *variable = &patch_binding(patch)->variables[i];
 			*APPEND(cargo->newcomers, cargo->newcomer_count) =
 				(struct newcomer){ xstrdup(variable->name),
 						   variable->size,
@@ -268,7 +268,7 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->from = xstrdup(attempt->from);
 	replacement->source = xstrdup(build->path);
 	replacement->cubin = bytes_copy(image->data, image->size);
-	replacement->room = (struct span){ start, attempt->job->cargo->content.size };
+	attempt->job->substitution.room = (struct span){ start, attempt->job->cargo->content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(
 		&first->object, object_section_of(&first->object, attempt->from), true);

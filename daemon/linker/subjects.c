@@ -98,7 +98,7 @@ const struct patch *subject_patch(const struct program *program, const struct su
 {
 	for (size_t i = program->patches.count; i--;) {
 		const struct patch *patch = &program->patches.items[i];
-		if (program_replaces_in(program, patch, subject->module) &&
+		if (patch_replaces_in(patch, subject->module) &&
 		    strcmp(patch->replacement->name, subject->name) == 0)
 			return patch;
 	}

@@ -83,11 +83,11 @@ struct error *handle_probes(struct call *call)
 	call->result = json_pack("{so s[]}", "probes", list, "warnings");
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		const struct range *range = patch->ranges;
+		const struct range *range = patch_first_range(patch);
 		uint64_t hits;
-		if (!patch->probe || patch_is_gone(patch))
+		if (!patch->probe || !range)
 			continue;
-		TRY(probe_hits(call->target->live, patch->probe, &hits));
+		TRY(probe_hits(call->target->live, patch_binding(patch), &hits));
 		json_t *item = json_place(range->site.name, range->site.address, range->offset);
 		autojson json_t *kind = json_probe(patch->probe);
 		json_object_update(item, kind);

@@ -42,9 +42,9 @@ static void mark_saved(struct program *program, const struct module *module)
 	for (struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
 		bool within = true;
-		for (size_t i = 0; i < patch->range_count; i++) {
+		for (struct range *range = NULL; patch_next_range(patch, &range);) {
 			const struct function *function =
-				catalog_at(&program->catalog, patch->ranges[i].site.address);
+				catalog_at(&program->catalog, range->site.address);
 			within &= function && function->module == module;
 		}
 		patch->saved |= within;
@@ -55,7 +55,7 @@ static struct error *check_savable(const struct program *program, const struct m
 {
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
-		if (program_replaces_in(program, patch, module))
+		if (patch_replaces_in(patch, module))
 			return error_new(ERR_UNSAFE,
 					 "patch %u is a replacement, which a cubin cannot hold; "
 					 "compile %s instead, or keep it with cudaliv export",

@@ -28,8 +28,8 @@ static void trace_free(struct trace *trace)
 
 static bool makes_records(const struct patch *patch)
 {
-	return patch && patch->probe && patch->probe->ring.end > patch->probe->ring.start &&
-	       !patch_is_gone(patch);
+	const struct binding *binding = patch ? patch_binding(patch) : NULL;
+	return binding && binding->ring.end > binding->ring.start;
 }
 
 static bool has_tap(const struct trace *trace, uint32_t id)
@@ -93,10 +93,10 @@ static bool is_used_again(const struct patch_list *patches, const struct tap *ta
 {
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++)
-		if (patch->id > tap->patch && patch->probe &&
-		    patch->probe->ring.start < tap->ring.end &&
-		    tap->ring.start < patch->probe->ring.end)
-			return true;
+		for (size_t i = 0; patch->id > tap->patch && i < patch->binding_count; i++)
+			if (patch->bindings[i].ring.start < tap->ring.end &&
+			    tap->ring.start < patch->bindings[i].ring.end)
+				return true;
 	return false;
 }
 

@@ -92,7 +92,7 @@ static struct error *read_shape(const struct call *call, struct project *project
 {
 	const struct host *host;
 	struct function *kernel =
-		catalog_at(&project->program->catalog, *job->substitution.replacement->kernels);
+		catalog_at(&project->program->catalog, *job->substitution.kernels);
 	if (!call->target->live || !kernel)
 		return error_new(ERR_NOT_RUNNING, "a file has no launches");
 	TRY(project_host(project, kernel->module, &host));

@@ -38,12 +38,13 @@ json_t *json_place(const char *mangled, uint64_t base, uint64_t offset)
 			 json_address(base + offset), "offset", json_address(offset));
 }
 
-static json_t *json_replacement(const struct replacement *replacement)
+static json_t *json_replacement(const struct patch *patch)
 {
+	const struct replacement *replacement = patch->replacement;
 	autofree char *name = replacement ? stable_name(replacement->name) : NULL;
 	return name ? json_pack("{so so so}", "name", json_printable(name), "source",
 				json_printable(replacement->source), "address",
-				json_address(replacement->room.start))
+				json_address(patch->bindings ? patch->bindings->room.start : 0))
 		    : NULL;
 }
 
@@ -72,8 +73,7 @@ json_t *json_probe(const struct probe *probe)
 json_t *json_patch(const struct patch *patch)
 {
 	json_t *ranges = json_array();
-	for (const struct range *range = patch->ranges; range < patch->ranges + patch->range_count;
-	     range++) {
+	for (struct range *range = NULL; patch_next_range(patch, &range);) {
 		json_t *item = json_place(range->site.name, range->site.address, range->offset);
 		json_object_set_new(item, "before", json_hex(range->before, range->size));
 		json_object_set_new(item, "after", json_hex(range->after, range->size));
@@ -84,9 +84,9 @@ json_t *json_patch(const struct patch *patch)
 		json_array_append_new(ranges, item);
 	}
 	return json_pack("{si ss sI so so? so?}", "id", patch->id, "state",
-			 patch_is_gone(patch) ? "gone" : patch_state_name(patch->state), "time",
-			 (json_int_t)patch->time, "ranges", ranges, "replacement",
-			 json_replacement(patch->replacement), "probe",
+			 patch_is_gone(patch) ? "gone" : patch_state_name(patch_state(patch)),
+			 "time", (json_int_t)patch->time, "ranges", ranges, "replacement",
+			 json_replacement(patch), "probe",
 			 patch->probe ? json_probe(patch->probe) : NULL);
 }
 

@@ -46,4 +46,4 @@ struct error *batch_install(struct batch *batch, const struct change_options *op
 			    bool dry_run);
 
 /* Within a command: how many threads have hit the probe. */
-struct error *probe_hits(struct live *live, const struct probe *probe, uint64_t *ret);
+struct error *probe_hits(struct live *live, const struct binding *probe, uint64_t *ret);

@@ -70,15 +70,12 @@ static struct error *finish(struct batch *batch, const struct room *room, uint8_
 	return NULL;
 }
 
-static struct probe *describe(const struct batch *batch, const struct berth *berth)
+static struct probe *describe(const struct batch *batch)
 {
 	struct probe probe = { xstrdup(batch->print ? batch->print : ""),
 			       xstrdup(batch->condition ? batch->condition : ""),
 			       batch->hook ? xasprintf("%s:%s", batch->build->path, batch->hook)
-					   : xstrdup(batch->timed ? "the timer" : ""),
-			       berth->room,
-			       batch->timed ? 0 : berth->room.start + berth->trampoline.counters,
-			       berth->ring };
+					   : xstrdup(batch->timed ? "the timer" : "") };
 	return xmemdup(&probe, sizeof probe);
 }
 
@@ -94,9 +91,13 @@ static struct error *commit(struct batch *batch, struct draft *draft,
 			return error_new(ERR_MODULE_GONE, "the module was unloaded while its probe "
 							  "was being made; try again");
 		struct patch *patch = APPEND(fresh.items, fresh.count);
-		*patch = (struct patch){ .time = time(NULL), .probe = describe(batch, berth) };
-		sheet_put_jump(sheet, berth->offset, berth->room.start + berth->trampoline.code,
-			       patch);
+		*patch = (struct patch){ .time = time(NULL), .probe = describe(batch) };
+		struct binding *binding = sheet_put_jump(
+			sheet, berth->offset, berth->room.start + berth->trampoline.code, patch);
+		binding->room = berth->room;
+		binding->counters =
+			batch->timed ? 0 : berth->room.start + berth->trampoline.counters;
+		binding->ring = berth->ring;
 		berth->patch = batch->program->patches.last_id + (uint32_t)fresh.count;
 	}
 	return revert_and_apply(draft, &(struct id_list){ 0 }, &fresh, options, &batch->result);
@@ -129,7 +130,7 @@ struct error *batch_install(struct batch *batch, const struct change_options *op
 	return err;
 }
 
-struct error *probe_hits(struct live *live, const struct probe *probe, uint64_t *ret)
+struct error *probe_hits(struct live *live, const struct binding *probe, uint64_t *ret)
 {
 	autofree uint64_t *counters = xrealloc(NULL, TICKETS_AT);
 	*ret = 0;

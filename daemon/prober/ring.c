@@ -35,11 +35,12 @@ struct error *ring_clear(struct live *live, const struct arena *arena, struct sp
 struct error *tap_open(const struct patch_list *patches, const struct patch *patch, struct tap *ret)
 {
 	const struct probe *probe = patch->probe;
-	const struct arena *arena = patch_list_arena(patches, probe->ring.start);
-	*ret = (struct tap){ patch->id, .ring = probe->ring };
+	struct span ring = patch_binding(patch)->ring;
+	const struct arena *arena = patch_list_arena(patches, ring.start);
+	*ret = (struct tap){ patch->id, .ring = ring };
 	if (*probe->print)
 		TRY(terms_parse(probe->print, &ret->values));
-	if (!arena || probe->ring.end - probe->ring.start != ring_size(&ret->values))
+	if (!arena || ring.end - ring.start != ring_size(&ret->values))
 		return error_new(ERR_MISMATCH,
 				 "the memory for the records of patch %u has gone; revert it",
 				 patch->id);

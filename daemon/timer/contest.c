@@ -90,7 +90,13 @@ static struct error *play(struct contest *contest, const char *kernel)
 			"patch %u is a probe or a replacement, whose code the timer cannot "
 			"enter; compare a patch from write, edit or apply",
 			patch->id);
-	autofree char *own = xasprintf("%#" PRIx64, patch->ranges->site.address);
+	const struct range *range = patch_first_range(patch);
+	if (!range)
+		return error_new(
+			ERR_MODULE_GONE,
+			"patch %u is not in the program; cudaliv patches lists those that are",
+			patch->id);
+	autofree char *own = xasprintf("%#" PRIx64, range->site.address);
 	TRY(prepare(contest, kernel ? kernel : own));
 	TRY(timer_start(&contest->timer));
 	for (uint32_t round = 0; round < contest->rounds; round++) {

@@ -39,7 +39,7 @@ def test_a_new_daemon_lists_and_reverts(rig):
 def test_a_record_that_was_cut_short_is_ignored(sim):
     target, journal = patched_and_orphaned(sim)
     text = journal.read_text()
-    assert text.startswith("cudalive-journal 1\n") and text.endswith("applied 1\n")
+    assert text.startswith("cudalive-journal 2\n") and text.endswith("applied 1\n")
     journal.write_text(text[:-4])
     assert sim.cli("attach", target.pid)["patches"] == 1
     sim.cli("shutdown")
@@ -51,7 +51,7 @@ def test_an_unreadable_journal_is_named_and_kept(sim):
     target, journal = patched_and_orphaned(sim)
     text = journal.read_text()
     for damaged, cause in [
-        (text.replace("journal 1", "journal 2"), "version 2"),
+        (text.replace("journal 2", "journal 3"), "version 3"),
         (text + "?\n", "line 4"),
         ("\0" * len(text), "damaged"),
         (text.replace("applied", "\0" * 7), "damaged"),
@@ -137,7 +137,7 @@ def test_nothing_changes_without_its_record(sim):
     target.board.shows(FIRST)
 
 
-def test_a_disk_that_fills_amid_a_record_of_two_lines(sim):
+def test_a_disk_that_fills_amid_a_long_record(sim):
     daemon, target = sim.daemon(), sim.attached()
     assert target.other("run _ZN6shapes9fill_moreEP5board") == {OTHER + 3}
     source = sim.folder / "other.cu"
@@ -146,13 +146,13 @@ def test_a_disk_that_fills_amid_a_record_of_two_lines(sim):
     sim.cli(*replace)
     sim.cli("revert", 1)
     (journal,) = sim.folder.glob("cudalive/*.journal")
-    *_, first, second = journal.read_text().split("\napplied 1")[0].splitlines()
-    assert second.startswith("replacement 1")
+    *_, record = journal.read_text().split("\napplied 1")[0].splitlines()
+    assert record.startswith("replacement 1")
     # The limit must not be what stops the compiler's files.
     sim.cli("write", sim.place("once", FIRST), word(FIRST + 1))
-    while journal.stat().st_size < 2 * len(second):
+    while journal.stat().st_size < 2 * len(record):
         sim.cli("revert", sim.cli("write", "once+0x170", "19")["patch"]["id"])
-    room = journal.stat().st_size + len(first) + len(second) // 2
+    room = journal.stat().st_size + len(record) // 2
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
     assert "journal" in sim.refused("file_error", *replace)
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)

@@ -141,13 +141,49 @@ static bool try_journal(struct bytes *input)
 	if (!accepted(records_parse((char *)input->data, &patches)))
 		return false;
 	for (size_t i = 0; i < patches.count; i++)
-		assert_true(patches.items[i].ranges->offset + patches.items[i].ranges->size <=
-			    patches.items[i].ranges->site.size);
+		for (struct range *range = NULL; patch_next_range(&patches.items[i], &range);)
+			assert_true(range->offset + range->size <= range->site.size);
 	return true;
+}
+
+#define HUNK " hunk 6b00 256 " WORD WORD " 32"
+#define EDIT "edit 1 1700000000" HUNK " " WORD " " WORD " annex 0x800 " WORD
+#define REPLACEMENT "replacement 2 1700000000 6b00 6b00 2f00 " WORD WORD " 7f45" HUNK
+#define PROBE "probe 3 1700000000 523400 00 00" HUNK
+#define JUMP " range 0 0x1000 " WORD " " WORD " room 0x10 0x90"
+
+static const char *const unbound[] = { EDIT "\n", REPLACEMENT "\n", PROBE "\n" };
+static const char *const bound[] = {
+	EDIT " binding trampoline 0 0x1 range 0 0x1000 binding trampoline 1 0x2 range 0 0x5000\n",
+	REPLACEMENT " binding entry-jump 0 0x1" JUMP " kernel 0x1000 variable 7600 0x20 4\n",
+	PROBE " binding trampoline 0 0x1" JUMP " counters 0x10 0x9800 0x9900\n",
+};
+
+static void assert_round_trip(const char *record, enum patch_state state)
+{
+	CLEANUP(patch_list_free) struct patch_list patches = { 0 };
+	autofree char *text = xasprintf("cudalive-journal 2\n%s", record);
+	assert_ok(records_parse(text, &patches));
+	assert_int_equal(patch_list_in_place(&patches), 1);
+	CLEANUP(patch_free) struct patch copy = patch_copy(patches.items);
+	autofree char *again = record_of_patch(&copy);
+	assert_string_equal(again, record);
+	assert_int_equal(patch_state(&copy), state);
+}
+
+TEST(a_journal_keeps_patches_with_and_without_bindings)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(bound); i++) {
+		assert_round_trip(bound[i], PATCH_APPLYING);
+		assert_round_trip(unbound[i], PATCH_WAITING);
+	}
 }
 
 TEST(journals)
 {
+	autofree char *text = xasprintf("cudalive-journal 2\n%sgone 1 0 1\n%sapplied 2\n%s",
+					bound[0], bound[1], bound[2]);
+	fuzz_text(try_journal, text);
 	fuzz_text(try_journal,
 		  "cudalive-journal 1\nlast 1\npatch 2 1700000000 6b00 0 0x1 0x1000 256 " WORD WORD
 		  " 32 " WORD " " WORD "\nreplacement 2 6b00 6b00 2f00 " WORD WORD
@@ -243,11 +279,17 @@ TEST(sass)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(text),	       cmocka_unit_test(locations),
-		cmocka_unit_test(cubins),      cmocka_unit_test(journals),
-		cmocka_unit_test(patch_files), cmocka_unit_test(messages),
-		cmocka_unit_test(sass),	       cmocka_unit_test(objects),
-		cmocka_unit_test(expressions), cmocka_unit_test(ptx),
+		cmocka_unit_test(text),
+		cmocka_unit_test(locations),
+		cmocka_unit_test(cubins),
+		cmocka_unit_test(journals),
+		cmocka_unit_test(a_journal_keeps_patches_with_and_without_bindings),
+		cmocka_unit_test(patch_files),
+		cmocka_unit_test(messages),
+		cmocka_unit_test(sass),
+		cmocka_unit_test(objects),
+		cmocka_unit_test(expressions),
+		cmocka_unit_test(ptx),
 		cmocka_unit_test(flags),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
