@@ -171,7 +171,8 @@ static void run_searches(struct host_changes *changes)
 	}
 }
 
-struct host_changes *host_changes_find(const struct snapshot *old, const struct snapshot *new)
+struct host_changes *host_changes_find(const struct source_snapshot *old,
+				       const struct source_snapshot *new)
 {
 	struct host_changes *changes = xcalloc(1, sizeof *changes);
 	source_graph_init(&changes->graph, old, new);

@@ -9,7 +9,8 @@
 struct host_changes;
 
 /* Keeps no pointer into the snapshots. Its cost is linear in their size. */
-struct host_changes *host_changes_find(const struct snapshot *old, const struct snapshot *new);
+struct host_changes *host_changes_find(const struct source_snapshot *old,
+				       const struct source_snapshot *new);
 
 /* Takes NULL, for use as a scope guard. */
 void host_changes_free(struct host_changes **changes);

@@ -22,13 +22,13 @@ static char *with_line_feeds(char *text)
 	return text;
 }
 
-struct snapshot snapshot_take(const struct build *build)
+struct source_snapshot source_snapshot_take(const struct build *build)
 {
 	const char *path = build->path;
 	const struct flags *flags = &build->flags;
 	CLEANUP(words_free) struct words inputs = { 0 };
 	autofree char *real = realpath(path, NULL);
-	struct snapshot snapshot = { 0 };
+	struct source_snapshot snapshot = { 0 };
 	*APPEND(snapshot.files, snapshot.count) =
 		(struct snapshot_file){ xstrdup("the flags"), flags_as_source(flags) };
 	includes_list(path, &flags->included, &flags->own_folders, &inputs);
@@ -47,17 +47,17 @@ struct snapshot snapshot_take(const struct build *build)
 	return snapshot;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void source_snapshot_free(struct source_snapshot *snapshot)
 {
 	for (size_t i = 0; i < snapshot->count; i++) {
 		free(snapshot->files[i].path);
 		free(snapshot->files[i].text);
 	}
 	free(snapshot->files);
-	*snapshot = (struct snapshot){ 0 };
+	*snapshot = (struct source_snapshot){ 0 };
 }
 
-bool snapshot_equal(const struct snapshot *one, const struct snapshot *other)
+bool source_snapshot_equal(const struct source_snapshot *one, const struct source_snapshot *other)
 {
 	for (size_t i = 0; one->count == other->count && i < one->count; i++)
 		if (strcmp(one->files[i].text, other->files[i].text) != 0)
@@ -65,7 +65,7 @@ bool snapshot_equal(const struct snapshot *one, const struct snapshot *other)
 	return one->count == other->count;
 }
 
-void snapshot_complete(struct snapshot *snapshot, const struct snapshot *later)
+void source_snapshot_complete(struct source_snapshot *snapshot, const struct source_snapshot *later)
 {
 	for (size_t i = 0; i < later->count; i++) {
 		const struct snapshot_file *from = &later->files[i];

@@ -12,19 +12,20 @@ struct snapshot_file {
 
 /* The first file holds the flags' macros as directives. The source comes next, then its headers. */
 enum { SNAPSHOT_FLAGS, SNAPSHOT_SOURCE };
-struct snapshot {
+struct source_snapshot {
 	struct snapshot_file *files;
 	size_t count;
 	time_t modified; /* the latest time of any of the files */
 };
 
 /* The source's text is the build's own, and the headers are read now. */
-struct snapshot snapshot_take(const struct build *build);
-void snapshot_free(struct snapshot *snapshot);
-bool snapshot_equal(const struct snapshot *one, const struct snapshot *other);
+struct source_snapshot source_snapshot_take(const struct build *build);
+void source_snapshot_free(struct source_snapshot *snapshot);
+bool source_snapshot_equal(const struct source_snapshot *one, const struct source_snapshot *other);
 
 /* Copies the files that the snapshot lacks, or has no text of, from a later one. */
-void snapshot_complete(struct snapshot *snapshot, const struct snapshot *later);
+void source_snapshot_complete(struct source_snapshot *snapshot,
+			      const struct source_snapshot *later);
 
 /* Empty for a file that cannot be read. The caller frees it. */
 char *snapshot_read_text(const char *path);

@@ -1,8 +1,8 @@
 #include "compiler/source_graph.h"
 
 /* A header that is the same in both versions is read once. */
-static void read_versions(struct source_graph *graph, const struct snapshot *old,
-			  const struct snapshot *new)
+static void read_versions(struct source_graph *graph, const struct source_snapshot *old,
+			  const struct source_snapshot *new)
 {
 	CLEANUP(spellings_free) struct spellings paths;
 	autofree const char **texts = xcalloc(old->count + new->count, sizeof *texts);
@@ -151,8 +151,8 @@ static bool is_self_contained(const struct source_graph *graph, size_t index)
 	return launches;
 }
 
-void source_graph_init(struct source_graph *graph, const struct snapshot *old,
-		       const struct snapshot *new)
+void source_graph_init(struct source_graph *graph, const struct source_snapshot *old,
+		       const struct source_snapshot *new)
 {
 	*graph = (struct source_graph){ 0 };
 	read_versions(graph, old, new);

@@ -36,8 +36,8 @@ struct source_graph {
 	struct source_node *nodes; /* one for each declaration */
 };
 
-void source_graph_init(struct source_graph *graph, const struct snapshot *old,
-		       const struct snapshot *new);
+void source_graph_init(struct source_graph *graph, const struct source_snapshot *old,
+		       const struct source_snapshot *new);
 void source_graph_deinit(struct source_graph *graph);
 
 /* Whether the declaration may launch through a pointer, a handle or a macro's parameter. */

@@ -34,7 +34,7 @@ struct sources sources_read(const struct build *build)
 	struct sources sources = { 0 };
 	if (build->kind != BUILD_SOURCE)
 		return sources;
-	CLEANUP(snapshot_free) struct snapshot snapshot = snapshot_take(build);
+	CLEANUP(source_snapshot_free) struct source_snapshot snapshot = source_snapshot_take(build);
 	autofree const char **texts = xcalloc(snapshot.count, sizeof *texts);
 	for (size_t i = 0; i < snapshot.count; i++) {
 		texts[i] = snapshot.files[i].text;

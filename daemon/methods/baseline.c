@@ -12,7 +12,7 @@ struct baseline {
 	uint64_t start_time;
 	bool of_file;
 	char *path; /* with its links resolved */
-	struct snapshot snapshot;
+	struct source_snapshot snapshot;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -46,7 +46,7 @@ static void drop_ended(void)
 						stat.start_time == baseline->start_time)
 			continue;
 		free(baseline->path);
-		snapshot_free(&baseline->snapshot);
+		source_snapshot_free(&baseline->snapshot);
 		*baseline = baselines[--baseline_count];
 	}
 }
@@ -56,7 +56,8 @@ static bool launches_kernels(const char *text)
 	return strstr(text, "<<<") || strstr(text, "cudaLaunch") || strstr(text, "cuLaunch");
 }
 
-static bool was_saved_after_start(const struct snapshot *snapshot, const struct target *target)
+static bool was_saved_after_start(const struct source_snapshot *snapshot,
+				  const struct target *target)
 {
 	struct timespec uptime;
 	bool launches = false;
@@ -76,9 +77,9 @@ struct error *handle_baseline(struct call *call)
 	TRY(call_lock(call));
 	const struct target *target = call->target;
 	autofree char *path = resolve(build.path);
-	CLEANUP(snapshot_free) struct snapshot snapshot = { 0 };
+	CLEANUP(source_snapshot_free) struct source_snapshot snapshot = { 0 };
 	if (build.kind == BUILD_SOURCE)
-		snapshot = snapshot_take(&build);
+		snapshot = source_snapshot_take(&build);
 	bool doubtful = !target_is_file(target) && was_saved_after_start(&snapshot, target);
 	pthread_mutex_lock(&lock);
 	drop_ended();
@@ -86,12 +87,12 @@ struct error *handle_baseline(struct call *call)
 	bool taken = snapshot.count && !earlier;
 	/* The first call may have lacked a flag, and with it some headers. */
 	if (earlier)
-		snapshot_complete(&earlier->snapshot, &snapshot);
+		source_snapshot_complete(&earlier->snapshot, &snapshot);
 	if (taken) {
 		*APPEND(baselines, baseline_count) =
 			(struct baseline){ target->pid, target->start_time, target_is_file(target),
 					   TAKE(path), snapshot };
-		snapshot = (struct snapshot){ 0 };
+		snapshot = (struct source_snapshot){ 0 };
 	}
 	pthread_mutex_unlock(&lock);
 	call->result = json_pack("{sb s[]}", "taken", taken, "warnings");
@@ -103,7 +104,7 @@ struct error *handle_baseline(struct call *call)
 	return NULL;
 }
 
-static bool same_headers(const struct snapshot *old, const struct snapshot *new)
+static bool same_headers(const struct source_snapshot *old, const struct source_snapshot *new)
 {
 	for (size_t i = 0; old->count == new->count &&i < old->count; i++)
 		if (i != SNAPSHOT_SOURCE && strcmp(old->files[i].text, new->files[i].text) != 0)
@@ -111,12 +112,12 @@ static bool same_headers(const struct snapshot *old, const struct snapshot *new)
 	return old->count == new->count;
 }
 
-static void compare(const struct snapshot *old, const struct build *build,
+static void compare(const struct source_snapshot *old, const struct build *build,
 		    struct source_comparison *ret)
 {
 	const char *text = old->files[SNAPSHOT_SOURCE].text;
-	ret->current = snapshot_take(build);
-	if (!snapshot_equal(old, &ret->current))
+	ret->current = source_snapshot_take(build);
+	if (!source_snapshot_equal(old, &ret->current))
 		ret->changes = host_changes_find(old, &ret->current);
 	ret->same_headers = same_headers(old, &ret->current);
 	/* The flags are borrowed. */
@@ -146,8 +147,8 @@ struct error *source_comparison_check_current(const struct source_comparison *co
 {
 	if (!comparison->current.count)
 		return NULL;
-	CLEANUP(snapshot_free) struct snapshot now = snapshot_take(build);
-	if (snapshot_equal(&now, &comparison->current))
+	CLEANUP(source_snapshot_free) struct source_snapshot now = source_snapshot_take(build);
+	if (source_snapshot_equal(&now, &comparison->current))
 		return NULL;
 	return error_new(ERR_BUSY,
 			 "a header of %s was saved while it was compiled, so nothing was changed; "
@@ -157,7 +158,7 @@ struct error *source_comparison_check_current(const struct source_comparison *co
 
 void source_comparison_free(struct source_comparison *comparison)
 {
-	snapshot_free(&comparison->current);
+	source_snapshot_free(&comparison->current);
 	host_changes_free(&comparison->changes);
 	comparison->baseline.flags = (struct flags){ 0 };
 	build_free(&comparison->baseline);

@@ -6,8 +6,8 @@
 #include "methods/targets.h"
 
 struct source_comparison {
-	struct snapshot current;      /* empty without a baseline */
-	struct host_changes *changes; /* NULL without a baseline, or when no text differs */
+	struct source_snapshot current; /* empty without a baseline */
+	struct host_changes *changes;	/* NULL without a baseline, or when no text differs */
 	struct build baseline; /* its source, with the flags and headers of now; or all zero */
 	bool same_headers;
 	bool lacks_baseline; /* and the source launches kernels in a running program */

@@ -4,9 +4,9 @@
 #include "unit.h"
 
 /* In a source, `OLD|NEW` between backquotes is the edit. A form feed ends a header. */
-static struct snapshot version_of(const char *marked, bool new)
+static struct source_snapshot version_of(const char *marked, bool new)
 {
-	struct snapshot snapshot = { xcalloc(3, sizeof *snapshot.files), 3 };
+	struct source_snapshot snapshot = { xcalloc(3, sizeof *snapshot.files), 3 };
 	char *text = xstrdup(marked), *out = text;
 	for (int part = 0; *marked; marked++) {
 		if (*marked == '`' || (*marked == '|' && part == 1))
@@ -27,8 +27,8 @@ static struct snapshot version_of(const char *marked, bool new)
 
 static struct host_changes *changes_of(const char *marked)
 {
-	CLEANUP(snapshot_free) struct snapshot old = version_of(marked, false);
-	CLEANUP(snapshot_free) struct snapshot new = version_of(marked, true);
+	CLEANUP(source_snapshot_free) struct source_snapshot old = version_of(marked, false);
+	CLEANUP(source_snapshot_free) struct source_snapshot new = version_of(marked, true);
 	return host_changes_find(&old, &new);
 }
 
