@@ -10,6 +10,7 @@ subdir('linker')
 subdir('inspector')
 subdir('prober')
 subdir('timer')
+subdir('change')
 
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(

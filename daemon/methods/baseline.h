@@ -1,9 +1,9 @@
 /* For each target, the sources as its program was built from them, as far as that is known. */
 #pragma once
 
+#include "change/targets.h"
 #include "compiler/build.h"
 #include "compiler/host_changes.h"
-#include "methods/targets.h"
 
 struct source_comparison {
 	struct source_snapshot current; /* empty without a baseline */

@@ -1,11 +1,11 @@
 /* One handler for each row of the method table, and what they share. */
 #pragma once
 
+#include "change/targets.h"
 #include "editor/revision.h"
 #include "engine/revert.h"
 #include "inspector/datatype.h"
 #include "linker/project.h"
-#include "methods/targets.h"
 #include "proto/jsonrpc.h"
 #include "sass/dialect.h"
 

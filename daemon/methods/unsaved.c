@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "change/targets.h"
 #include "methods/patchfile.h"
-#include "methods/targets.h"
 #include "proto/patch_file.h"
 
 char *unsaved_folder(void)

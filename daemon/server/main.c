@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "backend/link.h"
+#include "change/targets.h"
 #include "config.h"
 #include "methods/dispatch.h"
-#include "methods/targets.h"
 #include "methods/unsaved.h"
 #include "proto/methods.h"
 #include "sass/scratch.h"

@@ -1,4 +1,4 @@
-#include "methods/targets.h"
+#include "change/targets.h"
 
 #include "base/cancel.h"
 #include "base/procfs.h"
