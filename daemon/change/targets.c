@@ -9,6 +9,25 @@ static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 static struct target *targets[MOST_TARGETS];
 static size_t target_count;
 
+void target_pin(struct target *target)
+{
+	pthread_mutex_lock(&registry);
+	target->pins++;
+	pthread_mutex_unlock(&registry);
+}
+
+void target_unpin(struct target *target)
+{
+	pthread_mutex_lock(&registry);
+	bool last = --target->pins == 0;
+	pthread_mutex_unlock(&registry);
+	if (!last)
+		return;
+	pthread_mutex_destroy(&target->lock);
+	free(target->command);
+	free(target);
+}
+
 static void unreference(struct target *target)
 {
 	pthread_mutex_lock(&registry);
@@ -17,9 +36,7 @@ static void unreference(struct target *target)
 	if (!last)
 		return;
 	program_free(&target->program);
-	pthread_mutex_destroy(&target->lock);
-	free(target->command);
-	free(target);
+	target_unpin(target);
 }
 
 bool target_is_file(const struct target *target)
@@ -48,6 +65,15 @@ void target_unlock(struct target *target)
 	pthread_mutex_unlock(&target->lock);
 }
 
+static struct error *detached(pid_t pid)
+{
+	if (pid >= FIRST_FILE_NUMBER)
+		return error_new(ERR_NOT_ATTACHED,
+				 "the file has just been closed; run cudaliv open again");
+	return error_new(ERR_NOT_ATTACHED,
+			 "process %d has just been detached; run cudaliv attach %d", pid, pid);
+}
+
 /* Consumes a reference to the target unless it succeeds. */
 static struct error *lock(struct target *target, struct target **ret)
 {
@@ -64,8 +90,16 @@ static struct error *lock(struct target *target, struct target **ret)
 		return NULL;
 	}
 	targets_unlock(&target);
-	return error_new(ERR_NOT_ATTACHED,
-			 "process %d has just been detached; run cudaliv attach %d", pid, pid);
+	return detached(pid);
+}
+
+struct error *target_relock(struct target *target)
+{
+	pthread_mutex_lock(&registry);
+	bool is_open = target->references;
+	target->references += is_open;
+	pthread_mutex_unlock(&registry);
+	return is_open ? lock(target, &target) : detached(target->pid);
 }
 
 void targets_unlock(struct target **target)
@@ -155,7 +189,7 @@ static struct error *claim(pid_t pid, uint64_t start_time, const char *command, 
 		target->pid = pid ? pid : next_file++;
 		target->start_time = start_time;
 		target->command = xstrdup(command);
-		target->references = 1;
+		target->references = target->pins = 1;
 		pthread_mutex_init(&target->lock, NULL);
 		/* Before anyone else can find it, so that they only ever lock an open target. */
 		target_try_lock(target);

@@ -21,7 +21,8 @@ struct target {
 	bool removed;
 	/* The registry's own. */
 	pthread_mutex_t lock;
-	unsigned references;
+	unsigned references; /* these keep the program open, and together have one pin */
+	unsigned pins;	     /* these keep only the struct */
 };
 
 /* Finds or adds the process, and locks it. One that was added is not open yet. */
@@ -37,6 +38,13 @@ struct error *targets_lock(pid_t pid, struct target **ret);
 
 /* Unlocks it. Takes NULL, for use as a scope guard. */
 void targets_unlock(struct target **target);
+
+/* Keeps the struct of a locked target, which may yet be closed, for use after targets_unlock(). */
+void target_pin(struct target *target);
+void target_unpin(struct target *target);
+
+/* Locks a pinned target again, unless it has been detached. */
+struct error *target_relock(struct target *target);
 
 /* Takes a locked target off the list. It is closed when nobody refers to it any more. */
 void targets_remove(struct target *target);

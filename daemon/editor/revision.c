@@ -7,6 +7,8 @@ void revision_free(struct revision *revision)
 	free(revision->site.name);
 	bytes_free(&revision->resident);
 	bytes_free(&revision->loaded);
+	for (size_t i = 0; i < revision->annex_count; i++)
+		bytes_free(&revision->annexes[i].content);
 	free(revision->annexes);
 	outline_free(&revision->old);
 	outline_free(&revision->changed);
@@ -14,6 +16,7 @@ void revision_free(struct revision *revision)
 	outline_free(&revision->unprobed);
 	free(revision->origins);
 	layout_free(&revision->layout);
+	*revision = (struct revision){ 0 };
 }
 
 void revisions_free(struct revisions *revisions)
@@ -55,6 +58,8 @@ struct error *revision_open(struct program *program, struct function *function,
 	ret->probe = probing ? probing->id : 0;
 	ret->loaded = bytes_copy(function->loaded, size);
 	ret->annex_count = patch_list_annexes(&program->patches, function, &ret->annexes);
+	for (struct annex *annex = ret->annexes; annex < ret->annexes + ret->annex_count; annex++)
+		annex->content = bytes_copy(annex->content.data, annex->content.size);
 	if (probing)
 		take_probes_out(&program->patches, function, ret);
 	return NULL;
@@ -123,18 +128,30 @@ static struct error *verify(const struct revision *revision)
 					      "nothing was written; please report this");
 }
 
-struct error *revisions_place(struct program *program, struct revision *revisions, size_t count)
+static struct error *find_rooms(struct program_lock *lock, struct revision *revisions, size_t count)
 {
 	autofree struct room *taken = xcalloc(count, sizeof *taken);
 	for (size_t i = 0; i < count; i++) {
 		struct revision *revision = &revisions[i];
-		TRY(revision_try(revision));
-		if (revision->layout.annex.size) {
-			TRY(room_find(program, revision->site.device, revision->layout.annex.size,
-				      taken, i, &revision->room));
-			taken[i] = revision->room;
+		if (!revision->layout.annex.size)
+			continue;
+		TRY(lock_acquire(lock));
+		TRY(room_find(lock->program, revision->site.device, revision->layout.annex.size,
+			      taken, i, &revision->room));
+		taken[i] = revision->room;
+	}
+	lock_release(lock);
+	return NULL;
+}
+
+struct error *revisions_place(struct program_lock *lock, struct revision *revisions, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		TRY(revision_try(&revisions[i]));
+	TRY(find_rooms(lock, revisions, count));
+	for (struct revision *revision = revisions; revision < revisions + count; revision++) {
+		if (revision->room.size)
 			TRY(lay_out(revision, revision->room.address - revision->site.address));
-		}
 		if (!seating_is_plain(&revision->old.seating) ||
 		    !seating_is_plain(&revision->changed.seating))
 			TRY(verify(revision));
@@ -142,29 +159,46 @@ struct error *revisions_place(struct program *program, struct revision *revision
 	return NULL;
 }
 
-struct error *revision_sheet(const struct revision *revision, struct draft *draft,
-			     struct sheet **ret)
+/* A later patch may have the same branches to the same room, with other lines in it. */
+static bool has_same_annexes(const struct revision *revision, const struct patch_list *patches,
+			     const struct function *function)
+{
+	autofree struct annex *now = NULL;
+	if (patch_list_annexes(patches, function, &now) != revision->annex_count)
+		return false;
+	for (size_t i = 0; i < revision->annex_count; i++) {
+		const struct bytes *old = &revision->annexes[i].content;
+		if (now[i].content.size != old->size ||
+		    memcmp(now[i].content.data, old->data, old->size) != 0)
+			return false;
+	}
+	return true;
+}
+
+struct error *revision_sheet(const struct revision *revision, struct program_lock *lock,
+			     struct draft *draft, struct sheet **ret)
 {
 	struct function *function = catalog_at(&draft->program->catalog, revision->site.address);
 	struct sheet *sheet = NULL;
 	if (site_is(&revision->site, function))
 		TRY(draft_sheet(draft, function, &sheet));
 	if (!sheet ||
-	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0)
-		return error_new(ERR_MISMATCH,
-				 "the kernel changed while its new code was being made; try again");
+	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0 ||
+	    !has_same_annexes(revision, &draft->program->patches, function))
+		return lock_stale(lock, ERR_MISMATCH, "kernel");
 	*ret = sheet;
 	return NULL;
 }
 
-struct error *revision_draft(const struct revision *revision, struct draft *draft)
+struct error *revision_draft(const struct revision *revision, struct program_lock *lock,
+			     struct draft *draft)
 {
 	struct sheet *sheet = NULL;
-	struct error *err = revision_sheet(revision, draft, &sheet);
+	struct error *err = revision_sheet(revision, lock, draft, &sheet);
 	if (!sheet)
 		return err;
 	memcpy(sheet->wanted, revision->layout.code, revision->resident.size);
 	sheet->room = revision->room;
 	sheet->annex = revision->layout.annex.data;
-	return NULL;
+	return room_check(lock, &revision->room);
 }

@@ -1,6 +1,6 @@
 /*
  * One function on its way from the program, through a change of its outline, and back. The steps
- * that run tools lie between commands, so that the debugger is not held for them.
+ * that run tools need no lock, since a revision owns all that it has read.
  */
 #pragma once
 
@@ -36,27 +36,28 @@ void revisions_free(struct revisions *revisions);
 struct error *revision_open(struct program *program, struct function *function,
 			    struct revision *ret);
 
-/* Between commands: fills in `old`. */
+/* Without the lock: fills in `old`. */
 struct error *revision_read(struct revision *revision);
 
-/* Between commands: fills in `changed` from its words, and takes the seating. */
+/* Without the lock: fills in `changed` from its words, and takes the seating. */
 struct error *revision_change(struct revision *revision, const word_t *words,
 			      struct seating seating);
 
-/* Between commands: fills in `changed` from code that may branch to another process's annexes. */
+/* Without the lock: fills in `changed` from code that may branch to another process's annexes. */
 struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
 			      size_t foreign_count);
 
-/* Between commands: lays `changed` out as if its annex followed the function. Finds any obstacle.
+/* Without the lock: lays `changed` out as if its annex followed the function. Finds any obstacle.
  */
 struct error *revision_try(struct revision *revision);
 
-/* Between commands: lays each out for good, with room for its annex. */
-struct error *revisions_place(struct program *program, struct revision *revisions, size_t count);
+/* Lays each out for good. Takes the lock only to find room for the annexes, and releases it. */
+struct error *revisions_place(struct program_lock *lock, struct revision *revisions, size_t count);
 
 /* Within a command: the function's sheet, if it is still as it was read. */
-struct error *revision_sheet(const struct revision *revision, struct draft *draft,
-			     struct sheet **ret);
+struct error *revision_sheet(const struct revision *revision, struct program_lock *lock,
+			     struct draft *draft, struct sheet **ret);
 
 /* Likewise, and puts the layout there. */
-struct error *revision_draft(const struct revision *revision, struct draft *draft);
+struct error *revision_draft(const struct revision *revision, struct program_lock *lock,
+			     struct draft *draft);

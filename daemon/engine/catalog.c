@@ -10,10 +10,14 @@ static void module_destroy(struct module *module)
 	if (!module)
 		return;
 	for (size_t i = 0; i < module->function_count; i++) {
-		cubin_function_free(&module->functions[i].elf);
+
 		free(module->functions[i].loaded);
 		free(module->functions[i].known);
 		free(module->functions[i].demangled);
+	}
+	if (module->image && --module->image->references == 0) {
+		cubin_free(&module->image->cubin);
+		free(module->image);
 	}
 	free(module->functions);
 	free(module);
@@ -21,20 +25,20 @@ static void module_destroy(struct module *module)
 
 static struct error *module_parse(const struct bytes *image, struct module *ret)
 {
-	CLEANUP(cubin_free) struct cubin cubin = { 0 };
-	TRY(cubin_parse(image, &cubin));
+	ret->image = xcalloc(1, sizeof *ret->image);
+	ret->image->references = 1;
+	struct cubin *cubin = &ret->image->cubin;
+	TRY(cubin_parse(image, cubin));
 	ret->is_agents =
-		cubin.function_count == 1 && (!strcmp(cubin.functions->name, AGENT_KERNEL) ||
-					      !strcmp(cubin.functions->name, STRAIGHT_KERNEL));
-	ret->arch = cubin.arch;
-	ret->specific = cubin.specific;
-	ret->separate = cubin.separate;
-	ret->function_count = ret->is_agents ? 0 : cubin.function_count;
+		cubin->function_count == 1 && (!strcmp(cubin->functions->name, AGENT_KERNEL) ||
+					       !strcmp(cubin->functions->name, STRAIGHT_KERNEL));
+	ret->arch = cubin->arch;
+	ret->specific = cubin->specific;
+	ret->separate = cubin->separate;
+	ret->function_count = ret->is_agents ? 0 : cubin->function_count;
 	ret->functions = xcalloc(ret->function_count, sizeof *ret->functions);
-	for (size_t i = 0; i < ret->function_count; i++) {
-		ret->functions[i] = (struct function){ .elf = cubin.functions[i], .module = ret };
-		cubin.functions[i] = (struct cubin_function){ 0 };
-	}
+	for (size_t i = 0; i < ret->function_count; i++)
+		ret->functions[i] = (struct function){ .elf = cubin->functions[i], .module = ret };
 	return NULL;
 }
 
@@ -95,11 +99,12 @@ static struct error *module_fetch(struct backend *backend, const struct module_i
 	XXH128_hash_t sum =
 		XXH3_128bits_withSeed(image.data, image.size, backend->lists_placements);
 	uint64_t hash[] = { sum.low64, sum.high64 };
-	if (!*module || memcmp((*module)->hash, hash, sizeof hash) != 0) {
+	if (!*module || !(*module)->image ||
+	    memcmp((*module)->image->hash, hash, sizeof hash) != 0) {
 		module_destroy(*module);
 		*module = xcalloc(1, sizeof **module);
 		TRY(module_parse(&image, *module));
-		memcpy((*module)->hash, hash, sizeof hash);
+		memcpy((*module)->image->hash, hash, sizeof hash);
 	}
 	module_place(*module, backend, info, &image);
 	return NULL;
@@ -188,6 +193,34 @@ void catalog_free(struct catalog *catalog)
 	free(catalog->functions);
 	free(catalog->loaded);
 	*catalog = (struct catalog){ 0 };
+}
+
+struct module *catalog_add_copy(struct catalog *catalog, const struct module *module)
+{
+	struct module *copy = xmemdup(module, sizeof *module);
+	if (copy->image)
+		copy->image->references++;
+	copy->functions =
+		xmemdup(module->functions, module->function_count * sizeof *copy->functions);
+	for (struct function *function = copy->functions;
+	     function < copy->functions + copy->function_count; function++) {
+		function->module = copy;
+		function->known = NULL;
+		if (function->loaded)
+			function->loaded = xmemdup(function->loaded, function->elf.size);
+		if (function->demangled)
+			function->demangled = xstrdup(function->demangled);
+	}
+	add_module(catalog, copy);
+	return copy;
+}
+
+struct module *catalog_module(const struct catalog *catalog, uint64_t id)
+{
+	for (size_t i = 0; i < catalog->module_count; i++)
+		if (catalog->modules[i]->info.id == id)
+			return catalog->modules[i];
+	return NULL;
 }
 
 struct function *catalog_at(const struct catalog *catalog, uint64_t address)

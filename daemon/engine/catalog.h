@@ -1,13 +1,22 @@
 /* The modules and functions that a program has at present. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "backend/backend.h"
 #include "cubin/cubin.h"
 #include "cubin/digest.h"
 #include "cubin/mangling.h"
 
+/* A cubin's content, parsed once and never changed. A module and its copies share it. */
+struct parsed_image {
+	struct cubin cubin;
+	uint64_t hash[2];
+	atomic_uint references;
+};
+
 struct function {
-	struct cubin_function elf;
+	struct cubin_function elf; /* its name, callees and relocations are the image's */
 	struct module *module;
 	uint8_t *loaded; /* its code as loaded; NULL while lazy loading has not loaded it */
 	uint8_t *known;	 /* its resident code as last proven or written, or NULL */
@@ -23,9 +32,9 @@ struct module {
 	struct function *functions;
 	size_t function_count;
 	enum specificity specific;
-	bool separate;	  /* as in struct cubin */
-	bool is_agents;	  /* and so has no functions here */
-	uint64_t hash[2]; /* of the image that it was parsed from */
+	bool separate;		    /* as in struct cubin */
+	bool is_agents;		    /* and so has no functions here */
+	struct parsed_image *image; /* NULL if it could not be read */
 };
 
 struct catalog {
@@ -43,6 +52,12 @@ struct catalog {
 struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
 			      const struct module_list *list, bool *changed);
 void catalog_free(struct catalog *catalog);
+
+/* Adds a copy of another catalog's module, which later changes to that one leave alone. */
+struct module *catalog_add_copy(struct catalog *catalog, const struct module *module);
+
+/* NULL if there is none with that id. */
+struct module *catalog_module(const struct catalog *catalog, uint64_t id);
 
 struct function *catalog_at(const struct catalog *catalog, uint64_t address);
 

@@ -1,7 +1,8 @@
 engine = declare_dependency(
   link_with: static_library('engine',
-    'catalog.c', 'draft.c', 'gate.c', 'journal.c', 'migration.c', 'names.c', 'patch.c',
+    'catalog.c', 'draft.c', 'gate.c', 'journal.c', 'lock.c', 'migration.c', 'names.c', 'patch.c',
     'patch_list.c', 'patchset.c', 'plan.c',
-    'program.c', 'rebase.c', 'records.c', 'records_v1.c', 'revert.c', 'room.c', 'selftest.c', 'substitute.c',
+    'program.c', 'rebase.c', 'records.c', 'records_v1.c', 'revert.c', 'room.c', 'selftest.c',
+    'snapshot.c', 'substitute.c', 'temporary.c',
     dependencies: [backend, xxhash]),
   dependencies: backend)

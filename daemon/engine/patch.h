@@ -99,6 +99,10 @@ struct patch {
 	bool removed;
 	bool saved;    /* to a cubin or a patch file, by this daemon */
 	bool exported; /* by the latest export, which its client may yet fail to store */
+	/* These three are for time and compare, and are not in the journal. */
+	bool temporary;
+	bool disturbed;	 /* a probe whose kernel has been changed, or a function that it may call */
+	uint32_t covers; /* the patch whose old code it puts back; it is reverted with that one */
 	struct replacement *replacement; /* an edit has neither of these */
 	struct probe *probe;
 	struct hunk *hunks;
@@ -114,9 +118,10 @@ struct patch_list {
 	struct arena *arenas; /* they outlive the patches that use them */
 	size_t arena_count;
 	bool is_version_1; /* it comes from such a journal, and has not met a catalog yet */
-	/* These two spare a plain write from looking at every patch. */
-	size_t settled; /* the patches before this index have a known outcome */
-	bool elaborate; /* some may have an annex, a replacement or a probe */
+	/* These three spare a plain write from looking at every patch. */
+	size_t settled;	 /* the patches before this index have a known outcome */
+	bool elaborate;	 /* some may have an annex, a replacement or a probe */
+	unsigned timers; /* running ones, without which there is no temporary patch */
 };
 
 bool site_is(const struct site *site, struct function *function);

@@ -23,10 +23,11 @@ void patchset_free(struct patchset *set)
 	free(set->entries);
 }
 
-/* A probe belongs to one process, so it is never among them. */
+/* Probes and temporary patches belong to one process, so they are never among them. */
 static bool is_chosen_change(const struct patch *patch, const struct id_list *chosen)
 {
-	return !patch->replacement && !patch->probe && id_list_has(chosen, patch->id);
+	return !patch->replacement && !patch->probe && !patch->temporary &&
+	       id_list_has(chosen, patch->id);
 }
 
 /* For each instruction, what the oldest chosen patch found and what the newest left. */

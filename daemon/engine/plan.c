@@ -4,6 +4,7 @@
 
 #include "cubin/encode.h"
 #include "engine/gate.h"
+#include "engine/temporary.h"
 
 void plan_free(struct plan *plan)
 {
@@ -240,6 +241,7 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 			  const struct change_options *options, struct commit_result *result)
 {
 	bool drain = false;
+	TRY(temporaries_check(draft));
 	if (options->now)
 		plan->keep_out_count = 0;
 	for (size_t i = 0; draft->gated_count && i < plan->write_count; i++) {
@@ -272,5 +274,7 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 		.drain = drain,
 	};
 	struct error *err = commit_sheets(draft, commit, result);
+	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
+		temporaries_disturb(draft);
 	return name_obstacle(err, &draft->program->catalog, result->obstacle);
 }

@@ -53,7 +53,8 @@ static struct selection select_patches(const struct id_list *ids, const struct p
 	selection.chosen = xcalloc(selection.count, sizeof *selection.chosen);
 	selection.earlier = xcalloc(selection.count, sizeof *selection.earlier);
 	for (size_t i = 0; i < selection.count; i++) {
-		selection.chosen[i] = !ids;
+		uint32_t covered = patches->items[selection.first + i].covers;
+		selection.chosen[i] = !ids || (covered && id_list_has(ids, covered));
 		selection.earlier[i] = patch_state(&patches->items[selection.first + i]);
 	}
 	for (size_t i = 0; ids && i < ids->count; i++) {

@@ -90,13 +90,12 @@ static struct error *find(struct program *program, struct arena kind, uint64_t s
 			  const struct room *taken, size_t taken_count, struct room *ret)
 {
 	struct patch_list *patches = &program->patches;
-	struct error *err = forget_lost_arenas(program);
-	program_end(program);
-	TRY(err);
+	TRY(forget_lost_arenas(program));
 	*ret = (struct room){ kind, .size = size };
 	while (!room_search(program, kind.device, taken, taken_count, ret)) {
 		struct arena arena = kind;
 		arena.size = size + SPARE;
+		program_end(program);
 		TRY(program->backend->ops->allocate(program->backend, &arena));
 		*APPEND(patches->arenas, patches->arena_count) = arena;
 		journal_add_arena(program->journal, &arena);
@@ -114,4 +113,18 @@ struct error *room_find_in_host(struct program *program, uint32_t device, uint64
 				struct room *ret)
 {
 	return find(program, (struct arena){ .device = device, .host = true }, size, NULL, 0, ret);
+}
+
+struct error *room_check(struct program_lock *lock, const struct room *room)
+{
+	const struct patch_list *patches = &lock->program->patches;
+	const struct arena *arena = patch_list_arena(patches, room->address);
+	autofree struct span *used = NULL;
+	if (!room->size)
+		return NULL;
+	bool is_free = arena && arena->token == room->arena.token;
+	for (size_t i = list_used(patches, NULL, 0, &used); i--;)
+		is_free &=
+			used[i].end <= room->address || room->address + room->size <= used[i].start;
+	return is_free ? NULL : lock_stale(lock, ERR_MISMATCH, "program");
 }

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "engine/temporary.h"
+
 void substitution_free(struct substitution *item)
 {
 	replacement_destroy(item->replacement);
@@ -90,6 +92,28 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 	return NULL;
 }
 
+/* A timer's probe under a door could not be reverted, so the replacement ends that measurement. */
+static struct error *evict_timers(struct program *program, const struct substitutions *list,
+				  const struct change_options *options)
+{
+	autofree uint32_t *ids = NULL;
+	size_t count = 0;
+	for (size_t n = 0; program->patches.timers && n < list->count; n++) {
+		const struct substitution *item = list->items[n];
+		for (const struct door *door = item->doors; door < item->doors + item->door_count;
+		     door++) {
+			const struct patch *patch =
+				patch_list_at(&program->patches, door->site.address + door->offset);
+			if (door->destination && patch && patch->temporary)
+				*APPEND(ids, count) = patch->id;
+		}
+	}
+	if (!count)
+		return NULL;
+	TRY(temporaries_revert(program, &(struct id_list){ ids, count }, options));
+	return program_begin(program);
+}
+
 struct error *substitute(struct program *program, struct substitutions *list,
 			 const struct change_options *options, struct id_list *superseded,
 			 struct commit_result *result)
@@ -97,6 +121,7 @@ struct error *substitute(struct program *program, struct substitutions *list,
 	struct patch_list *patches = &program->patches;
 	CLEANUP(draft_free) struct draft draft = { .program = program };
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
+	TRY(evict_timers(program, list, options));
 	TRY(program_verify(program));
 	for (size_t p = 0; p < patches->count; p++)
 		for (size_t i = 0; i < list->count; i++)

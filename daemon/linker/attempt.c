@@ -155,7 +155,7 @@ void attempt_add_kernel(struct attempt *attempt, const struct function *kernel)
 bool attempt_reaches(const struct attempt *attempt, const struct function *kernel)
 {
 	const struct patch *patch =
-		patch_list_replacing(&attempt->project->program->patches, kernel, 0);
+		patch_list_replacing(&attempt->project->snapshot.patches, kernel, 0);
 	return kernel->loaded && cubin_callee_named(&kernel->elf, attempt->subject->name) &&
 	       (!patch || !strcmp(patch->replacement->name, attempt->subject->name));
 }

@@ -57,7 +57,7 @@ static bool may_call(const struct attempt *attempt, const struct function *kerne
 	struct reach reach = reach_of(compiled, host_section(attempt->host, kernel));
 	return reach_has(&reach, host_section(attempt->host, subject->function)) ||
 	       reach_has_opcode(compiled, &reach, OPCODE_CALL_THROUGH_ADDRESS) ||
-	       patch_list_replacing(&attempt->project->program->patches, kernel, 0);
+	       patch_list_replacing(&attempt->project->snapshot.patches, kernel, 0);
 }
 
 static struct error *fit_caller(struct attempt *attempt, uint32_t section, const struct needs *own,

@@ -53,7 +53,7 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 	bool lower = attempt_needs_lower_stack(attempt, new->section);
 	/* A graft would leave the patches to the kernel's own code in use. */
 	bool grafted = !lower &&
-		       !patch_list_has_edits(&attempt->project->program->patches, kernel) &&
+		       !patch_list_has_edits(&attempt->project->snapshot.patches, kernel) &&
 		       graft_make(&unit, new, &grafts, &count);
 	for (size_t i = 0; grafted && i < count; i++)
 		attempt_add_door(attempt, kernel, grafts[i].offset,

@@ -286,12 +286,12 @@ static void tie_free(struct tie *tie)
 	free(tie->taken);
 }
 
-static struct error *compare_contents(struct tie *tie, struct backend *backend,
+static struct error *compare_contents(struct tie *tie, struct snapshot *snapshot,
 				      const struct module *resident, bool is_own)
 {
 	struct bytes image;
 	struct digest digest;
-	TRY(backend->ops->image(backend, resident->info.serial, false, &image));
+	TRY(snapshot_image(snapshot, resident, false, &image));
 	TRY(content_digest(&image, &digest));
 	for (size_t i = 0; i < tie->parts->count; i++) {
 		bool equal = memcmp(&digest, &tie->digests[i], sizeof digest) == 0;
@@ -303,7 +303,7 @@ static struct error *compare_contents(struct tie *tie, struct backend *backend,
 }
 
 /* Takes the parts that are another module unchanged, or that share more names with it. */
-static struct error *compare_rival(struct tie *tie, struct slice *slice, struct backend *backend,
+static struct error *compare_rival(struct tie *tie, struct slice *slice, struct snapshot *snapshot,
 				   const struct module *rival, size_t own_shared)
 {
 	bool is_close = false;
@@ -312,13 +312,13 @@ static struct error *compare_rival(struct tie *tie, struct slice *slice, struct 
 		tie->taken[i] |= tie->parts->items[i]->shared > own_shared;
 		is_close |= tie->parts->items[i]->shared == rival->function_count;
 	}
-	return is_close && rival->function_count ? compare_contents(tie, backend, rival, false)
+	return is_close && rival->function_count ? compare_contents(tie, snapshot, rival, false)
 						 : NULL;
 }
 
 /* Gives NULL if parts with different contents remain. */
 static struct error *break_tie(struct candidates *parts, struct slice *slice,
-			       const struct catalog *catalog, struct backend *backend,
+			       const struct catalog *catalog, struct snapshot *snapshot,
 			       const struct module *module, struct part **ret)
 {
 	CLEANUP(tie_free)
@@ -327,13 +327,13 @@ static struct error *break_tie(struct candidates *parts, struct slice *slice,
 	size_t shared = parts->items[0]->shared, first = SIZE_MAX;
 	for (size_t i = 0; i < parts->count; i++)
 		TRY(content_digest(&parts->items[i]->build.content, &tie.digests[i]));
-	if (backend)
-		TRY(compare_contents(&tie, backend, module, true));
+	if (snapshot)
+		TRY(compare_contents(&tie, snapshot, module, true));
 	if ((*ret = tie.same))
 		return NULL;
-	for (size_t i = 0; backend && i < catalog->module_count; i++)
+	for (size_t i = 0; snapshot && i < catalog->module_count; i++)
 		if (catalog->modules[i] != module && catalog->modules[i]->arch == module->arch)
-			TRY(compare_rival(&tie, slice, backend, catalog->modules[i], shared));
+			TRY(compare_rival(&tie, slice, snapshot, catalog->modules[i], shared));
 	for (size_t i = 0; i < parts->count; i++) {
 		if (tie.taken[i])
 			continue;
@@ -356,7 +356,7 @@ static struct error *other_arch(const struct build *file, const struct slice *sl
 }
 
 struct error *bundle_part_for(struct build *file, const struct catalog *catalog,
-			      struct backend *backend, const struct module *module,
+			      struct snapshot *snapshot, const struct module *module,
 			      const char *name, struct build **ret)
 {
 	struct slice *slice;
@@ -379,7 +379,7 @@ struct error *bundle_part_for(struct build *file, const struct catalog *catalog,
 			file->path, title, module->arch);
 	struct part *part = found.items[0];
 	if (found.count > 1)
-		TRY(break_tie(&found, slice, catalog, backend, module, &part));
+		TRY(break_tie(&found, slice, catalog, snapshot, module, &part));
 	if (!part)
 		return error_new(
 			ERR_AMBIGUOUS,

@@ -80,10 +80,10 @@ static struct error *compile_part(const struct definitions *definitions,
 }
 
 static struct error *find_part(struct changes *changes, const struct catalog *catalog,
-			       struct backend *backend, const struct subject *subject,
+			       struct snapshot *snapshot, const struct subject *subject,
 			       struct build **ret)
 {
-	return bundle_part_for(changes->file, catalog, backend, subject->module,
+	return bundle_part_for(changes->file, catalog, snapshot, subject->module,
 			       changes->from ? changes->from : subject->name, ret);
 }
 
@@ -108,10 +108,48 @@ struct error *changes_prepare(struct changes *changes, const struct catalog *cat
 		return prepare_named(changes, catalog);
 	CLEANUP(name_index_free) struct name_index residents = name_index_of(catalog, NULL);
 	TRY(list_parts(changes, catalog, &residents));
-	/* Which part of a rebuilt file is for which module is only known within a command. */
+	/* Which part of a rebuilt file is for which module is only known from their images. */
 	return changes->part_count && changes->file->kind != BUILD_BUNDLE
 		       ? compile_part(*changes->parts, &residents)
 		       : NULL;
+}
+
+/* An image that cannot be fetched is an error only once it is needed. */
+static void fetch_modules(struct snapshot *snapshot, struct name_range range)
+{
+	for (const struct named *item = range.begin; item != range.end; item++)
+		free(snapshot_fetch(snapshot, item->subject.module));
+}
+
+static void resolve_named(const char *name, struct snapshot *snapshot)
+{
+	struct subject subject;
+	bool is_exact;
+	autofree struct error *unknown =
+		subject_find(&snapshot->catalog, name, &subject, &is_exact);
+	if (unknown)
+		return;
+	free(snapshot_fetch(snapshot, subject.module));
+	if (is_exact)
+		return;
+	autofree char *stable = stable_name(subject.name);
+	autofree char *bare = bare_name(stable);
+	CLEANUP(name_index_free)
+	struct name_index residents = name_index_of(&snapshot->catalog, bare);
+	fetch_modules(snapshot, name_index_find(&residents, bare, stable));
+}
+
+void changes_resolve(const struct changes *changes, struct snapshot *snapshot)
+{
+	if (changes->name) {
+		resolve_named(changes->name, snapshot);
+		return;
+	}
+	CLEANUP(name_index_free)
+	struct name_index residents = name_index_of(&snapshot->catalog, NULL);
+	for (size_t part = 0; part < changes->part_count; part++)
+		for (size_t i = 0; i < changes->parts[part]->names.count; i++)
+			fetch_modules(snapshot, residents_for(changes->parts[part], i, &residents));
 }
 
 static void warn_of_unloaded(struct project *project, const struct named *resident)
@@ -125,9 +163,9 @@ static void warn_of_unloaded(struct project *project, const struct named *reside
 static struct error *add_named_subject(struct changes *changes, struct project *project,
 				       const struct subject *subject)
 {
-	struct program *program = project->program;
+	struct snapshot *snapshot = &project->snapshot;
 	struct build *part;
-	TRY(find_part(changes, &program->catalog, program->backend, subject, &part));
+	TRY(find_part(changes, &snapshot->catalog, snapshot, subject, &part));
 	open_part(changes, part);
 	if (!changes->from)
 		TRY(lambdas_check(project, subject, part));
@@ -142,7 +180,7 @@ static struct error *choose_named(struct changes *changes, struct project *proje
 	struct variant variant = project_variant(subject);
 	autofree struct build **parts = NULL;
 	size_t count;
-	TRY(bundle_parts(changes->file, &project->program->catalog, &parts, &count));
+	TRY(bundle_parts(changes->file, &project->snapshot.catalog, &parts, &count));
 	for (size_t i = 0; i < count; i++) {
 		struct definitions *definitions = open_part(changes, parts[i]);
 		definitions->from = changes->from;
@@ -158,7 +196,7 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 	autofree char *stable = stable_name(subject->name);
 	autofree char *bare = bare_name(stable);
 	CLEANUP(name_index_free)
-	struct name_index residents = name_index_of(&project->program->catalog, bare);
+	struct name_index residents = name_index_of(&project->snapshot.catalog, bare);
 	CLEANUP(choice_free) struct choice choice = { 0 };
 	struct name_range range = name_index_find(&residents, bare, stable);
 	size_t jobs = project->job_count;
@@ -189,10 +227,10 @@ static struct error *add_named(struct changes *changes, struct project *project)
 	struct subject subject;
 	bool is_exact;
 	struct error *err =
-		subject_find(&project->program->catalog, changes->name, &subject, &is_exact);
+		subject_find(&project->snapshot.catalog, changes->name, &subject, &is_exact);
 	if (err && err->code == ERR_NO_KERNEL)
 		return error_first(
-			inlined_explain(project->program, changes->name),
+			inlined_explain(&project->snapshot, changes->name),
 			error_prefix(
 				err,
 				"no device function has that name, unless it was inlined, and "));
@@ -204,7 +242,7 @@ static struct error *add_named(struct changes *changes, struct project *project)
 static struct error *add_if_changed(struct project *project, const struct subject *subject,
 				    struct build *build)
 {
-	const struct patch *patch = subject_patch(project->program, subject);
+	const struct patch *patch = subject_patch(&project->snapshot.patches, subject);
 	bool changed;
 	TRY(subject_differs(project, subject, build, patch, &changed));
 	if (!changed)
@@ -313,7 +351,7 @@ static struct error *nothing_matches(const struct project *project, const char *
 
 struct error *changes_add(struct changes *changes, struct project *project)
 {
-	const struct catalog *catalog = &project->program->catalog;
+	const struct catalog *catalog = &project->snapshot.catalog;
 	if (changes->name)
 		return add_named(changes, project);
 	CLEANUP(name_index_free) struct name_index residents = name_index_of(catalog, NULL);

@@ -15,11 +15,14 @@ struct changes {
 
 void changes_free(struct changes *changes);
 
-/* Needs no command, if the catalog is from an earlier one. Does the slow part of the compiling. */
+/* Does the slow part of the compiling ahead, for which the catalog may be out of date. */
 struct error *changes_prepare(struct changes *changes, const struct catalog *catalog);
 
+/* Within a command: fetches the images that changes_add() is likely to need. */
+void changes_resolve(const struct changes *changes, struct snapshot *snapshot);
+
 /*
- * Within a command. With a name, adds a job for each copy of that. Without, adds a job, a refusal
+ * Without the lock. With a name, adds a job for each copy of that. Without, adds a job, a refusal
  * or a warning for each kernel and device function of the file that differs from the running one.
  */
 struct error *changes_add(struct changes *changes, struct project *project);

@@ -141,12 +141,12 @@ struct subject definitions_subject(const struct definitions *definitions,
 	return subject;
 }
 
-struct error *definitions_are_for(const struct definitions *definitions, struct program *program,
+struct error *definitions_are_for(const struct definitions *definitions, struct snapshot *snapshot,
 				  const struct named *resident, bool *ret)
 {
 	struct build *part = NULL;
 	autofree struct error *err = bundle_part_for(
-		definitions->file, &program->catalog, program->backend, resident->subject.module,
+		definitions->file, &snapshot->catalog, snapshot, resident->subject.module,
 		definitions->from ? definitions->from : resident->mangled, &part);
 	*ret = !err && part == definitions->build;
 	return err && err->code != ERR_NO_KERNEL && err->code != ERR_INCOMPATIBLE ? TAKE(err)

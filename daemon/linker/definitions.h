@@ -1,6 +1,7 @@
 /* The kernels and device functions that a file of new code defines. */
 #pragma once
 
+#include "engine/snapshot.h"
 #include "linker/instances.h"
 #include "linker/name_index.h"
 #include "linker/sources.h"
@@ -24,7 +25,7 @@ struct error *definitions_list_kernels(struct definitions *definitions,
 
 /*
  * Lists all that may stand for the program's, with the loaded instances of the file's templates.
- * Needs no command. Called again, it compiles only for what is new in the program.
+ * Called again, it compiles only for what is new in the program.
  */
 struct error *definitions_list(struct definitions *definitions, const struct name_index *residents);
 
@@ -40,5 +41,5 @@ struct subject definitions_subject(const struct definitions *definitions,
 				   const struct named *resident);
 
 /* Within a command. Gives false if another part of the file is for that resident. */
-struct error *definitions_are_for(const struct definitions *definitions, struct program *program,
+struct error *definitions_are_for(const struct definitions *definitions, struct snapshot *snapshot,
 				  const struct named *resident, bool *ret);

@@ -1,14 +1,19 @@
 #include "linker/host.h"
 
-struct error *host_open(struct program *program, struct module *module, struct host *ret)
+static struct error *open_image(struct snapshot *snapshot, const struct module *module,
+				bool relocated, struct object *ret)
 {
-	struct bytes image = { 0 }, loaded;
+	struct bytes image;
+	TRY(snapshot_image(snapshot, module, relocated, &image));
+	image = bytes_copy(image.data, image.size);
+	return object_open(&image, ret);
+}
+
+struct error *host_open(struct snapshot *snapshot, struct module *module, struct host *ret)
+{
 	*ret = (struct host){ module };
-	TRY(program_copy_image(program, module, &image));
-	TRY(object_open(&image, &ret->compiled));
-	TRY(program->backend->ops->image(program->backend, module->info.serial, true, &loaded));
-	image = bytes_copy(loaded.data, loaded.size);
-	TRY(object_open(&image, &ret->loaded));
+	TRY(open_image(snapshot, module, false, &ret->compiled));
+	TRY(open_image(snapshot, module, true, &ret->loaded));
 	if (ret->loaded.symbol_count != ret->compiled.symbol_count ||
 	    ret->compiled.cubin.function_count != module->function_count)
 		return error_new(ERR_DRIVER,

@@ -1,18 +1,18 @@
 /* A live module, as new code is linked against it. */
 #pragma once
 
-#include "engine/program.h"
+#include "engine/snapshot.h"
 #include "linker/origin.h"
 
 struct host {
-	struct module *module; /* valid until the next command */
+	struct module *module; /* the snapshot's */
 	struct object compiled;
 	struct object loaded;	/* the same symbols, with their addresses */
 	struct origins origins; /* of the first; read by project_host() */
 };
 
-/* Within a command. host_free() is owed after an error too. */
-struct error *host_open(struct program *program, struct module *module, struct host *ret);
+/* host_free() is owed after an error too. */
+struct error *host_open(struct snapshot *snapshot, struct module *module, struct host *ret);
 void host_free(struct host *host);
 
 /* The section of the function's code, in the compiled image. */

@@ -88,9 +88,9 @@ static void compare(struct project *project, struct value old, struct value new)
 static struct error *compare_with_patches(struct project *project, const struct module *module,
 					  struct value new)
 {
-	const struct program *program = project->program;
-	for (const struct patch *patch = program->patches.items;
-	     patch < program->patches.items + program->patches.count; patch++) {
+	const struct patch_list *patches = &project->snapshot.patches;
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++) {
 		for (size_t i = 0;
 		     patch_replaces_in(patch, module) && i < patch_binding(patch)->variable_count;
 		     i++) {
@@ -183,11 +183,11 @@ struct error *initial_values_check(struct project *project, const struct subject
 }
 
 /* Far quicker than opening each module. */
-static struct error *mentions_any(struct backend *backend, const struct module *module,
+static struct error *mentions_any(struct snapshot *snapshot, const struct module *module,
 				  const struct words *names, bool *ret)
 {
 	struct bytes image;
-	TRY(backend->ops->image(backend, module->info.serial, false, &image));
+	TRY(snapshot_image(snapshot, module, false, &image));
 	for (size_t i = 0; !*ret && i < names->count; i++)
 		*ret = memmem(image.data, image.size, names->items[i], strlen(names->items[i]) + 1);
 	return NULL;
@@ -195,7 +195,7 @@ static struct error *mentions_any(struct backend *backend, const struct module *
 
 struct error *initial_values_search(struct project *project, const struct product *product)
 {
-	const struct catalog *catalog = &project->program->catalog;
+	const struct catalog *catalog = &project->snapshot.catalog;
 	const struct object *object = &product->object;
 	CLEANUP(words_free) struct words names = { 0 };
 	for (size_t i = 0; i < object->symbol_count; i++)
@@ -205,8 +205,7 @@ struct error *initial_values_search(struct project *project, const struct produc
 		const struct host *host;
 		bool found = false;
 		if (catalog->modules[i]->function_count)
-			TRY(mentions_any(project->program->backend, catalog->modules[i], &names,
-					 &found));
+			TRY(mentions_any(&project->snapshot, catalog->modules[i], &names, &found));
 		if (!found)
 			continue;
 		TRY(project_host(project, catalog->modules[i], &host));

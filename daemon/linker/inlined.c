@@ -15,12 +15,13 @@ static bool has_inlined(const struct function_lines *function, const char *text)
 	return false;
 }
 
-static struct error *search_module(struct program *program, const struct module *module,
+static struct error *search_module(struct snapshot *snapshot, const struct module *module,
 				   const char *text, struct words *kernels)
 {
 	CLEANUP(object_free) struct object object = { 0 };
 	struct bytes image;
-	TRY(program_copy_image(program, module, &image));
+	TRY(snapshot_image(snapshot, module, false, &image));
+	image = bytes_copy(image.data, image.size);
 	TRY(object_open(&image, &object));
 	CLEANUP(line_table_free) struct line_table table = line_table_read(&object);
 	for (size_t i = 0; i < table.count; i++) {
@@ -33,13 +34,14 @@ static struct error *search_module(struct program *program, const struct module 
 	return NULL;
 }
 
-struct error *inlined_explain(struct program *program, const char *text)
+struct error *inlined_explain(struct snapshot *snapshot, const char *text)
 {
 	enum { MOST_SHOWN = 12 };
 	CLEANUP(words_free) struct words kernels = { 0 };
 	autofree char *list = NULL;
-	for (size_t i = 0; i < program->catalog.module_count; i++)
-		free(search_module(program, program->catalog.modules[i], text, &kernels));
+	for (size_t i = 0; i < snapshot->catalog.module_count; i++)
+		if (snapshot->catalog.modules[i]->function_count)
+			free(search_module(snapshot, snapshot->catalog.modules[i], text, &kernels));
 	for (size_t i = 0; i < MIN(kernels.count, MOST_SHOWN); i++)
 		append_text(&list, "\n  %.400s", kernels.items[i]);
 	if (kernels.count > MOST_SHOWN)

@@ -1,8 +1,8 @@
 /* Where a function that has no code of its own has gone, by the modules' line information. */
 #pragma once
 
-#include "engine/program.h"
+#include "engine/snapshot.h"
 
-/* Within a command. An error that names the kernels into which it was inlined; NULL if none is
+/* An error that names the kernels into which it was inlined; NULL if none is
  * known. */
-struct error *inlined_explain(struct program *program, const char *text);
+struct error *inlined_explain(struct snapshot *snapshot, const char *text);

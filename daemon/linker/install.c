@@ -3,16 +3,41 @@
 #include "linker/project.h"
 #include "linker/services.h"
 
+/* Whether a kernel has edits decides if its code as loaded can serve as the new code. */
+static struct error *check_job(const struct snapshot *snapshot, const struct job *job)
+{
+	const struct substitution *item = &job->substitution;
+	TRY(snapshot_check(snapshot,
+			   catalog_module(&snapshot->catalog, item->doors->site.module_id)));
+	for (size_t i = 0; i < item->door_count; i++) {
+		const struct function *function =
+			catalog_at(&snapshot->catalog, item->doors[i].site.address);
+		if (patch_list_has_edits(&snapshot->patches, function) !=
+		    patch_list_has_edits(&snapshot->lock->program->patches, function))
+			return lock_stale(snapshot->lock, ERR_MISMATCH, "kernel");
+	}
+	return NULL;
+}
+
+struct error *project_resume(struct project *project)
+{
+	TRY(lock_begin(project->snapshot.lock));
+	project->snapshot.lock->is_stale = false;
+	for (size_t i = 0; i < project->job_count; i++)
+		TRY(check_job(&project->snapshot, &project->jobs[i]));
+	return NULL;
+}
+
 struct error *project_check(struct project *project)
 {
-	struct backend *backend = project->program->backend;
+	struct backend *backend = project->snapshot.lock->program->backend;
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count;
 	     job++) {
 		uint64_t limit = DEFAULT_STACK;
 		if (!job->stack)
 			continue;
 		if (backend->ops->stack) {
-			TRY(program_begin(project->program));
+			TRY(program_begin(project->snapshot.lock->program));
 			TRY(backend->ops->stack(backend, job->cargo->device, &limit));
 		}
 		if (job->stack > limit)
@@ -52,9 +77,10 @@ static struct error *place(struct project *project, struct cargo *cargo, struct 
 		return NULL;
 	autofree uint64_t *services = xcalloc(cargo->services.count + 1, sizeof *services);
 	for (size_t i = 0; i < cargo->services.count; i++)
-		TRY(service_find(project->program, cargo->device, cargo->arch,
+		TRY(service_find(&project->services, project->snapshot.lock->program, cargo,
 				 cargo->services.items[i], &services[i]));
-	TRY(room_find(project->program, cargo->device, cargo->content.size, NULL, 0, &ret->room));
+	TRY(room_find(project->snapshot.lock->program, cargo->device, cargo->content.size, NULL, 0,
+		      &ret->room));
 	cargo_finish(cargo, ret->room.address, services);
 	ret->content = cargo->content.data;
 	for (struct job *job = project->jobs; job < end; job++) {
@@ -68,7 +94,7 @@ static struct error *place(struct project *project, struct cargo *cargo, struct 
 
 struct error *project_install(struct project *project, const struct change_options *options)
 {
-	struct program *program = project->program;
+	struct program *program = project->snapshot.lock->program;
 	autofree struct substitution **items =
 		xcalloc(project->job_count + 1, sizeof(struct substitution *));
 	autofree struct filling *fillings = xcalloc(project->cargo_count + 1, sizeof *fillings);

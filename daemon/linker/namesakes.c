@@ -112,7 +112,8 @@ static void weigh_baseline(const struct election *election)
 static bool was_replaced_from_file(const struct election *election,
 				   const struct candidate *candidate)
 {
-	const struct patch *patch = subject_patch(election->project->program, &candidate->subject);
+	const struct patch *patch =
+		subject_patch(&election->project->snapshot.patches, &candidate->subject);
 	return patch && path_fit(patch->replacement->source, election->definitions->build->path) ==
 				PATH_SAME;
 }
@@ -130,7 +131,8 @@ static void weigh_patches(const struct election *election)
 
 static bool is_unchanged(const struct election *election, const struct candidate *candidate)
 {
-	const struct patch *patch = subject_patch(election->project->program, &candidate->subject);
+	const struct patch *patch =
+		subject_patch(&election->project->snapshot.patches, &candidate->subject);
 	return builds_same(election, candidate, election->definitions->build, patch);
 }
 
@@ -303,7 +305,7 @@ static struct error *gather(struct election *election, struct name_range residen
 	size_t count = 0;
 	for (const struct named *item = residents.begin; item < residents.end; item++) {
 		bool ours;
-		TRY(definitions_are_for(election->definitions, election->project->program, item,
+		TRY(definitions_are_for(election->definitions, &election->project->snapshot, item,
 					&ours));
 		if (ours)
 			*APPEND(*items, count) = (struct candidate){

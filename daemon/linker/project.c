@@ -40,6 +40,18 @@ void project_free(struct project *project)
 	free(project->checked);
 	free(project->overlaps);
 	words_free(&project->warnings);
+	service_modules_free(&project->services);
+	snapshot_free(&project->snapshot);
+}
+
+void project_reset(struct project *project)
+{
+	project_free(project);
+	*project = (struct project){
+		{ project->snapshot.lock }, project->origin,	   project->force,
+		project->doubts_launches,   project->host_changes, project->baseline,
+		project->same_headers
+	};
 }
 
 void project_warn(struct project *project, const char *format, ...)
@@ -86,10 +98,10 @@ static struct cargo *cargo_for(struct project *project, const struct module *mod
 /* The variables that the replacements in place have brought. */
 static void take_in_newcomers(struct project *project, const struct module *module)
 {
-	const struct program *program = project->program;
+	const struct patch_list *patches = &project->snapshot.patches;
 	struct cargo *cargo = cargo_for(project, module);
-	for (const struct patch *patch = program->patches.items;
-	     patch < program->patches.items + program->patches.count; patch++) {
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++) {
 		if (!patch_replaces_in(patch, module))
 			continue;
 		for (size_t i = 0; i < patch_binding(patch)->variable_count; i++) {
@@ -109,7 +121,7 @@ struct error *project_host(struct project *project, struct module *module, const
 		if ((*ret = project->hosts[i])->module == module)
 			return NULL;
 	struct host *host = xcalloc(1, sizeof *host);
-	struct error *err = host_open(project->program, module, host);
+	struct error *err = host_open(&project->snapshot, module, host);
 	if (err) {
 		host_free(host);
 		free(host);
@@ -239,7 +251,7 @@ static void warn_of_other_copies(const struct attempt *attempt)
 	     kernel < subject->module->functions + subject->module->function_count;
 	     kernel++) {
 		const struct patch *patch =
-			patch_list_replacing(&project->program->patches, kernel, 0);
+			patch_list_replacing(&project->snapshot.patches, kernel, 0);
 		const struct bytes *cubin =
 			patch && kernel->elf.is_kernel &&
 					strcmp(patch->replacement->name, subject->name) != 0
@@ -299,6 +311,10 @@ struct error *project_add(struct project *project, const struct subject *subject
 				 job.title);
 	warn_of_other_copies(&attempt);
 	TRY(describe(&attempt, build, &variant, start));
+	/* A file loads no module. */
+	for (size_t i = 0; project->origin.pid && i < cargo->services.count; i++)
+		TRY(service_prepare(&project->services, &project->snapshot.catalog, cargo,
+				    cargo->services.items[i]));
 	job.build = build;
 	job.product = subject_is_kernel(subject) ? attempt.product : NULL;
 	*APPEND(project->jobs, project->job_count) = job;

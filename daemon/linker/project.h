@@ -8,6 +8,7 @@
 #include "engine/substitute.h"
 #include "linker/cargo.h"
 #include "linker/host.h"
+#include "linker/services.h"
 #include "linker/subjects.h"
 
 /* One subject's replacement. Until the project is installed, addresses are offsets in the cargo. */
@@ -47,7 +48,7 @@ struct overlap {
 
 /* Starts with its first three members set. */
 struct project {
-	struct program *program;
+	struct snapshot snapshot;
 	struct provenance origin;
 	bool force;
 	bool doubts_launches; /* nobody has vouched that they suit the new code */
@@ -63,6 +64,7 @@ struct project {
 	struct job *jobs;
 	struct cargo **cargos; /* one for each GPU */
 	size_t host_count, job_count, cargo_count;
+	struct service_modules services;
 	struct words warnings;
 	/* What project_install() leaves. */
 	struct id_list superseded;
@@ -70,6 +72,9 @@ struct project {
 };
 
 void project_free(struct project *project);
+
+/* Takes it back to how it started, and keeps the settings up to `same_headers`. */
+void project_reset(struct project *project);
 void job_free(struct job *job);
 
 /* Adds a warning, unless the project has it. */
@@ -81,16 +86,19 @@ struct refusal *project_refuse(struct project *project, const char *title, struc
 /* How new code for the subject is first compiled. */
 struct variant project_variant(const struct subject *subject);
 
-/* Within a command. It stays the project's. */
+/* It stays the project's. */
 struct error *project_host(struct project *project, struct module *module, const struct host **ret);
 
 /*
- * Within a command: compiles, checks and links. `from` is the name in the file as people type it,
+ * Without the lock: compiles, checks and links. `from` is the name in the file as people type it,
  * or NULL for the subject's own.
  */
 struct error *project_add(struct project *project, const struct subject *subject,
 			  struct build *build, const char *from);
 
-/* These two run commands of their own. The first makes the checks that need the program's help. */
+/* Takes the lock and starts a command. Fails if the jobs' modules are not as in the snapshot. */
+struct error *project_resume(struct project *project);
+
+/* These two need the lock, and start commands. The first makes the checks that need the program. */
 struct error *project_check(struct project *project);
 struct error *project_install(struct project *project, const struct change_options *options);

@@ -1,8 +1,8 @@
 #include "linker/services.h"
 
-#include "compiler/build.h"
 #include "cubin/encode.h"
 
+#define NEEDS_MODULE "the new code calls %s, for which the program must load a module: "
 #define START ".version 7.8\n.target sm_70\n.address_size 64\n"
 #define BODY                                                                                       \
 	"() { .reg .b64 %a; .reg .b32 %r; .reg .pred %p; mov.u32 %r, %ctaid.x; cvt.u64.u32 %a, "   \
@@ -24,29 +24,56 @@ static const struct caller {
 		       ".visible .entry cudalive_allocating" BODY "call (%a), malloc, (%a);"
 		       "call free, (%a); }" };
 
-static struct error *find_caller(struct program *program, uint32_t device, const char *kernel,
-				 struct function **ret)
+void service_modules_free(struct service_modules *modules)
 {
-	TRY(program_begin(program));
-	for (size_t i = 0; i < program->catalog.function_count; i++) {
-		struct function *function = program->catalog.functions[i];
-		if (function->loaded && function->module->info.device == device &&
-		    !strcmp(function->elf.name, kernel))
-			*ret = function;
+	build_free(&modules->printing);
+	build_free(&modules->allocating);
+}
+
+static const struct caller *caller_of(const char *name)
+{
+	return strstr(printing.ptx, name) ? &printing : &allocating;
+}
+
+static struct function *find_caller(const struct catalog *catalog, uint32_t device,
+				    const struct caller *caller)
+{
+	for (size_t i = catalog->loaded_count; i--;) {
+		struct function *function = catalog->loaded[i];
+		if (function->module->info.device == device &&
+		    !strcmp(function->elf.name, caller->kernel))
+			return function;
 	}
 	return NULL;
 }
 
-static struct error *load(struct program *program, uint32_t device, uint32_t arch,
-			  const struct caller *caller)
+static struct error *compile(struct service_modules *modules, uint32_t arch,
+			     const struct caller *caller, const struct product **ret)
 {
-	CLEANUP(build_free) struct build build = { 0 };
+	struct build *build = caller == &printing ? &modules->printing : &modules->allocating;
+	if (!build->path)
+		TRY(build_take(
+			build, "services.ptx",
+			&(struct bytes){ (uint8_t *)xstrdup(caller->ptx), strlen(caller->ptx) }));
+	return build_product(build, &(struct variant){ arch, .separate = true }, ret);
+}
+
+struct error *service_prepare(struct service_modules *modules, const struct catalog *catalog,
+			      const struct cargo *cargo, const char *name)
+{
 	const struct product *product;
-	TRY(build_take(&build, "services.ptx",
-		       &(struct bytes){ (uint8_t *)xstrdup(caller->ptx), strlen(caller->ptx) }));
-	TRY(build_product(&build, &(struct variant){ arch, .separate = true }, &product));
-	return program->backend->ops->load(program->backend, device, &product->object.image,
-					   caller->kernel);
+	if (find_caller(catalog, cargo->device, caller_of(name)))
+		return NULL;
+	return error_prefix(compile(modules, cargo->arch, caller_of(name), &product), NEEDS_MODULE,
+			    name);
+}
+
+static struct error *load(struct service_modules *modules, struct backend *backend,
+			  const struct cargo *cargo, const struct caller *caller)
+{
+	const struct product *product;
+	TRY(compile(modules, cargo->arch, caller, &product));
+	return backend->ops->load(backend, cargo->device, &product->object.image, caller->kernel);
 }
 
 static struct error *read_target(struct program *program, struct function *caller, const char *name,
@@ -68,20 +95,20 @@ static struct error *read_target(struct program *program, struct function *calle
 	return NULL;
 }
 
-struct error *service_find(struct program *program, uint32_t device, uint32_t arch,
-			   const char *name, uint64_t *ret)
+struct error *service_find(struct service_modules *modules, struct program *program,
+			   const struct cargo *cargo, const char *name, uint64_t *ret)
 {
-	const struct caller *caller = strstr(printing.ptx, name) ? &printing : &allocating;
-	struct function *function = NULL;
+	const struct caller *caller = caller_of(name);
 	*ret = 0;
 	if (!program->backend->ops->load)
 		return NULL;
-	TRY(find_caller(program, device, caller->kernel, &function));
+	TRY(program_begin(program));
+	struct function *function = find_caller(&program->catalog, cargo->device, caller);
 	if (!function) {
-		TRY(error_prefix(
-			load(program, device, arch, caller),
-			"the new code calls %s, for which the program must load a module: ", name));
-		TRY(find_caller(program, device, caller->kernel, &function));
+		TRY(error_prefix(load(modules, program->backend, cargo, caller), NEEDS_MODULE,
+				 name));
+		TRY(program_begin(program));
+		function = find_caller(&program->catalog, cargo->device, caller);
 	}
 	if (function)
 		TRY(read_target(program, function, name, ret));

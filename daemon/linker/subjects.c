@@ -94,10 +94,10 @@ uint64_t subject_address(const struct subject *subject)
 	return subject->function ? subject->function->elf.address : 0;
 }
 
-const struct patch *subject_patch(const struct program *program, const struct subject *subject)
+const struct patch *subject_patch(const struct patch_list *patches, const struct subject *subject)
 {
-	for (size_t i = program->patches.count; i--;) {
-		const struct patch *patch = &program->patches.items[i];
+	for (size_t i = patches->count; i--;) {
+		const struct patch *patch = &patches->items[i];
 		if (patch_replaces_in(patch, subject->module) &&
 		    strcmp(patch->replacement->name, subject->name) == 0)
 			return patch;

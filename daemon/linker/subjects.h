@@ -33,6 +33,6 @@ struct error *subject_find(const struct catalog *catalog, const char *text, stru
 uint64_t subject_address(const struct subject *subject);
 
 /* The replacement of it that is in place, or NULL. */
-const struct patch *subject_patch(const struct program *program, const struct subject *subject);
+const struct patch *subject_patch(const struct patch_list *patches, const struct subject *subject);
 
 bool subject_is_kernel(const struct subject *subject);

@@ -170,7 +170,7 @@ static struct error *report_name(const struct report *report, struct name_range 
 		    name_index_like(&definitions->names, item) ||
 		    (last && last->loaded >= item->loaded && !strcmp(last->stable, item->stable)))
 			continue;
-		TRY(definitions_are_for(definitions, report->project->program, item, &ours));
+		TRY(definitions_are_for(definitions, &report->project->snapshot, item, &ours));
 		if (ours)
 			TRY(kinship_of(report->project, definitions, item, &kinship));
 		/* The file may be a copy of the module's source, with all that this one has. */

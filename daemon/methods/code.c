@@ -28,33 +28,52 @@ struct error *handle_read(struct call *call)
 	return NULL;
 }
 
-struct error *call_unchanged(struct call *call, struct error *verdict)
+static void report_unchanged(struct call *call)
 {
 	call->result = json_pack("{sn sb si s[]}", "patch", "flushed", false, "suspensions", 0,
 				 "warnings");
-	return verdict;
 }
 
-struct error *call_apply(struct call *call, struct draft *draft)
+static void report_commit(struct call *call, const struct change_options *options,
+			  const struct patch *patch, const struct commit_result *done)
 {
-	struct change_options options = param_change_options(call);
-	const struct patch *patch;
-	struct commit_result done;
-	if (param_bool(call, "dry_run"))
-		return call_unchanged(call, draft_check(draft));
-	TRY(draft_apply(draft, &options, &patch, &done));
 	call->result =
 		json_pack("{so? sb si s[]}", "patch", patch ? json_patch(patch) : NULL, "flushed",
-			  done.flushed, "suspensions", done.suspensions, "warnings");
-	if (!done.flushed)
+			  done->flushed, "suspensions", done->suspensions, "warnings");
+	if (!done->flushed)
 		add_warning(call->result, "not flushed: the old code may run until cudaliv flush, "
 					  "the next write or the detach");
 	else if (param_bool(call, "no_flush") && !target_is_file(call->target))
 		add_warning(call->result, "flushed anyway: %s",
-			    options.no_flush
+			    options->no_flush
 				    ? "several instructions are written with the GPU suspended, "
 				      "unless --now is given"
 				    : "without attach --hold, the GPU is suspended for the write");
+	if (call->outcome && patch)
+		*APPEND(call->outcome->made.ids, call->outcome->made.count) = patch->id;
+}
+
+void call_report_edit(struct call *call, const struct edit_result *result)
+{
+	if (call->request.dry_run)
+		report_unchanged(call);
+	else
+		report_commit(call, &call->request.options,
+			      patch_list_find(&call->target->program.patches, result->patch),
+			      &result->commit);
+}
+
+static struct error *apply_draft(struct call *call, struct draft *draft)
+{
+	struct change_options options = param_change_options(call);
+	const struct patch *patch;
+	struct commit_result done;
+	if (param_bool(call, "dry_run")) {
+		report_unchanged(call);
+		return draft_check(draft);
+	}
+	TRY(draft_apply(draft, &options, &patch, &done));
+	report_commit(call, &options, patch, &done);
 	return NULL;
 }
 
@@ -79,7 +98,7 @@ static struct error *write_ranges(struct call *call, json_t *ranges, bool quickl
 			&places[i]));
 	for (size_t i = 0; i < count; i++)
 		TRY(put_range(&draft, places[i], json_array_get(ranges, i)));
-	return call_apply(call, &draft);
+	return apply_draft(call, &draft);
 }
 
 struct error *handle_write(struct call *call)

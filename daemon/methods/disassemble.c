@@ -1,16 +1,9 @@
 /* sass.disassemble. */
 #include "editor/positions.h"
 #include "editor/references.h"
+#include "engine/snapshot.h"
 #include "methods/handlers.h"
 #include "sass/control.h"
-
-json_t *json_outline_digest(const struct outline *outline)
-{
-	autofree word_t *words = outline_words(outline);
-	struct digest digest;
-	digest_of(words, outline->listing.count * sizeof *words, &digest);
-	return json_hex(&digest, sizeof digest);
-}
 
 /* What a listing tells of its lines besides their code. */
 struct notes {
@@ -74,7 +67,8 @@ static struct error *show_replacement(const struct replacement *replacement,
 	revision->loaded = bytes_copy(revision->resident.data, new->size);
 	revision->elf.name = revision->site.name = xstrdup(new->name);
 	revision->elf.registers = new->registers;
-	revision->annex_count = 0;
+	while (revision->annex_count)
+		bytes_free(&revision->annexes[--revision->annex_count].content);
 	return NULL;
 }
 
@@ -83,26 +77,31 @@ struct error *handle_disassemble(struct call *call)
 	CLEANUP(revision_free) struct revision revision = { 0 };
 	CLEANUP(notes_free) struct notes notes = { 0 };
 	CLEANUP(bytes_free) struct bytes image = { 0 };
-	struct program *program;
 	struct location at;
-	TRY(call_begin(call, &program));
+	TRY(call_open_request(call));
+	struct program *program = &call->target->program;
+	CLEANUP(snapshot_free) struct snapshot snapshot = { &call->request.lock };
+	TRY(lock_begin(snapshot.lock));
 	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
 	TRY(revision_open(program, at.function, &revision));
 	TRY(program_copy_image(program, at.function->module, &image));
-	call_end(call);
-	notes.patches = patch_list_by_instruction(&program->patches, at.function);
-	notes.replacing = patch_list_replacing(&program->patches, at.function, 0);
+	at.function = snapshot_add_function(&snapshot, at.function);
+	snapshot_add_patches(&snapshot);
+	lock_release(snapshot.lock);
+	notes.patches = patch_list_by_instruction(&snapshot.patches, at.function);
+	notes.replacing = patch_list_replacing(&snapshot.patches, at.function, 0);
 	if (notes.replacing)
 		TRY(show_replacement(notes.replacing->replacement, &revision, &image));
 	TRY(revision_read(&revision));
 	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &notes.positions));
 	references_read(&image, &revision, &notes.references);
+	struct digest digest = outline_digest(&revision.old);
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
 		json_array_append_new(lines, describe_line(&revision, &notes, i));
 	call->result = json_pack(
 		"{so so si so so}", "kernel", json_printable(function_demangled(at.function)),
 		"arch", json_sprintf("sm_%u", revision.arch), "registers", revision.elf.registers,
-		"instructions", lines, "digest", json_outline_digest(&revision.old));
+		"instructions", lines, "digest", json_hex(&digest, sizeof digest));
 	return NULL;
 }

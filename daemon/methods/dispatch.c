@@ -4,8 +4,6 @@
 #include "methods/handlers.h"
 #include "proto/fields.h"
 
-enum { DEFAULT_TIMEOUT_MS = 5000 };
-
 _Thread_local struct outlet *dispatch_outlet;
 
 static void send_progress(const struct progress *progress, const char *text)
@@ -22,14 +20,22 @@ const struct progress *call_progress(const struct call *call)
 	return param_bool(call, "progress") && dispatch_outlet ? &to_client : NULL;
 }
 
-const char *call_route(const struct call *call)
+static struct live_report call_report(struct call *call)
 {
-	return call->target->live ? route_names[live_report(call->target->live).route] : "file";
+	if (target_is_file(call->target))
+		return (struct live_report){ 0 };
+	return call->request.target ? request_report(&call->request)
+				    : live_report(call->target->live);
 }
 
-static void report_route(const struct method *method, const struct call *call)
+const char *call_route(struct call *call)
 {
-	const char *declined = call->target->live ? live_report(call->target->live).declined : NULL;
+	return target_is_file(call->target) ? "file" : route_names[call_report(call).route];
+}
+
+static void report_route(const struct method *method, struct call *call)
+{
+	const char *declined = call_report(call).declined;
 	if (!method->result || !field_find(method->result, "route"))
 		return;
 	json_object_set_new(call->result, "route", json_string(call_route(call)));
@@ -57,29 +63,38 @@ static bool may_undo(const struct method *method)
 	       method->id == METHOD_group || method->id == METHOD_apply;
 }
 
-struct error *dispatch(const struct method *method, json_t *params, json_t **result)
+struct error *call_run(struct call *call, const struct method *method)
 {
 	static struct error *(*const handlers[])(struct call *) = {
 #define METHOD(id, ...) handle_##id,
 #include "proto/methods.def"
 #undef METHOD
 	};
-	struct call call = { .params = params };
 	undo_count += may_undo(method);
-	struct error *err = handlers[method->id](&call);
-	call_end(&call);
-	if (!err && call.target)
-		report_route(method, &call);
-	if (err && call.no_agent && call.no_agent->code != err->code &&
+	struct error *err = handlers[method->id](call);
+	call_end(call);
+	if (!err && call->target)
+		report_route(method, call);
+	if (err && call->no_agent && call->no_agent->code != err->code &&
 	    error_exit_status(err->code) == EXIT_CANNOT_ATTACH)
 		err = error_prefix(err,
 				   "the agent cannot go there (%s), and the debugger neither: ",
-				   call.no_agent->message);
+				   call->no_agent->message);
 	undo_count -= may_undo(method);
-	targets_unlock(&call.target);
-	free(call.no_agent);
-	*result = call.result;
+	if (call->request.target)
+		request_close(&call->request);
+	else
+		targets_unlock(&call->target);
+	free(call->no_agent);
 	return cancel_explain(err);
+}
+
+struct error *dispatch(const struct method *method, json_t *params, json_t **result)
+{
+	struct call call = { .params = params };
+	struct error *err = call_run(&call, method);
+	*result = call.result;
+	return err;
 }
 
 struct error *call_lock(struct call *call)
@@ -90,6 +105,17 @@ struct error *call_lock(struct call *call)
 	return pid && pid < FIRST_FILE_NUMBER && !targets_has(pid)
 		       ? call_attach(call, pid)
 		       : targets_lock(pid, &call->target);
+}
+
+struct error *call_open_request(struct call *call)
+{
+	TRY(call_lock(call));
+	call->request = request_open(call->target);
+	call->request.options = param_change_options(call);
+	call->request.dry_run = param_bool(call, "dry_run");
+	call->request.force = param_bool(call, "force");
+	call->request.progress = call_progress(call);
+	return NULL;
 }
 
 struct error *call_begin(struct call *call, struct program **ret)

@@ -1,9 +1,9 @@
 /* One handler for each row of the method table, and what they share. */
 #pragma once
 
+#include "change/edit.h"
+#include "change/group.h"
 #include "change/targets.h"
-#include "editor/revision.h"
-#include "engine/revert.h"
 #include "inspector/datatype.h"
 #include "linker/project.h"
 #include "proto/jsonrpc.h"
@@ -15,18 +15,26 @@ struct call {
 	json_t *result;
 	struct target *target;
 	bool begun;
-	struct error *no_agent; /* why this call's attach has left the process without one */
+	struct request request;	 /* all zero until call_open_request() */
+	struct outcome *outcome; /* in a group, where the ids of its patches go; else NULL */
+	struct error *no_agent;	 /* why this call's attach has left the process without one */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
 #include "proto/methods.def"
 #undef METHOD
 
+/* Runs the method's handler, and gives back all that it has taken but the result. */
+struct error *call_run(struct call *call, const struct method *method);
+
 /* Locks the target that the parameters choose. A process that they name is attached if need be. */
 struct error *call_lock(struct call *call);
 
 /* Likewise, and refuses a file. */
 struct error *call_lock_live(struct call *call);
+
+/* Locks the target unless that is done, and hands the lock over to the call's request. */
+struct error *call_open_request(struct call *call);
 
 /* Locks the target unless that is done, and starts a command on it. */
 struct error *call_begin(struct call *call, struct program **ret);
@@ -42,7 +50,7 @@ struct error *call_attach(struct call *call, pid_t pid);
 struct error *route_parse(const char *name, enum route *ret);
 
 /* The name of the route that has served the call's target so far. */
-const char *call_route(const struct call *call);
+const char *call_route(struct call *call);
 
 /* NULL unless the client has asked for progress. */
 const struct progress *call_progress(const struct call *call);
@@ -77,36 +85,17 @@ json_t *json_value(const struct datatype *type, const void *bytes);
 /* Adds to the "warnings" of a result, which must exist. */
 void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Sets the result of a dry run, and passes the verdict through. */
-struct error *call_unchanged(struct call *call, struct error *verdict);
-
-/* Commits the draft as a patch, unless it is a dry run, and sets the call's result. */
-struct error *call_apply(struct call *call, struct draft *draft);
+/* Sets the result of a call that has a request. */
+void call_report_edit(struct call *call, const struct edit_result *result);
 
 /* code.write, when it is given something other than bytes. */
 struct error *call_rewrite(struct call *call);
 
-/* Commits revisions that have been laid out as one patch, in a new command. */
-struct error *call_apply_layouts(struct call *call, const struct revision *revisions, size_t count);
-
-/* Checks the revision unless the call forces it, commits it and sets the call's result. */
-struct error *call_commit_revision(struct call *call, struct revision *revision);
-
-/* Reads the kernel at a place, in a command of its own. */
-struct error *call_open_revision(struct call *call, const char *place, struct revision *ret,
-				 uint64_t *offset);
-
 /* The "text" parameter, or the text in the file that "path" names. The caller frees it. */
 struct error *param_text(const struct call *call, char **ret);
-
-/* A fingerprint of the listing, for an edit to name what it started from. */
-json_t *json_outline_digest(const struct outline *outline);
 
 /* target.detach, for a file. */
 struct error *call_close_file(struct call *call);
 
-/* An empty project for the call's target, which is locked. */
-struct project call_project(const struct call *call);
-
-/* Adds what became of it to a result that has "warnings". */
-void add_replacements(json_t *result, const struct project *project);
+/* Adds what became of the project to the result, which has "warnings". */
+void call_report_replacements(struct call *call, const struct project *project);

@@ -3,7 +3,7 @@ methods = declare_dependency(
     'assemble.c', 'attach.c', 'baseline.c', 'code.c', 'daemon.c', 'data.c', 'database.c',
     'disassemble.c', 'dispatch.c', 'doctor.c',
     'edit.c', 'files.c', 'group.c', 'kernels.c', 'launches.c', 'patches.c',
-    'patchfile.c', 'probes.c', 'replace.c', 'rewrite.c', 'save.c', 'status.c',
+    'patchfile.c', 'probes.c', 'replace.c', 'save.c', 'status.c',
     'timing.c', 'trace.c', 'triton.c', 'unsaved.c', 'values.c',
     dependencies: [proto, change]),
   dependencies: [proto, change])

@@ -1,6 +1,6 @@
 /* probe.add and probe.list. */
+#include "change/probe.h"
 #include "methods/handlers.h"
-#include "prober/batch.h"
 
 static struct error *check_kind(const struct call *call)
 {
@@ -42,13 +42,13 @@ struct error *handle_probe(struct call *call)
 	CLEANUP(words_free) struct words places = { 0 };
 	CLEANUP(batch_free)
 	struct batch batch = {
-		.progress = call_progress(call),
+
 		.print = param_string(call, "print"),
 		.condition = param_string(call, "if"),
 		.hook = param_string(call, "call"),
 		.build = &build,
 		.keep_going = param_bool(call, "keep_going"),
-		.force = param_bool(call, "force"),
+
 	};
 	bool dry_run = param_bool(call, "dry_run");
 	TRY(check_kind(call));
@@ -59,12 +59,9 @@ struct error *handle_probe(struct call *call)
 		TRY(hook_read(&build, param_string(call, "path")));
 	}
 	TRY(dry_run ? call_lock(call) : call_lock_live(call));
-	batch.program = &call->target->program;
-	batch.live = call->target->live;
+	TRY(call_open_request(call));
 	param_strings(call, "at", &places);
-	struct change_options options = param_change_options(call);
-	TRY(batch_prepare(&batch, &places));
-	TRY(batch_install(&batch, &options, dry_run));
+	TRY(change_probe(&call->request, &batch, &places));
 	json_t *list = json_array();
 	call->result = json_pack("{so s[]}", "probes", list, "warnings");
 	for (size_t i = 0; i < batch.berth_count; i++)

@@ -1,6 +1,6 @@
 /* code.replace and source.inputs. */
+#include "change/replace.h"
 #include "compiler/includes.h"
-#include "linker/changes.h"
 #include "methods/baseline.h"
 #include "methods/handlers.h"
 #include "methods/triton.h"
@@ -23,16 +23,9 @@ struct error *handle_inputs(struct call *call)
 	return NULL;
 }
 
-struct project call_project(const struct call *call)
+void call_report_replacements(struct call *call, const struct project *project)
 {
-	struct target *target = call->target;
-	return (struct project){ &target->program,
-				 { target_is_file(target) ? 0 : target->pid, target->command },
-				 param_bool(call, "force") };
-}
-
-void add_replacements(json_t *result, const struct project *project)
-{
+	json_t *result = call->result;
 	json_t *list = json_array();
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
 		json_array_append_new(
@@ -47,22 +40,8 @@ void add_replacements(json_t *result, const struct project *project)
 	json_object_set_new(result, "superseded", json_ids(&project->superseded));
 	for (size_t i = 0; i < project->warnings.count; i++)
 		add_warning(result, "%s", project->warnings.items[i]);
-}
-
-/* A refusal ends the call, unless there are jobs and either it is minor or the client wants them.
- */
-static struct error *check_refusals(const struct call *call, const struct project *project)
-{
-	autofree char *text = NULL;
-	bool minor = true;
-	for (size_t i = 0; i < project->refusal_count; i++)
-		minor &= project->refusals[i].is_minor;
-	if (!project->refusal_count ||
-	    (project->job_count && (minor || param_bool(call, "keep_going"))))
-		return NULL;
-	for (size_t i = 0; i < project->refusal_count; i++)
-		append_text(&text, "%s%s", i ? "\n" : "", project->refusals[i].error->message);
-	return error_new(project->refusals->error->code, "%s", text);
+	if (call->outcome)
+		outcome_add_project(call->outcome, project);
 }
 
 /* A refusal is printed as one line, so the items of a list in it are joined. */
@@ -85,18 +64,22 @@ static json_t *json_refusals(const struct project *project)
 	return list;
 }
 
-/* Compiles and checks. The call's target is locked. */
-static struct error *make_jobs(struct call *call, struct project *project, struct changes *changes)
+struct replace_call {
+	struct replace replace;
+	const struct call *call;
+	const struct source_comparison *comparison;
+};
+
+static struct error *check_inputs(struct replace *replace)
 {
-	/* With the catalog of the last command, so that the debugger is not held while compilers
-	 * run. */
-	TRY(changes_prepare(changes, &project->program->catalog));
-	TRY(call_begin(call, &project->program));
-	TRY(program_verify(project->program));
-	TRY(changes_add(changes, project));
-	TRY(check_refusals(call, project));
-	TRY(triton_check_launches(call, project));
-	return project_check(project);
+	const struct replace_call *own = (struct replace_call *)replace;
+	TRY(triton_check_launches(own->call, &replace->project));
+	return source_comparison_check_current(own->comparison, replace->changes.file);
+}
+
+static void replace_call_free(struct replace_call *own)
+{
+	replace_free(&own->replace);
 }
 
 static json_t *json_result(const struct project *project, const struct changes *changes,
@@ -110,12 +93,10 @@ static json_t *json_result(const struct project *project, const struct changes *
 		compile_ms += part->compile_ms;
 	}
 	autofree char *in_host = host_changes ? host_changes_any(host_changes) : NULL;
-	json_t *result = json_pack("{ss sf si so so? s[]}", "compiler", compiler, "compile_ms",
-				   compile_ms, "suspensions", project->result.suspensions,
-				   "refused", json_refusals(project), "host_change",
-				   in_host ? json_printable(in_host) : NULL, "warnings");
-	add_replacements(result, project);
-	return result;
+	return json_pack("{ss sf si so so? s[]}", "compiler", compiler, "compile_ms", compile_ms,
+			 "suspensions", project->result.suspensions, "refused",
+			 json_refusals(project), "host_change",
+			 in_host ? json_printable(in_host) : NULL, "warnings");
 }
 
 struct error *handle_replace(struct call *call)
@@ -128,23 +109,26 @@ struct error *handle_replace(struct call *call)
 				 "--from goes with the name of what it replaces");
 	TRY(param_flags(call, &build.flags));
 	TRY(build_read(&build, path));
-	TRY(call_lock(call));
-	CLEANUP(project_free) struct project project = call_project(call);
+	TRY(call_open_request(call));
+	CLEANUP(replace_call_free)
+	struct replace_call own = {
+		{ { &build, param_string(call, "kernel"), param_string(call, "from") },
+		  project_for(&call->request),
+		  param_bool(call, "keep_going"),
+		  check_inputs },
+		call,
+		&comparison,
+	};
+	struct project *project = &own.replace.project;
 	baseline_compare(call->target, &build, &comparison);
-	project.doubts_launches = !param_bool(call, "same_launch");
-	project.host_changes = project.doubts_launches ? comparison.changes : NULL;
-	project.baseline = comparison.baseline.path ? &comparison.baseline : NULL;
-	project.same_headers = comparison.same_headers;
-	CLEANUP(changes_free)
-	struct changes changes = { &build, param_string(call, "kernel"),
-				   param_string(call, "from") };
-	TRY(make_jobs(call, &project, &changes));
-	TRY(source_comparison_check_current(&comparison, &build));
-	struct change_options options = param_change_options(call);
-	if (!param_bool(call, "dry_run"))
-		TRY(project_install(&project, &options));
-	call->result = json_result(&project, &changes, comparison.changes);
-	if (comparison.lacks_baseline && project.doubts_launches)
+	project->doubts_launches = !param_bool(call, "same_launch");
+	project->host_changes = project->doubts_launches ? comparison.changes : NULL;
+	project->baseline = comparison.baseline.path ? &comparison.baseline : NULL;
+	project->same_headers = comparison.same_headers;
+	TRY(change_replace(&call->request, &own.replace));
+	call->result = json_result(project, &own.replace.changes, comparison.changes);
+	call_report_replacements(call, project);
+	if (comparison.lacks_baseline && project->doubts_launches)
 		add_warning(call->result,
 			    "the program goes on launching as it was built, and any change to the "
 			    "host code in %s is not applied; cudaliv watch notices such changes",

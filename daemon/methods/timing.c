@@ -14,9 +14,9 @@ static bool is_abandoned(void)
 }
 
 /* Whoever asks for a number of launches, and sets no time limit, waits while launches come. */
-static struct timer call_timer(const struct call *call, int64_t launches)
+static struct timer call_timer(struct call *call, int64_t launches)
 {
-	return (struct timer){ { &call->target->program, call->target->live, call_progress(call) },
+	return (struct timer){ { &call->request.lock, call->target->live, call_progress(call) },
 			       (uint32_t)param_int(call, "launches", launches),
 			       param_change_options(call),
 			       param_int(call, "launches", 0) &&
@@ -48,8 +48,7 @@ static json_t *json_times(struct sample *times, uint64_t wanted)
 static struct error *measure(struct call *call, struct timer *timer)
 {
 	CLEANUP(sample_free) struct sample times = { 0 };
-	TRY(timer_prepare(timer, param_string(call, "kernel")));
-	TRY(timer_start(timer));
+	TRY(timer_start(timer, param_string(call, "kernel")));
 	TRY(timer_sample(timer, !call->target->hold, &times));
 	autofree char *name = demangle(timer->batch.stages[0]->revision.site.name);
 	call->result = json_times(&times, timer->wanted);
@@ -61,6 +60,7 @@ static struct error *measure(struct call *call, struct timer *timer)
 struct error *handle_time(struct call *call)
 {
 	TRY(call_lock_live(call));
+	TRY(call_open_request(call));
 	struct timer timer = call_timer(call, TIMED_LAUNCHES);
 	struct error *err = measure(call, &timer);
 	return error_first(timer_stop(&timer), err);
@@ -69,6 +69,7 @@ struct error *handle_time(struct call *call)
 struct error *handle_compare(struct call *call)
 {
 	TRY(call_lock_live(call));
+	TRY(call_open_request(call));
 	CLEANUP(contest_free)
 	struct contest contest = { call_timer(call, COMPARED_LAUNCHES),
 				   (uint32_t)param_int(call, "patch", 0),

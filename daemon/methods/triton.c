@@ -91,14 +91,16 @@ static struct error *read_shape(const struct call *call, struct project *project
 				const struct job *job, struct launch_shape *ret)
 {
 	const struct host *host;
-	struct function *kernel =
-		catalog_at(&project->program->catalog, *job->substitution.kernels);
+	struct program *program = project->snapshot.lock->program;
+	uint64_t address = *job->substitution.kernels;
+	struct function *kernel = catalog_at(&program->catalog, address),
+			*copy = catalog_at(&project->snapshot.catalog, address);
 	if (!call->target->live || !kernel)
 		return error_new(ERR_NOT_RUNNING, "a file has no launches");
-	TRY(project_host(project, kernel->module, &host));
+	TRY(project_host(project, copy->module, &host));
 	CLEANUP(needs_free)
-	struct needs resident = needs_of(&host->compiled, host_section(host, kernel));
-	return launch_read_shape(project->program, call->target->live, kernel, resident.shared,
+	struct needs resident = needs_of(&host->compiled, host_section(host, copy));
+	return launch_read_shape(program, call->target->live, kernel, resident.shared,
 				 param_change_options(call).timeout_ms, ret);
 }
 

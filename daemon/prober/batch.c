@@ -5,7 +5,7 @@
 #include "prober/line_sites.h"
 #include "prober/stamps.h"
 
-void batch_free(struct batch *batch)
+void batch_reset(struct batch *batch)
 {
 	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;
 	     berth++) {
@@ -20,17 +20,33 @@ void batch_free(struct batch *batch)
 		stage_free(batch->stages[i]);
 		free(batch->stages[i]);
 	}
-	free(batch->berths);
-	free(batch->stages);
+	free(TAKE(batch->berths));
+	free(TAKE(batch->stages));
+	batch->berth_count = batch->stage_count = 0;
+	snapshot_free(&batch->snapshot);
+	words_cut(&batch->warnings, 0);
+}
+
+void batch_free(struct batch *batch)
+{
+	batch_reset(batch);
 	recipe_free(&batch->recipe);
 	words_free(&batch->warnings);
+}
+
+static struct error *not_a_kernel(void)
+{
+	return error_new(ERR_INVALID_PARAMS,
+			 "only a whole kernel has launches; name one, with no offset");
 }
 
 static struct error *add_berths(struct batch *batch, const char *place)
 {
 	CLEANUP(line_codes_free) struct line_codes codes = { 0 };
+	if (is_source_line(place) && batch->timed)
+		return not_a_kernel();
 	if (is_source_line(place))
-		TRY(line_codes_find(batch->program, place, &codes));
+		TRY(line_codes_find(batch->lock, place, &codes));
 	else
 		APPEND(codes.items, codes.count)->count = 0;
 	for (size_t i = 0; i < codes.count; i++) {
@@ -43,9 +59,9 @@ static struct error *add_berths(struct batch *batch, const char *place)
 
 static struct error *open_berth(struct batch *batch, struct berth *berth)
 {
-	struct location at = { catalog_at(&batch->program->catalog, berth->code.function) };
+	struct location at = { catalog_at(&batch->lock->program->catalog, berth->code.function) };
 	if (!berth->code.count) {
-		TRY(location_find(&batch->program->catalog, berth->place, &at));
+		TRY(location_find(&batch->lock->program->catalog, berth->place, &at));
 		*APPEND(berth->code.offsets, berth->code.count) = at.offset;
 	} else if (!at.function ||
 		   at.function->elf.size <= berth->code.offsets[berth->code.count - 1]) {
@@ -54,7 +70,7 @@ static struct error *open_berth(struct batch *batch, struct berth *berth)
 				 berth->place);
 	}
 	for (size_t i = 0; i < batch->stage_count; i++)
-		if (batch->stages[i]->function == at.function)
+		if (batch->stages[i]->revision.site.address == at.function->elf.address)
 			berth->stage = batch->stages[i];
 	if (berth->stage)
 		return NULL;
@@ -65,14 +81,18 @@ static struct error *open_berth(struct batch *batch, struct berth *berth)
 				 "addresses that cudaliv kernels lists");
 	berth->stage = *APPEND(batch->stages, batch->stage_count) =
 		xcalloc(1, sizeof *berth->stage);
-	return stage_open(batch->program, at.function, berth->stage);
+	return stage_open(&batch->snapshot, at.function, berth->stage);
 }
 
-static struct error *open_berths(struct batch *batch)
+struct error *batch_resolve(struct batch *batch, const struct words *places)
 {
-	TRY(program_begin(batch->program));
+	for (size_t i = 0; i < places->count; i++)
+		TRY(add_berths(batch, places->items[i]));
+	TRY(lock_begin(batch->lock));
+	batch->snapshot.lock = batch->lock;
 	for (size_t i = 0; i < batch->berth_count; i++)
 		TRY(open_berth(batch, &batch->berths[i]));
+	snapshot_add_patches(&batch->snapshot);
 	return NULL;
 }
 
@@ -82,7 +102,7 @@ static struct error *judge(const struct batch *batch, const struct berth *berth,
 			   struct footing *footing)
 {
 	const struct stage *stage = berth->stage;
-	TRY(patch_list_check_in_use(&batch->program->patches, stage->function, *offset));
+	TRY(patch_list_check_in_use(&batch->snapshot.patches, stage->function, *offset));
 	TRY(stage_judge(stage, &batch->recipe, hook->registers, *offset, after, footing));
 	*offset = outline_offset(&stage->revision.old, footing->line);
 	for (const struct berth *other = batch->berths; other < berth; other++)
@@ -192,16 +212,15 @@ static struct error *make_berth(struct batch *batch, struct berth *berth)
 
 static struct error *find_stack_limit(struct batch *batch, uint64_t *ret)
 {
-	struct backend *backend = batch->program->backend;
+	TRY(lock_acquire(batch->lock));
+	struct backend *backend = batch->lock->program->backend;
 	*ret = DEFAULT_STACK;
 	if (!backend->ops->stack)
 		return NULL;
-	struct error *err = program_begin(batch->program);
-	if (!err)
-		err = backend->ops->stack(backend, batch->stages[0]->revision.site.device, ret);
-	program_end(batch->program);
-	if (err || *ret)
-		return err;
+	TRY(lock_begin(batch->lock));
+	TRY(backend->ops->stack(backend, batch->stages[0]->revision.site.device, ret));
+	if (*ret)
+		return NULL;
 	*ret = DEFAULT_STACK;
 	return batch->force ? NULL
 			    : error_new(ERR_UNSAFE, "a probe saves registers on the stack, whose "
@@ -236,10 +255,8 @@ static struct error *add_exits(struct batch *batch)
 {
 	struct stage *stage = batch->berths->stage;
 	const struct outline *outline = &stage->revision.old;
-	if (!stage->revision.elf.is_kernel || *batch->berths->code.offsets ||
-	    is_source_line(batch->berths->place))
-		return error_new(ERR_INVALID_PARAMS,
-				 "only a whole kernel has launches; name one, with no offset");
+	if (!stage->revision.elf.is_kernel || *batch->berths->code.offsets)
+		return not_a_kernel();
 	if (stage_registers(stage, 0) < STAMP_REGISTERS)
 		return error_new(ERR_UNSAFE,
 				 "the kernel's launches provide too few registers for them");
@@ -253,13 +270,9 @@ static struct error *add_exits(struct batch *batch)
 	return NULL;
 }
 
-struct error *batch_prepare(struct batch *batch, const struct words *places)
+struct error *batch_build(struct batch *batch)
 {
-	for (size_t i = 0; i < places->count; i++)
-		TRY(add_berths(batch, places->items[i]));
-	struct error *err = open_berths(batch);
-	program_end(batch->program);
-	TRY(err);
+	lock_release(batch->lock);
 	for (size_t i = 0; i < batch->stage_count; i++)
 		TRY(stage_survey(batch->stages[i]));
 	if (batch->timed)

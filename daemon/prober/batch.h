@@ -21,7 +21,7 @@ struct berth {
 
 /* Starts with the members up to `recipe` set. */
 struct batch {
-	struct program *program;
+	struct program_lock *lock;
 	struct live *live; /* NULL for a file */
 	const struct progress *progress;
 	const char *print, *condition, *hook; /* as typed, or NULL */
@@ -29,6 +29,7 @@ struct batch {
 	bool keep_going, force;
 	bool timed; /* the one place is a kernel, whose entry and exits get stamps */
 	struct recipe recipe;
+	struct snapshot snapshot;
 	struct stage **stages;
 	struct berth *berths;
 	size_t stage_count, berth_count;
@@ -38,8 +39,15 @@ struct batch {
 
 void batch_free(struct batch *batch);
 
-/* Each of these runs commands of its own. */
-struct error *batch_prepare(struct batch *batch, const struct words *places);
+/* Takes it back to how it started. */
+void batch_reset(struct batch *batch);
+
+/* Finds the places, and reads their functions. It keeps the lock, unless a place is a source line.
+ */
+struct error *batch_resolve(struct batch *batch, const struct words *places);
+
+/* Makes the probes' code. This and the next release the lock while tools run. */
+struct error *batch_build(struct batch *batch);
 
 /* A dry run stops once the code has been made and read back, for an address of its own choice. */
 struct error *batch_install(struct batch *batch, const struct change_options *options,

@@ -79,55 +79,62 @@ static struct probe *describe(const struct batch *batch)
 	return xmemdup(&probe, sizeof probe);
 }
 
-static struct error *commit(struct batch *batch, struct draft *draft,
+static struct error *commit(struct batch *batch, struct draft *draft, const struct room *rings,
 			    const struct change_options *options)
 {
+	struct program_lock *lock = batch->lock;
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
-	TRY(program_begin(batch->program));
+	TRY(lock_begin(lock));
+	TRY(room_check(lock, &draft->room));
+	TRY(room_check(lock, rings));
+	FOR_EACH_ACCEPTED_BERTH (batch) {
+		if (rings->size)
+			TRY(ring_clear(batch->live, &rings->arena, berth->ring));
+	}
 	FOR_EACH_ACCEPTED_BERTH (batch) {
 		struct sheet *sheet = NULL;
-		TRY(revision_sheet(&berth->stage->revision, draft, &sheet));
+		TRY(revision_sheet(&berth->stage->revision, lock, draft, &sheet));
 		if (sheet->function->module->info.id != berth->stage->revision.site.module_id)
-			return error_new(ERR_MODULE_GONE, "the module was unloaded while its probe "
-							  "was being made; try again");
+			return lock_stale(lock, ERR_MODULE_GONE, "module");
 		struct patch *patch = APPEND(fresh.items, fresh.count);
-		*patch = (struct patch){ .time = time(NULL), .probe = describe(batch) };
+		*patch = (struct patch){ .time = time(NULL),
+					 .temporary = batch->timed,
+					 .probe = describe(batch) };
 		struct binding *binding = sheet_put_jump(
 			sheet, berth->offset, berth->room.start + berth->trampoline.code, patch);
 		binding->room = berth->room;
 		binding->counters =
 			batch->timed ? 0 : berth->room.start + berth->trampoline.counters;
 		binding->ring = berth->ring;
-		berth->patch = batch->program->patches.last_id + (uint32_t)fresh.count;
+		berth->patch = lock->program->patches.last_id + (uint32_t)fresh.count;
 	}
 	return revert_and_apply(draft, &(struct id_list){ 0 }, &fresh, options, &batch->result);
 }
 
-struct error *batch_install(struct batch *batch, const struct change_options *options, bool dry_run)
+static struct error *find_rooms(struct batch *batch, struct room *room, struct room *rings)
 {
 	uint32_t device = batch->stages[0]->revision.site.device;
-	CLEANUP(draft_free) struct draft draft = { batch->program };
+	TRY(lock_acquire(batch->lock));
+	if (rings->size)
+		TRY(room_find_in_host(batch->lock->program, device, rings->size, rings));
+	return room_find(batch->lock->program, device, room->size, NULL, 0, room);
+}
+
+struct error *batch_install(struct batch *batch, const struct change_options *options, bool dry_run)
+{
+	CLEANUP(draft_free) struct draft draft = { batch->lock->program };
 	struct room rings = { 0 };
 	lay_out(batch, &draft.room, &rings);
 	if (!draft.room.size)
 		return NULL;
-	if (!dry_run && rings.size)
-		TRY(room_find_in_host(batch->program, device, rings.size, &rings));
 	if (!dry_run)
-		TRY(room_find(batch->program, device, draft.room.size, NULL, 0, &draft.room));
+		TRY(find_rooms(batch, &draft.room, &rings));
+	lock_release(batch->lock);
 	lay_out(batch, &draft.room, &rings);
 	autofree uint8_t *content = xcalloc(draft.room.size, 1);
 	draft.content = content;
 	TRY(finish(batch, &draft.room, content));
-	if (dry_run)
-		return NULL;
-	FOR_EACH_ACCEPTED_BERTH (batch) {
-		if (rings.size)
-			TRY(ring_clear(batch->live, &rings.arena, berth->ring));
-	}
-	struct error *err = commit(batch, &draft, options);
-	program_end(batch->program);
-	return err;
+	return dry_run ? NULL : commit(batch, &draft, &rings, options);
 }
 
 struct error *probe_hits(struct live *live, const struct binding *probe, uint64_t *ret)

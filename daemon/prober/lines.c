@@ -10,6 +10,7 @@ struct candidate {
 };
 
 struct search {
+	struct snapshot snapshot;
 	char *file;
 	uint64_t line, nearest;
 	struct candidate *candidates;
@@ -30,6 +31,7 @@ static void search_free(struct search *search)
 		bytes_free(&search->candidates[i].image);
 	free(search->candidates);
 	free(search->file);
+	snapshot_free(&search->snapshot);
 }
 
 static const char *last_name(const char *path)
@@ -37,10 +39,11 @@ static const char *last_name(const char *path)
 	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
-static struct error *find_candidates(struct program *program, struct search *search)
+static struct error *find_candidates(struct search *search)
 {
+	struct program *program = search->snapshot.lock->program;
 	const char *name = last_name(search->file);
-	TRY(program_begin(program));
+	TRY(lock_begin(search->snapshot.lock));
 	for (size_t i = 0; i < program->catalog.module_count; i++) {
 		const struct module *module = program->catalog.modules[i];
 		struct bytes image;
@@ -49,7 +52,8 @@ static struct error *find_candidates(struct program *program, struct search *sea
 		if (cubin_has_lines(&image) &&
 		    memmem(image.data, image.size, name, strlen(name) + 1))
 			*APPEND(search->candidates, search->count) =
-				(struct candidate){ module, bytes_copy(image.data, image.size) };
+				(struct candidate){ snapshot_add_module(&search->snapshot, module),
+						    bytes_copy(image.data, image.size) };
 	}
 	return NULL;
 }
@@ -115,17 +119,16 @@ static struct error *take_module(struct search *search, const struct candidate *
 	return err;
 }
 
-struct error *line_codes_find(struct program *program, const char *place, struct line_codes *ret)
+struct error *line_codes_find(struct program_lock *lock, const char *place, struct line_codes *ret)
 {
 	autofree char *copy = xstrdup(place);
-	CLEANUP(search_free) struct search search = { 0 };
+	CLEANUP(search_free) struct search search = { { lock } };
 	char *colon = strrchr(copy, ':');
 	*colon = 0;
 	number_parse(trim(colon + 1), &search.line);
 	search.file = xstrdup(trim(copy));
-	struct error *err = find_candidates(program, &search);
-	program_end(program);
-	TRY(err);
+	TRY(find_candidates(&search));
+	lock_release(lock);
 	for (size_t i = 0; i < search.count; i++)
 		TRY(take_module(&search, &search.candidates[i], ret));
 	if (ret->count)

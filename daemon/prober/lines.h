@@ -17,7 +17,7 @@ struct line_codes {
 
 bool is_source_line(const char *place);
 
-/* Runs a command of its own. Finds one function at least. line_codes_free() is owed after an error
- * too. */
-struct error *line_codes_find(struct program *program, const char *place, struct line_codes *ret);
+/* Runs a command of its own, and releases the lock. Finds one function at least. line_codes_free()
+ * is owed after an error too. */
+struct error *line_codes_find(struct program_lock *lock, const char *place, struct line_codes *ret);
 void line_codes_free(struct line_codes *codes);

@@ -7,11 +7,13 @@
 
 enum { WIDEST_RESULT = 4, FIRST_PAIR = 2, HOOK_WORKSPACE = 7 };
 
-struct error *stage_open(struct program *program, struct function *function, struct stage *ret)
+struct error *stage_open(struct snapshot *snapshot, struct function *function, struct stage *ret)
 {
-	*ret = (struct stage){ function };
-	TRY(revision_open(program, function, &ret->revision));
-	TRY(host_open(program, function->module, &ret->host));
+	*ret = (struct stage){ 0 };
+	TRY(revision_open(snapshot->lock->program, function, &ret->revision));
+	function = ret->function = snapshot_add_function(snapshot, function);
+	TRY(snapshot_fetch(snapshot, function->module));
+	TRY(host_open(snapshot, function->module, &ret->host));
 	const struct object *object = &ret->host.compiled;
 	ret->needs = needs_of(object, host_section(&ret->host, function));
 	/* Any kernel may be a device function's caller. */

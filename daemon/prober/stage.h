@@ -10,7 +10,7 @@
 enum { REGISTER_COUNT = 256 };
 
 struct stage {
-	struct function *function; /* valid until the next command */
+	struct function *function; /* the snapshot's */
 	struct revision revision;
 	struct host host;
 	struct needs needs;
@@ -29,11 +29,11 @@ struct footing {
 	int address, data, spare; /* two pairs, and a single one */
 };
 
-/* Within a command. stage_free() is owed after an error too. */
-struct error *stage_open(struct program *program, struct function *function, struct stage *ret);
+/* Within a command, for a function of the program. stage_free() is owed after an error too. */
+struct error *stage_open(struct snapshot *snapshot, struct function *function, struct stage *ret);
 void stage_free(struct stage *stage);
 
-/* Between commands, since it runs nvdisasm. */
+/* Without the lock, since it runs nvdisasm. */
 struct error *stage_survey(struct stage *stage);
 
 /* How many registers every thread has both before and after the instruction at that offset. */

@@ -12,30 +12,40 @@ void contest_free(struct contest *contest)
 /* By a patch of its own, so that the journal is true whenever the daemon may end. */
 static struct error *cover(struct contest *contest)
 {
-	CLEANUP(draft_free) struct draft draft = { contest->timer.batch.program };
+	struct program_lock *lock = contest->timer.batch.lock;
+	CLEANUP(draft_free) struct draft draft = { lock->program };
 	const struct patch *made;
 	struct commit_result result;
-	TRY(program_begin(draft.program));
+	TRY(lock_begin(lock));
 	TRY(revert_draft(&draft, &(struct id_list){ &contest->patch, 1 }));
 	TRY(draft_apply(&draft, &contest->timer.options, &made, &result));
 	contest->cover = made ? made->id : 0;
+	if (made) {
+		struct patch *own = patch_list_find(&lock->program->patches, made->id);
+		own->temporary = true;
+		own->covers = contest->patch;
+	}
+	return NULL;
+}
+
+static struct error *uncover(struct contest *contest)
+{
+	if (contest->cover)
+		TRY(timer_revert(&contest->timer, &(struct id_list){ &contest->cover, 1 }));
+	contest->cover = 0;
 	return NULL;
 }
 
 static struct error *switch_to(struct contest *contest, bool with)
 {
-	struct program *program = contest->timer.batch.program;
+	TRY(timer_check(&contest->timer));
 	if (with == !contest->cover)
 		return NULL;
-	if (with) {
-		TRY(revert_in_command(program, &(struct id_list){ &contest->cover, 1 },
-				      &contest->timer.options));
-		contest->cover = 0;
-		return NULL;
-	}
-	struct error *err = cover(contest);
-	program_end(program);
-	return err;
+	TRY(with ? uncover(contest) : cover(contest));
+	program_end(contest->timer.batch.lock->program);
+	contest->timer.needed[1] = contest->cover;
+	timer_accept_changes(&contest->timer);
+	return NULL;
 }
 
 static bool same_probes(const struct batch *one, const struct batch *other)
@@ -48,22 +58,54 @@ static bool same_probes(const struct batch *one, const struct batch *other)
 	return one->berth_count == other->berth_count;
 }
 
-/* The same probes must be safe in both versions. */
-static struct error *prepare(struct contest *contest, const char *kernel)
+/* The caller frees *ret. */
+static struct error *find_kernel(const struct contest *contest, char **ret)
+{
+	const struct patch_list *patches = &contest->timer.batch.lock->program->patches;
+	TRY(id_list_check(&(struct id_list){ &(uint32_t){ contest->patch }, 1 }, patches));
+	const struct patch *patch = patch_list_find(patches, contest->patch);
+	const struct range *range = patch_first_range(patch);
+	if (patch->probe || patch->replacement)
+		return error_new(
+			ERR_UNSAFE,
+			"patch %u is a probe or a replacement, whose code the timer cannot "
+			"enter; compare a patch from write, edit or apply",
+			patch->id);
+	if (!range)
+		return error_new(
+			ERR_MODULE_GONE,
+			"patch %u is not in the program; cudaliv patches lists those that are",
+			patch->id);
+	*ret = xasprintf("%#" PRIx64, range->site.address);
+	return NULL;
+}
+
+/* The same probes must be safe in both versions, which are read before the lock is released. */
+static struct error *try_start(struct contest *contest, const char *kernel, struct timer *other)
+{
+	autofree char *own = NULL;
+	TRY(find_kernel(contest, &own));
+	TRY(cover(contest));
+	TRY(timer_resolve(other, kernel ? kernel : own));
+	TRY(uncover(contest));
+	TRY(timer_resolve(&contest->timer, kernel ? kernel : own));
+	TRY(timer_build(other));
+	TRY(timer_build(&contest->timer));
+	if (!same_probes(&other->batch, &contest->timer.batch))
+		return error_new(ERR_UNSAFE,
+				 "patch %u changes the kernel's entry or exits, where the timer's "
+				 "probes go; run cudaliv time before and after it instead",
+				 contest->patch);
+	return timer_install(&contest->timer);
+}
+
+static struct error *start(struct contest *contest, const char *kernel)
 {
 	struct timer other = contest->timer;
-	struct error *err = switch_to(contest, false);
-	if (!err)
-		err = timer_prepare(&other, kernel);
-	if (!err)
-		err = switch_to(contest, true);
-	if (!err)
-		err = timer_prepare(&contest->timer, kernel);
-	if (!err && !same_probes(&other.batch, &contest->timer.batch))
-		err = error_new(ERR_UNSAFE,
-				"patch %u changes the kernel's entry or exits, where the timer's "
-				"probes go; run cudaliv time before and after it instead",
-				contest->patch);
+	struct error *err;
+	do
+		err = try_start(contest, kernel, &other);
+	while (lock_should_retry(other.batch.lock, &err));
 	return error_first(err, timer_stop(&other));
 }
 
@@ -81,24 +123,8 @@ static struct error *take_turn(struct contest *contest, bool with, double *diffe
 
 static struct error *play(struct contest *contest, const char *kernel)
 {
-	const struct patch_list *patches = &contest->timer.batch.program->patches;
-	TRY(id_list_check(&(struct id_list){ &contest->patch, 1 }, patches));
-	const struct patch *patch = patch_list_find(patches, contest->patch);
-	if (patch->probe || patch->replacement)
-		return error_new(
-			ERR_UNSAFE,
-			"patch %u is a probe or a replacement, whose code the timer cannot "
-			"enter; compare a patch from write, edit or apply",
-			patch->id);
-	const struct range *range = patch_first_range(patch);
-	if (!range)
-		return error_new(
-			ERR_MODULE_GONE,
-			"patch %u is not in the program; cudaliv patches lists those that are",
-			patch->id);
-	autofree char *own = xasprintf("%#" PRIx64, range->site.address);
-	TRY(prepare(contest, kernel ? kernel : own));
-	TRY(timer_start(&contest->timer));
+	contest->timer.needed[0] = contest->patch;
+	TRY(start(contest, kernel));
 	for (uint32_t round = 0; round < contest->rounds; round++) {
 		double *difference =
 			APPEND(contest->differences.values, contest->differences.count);
@@ -110,9 +136,7 @@ static struct error *play(struct contest *contest, const char *kernel)
 
 struct error *contest_run(struct contest *contest, const char *kernel)
 {
-	struct error *err = play(contest, kernel), *stuck = switch_to(contest, true);
-	if (stuck)
-		stuck->code = ERR_STATE_UNKNOWN;
+	struct error *err = play(contest, kernel), *stuck = uncover(contest);
 	stuck = error_prefix(stuck, "patch %u may still cover patch %u: ", contest->cover,
 			     contest->patch);
 	return error_first(error_first(stuck, timer_stop(&contest->timer)), err);

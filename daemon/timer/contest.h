@@ -12,6 +12,6 @@ struct contest {
 	struct sample differences;   /* of each round's two medians */
 };
 
-/* Runs commands of its own, and leaves the patches as they were. `kernel` may be NULL. */
+/* Starts with the lock held, and leaves the patches as they were. `kernel` may be NULL. */
 struct error *contest_run(struct contest *contest, const char *kernel);
 void contest_free(struct contest *contest);

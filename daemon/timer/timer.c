@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/cancel.h"
+#include "engine/temporary.h"
 #include "prober/stamps.h"
 
 /*
@@ -13,33 +15,96 @@ enum { NAP_MS = 100 };
 /* Other blocks may start this much before a launch's first. */
 enum { SKEW_NS = 1000 };
 
+#define NEEDS_PROBES "timing needs probes: "
 #define UNTIMABLE "overlapped the next, or was shorter than a tick of the GPU's clock"
 
-struct error *timer_prepare(struct timer *timer, const char *kernel)
+struct error *timer_resolve(struct timer *timer, const char *kernel)
 {
 	CLEANUP(words_free) struct words places = { 0 };
 	words_add(&places, "%s", kernel);
+	batch_reset(&timer->batch);
 	timer->batch.timed = true;
-	return error_prefix(batch_prepare(&timer->batch, &places), "timing needs probes: ");
+	return error_prefix(batch_resolve(&timer->batch, &places), NEEDS_PROBES);
 }
 
-struct error *timer_start(struct timer *timer)
+struct error *timer_build(struct timer *timer)
+{
+	return error_prefix(batch_build(&timer->batch), NEEDS_PROBES);
+}
+
+struct error *timer_install(struct timer *timer)
 {
 	TRY(batch_install(&timer->batch, &timer->options, false));
 	timer->stamps = timer->batch.berths->room.start + timer->batch.berths->trampoline.stamps;
+	timer->batch.lock->program->patches.timers++;
 	return NULL;
 }
 
+static struct error *try_start(struct timer *timer, const char *kernel)
+{
+	TRY(timer_resolve(timer, kernel));
+	TRY(timer_build(timer));
+	return timer_install(timer);
+}
+
+struct error *timer_start(struct timer *timer, const char *kernel)
+{
+	struct error *err;
+	do
+		err = try_start(timer, kernel);
+	while (lock_should_retry(timer->batch.lock, &err));
+	return err;
+}
+
+static struct error *check_in_place(const struct patch_list *patches, uint32_t id, const char *what)
+{
+	const struct patch *patch = patch_list_find(patches, id);
+	if (!patch)
+		return error_new(ERR_NO_PATCH,
+				 "another command has reverted patch %u, %s, so there are no "
+				 "times; measure again",
+				 id, what);
+	if (patch_is_gone(patch))
+		return error_new(ERR_MODULE_GONE,
+				 "the module with patch %u, %s, was unloaded, so there are no "
+				 "times; measure again",
+				 id, what);
+	return NULL;
+}
+
+struct error *timer_check(const struct timer *timer)
+{
+	const struct batch *batch = &timer->batch;
+	const struct patch_list *patches = &batch->lock->program->patches;
+	for (size_t i = 0; i < ARRAY_SIZE(timer->needed); i++)
+		if (timer->needed[i])
+			TRY(check_in_place(patches, timer->needed[i],
+					   "which the comparison needs"));
+	for (size_t i = 0; i < batch->berth_count; i++)
+		TRY(check_in_place(patches, batch->berths[i].patch, "a probe of the timer"));
+	if (patch_list_find(patches, batch->berths->patch)->disturbed)
+		return error_new(ERR_MISMATCH, "another command has changed the kernel, so the "
+					       "times would mix two versions; measure again");
+	return NULL;
+}
+
+void timer_accept_changes(const struct timer *timer)
+{
+	struct patch *first =
+		patch_list_find(&timer->batch.lock->program->patches, timer->batch.berths->patch);
+	if (first)
+		first->disturbed = false;
+}
+
+/* The stamps lie in the first probe's room, which another patch may get once that is reverted. */
 static struct error *transfer(struct timer *timer, size_t size, bool write, struct stamps *stamps)
 {
-	struct program *program = timer->batch.program;
-	struct error *err = program_begin(program);
-	if (!err)
-		err = look_at_memory(
-			timer->batch.live,
-			&(struct access){ SPACE_GLOBAL, timer->stamps, (uint32_t)size, write },
-			stamps);
-	program_end(program);
+	TRY(lock_begin(timer->batch.lock));
+	TRY(timer_check(timer));
+	struct error *err = look_at_memory(
+		timer->batch.live,
+		&(struct access){ SPACE_GLOBAL, timer->stamps, (uint32_t)size, write }, stamps);
+	program_end(timer->batch.lock->program);
 	return err;
 }
 
@@ -127,7 +192,10 @@ static struct error *let_run(const struct timer *timer, bool release, double dur
 	for (double end = now_ms() + duration_ms, left; (left = end - now_ms()) > 0;) {
 		if (timer->abandoned())
 			return error_new(ERR_CANCELLED, "nobody waits for the times any more");
+		lock_release(timer->batch.lock);
 		sleep_ms(MIN(left, NAP_MS));
+		TRY(lock_acquire(timer->batch.lock));
+		TRY(timer_check(timer));
 	}
 	return NULL;
 }
@@ -209,21 +277,35 @@ void timer_explain(const struct timer *timer, struct words *warnings)
 			  timer->untimable);
 }
 
+struct error *timer_revert(const struct timer *timer, const struct id_list *ids)
+{
+	struct cancel_token *token = TAKE(cancel_token);
+	struct error *err = lock_acquire(timer->batch.lock);
+	cancel_token = token;
+	if (!err)
+		err = temporaries_revert(timer->batch.lock->program, ids, &timer->options);
+	/* A detach reverts them itself. */
+	if (err && err->code == ERR_NOT_ATTACHED)
+		free(TAKE(err));
+	if (err)
+		err->code = ERR_STATE_UNKNOWN;
+	return err;
+}
+
 struct error *timer_stop(struct timer *timer)
 {
 	struct batch *batch = &timer->batch;
 	autofree uint32_t *ids = NULL;
 	size_t count = 0;
+	struct error *err = NULL;
 	for (size_t i = 0; timer->stamps && i < batch->berth_count; i++)
 		*APPEND(ids, count) = batch->berths[i].patch;
-	struct error *err =
-		count ? revert_in_command(batch->program, &(struct id_list){ ids, count },
-					  &timer->options)
-		      : NULL;
-	if (err)
-		err->code = ERR_STATE_UNKNOWN;
-	err = error_prefix(err, "the timer's probes, from patch %u on, may still be in place: ",
-			   count ? *ids : 0);
+	if (count)
+		err = error_prefix(
+			timer_revert(timer, &(struct id_list){ ids, count }),
+			"the timer's probes, from patch %u on, may still be in place: ", *ids);
+	if (count && batch->lock->is_held)
+		batch->lock->program->patches.timers--;
 	batch_free(batch);
 	return err;
 }

@@ -1,0 +1,49 @@
+/* Edits that go through a function's listing: write --asm, --nop and the like, and edit. */
+#pragma once
+
+#include "change/request.h"
+#include "editor/revision.h"
+
+struct edit_result {
+	uint32_t patch; /* 0 if none was needed; otherwise the lock is held */
+	struct commit_result commit;
+};
+
+/* A change to one instruction. */
+struct rewrite {
+	const char *place;
+	const char *text, *control; /* may be NULL */
+	bool insert, nop;
+	int flip_bit; /* or -1 */
+	struct bytes expected;
+};
+
+struct error *change_rewrite(struct request *request, const struct rewrite *rewrite,
+			     struct edit_result *ret);
+
+/* A new listing for a function. Starts with its first three members set. */
+struct listing_edit {
+	const char *kernel, *text;
+	const char *digest; /* in hex, of the listing that it started from; or NULL */
+	struct revision revision;
+	struct differing_line {
+		const struct outline *outline; /* the revision's old one, or its changed one */
+		size_t index;
+	} * differences;
+	size_t difference_count;
+};
+
+void listing_edit_free(struct listing_edit *edit);
+struct error *change_listing(struct request *request, struct listing_edit *edit,
+			     struct edit_result *ret);
+
+/* A fingerprint of the listing, for an edit to name what it started from. */
+struct digest outline_digest(const struct outline *outline);
+
+/* Within a command: commits the draft as a patch, or only checks it in a dry run. */
+struct error *edit_commit(const struct request *request, struct draft *draft,
+			  struct edit_result *ret);
+
+/* Likewise for revisions that have been laid out, in a new command. */
+struct error *edit_commit_layouts(struct request *request, const struct revision *revisions,
+				  size_t count, struct edit_result *ret);

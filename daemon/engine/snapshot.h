@@ -1,0 +1,41 @@
+/* A copy of a program's modules and patches, from which a change is built without the lock. */
+#pragma once
+
+#include "engine/lock.h"
+
+/* Starts as { lock }. */
+struct snapshot {
+	struct program_lock *lock;
+	struct catalog catalog;
+	struct patch_list patches; /* without those that are gone */
+	struct module_images {
+		struct bytes compiled, relocated; /* empty until they are fetched */
+	} * images;				  /* of each module of the catalog */
+	size_t image_count;
+};
+
+void snapshot_free(struct snapshot *snapshot);
+
+/* These two need the lock, and copy the program as the last command has left it. */
+void snapshot_add_patches(struct snapshot *snapshot);
+void snapshot_add_all(struct snapshot *snapshot);
+
+/* Needs the lock. Copies a module of the program, unless it has that, and gives the copy. */
+struct module *snapshot_add_module(struct snapshot *snapshot, const struct module *module);
+
+/* Likewise for a function's module, and gives the function's copy. */
+struct function *snapshot_add_function(struct snapshot *snapshot, const struct function *function);
+
+/* Within a command: fetches both images of one of the snapshot's modules. */
+struct error *snapshot_fetch(struct snapshot *snapshot, const struct module *module);
+
+/*
+ * Gives an image that stays the snapshot's. If it has not been fetched, this takes the lock for a
+ * command of its own, and releases it.
+ */
+struct error *snapshot_image(struct snapshot *snapshot, const struct module *module, bool relocated,
+			     struct bytes *ret);
+
+/* Within a command: fails unless the program has the module as it was, with the same replacements.
+ */
+struct error *snapshot_check(const struct snapshot *snapshot, const struct module *module);

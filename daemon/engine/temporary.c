@@ -1,0 +1,92 @@
+#include "engine/temporary.h"
+
+#include "base/cancel.h"
+
+static bool is_in_force(const struct patch *patch)
+{
+	return patch->temporary && patch_state(patch) == PATCH_APPLIED;
+}
+
+static bool changes(const struct sheet *sheet, uint64_t offset, uint64_t size)
+{
+	return memcmp(sheet->resident + offset, sheet->wanted + offset, size) != 0;
+}
+
+struct error *temporaries_check(const struct draft *draft)
+{
+	const struct patch_list *list = &draft->program->patches;
+	for (const struct patch *patch = list->items;
+	     list->timers && patch < list->items + list->count; patch++)
+		for (struct range *range = NULL;
+		     is_in_force(patch) && patch_next_range(patch, &range);)
+			for (size_t i = 0; i < draft->sheet_count; i++)
+				if (range_is_in(range, draft->sheets[i]->function) &&
+				    changes(draft->sheets[i], range->offset, range->size))
+					return error_new(
+						ERR_BUSY,
+						"cudaliv time or compare is using these "
+						"instructions of %s, "
+						"as patch %u; wait for its end, or interrupt it",
+						function_demangled(draft->sheets[i]->function),
+						patch->id);
+	return NULL;
+}
+
+static bool may_run(const struct site *kernel, const struct function *function)
+{
+	return function->elf.is_kernel ? function->elf.address == kernel->address
+				       : function->module->info.id == kernel->module_id;
+}
+
+void temporaries_disturb(const struct draft *draft)
+{
+	const struct patch_list *list = &draft->program->patches;
+	for (struct patch *patch = list->items; list->timers && patch < list->items + list->count;
+	     patch++) {
+		const struct range *range =
+			patch->probe && is_in_force(patch) ? patch_first_range(patch) : NULL;
+		for (size_t i = 0; range && i < draft->sheet_count; i++) {
+			const struct sheet *sheet = draft->sheets[i];
+			patch->disturbed |= may_run(&range->site, sheet->function) &&
+					    changes(sheet, 0, sheet->function->elf.size);
+		}
+	}
+}
+
+static bool is_chosen(const struct patch *patch, const struct id_list *chosen)
+{
+	return patch->temporary && id_list_has(chosen, patch->id);
+}
+
+static struct error *revert_chosen(struct program *program, const struct id_list *chosen,
+				   const struct change_options *options)
+{
+	struct patch_list *list = &program->patches;
+	CLEANUP(revert_result_free) struct revert_result result = { 0 };
+	autofree uint32_t *ids = NULL;
+	size_t count = 0;
+	TRY(program_begin(program));
+	for (struct patch *patch = list->items; patch < list->items + list->count; patch++) {
+		if (is_chosen(patch, chosen) && patch_is_gone(patch))
+			program_note_state(program, patch, PATCH_REMOVED);
+		else if (is_chosen(patch, chosen))
+			*APPEND(ids, count) = patch->id;
+	}
+	patch_list_sweep(list);
+	return revert_patches(program, &(struct id_list){ ids, count }, options, &result);
+}
+
+struct error *temporaries_revert(struct program *program, const struct id_list *chosen,
+				 const struct change_options *options)
+{
+	bool any = false;
+	for (size_t i = 0; i < program->patches.count; i++)
+		any |= is_chosen(&program->patches.items[i], chosen);
+	if (!any)
+		return NULL;
+	struct cancel_token *token = TAKE(cancel_token);
+	struct error *err = revert_chosen(program, chosen, options);
+	program_end(program);
+	cancel_token = token;
+	return err;
+}

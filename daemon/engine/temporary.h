@@ -1,0 +1,18 @@
+/* The patches that time and compare keep in place while other requests go on. */
+#pragma once
+
+#include "engine/revert.h"
+
+/* Fails if the draft changes an instruction of a temporary patch, which could then not be reverted.
+ */
+struct error *temporaries_check(const struct draft *draft);
+
+/* Marks the temporary probes whose kernels the draft changes as disturbed. */
+void temporaries_disturb(const struct draft *draft);
+
+/*
+ * Reverts those of the chosen patches that are temporary, or all such for NULL, in a command that
+ * cannot be cancelled. Starts no command if there are none.
+ */
+struct error *temporaries_revert(struct program *program, const struct id_list *chosen,
+				 const struct change_options *options);
