@@ -3,6 +3,7 @@
 
 #include "backend/processes.h"
 #include "backend/reserve.h"
+#include "engine/temporary.h"
 #include "methods/handlers.h"
 #include "proto/fields.h"
 
@@ -190,6 +191,11 @@ struct error *handle_detach(struct call *call)
 				 "still attached: "));
 		call_end(call);
 	}
+	if (condition <= LIVE_HELD)
+		TRY(error_prefix(temporaries_revert(&target->program, NULL,
+						    &(struct change_options){
+							    .timeout_ms = DEFAULT_TIMEOUT_MS }),
+				 "still attached: "));
 	if (condition != LIVE_WORKER_LOST)
 		TRY(error_prefix(
 			live_release(target->live),
