@@ -63,15 +63,11 @@ def start_replace(rig, *arguments):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["int", "term"])
-def test_revert_does_not_wait_for_a_cancelled_compiler(sim, how):
+def test_a_cancelled_compiler_ends(sim, how):
     wrap_tool(sim, "ptxas", PAUSED_TOOL)
     open_mix(sim)
     sim.cli("write", MIX_PLACE, "33330000")
     replace = start_replace(sim)
-    waiting = start(sim, "write", MIX_PLACE, "44440000")
-    time.sleep(0.2)
-    waiting.send_signal(how)
-    assert waiting.wait(60) == -how
     assert_cancels(replace, how)
     tool = int((sim.folder / "tool").read_text())
     wait_for(lambda: not alive(tool), "the compiler goes on")
@@ -80,17 +76,19 @@ def test_revert_does_not_wait_for_a_cancelled_compiler(sim, how):
     assert mix_constant(sim) == "0x1111"
 
 
-@pytest.mark.xfail(strict=True, reason="a compiler runs under its target's lock")
 def test_revert_does_not_wait_for_a_running_compiler(sim):
     wrap_tool(sim, "ptxas", PAUSED_TOOL)
     open_mix(sim)
     sim.cli("write", MIX_PLACE, "33330000")
-    start_replace(sim)
+    replace = start_replace(sim)
     assert sim.state()["patches"] == 1, "the target is busy"
     assert sim.cli("revert", "--all")["reverted"] == [1]
+    assert mix_constant(sim) == "0x1111"
+    (sim.folder / "go").touch()
+    assert replace.wait(60) == 0
+    assert mix_constant(sim) == "0x2222"
 
 
-@pytest.mark.xfail(strict=True, reason="a kernel that is new to the daemon is compiled in a hold")
 def test_no_compiler_runs_while_the_debugger_is_held(sim):
     wrap_tool(sim, "ptxas", PAUSED_TOOL)
     program = Loader(sim)
@@ -126,11 +124,14 @@ def test_a_write_that_waits_for_warps_is_cancelled(rig):
     assert rig.cli("patches")["patches"] == rig.cli("diff")["differences"] == []
 
 
-def test_args_that_waits_for_a_launch_is_cancelled(rig):
+def test_args_that_waits_for_a_launch_is_cancelled_and_so_is_a_write_behind_it(rig):
     attach_mix(rig)
     asking = start(rig, "args", "mix", "--timeout", 600_000)
     await_busy(rig)
+    waiting = start(rig, "write", MIX_PLACE, "44440000")
     time.sleep(0.3)
+    waiting.send_signal(signal.SIGINT)
+    assert waiting.wait(60) == -signal.SIGINT
     assert_cancels(asking)
     assert rig.cli("diff")["differences"] == []
 
@@ -186,7 +187,7 @@ def test_a_measurement_that_is_ended_leaves_nothing(rig, command):
     assert json.loads(measuring.communicate()[0])["error"]["data"]["name"] == "cancelled"
     assert [patch["id"] for patch in rig.cli("patches", "-p", program.pid)["patches"]] == [1]
     measuring = start(rig, *command, "--timeout", 600_000)
-    await_busy(rig)
+    wait_for(lambda: (rig.state()["patches"] or 0) > 1, "no probe comes", 60)
     assert_cancels(measuring, signal.SIGTERM)
     assert mix_constant(rig) == "0x2222"
     rig.cli("revert", 1)

@@ -145,10 +145,10 @@ def test_time_ends_when_the_launches_do(sim):
 def test_time_ends_when_its_client_does(sim):
     program = Watched(sim, "branchy")
     start_timing(sim, program).kill()
-    # With launches coming, a timer that went on would be busy until the twentieth.
+    # With launches coming, a timer that went on would keep its probes until the twentieth.
     for _ in range(15):
         assert program.ask("run branchy") == program.before["branchy"][0]
-        if sim.state()["patches"] is not None:
+        if sim.state()["patches"] == 0:
             break
         time.sleep(0.3)
     assert sim.state()["patches"] == 0
