@@ -6,9 +6,14 @@ import re
 from harness.rig import ROOT, word
 
 DATA = ROOT / "tests/data/7036cc0"
+RANGE = r"^patch \d+ \d+ (\w+)00 \d+ \w+ (\w+)"
 KERNELS = ["written", "extended", "replaced", "probed"]
 AS_BUILT = [0x11110000, 0x22220000, 0x33330000, 0x44440000]
 CHANGED = [0x11110001, 0x22220002, 0x33330007, 0x44440000]
+
+
+def without_addresses(patches):
+    return [p | {"ranges": [r | {"address": None} for r in p["ranges"]]} for p in patches]
 
 
 def outputs(target):
@@ -17,7 +22,8 @@ def outputs(target):
 
 def start(sim):
     target = sim.target("idle", wait=False, module=DATA / "old.cubin")
-    assert target.tell("run written") == "ok"
+    # The kernel that loads first has the lowest address, which its branch to the insertion needs.
+    assert target.tell("run extended") == "ok"
     assert outputs(target) == AS_BUILT
     return target
 
@@ -29,11 +35,17 @@ def make_changes(sim):
     sim.cli("probe", "probed+0x70", "--print", "R7")
 
 
-def adopt(old, new):
-    """The old journal, with the only numbers that differ from one process to the next.
+def adopt(old, new, addresses):
+    """The old journal, with the numbers that belong to a process taken from the new one.
 
-    Those are the tokens of the arenas, and the addresses in the arena of host memory.
+    Those are the kernels' addresses, the arenas' tokens, and the addresses in host memory.
     """
+    old_names = {address: name for name, address in re.findall(RANGE, old, re.M)}
+    old = re.sub(
+        "|".join(old_names),
+        lambda found: addresses[bytes.fromhex(old_names[found[0]]).decode()],
+        old,
+    )
     arena = re.compile(r"^arena 0 (\w+) (\d+) (\w+)( host)?$", re.M)
     for before, now in zip(arena.finditer(old), arena.finditer(new), strict=True):
         old = old.replace(before[3], now[3])
@@ -50,21 +62,23 @@ def test_a_journal_of_version_1(sim):
     target = start(sim)
     sim.cli("attach", target.pid, "--route", "debugger")
     make_changes(sim)
+    addresses = {kernel["name"]: kernel["address"] for kernel in sim.cli("kernels")["kernels"]}
     sim.cli("shutdown")
     (journal,) = sim.folder.glob("cudalive/*.journal")
-    journal.write_text(adopt((DATA / "journal").read_text(), journal.read_text()))
+    journal.write_text(adopt((DATA / "journal").read_text(), journal.read_text(), addresses))
     assert journal.read_text().startswith("cudalive-journal 1\n")
 
-    listed = json.loads((DATA / "list.json").read_text())
-    assert sim.cli("patches", "-p", target.pid)["patches"] == listed
+    listed = without_addresses(json.loads((DATA / "list.json").read_text()))
+    assert without_addresses(sim.cli("patches", "-p", target.pid)["patches"]) == listed
     assert journal.read_text().startswith("cudalive-journal 2\n")
     sim.cli("shutdown")
-    assert sim.cli("patches", "-p", target.pid)["patches"] == listed
+    assert without_addresses(sim.cli("patches", "-p", target.pid)["patches"]) == listed
     assert outputs(target) == CHANGED
     record = json.loads(sim.run("trace", "--json", "--for", 0).splitlines()[0])
-    assert int(record["values"][0]["value"], 16) == 0x44440000
+    assert record["values"][0]["value"] == 0x44440000
     assert sim.cli("probes")["probes"][0]["hits"] == target.board.blocks
-    assert sim.cli("export") == json.loads((DATA / "patches.json").read_text())
+    exported = json.loads((DATA / "patches.json").read_text())
+    assert sim.cli("export") == exported
 
     assert sim.cli("revert", "--all")["reverted"] == [1, 2, 3, 4]
     assert outputs(target) == AS_BUILT
