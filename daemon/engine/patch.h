@@ -1,6 +1,6 @@
 /*
- * The record of what cudalive has changed in a program. A patch is what the user asked for, and
- * holds no address. A binding is that patch in one module.
+ * The record of what cudalive has changed in a program. A patch is what the user asked for, in
+ * code that is known by its name and hash. A binding is that patch in one module, at addresses.
  */
 #pragma once
 

@@ -1,7 +1,6 @@
 """Other commands go on while one compiles or waits for launches, and neither spoils the other."""
 
 import json
-import random
 
 import pytest
 
@@ -147,7 +146,6 @@ def test_a_replace_takes_one_hold_however_long_it_compiles(sim):
 
 @pytest.mark.parametrize("command", ["disasm", "write", "edit", "probe", "apply"])
 def test_a_write_to_a_kernel_while_nvdisasm_reads_it(sim, command):
-    pausable(sim, "nvdisasm")
     target = sim.attached()
     first, second = sim.place("once", FIRST), sim.place("once", SECOND)
     insertion = ["once+0x10", "--insert", "--asm", "NOP"]
@@ -158,19 +156,39 @@ def test_a_write_to_a_kernel_while_nvdisasm_reads_it(sim, command):
         sim.cli("revert", 1)
     if command == "edit":
         arguments = ["once", "--file", save(sim, "once.sass", sim.run("disasm", "once"))]
-    # No cache has nvdisasm's reading of this code.
-    unique = random.randrange(1, 1 << 31)
-    sim.cli("write", second, word(unique))
+    sim.cli("write", second, word(SECOND + 1))
+    # The wrapper comes last, since no output of it is cached.
+    sim.cli("shutdown")
+    pausable(sim, "nvdisasm")
+    sim.cli("attach", target.pid)
     paused = start_paused(sim, command, *arguments)
     sim.cli("write", first, word(FIRST + 1))
     target.board.shows(FIRST + 1)
     resume(sim, paused)
     # The edit's listing is of the code as it was built, and it comes last.
     target.board.shows(FIRST if command == "edit" else FIRST + 1)
-    target.board.shows(SECOND if command == "edit" else unique, "second")
+    target.board.shows(SECOND if command == "edit" else SECOND + 1, "second")
     assert len(sim.cli("revert", "--all")["reverted"]) == (2 if command == "disasm" else 3)
     target.board.shows(FIRST)
     assert sim.cli("diff")["differences"] == []
+
+
+def test_two_probes_that_were_offered_the_same_memory(sim):
+    """The first pauses when it has found its memory, while nvdisasm reads its code back."""
+    has_memory = 'grep -qs "^arena" "$HERE"/cudalive/*.journal'
+    wrap_tool(sim, "nvdisasm", f'if {has_memory}; then {PAUSE_ONCE}; fi; exec "$REAL" "$@"')
+    target = sim.attached()
+    assert target.other(FILL_MORE) == {OTHER + 3}
+    load_plugin(sim, target, 5)
+    slow = start_paused(sim, "probe", "fill_more", "--print", "laneid")
+    sim.cli("probe", "plugin", "--print", "laneid")
+    assert target.other("plugin") == {5}
+    resume(sim, slow)
+    assert target.other(FILL_MORE) == {OTHER + 3}
+    *records, _ = map(json.loads, sim.run("trace", "--json", "--for", 0).splitlines())
+    assert [record["patch"] for record in records] == sorted([1, 2] * target.board.blocks)
+    sim.cli("revert", "--all")
+    assert (target.other("plugin"), target.other(FILL_MORE)) == ({5}, {OTHER + 3})
 
 
 def start_measuring(sim, command, *flags):
