@@ -63,6 +63,19 @@ def test_an_unreadable_journal_is_named_and_kept(sim):
         assert journal.read_text() == damaged
 
 
+def test_a_patch_without_a_binding_is_kept_until_it_is_reverted(sim):
+    target, journal = patched_and_orphaned(sim)
+    record = journal.read_text().splitlines()[1]
+    with journal.open("a") as file:
+        print(record.partition(" binding ")[0].replace("edit 1", "edit 2"), file=file)
+    _, unbound = sim.cli("patches", "-p", target.pid)["patches"]
+    assert (unbound["id"], unbound["state"], unbound["ranges"]) == (2, "waiting", [])
+    sim.cli("revert", 1)
+    sim.cli("detach")
+    assert sim.cli("revert", "-p", target.pid, "--all")["reverted"] == [2]
+    target.board.shows(FIRST)
+
+
 def test_diff_shows_the_patches_of_a_lost_journal(rig):
     target, journal = patched_and_orphaned(rig)
     journal.unlink()
