@@ -81,7 +81,8 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 		for (size_t i = 0; i < item->door_count; i++)
 			if (item->doors[i].destination)
 				TRY(open_door(draft, &item->doors[i], item->filling, patch));
-		struct binding *binding = patch->bindings;
+		struct binding *binding =
+			patch_bind(patch, item->doors->site.device, item->doors->site.module_id);
 		binding->room = item->room;
 		binding->kernels = TAKE(item->kernels);
 		binding->kernel_count = item->kernel_count;
