@@ -10,6 +10,6 @@ agent_link_args = ['-nostdlib', '-Wl,--entry=cudalive_agent_open', '-Wl,--no-as-
 foreach stub : glibc_stubs
   agent_link_args += stub.full_path()
 endforeach
-agent_sources = cuda_sources + files('hooks/detour.c', 'hooks/gates.c', 'service/code.c',
+agent_sources = cuda_sources + files('hooks/detour.c', 'hooks/gates.c', 'hooks/pause.c', 'service/code.c',
   'service/context.c', 'service/job.c', 'service/kernel.c', 'service/main.c', 'service/memory.c',
   'service/runtime.c')

@@ -5,9 +5,10 @@
 
 /*
  * The program loses SMs for as long as the agent's kernel waits for the rest. So it waits briefly
- * at first, and long only for work that has been seen to end within WORK_MS.
+ * at first, and long only for work that has been seen to end within WORK_MS. That outlasts the 4 s
+ * for which debuggers of other processes can stall the GPU.
  */
-enum { PATIENCE_MS = 200, WORK_MS = 2000 };
+enum { PATIENCE_MS = 200, LONG_PATIENCE_MS = 2000, WORK_MS = 5000 };
 
 static struct error *ask_one(struct agent *agent, enum channel_op op, uint64_t serial,
 			     uint64_t *ret)
@@ -133,7 +134,7 @@ static struct error *run(struct agent *agent, struct launch launch)
 	if (err && err->code == ERR_TIMEOUT) {
 		free(TAKE(err));
 		TRY(prepare(agent, &launch, false));
-		launch.request.patience_ms = WORK_MS;
+		launch.request.patience_ms = LONG_PATIENCE_MS;
 		err = try_launch(agent, &launch);
 	}
 	return err && (err->code == ERR_TIMEOUT || err->code == ERR_NOT_LOADED)

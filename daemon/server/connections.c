@@ -5,8 +5,8 @@
  * request.cancel behind it, where the call peeks at it.
  *
  * Going through the loop takes longer than an agent's write. So while the loop has nothing to send
- * or to cut, that thread answers by itself, and waits a while for the next: awake at first, after a
- * quick call, and then asleep on the socket.
+ * or to cut, that thread answers by itself, and waits a while for the next: awake and then dozing
+ * after a quick call, as the agent does, and then asleep on the socket.
  */
 #include "server/connections.h"
 
@@ -25,6 +25,7 @@
 #include "base/cancel.h"
 #include "methods/dispatch.h"
 #include "proto/endpoint.h"
+#include "wire/channel.h"
 
 /* How long a connection that has been cut off may take to read its last replies. */
 enum { LAST_REPLIES_S = 10 };
@@ -163,10 +164,12 @@ static size_t take_line_alone(const struct connection *connection, bool awake, c
 {
 	double start = now_ms();
 	for (double waited = 0; !draining && waited < STAY_MS; waited = now_ms() - start) {
+		bool dozes = awake && waited < CHANNEL_DOZE_MS;
 		if (awake && waited < QUICK_MS)
 			sched_yield();
 		else
-			wait_readable(connection->socket, NAP_MS);
+			wait_readable(connection->socket,
+				      dozes ? CHANNEL_DOZING_NAP_NS / 1e6 : NAP_MS);
 		ssize_t size =
 			recv(connection->socket, line, LONGEST_QUICK_LINE, MSG_PEEK | MSG_DONTWAIT);
 		if (size < 0 && errno == EAGAIN)

@@ -29,6 +29,12 @@ enum { CHANNEL_WORDS = 1 << 16, CHANNEL_PARTS = 64, CHANNEL_TEXT_SIZE = 1024 };
 /* Each side stays awake this long for the other, since waking a thread costs more than a write. */
 #define CHANNEL_SPIN_MS 1.0
 
+/*
+ * After that they doze for a while, in naps that are too short for a deep sleep of the processor,
+ * which would empty its caches. That takes a few percent of a core.
+ */
+enum { CHANNEL_DOZE_MS = 250, CHANNEL_DOZING_NAP_NS = 100000 };
+
 /* What the worker passes to the library's entry point. */
 struct agent_opening {
 	uint32_t size; /* of this structure */

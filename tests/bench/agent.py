@@ -17,8 +17,8 @@ from harness.timing import milliseconds, report
 from soak.programs import Program
 from workloads.workload import FACTOR
 
-# Long enough for the daemon and the agent to fall asleep.
-PAUSE_S = 0.003
+# After the first, the daemon and the agent doze. After the second, they sleep deeply.
+PAUSE_S, LONG_PAUSE_S = 0.003, 0.3
 
 
 class Writer:
@@ -52,11 +52,11 @@ class Writer:
         return times
 
 
-def bare_writes(target, address, count):
+def bare_writes(target, address, count, pause):
     """Gives the times after a pause, and those in a row."""
     times = []
     for value in range(FIRST + 1, FIRST + 1 + count):
-        time.sleep(PAUSE_S)
+        time.sleep(pause)
         times.append(map(float, target.tell(f"{address} {value}").split()))
         target.board.shows(value)
     target.tell(f"{address} {FIRST}")
@@ -86,21 +86,23 @@ def routes(rig):
     rig.run("revert", "--all")
     with cudalive.Client(rig.socket) as client, client.attach(target.pid, route="agent") as own:
         fast, bare, fast_paused, bare_paused = [], [], [], []
+        fast_rested, bare_rested = [], []
         for _ in range(10):
-            paused, in_a_row = bare_writes(target, address, 100)
+            bare_rested += next(bare_writes(target, address, 2, LONG_PAUSE_S))
+            paused, in_a_row = bare_writes(target, address, 100, PAUSE_S)
             bare += in_a_row
             bare_paused += paused
             fast += writer.writes("agent", 1000)
             fast_paused += writer.writes("agent", 100, PAUSE_S)
+            fast_rested += writer.writes("agent", 2, LONG_PAUSE_S)
             own.revert(all=True)
         scripted = median(python_write(own, writer.place, FIRST + 1) for _ in range(1000))
     rig.run("detach")
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(3))
     report("agent's write, bare write and flush", median(fast), median(bare), "us", "at most 3")
     report("the same, 99th percentiles", *(quantiles(t, n=100)[98] for t in [fast, bare]), "us")
-    report(
-        "the same, each after a pause", median(fast_paused), median(bare_paused), "us", "at most 3"
-    )
+    report("the same, each after 3 ms", median(fast_paused), median(bare_paused), "us", "at most 3")
+    report("the same, each after 300 ms", median(fast_rested), median(bare_rested), "us")
     report("Python's whole write(), bare", scripted, median(bare), "us")
     report("held write, cuda-gdb", held, gdb, "ms")
     report("released write, cuda-gdb", median(released), gdb, "ms")

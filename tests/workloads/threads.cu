@@ -29,7 +29,7 @@ __global__ void rotate_tiles(const float *in, float *out)
 static struct {
 	std::atomic<uint32_t> model, scaled, answered;
 } results[THREADS];
-static std::atomic<uint32_t> asked{ 1 }, wrong;
+static std::atomic<uint32_t> asked{ 1 }, prepared, wrong;
 
 static void check(cudaError_t error)
 {
@@ -62,7 +62,12 @@ static void work(int index, const float *in)
 	float *out;
 	check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
 	check(cudaMalloc(&out, COUNT * sizeof *out));
-	for (uint32_t reference = run(rotate_tiles, in, out, stream);;) {
+	uint32_t reference = run(rotate_tiles, in, out, stream);
+	run(scale, in, out, stream);
+	// Threads that keep copying would starve another's allocation, and the loading of a kernel.
+	for (prepared++; prepared < THREADS;)
+		usleep(100);
+	for (;;) {
 		uint32_t question = asked;
 		results[index].model = run(rotate_tiles, in, out, stream);
 		results[index].scaled = run(scale, in, out, stream);

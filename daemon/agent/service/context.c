@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "agent/hooks/gates.h"
+#include "agent/hooks/pause.h"
 #include "cuda/kernels.h"
 
 enum { MOST_CONTEXTS = 256 };
@@ -87,7 +88,12 @@ struct error *context_enter(uint64_t handle, struct context **ret)
 		*context = (struct context){ wanted, id };
 	}
 	*ret = context;
-	return context->last.mailbox ? NULL : furnish(context);
+	if (context->last.mailbox)
+		return NULL;
+	pause_schedule();
+	struct error *err = furnish(context);
+	pause_cancel();
+	return err;
 }
 
 bool context_await(const struct context *context, double timeout_ms)
@@ -117,7 +123,9 @@ static struct error *mark_unless_capturing(const struct context *context, uint64
 
 struct error *context_mark(const struct context *context, uint64_t capture_count, uint64_t *ret)
 {
+	pause_schedule();
 	struct error *err = mark_unless_capturing(context, capture_count, ret);
+	pause_cancel();
 	gate_open(GATE_CAPTURES);
 	return err;
 }
@@ -146,7 +154,7 @@ struct error *context_compile(struct context *context, enum agent_kernel kernel,
 	return err;
 }
 
-struct error *context_load(struct context *context, enum agent_kernel kernel)
+static struct error *load(struct context *context, enum agent_kernel kernel)
 {
 	struct bytes *cubin = &context->compiled[kernel];
 	if (!cubin->data)
@@ -164,4 +172,12 @@ struct error *context_load(struct context *context, enum agent_kernel kernel)
 	 */
 	gate_unloads()->ended++;
 	return NULL;
+}
+
+struct error *context_load(struct context *context, enum agent_kernel kernel)
+{
+	pause_schedule();
+	struct error *err = load(context, kernel);
+	pause_cancel();
+	return err;
 }

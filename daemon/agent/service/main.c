@@ -11,6 +11,7 @@
 
 /* How long unloads stay held up for a daemon that is to ask again. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
+static const struct timespec doze = { .tv_nsec = CHANNEL_DOZING_NAP_NS };
 enum { LOCK_WAIT_S = 2, NAPS_FOR_A_DAEMON = 3 };
 
 static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
@@ -54,8 +55,10 @@ static bool answer(struct channel *channel)
 static void serve_daemon(struct channel *channel)
 {
 	bool holding = false, spin = false;
+	double doze_until = 0;
 	for (uint32_t last = 0; !daemon_has_gone(channel);) {
-		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : &nap)) {
+		const struct timespec *rest = now_ms() < doze_until ? &doze : &nap;
+		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
 			spin = atomic_exchange(&channel->roused, false);
 			if (holding)
 				job_stop_holding();
@@ -65,6 +68,8 @@ static void serve_daemon(struct channel *channel)
 		last = channel->asked.number;
 		if (channel->request.op == CHANNEL_LEAVE)
 			break;
+		if (channel->request.op == CHANNEL_WRITE)
+			doze_until = now_ms() + CHANNEL_DOZE_MS;
 		holding = answer(channel);
 		beacon_set(&channel->answered, last);
 		spin = true;

@@ -1,0 +1,61 @@
+#include "agent/hooks/pause.h"
+
+#include "agent/hooks/detour.h"
+#include "base/base.h"
+
+/* clang-format off */
+#define COPY(X, name, version) \
+	X(name##version) X(name##version##_ptds) X(name##Async##version) X(name##Async##version##_ptsz)
+#define HOOKS(X) \
+	COPY(X, cuMemcpy, ) COPY(X, cuMemcpyDtoH, _v2) COPY(X, cuMemcpyHtoD, _v2) \
+	COPY(X, cuMemcpy2D, _v2) COPY(X, cuMemcpy3D, _v2)
+/* clang-format on */
+
+enum { GRACE_MS = 100, PAUSE_MS = 1000, POLL_MS = 1 };
+
+enum hook {
+#define X(name) HOOK_##name,
+	HOOKS(X)
+#undef X
+		HOOK_COUNT
+};
+
+static int pass_after_pause(size_t index, const struct arguments *arguments);
+
+#define X(name) DETOUR_HOOK(hook_##name, pass_after_pause, HOOK_##name)
+HOOKS(X)
+#undef X
+
+static struct detour hooks[] = {
+#define X(name) { #name, hook_##name },
+	HOOKS(X)
+#undef X
+};
+
+static _Atomic double begins_at; /* 0 while none is scheduled */
+
+static bool is_paused(void)
+{
+	double begin = begins_at, since = begin ? now_ms() - begin : -1;
+	return since >= 0 && since < PAUSE_MS;
+}
+
+static int pass_after_pause(size_t index, const struct arguments *arguments)
+{
+	while (is_paused())
+		sleep_ms(POLL_MS);
+	return detour_pass_on(&hooks[index], arguments);
+}
+
+/* A copy without its hook only makes the break less likely. */
+void pause_schedule(void)
+{
+	for (size_t i = 0; i < HOOK_COUNT; i++)
+		detour_lay(&hooks[i]);
+	begins_at = now_ms() + GRACE_MS;
+}
+
+void pause_cancel(void)
+{
+	begins_at = 0;
+}
