@@ -123,13 +123,10 @@ def test_python_and_compare_tell_of_missing_launches(sim, monkeypatch):
 
 def start_timing(sim, program):
     """Returns once the timer has put its probes in and lets the program run."""
-    program.attach("--linger", 60000)
-    # The first timer also releases the debugger to get memory for its probes.
-    sim.refused("timeout", "time", "branchy", "--timeout", 1)
-    sim.faults.arm("cudbgApiDetach", stall=True)
+    program.attach()
     timing = sim.start_cli("time", "branchy", "--launches", 20, "--json")
-    wait_for(lambda: sim.faults.reached, "the timer does not release the debugger", 120)
-    sim.faults.release()
+    # The count shows only while the timer has released the lock, which it first does to wait.
+    wait_for(lambda: sim.state()["patches"], "no probe comes", 120)
     return timing
 
 
@@ -154,6 +151,7 @@ def test_time_ends_when_its_client_does(sim):
     assert sim.state()["patches"] == 0
 
 
+@pytest.mark.debugger
 def test_time_goes_on_when_its_log_is_full(sim):
     """The log holds 128 launches of 256 blocks, and those that overlap give no time."""
     target, _ = dawdler(sim, "busy")
