@@ -143,6 +143,17 @@ static void *count_loop(void *unused)
 	return unused;
 }
 
+enum { COPIERS = 16 };
+static CUdeviceptr copied;
+
+static void *copy_loop(void *unused)
+{
+	check(cuCtxSetCurrent(context));
+	for (uint32_t word; going();)
+		check(cuMemcpyDtoH(&word, copied, sizeof word));
+	return unused;
+}
+
 static void *module_loop(void *unused)
 {
 	check(cuCtxSetCurrent(context));
@@ -247,6 +258,13 @@ static void run_plugin(const char *name, CUstream stream)
 		run(kernel(plugin.module, name), stream, on_gpu);
 }
 
+static void start_copiers(void)
+{
+	check(cuMemAlloc(&copied, sizeof(uint32_t)));
+	for (int i = 0; i < COPIERS; i++)
+		start(copy_loop);
+}
+
 static void obey_gpu_command(const char *command, const char *argument)
 {
 	static CUstream stream;
@@ -268,6 +286,8 @@ static void obey_gpu_command(const char *command, const char *argument)
 		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
 	else if (!strcmp(command, "launch"))
 		launch(kernel(module, argument), stream, on_gpu);
+	else if (!strcmp(command, "copy"))
+		start_copiers();
 	else if (!strcmp(command, "replay"))
 		check(cuGraphLaunch(end_capture(stream), stream));
 	else

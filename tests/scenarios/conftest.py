@@ -10,6 +10,7 @@ from harness.rig import Rig, gpu_capability
 ON_BOTH_ROUTES = {"cancelling", "editing", "fences", "gpus", "hooks", "journal", "long_kernels"}
 ON_BOTH_ROUTES |= {"looking", "patching", "probe_lines", "probes", "relocations", "replace"}
 ON_BOTH_ROUTES |= {"replace_namesakes", "targets", "timing", "trampolines", "watch"}
+ON_BOTH_ROUTES |= {"concurrency", "groups", "old_formats"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 

@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from harness.agent import FILL_MORE, attach, by_agent, idle_target
+from harness.agent import FILL_MORE, attach, by_agent, change_and_revert, idle_target
 from harness.board import FIRST, OTHER, SECOND, wait_for
 from harness.rig import word
+from harness.watched import watched_cubin
 
 
 def test_beside_a_kernel_that_never_returns_only_code_needs_the_debugger(rig):
@@ -79,6 +80,15 @@ def test_a_capture_goes_on(rig, capture, route):
     assert target.other(f"run {FILL_MORE}") == {OTHER + 4}
     by_agent(rig, "revert", 1)
     assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
+
+
+def test_threads_that_copy_without_a_break_do_not_keep_the_agent_out(rig):
+    target = rig.target()
+    assert target.tell(f"load {watched_cubin()}") == "ok" and target.tell("copy") == "ok"
+    attach(rig, target)
+    change_and_revert(rig, target)
+    by_agent(rig, "poke", "weights", 77)
+    assert by_agent(rig, "peek", "weights")["values"][0] == 77
 
 
 def test_a_revert_that_fails_leaves_the_agents_route_open(sim):

@@ -225,8 +225,18 @@ CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
 	return step_fails("cuCtxGetId") ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS;
 }
 
+/* By default, glibc's lock lets readers go first. */
+static pthread_rwlock_t copying = PTHREAD_RWLOCK_INITIALIZER;
+
+void copies_await_break(void)
+{
+	pthread_rwlock_wrlock(&copying);
+	pthread_rwlock_unlock(&copying);
+}
+
 CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
 {
+	copies_await_break();
 	if (!current || limit != CU_LIMIT_STACK_SIZE)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	*pvalue = STACK_SIZE;
@@ -289,11 +299,17 @@ static CUresult copy(CUdeviceptr device, void *to_host, const void *from_host, s
 	return valid ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemcpyDtoH_v2(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
+static CUresult do_cuMemcpyDtoH_v2(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
 {
+	pthread_rwlock_rdlock(&copying);
 	CUresult result = cuStreamSynchronize(NULL);
-	return result ? result : copy(srcDevice, dstHost, NULL, ByteCount);
+	/* A copy takes its time, as it does on a GPU that is shared. */
+	usleep(1000);
+	result = result ? result : copy(srcDevice, dstHost, NULL, ByteCount);
+	pthread_rwlock_unlock(&copying);
+	return result;
 }
+STUB(cuMemcpyDtoH_v2);
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
 {
@@ -314,6 +330,7 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
 
 CUresult cuMemHostRegister_v2(void *p, size_t bytesize, unsigned int Flags)
 {
+	copies_await_break();
 	gpu_share_host_memory(p, bytesize);
 	return Flags & CU_MEMHOSTREGISTER_DEVICEMAP ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -56,3 +56,6 @@ void modules_end(CUcontext context);
 
 /* Waits for the GPU's queued work, and meanwhile holds up every launch. */
 void launches_drain(uint32_t device);
+
+/* Waits for a moment when no thread is copying to the host. That may never come. */
+void copies_await_break(void);

@@ -257,6 +257,7 @@ CUresult cuFuncGetName(const char **name, CUfunction hfunc)
 
 CUresult cuModuleGetGlobal_v2(CUdeviceptr *dptr, size_t *bytes, CUmodule hmod, const char *name)
 {
+	copies_await_break();
 	if (bytes)
 		*bytes = 0;
 	*dptr = loader_variable(hmod->loaded, name);

@@ -11,7 +11,7 @@
 	COPY(X, cuMemcpy2D, _v2) COPY(X, cuMemcpy3D, _v2)
 /* clang-format on */
 
-enum { GRACE_MS = 100, PAUSE_MS = 1000, POLL_MS = 1 };
+enum { GRACE_MS = 2, PAUSE_MS = 1000, POLL_MS = 1 };
 
 enum hook {
 #define X(name) HOOK_##name,

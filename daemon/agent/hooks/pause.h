@@ -1,7 +1,8 @@
 /*
- * The driver creates streams, pins memory and loads modules under a lock that lets readers go
- * first, and a copy that waits for the GPU is such a reader. So threads that copy without a break
- * keep the agent out for ever. These hooks make that break, for a second at most.
+ * The driver creates streams, pins memory, loads modules and looks up variables under a lock that
+ * lets readers go first, and a copy of pageable memory reads it while it waits for the GPU. So
+ * threads that copy without a break keep the agent out for ever. These hooks make that break, for a
+ * second at most.
  */
 #pragma once
 

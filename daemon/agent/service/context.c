@@ -123,9 +123,7 @@ static struct error *mark_unless_capturing(const struct context *context, uint64
 
 struct error *context_mark(const struct context *context, uint64_t capture_count, uint64_t *ret)
 {
-	pause_schedule();
 	struct error *err = mark_unless_capturing(context, capture_count, ret);
-	pause_cancel();
 	gate_open(GATE_CAPTURES);
 	return err;
 }

@@ -1,6 +1,7 @@
 #include "agent/service/job.h"
 
 #include "agent/hooks/gates.h"
+#include "agent/hooks/pause.h"
 #include "agent/service/code.h"
 #include "agent/service/memory.h"
 
@@ -24,12 +25,25 @@ static struct error *start(uint64_t *ret)
 	return NULL;
 }
 
+static struct error *look_up(const struct job *job, uint64_t *ret)
+{
+	size_t stack;
+	CUdeviceptr address;
+	if (job->request.op == CHANNEL_STACK) {
+		CUDA_TRY(cuCtxGetLimit, &stack, CU_LIMIT_STACK_SIZE);
+		*ret = stack;
+	} else if (!cuda.cuModuleGetGlobal_v2(&address, NULL,
+					      (CUmodule)(uintptr_t)job->request.address,
+					      (const char *)job->channel->bytes)) {
+		*ret = address;
+	}
+	return NULL;
+}
+
 /* These leave nothing in the context. */
 static struct error *ask_context(const struct job *job, uint64_t *ret)
 {
 	CUdevice device;
-	size_t stack;
-	CUdeviceptr address;
 	if (job->request.op == CHANNEL_DEVICE) {
 		CUDA_TRY(cuCtxSetCurrent, (CUcontext)(uintptr_t)job->request.context);
 		CUDA_TRY(cuCtxGetDevice, &device);
@@ -37,16 +51,12 @@ static struct error *ask_context(const struct job *job, uint64_t *ret)
 		return NULL;
 	}
 	TRY(context_set_current(job->request.context));
-	if (job->request.op == CHANNEL_STACK) {
-		CUDA_TRY(cuCtxGetLimit, &stack, CU_LIMIT_STACK_SIZE);
-		*ret = stack;
-	} else if (job->request.op == CHANNEL_VARIABLE &&
-		   !cuda.cuModuleGetGlobal_v2(&address, NULL,
-					      (CUmodule)(uintptr_t)job->request.address,
-					      (const char *)job->channel->bytes)) {
-		*ret = address;
-	}
-	return NULL;
+	if (job->request.op == CHANNEL_HEALTH)
+		return NULL;
+	pause_schedule();
+	struct error *err = look_up(job, ret);
+	pause_cancel();
+	return err;
 }
 
 static struct error *work_in_context(const struct job *job, uint64_t *ret)
