@@ -144,7 +144,7 @@ struct error *agent_list(struct agent *agent, bool may_lag, struct module_list *
 	agent->infos = xrealloc(agent->infos, inventory->module_count * sizeof *agent->infos);
 	for (size_t i = 0; i < inventory->module_count; i++) {
 		agent->infos[i] = inventory->modules[i].info;
-		devices |= UINT64_C(1) << agent->infos[i].device;
+		devices |= UINT64_C(1) << agent->infos[i].device % WIRE_MAX_DEVICES;
 	}
 	agent->link->status->devices |= devices;
 	*ret = (struct module_list){ agent->infos, inventory->module_count, lags };
@@ -200,7 +200,8 @@ static void *keep_mutex(void *argument)
 	pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(mutex, &kind);
-	pthread_mutex_trylock(mutex);
+	/* Should that fail, the agent sees no daemon, and its first answer is missed. */
+	(void)pthread_mutex_trylock(mutex);
 	sem_post(&agent->locked);
 	wait_for(&agent->dismissed);
 	/* It stays locked: an unlock would follow pointers in memory that the program can write. */

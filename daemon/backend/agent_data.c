@@ -114,7 +114,7 @@ struct error *agent_access(struct agent *agent, const struct access *access, voi
 
 struct error *agent_owns(struct agent *agent, const struct arena *arena, bool *ret)
 {
-	uint64_t token;
+	uint64_t token = 0;
 	autofree struct error *err = agent_access(
 		agent, &(struct access){ SPACE_GLOBAL, arena->address, sizeof token }, &token);
 	*ret = !err && token == arena->token;

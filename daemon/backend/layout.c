@@ -54,7 +54,7 @@ static void keep(const char *path, const struct layout *layout)
 	digest_of(&entry.layout, sizeof entry.layout, &entry.checksum);
 	autofree struct error *err = folder_make_private(folder);
 	if (!err)
-		err = file_replace(path, &entry, sizeof entry);
+		free(file_replace(path, &entry, sizeof entry));
 }
 
 static struct error *learn(const struct wire_status *status, uint32_t reserve_mib,

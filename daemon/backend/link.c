@@ -99,6 +99,7 @@ struct error *link_down_error(const struct link *link)
 
 static struct error *receive(struct link *link, double timeout_ms, struct wire_reply *reply)
 {
+	reply->code = 0;
 	link->reply_owed = !wait_readable(link->socket, timeout_ms);
 	if (link->reply_owed)
 		return error_new(ERR_TIMEOUT,

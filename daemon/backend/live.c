@@ -149,7 +149,8 @@ struct error *live_look_for_fault(struct live *live)
 	if (live->has_agent && !held) {
 		TRY(agent_list(&live->agent, true, &(struct module_list){ 0 }));
 		TRY(agent_find_fault(&live->agent, &live->fault));
-		if (!(live->faulted = *live->fault.cause))
+		live->faulted = *live->fault.cause != 0;
+		if (!live->faulted)
 			return NULL;
 	}
 	struct error *err = route_take_debugger(live);

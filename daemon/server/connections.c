@@ -162,8 +162,7 @@ static bool answer_alone(const struct connection *connection, char **reply)
 /* Gives the length with the newline, or 0 if no whole line has come soon. */
 static size_t take_line_alone(const struct connection *connection, bool awake, char *line)
 {
-	double start = now_ms();
-	for (double waited = 0; !draining && waited < STAY_MS; waited = now_ms() - start) {
+	for (double start = now_ms(), waited; !draining && (waited = now_ms() - start) < STAY_MS;) {
 		bool dozes = awake && waited < CHANNEL_DOZE_MS;
 		if (awake && waited < QUICK_MS)
 			sched_yield();

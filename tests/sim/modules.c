@@ -25,7 +25,8 @@ static CUmodule list_module(CUcontext context, uint32_t owner)
 	CUmodule module = malloc(sizeof *module);
 	*module =
 		(struct CUmod_st){ owner, ++last_number, context, .older = context->newest_module };
-	return context->newest_module = module;
+	context->newest_module = module;
+	return module;
 }
 
 static void unlist_module(CUmodule module)
