@@ -255,3 +255,23 @@ def test_a_with_block_reverts_the_write_that_ctrl_c_came_too_late_for(sim):
     time.sleep(0.1)
     sim.faults.release()
     assert_left_as_it_was(sim, script, program)
+
+
+INTERRUPTED_WRITES = """
+import contextlib, cudalive, random, signal, sys
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+target = cudalive.Client().open_file(sys.argv[1])
+for value in range(1, 2000):
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
+        target.write(sys.argv[2], value.to_bytes(4, "little"))
+        while True:
+            pass
+    target.connection.settle()
+print(target.own == {patch["id"] for patch in target.patches()}, bool(target.own), flush=True)
+"""
+
+
+def test_the_python_client_knows_its_patches_whenever_ctrl_c_comes(sim):
+    script = sim.python(INTERRUPTED_WRITES, build(sim, "old", mix("0x1111")), MIX_PLACE)
+    assert script.line() == "True True"

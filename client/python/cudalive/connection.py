@@ -153,7 +153,8 @@ class Connection:
             while not self._poll.poll(0) and time.perf_counter() < until:
                 pass
             with contextlib.suppress(ConnectionError):
-                self._unread += self._socket.recv(1 << 16)
+                # No bytecode runs between the two calls, so Ctrl-C cannot lose what was read.
+                any(map(self._unread.extend, map(self._socket.recv, [1 << 16])))
             if len(self._unread) == searched:
                 raise StateUnknown(
                     "the daemon ended before it answered; attach again, and list the patches",
@@ -161,6 +162,9 @@ class Connection:
                     "state_unknown",
                 )
         message: Json = json.loads(self._unread[:end].decode())
+        # After a Ctrl-C before the line is dropped, it is noted again, which does no harm.
+        if "result" in message and (note := self._pending.get(message["id"])):
+            note(message["result"])
         del self._unread[: end + 1]
         return message
 
@@ -171,9 +175,7 @@ class Connection:
             number = reply.get("id", 0)
             # A message that is refused whole gets a reply without its id.
             number = min(self._pending, default=self._last_id) if number is None else number
-            note = self._pending.pop(number, None)
-            if note and "result" in reply:
-                note(reply["result"])
+            self._pending.pop(number, None)
             if number == self._last_id:
                 self._pending.clear()
                 return reply
