@@ -216,6 +216,7 @@ def test_now_does_not_wait(rig):
 
 
 @pytest.mark.parametrize("mode", ["once", "spin"])
+@pytest.mark.debugger
 def test_unflushed_code_stays_stale_until_each_method_cures_it(rig, mode):
     target = rig.attached(mode, "--hold")
     place, value = rig.place(mode, FIRST), FIRST
