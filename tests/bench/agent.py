@@ -157,6 +157,7 @@ def footprint(rig, pid):
     return {
         "GPU memory": (rig.gpu_mib(), "MiB"),
         "resident memory": (int(status.split("VmRSS:")[1].split()[0]), "KiB"),
+        "of it, anonymous": (int(status.split("RssAnon:")[1].split()[0]), "KiB"),
         "threads": (len(os.listdir(f"/proc/{pid}/task")), ""),
         "descriptors": (len(os.listdir(f"/proc/{pid}/fd")), ""),
     }

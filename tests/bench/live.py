@@ -4,13 +4,23 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 from statistics import median
 
-from agent import cupy_writes, cycles, many_modules, many_patches, module_churn, profiler, routes
+from agent import (
+    LONG_PAUSE_S,
+    cupy_writes,
+    cycles,
+    many_modules,
+    many_patches,
+    module_churn,
+    profiler,
+    routes,
+)
 
 from harness.board import FIRST, wait_for
 from harness.examples import Extension
@@ -119,35 +129,54 @@ def save_to_result(rig):
     )
 
 
-def launch_rate(target):
-    rates = []
-    for _ in range(10):
-        start, rounds = time.perf_counter(), target.board.rounds
-        time.sleep(0.05)
-        rates.append((target.board.rounds - rounds) / (time.perf_counter() - start))
-    return median(rates)
+def rate_of_a_turn(target):
+    """The launches a second of a stopped target that is let run for a moment."""
+    os.kill(target.pid, signal.SIGCONT)
+    time.sleep(0.005)
+    start, rounds = time.perf_counter(), target.board.rounds
+    time.sleep(0.025)
+    rate = (target.board.rounds - rounds) / (time.perf_counter() - start)
+    os.kill(target.pid, signal.SIGSTOP)
+    return rate
+
+
+def rates_in_turns(pair):
+    """Each one's median rate, and the median of their ratios. Short turns cancel any drift."""
+    for target in pair:
+        os.kill(target.pid, signal.SIGSTOP)
+    turns = [[rate_of_a_turn(target) for target in pair] for _ in range(50)]
+    for target in pair:
+        os.kill(target.pid, signal.SIGCONT)
+    return *map(median, zip(*turns, strict=True)), median(ours / twins for ours, twins in turns)
 
 
 def idle_target(rig):
-    rows = []
-    for _ in range(7):
-        target = rig.target(runtime=True)
-        time.sleep(0.2)
-        rates = [launch_rate(target)]
-        for route in ["agent", "debugger"]:
-            rig.cli("attach", target.pid, "--linger", 0, "--route", route)
-            assert rig.cli("flush")["route"] == route
-            wait_for(lambda: rig.state()["state"] == "idle", "still held")
-            time.sleep(0.1)
-            rates.append(launch_rate(target))
-        rows.append(rates)
+    """A target beside an untouched twin on the same core, less their difference at the start."""
+    rows, core = {"control": [], "agent": [], "debugger": []}, {max(os.sched_getaffinity(0))}
+    for _ in range(3):
+        pair = target, _ = [rig.target(runtime=True) for _ in range(2)]
+        for each in pair:
+            for thread in os.listdir(f"/proc/{each.pid}/task"):
+                os.sched_setaffinity(int(thread), core)
+        *_, bias = rates_in_turns(pair)
+        for route, row in rows.items():
+            if route != "control":
+                rig.cli("attach", target.pid, "--linger", 0, "--route", route)
+                assert rig.cli("flush")["route"] == route
+                wait_for(lambda: rig.state()["state"] == "idle", "still held")
+            time.sleep(LONG_PAUSE_S)
+            ours, twins, ratio = rates_in_turns(pair)
+            row.append((ours, twins, ratio / bias))
         rig.run("detach")
-        target.stop()
-    for column, name, margin in [(1, "with an idle agent", 1), (2, "debugger released", 2)]:
-        ratios = sorted(row[column] / row[0] for row in rows)
-        ours, untouched = (median(row[i] for row in rows) for i in [column, 0])
-        goal = f"within {margin}% (runs: {ratios[0]:.3f} to {ratios[-1]:.3f})"
-        report(f"{name}, untouched", ours, untouched, "launches/s", goal, median(ratios))
+        for each in pair:
+            each.stop()
+    names = ["untouched too", "with an idle agent", "debugger released"]
+    for name, margin, row in zip(names, [1, 1, 2], rows.values(), strict=True):
+        ours, twins, ratios = zip(*row, strict=True)
+        goal = f"within {margin}% (runs: {min(ratios):.3f} to {max(ratios):.3f})"
+        report(
+            f"{name}, untouched", median(ours), median(twins), "launches/s", goal, median(ratios)
+        )
 
 
 def counting_probe(rig):
