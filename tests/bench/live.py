@@ -170,13 +170,11 @@ def idle_target(rig):
         rig.run("detach")
         for each in pair:
             each.stop()
-    names = ["untouched too", "with an idle agent", "debugger released"]
+    names = ["untouched", "with an idle agent", "debugger released"]
     for name, margin, row in zip(names, [1, 1, 2], rows.values(), strict=True):
         ours, twins, ratios = zip(*row, strict=True)
         goal = f"within {margin}% (runs: {min(ratios):.3f} to {max(ratios):.3f})"
-        report(
-            f"{name}, untouched", median(ours), median(twins), "launches/s", goal, median(ratios)
-        )
+        report(f"{name}, its twin", median(ours), median(twins), "launches/s", goal, median(ratios))
 
 
 def counting_probe(rig):
