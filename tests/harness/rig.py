@@ -23,6 +23,11 @@ PROGRAMS = BUILD / "tests/programs"
 CACHE = BUILD / "cache"
 NOBODY = 65534
 
+# With sanitizers the client takes ten times as long to start. These come by the thousand, and the
+# client only passes them on, so a sanitized build has a plain client for them.
+ROUTINE = ["attach", "detach", "diff", "patches", "probes", "read", "revert", "status", "write"]
+ROUTINE = [(command, "--json") for command in ROUTINE]
+
 
 def ask_gpu(what):
     if not shutil.which("nvidia-smi"):
@@ -123,7 +128,11 @@ class Rig:
 
     def start_cli(self, *args, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-        return self.spawn([self.build / "cudaliv", *args], **pipes | options)
+        plain = self.build / "cudaliv-plain"
+        is_routine = args[:2] in ROUTINE and "--file" not in args and plain.exists()
+        return self.spawn(
+            [plain if is_routine else self.build / "cudaliv", *args], **pipes | options
+        )
 
     def run(self, *args, status=0, input=b"", **options):
         """Runs cudaliv, and gives its output and its errors as one text."""

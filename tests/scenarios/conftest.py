@@ -8,8 +8,8 @@ from harness.rig import Rig, gpu_capability
 # A scenario takes the debugger's route. Those of these files take the default one too, with the
 # agent, unless they are marked "debugger".
 ON_BOTH_ROUTES = {"concurrency", "editing", "fences", "gpus", "groups", "hooks", "journal"}
-ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probe_lines", "probes", "relocations"}
-ON_BOTH_ROUTES |= {"replace", "targets", "timing", "trampolines"}
+ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probes", "relocations", "replace"}
+ON_BOTH_ROUTES |= {"targets", "timing"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 

@@ -46,7 +46,7 @@ def prefix(request, tmp_path_factory):
         (tarball,) = work.glob("scratch/dist/meson-dist/*.tar.xz")
         run("tar", "-xf", tarball, "-C", work / "scratch")
         (source,) = work.glob("scratch/cudalive-*")
-    configure(source, work / "scratch/build", "--prefix", prefix)
+    configure(source, work / "scratch/build", "--prefix", prefix, "-Dbuildtype=plain")
     run("meson", "install", "-C", work / "scratch/build")
     shutil.rmtree(work / "scratch")
     return prefix
