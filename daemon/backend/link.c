@@ -10,7 +10,7 @@
 #include "base/cancel.h"
 #include "base/child.h"
 
-enum { RELEASE_WAIT_MS = 2000, KEPT_DATA = 1 << 20 };
+enum { RELEASE_WAIT_MS = 2000, KEPT_DATA = 1 << 20, HOLDS_PER_WORKER = 16 };
 
 double link_timeout_ms = 45000;
 
@@ -37,6 +37,7 @@ static struct error *start_worker(struct link *link)
 		close(ends[0]);
 	}
 	link->reply_owed = false;
+	link->earlier_holds = link->status->holds;
 	pid_t pid;
 	const int fds[] = {
 		-1, -1, STDERR_FILENO, [WIRE_SOCKET_FD] = theirs, [WIRE_MEMORY_FD] = link->memory
@@ -75,6 +76,14 @@ struct error *link_restart(struct link *link)
 {
 	reap(link);
 	return start_worker(link);
+}
+
+/* At each hold, driver 580 leaves five descriptors in the worker, which only its end closes. */
+void link_dismiss_if_worn(struct link *link)
+{
+	if (!link->status->held && !link->reply_owed &&
+	    link->status->holds - link->earlier_holds >= HOLDS_PER_WORKER)
+		shutdown(link->socket, SHUT_RDWR);
 }
 
 bool link_is_down(const struct link *link)
@@ -149,7 +158,10 @@ struct error *link_claim(struct link *link, pid_t pid, uint64_t start_time)
 {
 	struct wire_reply reply;
 	struct wire_request request = { .op = WIRE_OPEN, .pid = pid, .start_time = start_time };
-	return link_call(link, request, 0, &reply);
+	struct error *err = link_call(link, request, 0, &reply);
+	if (err)
+		shutdown(link->socket, SHUT_RDWR);
+	return err;
 }
 
 struct error *link_release(struct link *link)

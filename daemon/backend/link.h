@@ -10,7 +10,8 @@ struct link {
 	int socket, memory;
 	struct wire_status *status;
 	uint8_t *data;
-	bool reply_owed; /* an earlier request outlasted its deadline */
+	bool reply_owed;	/* an earlier request outlasted its deadline */
+	uint32_t earlier_holds; /* those of the workers before this one */
 };
 
 /* How long a request may take on top of the time that it is allowed to wait by design. */
@@ -21,6 +22,9 @@ struct error *link_open(struct link *link);
 
 /* Replaces a worker that has ended. */
 struct error *link_restart(struct link *link);
+
+/* Ends an idle worker that has taken the debugger often, after which the link is down. */
+void link_dismiss_if_worn(struct link *link);
 
 /* Safe from any thread. */
 bool link_is_down(const struct link *link);
@@ -34,7 +38,7 @@ void link_send(struct link *link, struct wire_request request);
 struct error *link_call(struct link *link, struct wire_request request, double extra_ms,
 			struct wire_reply *reply);
 
-/* Has the worker check the process, and claim it from other daemons. */
+/* Has the worker check the process, and claim it from other daemons. It ends if it cannot. */
 struct error *link_claim(struct link *link, pid_t pid, uint64_t start_time);
 
 /* Returns once the worker has left the debugger API. */

@@ -34,6 +34,8 @@ bool route_is_settled(struct live *live, struct error **err)
 
 static struct error *begin_debugger(struct live *live, struct module_list *ret)
 {
+	link_dismiss_if_worn(&live->link);
+	TRY(route_revive(live));
 	/* An attach in the midst of an unload is a race in the driver. */
 	for (int i = 0;
 	     !live->link.status->held && agent_sees_unload(&live->agent) && i < UNLOAD_WAIT_MS; i++)
@@ -80,7 +82,6 @@ struct error *route_take_debugger(struct live *live)
 	struct module_list list;
 	if (live->is_taken && (live->held || !live->backend.lists_placements))
 		return NULL;
-	TRY(route_revive(live));
 	TRY(begin_debugger(live, &list));
 	live->held = xmemdup(list.items, list.count * sizeof *list.items);
 	live->held_count = list.count;

@@ -230,6 +230,23 @@ def test_a_worker_that_dies_while_idle_is_replaced(rig):
     target.board.shows(FIRST)
 
 
+def test_a_new_worker_that_cannot_claim_the_target_is_replaced_too(sim):
+    target = sim.attached("once", "--linger", 0)
+    place = sim.place("once", FIRST)
+    wait_for(lambda: sim.state()["state"] == "idle", "still held")
+    os.kill(sim.state()["worker"], signal.SIGKILL)
+    wait_for(lambda: sim.state()["worker"] is None, "its death is not noticed")
+    os.kill(target.pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, target.pid, os.WSTOPPED)
+    assert "is stopped" in sim.cli("kernels", status=None)["error"]["message"]
+    os.kill(target.pid, signal.SIGCONT)
+    target.board.shows(FIRST)
+    sim.cli("write", place, word(FIRST + 1))
+    target.board.shows(FIRST + 1)
+    sim.cli("revert", 1)
+    target.board.shows(FIRST)
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["term", "int"])
 def test_a_worker_that_is_told_to_end_lets_go_first(rig, how):
     target = rig.attached("once", "--hold")

@@ -3,10 +3,13 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "wire/callback_slot.h"
+
+enum { LOST_DESCRIPTORS = 5 }; /* at each attach */
 
 static void (*callback)(callback_data *);
 static pthread_t notifier;
@@ -50,6 +53,8 @@ static CUDBGResult initialize(void)
 	unlink(path);
 	machine = mmap(NULL, sizeof *machine, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	close(fd);
+	for (int i = 0; i < LOST_DESCRIPTORS; i++)
+		eventfd(0, EFD_CLOEXEC);
 	await_descriptor();
 	machine->posted = machine->read = machine->acknowledged = 0;
 	machine->session++;
