@@ -5,30 +5,35 @@
 
 #include "cubin/relocation.h"
 
+static void parsed_image_free(struct parsed_image *image)
+{
+	cubin_free(&image->cubin);
+}
+
 static void module_destroy(struct module *module)
 {
 	if (!module)
 		return;
 	for (size_t i = 0; i < module->function_count; i++) {
-
 		free(module->functions[i].loaded);
 		free(module->functions[i].known);
 		free(module->functions[i].demangled);
 	}
 	if (module->image && --module->image->references == 0) {
-		cubin_free(&module->image->cubin);
+		parsed_image_free(module->image);
 		free(module->image);
 	}
 	free(module->functions);
 	free(module);
 }
 
-static struct error *module_parse(const struct bytes *image, struct module *ret)
+/* Takes the image over. */
+static struct module *module_new(struct parsed_image *image)
 {
-	ret->image = xcalloc(1, sizeof *ret->image);
-	ret->image->references = 1;
-	struct cubin *cubin = &ret->image->cubin;
-	TRY(cubin_parse(image, cubin));
+	struct module *ret = xcalloc(1, sizeof *ret);
+	const struct cubin *cubin = &image->cubin;
+	ret->image = image;
+	image->references = 1;
 	ret->is_agents =
 		cubin->function_count == 1 && (!strcmp(cubin->functions->name, AGENT_KERNEL) ||
 					       !strcmp(cubin->functions->name, STRAIGHT_KERNEL));
@@ -39,7 +44,7 @@ static struct error *module_parse(const struct bytes *image, struct module *ret)
 	ret->functions = xcalloc(ret->function_count, sizeof *ret->functions);
 	for (size_t i = 0; i < ret->function_count; i++)
 		ret->functions[i] = (struct function){ .elf = cubin->functions[i], .module = ret };
-	return NULL;
+	return ret;
 }
 
 static int compare_names(const void *one, const void *other)
@@ -89,22 +94,44 @@ static void module_place(struct module *module, struct backend *backend,
 	}
 }
 
-/* *module is the one that had that id, or NULL. It is parsed again only if its image is another. */
+/*
+ * Most of a relocated image is code that lazy loading has not loaded. That is left out, since no
+ * patch can depend on it, and loading it changes the function's address in the image.
+ */
+static void hash_image(const struct bytes *image, bool relocated, struct parsed_image *parsed)
+{
+	XXH3_state_t state = { 0 };
+	uint64_t at = 0;
+	XXH3_128bits_reset_withSeed(&state, relocated);
+	for (size_t i = 0; relocated && i < parsed->cubin.function_count; i++) {
+		const struct cubin_function *function = &parsed->cubin.functions[i];
+		if (function->address || function->file_offset < at)
+			continue;
+		XXH3_128bits_update(&state, image->data + at, function->file_offset - at);
+		at = function->file_offset + function->size;
+	}
+	XXH3_128bits_update(&state, image->data + at, image->size - at);
+	XXH128_hash_t sum = XXH3_128bits_digest(&state);
+	parsed->hash[0] = sum.low64;
+	parsed->hash[1] = sum.high64;
+}
+
+/* *module is the one that had that id, or NULL. It is made anew only if its image is another. */
 static struct error *module_fetch(struct backend *backend, const struct module_info *info,
 				  struct module **module)
 {
 	struct bytes image;
-	TRY(backend->ops->image(backend, info->serial, !backend->lists_placements, &image));
+	CLEANUP(parsed_image_free) struct parsed_image parsed = { 0 };
 	/* The addresses in an image count only where there are no placements. */
-	XXH128_hash_t sum =
-		XXH3_128bits_withSeed(image.data, image.size, backend->lists_placements);
-	uint64_t hash[] = { sum.low64, sum.high64 };
+	bool relocated = !backend->lists_placements;
+	TRY(backend->ops->image(backend, info->serial, relocated, &image));
+	TRY(cubin_parse(&image, &parsed.cubin));
+	hash_image(&image, relocated, &parsed);
 	if (!*module || !(*module)->image ||
-	    memcmp((*module)->image->hash, hash, sizeof hash) != 0) {
+	    memcmp((*module)->image->hash, parsed.hash, sizeof parsed.hash) != 0) {
 		module_destroy(*module);
-		*module = xcalloc(1, sizeof **module);
-		TRY(module_parse(&image, *module));
-		memcpy((*module)->image->hash, hash, sizeof hash);
+		*module = module_new(xmemdup(&parsed, sizeof parsed));
+		parsed.cubin = (struct cubin){ 0 };
 	}
 	module_place(*module, backend, info, &image);
 	return NULL;

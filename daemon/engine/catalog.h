@@ -8,7 +8,7 @@
 #include "cubin/digest.h"
 #include "cubin/mangling.h"
 
-/* A cubin's content, parsed once and never changed. A module and its copies share it. */
+/* What a cubin holds, never changed. A module and its copies share it. */
 struct parsed_image {
 	struct cubin cubin;
 	uint64_t hash[2];
