@@ -102,7 +102,7 @@ class Rig:
             "TMPDIR": str(self.folder),
             # LeakSanitizer can misjudge the thread-local block of a loaded library, and crash.
             "ASAN_OPTIONS": f"log_path={self.folder}/sanitizer:handle_segv=0"
-            ":verify_asan_link_order=0:intercept_tls_get_addr=0",
+            ":verify_asan_link_order=0:intercept_tls_get_addr=0:quarantine_size_mb=16",
             "UBSAN_OPTIONS": f"log_path={self.folder}/sanitizer:print_stacktrace=1",
         }
         if simulated:
