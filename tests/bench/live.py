@@ -78,7 +78,7 @@ def small_program(rig):
 
 
 def pytorch(rig):
-    against_cuda_gdb(rig, "PyTorch", rig.torch_target, lambda: hardsigmoid_edit(rig)[:2], 5, 1, 60)
+    against_cuda_gdb(rig, "PyTorch", rig.torch_target, lambda: hardsigmoid_edit(rig)[:2], 15, 1, 60)
 
 
 def held_write(rig):
