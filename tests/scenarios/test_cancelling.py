@@ -258,7 +258,7 @@ def test_a_with_block_reverts_the_write_that_ctrl_c_came_too_late_for(sim):
 
 
 INTERRUPTED_WRITES = """
-import contextlib, cudalive, random, signal, sys
+import contextlib, cudalive, random, signal, sys, time
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 target = cudalive.Client().open_file(sys.argv[1])
 for value in range(1, 2000):
@@ -266,7 +266,7 @@ for value in range(1, 2000):
         signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
         target.write(sys.argv[2], value.to_bytes(4, "little"))
         while True:
-            pass
+            time.sleep(0.001)
     target.connection.settle()
 print(target.own == {patch["id"] for patch in target.patches()}, bool(target.own), flush=True)
 """
