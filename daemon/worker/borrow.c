@@ -66,12 +66,14 @@ struct error *borrow_possible(const struct process *process)
 			"GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
 			process->pid);
 	autofree pid_t *threads = NULL;
-	if (!proc_driver_threads(process->pid, &threads))
-		return error_new(
-			ERR_NOT_READY,
-			"process %d has not initialised CUDA yet; try again once it uses the GPU",
-			process->pid);
-	return NULL;
+	if (proc_driver_threads(process->pid, &threads))
+		return NULL;
+	/* A process that exits is still listed while the driver frees its GPU memory. */
+	if (!process_alive(process))
+		return process_gone_error(process);
+	return error_new(ERR_NOT_READY,
+			 "process %d has not initialised CUDA yet; try again once it uses the GPU",
+			 process->pid);
 }
 
 /* The kernel function in which the thread waits, or NULL. */
