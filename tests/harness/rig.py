@@ -268,6 +268,8 @@ class Rig:
             process.kill()
             process.wait()
         reports = "".join(path.read_text() for path in self.folder.glob("sanitizer*"))
+        # LeakSanitizer says this of a process that is killed while it is being checked at its exit.
+        reports = re.sub(r"==\d+==Unable to get registers from thread \d+\.\n", "", reports)
         for log in self.folder.glob("**/*.log"):
             print(text := log.read_text())
             # With ASan linked in, UBSan ignores its log_path.
