@@ -65,11 +65,14 @@ struct error *borrow_possible(const struct process *process)
 			"process %d has shadow stacks, which forbid calls into it; start it with "
 			"GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK",
 			process->pid);
+	static bool had_threads;
 	autofree pid_t *threads = NULL;
-	if (proc_driver_threads(process->pid, &threads))
+	if (proc_driver_threads(process->pid, &threads)) {
+		had_threads = true;
 		return NULL;
-	/* A process that exits is still listed while the driver frees its GPU memory. */
-	if (!process_alive(process))
+	}
+	/* They end only with their process, whose memory lasts until its last thread has gone. */
+	if (had_threads || !process_alive(process))
 		return process_gone_error(process);
 	return error_new(ERR_NOT_READY,
 			 "process %d has not initialised CUDA yet; try again once it uses the GPU",

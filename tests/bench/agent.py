@@ -53,11 +53,17 @@ class Writer:
 
 
 def bare_writes(target, address, count, pause):
-    """Gives the times after a pause, and those in a row."""
+    """Gives the times after a pause, those in a row, and the former from the request's sending."""
     times = []
     for value in range(FIRST + 1, FIRST + 1 + count):
         time.sleep(pause)
-        times.append(map(float, target.tell(f"{address} {value}").split()))
+        request_line = f"{address} {value}\n".encode()
+        sent = time.monotonic()
+        target.process.stdin.write(request_line)
+        while not select.select([target.process.stdout], [], [], 0)[0]:
+            pass
+        first, last, first_end = map(float, target.line().split())
+        times.append((first, last, first_end - sent * 1e6))
         target.board.shows(value)
     target.tell(f"{address} {FIRST}")
     return zip(*times, strict=True)
@@ -86,15 +92,17 @@ def routes(rig):
     rig.run("revert", "--all")
     with cudalive.Client(rig.socket) as client, client.attach(target.pid, route="agent") as own:
         fast, bare, fast_paused, bare_paused = [], [], [], []
-        fast_rested, bare_rested = [], []
+        fast_rested, bare_rested, asked_rested = [], [], []
         for _ in range(10):
-            bare_rested += next(bare_writes(target, address, 2, LONG_PAUSE_S))
-            paused, in_a_row = bare_writes(target, address, 100, PAUSE_S)
+            rested, _, asked = bare_writes(target, address, 4, LONG_PAUSE_S)
+            bare_rested += rested
+            asked_rested += asked
+            paused, in_a_row, _ = bare_writes(target, address, 100, PAUSE_S)
             bare += in_a_row
             bare_paused += paused
             fast += writer.writes("agent", 1000)
             fast_paused += writer.writes("agent", 100, PAUSE_S)
-            fast_rested += writer.writes("agent", 2, LONG_PAUSE_S)
+            fast_rested += writer.writes("agent", 4, LONG_PAUSE_S)
             own.revert(all=True)
         scripted = median(python_write(own, writer.place, FIRST + 1) for _ in range(1000))
     rig.run("detach")
@@ -103,6 +111,7 @@ def routes(rig):
     report("the same, 99th percentiles", *(quantiles(t, n=100)[98] for t in [fast, bare]), "us")
     report("the same, each after 3 ms", median(fast_paused), median(bare_paused), "us", "at most 3")
     report("the same, each after 300 ms", median(fast_rested), median(bare_rested), "us")
+    report("the same, bare with its wake-up", median(fast_rested), median(asked_rested), "us")
     report("Python's whole write(), bare", scripted, median(bare), "us")
     report("held write, cuda-gdb", held, gdb, "ms")
     report("released write, cuda-gdb", median(released), gdb, "ms")

@@ -1,8 +1,8 @@
 /*
  * self_patcher once BOARD CUBIN: launches "once" in a loop. For each "ADDRESS VALUE" that it reads,
  * it writes that word into its own code and empties the instruction caches, several times in a row,
- * and prints the microseconds of the first and the last. This is the baseline of the agent's write,
- * and checks nothing.
+ * and prints the microseconds of the first and the last, and the clock at the end of the first.
+ * This is the baseline of the agent's write, and checks nothing.
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -53,16 +53,17 @@ int main(int argc, char **argv)
 	for (char line[64], *rest; fgets(line, sizeof line, stdin);) {
 		CUdeviceptr address = strtoull(line, &rest, 0);
 		unsigned value = (unsigned)strtoul(rest, NULL, 0);
-		double times[REPEATS];
+		double times[REPEATS], ends[REPEATS];
 		for (int i = 0; i < REPEATS; i++) {
 			double start = now_ms();
 			if (cuMemsetD32Async(address, value, 1, streams[1]) ||
 			    kernel_launch(invalidate, sm_count * BLOCKS_PER_SM, streams[1], 0) ||
 			    cuStreamSynchronize(streams[1]))
 				_exit(1);
-			times[i] = (now_ms() - start) * 1000;
+			ends[i] = now_ms();
+			times[i] = (ends[i] - start) * 1000;
 		}
-		printf("%f %f\n", times[0], times[REPEATS - 1]);
+		printf("%f %f %f\n", times[0], times[REPEATS - 1], ends[0] * 1000);
 	}
 	_exit(0);
 }

@@ -50,7 +50,9 @@ def assert_no_growth(early, late, allowed_kib, worker_fds):
 @pytest.mark.parametrize("how", ["detaching", "releasing", "holding"])
 def test_cycles_against_a_busy_target_keep_only_what_the_driver_keeps(rig, how):
     rounds = 40 if rig.simulated or how == "releasing" else 500
-    daemon, target = rig.daemon(), rig.attached("busy")
+    # Each hold has new threads of the driver's. In arenas of their own they would leave megabytes
+    # of freed memory resident, which would look like a leak.
+    daemon, target = rig.daemon(), rig.attached("busy", env={"MALLOC_ARENA_MAX": "1"})
     place, call = rig.place("once", FIRST), rig.connect()
     call("target.detach")
     driver_mib = kept_for_any_debugger(rig)
