@@ -15,11 +15,11 @@ subdir('change')
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
 worker_sources = files(
   'worker/arena.c', 'worker/borrow.c', 'worker/boundary.c', 'worker/calls.c', 'worker/checks.c',
-  'worker/context.c', 'worker/exit_handlers.c', 'worker/gpu_lock.c', 'worker/gpus.c', 'worker/guard.c',
-  'worker/health.c', 'worker/inject.c', 'worker/launch.c',
-  'worker/libcuda.c', 'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
-  'worker/resident.c', 'worker/session.c', 'worker/subscriber.c', 'worker/transaction.c',
-  'worker/warps.c')
+  'worker/context.c', 'worker/exit_handlers.c', 'worker/gpu_lock.c', 'worker/gpus.c',
+  'worker/guard.c', 'worker/health.c', 'worker/inject.c', 'worker/launch.c', 'worker/libcuda.c',
+  'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
+  'worker/resident.c', 'worker/session.c', 'worker/stragglers.c', 'worker/subscriber.c',
+  'worker/transaction.c', 'worker/warps.c')
 cuda_sources = files('cuda/calls.c', 'cuda/kernels.c')
 gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/learn.c', 'gpu/main.c', 'gpu/prove.c',
   'gpu/samples.c')

@@ -70,6 +70,14 @@ bool proc_stat(pid_t pid, struct proc_stat *ret)
 	return !strchr("ZX", ret->state) || strtol(fields[THREADS], NULL, 10) > 1;
 }
 
+char proc_thread_state(pid_t pid, pid_t tid)
+{
+	autofree char *entry = xasprintf("task/%d/stat", tid);
+	autofree char *text = proc_read(pid, entry);
+	const char *name_end = text ? strrchr(text, ')') : NULL;
+	return name_end && name_end[1] ? name_end[2] : '\0';
+}
+
 size_t proc_list(const char *folder, pid_t **ret)
 {
 	size_t count = 0;
@@ -101,11 +109,11 @@ bool proc_next_mapping(char **cursor, struct mapping *ret)
 	return true;
 }
 
-bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **path)
+bool maps_find_library(const char *maps, const char *prefix, uint64_t *base, char **path)
 {
-	autofree char *maps = proc_read(pid, "maps");
+	autofree char *copy = maps ? xstrdup(maps) : NULL;
 	struct mapping mapping;
-	for (char *cursor = maps; proc_next_mapping(&cursor, &mapping);) {
+	for (char *cursor = copy; proc_next_mapping(&cursor, &mapping);) {
 		const char *slash = strrchr(mapping.path, '/');
 		if (mapping.offset || !slash || !starts_with(slash + 1, prefix))
 			continue;
@@ -118,14 +126,26 @@ bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **pat
 	return false;
 }
 
-char *proc_code_at(pid_t pid, uint64_t address)
+char *maps_code_at(const char *maps, uint64_t address)
 {
-	autofree char *maps = proc_read(pid, "maps");
+	autofree char *copy = maps ? xstrdup(maps) : NULL;
 	struct mapping mapping;
-	for (char *cursor = maps; proc_next_mapping(&cursor, &mapping);)
+	for (char *cursor = copy; proc_next_mapping(&cursor, &mapping);)
 		if (address >= mapping.start && address < mapping.end && mapping.executable)
 			return xstrdup(mapping.path);
 	return NULL;
+}
+
+bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **path)
+{
+	autofree char *maps = proc_read(pid, "maps");
+	return maps_find_library(maps, prefix, base, path);
+}
+
+char *proc_code_at(pid_t pid, uint64_t address)
+{
+	autofree char *maps = proc_read(pid, "maps");
+	return maps_code_at(maps, address);
 }
 
 int proc_open_pidfd(pid_t pid)

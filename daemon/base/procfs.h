@@ -27,6 +27,9 @@ char *proc_status(pid_t pid, const char *key);
 /* False when there is no such process, or only its zombie. */
 bool proc_stat(pid_t pid, struct proc_stat *ret);
 
+/* A thread's state, or 0 if it has gone. Unlike proc_stat(), this does not sum up all threads. */
+char proc_thread_state(pid_t pid, pid_t tid);
+
 /* The numeric entries of a folder, such as /proc or a task folder. */
 size_t proc_list(const char *folder, pid_t **ret);
 
@@ -38,6 +41,10 @@ bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **pat
 
 /* The file whose code lies at that address. */
 char *proc_code_at(pid_t pid, uint64_t address);
+
+/* The same two in the text of a maps file, which may be NULL. */
+bool maps_find_library(const char *maps, const char *prefix, uint64_t *base, char **path);
+char *maps_code_at(const char *maps, uint64_t address);
 
 int proc_open_pidfd(pid_t pid);
 

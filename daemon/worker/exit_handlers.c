@@ -53,7 +53,7 @@ static struct error *load(const struct process *process)
 	autofree char *own = NULL, *libcuda = NULL;
 	uint64_t opener = find_import(process, "libcuda.so", "dlopen");
 	if (!opener || !proc_find_library(getpid(), library, NULL, &own) ||
-	    !proc_find_library(process->pid, "libcuda.so", NULL, &libcuda))
+	    !loaded_find(process, "libcuda.so", NULL, &libcuda))
 		return NULL;
 	autofree char *path = xasprintf("%s/%s", dirname(libcuda), basename(own));
 	struct remote_call call = { opener,	     { 0, RTLD_NOW },
@@ -68,7 +68,7 @@ struct error *exit_handlers_prevent(const struct process *process)
 	uint8_t code[sizeof return_zero];
 	if (tried)
 		return NULL;
-	if (!proc_find_library(process->pid, library, NULL, NULL))
+	if (!loaded_find(process, library, NULL, NULL))
 		TRY(load(process));
 	tried = true;
 	prevented = process_read(process, find_import(process, library, "__cxa_atexit"), code,

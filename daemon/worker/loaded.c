@@ -12,11 +12,17 @@ struct layout {
 	Elf64_Phdr segments[MOST_SEGMENTS];
 };
 
+bool loaded_find(const struct process *process, const char *library, uint64_t *base, char **path)
+{
+	return maps_find_library(process->maps, library, base, path) ||
+	       proc_find_library(process->pid, library, base, path);
+}
+
 static struct layout read_layout(const struct process *process, const char *library)
 {
 	struct layout layout = { 0 };
 	Elf64_Ehdr header;
-	if (proc_find_library(process->pid, library, &layout.base, NULL) &&
+	if (loaded_find(process, library, &layout.base, NULL) &&
 	    process_read(process, layout.base, &header, sizeof header) &&
 	    header.e_phnum <= MOST_SEGMENTS &&
 	    process_read(process, layout.base + header.e_phoff, layout.segments,
@@ -121,7 +127,7 @@ uint64_t loaded_export(const struct process *process, const char *library, const
 
 uint64_t loaded_libc_code(const struct process *process, const uint8_t *code, size_t size)
 {
-	autofree char *maps = proc_read(process->pid, "maps");
+	autofree char *maps = xstrdup(process->maps);
 	struct mapping mapping;
 	for (char *cursor = maps; proc_next_mapping(&cursor, &mapping);) {
 		if (!mapping.executable ||

@@ -7,6 +7,9 @@ struct data_segment {
 	uint64_t start, initialised_end, end;
 };
 
+/* For a library that is never unloaded, as are all that the functions here may be given. */
+bool loaded_find(const struct process *process, const char *library, uint64_t *base, char **path);
+
 /* All 0 if the process has no such library. */
 struct data_segment loaded_data(const struct process *process, const char *library);
 

@@ -19,7 +19,9 @@ struct error *process_open(struct process *process, pid_t pid, uint64_t start_ti
 		return error_new(ERR_NO_PROCESS,
 				 "there is no process %d; cudaliv ps lists those that use CUDA",
 				 pid);
-	if (process->memory >= 0 && proc_find_library(pid, "libcuda.so", &process->libcuda, NULL))
+	process->maps = proc_read(pid, "maps");
+	if (process->memory >= 0 &&
+	    maps_find_library(process->maps, "libcuda.so", &process->libcuda, NULL))
 		return NULL;
 	/* /proc shows a process's memory only through its main thread. */
 	autofree char *size = proc_status(pid, "VmSize");

@@ -10,6 +10,8 @@ struct process {
 	int pidfd;  /* readable once the process has ended; -1 before Linux 5.3 */
 	int memory; /* bound to one address space: an exit or an exec ends it */
 	uint64_t libcuda;
+	/* As at the opening. A read takes milliseconds, and glibc and the driver never move. */
+	char *maps;
 };
 
 /* Fails if the pid now belongs to a process with another start time. */

@@ -14,6 +14,7 @@
 #include "worker/guard.h"
 #include "worker/libcuda.h"
 #include "worker/resident.h"
+#include "worker/stragglers.h"
 #include "worker/warps.h"
 
 enum { CALL_TIMEOUT_MS = 5000, REPLAY_TIMEOUT_MS = 30000, DETACH_TIMEOUT_MS = 10000 };
@@ -503,7 +504,9 @@ static struct error *detach(void)
 	}
 	/* Also after a failure: the program must not stand still until the next try. */
 	TRY(error_first(err, session_resume()));
-	return await(&detach_complete, DETACH_TIMEOUT_MS, "detach");
+	TRY(await(&detach_complete, DETACH_TIMEOUT_MS, "detach"));
+	stragglers_await(&session.process, session_serve_events_for);
+	return NULL;
 }
 
 static struct error *release(void)

@@ -76,7 +76,9 @@ char *subscriber_find(const struct process *process)
 	    !process_read(process, process->libcuda + offset, &callback, sizeof callback) ||
 	    !callback)
 		return NULL;
-	char *library = proc_code_at(process->pid, callback);
+	char *library = maps_code_at(process->maps, callback);
+	if (!library)
+		library = proc_code_at(process->pid, callback);
 	if (library && strstr(library, "/libcudadebugger.so"))
 		free(TAKE(library));
 	return library;

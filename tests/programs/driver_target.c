@@ -143,7 +143,7 @@ static void *count_loop(void *unused)
 	return unused;
 }
 
-enum { COPIERS = 16 };
+enum { COPIERS = 16, LAUNCHERS = 8 };
 static CUdeviceptr copied;
 
 static void *copy_loop(void *unused)
@@ -327,6 +327,9 @@ static void obey(char *line)
 		start_profiler();
 	} else if (!strcmp(command, "exec")) {
 		execlp("sleep", "sleep", "60", NULL);
+	} else if (!strcmp(command, "launchers")) {
+		for (int i = 0; i < LAUNCHERS; i++)
+			start(main_loop);
 	} else if (!strcmp(command, "linger")) {
 		start(linger);
 	} else if (!strcmp(command, "signals")) {

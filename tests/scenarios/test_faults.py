@@ -219,6 +219,30 @@ def test_detach_answers_only_once_its_worker_has_left_the_api(sim):
     target.board.shows(FIRST)
 
 
+def test_a_release_waits_for_a_launch_that_is_still_talking_to_the_debugger(sim):
+    target = sim.attached("once", "--hold")
+    sim.faults.arm("queued launch")
+    sim.cli("detach")
+    assert sim.faults.reached == 1
+    assert target.tell("signals") == "0 0 1 ok"
+    target.board.shows(FIRST)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("cores", [2, None], ids=["two_cores", "all_cores"])
+def test_releases_amid_many_launching_threads(gpu, cores):
+    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
+    target, call = gpu.attached("busy", wrapper=["taskset", "-c", allowed]), gpu.connect()
+    assert target.tell("launchers") == "ok"
+    call("target.attach", pid=target.pid, linger_ms=0)
+    for _ in range(100):
+        call("code.flush")
+        wait_for(lambda: gpu.state()["state"] != "held", "still held")
+        rounds = target.board.side_rounds
+        wait_for(lambda r=rounds: target.board.side_rounds > r + 2, "the program stands still")
+    assert gpu.state()["holds"] >= 100 and not target.board.wrong
+
+
 def test_a_worker_that_dies_while_idle_is_replaced(rig):
     target = rig.attached("once", "--linger", 0)
     rig.cli("write", rig.place("once", FIRST), word(FIRST + 1))

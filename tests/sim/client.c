@@ -3,27 +3,55 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "wire/callback_slot.h"
 
 enum { LOST_DESCRIPTORS = 5 }; /* at each attach */
+enum { STRAGGLER_MS = 50 };
 
 static void (*callback)(callback_data *);
 static pthread_t notifier;
-static atomic_bool notifying;
+static atomic_bool notifying, straggling;
 
+static int64_t clock_ms(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void tell(unsigned *told)
+{
+	machine->launches_seen = machine->launches_announced;
+	if (*told != machine->posted && callback) {
+		*told = machine->posted;
+		callback(&(callback_data){ 0 });
+	}
+}
+
+/* After the detach the real driver's threads sleep, once they have answered the last launch. */
 static void *notify(void *unused)
 {
-	for (unsigned told = 0; notifying; machine_pause()) {
-		machine->launches_seen = machine->launches_announced;
-		if (told != machine->posted && callback) {
-			told = machine->posted;
-			callback(&(callback_data){ 0 });
-		}
+	unsigned told = 0;
+	while (notifying && machine->phase != DETACHED) {
+		tell(&told);
+		if (!straggling)
+			machine_pause();
 	}
+	/* The last event is posted under this lock. */
+	machine_lock();
+	machine_unlock();
+	tell(&told);
+	for (int64_t end = clock_ms() + STRAGGLER_MS; straggling && clock_ms() < end;)
+		sched_yield();
+	straggling = false;
 	return unused;
 }
 
@@ -67,6 +95,9 @@ static CUDBGResult initialize(void)
 static CUDBGResult finalize(void)
 {
 	STEP("finalize");
+	/* The real launch goes on in memory that this has freed. */
+	if (straggling)
+		kill((pid_t)strtol(machine->service_pipe + strlen("/proc/"), NULL, 10), SIGSEGV);
 	notifying = false;
 	pthread_join(notifier, NULL);
 	munmap(machine, sizeof *machine);
@@ -131,6 +162,7 @@ static CUDBGResult request_cleanup(uint32_t flag)
 	if (!flag || !machine->detach_called)
 		return CUDBG_ERROR_INVALID_ARGS;
 	await_descriptor();
+	straggling = step_fails("queued launch");
 	machine_lock();
 	machine->phase = CLEANUP_DUE;
 	machine_unlock();

@@ -1,0 +1,7 @@
+/* Launches that are still inside the debugger library when the driver calls a detach complete. */
+#pragma once
+
+#include "worker/process.h"
+
+/* Returns once they have left it, or after a second. serve_for() passes the time in between. */
+void stragglers_await(const struct process *process, void (*serve_for)(double ms));
