@@ -75,7 +75,9 @@ char proc_thread_state(pid_t pid, pid_t tid)
 	autofree char *entry = xasprintf("task/%d/stat", tid);
 	autofree char *text = proc_read(pid, entry);
 	const char *name_end = text ? strrchr(text, ')') : NULL;
-	return name_end && name_end[1] ? name_end[2] : '\0';
+	if (!name_end || !name_end[1])
+		return 0;
+	return name_end[2];
 }
 
 size_t proc_list(const char *folder, pid_t **ret)

@@ -16,12 +16,14 @@
 enum { QUIET_MS = 1, TIMEOUT_MS = 1000 };
 #define LOOK_MS 0.25
 
-/* The threads that have been seen runnable, and how long each had run by then. */
+/* A thread that has been seen runnable, and how long it had run by then. */
+struct runner {
+	pid_t tid;
+	uint64_t run_ns;
+};
+
 struct runners {
-	struct runner {
-		pid_t tid;
-		uint64_t run_ns;
-	} *items;
+	struct runner *items;
 	size_t count;
 };
 
