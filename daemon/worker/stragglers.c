@@ -4,7 +4,8 @@
  * the worker then leaves the API amid a round trip, the launching thread uses freed memory.
  *
  * The queue cannot be seen, but its movement can. It is empty once the driver's threads here have
- * slept through a time in which every thread of the program that wanted a processor has had one.
+ * slept through a round, in which every thread of the program that wanted a processor has had one.
+ * Where threads have to wait for processors, the quiet must last several times as long as they do.
  */
 #include "worker/stragglers.h"
 
@@ -13,18 +14,21 @@
 
 #include "base/procfs.h"
 
-enum { QUIET_MS = 1, TIMEOUT_MS = 1000 };
+enum { QUIET_MS = 1, TIMEOUT_MS = 5000 };
+/* Four threads wake in turn between two messages, and each may lose its processor once. */
+enum { WAITS_PER_TRIP = 8 };
 #define LOOK_MS 0.25
 
-/* A thread that has been seen runnable, and how long it had run by then. */
+/* How long a thread had run, and had waited for a processor, when it was seen runnable. */
 struct runner {
 	pid_t tid;
-	uint64_t run_ns;
+	uint64_t run_ns, wait_ns;
 };
 
-struct runners {
-	struct runner *items;
+struct round {
+	struct runner *runners;
 	size_t count;
+	uint64_t longest_wait_ns; /* in any round */
 };
 
 static size_t list_runnable(pid_t pid, pid_t **ret)
@@ -50,43 +54,61 @@ static bool driver_has_stirred(long *sleeps)
 	return is_awake || *sleeps != before;
 }
 
-/* Where the kernel does not tell a thread's time, it counts as having run. */
-static bool has_run(const struct process *process, pid_t tid, struct runners *runners)
+/* All 0 where the kernel does not keep these times. */
+static struct runner read_times(const struct process *process, pid_t tid)
 {
 	autofree char *entry = xasprintf("task/%d/schedstat", tid);
 	autofree char *times = proc_read(process->pid, entry);
-	uint64_t run_ns = times ? strtoull(times, NULL, 10) : 0;
-	if (!run_ns)
-		return true;
-	for (size_t i = 0; i < runners->count; i++)
-		if (runners->items[i].tid == tid)
-			return runners->items[i].run_ns != run_ns;
-	*APPEND(runners->items, runners->count) = (struct runner){ tid, run_ns };
-	return false;
+	struct runner runner = { tid };
+	if (times) {
+		char *rest;
+		runner.run_ns = strtoull(times, &rest, 10);
+		runner.wait_ns = strtoull(rest, NULL, 10);
+	}
+	return runner;
 }
 
-static bool all_have_run(const struct process *process, struct runners *runners)
+static void enlist(const struct process *process, pid_t tid, struct round *round)
 {
+	for (size_t i = 0; i < round->count; i++)
+		if (round->runners[i].tid == tid)
+			return;
+	*APPEND(round->runners, round->count) = read_times(process, tid);
+}
+
+/* Whether each has had its turn. A thread that has just been woken joins the round. */
+static bool round_is_over(const struct process *process, struct round *round)
+{
+	bool over = true;
+	for (struct runner *then = round->runners; then < round->runners + round->count; then++) {
+		struct runner now = read_times(process, then->tid);
+		over &= !now.run_ns || now.run_ns != then->run_ns;
+		if (now.wait_ns > then->wait_ns + round->longest_wait_ns)
+			round->longest_wait_ns = now.wait_ns - then->wait_ns;
+	}
+	size_t known = round->count;
 	autofree pid_t *threads = NULL;
-	bool all = true;
 	for (size_t i = list_runnable(process->pid, &threads); i--;)
-		all &= has_run(process, threads[i], runners);
-	return all;
+		enlist(process, threads[i], round);
+	return over && round->count == known;
 }
 
 void stragglers_await(const struct process *process, void (*serve_for)(double ms))
 {
-	struct runners runners = { 0 };
+	struct round round = { 0 };
 	long sleeps = -1;
 	for (double start = now_ms(), quiet_since = start; now_ms() < start + TIMEOUT_MS;
 	     serve_for(LOOK_MS)) {
-		bool settled = all_have_run(process, &runners);
+		bool over = round_is_over(process, &round);
+		double needed = QUIET_MS + WAITS_PER_TRIP * (double)round.longest_wait_ns / 1e6;
 		if (driver_has_stirred(&sleeps)) {
 			quiet_since = now_ms();
-			runners.count = 0;
-		} else if (settled && now_ms() >= quiet_since + QUIET_MS) {
+			round.count = 0;
+		} else if (over && now_ms() >= quiet_since + needed) {
 			break;
+		} else if (over && now_ms() >= quiet_since + QUIET_MS) {
+			round.count = 0;
 		}
 	}
-	free(runners.items);
+	free(round.runners);
 }

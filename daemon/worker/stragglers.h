@@ -3,5 +3,5 @@
 
 #include "worker/process.h"
 
-/* Returns once they have left it, or after a second. serve_for() passes the time in between. */
+/* Returns once they have left it, or after 5 s. serve_for() passes the time in between. */
 void stragglers_await(const struct process *process, void (*serve_for)(double ms));
