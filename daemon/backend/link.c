@@ -81,8 +81,13 @@ struct error *link_restart(struct link *link)
 /* At each hold, driver 580 leaves five descriptors in the worker, which only its end closes. */
 void link_dismiss_if_worn(struct link *link)
 {
-	if (!link->status->held && !link->reply_owed &&
-	    link->status->holds - link->earlier_holds >= HOLDS_PER_WORKER)
+	uint32_t holds = link->status->holds - link->earlier_holds;
+	if (link->reply_owed || holds < HOLDS_PER_WORKER)
+		return;
+	/* Where each command comes amid the last one's release, the worker is never found idle. */
+	if (holds >= 2 * HOLDS_PER_WORKER)
+		free(link_release(link));
+	if (!link->status->held && !link->reply_owed)
 		shutdown(link->socket, SHUT_RDWR);
 }
 

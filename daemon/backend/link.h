@@ -23,7 +23,7 @@ struct error *link_open(struct link *link);
 /* Replaces a worker that has ended. */
 struct error *link_restart(struct link *link);
 
-/* Ends an idle worker that has taken the debugger often, after which the link is down. */
+/* Ends a worker that has taken the debugger often, after which the link is down. */
 void link_dismiss_if_worn(struct link *link);
 
 /* Safe from any thread. */

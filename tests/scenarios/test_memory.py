@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from harness.board import FIRST, wait_for
-from harness.rig import word
+from harness.rig import alive, word
 
 # What the driver keeps of the target's heap at each attach of any debugger, with malloc's overhead.
 DRIVER_KIB = 14
 # What it leaves open in a worker at each hold, until the daemon replaces that worker.
-WORN_WORKER_FDS = 5 * 16
+WORN_WORKER_HOLDS = 32
+WORN_WORKER_FDS = 5 * WORN_WORKER_HOLDS
 
 
 def usage(pid):
@@ -108,3 +109,18 @@ def test_status_warns_of_many_holds(sim):
         assert sim.state()["warnings"] == []
         sim.cli("read", "once")
     assert "GPU memory" in sim.state()["warnings"][0]
+
+
+def test_a_worker_that_is_never_found_idle_is_replaced_too(sim):
+    target, call = sim.attached("once", "--linger", 0), sim.connect()
+    place = sim.place("once", FIRST)
+    # This draws each release out, so that the next command arrives amid it.
+    sim.faults.arm("queued launch", times=1000)
+    first = sim.state()["worker"]
+    for i in range(1, WORN_WORKER_HOLDS + 2):
+        call("code.write", at=place, bytes=word(FIRST + i))
+        target.board.shows(FIRST + i)
+    wait_for(lambda: sim.state()["state"] == "idle", "still held")
+    assert sim.state()["worker"] != first and not alive(first)
+    call("patch.revert", all=True)
+    target.board.shows(FIRST)
