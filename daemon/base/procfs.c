@@ -70,16 +70,6 @@ bool proc_stat(pid_t pid, struct proc_stat *ret)
 	return !strchr("ZX", ret->state) || strtol(fields[THREADS], NULL, 10) > 1;
 }
 
-char proc_thread_state(pid_t pid, pid_t tid)
-{
-	autofree char *entry = xasprintf("task/%d/stat", tid);
-	autofree char *text = proc_read(pid, entry);
-	const char *name_end = text ? strrchr(text, ')') : NULL;
-	if (!name_end || !name_end[1])
-		return 0;
-	return name_end[2];
-}
-
 size_t proc_list(const char *folder, pid_t **ret)
 {
 	size_t count = 0;
@@ -166,14 +156,22 @@ static bool is_event_handler(const char *name)
 	return starts_with(name, "cuda-EvtHandlr");
 }
 
-static size_t list_threads(pid_t pid, bool (*wanted)(const char *name), pid_t **ret)
+static bool is_runnable(const char *stat)
+{
+	const char *name_end = strrchr(stat, ')');
+	return name_end && starts_with(name_end, ") R");
+}
+
+/* Picks threads by the text of one of their files. */
+static size_t list_threads(pid_t pid, const char *file, bool (*wanted)(const char *text),
+			   pid_t **ret)
 {
 	autofree char *folder = xasprintf("/proc/%d/task", pid);
 	size_t all = proc_list(folder, ret), count = 0;
 	for (size_t i = 0; i < all; i++) {
-		autofree char *entry = xasprintf("task/%d/comm", (*ret)[i]);
-		autofree char *name = proc_read(pid, entry);
-		if (name && wanted(name))
+		autofree char *entry = xasprintf("task/%d/%s", (*ret)[i], file);
+		autofree char *text = proc_read(pid, entry);
+		if (text && wanted(text))
 			(*ret)[count++] = (*ret)[i];
 	}
 	return count;
@@ -181,10 +179,15 @@ static size_t list_threads(pid_t pid, bool (*wanted)(const char *name), pid_t **
 
 size_t proc_driver_threads(pid_t pid, pid_t **ret)
 {
-	return list_threads(pid, is_service, ret);
+	return list_threads(pid, "comm", is_service, ret);
 }
 
 size_t proc_event_threads(pid_t pid, pid_t **ret)
 {
-	return list_threads(pid, is_event_handler, ret);
+	return list_threads(pid, "comm", is_event_handler, ret);
+}
+
+size_t proc_runnable_threads(pid_t pid, pid_t **ret)
+{
+	return list_threads(pid, "stat", is_runnable, ret);
 }

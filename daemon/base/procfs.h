@@ -27,9 +27,6 @@ char *proc_status(pid_t pid, const char *key);
 /* False when there is no such process, or only its zombie. */
 bool proc_stat(pid_t pid, struct proc_stat *ret);
 
-/* A thread's state, or 0 if it has gone. Unlike proc_stat(), this does not sum up all threads. */
-char proc_thread_state(pid_t pid, pid_t tid);
-
 /* The numeric entries of a folder, such as /proc or a task folder. */
 size_t proc_list(const char *folder, pid_t **ret);
 
@@ -53,3 +50,6 @@ size_t proc_driver_threads(pid_t pid, pid_t **ret);
 
 /* Those that it starts with a context. */
 size_t proc_event_threads(pid_t pid, pid_t **ret);
+
+/* Any threads that have a processor or wait for one. */
+size_t proc_runnable_threads(pid_t pid, pid_t **ret);

@@ -31,21 +31,11 @@ struct round {
 	uint64_t longest_wait_ns; /* in any round */
 };
 
-static size_t list_runnable(pid_t pid, pid_t **ret)
-{
-	autofree char *folder = xasprintf("/proc/%d/task", pid);
-	size_t all = proc_list(folder, ret), count = 0;
-	for (size_t i = 0; i < all; i++)
-		if (proc_thread_state(pid, (*ret)[i]) == 'R')
-			(*ret)[count++] = (*ret)[i];
-	return count;
-}
-
 /* Whether any thread of the worker but this one is awake, or has been since the last call. */
 static bool driver_has_stirred(long *sleeps)
 {
 	autofree pid_t *threads = NULL;
-	bool is_awake = list_runnable(getpid(), &threads) > 1;
+	bool is_awake = proc_runnable_threads(getpid(), &threads) > 1;
 	struct rusage all, own;
 	getrusage(RUSAGE_SELF, &all);
 	getrusage(RUSAGE_THREAD, &own);
@@ -88,7 +78,7 @@ static bool round_is_over(const struct process *process, struct round *round)
 	}
 	size_t known = round->count;
 	autofree pid_t *threads = NULL;
-	for (size_t i = list_runnable(process->pid, &threads); i--;)
+	for (size_t i = proc_runnable_threads(process->pid, &threads); i--;)
 		enlist(process, threads[i], round);
 	return over && round->count == known;
 }

@@ -57,9 +57,8 @@ def bare_writes(target, address, count, pause):
     times = []
     for value in range(FIRST + 1, FIRST + 1 + count):
         time.sleep(pause)
-        request_line = f"{address} {value}\n".encode()
         sent = time.monotonic()
-        target.process.stdin.write(request_line)
+        target.send(f"{address} {value}")
         while not select.select([target.process.stdout], [], [], 0)[0]:
             pass
         first, last, first_end = map(float, target.line().split())

@@ -111,6 +111,17 @@ def test_status_warns_of_many_holds(sim):
     assert "GPU memory" in sim.state()["warnings"][0]
 
 
+def test_an_idle_worker_is_replaced_after_16_holds(sim):
+    target = sim.attached("once", "--linger", 0)
+    first = sim.state()["worker"]
+    while sim.state()["holds"] <= 16:
+        assert sim.state()["worker"] == first
+        wait_for(lambda: sim.state()["state"] == "idle", "still held")
+        sim.cli("read", "once")
+    assert sim.state()["worker"] != first and not alive(first)
+    target.board.shows(FIRST)
+
+
 def test_a_worker_that_is_never_found_idle_is_replaced_too(sim):
     target, call = sim.attached("once", "--linger", 0), sim.connect()
     place = sim.place("once", FIRST)

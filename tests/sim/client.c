@@ -8,24 +8,16 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "wire/callback_slot.h"
 
 enum { LOST_DESCRIPTORS = 5 }; /* at each attach */
-enum { STRAGGLER_MS = 50 };
+enum { STRAGGLER_NS = 50000000 };
 
 static void (*callback)(callback_data *);
 static pthread_t notifier;
 static atomic_bool notifying, straggling;
-
-static int64_t clock_ms(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static void tell(unsigned *told)
 {
@@ -49,7 +41,7 @@ static void *notify(void *unused)
 	machine_lock();
 	machine_unlock();
 	tell(&told);
-	for (int64_t end = clock_ms() + STRAGGLER_MS; straggling && clock_ms() < end;)
+	for (uint64_t end = machine_ns() + STRAGGLER_NS; straggling && machine_ns() < end;)
 		sched_yield();
 	straggling = false;
 	return unused;

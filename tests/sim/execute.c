@@ -1,6 +1,5 @@
 /* The sm_90 instructions that the tests' kernels use. Any other is an illegal instruction. */
 #include <string.h>
-#include <time.h>
 
 #include "instruction.h"
 
@@ -192,13 +191,11 @@ static uint32_t permute(const struct instruction *in)
 static uint64_t special_register(const struct instruction *in)
 {
 	enum { BLOCK_X = 0x25, SHARED_SIZE = 0x32, GLOBAL_TIMER = 0x52 };
-	struct timespec now;
 	if (bits(in, 72, 8) == SHARED_SIZE)
 		return in->grid->shared_size;
 	if (bits(in, 72, 8) != GLOBAL_TIMER)
 		return bits(in, 72, 8) == BLOCK_X ? in->warp->block : 0;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+	return machine_ns();
 }
 
 static uint32_t shift(const struct instruction *in)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 struct machine *machine;
@@ -23,6 +24,13 @@ void machine_unlock(void)
 void machine_pause(void)
 {
 	usleep(150);
+}
+
+uint64_t machine_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
 struct region *machine_region(uint64_t address, uint64_t size)

@@ -110,6 +110,7 @@ extern struct machine *machine;
 void machine_lock(void);
 void machine_unlock(void);
 void machine_pause(void);
+uint64_t machine_ns(void);
 
 /* The region that holds the whole range, or NULL. */
 struct region *machine_region(uint64_t address, uint64_t size);
