@@ -69,6 +69,11 @@ static uint64_t locate_callback(void)
 	return offset;
 }
 
+static bool is_debugger(const char *library)
+{
+	return library && strstr(library, "/libcudadebugger.so");
+}
+
 char *subscriber_find(const struct process *process)
 {
 	uint64_t offset = locate_callback(), callback;
@@ -76,10 +81,12 @@ char *subscriber_find(const struct process *process)
 	    !process_read(process, process->libcuda + offset, &callback, sizeof callback) ||
 	    !callback)
 		return NULL;
-	char *library = maps_code_at(process->maps, callback);
-	if (!library)
-		library = proc_code_at(process->pid, callback);
-	if (library && strstr(library, "/libcudadebugger.so"))
+	/* Reading the mappings anew is slow, but a refusal must not rest on old ones. */
+	autofree char *earlier = maps_code_at(process->maps, callback);
+	if (is_debugger(earlier))
+		return NULL;
+	char *library = proc_code_at(process->pid, callback);
+	if (is_debugger(library))
 		free(TAKE(library));
 	return library;
 }
