@@ -10,7 +10,7 @@ enum { PATIENCE_MS = 8000 };
 /* Open from gpu_lock() to gpu_unlock(), whether or not it got the name. */
 static int lock = -1;
 
-void gpu_lock(const struct wire_status *status)
+void gpu_lock(const struct wire_status *status, void (*serve_for)(double ms))
 {
 	struct sockaddr_un address = { AF_UNIX, "\0cudalive-" };
 	const struct gpu_id *gpu = wire_first_gpu(status);
@@ -21,7 +21,7 @@ void gpu_lock(const struct wire_status *status)
 	for (double deadline = now_ms() + PATIENCE_MS;
 	     lock >= 0 && bind(lock, (struct sockaddr *)&address, sizeof address) &&
 	     errno == EADDRINUSE && now_ms() < deadline;)
-		sleep_ms(1);
+		serve_for(1);
 }
 
 void gpu_unlock(void)

@@ -221,8 +221,8 @@ static struct error *suspend_devices(void)
 
 struct error *session_suspend(void)
 {
+	gpu_lock(session.status, session_serve_events_for);
 	uint64_t before = session.suspended;
-	gpu_lock(session.status);
 	struct error *err = suspend_devices();
 	unlock_if_running();
 	TRY(err);
@@ -449,7 +449,7 @@ struct error *session_acquire(void)
 	TRY(session_release());
 	TRY(checks_before_hold(&session.process));
 	TRY(exit_handlers_prevent(&session.process));
-	gpu_lock(session.status);
+	gpu_lock(session.status, session_serve_events_for);
 	guard_start(&session.process);
 	struct error *err = attach();
 	guard_end(&session.process);
@@ -530,7 +530,7 @@ struct error *session_release(void)
 	if (stage == RELEASED)
 		return NULL;
 	detaching = true;
-	gpu_lock(session.status);
+	gpu_lock(session.status, session_serve_events_for);
 	struct error *err = release();
 	detaching = false;
 	unlock_if_running();

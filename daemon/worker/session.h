@@ -46,6 +46,7 @@ struct error *session_release(void);
 void session_serve_events(void);
 void session_serve_events_for(double ms);
 
+/* Serves events while it waits for its turn, so modules may come and go. */
 struct error *session_suspend(void);
 
 /* Flushes the instruction caches of the devices that were suspended. */

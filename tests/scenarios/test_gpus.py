@@ -91,6 +91,27 @@ def test_workers_on_one_gpu_suspend_it_in_turn(sim):
         target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
+def test_a_program_goes_on_while_its_worker_waits_for_its_turn(sim):
+    first, second = (sim.attached("once", "--hold") for _ in range(2))
+    place = sim.place("once", FIRST, "-p", first.pid)
+    sim.faults.arm("write request", stall=True)
+    writes = [sim.start_cli("write", "-p", first.pid, place, word(FIRST + 1))]
+    sim.faults.await_stall()
+    sim.faults.take_log()
+    writes.append(sim.start_cli("write", "-p", second.pid, place, word(FIRST + 1)))
+    time.sleep(0.5)
+    # A load returns once the worker has acknowledged it.
+    assert second.tell(f"load {sim.module('plugin1')}") == "ok"
+    assert "suspendDevice" not in sim.faults.take_log()
+    second.board.shows(FIRST)
+    sim.faults.release()
+    assert [write.wait(30) for write in writes] == [0, 0]
+    second.board.shows(FIRST + 1)
+    sim.cli("revert", "-p", second.pid, "--all")
+    second.board.shows(FIRST)
+
+
 def test_a_stall_in_the_driver_does_not_use_up_a_timeout(sim):
     target = sim.attached("once", "--hold")
     assert target.other("run _ZN6shapes9fill_moreEP5board") == {OTHER + 3}
