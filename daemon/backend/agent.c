@@ -7,7 +7,8 @@
 #include "base/child.h"
 #include "base/procfs.h"
 
-enum { ANSWER_MS = 3000, LOADING_MS = 60000, ATTEMPTS = 5 };
+/* Another process's debugger can stall the GPU, and so the agent, for 4 s. This outlasts two. */
+enum { ANSWER_MS = 9000, LOADING_MS = 60000, ATTEMPTS = 5 };
 
 static struct error *give_up(struct channel *channel, struct error *reason)
 {

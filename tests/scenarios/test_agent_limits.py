@@ -155,6 +155,21 @@ def test_a_write_whose_daemon_died_before_the_launch_never_happens(sim):
     target.board.shows(FIRST)
 
 
+def test_a_stall_of_the_whole_gpu_is_no_reason_to_take_the_debugger(sim):
+    target = attach(sim, sim.target(), "--fast")
+    place = sim.place("once", FIRST)
+    sim.faults.arm("urgent launch", stall=True)
+    write = sim.start_cli("write", place, word(FIRST + 1))
+    sim.faults.await_stall()
+    # Another process's debugger causes such stalls, of 4 s each.
+    time.sleep(4.5)
+    sim.faults.release()
+    assert write.wait(30) == 0 and sim.state()["holds"] == 0
+    target.board.shows(FIRST + 1)
+    by_agent(sim, "revert", "--all")
+    target.board.shows(FIRST)
+
+
 def test_an_agent_that_is_stuck_does_not_hang_an_unload(sim):
     target = sim.target()
     target.tell(f"load {sim.module('plugin1')}")
