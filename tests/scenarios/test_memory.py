@@ -14,6 +14,9 @@ DRIVER_KIB = 14
 # What it leaves open in a worker at each hold, until the daemon replaces that worker.
 WORN_WORKER_HOLDS = 32
 WORN_WORKER_FDS = 5 * WORN_WORKER_HOLDS
+# The driver takes 55 MiB of a worker's heap during a hold. How much of that malloc gives back
+# differs from one worker to the next, by megabytes.
+OTHER_WORKER_KIB = 4096
 
 
 def usage(pid):
@@ -81,10 +84,13 @@ def test_cycles_against_a_busy_target_keep_only_what_the_driver_keeps(rig, how):
     assert gpu_mib <= holds * driver_mib
     assert how != "holding" or holds == 0
     slack = 1 << 30 if "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text() else 2048
+    drivers_kib = {"target": holds * DRIVER_KIB}
+    if holds and not rig.simulated:
+        drivers_kib["worker"] = OTHER_WORKER_KIB
     assert_no_growth(
         samples[0][2],
         samples[1][2],
-        lambda name: slack + (name == "target") * holds * DRIVER_KIB,
+        lambda name: slack + drivers_kib.get(name, 0),
         WORN_WORKER_FDS if holds else 0,
     )
 
