@@ -31,6 +31,15 @@ def test_a_soak_makes_every_kind_of_change_and_kills_the_daemon(tmp_path, route)
     assert kills and holds >= 12 and len(changes) == 4 and all(changes)
 
 
+def test_a_soak_that_is_terminated_reports_and_ends_its_daemon(tmp_path):
+    soak = start_soak(tmp_path, "--route", "agent")
+    log = tmp_path / "driver_api.agent.log"
+    wait_for(lambda: log.exists() and "attach" in log.read_text(), "it gives no command", 60)
+    soak.terminate()
+    # A daemon that stayed would keep this pipe open.
+    assert re.search(r"driver_api[ \d]+passed", soak.communicate(timeout=300)[0])
+
+
 def test_a_hang_is_saved_and_the_soak_goes_on(tmp_path):
     soak = start_soak(tmp_path, "--patience", 10, "--route", "debugger")
     log = tmp_path / "driver_api.debugger.log"

@@ -21,7 +21,7 @@ from .user import User
 NEEDED = ["write", "replace", "probe", "revert"]
 ROUTES = ["agent", "debugger"]
 
-# After Ctrl-C, each workload finishes its round.
+# After Ctrl-C or SIGTERM, each workload finishes its round.
 interrupted = threading.Event()
 
 
@@ -131,7 +131,8 @@ def say(text):
 
 def main():
     options = parse()
-    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: interrupted.set())
     driver = "the simulated driver, a test double" if options.simulated else "the GPU"
     say(f"Seed {options.seed}, on {driver}. The logs go to {options.out}.")
     passed = []
