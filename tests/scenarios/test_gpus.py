@@ -73,7 +73,8 @@ def test_attach_tells_when_no_reserve_can_be_kept(sim):
     assert "no reserve is kept" in warning
 
 
-def test_workers_on_one_gpu_suspend_it_in_turn(sim):
+def start_contending_writes(sim):
+    """The first target's write stalls amid its suspension, and the second's waits for its turn."""
     targets = [sim.attached("once", "--hold") for _ in range(2)]
     place = sim.place("once", FIRST, "-p", targets[0].pid)
     sim.faults.arm("write request", stall=True)
@@ -82,6 +83,11 @@ def test_workers_on_one_gpu_suspend_it_in_turn(sim):
     sim.faults.take_log()
     writes.append(sim.start_cli("write", "-p", targets[1].pid, place, word(FIRST + 1)))
     time.sleep(0.5)
+    return targets, writes
+
+
+def test_workers_on_one_gpu_suspend_it_in_turn(sim):
+    targets, writes = start_contending_writes(sim)
     assert "suspendDevice" not in sim.faults.take_log()
     sim.faults.release()
     for target, write in zip(targets, writes, strict=True):
@@ -93,14 +99,7 @@ def test_workers_on_one_gpu_suspend_it_in_turn(sim):
 
 @pytest.mark.debugger
 def test_a_program_goes_on_while_its_worker_waits_for_its_turn(sim):
-    first, second = (sim.attached("once", "--hold") for _ in range(2))
-    place = sim.place("once", FIRST, "-p", first.pid)
-    sim.faults.arm("write request", stall=True)
-    writes = [sim.start_cli("write", "-p", first.pid, place, word(FIRST + 1))]
-    sim.faults.await_stall()
-    sim.faults.take_log()
-    writes.append(sim.start_cli("write", "-p", second.pid, place, word(FIRST + 1)))
-    time.sleep(0.5)
+    (_, second), writes = start_contending_writes(sim)
     # A load returns once the worker has acknowledged it.
     assert second.tell(f"load {sim.module('plugin1')}") == "ok"
     assert "suspendDevice" not in sim.faults.take_log()
