@@ -32,12 +32,15 @@ def test_a_soak_makes_every_kind_of_change_and_kills_the_daemon(tmp_path, route)
 
 
 def test_a_soak_that_is_terminated_reports_and_ends_its_daemon(tmp_path):
-    soak = start_soak(tmp_path, "--route", "agent")
+    soak = start_soak(tmp_path, "--route", "agent", "--seconds", 60)
     log = tmp_path / "driver_api.agent.log"
     wait_for(lambda: log.exists() and "attach" in log.read_text(), "it gives no command", 60)
-    soak.terminate()
+    # Any thread may get a signal for the process. Given a thread's id, Linux prefers that thread.
+    (thread,) = set(map(int, os.listdir(f"/proc/{soak.pid}/task"))) - {soak.pid}
+    os.kill(thread, signal.SIGTERM)
     # A daemon that stayed would keep this pipe open.
-    assert re.search(r"driver_api[ \d]+passed", soak.communicate(timeout=300)[0])
+    assert re.search(r"driver_api[ \d]+passed", soak.communicate(timeout=600)[0])
+    assert log.read_text().count("SIGKILL") == 1, "it went on after its first round"
 
 
 def test_a_hang_is_saved_and_the_soak_goes_on(tmp_path):

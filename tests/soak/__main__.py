@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from harness.rig import Rig, gpu_capability
@@ -129,6 +129,15 @@ def say(text):
     print(text + "\n", end="", flush=True)
 
 
+def run_side_by_side(soaks):
+    with ThreadPoolExecutor(len(soaks)) as pool:
+        runs = [pool.submit(soak.run) for soak in soaks]
+        # Only this thread runs signal handlers, and a signal that another one got does not wake it.
+        while wait(runs, timeout=0.1).not_done:
+            pass
+    return [run.result() for run in runs]
+
+
 def main():
     options = parse()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -139,8 +148,7 @@ def main():
     for route in ["agent"] if options.fast else [options.route] if options.route else ROUTES:
         columns = ["commands", "kills", "served" if route == "agent" else "holds", *NEEDED]
         say(f"{route.upper():16}" + "".join(f"{name:>9}" for name in columns))
-        with ThreadPoolExecutor(len(options.workloads)) as pool:
-            passed += pool.map(Soak.run, [Soak(name, route, options) for name in options.workloads])
+        passed += run_side_by_side([Soak(name, route, options) for name in options.workloads])
         if interrupted.is_set():
             break
     return 0 if all(passed) else 1

@@ -35,13 +35,17 @@ class User:
         self.has_agent = rig.route != "debugger"
         self.is_replaced = False
 
+    def await_end(self, process, command):
+        """Gives the command's output and its errors."""
+        limit = self.program.patience_s + LEARNING_S * (command in ("probe", "time"))
+        try:
+            return process.communicate(timeout=limit)
+        except subprocess.TimeoutExpired:
+            raise Failure("hang", f"cudaliv {command} has not ended in {limit} s") from None
+
     def call(self, *words):
         process = self.rig.start_cli(words[0], "--json", *words[1:], start_new_session=True)
-        limit = self.program.patience_s + LEARNING_S * (words[0] in ("probe", "time"))
-        try:
-            output, errors = process.communicate(timeout=limit)
-        except subprocess.TimeoutExpired:
-            raise Failure("hang", f"cudaliv {words[0]} has not ended in {limit} s") from None
+        output, errors = self.await_end(process, words[0])
         if process.returncode:
             raise Failure("failed command", f"{words[0]}: {(output + errors).decode()}")
         return json.loads(output)
@@ -153,7 +157,7 @@ class User:
         process = self.rig.start_cli(*words, "--json", start_new_session=True)
         time.sleep(delay)
         process.send_signal(signal.SIGTERM)
-        result = json.loads(process.communicate()[0] or "null")
+        result = json.loads(self.await_end(process, words[0])[0] or "null")
         self.note(f"{words[0]}, with SIGTERM after {delay:.3f} s: {str(result)[:100]}")
         if result and "error" in result and result["error"]["data"]["name"] != "cancelled":
             raise Failure("failed command", f"{words[0]}: {result}")
@@ -174,7 +178,7 @@ class User:
         time.sleep(delay)
         self.daemon.kill()
         self.daemon.wait()
-        process.communicate()
+        self.await_end(process, words[0])
         self.kills += 1
         self.daemon, self.holds_seen = self.rig.daemon(start_new_session=True), 0
         self.call("attach", self.program.pid, *self.attach_flags)
