@@ -39,7 +39,7 @@ def test_a_soak_that_is_terminated_reports_and_ends_its_daemon(tmp_path):
     (thread,) = set(map(int, os.listdir(f"/proc/{soak.pid}/task"))) - {soak.pid}
     os.kill(thread, signal.SIGTERM)
     # A daemon that stayed would keep this pipe open.
-    assert re.search(r"driver_api[ \d]+passed", soak.communicate(timeout=600)[0])
+    assert re.search(r"driver_api[ \d]+passed", soak.communicate(timeout=300)[0])
     assert log.read_text().count("SIGKILL") == 1, "it went on after its first round"
 
 
