@@ -11,8 +11,9 @@ from harness.sources import PROGRAMS
 
 
 def ranks(rig, count, **options):
-    """The targets, and what matches them alone."""
-    return [rig.target(**options) for _ in range(count)], ["--match", rig.folder]
+    """The targets in the order of their PIDs, which can wrap, and what matches them alone."""
+    targets = [rig.target(**options) for _ in range(count)]
+    return sorted(targets, key=lambda target: target.pid), ["--match", rig.folder]
 
 
 def all_show(targets, value):
