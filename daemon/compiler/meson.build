@@ -1,7 +1,7 @@
 compiler = declare_dependency(
   link_with: static_library('compiler',
     'build.c', 'declarations.c', 'declarator.c', 'directives.c', 'donor.c', 'flags.c', 'frontend.c',
-    'host_changes.c', 'includes.c', 'ptx.c', 'ptx_edit.c', 'snapshot.c', 'source_graph.c',
+    'host_changes.c', 'includes.c', 'ptx.c', 'ptx_edit.c', 'shape_text.c', 'snapshot.c', 'source_graph.c',
     'tokens.c',
     'architectures.c', 'command.c', 'conditions.c', 'host_flags.c', 'nvcc_flags.c', 'trust.c',
     dependencies: sass),

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "linker/reach.h"
-
-struct parameter {
-	uint32_t offset, size;
-};
+#include "wire/shape.h"
 
 /* What a launch provides only to a kernel that was compiled to use it. */
 enum feature {

@@ -1,0 +1,28 @@
+/* The shape that a kernel's new code is to be launched with. */
+#pragma once
+
+#include "compiler/build.h"
+#include "compiler/shape.h"
+#include "linker/host.h"
+
+struct reshape {
+	const struct shape_text *given; /* by the request; each part beats that of a comment */
+	const struct build *build;
+	const struct build *baseline; /* the source as the program was built from it, or NULL */
+	const struct object *object;  /* made from `build` */
+	const char *from;	      /* the new kernel in it, mangled */
+	const struct host *host;
+	struct function *kernel; /* the host's */
+};
+
+/*
+ * Takes the shape from the request and from a comment above the new kernel. *text is empty if there
+ * is none. Otherwise it has `arg2` in place of each name, and gives the same shape when it is
+ * `given` later with the cubin alone. Without `args`, the two kernels' parameters must agree.
+ * shape_text_free() is owed after an error too.
+ */
+struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *text,
+			      struct shape *ret);
+
+/* Whether a comment above that kernel of the source states a shape. `name` is mangled. */
+bool reshape_is_stated(const struct build *build, const char *name);
