@@ -35,10 +35,13 @@ static uint8_t *describe_sm(uint32_t dev, uint32_t sm, uint8_t *start)
 	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
 		for (uint32_t block = sm; grid->id && grid->device == dev && block < MOST_WARPS;
 		     block += SM_COUNT) {
-			if (!grid->warps[block].live)
+			const struct warp *own = &grid->warps[block];
+			if (!own->live)
 				continue;
 			CUDBGWarpInfo warp = { .gridId = grid->id,
-					       .blockIdx.x = grid->warps[block].block,
+					       .blockIdx = { block_index(grid, own, 0),
+							     block_index(grid, own, 1),
+							     block_index(grid, own, 2) },
 					       .validLanes = 1,
 					       .activeLanes = 1 };
 			const CUDBGException_t *exception = &grid->warps[block].exception;
@@ -114,7 +117,8 @@ static CUDBGResult get_grid(uint32_t dev, uint64_t id, CUDBGGridInfo120 *info)
 	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
 		if (grid->id == id && grid->device == dev) {
 			*info = (CUDBGGridInfo120){ dev, id, .functionEntry = grid->entry,
-						    .gridDim = { grid->blocks, 1, 1 },
+						    .gridDim = { grid->size[0], grid->size[1],
+								 grid->size[2] },
 						    .blockDim = { 1, 1, 1 } };
 			return CUDBG_SUCCESS;
 		}

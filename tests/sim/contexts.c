@@ -6,16 +6,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "launches.h"
 #include "stubs.h"
 
-enum { MOST_CONTEXTS = 8 };
+enum { MOST_CONTEXTS = 8, MOST_PUSHED = 16 };
 
 /* Each GPU's primary one comes first. */
 static struct CUctx_st contexts[MOST_CONTEXTS];
 static struct captures captures[MOST_CONTEXTS];
 static _Atomic(CUcontext) newest_context;
 static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local CUcontext current;
+static _Thread_local CUcontext current, pushed[MOST_PUSHED];
+static _Thread_local size_t pushed_count;
 
 CUcontext current_context(void)
 {
@@ -59,7 +61,7 @@ static CUcontext create(CUdevice device, bool primary)
 	return context;
 }
 
-CUresult cuInit(unsigned int Flags)
+static CUresult do_cuInit(unsigned int Flags)
 {
 	if (machine || Flags)
 		return Flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
@@ -79,6 +81,7 @@ CUresult cuInit(unsigned int Flags)
 	pthread_mutex_unlock(&driver_lock);
 	return failed ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
+STUB(cuInit);
 
 CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
@@ -129,6 +132,9 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 		return CUDA_SUCCESS;
 	case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
 		*pi = 2048;
+		return CUDA_SUCCESS;
+	case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+		*pi = OPT_IN_SHARED;
 		return CUDA_SUCCESS;
 	case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
 		*pi = 9;
@@ -210,13 +216,19 @@ STUB(cuDevicePrimaryCtxRelease_v2);
 
 CUresult cuCtxPushCurrent_v2(CUcontext ctx)
 {
-	return current ? CUDA_ERROR_NOT_SUPPORTED : cuCtxSetCurrent(ctx);
+	if (!ctx || pushed_count == MOST_PUSHED)
+		return CUDA_ERROR_INVALID_VALUE;
+	pushed[pushed_count++] = current;
+	return cuCtxSetCurrent(ctx);
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
 {
-	*pctx = current;
-	return cuCtxSetCurrent(NULL);
+	if (!current)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (pctx)
+		*pctx = current;
+	return cuCtxSetCurrent(pushed_count ? pushed[--pushed_count] : NULL);
 }
 
 CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)

@@ -35,6 +35,13 @@ struct CUmod_st {
 	_Atomic(CUmodule) older;
 };
 
+struct parameter {
+	size_t offset, size;
+};
+
+enum handle_kind { NO_HANDLE, FUNCTION_HANDLE = 0x46554e43, KERNEL_HANDLE = 0x4b45524e };
+
+/* A CUkernel is one of these too, with nothing but its kind and its counterpart. */
 struct CUfunc_st {
 	CUmodule module;
 	const char *name;
@@ -42,10 +49,18 @@ struct CUfunc_st {
 	uint64_t address;
 	uint32_t device;
 	uint64_t banks[BANK_COUNT];
-	size_t parameter_count; /* every parameter is taken to be a pointer */
 	uint32_t registers, static_shared;
 	bool prints;
 	CUfunction next;
+	_Atomic enum handle_kind kind;
+	CUfunction counterpart;
+	atomic_bool is_ready; /* it has been loaded, and what follows has been read */
+	struct parameter *parameters;
+	size_t parameter_count, parameters_size;
+	uint32_t thread_bound, block[3], cluster[3]; /* zeros where any shape will do */
+	bool needs_cluster, cluster_is_compiled;
+	uint32_t most_dynamic_shared, large_clusters, cluster_policy;
+	int carveout;
 };
 
 CUcontext current_context(void);

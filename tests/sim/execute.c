@@ -193,9 +193,9 @@ static uint64_t special_register(const struct instruction *in)
 	enum { BLOCK_X = 0x25, SHARED_SIZE = 0x32, GLOBAL_TIMER = 0x52 };
 	if (bits(in, 72, 8) == SHARED_SIZE)
 		return in->grid->shared_size;
-	if (bits(in, 72, 8) != GLOBAL_TIMER)
-		return bits(in, 72, 8) == BLOCK_X ? in->warp->block : 0;
-	return machine_ns();
+	if (bits(in, 72, 8) - BLOCK_X < 3)
+		return block_index(in->grid, in->warp, bits(in, 72, 8) - BLOCK_X);
+	return bits(in, 72, 8) == GLOBAL_TIMER ? machine_ns() : 0;
 }
 
 static uint32_t shift(const struct instruction *in)

@@ -1,276 +1,289 @@
-/* The driver API: launches, streams and graphs of one kernel. A launch waits for its turn. */
+/* The driver API: launches and their limits. */
+#include "launches.h"
+
 #include <string.h>
 
-#include "contexts.h"
+#include "pool.h"
 #include "stubs.h"
 
-struct launch {
-	struct CUfunc_st function;
-	unsigned blocks, dynamic_shared;
-	uint8_t bank[BANK_SIZE];
-};
+/* cuda.h declares these only for a program that uses nothing else. */
+__typeof__(cuLaunchKernel) cuLaunchKernel_ptsz;
+__typeof__(cuLaunchKernelEx) cuLaunchKernelEx_ptsz;
+__typeof__(cuLaunchCooperativeKernel) cuLaunchCooperativeKernel_ptsz;
 
-struct CUstream_st {
-	bool capturing, urgent;
-	struct launch captured;
-	unsigned ruined; /* its context's count, when the capture began */
-	struct {
-		void *to, *from;
-		size_t size;
-	} copy; /* one that waits for its turn */
-};
-
-struct CUevent_st {
-	uint32_t device;
-	uint64_t last_grid;
-};
-
-static uint64_t last_id;
-static atomic_uint draining;
-
-/* The machine must be locked. */
-static struct grid *free_slot(CUstream stream)
+static uint64_t volume(const uint32_t size[3])
 {
-	struct grid *slot = NULL;
-	for (struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++) {
-		/* As on hardware, what ran during an attach holds back later work in every stream.
-		 */
-		if (grid->id && (grid->stream == stream || grid->predates_attach))
+	return (uint64_t)size[0] * size[1] * size[2];
+}
+
+static const uint32_t *cluster_of(const struct launch *launch)
+{
+	return *launch->attributes.cluster ? launch->attributes.cluster : launch->function->cluster;
+}
+
+static bool cluster_fits(const struct launch *launch)
+{
+	const struct CUfunc_st *function = launch->function;
+	const uint32_t *cluster = cluster_of(launch);
+	if (!*cluster)
+		return !function->needs_cluster;
+	if (*function->cluster && memcmp(cluster, function->cluster, sizeof function->cluster) != 0)
+		return false;
+	for (int i = 0; i < 3; i++)
+		if (!cluster[i] || launch->grid[i] % cluster[i])
+			return false;
+	return volume(cluster) <= (function->large_clusters ? 16 : 8);
+}
+
+static bool shape_fits(const struct launch *launch)
+{
+	static const uint32_t most_blocks[] = { INT32_MAX, 65535, 65535 },
+			      most_threads[] = { 1024, 1024, 64 };
+	const struct CUfunc_st *function = launch->function;
+	for (int i = 0; i < 3; i++)
+		if (launch->grid[i] - 1 >= most_blocks[i] ||
+		    launch->block[i] - 1 >= most_threads[i] ||
+		    (*function->block && launch->block[i] != function->block[i]))
+			return false;
+	return volume(launch->block) <= function->thread_bound &&
+	       launch->dynamic_shared <= function->most_dynamic_shared;
+}
+
+CUresult launch_check(const struct launch *launch)
+{
+	uint32_t threads = (uint32_t)volume(launch->block);
+	launch_require_function(launch);
+	if (!shape_fits(launch))
+		return CUDA_ERROR_INVALID_VALUE;
+	if (threads > function_most_threads(launch->function))
+		return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+	if (!cluster_fits(launch))
+		return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+	if (launch->attributes.cooperative &&
+	    volume(launch->grid) >
+		    (uint64_t)SM_COUNT * function_blocks_per_sm(launch->function, threads,
+								launch->dynamic_shared))
+		return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+	return volume(launch->grid) > UINT32_MAX ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+static uint8_t *values_of(const struct launch *launch)
+{
+	return (uint8_t *)(launch->parameters + launch->parameter_count);
+}
+
+static void **make_parameters(const struct launch *launch)
+{
+	return calloc(1, launch->parameter_count * sizeof(void *) + launch->parameters_size + 1);
+}
+
+struct launch launch_copy(const struct launch *launch)
+{
+	struct launch copy = *launch;
+	copy.parameters = make_parameters(launch);
+	memcpy(values_of(&copy), values_of(launch), launch->parameters_size);
+	for (size_t i = 0; i < copy.parameter_count; i++)
+		copy.parameters[i] =
+			values_of(&copy) + ((uint8_t *)launch->parameters[i] - values_of(launch));
+	return copy;
+}
+
+/* NULL unless it has at least that size. */
+static const uint8_t *buffer_in(void **extra, size_t size)
+{
+	const uint8_t *buffer = NULL;
+	const size_t *given = NULL;
+	for (; extra && *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+		if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER)
+			buffer = extra[1];
+		else if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE)
+			given = extra[1];
+		else
 			return NULL;
-		if (!grid->id)
-			slot = grid;
 	}
-	return slot;
+	return given && *given >= size ? buffer : NULL;
 }
 
-static CUresult sticky_error(void)
+static CUresult take_arguments(struct launch *launch, void **each, void **extra)
 {
-	if (!machine->fault.delivered)
-		return CUDA_SUCCESS;
-	return machine->fault.exception == CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION
-		       ? CUDA_ERROR_ILLEGAL_INSTRUCTION
-		       : CUDA_ERROR_ILLEGAL_ADDRESS;
+	const struct parameter *layout = launch->function->parameters;
+	const uint8_t *buffer = buffer_in(extra, launch->parameters_size);
+	if ((each && extra) || (launch->parameter_count && !each && !buffer))
+		return CUDA_ERROR_INVALID_VALUE;
+	if (launch->parameters_size > BANK_SIZE - PARAMETER_BASE)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	launch->parameters = make_parameters(launch);
+	for (size_t i = 0; i < launch->parameter_count; i++)
+		launch->parameters[i] =
+			memcpy(values_of(launch) + layout[i].offset,
+			       each ? each[i] : buffer + layout[i].offset, layout[i].size);
+	return CUDA_SUCCESS;
 }
 
-static CUresult submit(const struct launch *launch, CUstream stream)
+CUresult launch_prepare(struct launch *launch, const CUDA_KERNEL_NODE_PARAMS *call,
+			struct launch_attributes attributes)
+{
+	CUfunction function = function_behind(call->func ? call->func : (CUfunction)call->kern);
+	if (!function)
+		return CUDA_ERROR_INVALID_HANDLE;
+	*launch = (struct launch){
+		function,
+		(CUkernel)function->counterpart,
+		{ function->module->loaded, function->module, function->module->number },
+		{ call->gridDimX, call->gridDimY, call->gridDimZ },
+		{ call->blockDimX, call->blockDimY, call->blockDimZ },
+		call->sharedMemBytes,
+		attributes,
+		.parameter_count = function->parameter_count,
+		.parameters_size = function->parameters_size,
+	};
+	CUresult result = launch_check(launch);
+	return result ? result : take_arguments(launch, call->kernelParams, call->extra);
+}
+
+void launch_require_function(const struct launch *launch)
+{
+	if (!launch->module.slot->live ||
+	    launch->module.slot->id != (uintptr_t)launch->module.handle ||
+	    launch->module.handle->number != launch->module.number)
+		misuse("a launch or a graph whose function has been unloaded");
+}
+
+/*
+ * A block has one thread, and kernels that share work out among their threads must know that. With
+ * CUDASIM_REAL_BLOCKS, all but cudalive's own see the block that the launch asked for.
+ */
+static bool sees_real_block(const struct CUfunc_st *function)
+{
+	return getenv("CUDASIM_REAL_BLOCKS") &&
+	       strncmp(function->name, "cudalive", strlen("cudalive")) != 0;
+}
+
+static void fill_bank(uint8_t *bank, const struct launch *launch)
+{
+	static const uint32_t one[] = { 1, 1, 1 };
+	memcpy(bank, sees_real_block(launch->function) ? launch->block : one, sizeof one);
+	memcpy(bank + 0xc, launch->grid, sizeof launch->grid);
+	memcpy(bank + 0x20,
+	       (uint64_t[]){ LOCAL_BASE, STACK_TOP - machine->has_services * SERVICE_STACK },
+	       2 * sizeof(uint64_t));
+	memcpy(bank + 0x2c, &launch->dynamic_shared, sizeof launch->dynamic_shared);
+	memcpy(bank + 0xd0, &launch->function->banks[3], sizeof(uint64_t));
+	memcpy(bank + 0x144, *cluster_of(launch) ? cluster_of(launch) : one, sizeof one);
+	memcpy(bank + PARAMETER_BASE, values_of(launch), launch->parameters_size);
+}
+
+CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *id)
 {
 	/* A debugger sees every launch, which is slow, and never ends once the debugger has died.
 	 */
 	for (unsigned number = ++machine->launches_announced;
 	     machine->phase == ATTACHED && machine->launches_seen < number;)
 		machine_pause();
-	for (struct grid *grid = NULL; !grid;) {
-		if (sticky_error())
-			return sticky_error();
-		machine_lock();
-		if (!draining && (grid = free_slot(stream))) {
-			memset(grid, 0, sizeof *grid);
-			grid->id = ++last_id;
-			grid->device = launch->function.device;
-			grid->stream = stream;
-			grid->urgent = stream && stream->urgent;
-			memcpy(grid->bank, launch->bank, BANK_SIZE);
-			memcpy(grid->banks, launch->function.banks, sizeof grid->banks);
-			grid->entry = launch->function.address;
-			grid->blocks = launch->blocks;
-			grid->registers = launch->function.registers;
-			grid->shared_size = launch->function.static_shared + launch->dynamic_shared;
-			/* A launch may ask for more than its kernel uses. */
-			grid->shared_size =
-				grid->shared_size < MOST_SHARED ? grid->shared_size : MOST_SHARED;
-			machine->can_print |= launch->function.prints;
-		}
-		machine_unlock();
-		if (!grid)
-			machine_pause();
-	}
-	return CUDA_SUCCESS;
-}
-
-CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
-{
-	static struct CUevent_st events[16];
-	static atomic_size_t count;
-	*phEvent = &events[count++ % 16];
-	return Flags == CU_EVENT_DISABLE_TIMING ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
-}
-
-static struct CUevent_st mark(uint32_t device)
-{
-	machine_lock();
-	struct CUevent_st event = { device, last_id };
-	machine_unlock();
-	return event;
-}
-
-/* As with the real driver, this ruins every capture that is open in the context. */
-CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
-{
-	if (hCtx->captures->open) {
-		hCtx->captures->ruined++;
-		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-	}
-	*hEvent = mark(hCtx->device);
-	return CUDA_SUCCESS;
-}
-
-CUresult cuEventQuery(CUevent hEvent)
-{
-	bool running = false;
-	machine_lock();
-	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
-		running |=
-			grid->id && grid->id <= hEvent->last_grid && grid->device == hEvent->device;
-	machine_unlock();
-	return sticky_error() ? sticky_error() : running ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
-}
-
-void launches_drain(uint32_t device)
-{
-	draining++;
-	for (struct CUevent_st event = mark(device); cuEventQuery(&event) == CUDA_ERROR_NOT_READY;)
-		machine_pause();
-	draining--;
-}
-
-CUresult cuStreamQuery(CUstream hStream)
-{
-	bool busy = false;
-	machine_lock();
-	if (hStream->copy.size && free_slot(hStream)) {
-		memcpy(hStream->copy.to, hStream->copy.from, hStream->copy.size);
-		hStream->copy.size = 0;
-	}
-	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
-		busy |= hStream->copy.size || (grid->id && grid->stream == hStream);
-	machine_unlock();
-	return sticky_error() ? sticky_error() : busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
-}
-
-/* It is made at a query of its stream. */
-CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
-{
-	hStream->copy.to = gpu_resolve(dst, ByteCount);
-	hStream->copy.from = gpu_resolve(src, ByteCount);
-	hStream->copy.size = hStream->copy.to && hStream->copy.from ? ByteCount : 0;
-	return hStream->copy.size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
-static void fill_bank(struct launch *launch)
-{
-	uint32_t shape[] = { 1, 1, 1, launch->blocks, 1, 1 };
-	memcpy(launch->bank, shape, sizeof shape);
-	memcpy(launch->bank + 0x20,
-	       (uint64_t[]){ LOCAL_BASE, STACK_TOP - machine->has_services * SERVICE_STACK },
-	       2 * sizeof(uint64_t));
-	memcpy(launch->bank + 0x2c, &launch->dynamic_shared, sizeof launch->dynamic_shared);
-	memcpy(launch->bank + 0xd0, &launch->function.banks[3], sizeof(uint64_t));
-}
-
-CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDimY,
-			unsigned int gridDimZ, unsigned int blockDimX, unsigned int blockDimY,
-			unsigned int blockDimZ, unsigned int sharedMemBytes, CUstream hStream,
-			void **kernelParams, void **extra)
-{
-	if (hStream && hStream->urgent && step_fails("urgent launch"))
-		return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
-	if (!blockDimX || gridDimY * gridDimZ * blockDimY * blockDimZ != 1 ||
-	    sharedMemBytes > 48 << 10 || extra)
-		return CUDA_ERROR_NOT_SUPPORTED;
-	struct launch launch = { *f, gridDimX, sharedMemBytes };
-	fill_bank(&launch);
-	for (size_t i = 0; i < f->parameter_count; i++)
-		memcpy(launch.bank + PARAMETER_BASE + i * sizeof(uint64_t), kernelParams[i],
-		       sizeof(uint64_t));
-	if (!hStream || !hStream->capturing)
-		return submit(&launch, hStream);
-	hStream->captured = launch;
-	return CUDA_SUCCESS;
-}
-
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
-			  void **extra)
-{
-	return cuLaunchKernel(f, config->gridDimX, config->gridDimY, config->gridDimZ,
-			      config->blockDimX, config->blockDimY, config->blockDimZ,
-			      config->sharedMemBytes, config->hStream, kernelParams, extra);
-}
-
-CUresult cuStreamDestroy_v2(CUstream hStream)
-{
-	return hStream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
-}
-
-CUresult cuStreamSynchronize(CUstream hStream)
-{
-	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS;) {
-		machine_lock();
-		bool running = grid->id && grid->stream == hStream && !sticky_error();
-		machine_unlock();
-		if (running)
-			machine_pause();
-		else
-			grid++;
-	}
-	return sticky_error();
-}
-
-CUresult cuStreamCreate(CUstream *phStream, unsigned int Flags)
-{
-	static struct CUstream_st streams[64];
-	static atomic_size_t count;
-	size_t index = count++;
-	if (index >= 64 || Flags != CU_STREAM_NON_BLOCKING)
-		return CUDA_ERROR_NOT_SUPPORTED;
-	*phStream = &streams[index];
-	return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
-{
-	if (sticky_error())
+	struct grid *grid = stream_next_grid(stream);
+	if (!grid)
 		return sticky_error();
-	*leastPriority = 0;
-	*greatestPriority = -1;
+	launch_require_function(launch);
+	const struct CUfunc_st *function = launch->function;
+	fill_bank(grid->bank, launch);
+	memcpy(grid->banks, function->banks, sizeof grid->banks);
+	memcpy(grid->size, launch->grid, sizeof grid->size);
+	grid->device = function->device;
+	grid->entry = function->address;
+	grid->blocks = (uint32_t)volume(launch->grid);
+	grid->registers = function->registers;
+	grid->shared_size = function->static_shared + launch->dynamic_shared;
+	/* A launch may ask for more than its kernel uses. */
+	grid->shared_size = grid->shared_size < MOST_SHARED ? grid->shared_size : MOST_SHARED;
+	machine->can_print |= function->prints;
+	*id = grid->id;
+	machine_unlock();
 	return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned int flags, int priority)
+static CUresult start(const CUDA_KERNEL_NODE_PARAMS *call, struct launch_attributes attributes,
+		      CUstream handle)
 {
-	CUresult result = cuStreamCreate(phStream, flags);
-	if (!result)
-		(*phStream)->urgent = priority < 0;
+	CUstream stream = stream_behind(handle);
+	struct launch launch;
+	if (stream->urgent && step_fails("urgent launch"))
+		return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+	CUresult result = launch_prepare(&launch, call, attributes);
+	if (result)
+		return result;
+	if (stream->captured)
+		graph_capture(stream->captured, &launch);
+	else
+		result = launch_submit(&launch, stream, &(uint64_t){ 0 });
+	free(launch.parameters);
 	return result;
 }
 
-static CUresult do_cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
-{
-	(void)mode;
-	hStream->capturing = true;
-	hStream->ruined = current_context()->captures->ruined;
-	current_context()->captures->open++;
-	return CUDA_SUCCESS;
-}
-STUB(cuStreamBeginCapture_v2);
+#define SHAPE                                                                                      \
+	unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,              \
+		unsigned shared
+#define CALL(extra)                                                                                \
+	(&(CUDA_KERNEL_NODE_PARAMS){ f, gx, gy, gz, bx, by, bz, shared, parameters, extra })
 
-CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
+static CUresult do_cuLaunchKernel(CUfunction f, SHAPE, CUstream stream, void **parameters,
+				  void **extra)
 {
-	hStream->capturing = false;
-	current_context()->captures->open--;
-	*phGraph = (CUgraph)&hStream->captured;
-	return hStream->ruined == current_context()->captures->ruined
-		       ? CUDA_SUCCESS
-		       : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+	return start(CALL(extra), (struct launch_attributes){ 0 }, stream);
 }
+STUB_OF_ELEVEN(cuLaunchKernel);
 
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
-				     unsigned long long flags)
+static CUresult do_cuLaunchKernel_ptsz(CUfunction f, SHAPE, CUstream stream, void **parameters,
+				       void **extra)
 {
-	*phGraphExec = (CUgraphExec)hGraph;
-	return flags ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+	return start(CALL(extra), (struct launch_attributes){ 0 }, per_thread(stream));
 }
+STUB_OF_ELEVEN(cuLaunchKernel_ptsz);
 
-CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
+static CUresult do_cuLaunchCooperativeKernel(CUfunction f, SHAPE, CUstream stream,
+					     void **parameters)
 {
-	return submit((struct launch *)hGraphExec, hStream);
+	return start(CALL(NULL), (struct launch_attributes){ .cooperative = true }, stream);
+}
+STUB_OF_TEN(cuLaunchCooperativeKernel);
+
+static CUresult do_cuLaunchCooperativeKernel_ptsz(CUfunction f, SHAPE, CUstream stream,
+						  void **parameters)
+{
+	return start(CALL(NULL), (struct launch_attributes){ .cooperative = true },
+		     per_thread(stream));
+}
+STUB_OF_TEN(cuLaunchCooperativeKernel_ptsz);
+
+static CUresult do_cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **parameters,
+				    void **extra)
+{
+	struct launch_attributes attributes = { 0 };
+	for (unsigned i = 0; i < config->numAttrs; i++)
+		launch_set_attribute(&attributes, config->attrs[i].id, &config->attrs[i].value);
+	return start(&(CUDA_KERNEL_NODE_PARAMS){ f, config->gridDimX, config->gridDimY,
+						 config->gridDimZ, config->blockDimX,
+						 config->blockDimY, config->blockDimZ,
+						 config->sharedMemBytes, parameters, extra },
+		     attributes, config->hStream);
+}
+STUB(cuLaunchKernelEx);
+
+static CUresult do_cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunction f,
+					 void **parameters, void **extra)
+{
+	CUlaunchConfig own = *config;
+	own.hStream = per_thread(own.hStream);
+	return do_cuLaunchKernelEx(&own, f, parameters, extra);
+}
+STUB(cuLaunchKernelEx_ptsz);
+
+void launch_set_attribute(struct launch_attributes *attributes, CUlaunchAttributeID id,
+			  const CUlaunchAttributeValue *value)
+{
+	if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+		memcpy(attributes->cluster, &value->clusterDim, sizeof attributes->cluster);
+	else if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+		attributes->cooperative = value->cooperative;
+	else if (id == CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE)
+		attributes->device_updatable = value->deviceUpdatableKernelNode.deviceUpdatable;
 }

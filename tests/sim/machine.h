@@ -16,7 +16,7 @@
 
 enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 };
 enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
-enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x300 };
+enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x1220 };
 enum { MEMORY_SIZE = 32 << 20 };
 enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, SERVICE_STACK = 528, BANK_COUNT = 5 };
 enum { RESERVED_SHARED = 0x400, MOST_SHARED = 0x1000, MOST_HOST_RANGES = 16 };
@@ -63,10 +63,19 @@ struct grid {
 	bool urgent; /* its blocks go first, as others make room for them */
 	uint64_t entry, banks[BANK_COUNT];
 	uint32_t registers, shared_size;
+	uint32_t size[3];
 	uint32_t blocks, started; /* they start in order, as others end */
 	uint8_t bank[BANK_SIZE];
 	struct warp warps[MOST_WARPS];
 };
+
+static inline uint32_t block_index(const struct grid *grid, const struct warp *warp, size_t axis)
+{
+	uint32_t rest = warp->block;
+	for (size_t i = 0; i < axis; i++)
+		rest /= grid->size[i];
+	return rest % grid->size[axis];
+}
 
 enum phase { DETACHED, ATTACH_CALLED, REPLAY_DUE, ATTACHED, CLEANUP_DUE };
 enum service_request { START_ATTACH, SEND_DESCRIPTOR };

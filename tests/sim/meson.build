@@ -1,7 +1,8 @@
 # Hidden from users' loaders: only LD_LIBRARY_PATH leads to these folders.
 sim_sources = files('access.c', 'attach.c', 'client.c', 'client_code.c', 'client_data.c',
-  'client_state.c', 'contexts.c', 'execute.c', 'gpu.c', 'identity.c', 'launches.c', 'loader.c',
-  'machine.c', 'mappings.c', 'modules.c', 'tools.c')
+  'client_state.c', 'contexts.c', 'executables.c', 'execute.c', 'functions.c', 'gpu.c', 'graphs.c',
+  'identity.c', 'launches.c', 'loader.c', 'machine.c', 'mappings.c', 'modules.c', 'nodes.c',
+  'pool.c', 'streams.c', 'tools.c')
 sim_args = ['-DPTXAS="@0@"'.format(fs.parent(nvcc.full_path()) / 'ptxas')]
 sim_options = {
   'include_directories': includes,

@@ -6,8 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "contexts.h"
+#include "launches.h"
 #include "loader.h"
+#include "pool.h"
 #include "stubs.h"
 
 static size_t image_size(const Elf64_Ehdr *header)
@@ -37,6 +38,9 @@ static void unlist_module(CUmodule module)
 	*link = module->older;
 	for (CUfunction function = module->functions, next; function; function = next) {
 		next = function->next;
+		function->kind = function->counterpart->kind = NO_HANDLE;
+		free(function->parameters);
+		free(function->counterpart);
 		free(function);
 	}
 	free(module->image);
@@ -49,11 +53,13 @@ void modules_start(CUcontext context)
 		list_module(context, OWNER_DRIVER);
 }
 
+static CUresult do_cuModuleUnload(CUmodule hmod);
+
 void modules_end(CUcontext context)
 {
 	for (CUmodule module; (module = context->newest_module);)
 		if (module->loaded)
-			cuModuleUnload(module);
+			do_cuModuleUnload(module);
 		else
 			unlist_module(module);
 }
@@ -81,8 +87,10 @@ static void list_functions(CUmodule module)
 				   sections[i].sh_name;
 		if (strncmp(name, ".text.", strlen(".text.")) != 0)
 			continue;
-		CUfunction function = malloc(sizeof *function);
-		*function = (struct CUfunc_st){ module, name + strlen(".text.") };
+		CUfunction function = malloc(sizeof *function), kernel = malloc(sizeof *kernel);
+		*function = (struct CUfunc_st){ module, name + strlen(".text."),
+						.kind = FUNCTION_HANDLE, .counterpart = kernel };
+		*kernel = (struct CUfunc_st){ .kind = KERNEL_HANDLE, .counterpart = function };
 		*link = function;
 		link = &function->next;
 	}
@@ -104,8 +112,9 @@ static CUresult do_cuModuleLoadData(CUmodule *module, const void *image)
 	step_fails("cuModuleLoadData");
 	machine_lock();
 	struct module *slot = machine->modules;
-	while (slot->live && slot < machine->modules + MOST_MODULES - 1)
-		slot++;
+	while (slot->live)
+		if (++slot == machine->modules + MOST_MODULES)
+			misuse("more modules than it can hold");
 	size_t size = image_size(image);
 	*slot = (struct module){ true, context->device, (uintptr_t)*module, size };
 	slot->plain = machine_allocate(REGION_IMAGE, size);
@@ -141,6 +150,7 @@ STUB(cuModuleLoad);
 static CUresult do_cuModuleUnload(CUmodule hmod)
 {
 	struct module *module = hmod->loaded;
+	launches_drain(module->device);
 	pthread_mutex_lock(&driver_lock);
 	/* It can only be stalled. */
 	step_fails("cuModuleUnload");
@@ -223,19 +233,36 @@ CUresult cuFuncLoad(CUfunction function)
 	function->banks[2] = tables ? module->relocated + tables->sh_offset : 0;
 	function->banks[3] = module->data[CONSTANTS];
 	function->banks[4] = module->data[ADDRESSES];
-	function->parameter_count = (bank->sh_size - PARAMETER_BASE) / sizeof(uint64_t);
 	function->registers = loader_registers(module, code);
 	function->static_shared = shared ? (uint32_t)shared->sh_size : RESERVED_SHARED;
 	function->prints = loader_has_symbol(module, "vprintf");
+	if (!function->is_ready)
+		function_describe(function);
+	function->is_ready = true;
 	pthread_mutex_unlock(&driver_lock);
 	return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+static CUfunction find_function(CUmodule module, const char *name)
 {
-	CUfunction function = hmod->functions;
+	CUfunction function = module->functions;
 	while (function && strcmp(function->name, name) != 0)
 		function = function->next;
+	return function;
+}
+
+/* The code is loaded only when the handle is used. */
+CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name)
+{
+	CUfunction function = find_function((CUmodule)library, name);
+	if (function)
+		*pKernel = (CUkernel)function->counterpart;
+	return function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+	CUfunction function = find_function(hmod, name);
 	CUresult result = function ? cuFuncLoad(function) : CUDA_ERROR_NOT_FOUND;
 	if (!result)
 		*hfunc = function;
@@ -247,12 +274,6 @@ CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned int numFunct
 	for (CUfunction function = mod->functions; function && numFunctions--;
 	     function = function->next)
 		*functions++ = function;
-	return CUDA_SUCCESS;
-}
-
-CUresult cuFuncGetName(const char **name, CUfunction hfunc)
-{
-	*name = hfunc->name;
 	return CUDA_SUCCESS;
 }
 

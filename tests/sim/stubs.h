@@ -11,3 +11,11 @@
 
 /* For a function whose last two arguments lie on the stack. */
 #define STUB_OF_EIGHT(name) STUB_WITH(name, "push 24(%rbp)\npush 16(%rbp)\n")
+
+#define STUB_OF_TEN(name)                                                                          \
+	STUB_WITH(name, "push 40(%rbp)\npush 32(%rbp)\npush 24(%rbp)\npush 16(%rbp)\n")
+
+/* The first push aligns the stack. */
+#define STUB_OF_ELEVEN(name)                                                                       \
+	STUB_WITH(name, "push %rax\npush 48(%rbp)\npush 40(%rbp)\npush 32(%rbp)\npush 24(%rbp)\n"  \
+			"push 16(%rbp)\n")
