@@ -11,7 +11,7 @@ PROGRAMS = ROOT / "tests/programs"
 PAIRS, CALLERS = PROGRAMS / "pairs.cu", PROGRAMS / "callers.cu"
 
 
-HEADERS = [PROGRAMS / "board.h", ROOT / "examples/headroom.cuh"]
+HEADERS = [PROGRAMS / "board.h", PROGRAMS / "shapes.h", ROOT / "examples/headroom.cuh"]
 
 
 def compile_to(source, *flags, kind="cubin", arch=None):

@@ -15,6 +15,7 @@ foreach name, source : {
 endforeach
 
 executable('pair_target', 'pair_target.c', kwargs: uses_libcuda)
+executable('launch_target', 'launch_target.c', kwargs: uses_libcuda)
 executable('load_target', 'load_target.c', kwargs: uses_libcuda)
 executable('driver_target', 'driver_target.c', kwargs: uses_libcuda)
 custom_target(output: 'runtime_target', input: 'runtime_target.cu',
