@@ -3,6 +3,8 @@ compiler = declare_dependency(
     'build.c', 'declarations.c', 'declarator.c', 'directives.c', 'donor.c', 'flags.c', 'frontend.c',
     'host_changes.c', 'includes.c', 'ptx.c', 'ptx_edit.c', 'shape_text.c', 'snapshot.c', 'source_graph.c',
     'tokens.c',
+    'kernel_heads.c', 'shape_compile.c', 'shape_expression.c', 'shape_flags.c', 'shape_format.c',
+    'signature.c', '../cuda/shape.c',
     'architectures.c', 'command.c', 'conditions.c', 'host_flags.c', 'nvcc_flags.c', 'trust.c',
     dependencies: sass),
   dependencies: sass)

@@ -13,6 +13,8 @@ struct reshape {
 	const char *from;	      /* the new kernel in it, mangled */
 	const struct host *host;
 	struct function *kernel; /* the host's */
+	const struct words
+		*names; /* of the old parameters by index, in place of a source's; or NULL */
 };
 
 /*
@@ -26,3 +28,7 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 
 /* Whether a comment above that kernel of the source states a shape. `name` is mangled. */
 bool reshape_is_stated(const struct build *build, const char *name);
+
+/* Adds a warning for each cudalive: comment of the source or its headers that is above no kernel.
+ */
+void reshape_warn_of_strays(const struct build *build, struct words *warnings);

@@ -3,6 +3,7 @@ modules = []
 foreach name, source : {
   'kernels': ['kernels.cu'],
   'calls': ['calls.cu'],
+  'signatures': ['signatures.cu'],
   'plugin1': ['plugin.cu', '-DVALUE=0x100'],
   'plugin2': ['plugin.cu', ['-DVALUE=0x200', '-lineinfo']],
 }

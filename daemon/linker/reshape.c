@@ -1,0 +1,294 @@
+#include "linker/reshape.h"
+
+#include <inttypes.h>
+
+#include "compiler/kernel_heads.h"
+#include "cubin/mangling.h"
+#include "linker/needs.h"
+
+/* One of the two kernels. */
+struct side {
+	const char *name; /* mangled */
+	struct needs needs;
+	struct signature signature; /* with an item and a size for each parameter of the cubin */
+};
+
+static void side_free(struct side *side)
+{
+	needs_free(&side->needs);
+	signature_free(&side->signature);
+}
+
+static struct side side_of(const struct object *object, uint32_t section, const char *name)
+{
+	struct side side = { name, needs_of(object, section), signature_of_name(name) };
+	struct signature *signature = &side.signature;
+	if (signature->count != side.needs.parameter_count)
+		signature_free(signature);
+	signature->known = true;
+	while (signature->count < side.needs.parameter_count)
+		APPEND(signature->items, signature->count)->kind = TYPE_UNKNOWN;
+	for (size_t i = 0; i < signature->count; i++)
+		signature->items[i].size = side.needs.layout[i].size;
+	return side;
+}
+
+/* Without `all`, it reads nothing from sources that have no cudalive: comment. */
+static struct kernel_heads heads_of(const struct build *build, bool all)
+{
+	if (!build || build->kind != BUILD_SOURCE)
+		return (struct kernel_heads){ 0 };
+	CLEANUP(source_snapshot_free) struct source_snapshot snapshot = source_snapshot_take(build);
+	return all || kernel_heads_may_state(&snapshot) ? kernel_heads_read(&snapshot)
+							: (struct kernel_heads){ 0 };
+}
+
+/* A mistake in a comment is one in the user's file, as a compiler's error is. */
+static struct error *in_source(struct error *err)
+{
+	if (err)
+		err->code = ERR_COMPILE;
+	return err;
+}
+
+/* Sets *ret to NULL if the source does not show the kernel's definition. */
+static struct error *find_comment(const struct head_list *list, const struct kernel_head **ret)
+{
+	const struct kernel_head *first = *ret = list->count ? *list->items : NULL;
+	for (size_t i = 0; i < list->count; i++) {
+		const struct kernel_head *head = list->items[i];
+		if (head->mistake)
+			return error_new(ERR_COMPILE, "%s", head->mistake->message);
+		if (!shape_text_equal(&head->shape, &first->shape))
+			return error_new(ERR_COMPILE,
+					 "%s and %s both define %s, with different cudalive: "
+					 "comments, and the text does not tell which was compiled; "
+					 "give both the same comment, or different names",
+					 first->place, head->place, head->name);
+	}
+	return NULL;
+}
+
+static bool same_text(const char *one, const char *other)
+{
+	return one && other && !strcmp(one, other);
+}
+
+static bool fits(const struct kernel_head *head, const struct side *side)
+{
+	return head->signature.known && signatures_agree(&head->signature, &side->signature);
+}
+
+/* What all of the definitions say alike of a parameter. The name stays theirs. */
+static struct formal common_formal(const struct head_list *list, size_t index)
+{
+	struct formal common = list->items[0]->signature.items[index];
+	for (size_t i = 1; i < list->count; i++) {
+		const struct formal *other = &list->items[i]->signature.items[index];
+		common.name = same_text(common.name, other->name) ? common.name : NULL;
+		common.kind = common.kind == other->kind ? common.kind : TYPE_UNKNOWN;
+	}
+	return common;
+}
+
+static void learn(struct formal *formal, const char *name, enum type_kind kind)
+{
+	if (name && !formal->alias && !same_text(formal->name, name))
+		*(formal->name ? &formal->alias : &formal->name) = xstrdup(name);
+	if (!formal->kind)
+		formal->kind = kind;
+}
+
+/* Gives whether the definitions have the kernel's parameters. */
+static bool learn_from_heads(struct side *side, const struct head_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (!fits(list->items[i], side))
+			return false;
+	for (size_t i = 0; list->count && i < side->signature.count; i++) {
+		struct formal common = common_formal(list, i);
+		learn(&side->signature.items[i], common.name, common.kind);
+	}
+	return list->count;
+}
+
+static void learn_from_ptx(struct side *side, const struct build *build)
+{
+	CLEANUP(signature_free) struct signature found = { 0 };
+	for (size_t i = 0; build && !found.known && i < build->product_count; i++)
+		if (build->products[i]->ptx)
+			found = signature_of_ptx(build->products[i]->ptx, side->name);
+	for (size_t i = 0; found.count == side->signature.count && i < found.count; i++) {
+		struct formal *formal = &side->signature.items[i];
+		if (found.items[i].kind && (!formal->kind || formal->kind == TYPE_RECORD))
+			formal->kind = found.items[i].kind;
+	}
+}
+
+/* Leaves out the new kernel's definitions, and any that --args shows to have other parameters. */
+static bool learn_from_old_heads(struct side *old, const struct kernel_heads *heads,
+				 const struct head_list *of_new)
+{
+	CLEANUP(head_list_free) struct head_list list = kernel_heads_find(heads, old->name);
+	for (size_t i = 0; i < list.count; i++) {
+		if (list.items[i]->shape.parts[PART_ARGS])
+			return false;
+		for (size_t j = 0; j < of_new->count; j++)
+			if (list.items[i] == of_new->items[j])
+				return false;
+	}
+	return learn_from_heads(old, &list);
+}
+
+static bool has_twin(const struct signature *signature, size_t index)
+{
+	const struct formal *formal = &signature->items[index];
+	for (const struct formal *item = signature->items;
+	     item < signature->items + signature->count; item++)
+		if (item != formal && item->size == formal->size &&
+		    type_kinds_suit(item->kind, formal->kind) &&
+		    (!item->type || !formal->type || item->type == formal->type))
+			return true;
+	return false;
+}
+
+static bool same_layout(const struct side *old, const struct side *new)
+{
+	return old->needs.parameters && new->needs.parameters
+		       ? same_text(old->needs.parameters, new->needs.parameters)
+		       : old->needs.parameter_count == new->needs.parameter_count;
+}
+
+/* With --args, the new kernel may have parameters of one type in another order. */
+static void learn_from_new(struct side *old, const struct side *new, bool has_args)
+{
+	struct signature *signature = &old->signature;
+	if (!same_layout(old, new) || (has_args && !signatures_agree(signature, &new->signature)))
+		return;
+	autofree bool *doubtful = xcalloc(signature->count + 1, sizeof *doubtful);
+	for (size_t i = 0; has_args && i < signature->count; i++)
+		doubtful[i] = has_twin(signature, i);
+	for (size_t i = 0; i < signature->count; i++) {
+		const struct formal *formal = &new->signature.items[i];
+		if (!doubtful[i])
+			learn(&signature->items[i], formal->name,
+			      has_args ? TYPE_UNKNOWN : formal->kind);
+	}
+}
+
+static void learn_old(const struct reshape *reshape, const struct kernel_heads *heads,
+		      const struct head_list *of_new, struct side *old, const struct side *new,
+		      bool has_args)
+{
+	const struct words *names = reshape->names;
+	if (names) {
+		for (size_t i = 0; i < MIN(names->count, old->signature.count); i++)
+			learn(&old->signature.items[i], *names->items[i] ? names->items[i] : NULL,
+			      TYPE_UNKNOWN);
+		if (!has_args)
+			learn_from_new(old, new, false);
+		return;
+	}
+	CLEANUP(kernel_heads_free) struct kernel_heads baseline = heads_of(reshape->baseline, true);
+	bool has_own = learn_from_old_heads(old, &baseline, &(struct head_list){ 0 }) ||
+		       learn_from_old_heads(old, heads, of_new);
+	if (!has_own || !has_args)
+		learn_from_new(old, new, has_args);
+}
+
+static struct error *check_layout(const struct side *old, const struct side *new)
+{
+	autofree char *name = demangle(old->name);
+	if (same_layout(old, new))
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code has another parameter layout (bytes at offset) than the "
+			 "launches of %s; keep the old one, build the new one with --args, or "
+			 "restart the program\n  resident: %s\n  new:      %s",
+			 name, old->needs.parameters ? old->needs.parameters : "none",
+			 new->needs.parameters ? new->needs.parameters : "none");
+}
+
+static struct error *check_bounds(const struct shape *shape, const struct needs *new)
+{
+	if (!new->most_threads || shape_fewest_threads(shape) <= new->most_threads)
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new code is for blocks of at most %u threads, and --block gives "
+			 "%" PRIu64 "; raise its launch bounds, or give a smaller block",
+			 new->most_threads, shape_fewest_threads(shape));
+}
+
+static struct error *compile_parts(const struct shape_text *given, const struct kernel_head *head,
+				   const struct side *old, const struct side *new,
+				   struct shape *ret)
+{
+	for (enum shape_part part = 0; part < SHAPE_PARTS; part++) {
+		if (given->parts[part]) {
+			TRY(shape_compile(ret, part, given->parts[part], &old->signature,
+					  &new->signature));
+		} else if (head && head->shape.parts[part]) {
+			struct error *err = shape_compile(ret, part, head->shape.parts[part],
+							  &old->signature, &new->signature);
+			TRY(in_source(error_prefix(err, "%s: ", head->stated_at[part])));
+		}
+	}
+	return check_bounds(ret, &new->needs);
+}
+
+struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *text,
+			      struct shape *ret)
+{
+	const struct shape_text *given =
+		reshape->given ? reshape->given : &(struct shape_text){ 0 };
+	const struct host *host = reshape->host;
+	const struct kernel_head *head;
+	uint32_t section = object_section_of(reshape->object, reshape->from);
+	*text = (struct shape_text){ 0 };
+	memset(ret, 0, sizeof *ret);
+	if (!section)
+		return error_new(ERR_NO_KERNEL, "the file has no kernel %s; add it", reshape->from);
+	CLEANUP(side_free)
+	struct side old = side_of(&host->compiled, host_section(host, reshape->kernel),
+				  reshape->kernel->elf.name);
+	CLEANUP(side_free) struct side new = side_of(reshape->object, section, reshape->from);
+	CLEANUP(kernel_heads_free)
+	struct kernel_heads heads = heads_of(reshape->build, !shape_text_is_empty(given));
+	CLEANUP(head_list_free) struct head_list of_new = kernel_heads_find(&heads, new.name);
+	TRY(find_comment(&of_new, &head));
+	bool has_args = given->parts[PART_ARGS] || (head && head->shape.parts[PART_ARGS]);
+	if (!has_args)
+		TRY(check_layout(&old, &new));
+	if (shape_text_is_empty(given) && (!head || shape_text_is_empty(&head->shape)))
+		return NULL;
+	learn_from_heads(&new, &of_new);
+	learn_from_ptx(&new, reshape->build);
+	learn_old(reshape, &heads, &of_new, &old, &new, has_args);
+	TRY(compile_parts(given, head, &old, &new, ret));
+	*text = shape_format(ret);
+	return NULL;
+}
+
+bool reshape_is_stated(const struct build *build, const char *name)
+{
+	CLEANUP(kernel_heads_free) struct kernel_heads heads = heads_of(build, false);
+	CLEANUP(head_list_free) struct head_list list = kernel_heads_find(&heads, name);
+	for (size_t i = 0; i < list.count; i++)
+		if (list.items[i]->mistake || !shape_text_is_empty(&list.items[i]->shape))
+			return true;
+	return false;
+}
+
+void reshape_warn_of_strays(const struct build *build, struct words *warnings)
+{
+	enum { MOST_SHOWN = 8 };
+	CLEANUP(kernel_heads_free) struct kernel_heads heads = heads_of(build, false);
+	for (size_t i = 0; i < MIN(heads.strays.count, MOST_SHOWN); i++) {
+		autofree char *text = xasprintf(
+			"%s: this cudalive: comment is above no kernel, and has no effect; put it "
+			"directly above a kernel's definition, or give its flags to the command",
+			heads.strays.items[i]);
+		if (!words_have(warnings, text))
+			words_add(warnings, "%s", text);
+	}
+}
