@@ -117,6 +117,7 @@ static CUresult do_cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph
 	CUgraph executable = graph_new(EXECUTABLE);
 	executable->flags = flags;
 	executable->inner = make_inner(executable, hGraph);
+	executable->inner->template = executable;
 	require_functions(executable);
 	if (!schedule(&executable->in_turn, executable->inner)) {
 		free_executable(executable);

@@ -24,7 +24,7 @@ struct CUgraph_st {
 	uint32_t id;
 	enum graph_kind kind;
 	uint64_t unrelated[2];
-	CUgraph template; /* NULL once that has been destroyed */
+	CUgraph template; /* NULL once that has been destroyed; in an inner graph, its executable */
 	struct nodes nodes;
 	struct edge *edges;
 	size_t edge_count;
