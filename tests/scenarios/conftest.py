@@ -11,6 +11,7 @@ ON_BOTH_ROUTES = {"concurrency", "editing", "fences", "gpus", "groups", "hooks",
 ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probes", "relocations", "replace"}
 ON_BOTH_ROUTES |= {"targets", "timing"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
+ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 
 

@@ -11,9 +11,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+from harness import threads
 from harness.rig import Rig, gpu_capability
 
-from . import threads
 from .programs import REAL, SIMULATED, Failure, Program
 from .user import User
 

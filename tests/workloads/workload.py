@@ -22,6 +22,8 @@ from pathlib import Path
 FACTOR = 1027.0
 COUNT = 4096
 SOURCE = Path(__file__).with_name("scale.cu")
+TILED = SOURCE.with_name("scale_tiled.cu")
+TILED_SHAPE = ["--block", "64", "--grid", f"cdiv({COUNT},128)", "--shared", "60000"]
 LIFETIME_S = 3600
 WARM_UP_STEPS = 3
 
@@ -50,11 +52,11 @@ class Extension:
         check(self.cuda.cuModuleLoad(ctypes.byref(module), b"scale.cubin"))
         check(self.cuda.cuModuleGetFunction(ctypes.byref(self.function), module, b"scale"))
 
-    def launch(self, source, result, count=COUNT, threads=256):
+    def launch(self, source, result, count=COUNT, threads=256, stream=None):
         values = pointers(source, result)
         arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
         shape = count // threads, 1, 1, threads, 1, 1
-        check(self.cuda.cuLaunchKernel(self.function, *shape, 0, None, arguments, None))
+        check(self.cuda.cuLaunchKernel(self.function, *shape, 0, stream, arguments, None))
 
 
 def pointers(*values):
