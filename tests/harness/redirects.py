@@ -41,6 +41,20 @@ def command(rig, name, *words):
     return json.loads(output)
 
 
+def connect(rig):
+    """Likewise for Rig.connect."""
+    client = rig.connect()
+    client.socket.settimeout(PATIENCE_S)
+
+    def call(method, **params):
+        try:
+            return client(method, **params)
+        except TimeoutError:
+            abandon(rig, f"{method} has had no reply")
+
+    return call
+
+
 class Talker:
     """A program that answers each line of its input."""
 
@@ -86,16 +100,10 @@ class Watch(Talker):
         self.source = source
         wait_for(lambda: "watching" in self.errors.read_text(), self.errors.read_text, PATIENCE_S)
 
-    def write(self, text):
+    def save(self, text):
         self.question = f"a save of {self.source.name}"
         self.source.write_text(text)
-
-    def result(self):
         return json.loads(self.line())
-
-    def save(self, text):
-        self.write(text)
-        return self.result()
 
 
 class Checks:

@@ -1,0 +1,296 @@
+"""The speed of redirects on this GPU, as ratios within one run.
+
+A control is the same ratio for something that cudalive has not touched, and so shows the noise.
+"""
+
+import os
+import subprocess
+import sys
+import time
+import traceback
+from statistics import median
+
+from harness.matmul import KERNELS, SAVES, Matmul, Steps, build_program
+from harness.redirects import Talker, Watch, build_target, command, connect, side_by_side
+from harness.rig import Rig, gpu_capability
+from harness.sources import PROGRAMS, compile_to
+from harness.timing import report
+
+SOURCE = PROGRAMS / "pace.cu"
+SHAPE = {"block": "64", "grid": "cdiv(grid.x*block.x,64)"}
+FILL = """extern "C" __global__ void fill(int count, float value, float *out)
+{
+	for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
+		out[i] = value + 1;
+}
+"""
+# It changes no kernel, but NVRTC lacks it, so that cudalive compiles with nvcc.
+WITH_NVCC = "--keep-device-functions"
+
+missed_goals = []
+
+
+def judge(name, ours, theirs, unit, most, remark="", ratio=None):
+    """With no limit for the ratio, it only reports."""
+    ratio = ratio or ours / theirs
+    missed = most and ratio > most
+    goal = f"at most {most}" if most else ""
+    report(name, ours, theirs, unit, f"{goal}{' MISSED' if missed else ''} {remark}".strip(), ratio)
+    missed_goals.extend([name] if missed else [])
+
+
+def in_turns(measures, rounds):
+    """A row of their results for each round. Each round starts with another, against drift."""
+    rows = []
+    for start in range(rounds):
+        order = [(start + i) % len(measures) for i in range(len(measures))]
+        results = {i: measures[i]() for i in order}
+        rows.append([results[i] for i in sorted(results)])
+    return rows
+
+
+def summarise(rows):
+    """For rows of ours, a baseline and a control: two medians, and two ratios to the baseline."""
+    ours, theirs, _ = map(median, zip(*rows, strict=True))
+    return ours, theirs, *(median(row[i] / row[1] for row in rows) for i in (0, 2))
+
+
+class Pace(Talker):
+    """programs/pace_target.cu or pace_target.py."""
+
+    mark = 1
+
+    def answer(self, mark=None):
+        us, seen = self.line().split()
+        assert int(seen) == (mark or self.mark), f"{self.question}: {seen}, not {mark or self.mark}"
+        return float(us)
+
+    def us(self, question, mark=None):
+        self.send(question)
+        return self.answer(mark)
+
+    def loop(self):
+        return self.us("loop")
+
+    def redirect(self, call, mark):
+        """The milliseconds that the request takes."""
+        path, start = str(cubin(mark)), time.perf_counter()
+        result = call("code.replace", kernel="stamp", path=path, **SHAPE)
+        elapsed, self.mark = time.perf_counter() - start, mark
+        check_redirect(result)
+        return elapsed * 1000
+
+
+def cubin(mark):
+    return compile_to(SOURCE, f"-DMARK={mark}")
+
+
+def start_pace(rig):
+    return Pace(rig, build_target("pace"))
+
+
+def check_redirect(result):
+    strategies = {item["strategy"] for item in result.get("replacements", [])}
+    assert strategies == {"redirect"} and result["route"] == "agent", result
+
+
+def check_counts(rig):
+    patches = command(rig, "patches")["patches"]
+    assert patches and all(p["launches"] > 0 and p["missed"] == 0 for p in patches), patches
+
+
+def hooked_launches(rig, name, programs, pattern, redirect):
+    """Three like processes on one core. Each ratio is divided by the same before the attach."""
+    subject = programs[0]
+    for program in programs:
+        os.sched_setaffinity(program.ready().pid, {max(os.sched_getaffinity(0))})
+
+    def measure():
+        return summarise(in_turns([program.loop for program in programs], 45))
+
+    def compare(state):
+        ours, theirs, ratio, control = measure()
+        remark = f"(control {control / control_bias:.3f}; before the attach {bias:.3f})"
+        title = f"{name} launch, {state}: untouched"
+        judge(title, ours * 1000, theirs * 1000, "ns", 1.02, remark, ratio / bias)
+
+    *_, bias, control_bias = measure()
+    subject.attach()
+    compare("attached")
+    kernels = command(rig, "kernels", pattern, "--loaded")["kernels"]
+    kernel = max(kernels, key=lambda kernel: kernel["launches"])
+    assert kernel["launches"] > 0, f"no hook has seen a launch: {kernels}"
+    redirect(kernel)
+    compare("redirected")
+    check_counts(rig)
+
+
+def saves(rig, name, program, ways):
+    """The program launches without a pause, and tells when the new mark first came."""
+    source = rig.folder / SOURCE.name
+    source.write_text(SOURCE.read_text())
+    watch = Watch(rig, source)
+    for way in ways:
+        rests, compiles = [], []
+        for _ in range(7):
+            program.mark += 1
+            program.send(f"await {program.mark} {way}")
+            text = f"#define MARK {program.mark}\n{SOURCE.read_text()}"
+            time.sleep(0.05)
+            start = time.monotonic()
+            check_redirect(result := watch.save(text))
+            compiles.append(result["compile_ms"])
+            rests.append(program.answer() / 1000 - start * 1000 - compiles[-1])
+        remark = f"(the first {rests[0]:.0f}; the compile {median(compiles):.0f})"
+        judge(f"save to result less compile, {name} {way}", median(rests), 50, "ms", 1, remark)
+    check_counts(rig)
+    watch.target.process.kill()
+
+
+def launch_loop(rig):
+    programs = [start_pace(rig) for _ in range(3)]
+    hooked_launches(rig, "C++", programs, "stamp", lambda _: programs[0].redirect(connect(rig), 2))
+
+
+def pytorch_loop(rig):
+    argv = [sys.executable, PROGRAMS / "pace_target.py", cubin(1)]
+    programs = [Pace(rig, *argv) for _ in range(3)]
+
+    def redirect(kernel):
+        (source := rig.folder / "fill.cu").write_text(FILL)
+        check_redirect(command(rig, "replace", kernel["address"], source, "--from", "fill"))
+        programs[0].mark = 2
+
+    hooked_launches(rig, "PyTorch", programs, "FillFunctor<float>", redirect)
+
+
+def save_to_result(rig):
+    program = start_pace(rig).ready()
+    program.attach()
+    saves(rig, "C++", program, ["eager", "graph"])
+
+
+def pytorch_save(rig):
+    program = Pace(rig, sys.executable, PROGRAMS / "pace_target.py", cubin(1)).ready()
+    program.attach()
+    saves(rig, "PyTorch", program, ["eager"])
+
+
+def old_graphs(rig):
+    """Against a graph of the same process that was captured with the new kernel and shape."""
+    program, replays = start_pace(rig).ready(), {2000: 3, 10: 300}
+    for nodes in replays:
+        for fate in ["destroyed", "kept"]:
+            program.us(f"build {fate}{nodes} {nodes} {fate}")
+    program.attach()
+    program.redirect(connect(rig), 2)
+    for nodes, count in replays.items():
+        for name in ["rebuilt", "control"]:
+            program.us(f"build {name}{nodes} {nodes} rebuilt")
+        for fate in ["destroyed", "kept"]:
+            questions = [f"replay {name}{nodes} {count}" for name in [fate, "rebuilt", "control"]]
+            rows = in_turns([lambda q=question: program.us(q) for question in questions], 31)
+            ours, theirs, ratio, control = summarise(rows[1:])
+            name = f"{nodes:,} nodes, template {fate}: recaptured"
+            judge(name, ours, theirs, "us", 1.01, f"(control {control:.3f})", ratio)
+    check_counts(rig)
+
+
+def change_times(rig, nodes, fate):
+    """For each change, the request's milliseconds and what it adds to the graph's next launch."""
+    program, call = start_pace(rig).ready(), connect(rig)
+
+    def launch_ms():
+        return program.us("replay graph 1") / 1000
+
+    program.us(f"build graph {nodes} {fate}")
+    usual = median(launch_ms() for _ in range(5))
+    program.attach()
+    at_attach = launch_ms() - usual
+    times = [(program.redirect(call, 2 + i % 2), launch_ms() - usual) for i in range(6)]
+    check_counts(rig)
+    command(rig, "detach", "--revert")
+    program.mark = 1
+    launch_ms()
+    program.target.stop()
+    request, launch = map(median, zip(*times[1:], strict=True))
+    remark = f"({request:.1f} + {launch:.1f}; the first {sum(times[0]):.1f}, "
+    return request + launch, remark + f"and {at_attach:.1f} at the attach)"
+
+
+def graph_changes(rig):
+    """Every node launches the kernel that is replaced."""
+    for fate in ["destroyed", "kept"]:
+        small, remark = change_times(rig, 2000, fate)
+        judge(f"change of 2,000 nodes, template {fate}", small, 60, "ms", 1, remark)
+        large, remark = change_times(rig, 20000, fate)
+        judge("the same for 20,000, ten times that", large, 10 * small, "ms", 1.2, remark)
+
+
+def compare_steps(programs, save, kernels, compiler):
+    rows = in_turns([program.runs for program in programs], 6)
+    for kernel, way in (key for key in rows[0][0] if key[0] in kernels):
+        runs = [[result[kernel, way] for result in row] for row in rows]
+        step = save[KERNELS.index(kernel)]
+        assert {run[:3] for row in runs for run in row} == {(step, runs[0][1].digest, 0)}, runs[0]
+        ours, theirs, ratio, control = summarise([[run.us for run in row] for row in runs])
+        name = f"{kernel} {step} by {compiler}, {way}: rebuilt"
+        judge(name, ours, theirs, "us", 1.02, f"(control {control:.3f})", ratio)
+
+
+def matmul_steps(rig):
+    """NVRTC's code for shared memory differs from nvcc's, so each step is compiled by both."""
+    steps, earlier = Steps(rig), (0, 0)
+    controls = {save: Matmul(rig, build_program(rig, save)) for save in SAVES}
+    side_by_side(Matmul.pause, controls.values())
+    steps.program.runs("pause")
+    steps.watch()
+    for save in SAVES:
+        programs = [steps.program, steps.rebuilt[save], controls[save]]
+        changed = [
+            name for name, old, new in zip(KERNELS, earlier, save, strict=True) if old != new
+        ]
+        check_redirect(result := steps.save(save))
+        compare_steps(programs, save, changed, result["compiler"])
+        result = command(rig, "replace", steps.source, "--", WITH_NVCC)
+        differing = [item["name"].partition("(")[0] for item in result["replacements"]]
+        if kernels := [name for name in changed if name in differing]:
+            compare_steps(programs, save, kernels, result["compiler"])
+        check_counts(rig)
+        earlier = save
+
+
+MEASURES = [launch_loop, old_graphs, graph_changes, save_to_result, matmul_steps]
+MEASURES += [pytorch_loop, pytorch_save]
+
+
+def run(measure):
+    """True if it ran to its end."""
+    start = time.monotonic()
+    try:
+        with Rig(simulated=False, route="auto") as rig:
+            rig.daemon()
+            measure(rig)
+    except Exception:
+        print(f"{measure.__name__} FAILED:\n{traceback.format_exc(limit=-4)}")
+        return False
+    print(f"({measure.__name__} took {time.monotonic() - start:.0f} s)")
+    return True
+
+
+def main():
+    names = {measure.__name__: measure for measure in MEASURES}
+    if unknown := set(sys.argv[1:]) - names.keys():
+        sys.exit(f"There is no measurement {', '.join(unknown)}; choose from {', '.join(names)}.")
+    if not gpu_capability():
+        sys.exit("This benchmark needs a GPU and PyTorch; run it where they are.")
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
+    side_by_side(lambda mark: cubin(mark) if mark else build_target("pace"), range(4))
+    print(f"{'':46} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
+    failed = [name for name in sys.argv[1:] or names if not run(names[name])]
+    print(f"Goals missed: {'; '.join(missed_goals) or 'none'}.")
+    sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
