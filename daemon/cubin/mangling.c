@@ -190,6 +190,44 @@ enum name_match name_match_of(const char *one, const char *other)
 								   : NAMES_ALIKE;
 }
 
+/* Steps over qualifiers, which a demangled name has after what they qualify. */
+static const char *skip_qualifiers(const char *at)
+{
+	static const char *const qualifiers[] = { " const", " volatile", " restrict" };
+	for (size_t i = 0; i < ARRAY_SIZE(qualifiers); i++) {
+		size_t length = strlen(qualifiers[i]);
+		if (starts_with(at, qualifiers[i]) && strchr(" *,)", at[length]))
+			return skip_qualifiers(at + length);
+	}
+	return at;
+}
+
+/* Qualifiers among a template's arguments make another type, which may have another layout. */
+static bool same_but_qualifiers(const char *one, const char *other)
+{
+	for (int angles = 0;; one++, other++) {
+		one = angles ? one : skip_qualifiers(one);
+		other = angles ? other : skip_qualifiers(other);
+		if (*one != *other || !*one)
+			return *one == *other;
+		angles += (*one == '<') - (*one == '>');
+	}
+}
+
+enum signature_match signature_match_of(const char *one, const char *other)
+{
+	size_t a = cut_brackets(one, strlen(one), '(', ')'),
+	       b = cut_brackets(other, strlen(other), '(', ')');
+	if (a == b && !strncmp(one, other, a))
+		return same_but_qualifiers(one + a, other + b) ? SAME_BUT_QUALIFIERS
+							       : SAME_BUT_PARAMETERS;
+	if (is_template_instance(one) && is_template_instance(other))
+		return SIGNATURES_DIFFER;
+	autofree char *bare = bare_name(one);
+	autofree char *other_bare = bare_name(other);
+	return strcmp(bare, other_bare) == 0 ? SAME_BARE_NAME : SIGNATURES_DIFFER;
+}
+
 bool file_id_matches(const char *id, const char *path)
 {
 	const char *name = file_id_name(id),

@@ -33,6 +33,15 @@ bool same_name(const char *one, const char *other);
 enum name_match { NAMES_DIFFER, NAMES_ALIKE, NAMES_OF_ONE_FILE, NAMES_EQUAL };
 enum name_match name_match_of(const char *one, const char *other);
 
+/* How far two stable names agree. Each level includes those before it. */
+enum signature_match {
+	SIGNATURES_DIFFER,
+	SAME_BARE_NAME,	     /* and they are not instances with different template arguments */
+	SAME_BUT_PARAMETERS, /* the same namespaces and template arguments */
+	SAME_BUT_QUALIFIERS, /* only const, volatile or restrict may differ in the parameters */
+};
+enum signature_match signature_match_of(const char *one, const char *other);
+
 /* Whether the name shows internal linkage. Without -rdc, that of a static kernel does not. */
 bool has_internal_name(const char *mangled);
 bool is_static_of_rdc(const char *mangled);

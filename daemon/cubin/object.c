@@ -150,6 +150,26 @@ static bool is_defined(const struct symbol *symbol)
 	return symbol->section && symbol->kind != SYMBOL_OTHER;
 }
 
+static uint32_t find_requalified(const struct object *object, const char *mangled)
+{
+	autofree char *name = stable_name(mangled);
+	autofree char *bare = bare_name(name);
+	uint32_t found = 0;
+	for (uint32_t i = 1; strchr(name, '(') && i < object->symbol_count; i++) {
+		const struct symbol *symbol = &object->symbols[i];
+		if (!symbol->section || symbol->kind != SYMBOL_KERNEL ||
+		    !strstr(symbol->name, bare))
+			continue;
+		autofree char *other = stable_name(symbol->name);
+		if (signature_match_of(name, other) != SAME_BUT_QUALIFIERS)
+			continue;
+		if (found)
+			return 0;
+		found = i;
+	}
+	return found;
+}
+
 uint32_t object_symbol(const struct object *object, const char *name)
 {
 	enum name_match best = NAMES_DIFFER;
@@ -166,7 +186,7 @@ uint32_t object_symbol(const struct object *object, const char *name)
 			found = i;
 		}
 	}
-	return found;
+	return found ? found : find_requalified(object, name);
 }
 
 uint32_t object_section_of(const struct object *object, const char *name)

@@ -48,7 +48,10 @@ void object_free(struct object *object);
 /* These give 0 when there is none. An owner of 0 matches any. */
 uint32_t object_section(const struct object *object, const char *prefix, uint32_t owner);
 
-/* The defined symbol that matches best, by name_match_of(). */
+/*
+ * The defined symbol that matches best, by name_match_of(). Failing that, the only kernel whose
+ * parameters differ from the name's in nothing but qualifiers.
+ */
 uint32_t object_symbol(const struct object *object, const char *name);
 
 /* These go by object_symbol(), and give 0 or NULL when there is none. */

@@ -1,6 +1,7 @@
 #include "linker/definitions.h"
 
 #include "linker/bundle.h"
+#include "linker/pick.h"
 #include "linker/variant.h"
 
 struct definitions definitions_open(struct build *file, struct build *build)
@@ -90,6 +91,96 @@ bool definitions_have_template(const struct definitions *definitions, const stru
 	       is_template_instance(resident->stable);
 }
 
+/* The resident kernel that a definition stands for. Of two that are as close, it is for neither. */
+struct claim {
+	const struct named *resident;
+	enum signature_match match;
+};
+
+static void add_claim(struct claim *claim, const struct named *definition,
+		      const struct named *resident)
+{
+	enum signature_match match = signature_match_of(definition->stable, resident->stable);
+	if (match > claim->match)
+		*claim = (struct claim){ resident, match };
+	else if (match == claim->match && claim->resident &&
+		 strcmp(claim->resident->stable, resident->stable) != 0)
+		claim->resident = NULL;
+}
+
+static bool has_new_kernel(struct name_range range, const struct name_index *residents)
+{
+	for (const struct named *item = range.begin; item != range.end; item++)
+		if (item->is_kernel && !name_index_like(residents, item))
+			return true;
+	return false;
+}
+
+/* Files each kernel that has changed its signature under the name by which the program knows it. */
+static void adopt_names(struct definitions *definitions, const struct name_index *residents)
+{
+	struct name_index *names = &definitions->names;
+	autofree struct claim *claims = xcalloc(names->count + 1, sizeof *claims);
+	for (struct name_range own = { .end = names->items };
+	     names->count && own.end < names->items + names->count;) {
+		own = name_index_find(names, own.end->bare, NULL);
+		if (!has_new_kernel(own, residents))
+			continue;
+		struct name_range range = name_index_find(residents, own.begin->bare, NULL);
+		for (const struct named *item = range.begin; item != range.end; item++) {
+			const struct named *found =
+				item->is_kernel && !name_index_like(names, item)
+					? pick_successor(definitions->build, names, &item->subject,
+							 false)
+					: NULL;
+			if (found && !name_index_like(residents, found))
+				add_claim(&claims[found - names->items], found, item);
+		}
+	}
+	for (size_t i = 0; i < names->count; i++) {
+		if (!claims[i].resident)
+			continue;
+		free(names->items[i].stable);
+		names->items[i].stable = xstrdup(claims[i].resident->stable);
+		names->items[i].succeeds = true;
+	}
+	name_index_sort(names);
+}
+
+/* Whether the file itself has the instance, with whatever parameters. */
+static bool has_instance(const struct definitions *definitions, const char *name)
+{
+	autofree char *bare = bare_name(name);
+	struct name_range range = name_index_find(&definitions->names, bare, NULL);
+	for (const struct named *item = range.begin; item != range.end; item++)
+		if (signature_match_of(item->stable, name) >= SAME_BUT_PARAMETERS)
+			return true;
+	return false;
+}
+
+/* An instance whose template has other parameters now is asked for again, without any. */
+static struct error *compile_instances(struct definitions *definitions,
+				       const struct variant *variant, struct words *kernels)
+{
+	struct instances *instances = &definitions->instances;
+	bool again = false;
+	TRY(instances_compile(instances, definitions->build, *variant, kernels));
+	for (struct instance *item = instances->items; item < instances->items + instances->count;
+	     item++) {
+		if (!pick_may_retry_instance(item->failure) ||
+		    has_instance(definitions, item->name))
+			continue;
+		free(TAKE(item->failure));
+		free(item->line);
+		item->line = pick_instance_line(item->name);
+		again = true;
+	}
+	if (!again)
+		return NULL;
+	words_cut(kernels, 0);
+	return instances_compile(instances, definitions->build, *variant, kernels);
+}
+
 /* Not those of an included header's templates, for which another file may set other macros. */
 static struct error *add_instances(struct definitions *definitions, const struct variant *variant,
 				   const struct name_index *residents)
@@ -104,7 +195,7 @@ static struct error *add_instances(struct definitions *definitions, const struct
 		    !name_index_like(&definitions->names, item) &&
 		    !instances_find(instances, item->stable))
 			instances_add(instances, item->stable);
-	TRY(instances_compile(instances, definitions->build, *variant, &kernels));
+	TRY(compile_instances(definitions, variant, &kernels));
 	for (size_t i = 0; i < kernels.count; i++)
 		name_index_add(&all, kernels.items[i], true);
 	for (size_t i = 0; i < all.count; i++)
@@ -125,6 +216,7 @@ struct error *definitions_list(struct definitions *definitions, const struct nam
 	definitions->variant = variant;
 	TRY(definitions_list_kernels(definitions, &variant));
 	TRY(add_instances(definitions, &variant, residents));
+	adopt_names(definitions, residents);
 	variant.separate = true;
 	return may_define_functions(definitions, residents)
 		       ? add_names(definitions, &variant, SYMBOL_FUNCTION)

@@ -11,6 +11,9 @@ struct named {
 	bool loaded;
 	/* Of a file's: it is an instance of a template that the file itself does not use. */
 	bool added;
+	/* Of a file's: it stands for a resident kernel with another signature, and has its
+	 * `stable`. */
+	bool succeeds;
 	size_t order;
 };
 

@@ -9,6 +9,7 @@
 #include "linker/difference.h"
 #include "linker/fingerprint.h"
 #include "linker/kinship.h"
+#include "linker/reshape.h"
 
 struct candidate {
 	const struct named *resident;
@@ -210,6 +211,15 @@ static struct error *refuse(const struct election *election)
 			 election->items->resident->stable, path, list);
 }
 
+/* Whether another file may have the resident, beside a file that has this definition. */
+static bool may_be_foreign(const struct definitions *definitions, const struct named *resident,
+			   bool is_internal)
+{
+	const struct named *definition = name_index_like(&definitions->names, resident);
+	return is_internal || (definition && definition->succeeds &&
+			       !reshape_states_args(definitions->build, definition->mangled));
+}
+
 /* The file's own may be in a module that CUDA has not loaded yet, or be inlined everywhere. */
 static void drop_foreign(const struct election *election)
 {
@@ -217,9 +227,10 @@ static void drop_foreign(const struct election *election)
 		const struct kinship *kinship = &candidate->kinship;
 		/* The file does not use this instance, so it takes evidence to call it the file's.
 		 */
-		bool unproven = candidate->subject.instance && !kinship->is_shared &&
-				!kinship_is_close(kinship);
-		candidate->kept = !kinship->is_internal ||
+		bool unproven = candidate->subject.instance && kinship->is_internal &&
+				!kinship->is_shared && !kinship_is_close(kinship);
+		candidate->kept = !may_be_foreign(election->definitions, candidate->resident,
+						  kinship->is_internal) ||
 				  !(kinship_is_foreign(kinship) || unproven) ||
 				  was_replaced_from_file(election, candidate) ||
 				  is_unchanged(election, candidate);
@@ -327,7 +338,9 @@ struct error *namesakes_choose(struct project *project, const struct definitions
 	if (!items)
 		return NULL;
 	TRY(project_host(project, items->subject.module, &host));
-	if (election.end - items > 1 || kinship_is_internal(host, &items->subject)) {
+	if (election.end - items > 1 ||
+	    may_be_foreign(definitions, items->resident,
+			   kinship_is_internal(host, &items->subject))) {
 		FOR_EACH_KEPT (candidate, &election)
 			TRY(examine(&election, candidate));
 		TRY(elect(&election));

@@ -269,14 +269,27 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 	return NULL;
 }
 
-bool reshape_is_stated(const struct build *build, const char *name)
+static bool states(const struct build *build, const char *name, bool only_args)
 {
 	CLEANUP(kernel_heads_free) struct kernel_heads heads = heads_of(build, false);
 	CLEANUP(head_list_free) struct head_list list = kernel_heads_find(&heads, name);
-	for (size_t i = 0; i < list.count; i++)
-		if (list.items[i]->mistake || !shape_text_is_empty(&list.items[i]->shape))
+	for (size_t i = 0; i < list.count; i++) {
+		const struct kernel_head *head = list.items[i];
+		if (head->mistake || (only_args ? head->shape.parts[PART_ARGS] != NULL
+						: !shape_text_is_empty(&head->shape)))
 			return true;
+	}
 	return false;
+}
+
+bool reshape_is_stated(const struct build *build, const char *name)
+{
+	return states(build, name, false);
+}
+
+bool reshape_states_args(const struct build *build, const char *name)
+{
+	return states(build, name, true);
 }
 
 void reshape_warn_of_strays(const struct build *build, struct words *warnings)

@@ -29,6 +29,9 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 /* Whether a comment above that kernel of the source states a shape. `name` is mangled. */
 bool reshape_is_stated(const struct build *build, const char *name);
 
+/* Whether it states --args, or has a mistake that may hide those. */
+bool reshape_states_args(const struct build *build, const char *name);
+
 /* Adds a warning for each cudalive: comment of the source or its headers that is above no kernel.
  */
 void reshape_warn_of_strays(const struct build *build, struct words *warnings);

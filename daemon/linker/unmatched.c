@@ -71,7 +71,8 @@ static void report_signature(const struct report *report, const struct named *re
 	autofree struct error *err = error_new(
 		ERR_INCOMPATIBLE,
 		"%.400s is not replaced: the file has it with %s, as %.400s, and the program goes "
-		"on launching the old one; undo that change, or restart the program",
+		"on launching the old one; undo that change, state --args in a cudalive: comment "
+		"above it, or restart the program",
 		resident->stable, what_differs(resident->stable, definition->stable),
 		definition->stable);
 	if (is_own && resident->loaded)
@@ -106,10 +107,12 @@ static void report_failed(struct project *project, const struct missing *missing
 			     names);
 		return;
 	}
-	struct error *err = error_new(
-		failure ? failure->code : ERR_NO_KERNEL, "%s is not replaced: %s", names,
-		failure ? failure->message
-			: "the file gives it another signature; undo that, or restart the program");
+	struct error *err =
+		error_new(failure ? failure->code : ERR_NO_KERNEL, "%s is not replaced: %s", names,
+			  failure ? failure->message
+				  : "the file gives it another signature; undo that, state --args "
+				    "in a cudalive: "
+				    "comment above it, or restart the program");
 	project_refuse(project, missing->failed.first, err)->is_minor = true;
 }
 

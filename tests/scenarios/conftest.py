@@ -9,7 +9,7 @@ from harness.rig import Rig, gpu_capability
 # agent, unless they are marked "debugger".
 ON_BOTH_ROUTES = {"concurrency", "editing", "fences", "gpus", "groups", "hooks", "journal"}
 ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probes", "relocations", "replace"}
-ON_BOTH_ROUTES |= {"targets", "timing"}
+ON_BOTH_ROUTES |= {"replace_signatures", "targets", "timing"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
 ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
 ON_THE_DEFAULT_ROUTE += ["redirect_threads"]
