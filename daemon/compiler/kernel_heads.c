@@ -14,7 +14,7 @@ struct remark {
 /* What the tokens since the last brace or semicolon have shown. */
 struct statement {
 	const struct token *first;
-	const struct token *word;		 /* the last name outside any brackets */
+	const struct token *word;		 /* the last token outside any brackets */
 	const struct token *name, *open, *close; /* the last name with a list in parentheses */
 	size_t parentheses, angles, globals;
 	size_t remarks_above; /* how many come before that name */
@@ -246,7 +246,7 @@ static void take_token(struct scanner *scanner, const struct token *token)
 		statement->globals++;
 	} else if (token->id == '<' || token->id == '>') {
 		statement->angles += token->id == '<' ? 1 : -(size_t)(statement->angles > 0);
-	} else if (!statement->angles && statement->globals && token->id > LAST_CHARACTER) {
+	} else if (!statement->angles && statement->globals) {
 		statement->word = token;
 	}
 }

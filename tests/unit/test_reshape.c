@@ -3,6 +3,7 @@
 #include "compiler/kernel_heads.h"
 #include "cubin/mangling.h"
 #include "fuzz.h"
+#include "linker/pick.h"
 #include "linker/reshape.h"
 
 #define GEMM "_Z4gemmiifPKfPfm"
@@ -173,6 +174,15 @@ TEST(comments_above_no_kernel_are_listed)
 	assert_true(reshape_is_stated(&build, TILED));
 }
 
+TEST(a_name_may_have_one_letter)
+{
+	CLEANUP(build_free) struct build build = { 0 };
+	take_source(&build, "// cudalive: --args ''\n__global__ void k() {}\n"
+			    "// cudalive: --block 1\n__global__ void j() {}");
+	assert_true(reshape_states_args(&build, "_Z1kv"));
+	assert_true(reshape_is_stated(&build, "_Z1jv") && !reshape_states_args(&build, "_Z1jv"));
+}
+
 TEST(overloads_have_their_own_comments_and_names)
 {
 	static const char source[] =
@@ -264,6 +274,37 @@ TEST(a_block_must_fit_the_launch_bounds)
 		     "", "--block 32,16");
 }
 
+/* The new code for a program's only kernel, or NULL. */
+static const char *picked(char *resident, const char *source, bool has_args)
+{
+	CLEANUP(build_free) struct build build = { 0 };
+	CLEANUP(build_free) struct build compiled = { 0 };
+	CLEANUP(pick_free) struct pick pick = { .has_args = has_args };
+	struct function kernel = { { resident, .is_kernel = true } };
+	struct module program = { .functions = &kernel, .function_count = 1 };
+	const struct subject subject = { &program, resident, &kernel };
+	take_source(&build, source);
+	take_source(&compiled, ptx);
+	if (has_args)
+		free(pick_for_subject(&compiled, &(struct variant){ 90 }, &subject, NULL, &pick));
+	const char *name = has_args ? pick.name : pick_in_object(&build, &host.compiled, &subject);
+	const struct cubin_function *found = name ? cubin_find(&host.compiled.cubin, name) : NULL;
+	return found ? found->name : NULL;
+}
+
+TEST(a_kernel_with_other_parameters_is_picked_only_with_args)
+{
+	assert_null(picked("_Z6narrowPf", "// cudalive: --block 1\n" NARROW_TEXT, false));
+	assert_string_equal(picked("_Z6narrowPf", "// cudalive: --args 1\n" NARROW_TEXT, false),
+			    NARROW);
+	assert_string_equal(picked("_Z6narrowPf", "", true), NARROW);
+	assert_string_equal(picked("narrow", "", true), NARROW);
+	assert_string_equal(picked("_Z6narrowPVKftd4Mode", "", false), NARROW);
+	assert_string_equal(picked("_ZN5inner4twinEPd", "", true), "_ZN5inner4twinEPfi");
+	assert_null(picked("_Z4twinPd", "", true));
+	assert_null(picked("_Z4fillIfLi8EEvPT_", "", true));
+}
+
 static bool take_text(struct bytes *input)
 {
 	struct snapshot_file file = { "new.cu", (char *)input->data };
@@ -288,12 +329,14 @@ int main(void)
 		cmocka_unit_test(each_part_of_a_request_beats_that_of_the_comment),
 		cmocka_unit_test(a_mistake_in_a_comment_has_its_file_and_line),
 		cmocka_unit_test(comments_above_no_kernel_are_listed),
+		cmocka_unit_test(a_name_may_have_one_letter),
 		cmocka_unit_test(overloads_have_their_own_comments_and_names),
 		cmocka_unit_test(names_come_from_either_kernel_or_from_the_baseline),
 		cmocka_unit_test(a_doubtful_name_is_not_offered),
 		cmocka_unit_test(types_come_from_mangled_names_sources_and_ptx),
 		cmocka_unit_test(other_parameters_need_args),
 		cmocka_unit_test(a_block_must_fit_the_launch_bounds),
+		cmocka_unit_test(a_kernel_with_other_parameters_is_picked_only_with_args),
 		cmocka_unit_test(any_text_can_be_searched_for_kernels),
 	};
 	return cmocka_run_group_tests(tests, open_kernels, NULL);
