@@ -46,7 +46,7 @@ def with_torch():
     sent, fetched = torch.from_numpy(VALUES).pin_memory(), torch.zeros(COUNT).pin_memory()
     values, scaled = torch.zeros(COUNT, device="cuda"), torch.zeros(COUNT, device="cuda")
     hidden, total = torch.zeros(256, 256, device="cuda"), torch.zeros(64, device="cuda")
-    side, extension = torch.cuda.Stream(), Extension()
+    side, extension = torch.cuda.Stream(), Extension().load()
     began, ended = torch.cuda.Event(external=True), torch.cuda.Event(external=True)
 
     def handle():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.redirects import Checks, command, framework
-from workloads.workload import FACTOR, TILED, TILED_SHAPE, find_ptx, ptx_literal
+from workloads.workload import FACTOR, TILED, find_ptx, ptx_literal, tiled_shape
 
 XLA_FLAGS = {
     "direct": "--xla_gpu_enable_command_buffer=",
@@ -39,7 +39,7 @@ def test_another_block_and_grid_eagerly_and_in_an_old_graph(gpu, name):
     def replace(factor):
         source = gpu.folder / "tiled.cu"
         source.write_text(TILED.read_text().replace(f"{FACTOR}f", f"{factor}f"))
-        return "scale", source, *TILED_SHAPE
+        return "scale", source, *tiled_shape()
 
     gpu.daemon()
     with Checks() as checks:

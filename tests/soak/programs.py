@@ -43,17 +43,20 @@ class Program:
         # The programs share the GPU, and the soak reads what their compilers write.
         env = {
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-            "XLA_FLAGS": "--xla_dump_to=xla --xla_dump_emitter_re=ptx",
+            "XLA_FLAGS": "--xla_dump_to=xla --xla_dump_emitter_re=ptx "
+            "--xla_gpu_graph_min_graph_size=1",
             "TRITON_CACHE_DIR": f"{rig.folder}/triton",
         }
         with self.log.open("w") as log:
             self.target = rig.program(argv, env=env, stderr=log, start_new_session=True)
-        self.pid, self.folder, self.model = self.target.pid, rig.folder, None
+        self.pid, self.folder = self.target.pid, rig.folder
+        self.model = self.ways = None
 
     def await_start(self):
         facts = self.receive(START_S)
         self.kernel, self.count = facts["kernel"], facts["count"]
         self.source = self.folder / Path(facts["source"])
+        self.late, self.tunable = facts.get("late"), facts.get("tunable")
 
     def receive(self, timeout):
         if not select.select([self.target.process.stdout], [], [], timeout)[0]:
@@ -62,15 +65,17 @@ class Program:
             raise Failure("crash", f"the program has ended: {self.log.read_text()[-2000:]}")
         return json.loads(line)
 
-    def check(self, factor):
+    def check(self, factor, question=""):
         """The program must answer, with its model's first result and values times this factor."""
         try:
-            self.target.send("")
+            self.target.send(question)
         except BrokenPipeError:
             self.receive(0)
         answer = self.receive(self.patience_s)
         self.model = self.model or answer["model"]
         values = struct.pack(f"{self.count}f", *(i * factor for i in range(self.count)))
-        expected = {"model": self.model, "scaled": zlib.adler32(values), "wrong": 0}
+        self.ways = self.ways or list(answer["scaled"])
+        digests = dict.fromkeys([question] if question else self.ways, zlib.adler32(values))
+        expected = {"model": self.model, "scaled": digests, "wrong": 0}
         if answer != expected:
             raise Failure("wrong digest", f"{answer}, where the factor {factor} gives {expected}")

@@ -3,16 +3,20 @@
 import torch
 from llama import decode
 
-from workload import COUNT, Extension, serve
+from workload import COUNT, Extension, graphs_and_latecomer, serve
 
 values = torch.arange(COUNT, dtype=torch.float32, device="cuda")
-extension = Extension()
+replayed = torch.zeros_like(values)
+torch.cuda.synchronize()
+extension = Extension().load()
+graphs, late = graphs_and_latecomer(extension, values.data_ptr(), replayed.data_ptr())
 
 
 def step():
     scaled = torch.zeros_like(values)
     extension.launch(values.data_ptr(), scaled.data_ptr())
-    return decode(), scaled.cpu().numpy().tobytes()
+    ways = {"eager": scaled.cpu().numpy().tobytes(), **graphs.results()}
+    return decode(), ways
 
 
-serve(step)
+serve(step, late=late)

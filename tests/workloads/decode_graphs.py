@@ -21,7 +21,7 @@ def scale(x):
 
 def step():
     cache.reset()
-    return decode(past_key_values=cache), scale(values).cpu().numpy().tobytes()
+    return decode(past_key_values=cache), {"old graph": scale(values).cpu().numpy().tobytes()}
 
 
 def describe():

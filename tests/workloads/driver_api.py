@@ -4,7 +4,7 @@ import ctypes
 import os
 import struct
 
-from workload import Extension, check, pointers, serve
+from workload import Extension, check, graphs_and_latecomer, pointers, serve
 
 # The simulated driver runs one thread a block, and sm_90 only.
 COUNT = 16
@@ -19,7 +19,9 @@ check(cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
 check(cuda.cuCtxSetCurrent(context))
 for memory in source, result:
     check(cuda.cuMemAlloc_v2(ctypes.byref(memory), size))
-extension = Extension(ARCH)
+check(cuda.cuMemcpyHtoD_v2(source, values, size))
+extension = Extension(ARCH).load()
+graphs, late = graphs_and_latecomer(extension, source.value, result.value, COUNT, 1, ARCH)
 
 
 def fetch(memory):
@@ -31,8 +33,9 @@ def fetch(memory):
 
 def step():
     check(cuda.cuMemcpyHtoD_v2(source, values, size))
+    check(cuda.cuMemcpyHtoD_v2(result, bytes(len(values)), size))
     extension.launch(source.value, result.value, COUNT, threads=1)
-    return fetch(source), fetch(result)
+    return fetch(source), {"eager": fetch(result), **graphs.results()}
 
 
-serve(step, count=COUNT)
+serve(step, count=COUNT, late=late)

@@ -23,7 +23,8 @@ def scale(x):
 
 
 def step():
-    return numpy.asarray(gradients(first)).tobytes(), numpy.asarray(scale(values)).tobytes()
+    model = numpy.asarray(gradients(first)).tobytes()
+    return model, {"command buffer": numpy.asarray(scale(values)).tobytes()}
 
 
 serve(step, lambda: find_ptx("xla"))

@@ -1,14 +1,18 @@
-// scale.cu for another launch: blocks of 64 threads, a block for each 128 values, and 60,000 bytes
-// of dynamic shared memory. It has static shared memory and a barrier too.
+// scale.cu for another launch: a block of THREADS threads for each 2 * THREADS values, and 60,000
+// bytes of dynamic shared memory. It has static shared memory and a barrier too.
+#ifndef THREADS
+#define THREADS 64
+#endif
+
 extern "C" __global__ void scale(const float *in, float *out)
 {
-	__shared__ float lower[64];
+	__shared__ float lower[THREADS];
 	extern __shared__ float room[];
-	float *upper = room + 60000 / sizeof(float) - 64;
-	unsigned start = blockIdx.x * 128, other = 63 - threadIdx.x;
+	float *upper = room + 60000 / sizeof(float) - THREADS;
+	unsigned start = blockIdx.x * 2 * THREADS, other = THREADS - 1 - threadIdx.x;
 	lower[threadIdx.x] = in[start + threadIdx.x];
-	upper[threadIdx.x] = in[start + 64 + threadIdx.x];
+	upper[threadIdx.x] = in[start + THREADS + threadIdx.x];
 	__syncthreads();
 	out[start + other] = lower[other] * 1027.0f;
-	out[start + 64 + other] = upper[other] * 1027.0f;
+	out[start + THREADS + other] = upper[other] * 1027.0f;
 }

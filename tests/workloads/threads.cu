@@ -1,4 +1,4 @@
-// Launches from eight threads, each in a stream of its own. workload.py tells what it prints.
+// Launches from eight threads, eagerly and in graphs. workload.py tells what it prints.
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
@@ -27,7 +27,7 @@ __global__ void rotate_tiles(const float *in, float *out)
 }
 
 static struct {
-	std::atomic<uint32_t> model, scaled, answered;
+	std::atomic<uint32_t> model, scaled, in_old_graph, in_passing_graph, answered;
 } results[THREADS];
 static std::atomic<uint32_t> asked{ 1 }, prepared, wrong;
 
@@ -39,13 +39,12 @@ static void check(cudaError_t error)
 	}
 }
 
-// The Adler-32 sum of what the kernel makes of `in`.
-static uint32_t run(void (*kernel)(const float *, float *), const float *in, float *out,
-		    cudaStream_t stream)
+// The Adler-32 sum of what launch() leaves in `out`.
+template <typename Launch> static uint32_t run(Launch launch, float *out, cudaStream_t stream)
 {
 	std::vector<uint8_t> bytes(COUNT * sizeof(float));
 	check(cudaMemsetAsync(out, 0, bytes.size(), stream));
-	kernel<<<COUNT / BLOCK, BLOCK, 0, stream>>>(in, out);
+	launch();
 	check(cudaMemcpyAsync(bytes.data(), out, bytes.size(), cudaMemcpyDeviceToHost, stream));
 	check(cudaStreamSynchronize(stream));
 	uint32_t low = 1, high = 0;
@@ -56,21 +55,45 @@ static uint32_t run(void (*kernel)(const float *, float *), const float *in, flo
 	return high << 16 | low;
 }
 
+template <typename Launch>
+static cudaGraphExec_t capture(Launch launch, cudaStream_t stream, bool keep_template)
+{
+	cudaGraph_t graph;
+	cudaGraphExec_t executable;
+	check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+	launch();
+	check(cudaStreamEndCapture(stream, &graph));
+	check(cudaGraphInstantiate(&executable, graph, 0));
+	if (!keep_template)
+		check(cudaGraphDestroy(graph));
+	return executable;
+}
+
 static void work(int index, const float *in)
 {
 	cudaStream_t stream;
 	float *out;
 	check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
 	check(cudaMalloc(&out, COUNT * sizeof *out));
-	uint32_t reference = run(rotate_tiles, in, out, stream);
-	run(scale, in, out, stream);
+	auto model = [&] { rotate_tiles<<<COUNT / BLOCK, BLOCK, 0, stream>>>(in, out); };
+	auto small = [&] { scale<<<COUNT / BLOCK, BLOCK, 0, stream>>>(in, out); };
+	auto replay = [&](cudaGraphExec_t graph) {
+		return run([&] { check(cudaGraphLaunch(graph, stream)); }, out, stream);
+	};
+	uint32_t reference = run(model, out, stream);
+	run(small, out, stream);
+	cudaGraphExec_t old = capture(small, stream, index % 2);
 	// Threads that keep copying would starve another's allocation, and the loading of a kernel.
 	for (prepared++; prepared < THREADS;)
 		usleep(100);
 	for (;;) {
 		uint32_t question = asked;
-		results[index].model = run(rotate_tiles, in, out, stream);
-		results[index].scaled = run(scale, in, out, stream);
+		results[index].model = run(model, out, stream);
+		results[index].scaled = run(small, out, stream);
+		results[index].in_old_graph = replay(old);
+		cudaGraphExec_t passing = capture(small, stream, false);
+		results[index].in_passing_graph = replay(passing);
+		check(cudaGraphExecDestroy(passing));
 		wrong += results[index].model != reference;
 		results[index].answered = question;
 	}
@@ -104,9 +127,14 @@ int main(int argc, char **argv)
 		asked++;
 		await_threads();
 		for (auto &result : results)
-			wrong += result.model != results->model || result.scaled != results->scaled;
-		printf("{\"model\": %u, \"scaled\": %u, \"wrong\": %u}\n", results->model.load(),
-		       results->scaled.load(), wrong.load());
+			wrong += result.model != results->model ||
+				 result.scaled != results->scaled ||
+				 result.in_old_graph != results->in_old_graph ||
+				 result.in_passing_graph != results->in_passing_graph;
+		printf("{\"model\": %u, \"scaled\": {\"eager\": %u, \"old graph\": %u, "
+		       "\"passing graph\": %u}, \"wrong\": %u}\n",
+		       results->model.load(), results->scaled.load(), results->in_old_graph.load(),
+		       results->in_passing_graph.load(), wrong.load());
 	}
 	_exit(0);
 }

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from workload import COUNT, Extension, serve
+from workload import COUNT, Extension, graphs_and_latecomer, serve
 
 torch.manual_seed(0)
 torch.backends.cudnn.deterministic = True
@@ -16,7 +16,10 @@ start = copy.deepcopy(model.state_dict())
 data = TensorDataset(torch.randn(256, 3, 16, 16), torch.randint(10, (256,)))
 loader = DataLoader(data, batch_size=64, num_workers=2, pin_memory=True)
 values = torch.arange(COUNT, dtype=torch.float32, device="cuda")
-extension = Extension()
+replayed = torch.zeros_like(values)
+torch.cuda.synchronize()
+extension = Extension().load()
+graphs, late = graphs_and_latecomer(extension, values.data_ptr(), replayed.data_ptr())
 
 
 def step():
@@ -30,7 +33,8 @@ def step():
     scaled = torch.zeros_like(values)
     extension.launch(values.data_ptr(), scaled.data_ptr())
     weights = nn.utils.parameters_to_vector(model.parameters()).detach()
-    return weights.cpu().numpy().tobytes(), scaled.cpu().numpy().tobytes()
+    ways = {"eager": scaled.cpu().numpy().tobytes(), **graphs.results()}
+    return weights.cpu().numpy().tobytes(), ways
 
 
-serve(step)
+serve(step, late=late)

@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from workload import COUNT, find_ptx, serve
+from workload import COUNT, Graphs, find_ptx, serve
 
 SIZE, TILE = 512, 64
 
@@ -30,15 +30,27 @@ def scale(source, result):
 
 
 torch.manual_seed(0)
-a, b = torch.randn(2, SIZE, SIZE, dtype=torch.float16, device="cuda")
+# With small integers every sum is exact, however many warps and stages the soak chooses.
+a, b = torch.randint(-8, 9, (2, SIZE, SIZE), device="cuda").half()
 values = torch.arange(COUNT, dtype=torch.float32, device="cuda")
+replayed = torch.zeros_like(values)
+torch.cuda.synchronize()
+
+
+def launch_in(stream):
+    with torch.cuda.stream(torch.cuda.ExternalStream(stream.value)):
+        scale[(COUNT // 512,)](values, replayed)
+
+
+graphs = Graphs(launch_in, replayed.data_ptr())
 
 
 def step():
     product, scaled = torch.zeros(SIZE, SIZE, device="cuda"), torch.zeros_like(values)
     matmul[SIZE // TILE, SIZE // TILE](a, b, product, SIZE, TILE, num_stages=3)
     scale[(COUNT // 512,)](values, scaled)
-    return product.cpu().numpy().tobytes(), scaled.cpu().numpy().tobytes()
+    ways = {"eager": scaled.cpu().numpy().tobytes(), **graphs.results()}
+    return product.cpu().numpy().tobytes(), ways
 
 
-serve(step, lambda: find_ptx(os.environ["TRITON_CACHE_DIR"]))
+serve(step, lambda: find_ptx(os.environ["TRITON_CACHE_DIR"]), tunable=["matmul", __file__])
