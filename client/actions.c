@@ -80,7 +80,20 @@ struct error *prepare_path(struct invocation *invocation)
 
 struct error *run_kernels(struct invocation *invocation, json_t **result)
 {
+	json_t *kernel;
+	size_t hidden = 0;
 	TRY(daemon_call(invocation, METHOD_kernels, invocation->params, result));
+	if (!invocation->json && !invocation_local(invocation, "all") &&
+	    !invocation_local(invocation, "names") && isatty(STDOUT_FILENO)) {
+		json_t *loaded = json_array();
+		FOR_EACH (kernel, *result, "kernels")
+			if (bool_of(kernel, "loaded"))
+				json_array_append(loaded, kernel);
+			else
+				hidden++;
+		json_object_set_new(*result, "kernels", loaded);
+		json_object_set_new(*result, "hidden", json_integer((json_int_t)hidden));
+	}
 	if (invocation_local(invocation, "names") && !invocation->json) {
 		print_kernel_names(*result);
 		json_decref(TAKE(*result));

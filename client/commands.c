@@ -14,6 +14,8 @@
 #define MANY(all) { "match", "NAME", NULL, "in every process with this name, or this in its command line" }, \
 	{ all, NULL, NULL, "in every CUDA process of this user" }
 #define NO_DATABASE { "no-database", NULL, "no_database" }
+#define SHAPE { "grid", "EXPRESSIONS", "grid" }, { "block", "EXPRESSIONS", "block" }, { "shared", "EXPRESSION", "shared" }, \
+	{ "cluster", "EXPRESSIONS", "cluster" }, { "args", "EXPRESSIONS", "args" }, { "strategy", "STRATEGY", "strategy" }
 #define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {
@@ -26,6 +28,7 @@ const struct command commands[] = {
 	  .prepare = prepare_path, .print = print_open },
 	{ "kernels", "[PATTERN]", METHOD_kernels, .operands = { "pattern" },
 	  .flags = FLAGS({ "loaded", NULL, "loaded" }, { "functions", NULL, "functions" },
+			 { "all", NULL, NULL, "on a terminal, list those that are not on the GPU yet too" },
 			 { "names", NULL, NULL, "print only names: the short one, or the mangled one where that is shared" }),
 	  .run = run_kernels, .print = print_kernels },
 	{ "read", "PLACE [LENGTH]", METHOD_read, .operands = { "at", "length" },
@@ -43,11 +46,12 @@ const struct command commands[] = {
 	  .run = run_edit, .print = print_edit },
 	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
 	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" },
-			 { "same-launch", NULL, "same_launch" }, NO_DATABASE, WAITING, MANY("all")),
+			 { "same-launch", NULL, "same_launch" }, SHAPE, NO_DATABASE, WAITING, MANY("all")),
 	  .prepare = prepare_replace, .print = print_change },
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" },
-	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" }, NO_DATABASE, WAITING),
+	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" },
+			 SHAPE, NO_DATABASE, WAITING),
 	  .prepare = prepare_watch, .run = run_watch },
 	{ "warps", "[KERNEL]", METHOD_warps, .operands = { "kernel" }, .print = print_warps },
 	{ "args", "KERNEL", METHOD_arguments, .operands = { "kernel" }, .flags = FLAGS({ "timeout", "MS", "timeout_ms" }),

@@ -27,19 +27,27 @@ void print_kernels(json_t *result)
 		return;
 	}
 	if (!json_array_size(json_object_get(result, "kernels"))) {
-		print_line("no kernel matches");
-		return;
+		print_line("no%s kernel matches", int_of(result, "hidden") ? " loaded" : "");
+	} else {
+		print_line("%-14s %7s %4s %10s  %-10s %s", "ADDRESS", "SIZE", "REGS", "LAUNCHES",
+			   "STATE", "NAME");
 	}
-	print_line("%-14s %7s %4s  %-10s %s", "ADDRESS", "SIZE", "REGS", "STATE", "NAME");
 	FOR_EACH (kernel, result, "kernels") {
 		bool loaded = bool_of(kernel, "loaded");
-		print_line("%-14s %7lld %4lld  %-10s %s", loaded ? text_of(kernel, "address") : "-",
-			   int_of(kernel, "size"), int_of(kernel, "registers"),
+		autofree char *launches = json_is_integer(json_object_get(kernel, "launches"))
+						  ? xasprintf("%lld", int_of(kernel, "launches"))
+						  : xstrdup("-");
+		print_line("%-14s %7lld %4lld %10s  %-10s %s",
+			   loaded ? text_of(kernel, "address") : "-", int_of(kernel, "size"),
+			   int_of(kernel, "registers"), launches,
 			   bool_of(kernel, "patched") ? "patched"
 			   : loaded		      ? "loaded"
 						      : "not loaded",
 			   text_of(kernel, "name"));
 	}
+	if (int_of(result, "hidden"))
+		print_line("%lld more not loaded yet; --all lists every kernel",
+			   int_of(result, "hidden"));
 }
 
 void print_kernel_names(json_t *result)
@@ -78,9 +86,18 @@ static void print_patch(json_t *patch)
 {
 	json_t *range, *replacement = json_object_get(patch, "replacement");
 	if (json_is_object(replacement)) {
-		print_line("patch %lld %s: replaced %s from %s", int_of(patch, "id"),
+		autofree char *notes = xstrdup("");
+		if (*text_of(patch, "shape"))
+			append_text(&notes, ", with %s", text_of(patch, "shape"));
+		if (json_is_integer(json_object_get(patch, "launches")))
+			append_text(&notes, "; %lld launch%s ran it", int_of(patch, "launches"),
+				    int_of(patch, "launches") == 1 ? "" : "es");
+		print_line("patch %lld %s: replaced %s from %s%s", int_of(patch, "id"),
 			   text_of(patch, "state"), text_of(replacement, "name"),
-			   text_of(replacement, "source"));
+			   text_of(replacement, "source"), notes);
+		if (int_of(patch, "missed"))
+			print_line("  %lld ran the old kernel, the latest since %s",
+				   int_of(patch, "missed"), text_of(patch, "miss"));
 		return;
 	}
 	if (json_is_object(json_object_get(patch, "probe"))) {

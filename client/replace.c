@@ -65,9 +65,12 @@ void print_replacements(json_t *result)
 {
 	json_t *item;
 	FOR_EACH (item, result, "replacements") {
-		autofree char *figures =
-			xasprintf("%lld bytes, %lld of %lld registers", int_of(item, "size"),
-				  int_of(item, "registers"), int_of(item, "registers_provided"));
+		autofree char *figures = xasprintf("%lld bytes, %lld", int_of(item, "size"),
+						   int_of(item, "registers"));
+		if (strcmp(text_of(item, "strategy"), "redirect") != 0)
+			append_text(&figures, " of %lld", int_of(item, "registers_provided"));
+		append_text(&figures, " registers%s%s", *text_of(item, "shape") ? ", " : "",
+			    text_of(item, "shape"));
 		if (int_of(item, "patch"))
 			print_line("patch %lld applied: replaced %s, with %s",
 				   int_of(item, "patch"), text_of(item, "name"), figures);

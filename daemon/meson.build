@@ -20,9 +20,10 @@ worker_sources = files(
   'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
   'worker/resident.c', 'worker/session.c', 'worker/stragglers.c', 'worker/subscriber.c',
   'worker/transaction.c', 'worker/warps.c')
-cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/shape.c')
-gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/learn.c', 'gpu/main.c', 'gpu/prove.c',
-  'gpu/samples.c')
+cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cuda/shape.c',
+  'cuda/twin.c')
+gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/graphs.c', 'gpu/learn.c', 'gpu/main.c',
+  'gpu/prove.c', 'gpu/samples.c')
 subdir('agent')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',

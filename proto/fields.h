@@ -7,6 +7,7 @@
 extern const char *const flush_method_names[];
 
 /* "auto", and then the names of enum route; ends with NULL. */
+extern const char *const strategy_choice_names[];
 extern const char *const route_names[];
 
 extern const struct field patch_file_fields[];

@@ -29,6 +29,12 @@
 #define COMPILING \
 	{ "no_database", FIELD_BOOL, "take no flags from compile_commands.json" }, \
 	{ "environment", FIELD_STRINGS, "NAME=VALUE for each that is set of NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS, NVCC_CCBIN, CPATH and CPLUS_INCLUDE_PATH; by default the daemon's" }
+#define SHAPE \
+	{ "grid", FIELD_STRING, "the new launch's grid, as up to three expressions over the old launch" }, \
+	{ "block", FIELD_STRING, "likewise its block" }, \
+	{ "shared", FIELD_STRING, "its bytes of dynamic shared memory, as an expression" }, \
+	{ "cluster", FIELD_STRING, "its cluster, as up to three expressions" }, \
+	{ "args", FIELD_STRING, "its arguments, as an expression for each of the new kernel's parameters" }
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }
@@ -74,6 +80,8 @@ static const char *const group_methods[] = { "code.write", "code.replace", "patc
 
 const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", "agent", "agent-straight", NULL };
 
+const char *const strategy_choice_names[] = { "auto", "redirect", "entry-jump", NULL };
+
 const char *const route_names[] = { "auto", "agent", "debugger", NULL };
 
 static const struct field target_fields[] = {
@@ -99,17 +107,22 @@ static const struct field patch_fields[] = {
 	{ "id", FIELD_INT, "its number" },
 	{ "state", FIELD_STRING, "applied, partial or gone" },
 	{ "time", FIELD_INT, "when it was made, in Unix seconds" },
-	{ "ranges", FIELD_OBJECTS, "the runs of instructions that it changed",
+	{ "ranges", FIELD_OBJECTS, "the runs of instructions that it changed; a redirect has an empty one, at its kernel",
 	  .fields = FIELDS(PLACE,
 			   { "before", FIELD_HEX, "what was there" },
 			   { "after", FIELD_HEX, "what it wrote" },
 			   { "gone", FIELD_BOOL, "whether this run is no longer in the program" },
 			   { "annex", FIELD_STRING, "the address of the kernel's inserted lines, in its first run; else null" }) },
-	{ "replacement", FIELD_OBJECT, "null, unless the ranges are jumps to a whole new function",
+	{ "replacement", FIELD_OBJECT, "null, unless it is a whole new function",
 	  .fields = FIELDS({ "name", FIELD_STRING, "of the kernel or function, demangled" },
 			   { "source", FIELD_STRING, "the file that it came from" },
 			   { "address", FIELD_STRING, "of its code and data, in hex" }) },
 	{ "probe", FIELD_OBJECT, "null, unless the range is the jump to a probe", .fields = FIELDS(PROBE) },
+	{ "strategy", FIELD_STRING, "in-place, trampoline, entry-jump or redirect" },
+	{ "shape", FIELD_STRING, "of a redirect's launches, as flags; null if they keep the program's" },
+	{ "launches", FIELD_INT, "of a redirect: how many have run the new code; else null" },
+	{ "missed", FIELD_INT, "likewise: how many have run the old kernel instead" },
+	{ "miss", FIELD_STRING, "why the latest of those did; else null" },
 	{ 0 },
 };
 
@@ -120,6 +133,8 @@ static const struct field replacement_fields[] = {
 	{ "registers", FIELD_INT, "that it needs" },
 	{ "registers_provided", FIELD_INT, "by the launches" },
 	{ "patch", FIELD_INT, "its patch; null when nothing was written" },
+	{ "strategy", FIELD_STRING, "redirect or entry-jump" },
+	{ "shape", FIELD_STRING, "of its launches, as flags; null if they keep the program's" },
 	{ 0 },
 };
 
@@ -128,6 +143,7 @@ static const struct field patch_file_replacement[] = {
 	{ "from", FIELD_STRING, "its name in the cubin", .required = true },
 	{ "source", FIELD_STRING, "the file that it came from", .required = true },
 	{ "cubin", FIELD_HEX, "the new code, which is linked again for each process", .required = true },
+	SHAPE,
 	{ 0 },
 };
 
@@ -148,7 +164,7 @@ static const struct field patch_file_change[] = {
 
 const struct field patch_file_fields[] = {
 	{ "format", FIELD_STRING, "cudalive-patches", .required = true },
-	{ "version", FIELD_INT, "1", .required = true },
+	{ "version", FIELD_INT, "1, or 2 if a replacement has a shape", .required = true },
 	{ "kernels", FIELD_OBJECTS, "the patched kernels", .required = true,
 	  .fields = FIELDS({ "name", FIELD_STRING, "mangled", .required = true },
 			   { "size", FIELD_INT, "in bytes", .required = true, .least = 1, .most = INT32_MAX },

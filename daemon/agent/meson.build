@@ -10,6 +10,8 @@ agent_link_args = ['-nostdlib', '-Wl,--entry=cudalive_agent_open', '-Wl,--no-as-
 foreach stub : glibc_stubs
   agent_link_args += stub.full_path()
 endforeach
-agent_sources = cuda_sources + files('hooks/detour.c', 'hooks/gates.c', 'hooks/pause.c', 'service/code.c',
-  'service/context.c', 'service/job.c', 'service/kernel.c', 'service/main.c', 'service/memory.c',
+agent_sources = cuda_sources + files('hooks/arrivals.c', 'hooks/detour.c', 'hooks/functions.c',
+  'hooks/gates.c', 'hooks/graph.c', 'hooks/graph_nodes.c', 'hooks/graphs.c', 'hooks/launches.c',
+  'hooks/pause.c', 'hooks/rules.c', 'service/code.c', 'service/context.c', 'service/job.c',
+  'service/kernel.c', 'service/launches.c', 'service/main.c', 'service/memory.c', 'service/rules.c',
   'service/runtime.c')

@@ -13,7 +13,8 @@ enum { ANSWER_MS = 9000, LOADING_MS = 60000, ATTEMPTS = 5 };
 static struct error *give_up(struct channel *channel, struct error *reason)
 {
 	if (atomic_exchange(&channel->claim, CLAIM_WITHDRAWN) == CLAIM_OPEN ||
-	    (channel->request.op != CHANNEL_WRITE && channel->request.op != CHANNEL_POKE))
+	    (channel->request.op != CHANNEL_WRITE && channel->request.op != CHANNEL_POKE &&
+	     channel->request.op != CHANNEL_SWITCH))
 		return reason;
 	free(reason);
 	return error_new(ERR_STATE_UNKNOWN,
@@ -55,7 +56,8 @@ static struct error *exchange(struct agent *agent, struct channel_request reques
 {
 	struct channel *channel = agent->channel;
 	const struct channel_reply *reply = &channel->reply;
-	bool loads = request.op == CHANNEL_COMPILE || request.op == CHANNEL_LOAD;
+	bool loads = request.op == CHANNEL_COMPILE || request.op == CHANNEL_LOAD ||
+		     request.op == CHANNEL_PREPARE || request.op == CHANNEL_UNLOAD;
 	if (!(channel->features >> request.op & 1))
 		return decline(
 			"the program's agent is of an earlier release, which cannot do that");

@@ -20,6 +20,7 @@ struct agent {
 	sem_t locked, dismissed;
 	struct module_info *infos;
 	struct bytes image;	  /* the last that was asked for */
+	uint64_t arrivals_at;	  /* its agent_arrivals; 0 if it has no hooks on launches */
 	uint64_t lasting_context; /* the work that was marked in it has not ended in time */
 };
 

@@ -39,31 +39,62 @@ static struct error *check_not_lasting(struct agent *agent, uint64_t serial)
 	return NULL;
 }
 
-/* Sees the end of all work that is queued in the module's context now. The program is not held up.
- */
+/* Polls for the end of all work that is queued in the module's context now. */
+static struct error *poll_work(struct agent *agent, uint64_t serial, double marking_ms,
+			       double timeout_ms, uint64_t *marked, uint64_t *passed)
+{
+	struct listed_module *module;
+	TRY(inventory_find(&agent->inventory, serial, &module));
+	struct channel_request mark = { .op = CHANNEL_MARK,
+					.address = walk_capture_count(&agent->inventory.walk,
+								      module->walked.context) };
+	for (double start = now_ms(); now_ms() < start + (*marked ? timeout_ms : marking_ms);
+	     sleep_ms(now_ms() < start + 2 ? 0.1 : 1)) {
+		TRY(cancel_check());
+		if (!*marked)
+			TRY(agent_ask(agent, mark, &serial, 1, marked));
+		if (*marked)
+			TRY(ask_one(agent, CHANNEL_PASSED, serial, passed));
+		if (*passed)
+			break;
+	}
+	return NULL;
+}
+
+/* The program is not held up. */
 static struct error *await_work(struct agent *agent, uint64_t serial)
 {
 	struct listed_module *module;
 	uint64_t marked = false, passed = false;
-	TRY(inventory_find(&agent->inventory, serial, &module));
-	uint64_t context = module->walked.context;
-	struct channel_request mark = {
-		.op = CHANNEL_MARK, .address = walk_capture_count(&agent->inventory.walk, context)
-	};
-	for (double deadline = now_ms() + WORK_MS; now_ms() < deadline; sleep_ms(1)) {
-		TRY(cancel_check());
-		if (!marked)
-			TRY(agent_ask(agent, mark, &serial, 1, &marked));
-		if (marked)
-			TRY(ask_one(agent, CHANNEL_PASSED, serial, &passed));
-		if (passed)
-			return NULL;
-	}
+	TRY(poll_work(agent, serial, WORK_MS, WORK_MS, &marked, &passed));
+	if (passed)
+		return NULL;
 	if (!marked)
 		return decline("the program keeps a stream capture open, during which the agent "
 			       "cannot tell whether its kernels end");
-	agent->lasting_context = context;
+	TRY(inventory_find(&agent->inventory, serial, &module));
+	agent->lasting_context = module->walked.context;
 	return lasting();
+}
+
+struct error *agent_see_work_end(struct agent *agent, uint64_t serial, uint32_t timeout_ms,
+				 bool *ret)
+{
+	uint64_t marked = false, passed = false;
+	autofree struct error *known = check_not_lasting(agent, serial);
+	if (!known)
+		TRY(poll_work(agent, serial, MIN(timeout_ms, PATIENCE_MS), timeout_ms, &marked,
+			      &passed));
+	*ret = passed;
+	return NULL;
+}
+
+struct error *agent_prepare_load(struct agent *agent, uint64_t serial)
+{
+	TRY(check_not_lasting(agent, serial));
+	/* A release in the midst of a load is a race in the driver. */
+	TRY(link_release(agent->link));
+	return await_work(agent, serial);
 }
 
 static struct error *load_kernel(struct agent *agent, uint64_t serial, enum agent_kernel kernel)
@@ -74,9 +105,7 @@ static struct error *load_kernel(struct agent *agent, uint64_t serial, enum agen
 	TRY(agent_ask(agent, request, &serial, 1, &is_loaded));
 	if (is_loaded)
 		return NULL;
-	/* A release in the midst of a load is a race in the driver. */
-	TRY(link_release(agent->link));
-	TRY(await_work(agent, serial));
+	TRY(agent_prepare_load(agent, serial));
 	request.op = CHANNEL_LOAD;
 	return agent_ask(agent, request, &serial, 1, &is_loaded);
 }

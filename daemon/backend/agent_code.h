@@ -12,6 +12,13 @@ struct error *agent_read(struct agent *agent, const struct code_unit *unit, uint
 struct error *agent_commit(struct agent *agent, const struct commit *commit,
 			   struct commit_result *ret);
 
+/* Before a load into that module's context, which would wait for ever behind a lasting kernel. */
+struct error *agent_prepare_load(struct agent *agent, uint64_t serial);
+
+/* Whether the work that is queued in that module's context now has ended in time. */
+struct error *agent_see_work_end(struct agent *agent, uint64_t serial, uint32_t timeout_ms,
+				 bool *ret);
+
 /* In every context. Each is for after a list of the modules. */
 struct error *agent_flush(struct agent *agent, bool straight, double *elapsed_ms);
 struct error *agent_load_kernels(struct agent *agent);

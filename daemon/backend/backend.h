@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wire/code.h"
+#include "wire/rules.h"
 
 /* In a relocated image, the value of a variable whose address could not be found. */
 #define UNKNOWN_ADDRESS UINT64_MAX
@@ -9,7 +10,7 @@
 /* A function that is on a GPU. */
 struct placement {
 	char *name;
-	uint64_t address;
+	uint64_t address, handle;
 };
 
 struct module_list {
@@ -20,6 +21,45 @@ struct module_list {
 };
 
 struct backend;
+
+/* A new kernel for the launches of a resident one. */
+struct rule_request {
+	struct code_unit kernel;
+	struct bytes cubin; /* with its addresses */
+	const char *name;
+	const struct shape *shape;
+	/* As in struct rule_order. */
+	uint32_t block[3];
+	bool needs_shared, keeps_cluster;
+};
+
+struct listed_rule {
+	struct rule_report report;
+	/* Of the program's kernel and of the new one; 0 while either is not loaded. */
+	uint64_t address, new_address, new_module;
+};
+
+struct launch_tally {
+	uint64_t address, launches;
+};
+
+/* Each within a command. ERR_NO_FAST_ROUTE says that no rule can do it, and why. */
+struct rule_ops {
+	/*
+	 * Loads the new kernel, for a rule that is not in force. Fails with ERR_INCOMPATIBLE if a
+	 * launch that is known could not follow it. collect() is owed after an error too.
+	 */
+	struct error *(*stage)(struct backend *, const struct rule_request *,
+			       struct listed_rule *ret);
+	/* Every launch that the program makes afterwards follows them. */
+	struct error *(*switch_rules)(struct backend *, const struct rule_switch *, size_t count);
+	/* Appends to an array. */
+	struct error *(*list)(struct backend *, struct listed_rule **ret, size_t *count);
+	/* Drops the rules that are not in force, and waits that long for the queued work to end. */
+	void (*collect)(struct backend *, uint32_t timeout_ms, struct commit_result *ret);
+	/* Appends the launches since the attach to an array. */
+	struct error *(*count_launches)(struct backend *, struct launch_tally **ret, size_t *count);
+};
 
 struct backend_ops {
 	/* Starts a command, or lists the modules again within one. Unless `may_lag`, it does not
@@ -57,6 +97,7 @@ struct backend_ops {
 			      const char *kernel);
 	/* For a backend that lists placements: the module's. They last until the next begin. */
 	size_t (*placements)(struct backend *, uint64_t module, const struct placement **ret);
+	const struct rule_ops *rules; /* NULL where nothing runs */
 };
 
 /* The flags are set by begin, for that command. */
@@ -68,6 +109,7 @@ struct backend {
 	 * was loaded.
 	 */
 	bool lists_placements;
+	bool redirects;	      /* a rule is worth trying */
 	bool compares_wholes; /* comparing a whole function in a commit costs less than reading it
 			       */
 };

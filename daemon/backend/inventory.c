@@ -172,7 +172,7 @@ static struct error *place_functions(const struct walk *walk, struct listed_modu
 		if (!name)
 			return changed();
 		*APPEND(module->placements, module->placement_count) =
-			(struct placement){ name, addresses[i] };
+			(struct placement){ name, addresses[i], module->functions[i] };
 		module->is_placed[i] = true;
 		module->info.revision++;
 	}

@@ -1,6 +1,7 @@
 #include "backend/layout.h"
 
 #include <pthread.h>
+#include <stdio.h>
 
 #include "backend/helper.h"
 #include "backend/reserve.h"
@@ -66,6 +67,14 @@ static struct error *learn(const struct wire_status *status, uint32_t reserve_mi
 	TRY(reserve_find_room(status, (uint64_t)LEARNING_MIB + reserve_mib, &gpu));
 	TRY(helper_call(&helper, (struct helper_request){ HELPER_LEARN, *gpu }, &reply));
 	*ret = reply.layout;
+	/* Without this part no launch is redirected, and the agent does all else. */
+	autofree struct error *unknown =
+		helper_call(&helper, (struct helper_request){ HELPER_LEARN_GRAPHS, *gpu }, &reply);
+	if (unknown)
+		fprintf(stderr, "cudalived: the layout of graphs is unknown: %s\n",
+			unknown->message);
+	else
+		ret->graph = reply.layout.graph;
 	return NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/agent_code.h"
 #include "backend/agent_data.h"
+#include "backend/agent_rules.h"
 #include "backend/debugger.h"
 #include "backend/layout.h"
 #include "backend/reserve.h"
@@ -37,6 +38,7 @@ struct error *live_start_agent(struct live *live)
 	TRY(route_revive(live));
 	TRY(layout_find(&walk, live->link.status, live->reserve_mib));
 	TRY(agent_open(&live->agent, &live->link, &walk));
+	free(agent_hook_launches(&live->agent));
 	live->has_agent = true;
 	return NULL;
 }

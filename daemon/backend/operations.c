@@ -176,4 +176,5 @@ const struct backend_ops live_ops = {
 	.stack = stack,
 	.load = load,
 	.placements = placements,
+	.rules = &live_rule_ops,
 };

@@ -52,7 +52,7 @@ struct error *route_begin(struct live *live, bool may_lag, struct module_list *r
 	struct backend *backend = &live->backend;
 	free(TAKE(live->held));
 	backend->lists_placements = live->has_agent;
-	backend->compares_wholes = false;
+	backend->compares_wholes = backend->redirects = false;
 	if (live->has_agent)
 		agent_rouse(&live->agent);
 	TRY(route_revive(live));
@@ -61,6 +61,7 @@ struct error *route_begin(struct live *live, bool may_lag, struct module_list *r
 			TRY(route_take_debugger(live));
 		struct error *err = agent_list(&live->agent, may_lag, ret);
 		backend->compares_wholes = !err && route_suits_agent(live);
+		backend->redirects = !err && live->linger_ms >= 0;
 		if (route_is_settled(live, &err))
 			return err;
 	}

@@ -32,6 +32,7 @@ struct live {
 };
 
 extern const struct backend_ops live_ops;
+extern const struct rule_ops live_rule_ops;
 
 /* A worker that ended with the debugger released has done no harm, and is replaced. */
 struct error *route_revive(struct live *live);

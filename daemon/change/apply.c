@@ -74,7 +74,10 @@ static struct error *link_replacement(struct project *project, const struct matc
 	const struct cubin_callee *callee = cubin_callee_named(&function->elf, replacement->name);
 	struct subject subject = { function->module, callee ? callee->name : function->elf.name,
 				   callee ? NULL : function };
-	return project_add(project, &subject, &build, replacement->from);
+	project->settings.shape = replacement->shape;
+	struct error *err = project_add(project, &subject, &build, replacement->from);
+	project->settings.shape = (struct shape_text){ 0 };
+	return err;
 }
 
 static struct error *build_attempt(struct request *request, struct project *project,
@@ -134,9 +137,10 @@ static struct error *try_apply(struct request *request, const struct patchset *s
 	if (attempt.match_count || attempt.revisions.count)
 		TRY(build_attempt(request, project, &attempt));
 	TRY(commit_changes(request, set, &attempt.revisions, ret));
-	return project->job_count && !request->dry_run
-		       ? install_or_undo(request, project, ret->patch)
-		       : NULL;
+	if (!project->job_count)
+		return NULL;
+	return request->dry_run ? project_rehearse(project)
+				: install_or_undo(request, project, ret->patch);
 }
 
 struct error *change_apply(struct request *request, const struct patchset *set,
@@ -145,9 +149,9 @@ struct error *change_apply(struct request *request, const struct patchset *set,
 	struct error *err;
 	/* Whoever made the file has passed the checks that can be overridden, or overridden them.
 	 */
-	project->force = true;
+	project->settings.force = true;
 	do
 		err = try_apply(request, set, project, ret);
-	while (lock_should_retry(&request->lock, &err));
+	while (project_should_retry(project, &err));
 	return err;
 }

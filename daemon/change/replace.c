@@ -4,8 +4,8 @@ struct project project_for(struct request *request)
 {
 	const struct target *target = request->target;
 	return (struct project){ { &request->lock },
-				 { target_is_file(target) ? 0 : target->pid, target->command },
-				 request->force };
+				 { { target_is_file(target) ? 0 : target->pid, target->command },
+				   request->force } };
 }
 
 void replace_free(struct replace *replace)
@@ -58,7 +58,8 @@ static struct error *try_replace(struct request *request, struct replace *replac
 	TRY(project_resume(project));
 	TRY(replace->check(replace));
 	TRY(project_check(project));
-	return request->dry_run ? NULL : project_install(project, &request->options);
+	return request->dry_run ? project_rehearse(project)
+				: project_install(project, &request->options);
 }
 
 struct error *change_replace(struct request *request, struct replace *replace)
@@ -67,6 +68,6 @@ struct error *change_replace(struct request *request, struct replace *replace)
 	TRY(compile_ahead(request, &replace->changes));
 	do
 		err = try_replace(request, replace);
-	while (lock_should_retry(&request->lock, &err));
+	while (project_should_retry(&replace->project, &err));
 	return err;
 }

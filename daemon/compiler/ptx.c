@@ -137,3 +137,11 @@ bool ptx_target_suits(uint32_t target, enum specificity specific, uint32_t arch)
 		return target == arch;
 	return target <= arch && (specific != FAMILY_SPECIFIC || target / 10 == arch / 10);
 }
+
+bool ptx_mentions(const struct ptx_item *item, const char *name)
+{
+	for (const char *at = item->text; at < item->text + item->length; at += ptx_token(at))
+		if (ptx_token_is(at, name))
+			return true;
+	return false;
+}

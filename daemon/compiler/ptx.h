@@ -29,6 +29,9 @@ const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name);
 int ptx_token(const char *text);
 bool ptx_token_is(const char *text, const char *word);
 
+/* Whether the name is one of the item's tokens. */
+bool ptx_mentions(const struct ptx_item *item, const char *name);
+
 /* Whether it starts, after any comments, as PTX must. */
 bool ptx_has_version(const char *text);
 

@@ -16,6 +16,11 @@ struct error *cuda_error(CUresult result, const char *call)
 			 call, name ? name : "an unknown error");
 }
 
+static CUresult unsupported(void)
+{
+	return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 struct error *cuda_load(void)
 {
 	static bool loaded;
@@ -28,6 +33,11 @@ struct error *cuda_load(void)
 	if (!(cuda.name = dlsym(library, #name)))                                                  \
 		return error_new(ERR_NO_DRIVER, "the driver lacks " #name "; run cudaliv doctor");
 	CUDA_CALLS(X)
+#undef X
+#define X(name)                                                                                    \
+	if (!(cuda.name = dlsym(library, #name)))                                                  \
+		cuda.name = (__typeof__(cuda.name))(void (*)(void))unsupported;
+	CUDA_LAUNCH_CALLS(X)
 #undef X
 	CUDA_TRY(cuInit, 0);
 	loaded = true;

@@ -20,15 +20,42 @@
 	X(cuEventCreate) X(cuEventQuery) X(cuPointerGetAttribute) \
 	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
 	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2)
+
+/* For redirecting. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
+#define CUDA_LAUNCH_CALLS(X) \
+	X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuModuleUnload) X(cuKernelGetFunction) \
+	X(cuFuncGetModule) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
+	X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
+	X(cuStreamWaitEvent) X(cuEventRecord) X(cuEventDestroy_v2) \
+	X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphGetEdges_v2) \
+	X(cuGraphAddDependencies_v2) X(cuGraphNodeGetType) X(cuGraphNodeSetEnabled) \
+	X(cuGraphAddKernelNode_v2) X(cuGraphKernelNodeGetParams_v2) X(cuGraphKernelNodeCopyAttributes) \
+	X(cuGraphKernelNodeGetAttribute) X(cuGraphKernelNodeSetAttribute) \
+	X(cuGraphAddMemcpyNode) X(cuGraphMemcpyNodeGetParams) X(cuGraphAddMemsetNode) \
+	X(cuGraphMemsetNodeGetParams) X(cuGraphAddHostNode) X(cuGraphHostNodeGetParams) \
+	X(cuGraphAddEventRecordNode) X(cuGraphEventRecordNodeGetEvent) X(cuGraphAddEventWaitNode) \
+	X(cuGraphEventWaitNodeGetEvent) X(cuGraphAddEmptyNode) X(cuGraphAddChildGraphNode) \
+	X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
+	X(cuGraphExecGetFlags) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams_v2) \
+	X(cuGraphExecDestroy)
 /* clang-format on */
 
 extern struct cuda_calls {
 #define X(name) __typeof__(name) *(name);
 	CUDA_CALLS(X)
+	CUDA_LAUNCH_CALLS(X)
 #undef X
 } cuda;
 
 #define CUDA_TRY(name, ...) TRY(cuda_error(cuda.name(__VA_ARGS__), #name))
+
+/* For code on the program's threads, which makes no errors: returns the driver's result. */
+#define CUDA_CHECK(expression)                                                                     \
+	do {                                                                                       \
+		CUresult check_result = (expression);                                              \
+		if (check_result)                                                                  \
+			return check_result;                                                       \
+	} while (0)
 
 /* Loads the library and initialises CUDA, once. */
 struct error *cuda_load(void);

@@ -131,6 +131,7 @@ static struct error *module_fetch(struct backend *backend, const struct module_i
 	    memcmp((*module)->image->hash, parsed.hash, sizeof parsed.hash) != 0) {
 		module_destroy(*module);
 		*module = module_new(xmemdup(&parsed, sizeof parsed));
+		(*module)->is_redirects = is_redirects_image(&image);
 		parsed.cubin = (struct cubin){ 0 };
 	}
 	module_place(*module, backend, info, &image);
@@ -156,7 +157,8 @@ static void add_module(struct catalog *catalog, struct module *module)
 	*APPEND(catalog->modules, catalog->module_count) = module;
 	for (size_t i = 0; i < module->function_count; i++) {
 		struct function *function = &module->functions[i];
-		*APPEND(catalog->functions, catalog->function_count) = function;
+		if (!module->is_redirects)
+			*APPEND(catalog->functions, catalog->function_count) = function;
 		if (function->loaded)
 			*APPEND(catalog->loaded, catalog->loaded_count) = function;
 	}
@@ -258,6 +260,12 @@ struct function *catalog_at(const struct catalog *catalog, uint64_t address)
 			return function;
 	}
 	return NULL;
+}
+
+struct function *catalog_follow(const struct catalog *catalog, struct function *function)
+{
+	struct function *new = function->redirect ? catalog_at(catalog, function->redirect) : NULL;
+	return new ? new : function;
 }
 
 const char *function_demangled(struct function *function)

@@ -18,8 +18,10 @@ struct parsed_image {
 struct function {
 	struct cubin_function elf; /* its name, callees and relocations are the image's */
 	struct module *module;
-	uint8_t *loaded; /* its code as loaded; NULL while lazy loading has not loaded it */
-	uint8_t *known;	 /* its resident code as last proven or written, or NULL */
+	uint8_t *loaded;   /* its code as loaded; NULL while lazy loading has not loaded it */
+	uint8_t *known;	   /* its resident code as last proven or written, or NULL */
+	uint64_t launches; /* since the attach, where the catalog counts them */
+	uint64_t redirect; /* the address of the kernel that gets those now, or 0 */
 	/* Worked out on demand, by the calls below. */
 	char *demangled;
 	struct digest digest;
@@ -34,14 +36,16 @@ struct module {
 	enum specificity specific;
 	bool separate;		    /* as in struct cubin */
 	bool is_agents;		    /* and so has no functions here */
+	bool is_redirects;	    /* a redirect has loaded it, so no name leads straight to it */
 	struct parsed_image *image; /* NULL if it could not be read */
 };
 
 struct catalog {
 	struct module **modules;
 	size_t module_count;
-	struct function **functions, **loaded; /* all, and those that are on a GPU */
+	struct function **functions, **loaded; /* the program's own, and all on a GPU */
 	size_t function_count, loaded_count;
+	bool counts_launches;
 	bool lags; /* lazy loading may have loaded functions that it lists as not loaded */
 };
 
@@ -56,10 +60,18 @@ void catalog_free(struct catalog *catalog);
 /* Adds a copy of another catalog's module, which later changes to that one leave alone. */
 struct module *catalog_add_copy(struct catalog *catalog, const struct module *module);
 
+static inline bool is_redirects_image(const struct bytes *cubin)
+{
+	return !memcmp(cubin->data + REDIRECT_MARK_AT, REDIRECT_MARK, strlen(REDIRECT_MARK));
+}
+
 /* NULL if there is none with that id. */
 struct module *catalog_module(const struct catalog *catalog, uint64_t id);
 
 struct function *catalog_at(const struct catalog *catalog, uint64_t address);
+
+/* The kernel that gets the function's launches: itself, unless it is redirected. */
+struct function *catalog_follow(const struct catalog *catalog, struct function *function);
 
 const char *function_demangled(struct function *function);
 struct code_unit function_unit(const struct function *function);

@@ -5,6 +5,7 @@
 
 #include "cubin/encode.h"
 #include "engine/plan.h"
+#include "engine/redirects.h"
 
 void draft_free(struct draft *draft)
 {
@@ -18,6 +19,8 @@ void draft_free(struct draft *draft)
 	}
 	free(draft->sheets);
 	free(draft->gated);
+	free(draft->switches);
+	free(draft->redirected);
 }
 
 struct error *draft_sheet(struct draft *draft, struct function *function, struct sheet **ret)
@@ -96,12 +99,20 @@ void draft_wait_for_launches(struct draft *draft, const struct binding *binding)
 	}
 }
 
-struct error *draft_commit(struct draft *draft, const struct change_options *options,
-			   struct commit_result *result)
+static struct error *write_code(struct draft *draft, const struct change_options *options,
+				struct commit_result *result)
 {
 	CLEANUP(plan_free) struct plan plan = { 0 };
 	TRY(plan_make(draft, &plan));
 	return plan_commit(&plan, draft, options, result);
+}
+
+struct error *draft_commit(struct draft *draft, const struct change_options *options,
+			   struct commit_result *result)
+{
+	if (draft->switch_count)
+		return redirects_commit(draft, options, write_code, result);
+	return draft->sheet_count ? write_code(draft, options, result) : NULL;
 }
 
 static struct patch patch_from(const struct plan *plan)

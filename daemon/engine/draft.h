@@ -27,6 +27,10 @@ struct draft {
 	const uint8_t *content;
 	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
 	size_t gated_count;
+	/* The rules that it puts in force or drops, and the addresses of their kernels. */
+	struct rule_switch *switches;
+	uint64_t *redirected;
+	size_t switch_count, redirected_count;
 	/*
 	 * Optional: the functions are taken to be as they were last seen, where that spares reading
 	 * them and the commit can check it. That fails with ERR_MISMATCH if they are not.
@@ -63,6 +67,6 @@ struct error *draft_check(const struct draft *draft);
 struct error *draft_apply(struct draft *draft, const struct change_options *options,
 			  const struct patch **ret, struct commit_result *result);
 
-/* Commits it without recording a patch. */
+/* Commits it, with its rules, and records no patch. An empty one needs no commit. */
 struct error *draft_commit(struct draft *draft, const struct change_options *options,
 			   struct commit_result *result);

@@ -99,6 +99,20 @@ static bool are_namesakes(struct function **found, size_t count)
 	return true;
 }
 
+/* Moves the one that the program has launched since the attach to the front, if there is just one.
+ */
+static bool pick_launched(struct function **found, size_t count)
+{
+	struct function *launched = NULL;
+	for (size_t i = 0; i < count; i++) {
+		if (found[i]->launches && launched)
+			return false;
+		launched = found[i]->launches ? found[i] : launched;
+	}
+	*found = launched ? launched : *found;
+	return launched;
+}
+
 static struct error *find(struct function *const *functions, size_t function_count,
 			  const char *text, bool any_namesake, bool lags, struct function **ret)
 {
@@ -113,7 +127,9 @@ static struct error *find(struct function *const *functions, size_t function_cou
 		for (size_t i = 0; i < function_count; i++)
 			if (functions[i]->loaded && kinds[kind](functions[i], &query))
 				*APPEND(found, count) = functions[i];
-		if (count > 1 && !(any_namesake && are_namesakes(found, count)))
+		bool has_variants = kind + 1 < ARRAY_SIZE(kinds) && !lags;
+		if (count > 1 && !(has_variants && pick_launched(found, count)) &&
+		    !(any_namesake && are_namesakes(found, count)))
 			return ambiguous(text, found, count);
 		/* In a list that lags, the program may by now run one of these in its place. */
 		for (size_t i = 0; (lags || !count) && i < function_count; i++)
@@ -168,6 +184,7 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 	} else {
 		TRY(find(catalog->functions, catalog->function_count, name, false, catalog->lags,
 			 &ret->function));
+		ret->function = catalog_follow(catalog, ret->function);
 	}
 	uint64_t size = ret->function->elf.size;
 	if (offset >= size - ret->offset)

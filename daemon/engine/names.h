@@ -12,7 +12,8 @@ struct location {
  * Takes NAME, ADDRESS, NAME+OFFSET or ADDRESS+OFFSET. A name is the mangled one, the demangled one
  * with or without namespaces, ABI tags, template arguments and parameters, a part, or a pattern. Of
  * the closest kind of match, a loaded function beats those that are not. The place lies inside a
- * loaded function.
+ * loaded function. Of several variants with that name, it takes the one that has been launched, if
+ * just one has. The name of a redirected kernel leads to its new kernel.
  */
 struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret);
 

@@ -1,5 +1,7 @@
 #include "engine/patch.h"
 
+const char *const strategy_names[] = { "in-place", "trampoline", "entry-jump", "redirect" };
+
 bool site_is(const struct site *site, struct function *function)
 {
 	return function && function->elf.address == site->address &&
@@ -50,6 +52,11 @@ struct range *binding_add_range(struct binding *binding, const struct patch *pat
 		.hunk = hunk,
 		.binding = (size_t)(binding - patch->bindings),
 	};
+	if (binding->strategy == STRATEGY_REDIRECT) {
+		range->size = 0;
+		range->before = xcalloc(1, 1);
+		range->after = xcalloc(1, 1);
+	}
 	if (own->annex.content.size)
 		range->annex = (struct annex){ address + own->annex.address, own->annex.content };
 	return range;
@@ -88,6 +95,21 @@ struct binding *patch_binding(const struct patch *patch)
 {
 	const struct range *range = patch_first_range(patch);
 	return range ? &patch->bindings[range->binding] : NULL;
+}
+
+struct binding *patch_redirect(const struct patch *patch)
+{
+	struct binding *binding = patch->replacement ? patch_binding(patch) : NULL;
+	return binding && binding->strategy == STRATEGY_REDIRECT ? binding : NULL;
+}
+
+bool patch_depends_on(const struct patch *patch, const struct patch *redirect)
+{
+	const struct binding *binding = patch->id > redirect->id ? patch_redirect(redirect) : NULL;
+	for (struct range *range = NULL; binding && patch_next_range(patch, &range);)
+		if (!range->gone && range->site.module_id == binding->rule.module_id)
+			return true;
+	return false;
 }
 
 bool patch_is_elaborate(const struct patch *patch)
@@ -132,10 +154,12 @@ const char *patch_state_name(enum patch_state state)
 
 struct replacement *replacement_copy(const struct replacement *replacement)
 {
-	struct replacement copy = { xstrdup(replacement->name), xstrdup(replacement->from),
+	struct replacement copy = { xstrdup(replacement->name),
+				    xstrdup(replacement->from),
 				    xstrdup(replacement->source),
 				    bytes_copy(replacement->cubin.data, replacement->cubin.size),
-				    replacement->digest };
+				    replacement->digest,
+				    shape_text_copy(&replacement->shape) };
 	return xmemdup(&copy, sizeof copy);
 }
 
@@ -147,6 +171,7 @@ void replacement_destroy(struct replacement *replacement)
 	free(replacement->from);
 	free(replacement->source);
 	bytes_free(&replacement->cubin);
+	shape_text_free(&replacement->shape);
 	free(replacement);
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "compiler/shape.h"
 #include "engine/catalog.h"
 
 /* Enough of a function to tell it from whatever has its address later. */
@@ -36,7 +37,8 @@ struct replacement {
 	char *name, *from; /* mangled: in the program, and in the cubin */
 	char *source;	   /* the file that it was made from */
 	struct bytes cubin;
-	struct digest digest; /* of that code, to tell whether a file has changed it */
+	struct digest digest;	 /* of that code, to tell whether a file has changed it */
+	struct shape_text shape; /* of a redirect's launches, without the source's names */
 };
 
 /* Code that runs before one instruction. */
@@ -64,6 +66,18 @@ enum strategy {
 	STRATEGY_IN_PLACE,
 	STRATEGY_TRAMPOLINE, /* the ranges branch to an annex or a probe, which branches back */
 	STRATEGY_ENTRY_JUMP, /* the ranges jump to a replacement */
+	STRATEGY_REDIRECT,   /* a rule sends the launches of its one range, which has no bytes */
+};
+
+extern const char *const strategy_names[STRATEGY_REDIRECT + 1];
+
+struct bound_rule {
+	uint64_t id;
+	uint64_t address, module_id; /* of the new kernel */
+	/* As the rule was last listed. These are not in the journal. */
+	bool is_counted;
+	uint64_t launches, missed;
+	char miss[RULE_TEXT_SIZE];
 };
 
 /* In ascending order of precedence: a patch has the highest state of its bindings. */
@@ -88,6 +102,7 @@ struct binding {
 	uint64_t *kernels; /* the addresses of those whose launches can run it */
 	struct variable *variables;
 	size_t kernel_count, variable_count;
+	struct bound_rule rule; /* of a redirect */
 	/* Of a probe. */
 	uint64_t counters; /* in the room; 0 for one of the timer's */
 	struct span ring;  /* for its records, in a host arena; empty if it makes none */
@@ -156,6 +171,12 @@ struct binding *patch_take_range(struct patch *patch, const struct range *range)
 /* The first range that is not gone and its binding, or NULL. A probe has no other. */
 struct range *patch_first_range(const struct patch *patch);
 struct binding *patch_binding(const struct patch *patch);
+
+/* The binding of a redirect that is in place, or NULL. */
+struct binding *patch_redirect(const struct patch *patch);
+
+/* Whether the patch changes the new kernel of that redirect, and so ends with it. */
+bool patch_depends_on(const struct patch *patch, const struct patch *redirect);
 
 bool patch_is_elaborate(const struct patch *patch);
 

@@ -4,6 +4,7 @@
 #include "cubin/encode.h"
 #include "cubin/relocation.h"
 #include "engine/migration.h"
+#include "engine/redirects.h"
 
 void program_free(struct program *program)
 {
@@ -36,7 +37,7 @@ void program_note_state(struct program *program, struct patch *patch, enum patch
 	journal_set_state(program->journal, patch);
 }
 
-static void mark_gone(struct program *program, struct patch *patch, struct range *range)
+void program_note_gone(struct program *program, struct patch *patch, struct range *range)
 {
 	range->gone = true;
 	journal_set_gone(program->journal, patch, range);
@@ -70,7 +71,7 @@ static size_t peel(const struct program *program, const struct function *functio
 	for (size_t i = program->patches.count; i--;) {
 		struct patch *patch = &program->patches.items[i];
 		for (struct range *range = NULL; patch_next_range(patch, &range);) {
-			if (!range_is_in(range, function))
+			if (!range_is_in(range, function) || !range->size)
 				continue;
 			if (is_present(patch, range, code) &&
 			    !(pristine && range->site.module_id != function->module->info.id))
@@ -150,7 +151,7 @@ static struct error *recognise(struct program *program, struct function *functio
 	size_t count = peel(program, function, unpatched, &absent);
 	TRY(prove(function, count_differences(function, unpatched)));
 	for (size_t i = 0; i < count; i++)
-		mark_gone(program, absent[i].patch, absent[i].range);
+		program_note_gone(program, absent[i].patch, absent[i].range);
 	free(function->known);
 	function->known = xmemdup(code, size);
 	return NULL;
@@ -196,9 +197,10 @@ static void check_sites(struct program *program)
 		for (struct range *range = NULL; patch_next_range(patch, &range);) {
 			if (!range->gone && !site_is(&range->site, catalog_at(&program->catalog,
 									      range->site.address)))
-				mark_gone(program, patch, range);
+				program_note_gone(program, patch, range);
 		}
 	}
+	redirects_verify(program);
 	program->sites_checked = true;
 }
 
@@ -256,10 +258,17 @@ static struct error *begin(struct program *program, bool may_lag)
 	for (size_t i = program->patches.count, first = program->patches.settled;
 	     i-- > first && !err;) {
 		struct patch *patch = &program->patches.items[i];
-		if (patch_state(patch) == PATCH_APPLYING || patch_state(patch) == PATCH_REVERTING)
+		if (patch_state(patch) != PATCH_APPLYING && patch_state(patch) != PATCH_REVERTING)
+			continue;
+		if (patch_redirect(patch))
+			redirects_verify(program);
+		else
 			err = settle(program, patch);
 	}
 	patch_list_sweep(&program->patches);
+	program->catalog.counts_launches = false;
+	if (!err && !may_lag)
+		program_count_launches(program);
 	return err;
 }
 
@@ -284,12 +293,22 @@ bool program_has_patched(const struct program *program, const struct function *f
 	return function->loaded && patch_list_near(&program->patches, function->elf.address);
 }
 
+static bool has_written(const struct patch_list *patches, const struct function *function)
+{
+	for (size_t i = 0; i < patches->count; i++)
+		for (struct range *range = NULL; patch_next_range(&patches->items[i], &range);)
+			if (range->size && range_is_in(range, function))
+				return true;
+	return false;
+}
+
 struct error *program_verify(struct program *program)
 {
+	redirects_verify(program);
 	for (size_t i = 0; i < program->catalog.loaded_count; i++) {
 		struct function *function = program->catalog.loaded[i];
 		autofree uint8_t *code = NULL;
-		if (program_has_patched(program, function))
+		if (has_written(&program->patches, function))
 			TRY(program_read(program, function, CODE_RESIDENT_IN_SERIES, &code));
 	}
 	return NULL;

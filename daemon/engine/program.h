@@ -45,7 +45,7 @@ struct error *program_copy_image(struct program *program, const struct module *m
 
 bool program_has_patched(const struct program *program, const struct function *function);
 
-/* Reads every patched function, so that the list of patches is true. */
+/* Reads every patched function and every rule, so that the list of patches is true. */
 struct error *program_verify(struct program *program);
 
 /* Numbers the patch, journals it and moves it to the end of the list, unless the request has been
@@ -54,3 +54,6 @@ struct error *program_record(struct program *program, struct patch *patch);
 
 /* Sets the state, in the journal too. */
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state);
+
+/* Likewise marks one of its ranges as gone. */
+void program_note_gone(struct program *program, struct patch *patch, struct range *range);

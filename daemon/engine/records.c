@@ -9,11 +9,20 @@
 #define MAGIC "cudalive-journal"
 enum { VERSION = 2 };
 
-static const char *const strategy_names[] = {
-	[STRATEGY_IN_PLACE] = "in-place",
-	[STRATEGY_TRAMPOLINE] = "trampoline",
-	[STRATEGY_ENTRY_JUMP] = "entry-jump",
-};
+static bool take_shape(char **line, struct shape_text *shape)
+{
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		if (take_keyword(line, shape_part_names[i]) && !take_text(line, &shape->parts[i]))
+			return false;
+	return true;
+}
+
+static bool take_rule(char **line, struct bound_rule *rule)
+{
+	return take_keyword(line, "rule") && take_number(line, UINT64_MAX, &rule->id) &&
+	       take_number(line, INT64_MAX, &rule->address) &&
+	       take_number(line, UINT64_MAX, &rule->module_id);
+}
 
 static bool take_hunk(char **line, struct patch *patch)
 {
@@ -59,6 +68,8 @@ static bool take_binding(char **line, struct patch *patch)
 	bool whole = true;
 	while (whole && take_keyword(line, "range"))
 		whole = take_range(line, patch, binding);
+	if (whole && strategy == STRATEGY_REDIRECT)
+		whole = patch->replacement && take_rule(line, &binding->rule);
 	if (whole && take_keyword(line, "room"))
 		whole = take_span(line, &binding->room);
 	while (whole && take_keyword(line, "kernel"))
@@ -77,7 +88,8 @@ static bool take_patch(const char *kind, uint32_t id, char *line, struct patch_l
 	struct patch *patch = take_patch_start(&line, id, patches);
 	bool whole =
 		patch && (strcmp(kind, "edit") == 0 ||
-			  (strcmp(kind, "replacement") == 0 && take_replacement(&line, patch)) ||
+			  (strcmp(kind, "replacement") == 0 && take_replacement(&line, patch) &&
+			   take_shape(&line, &patch->replacement->shape)) ||
 			  (strcmp(kind, "probe") == 0 && take_probe(&line, patch)));
 	while (whole && take_keyword(&line, "hunk"))
 		whole = take_hunk(&line, patch);
@@ -195,6 +207,12 @@ static void put_request(FILE *out, const struct patch *patch)
 		put_text(out, replacement->source);
 		put_hex(out, &replacement->digest, sizeof replacement->digest);
 		put_hex(out, replacement->cubin.data, replacement->cubin.size);
+		for (size_t i = 0; i < SHAPE_PARTS; i++) {
+			if (!replacement->shape.parts[i])
+				continue;
+			fprintf(out, " %s", shape_part_names[i]);
+			put_text(out, replacement->shape.parts[i]);
+		}
 	} else if (probe) {
 		put_text(out, probe->print);
 		put_text(out, probe->condition);
@@ -226,11 +244,14 @@ static void put_binding(FILE *out, const struct patch *patch, const struct bindi
 	for (const struct range *range = binding->ranges;
 	     range < binding->ranges + binding->range_count; range++) {
 		fprintf(out, " range %zu %#" PRIx64, range->hunk, range->site.address);
-		if (!patch->hunks[range->hunk].after.size) {
+		if (range->size && !patch->hunks[range->hunk].after.size) {
 			put_hex(out, range->before, range->size);
 			put_hex(out, range->after, range->size);
 		}
 	}
+	if (binding->strategy == STRATEGY_REDIRECT)
+		fprintf(out, " rule %" PRIu64 " %#" PRIx64 " %#" PRIx64, binding->rule.id,
+			binding->rule.address, binding->rule.module_id);
 	if (binding->room.end)
 		fprintf(out, " room %#" PRIx64 " %#" PRIx64, binding->room.start,
 			binding->room.end);

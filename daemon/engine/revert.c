@@ -3,6 +3,7 @@
 #include <search.h>
 
 #include "base/cancel.h"
+#include "engine/redirects.h"
 
 void revert_result_free(struct revert_result *result)
 {
@@ -62,6 +63,12 @@ static struct selection select_patches(const struct id_list *ids, const struct p
 		if (patch)
 			selection.chosen[(size_t)(patch - patches->items) - selection.first] = true;
 	}
+	for (size_t i = 0; ids && patches->elaborate && i < selection.count; i++) {
+		const struct patch *own = &patches->items[selection.first + i];
+		for (size_t later = i;
+		     selection.chosen[i] && patch_redirect(own) && ++later < selection.count;)
+			selection.chosen[later] |= patch_depends_on(own + (later - i), own);
+	}
 	return selection;
 }
 
@@ -103,7 +110,7 @@ static struct error *take_off(struct draft *draft, const struct patch *patch, vo
 {
 	for (struct range *range = NULL; patch_next_range(patch, &range);) {
 		struct sheet *sheet;
-		if (range->gone)
+		if (range->gone || !range->size)
 			continue;
 		TRY(draft_sheet(draft, catalog_at(&draft->program->catalog, range->site.address),
 				&sheet));
@@ -127,7 +134,7 @@ static struct error *read_functions(struct draft *draft, const struct patch *pat
 {
 	struct sheet *sheet;
 	for (struct range *range = NULL; patch_next_range(patch, &range);)
-		if (!range->gone)
+		if (!range->gone && range->size)
 			TRY(draft_sheet(draft,
 					catalog_at(&draft->program->catalog, range->site.address),
 					&sheet));
@@ -156,7 +163,9 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 				"was written; cudaliv revert --all takes it off the list",
 				patch->id);
 		TRY(take_off(draft, patch, &covers));
-		if (patch->replacement && patch_binding(patch))
+		if (patch_redirect(patch))
+			draft_drop_rule(draft, patch_redirect(patch), patch->id);
+		else if (patch->replacement && patch_binding(patch))
 			draft_wait_for_launches(draft, patch_binding(patch));
 	}
 	return NULL;
@@ -199,11 +208,10 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	struct patch_list *patches = &program->patches;
 	CLEANUP(draft_free) struct draft draft = { .program = program };
 	CLEANUP(selection_free) struct selection selection = select_patches(chosen, patches);
-	struct commit_result result;
 	TRY(id_list_check(chosen, patches));
 	TRY(revert_draft(&draft, chosen));
 	revert_announce(program, &selection);
-	struct error *err = draft.sheet_count ? draft_commit(&draft, options, &result) : NULL;
+	struct error *err = draft_commit(&draft, options, &ret->commit);
 	if (changed_nothing(err))
 		revert_withdraw(program, &selection);
 	TRY(err);
@@ -258,7 +266,7 @@ struct error *revert_and_apply(struct draft *draft, const struct id_list *supers
 	revert_announce(program, &selection);
 	for (size_t i = 0; !err && i < fresh->count; i++)
 		err = program_record(program, &fresh->items[i]);
-	if (!err && draft->sheet_count)
+	if (!err)
 		err = draft_commit(draft, options, result);
 	if (changed_nothing(err))
 		revert_withdraw(program, &selection);

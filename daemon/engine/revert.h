@@ -11,6 +11,7 @@ struct id_list {
 struct revert_result {
 	struct id_list reverted;
 	struct id_list gone; /* forgotten without a write */
+	struct commit_result commit;
 };
 
 void revert_result_free(struct revert_result *result);

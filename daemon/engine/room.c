@@ -115,6 +115,21 @@ struct error *room_find_in_host(struct program *program, uint32_t device, uint64
 	return find(program, (struct arena){ .device = device, .host = true }, size, NULL, 0, ret);
 }
 
+struct error *room_fill(struct program *program, const struct room *room, const uint8_t *content,
+			uint32_t timeout_ms)
+{
+	struct commit commit = {
+		.keep_out = &(struct span){ room->address, room->address + room->size },
+		.keep_out_count = 1,
+		.timeout_ms = timeout_ms,
+		.arena_writes =
+			&(struct arena_write){ room->arena, room->address, room->size, content },
+		.arena_write_count = 1,
+	};
+	return program->backend->ops->commit(program->backend, &commit,
+					     &(struct commit_result){ 0 });
+}
+
 struct error *room_check(struct program_lock *lock, const struct room *room)
 {
 	const struct patch_list *patches = &lock->program->patches;

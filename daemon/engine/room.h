@@ -19,6 +19,10 @@ struct error *room_find(struct program *program, uint32_t device, uint64_t size,
 struct error *room_find_in_host(struct program *program, uint32_t device, uint64_t size,
 				struct room *ret);
 
+/* Within a command: fills a room that no code leads to yet. */
+struct error *room_fill(struct program *program, const struct room *room, const uint8_t *content,
+			uint32_t timeout_ms);
+
 /* Within a command: fails if another request has taken the room while the lock was released. */
 struct error *room_check(struct program_lock *lock, const struct room *room);
 

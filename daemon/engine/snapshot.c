@@ -32,7 +32,10 @@ void snapshot_add_all(struct snapshot *snapshot)
 {
 	const struct catalog *catalog = &snapshot->lock->program->catalog;
 	for (size_t i = 0; i < catalog->module_count; i++)
-		add_copy(snapshot, catalog->modules[i]);
+		if (!catalog->modules[i]->is_redirects)
+			add_copy(snapshot, catalog->modules[i]);
+	snapshot->catalog.counts_launches = catalog->counts_launches;
+	snapshot->redirects = snapshot->lock->program->backend->redirects;
 	snapshot_add_patches(snapshot);
 }
 

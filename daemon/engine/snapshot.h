@@ -12,11 +12,13 @@ struct snapshot {
 		struct bytes compiled, relocated; /* empty until they are fetched */
 	} * images;				  /* of each module of the catalog */
 	size_t image_count;
+	bool redirects; /* as in the backend */
 };
 
 void snapshot_free(struct snapshot *snapshot);
 
-/* These two need the lock, and copy the program as the last command has left it. */
+/* These two need the lock, and copy the program as the last command has left it. The
+ * modules that redirects have loaded are left out. */
 void snapshot_add_patches(struct snapshot *snapshot);
 void snapshot_add_all(struct snapshot *snapshot);
 

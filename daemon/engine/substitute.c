@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "engine/redirects.h"
 #include "engine/temporary.h"
 
 void substitution_free(struct substitution *item)
@@ -54,7 +55,7 @@ static void add_filling(struct draft *draft, struct sheet *sheet, const struct f
 }
 
 static struct error *open_door(struct draft *draft, const struct door *door,
-			       const struct filling *filling, struct patch *patch)
+			       const struct substitution *item, struct patch *patch)
 {
 	struct function *function = catalog_at(&draft->program->catalog, door->site.address);
 	struct sheet *sheet;
@@ -62,9 +63,13 @@ static struct error *open_door(struct draft *draft, const struct door *door,
 		return error_new(
 			ERR_MODULE_GONE,
 			"the module was unloaded while its new code was being made; try again");
+	if (item->is_redirect) {
+		draft_raise_rule(draft, patch_bind_rule(patch, function, &item->rule), item->patch);
+		return NULL;
+	}
 	TRY(draft_sheet(draft, function, &sheet));
 	sheet_put_jump(sheet, door->offset, door->destination, patch);
-	add_filling(draft, sheet, filling);
+	add_filling(draft, sheet, item->filling);
 	return NULL;
 }
 
@@ -76,11 +81,12 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 		if (!substitution_differs(item))
 			continue;
 		struct patch *patch = APPEND(fresh->items, fresh->count);
+		item->patch = draft->program->patches.last_id + (uint32_t)fresh->count;
 		*patch = (struct patch){ .time = time(NULL),
 					 .replacement = TAKE(item->replacement) };
 		for (size_t i = 0; i < item->door_count; i++)
 			if (item->doors[i].destination)
-				TRY(open_door(draft, &item->doors[i], item->filling, patch));
+				TRY(open_door(draft, &item->doors[i], item, patch));
 		struct binding *binding =
 			patch_bind(patch, item->doors->site.device, item->doors->site.module_id);
 		binding->room = item->room;
@@ -105,7 +111,7 @@ static struct error *evict_timers(struct program *program, const struct substitu
 		     door++) {
 			const struct patch *patch =
 				patch_list_at(&program->patches, door->site.address + door->offset);
-			if (door->destination && patch && patch->temporary)
+			if (door->destination && !item->is_redirect && patch && patch->temporary)
 				*APPEND(ids, count) = patch->id;
 		}
 	}
@@ -129,11 +135,13 @@ struct error *substitute(struct program *program, struct substitutions *list,
 			if (supersedes(list->items[i], &patches->items[p]) &&
 			    !id_list_has(superseded, patches->items[p].id))
 				*APPEND(superseded->ids, superseded->count) = patches->items[p].id;
+	for (size_t p = 0, count = superseded->count; p < patches->count; p++)
+		for (size_t i = 0; i < count; i++)
+			if (patch_depends_on(&patches->items[p],
+					     patch_list_find(patches, superseded->ids[i])) &&
+			    !id_list_has(superseded, patches->items[p].id))
+				*APPEND(superseded->ids, superseded->count) = patches->items[p].id;
 	TRY(revert_draft(&draft, superseded));
 	TRY(draft_patches(&draft, list, &fresh));
-	uint32_t id = patches->last_id;
-	for (size_t i = 0; i < list->count; i++)
-		if (substitution_differs(list->items[i]))
-			list->items[i]->patch = ++id;
 	return revert_and_apply(&draft, superseded, &fresh, options, result);
 }

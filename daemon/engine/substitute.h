@@ -18,6 +18,7 @@ struct filling {
 
 struct substitution {
 	struct replacement *replacement; /* taken once its patch is recorded */
+	bool is_redirect;
 	struct door *doors;
 	size_t door_count;
 	/* These are as in the patch's binding, which takes them. */
@@ -25,6 +26,7 @@ struct substitution {
 	uint64_t *kernels;
 	struct variable *variables;
 	size_t kernel_count, variable_count;
+	struct listed_rule rule; /* of a redirect, once it is staged; its one door leads there */
 	const struct filling *filling; /* what its doors lead to, if it differs */
 	uint32_t patch;		       /* its id afterwards, if it has needed one */
 };

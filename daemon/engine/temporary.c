@@ -45,6 +45,8 @@ void temporaries_disturb(const struct draft *draft)
 	     patch++) {
 		const struct range *range =
 			patch->probe && is_in_force(patch) ? patch_first_range(patch) : NULL;
+		for (size_t i = 0; range && i < draft->redirected_count; i++)
+			patch->disturbed |= draft->redirected[i] == range->site.address;
 		for (size_t i = 0; range && i < draft->sheet_count; i++) {
 			const struct sheet *sheet = draft->sheets[i];
 			patch->disturbed |= may_run(&range->site, sheet->function) &&

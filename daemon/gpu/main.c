@@ -97,6 +97,12 @@ static struct error *learn(const struct helper_request *request, struct helper_r
 	return layout_prove(&walk);
 }
 
+static struct error *learn_graphs(const struct helper_request *request, struct helper_reply *reply)
+{
+	TRY(enter_named(&request->gpu, &(int){ 0 }));
+	return layout_learn_graphs(&reply->layout.graph);
+}
+
 static struct error *run_sample(struct helper_reply *reply)
 {
 	static struct sample sample;
@@ -118,6 +124,20 @@ static struct error *run_sample(struct helper_reply *reply)
 	return NULL;
 }
 
+static struct error *serve(const struct helper_request *request, struct helper_reply *reply)
+{
+	switch (request->op) {
+	case HELPER_SAMPLE:
+		return run_sample(reply);
+	case HELPER_LEARN:
+		return learn(request, reply);
+	case HELPER_LEARN_GRAPHS:
+		return learn_graphs(request, reply);
+	default:
+		return evict(request, reply);
+	}
+}
+
 int main(void)
 {
 	struct helper_request request;
@@ -125,9 +145,7 @@ int main(void)
 	while (wait_readable(HELPER_SOCKET_FD, HELPER_IDLE_MS) &&
 	       recv(HELPER_SOCKET_FD, &request, sizeof request, 0) == sizeof request) {
 		struct helper_reply reply = { 0 };
-		autofree struct error *err = request.op == HELPER_SAMPLE  ? run_sample(&reply)
-					     : request.op == HELPER_LEARN ? learn(&request, &reply)
-									  : evict(&request, &reply);
+		autofree struct error *err = serve(&request, &reply);
 		if (err) {
 			reply.code = err->code;
 			snprintf(reply.text, sizeof reply.text, "%s", err->message);

@@ -68,8 +68,10 @@ static struct error *search_module(struct search *search, struct backend *backen
 static struct error *search_program(struct search *search, struct program *program)
 {
 	for (size_t i = 0; i < program->catalog.module_count; i++) {
+		const struct module *module = program->catalog.modules[i];
 		autofree struct error *err =
-			search_module(search, program->backend, program->catalog.modules[i]);
+			module->is_redirects ? NULL
+					     : search_module(search, program->backend, module);
 		if (err && err->code != ERR_MODULE_GONE)
 			return TAKE(err);
 	}

@@ -103,9 +103,9 @@ static struct error *check_launch_kind(const struct attempt *attempt, uint32_t s
 {
 	struct code_of new = { &attempt->product->object, section },
 		       resident = { &attempt->host->compiled, host_section(attempt->host, kernel) };
-	if (!attempt->project->doubts_launches)
+	if (!attempt->project->settings.doubts_launches)
 		return NULL;
-	TRY(launch_kind_check_cooperative(new, resident, function_demangled(kernel)));
+	TRY(launch_kind_check(new, resident, function_demangled(kernel)));
 	return attempt->from_source && !needs->shared &&
 			       !(needs->features & 1U << FEATURE_RESERVED_SHARED)
 		       ? launch_kind_check_shared(new, resident, function_demangled(kernel))
@@ -128,9 +128,8 @@ struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struc
 	TRY(check_launch_kind(attempt, section, new, kernel));
 	autofree char *what = service ? xasprintf("registers to call %s", service) : NULL;
 	if (service && provided < SERVICE_REGISTERS)
-		return needs_unmet(
-			function_demangled(kernel), what, SERVICE_REGISTERS, provided,
-			"restart the program with the new code or with headroom (docs/replace.md)");
+		return needs_unmet(function_demangled(kernel), what, SERVICE_REGISTERS, provided,
+				   "restart the program with the new code");
 	if (stack > resident->stack && stack > job->stack) {
 		job->stack = stack;
 		job->stack_provided = resident->stack;

@@ -62,7 +62,7 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 		attempt_add_door(attempt, kernel, 0, 0);
 	if (grafted)
 		return NULL;
-	if (!attempt->project->force)
+	if (!attempt->project->settings.force)
 		TRY(pointers_check(kernel, new, object->sections[new->section].data));
 	uint64_t start = unit.sections[new->section];
 	if (lower)

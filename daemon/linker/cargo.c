@@ -26,6 +26,37 @@ void cargo_fix(struct cargo *cargo, struct fixup fixup)
 	*APPEND(cargo->fixups, cargo->fixup_count) = fixup;
 }
 
+bool fixup_kind_of(uint32_t type, enum fixup_kind *ret)
+{
+	static const struct {
+		uint32_t type;
+		enum fixup_kind kind;
+	} types[] = { { 0x02, FIXUP_WHOLE }, { 0x04, FIXUP_WHOLE },  { 0x38, FIXUP_LOW },
+		      { 0x39, FIXUP_HIGH },  { 0x3a, FIXUP_TARGET }, { 0x4b, FIXUP_TARGET } };
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		if (types[i].type == type) {
+			*ret = types[i].kind;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct error *fixup_read(const struct cargo *cargo, const struct relocation *relocation,
+			 uint64_t room, struct fixup *fixup)
+{
+	if (!fixup_kind_of(relocation->type, &fixup->kind) ||
+	    room < (fixup->kind == FIXUP_WHOLE ? sizeof(uint64_t) : sizeof(word_t)))
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"the new code has a relocation of type %#x, which cudalive does not "
+			"know; restart the program with the new code",
+			relocation->type);
+	if (relocation->addend_in_place && fixup->kind == FIXUP_WHOLE)
+		memcpy(&fixup->addend, cargo->content.data + fixup->at, sizeof(uint64_t));
+	return NULL;
+}
+
 void cargo_rewind(struct cargo *cargo, const struct cargo *earlier)
 {
 	cargo->content.size = earlier->content.size;

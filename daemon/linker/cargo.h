@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/words.h"
+#include "cubin/object.h"
 
 enum place_kind { PLACE_UNKNOWN, PLACE_ADDRESS, PLACE_CARGO, PLACE_SERVICE };
 
@@ -51,6 +52,13 @@ uint64_t cargo_next(const struct cargo *cargo);
 /* Gives the offset, which is never 0. With NULL data the bytes are zero. */
 uint64_t cargo_add(struct cargo *cargo, const void *data, uint64_t size);
 void cargo_fix(struct cargo *cargo, struct fixup fixup);
+
+/* False for an unknown type of relocation. */
+bool fixup_kind_of(uint32_t type, enum fixup_kind *ret);
+
+/* Completes a fixup that has its place in the cargo, with `room` bytes from there on. */
+struct error *fixup_read(const struct cargo *cargo, const struct relocation *relocation,
+			 uint64_t room, struct fixup *fixup);
 
 /* Takes back all that was added after `earlier`, a plain copy of the struct, was made. */
 void cargo_rewind(struct cargo *cargo, const struct cargo *earlier);

@@ -8,6 +8,7 @@
 #include "linker/lambdas.h"
 #include "linker/launch_code.h"
 #include "linker/namesakes.h"
+#include "linker/reshape.h"
 #include "linker/unmatched.h"
 
 void changes_free(struct changes *changes)
@@ -160,6 +161,16 @@ static void warn_of_unloaded(struct project *project, const struct named *reside
 		     resident->stable);
 }
 
+/* A shape states the launch anew, whatever the file's host code says. */
+static struct error *check_launch_code(const struct project *project, const struct subject *subject,
+				       const struct build *build, const char *from)
+{
+	if (subject_is_kernel(subject) && (!shape_text_is_empty(&project->settings.shape) ||
+					   reshape_is_stated(build, from ? from : subject->name)))
+		return NULL;
+	return launch_code_check(project->settings.host_changes, subject);
+}
+
 static struct error *add_named_subject(struct changes *changes, struct project *project,
 				       const struct subject *subject)
 {
@@ -169,7 +180,7 @@ static struct error *add_named_subject(struct changes *changes, struct project *
 	open_part(changes, part);
 	if (!changes->from)
 		TRY(lambdas_check(project, subject, part));
-	TRY(launch_code_check(project->host_changes, subject));
+	TRY(check_launch_code(project, subject, part, changes->from));
 	return project_add(project, subject, part, changes->from);
 }
 
@@ -249,7 +260,7 @@ static struct error *add_if_changed(struct project *project, const struct subjec
 		return NULL;
 	autofree struct error *refused = lambdas_check(project, subject, build);
 	if (!refused)
-		refused = launch_code_check(project->host_changes, subject);
+		refused = check_launch_code(project, subject, build, NULL);
 	/* The code as loaded suits the program's launches, whatever the file's host code says. */
 	if (refused && patch)
 		TRY(subject_differs(project, subject, build, NULL, &changed));
@@ -333,8 +344,9 @@ static struct error *add_part(struct project *project, const struct definitions 
 
 static struct error *nothing_matches(const struct project *project, const char *path)
 {
-	autofree char *in_host =
-		project->host_changes ? host_changes_any(project->host_changes) : NULL;
+	autofree char *in_host = project->settings.host_changes
+					 ? host_changes_any(project->settings.host_changes)
+					 : NULL;
 	autofree char *notes = xstrdup("");
 	for (size_t i = 0; i < project->warnings.count; i++)
 		append_text(&notes, "\n%s", project->warnings.items[i]);
@@ -352,6 +364,7 @@ static struct error *nothing_matches(const struct project *project, const char *
 struct error *changes_add(struct changes *changes, struct project *project)
 {
 	const struct catalog *catalog = &project->snapshot.catalog;
+	reshape_warn_of_strays(changes->file, &project->warnings);
 	if (changes->name)
 		return add_named(changes, project);
 	CLEANUP(name_index_free) struct name_index residents = name_index_of(catalog, NULL);
@@ -359,6 +372,14 @@ struct error *changes_add(struct changes *changes, struct project *project)
 	TRY(list_parts(changes, catalog, &residents));
 	for (size_t i = 0; i < changes->part_count; i++)
 		TRY(add_part(project, changes->parts[i], &residents, &matched));
+	for (size_t i = 1; !shape_text_is_empty(&project->settings.shape) && i < project->job_count;
+	     i++)
+		if (strcmp(project->jobs[i].title, project->jobs->title) != 0)
+			return error_new(
+				ERR_INVALID_PARAMS,
+				"the shape would be that of both %s and %s; name one kernel, "
+				"or put each shape in a comment above its kernel",
+				project->jobs->title, project->jobs[i].title);
 	return matched || project->refusal_count ? NULL
 						 : nothing_matches(project, changes->file->path);
 }

@@ -1,6 +1,6 @@
 /* The last steps of a project, in which it needs the program again. */
-#include "linker/needs.h"
-#include "linker/project.h"
+#include "engine/redirects.h"
+#include "linker/redirect.h"
 #include "linker/services.h"
 
 /* Whether a kernel has edits decides if its code as loaded can serve as the new code. */
@@ -52,9 +52,9 @@ struct error *project_check(struct project *project)
 static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
 {
 	struct substitution *item = &job->substitution;
-	item->room.start += base;
-	item->room.end += base;
-	for (size_t i = 0; i < item->door_count; i++)
+	if (!job->redirect)
+		item->room = (struct span){ item->room.start + base, item->room.end + base };
+	for (size_t i = 0; !job->redirect && i < item->door_count; i++)
 		if (item->doors[i].destination)
 			item->doors[i].destination += base;
 	for (size_t i = 0; i < job->newcomer_count; i++) {
@@ -67,21 +67,31 @@ static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
 	}
 }
 
-static struct error *place(struct project *project, struct cargo *cargo, struct filling *ret)
+/* A redirect's part of a cargo is its new variables, if it has any. */
+static struct error *place(struct project *project, struct cargo *cargo, uint32_t timeout_ms,
+			   struct filling *ret)
 {
+	struct program *program = project->snapshot.lock->program;
 	struct job *end = project->jobs + project->job_count;
-	bool differs = false;
-	for (const struct job *job = project->jobs; job < end; job++)
-		differs |= job->cargo == cargo && substitution_differs(&job->substitution);
+	bool differs = false, has_jumps = false;
+	for (const struct job *job = project->jobs; job < end; job++) {
+		bool own = job->cargo == cargo && substitution_differs(&job->substitution);
+		differs |= own;
+		has_jumps |= own && !job->redirect;
+	}
 	if (!differs)
 		return NULL;
 	autofree uint64_t *services = xcalloc(cargo->services.count + 1, sizeof *services);
 	for (size_t i = 0; i < cargo->services.count; i++)
-		TRY(service_find(&project->services, project->snapshot.lock->program, cargo,
-				 cargo->services.items[i], &services[i]));
-	TRY(room_find(project->snapshot.lock->program, cargo->device, cargo->content.size, NULL, 0,
-		      &ret->room));
+		TRY(service_find(&project->services, program, cargo, cargo->services.items[i],
+				 &services[i]));
+	if (cargo->content.size)
+		TRY(room_find(program, cargo->device, cargo->content.size, NULL, 0, &ret->room));
 	cargo_finish(cargo, ret->room.address, services);
+	if (cargo->content.size && !has_jumps) {
+		TRY(program_begin(program));
+		TRY(room_fill(program, &ret->room, cargo->content.data, timeout_ms));
+	}
 	ret->content = cargo->content.data;
 	for (struct job *job = project->jobs; job < end; job++) {
 		if (job->cargo != cargo)
@@ -92,7 +102,28 @@ static struct error *place(struct project *project, struct cargo *cargo, struct 
 	return NULL;
 }
 
-struct error *project_install(struct project *project, const struct change_options *options)
+static struct error *stage_all(struct project *project)
+{
+	for (struct job *job = project->jobs; job < project->jobs + project->job_count; job++) {
+		const struct filling *filling = job->substitution.filling;
+		if (!job->redirect || !substitution_differs(&job->substitution))
+			continue;
+		if (!project->has_staged)
+			TRY(program_begin(project->snapshot.lock->program));
+		TRY(redirect_stage(project, job, filling ? filling->room.address : 0));
+	}
+	return NULL;
+}
+
+struct error *project_rehearse(struct project *project)
+{
+	struct error *err = stage_all(project);
+	if (project->has_staged)
+		redirects_abandon(project->snapshot.lock->program);
+	return err;
+}
+
+static struct error *install(struct project *project, const struct change_options *options)
 {
 	struct program *program = project->snapshot.lock->program;
 	autofree struct substitution **items =
@@ -102,7 +133,8 @@ struct error *project_install(struct project *project, const struct change_optio
 	for (size_t i = 0; i < project->job_count; i++)
 		items[i] = &project->jobs[i].substitution;
 	for (size_t i = 0; i < project->cargo_count; i++)
-		TRY(place(project, project->cargos[i], &fillings[i]));
+		TRY(place(project, project->cargos[i], options->timeout_ms, &fillings[i]));
+	TRY(stage_all(project));
 	TRY(program_begin(program));
 	TRY(substitute(program, &list, options, &project->superseded, &project->result));
 	struct function *lasting = catalog_at(&program->catalog, project->result.lasting);
@@ -112,4 +144,12 @@ struct error *project_install(struct project *project, const struct change_optio
 			  "skips the wait for its end",
 			  function_demangled(lasting));
 	return NULL;
+}
+
+struct error *project_install(struct project *project, const struct change_options *options)
+{
+	struct error *err = install(project, options);
+	if (err && project->has_staged && error_exit_status(err->code) != EXIT_STATE_UNKNOWN)
+		redirects_abandon(project->snapshot.lock->program);
+	return err;
 }

@@ -21,7 +21,7 @@ static bool synchronises_grid(struct code_of code)
 	return high && low;
 }
 
-static bool accesses_shared(struct code_of code)
+bool launch_kind_accesses_shared(struct code_of code)
 {
 	/* LDS, STS, ATOMS, ATOMS.CAS, LDSM and LDGSTS, without the bits that tell their forms. */
 	static const unsigned operations[] = { 0x184, 0x188, 0x18c, 0x18d, 0x03b, 0x1ae };
@@ -33,9 +33,22 @@ static bool accesses_shared(struct code_of code)
 	return false;
 }
 
-struct error *launch_kind_check_cooperative(struct code_of new, struct code_of resident,
-					    const char *name)
+static bool awaits_predecessor(struct code_of code)
 {
+	enum { OPCODE_ACQBULK = 0x82e };
+	CLEANUP(reach_free) struct reach reach = reach_of(code.object, code.section);
+	return reach_has_opcode(code.object, &reach, OPCODE_ACQBULK);
+}
+
+struct error *launch_kind_check(struct code_of new, struct code_of resident, const char *name)
+{
+	if (awaits_predecessor(resident) && !awaits_predecessor(new))
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"%s calls cudaGridDependencySynchronize and the new code does not, "
+			"so a programmatic launch would read unfinished data; keep the call, "
+			"or give --same-launch if no launch is programmatic",
+			name);
 	if (!synchronises_grid(new) || synchronises_grid(resident))
 		return NULL;
 	return error_new(
@@ -49,7 +62,7 @@ struct error *launch_kind_check_cooperative(struct code_of new, struct code_of r
 struct error *launch_kind_check_shared(struct code_of new, struct code_of resident,
 				       const char *name)
 {
-	if (!accesses_shared(new) || accesses_shared(resident))
+	if (!launch_kind_accesses_shared(new) || launch_kind_accesses_shared(resident))
 		return NULL;
 	return error_new(ERR_INCOMPATIBLE,
 			 "the new code uses dynamic shared memory, and %s uses none; restart the "

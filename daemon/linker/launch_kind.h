@@ -11,9 +11,10 @@ struct code_of {
 	uint32_t section;
 };
 
-/* `name` is the resident kernel's. */
-struct error *launch_kind_check_cooperative(struct code_of new, struct code_of resident,
-					    const char *name);
+bool launch_kind_accesses_shared(struct code_of code);
+
+/* Checks for cooperative and programmatic launches. `name` is the resident kernel's. */
+struct error *launch_kind_check(struct code_of new, struct code_of resident, const char *name);
 
 /* For new code that has no static shared memory. */
 struct error *launch_kind_check_shared(struct code_of new, struct code_of resident,

@@ -4,7 +4,8 @@ linker = declare_dependency(
     'definitions.c', 'difference.c', 'fingerprint.c', 'graft.c', 'host.c', 'initial_values.c',
     'inlined.c', 'install.c', 'instances.c', 'kinship.c', 'lambdas.c', 'launch_code.c',
     'launch_kind.c', 'line_table.c', 'name_index.c', 'namesakes.c', 'needs.c', 'operand.c',
-    'origin.c', 'pick.c', 'pointers.c', 'project.c', 'reach.c', 'services.c', 'sources.c',
+    'origin.c', 'own_module.c', 'redirect.c',
+    'pick.c', 'pointers.c', 'project.c', 'reach.c', 'services.c', 'sources.c',
     'reshape.c', 'subjects.c', 'unit.c', 'unmatched.c', 'variant.c',
     dependencies: [compiler, engine]),
   dependencies: [compiler, engine])

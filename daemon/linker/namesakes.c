@@ -104,7 +104,7 @@ static bool builds_same(const struct election *election, const struct candidate 
 
 static void weigh_baseline(const struct election *election)
 {
-	struct build *baseline = election->project->baseline;
+	struct build *baseline = election->project->settings.baseline;
 	FOR_EACH_KEPT (candidate, election)
 		candidate->score = baseline && builds_same(election, candidate, baseline, NULL);
 	keep_best(election);

@@ -124,6 +124,8 @@ static void take_record(const struct record *record, struct needs *needs)
 	case BLOCK:
 		free(*shape);
 		*shape = xasprintf("%u x %u x %u", values[0], values[1], values[2]);
+		if (shape == &needs->block)
+			memcpy(needs->required_block, values, sizeof needs->required_block);
 		break;
 	case MOST_THREADS:
 		needs->most_threads = values[0] * values[1] * values[2];
@@ -243,6 +245,14 @@ struct error *needs_check_declaration(const struct needs *new, const struct need
 	return NULL;
 }
 
+bool needs_equal(const struct needs *one, const struct needs *other)
+{
+	autofree struct error *there = needs_check_declaration(one, other, "");
+	autofree struct error *back = needs_check_declaration(other, one, "");
+	return !there && !back && one->most_threads == other->most_threads &&
+	       one->most_blocks == other->most_blocks;
+}
+
 struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name)
 {
 	uint32_t registers = needs_registers_provided(resident);
@@ -253,7 +263,6 @@ struct error *needs_check(const struct needs *new, const struct needs *resident,
 	if (new->registers > registers ||
 	    (new->moves_registers &&needs_registers_provided(new) != registers))
 		return needs_unmet(name, "registers", new->registers, registers,
-				   "simplify it, or restart the program with the new code or with "
-				   "headroom (docs/replace.md)");
+				   "simplify it, or restart the program with the new code");
 	return NULL;
 }

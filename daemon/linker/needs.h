@@ -24,9 +24,10 @@ struct needs {
 	/* A kernel's alone, each as it is shown to people. The caller frees them with needs_free().
 	 */
 	char *parameters, *cluster, *block;
-	uint32_t most_threads; /* 0 without launch bounds */
-	uint32_t most_blocks;  /* in a cluster; likewise */
-	bool moves_registers;  /* it uses setmaxnreg */
+	uint32_t required_block[3]; /* 0 unless `block` is set */
+	uint32_t most_threads;	    /* 0 without launch bounds */
+	uint32_t most_blocks;	    /* in a cluster; likewise */
+	bool moves_registers;	    /* it uses setmaxnreg */
 };
 
 /* Where the program's shared memory starts, after what the driver keeps for itself. */
@@ -42,6 +43,9 @@ uint32_t needs_registers_provided(const struct needs *resident);
 /* What can change while the instructions stay: parameters, shapes, bounds and shared memory. */
 struct error *needs_check_declaration(const struct needs *new, const struct needs *resident,
 				      const char *name);
+
+/* Whether two kernels agree in all of that. */
+bool needs_equal(const struct needs *one, const struct needs *other);
 
 /* All but the stack, which may depend on the context. `name` is the resident kernel's. */
 struct error *needs_check(const struct needs *new, const struct needs *resident, const char *name);

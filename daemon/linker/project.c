@@ -6,11 +6,15 @@
 #include "linker/initial_values.h"
 #include "linker/pick.h"
 #include "linker/pointers.h"
+#include "linker/redirect.h"
+#include "linker/reshape.h"
 #include "linker/variant.h"
 
 void job_free(struct job *job)
 {
 	substitution_free(&job->substitution);
+	shape_text_free(&job->shape);
+	redirect_destroy(job->redirect);
 	free(job->title);
 	free(job->newcomers);
 	*job = (struct job){ 0 };
@@ -28,6 +32,9 @@ void project_free(struct project *project)
 		free(project->refusals[i].title);
 		free(project->refusals[i].error);
 	}
+	for (size_t i = 0; i < project->declined_count; i++)
+		free(project->declined[i].reason);
+	free(project->declined);
 	free(project->refusals);
 	free(project->hosts);
 	free(project->jobs);
@@ -46,12 +53,29 @@ void project_free(struct project *project)
 
 void project_reset(struct project *project)
 {
+	struct project fresh = { { project->snapshot.lock },
+				 project->settings,
+				 TAKE(project->declined),
+				 project->declined_count };
+	project->declined_count = 0;
 	project_free(project);
-	*project = (struct project){
-		{ project->snapshot.lock }, project->origin,	   project->force,
-		project->doubts_launches,   project->host_changes, project->baseline,
-		project->same_headers
-	};
+	*project = fresh;
+}
+
+void project_decline(struct project *project, uint64_t address, const char *reason)
+{
+	*APPEND(project->declined, project->declined_count) =
+		(struct declined){ address, xstrdup(reason) };
+	project->has_declined = true;
+}
+
+bool project_should_retry(struct project *project, struct error **err)
+{
+	if (!project->has_declined || !*err ||
+	    error_exit_status((*err)->code) == EXIT_STATE_UNKNOWN)
+		return lock_should_retry(project->snapshot.lock, err);
+	free(take_indirect(err));
+	return true;
 }
 
 void project_warn(struct project *project, const char *format, ...)
@@ -154,6 +178,14 @@ static struct error *attempt_once(struct attempt *attempt)
 	return attempt_callers(attempt);
 }
 
+static void start_job(struct attempt *attempt, struct cargo *cargo)
+{
+	*attempt->job = (struct job){ { xcalloc(1, sizeof(struct replacement)) },
+				      stable_name(attempt->subject->name),
+				      .registers_provided = UINT32_MAX,
+				      .cargo = cargo };
+}
+
 /* Compiles again for as long as a failure suggests another way. */
 static struct error *attempt_variants(struct attempt *attempt, struct build *build,
 				      struct variant variant)
@@ -163,10 +195,7 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 	const struct cargo earlier = *cargo;
 	const size_t warnings = project->warnings.count;
 	for (uint32_t unlimited = 0;; variant = attempt->wish) {
-		*attempt->job = (struct job){ { xcalloc(1, sizeof(struct replacement)) },
-					      stable_name(attempt->subject->name),
-					      .registers_provided = UINT32_MAX,
-					      .cargo = cargo };
+		start_job(attempt, cargo);
 		attempt->wish = variant;
 		TRY(build_product(build, &variant, &attempt->product));
 		struct error *err = attempt_once(attempt);
@@ -214,7 +243,7 @@ static struct error *join_callers(struct attempt *attempt, struct build *build,
 	TRY(build_ptx(build, variant, &text));
 	autofree char *donor =
 		text ? donor_find(&attempt->host->compiled, subject->module->functions->elf.name,
-				  attempt->project->origin)
+				  attempt->project->settings.origin)
 		     : NULL;
 	autofree char *name = stable_name(subject->name);
 	if (!donor)
@@ -240,6 +269,78 @@ static struct error *attempt_subject(struct attempt *attempt, struct build *buil
 	if (!complete)
 		TRY(join_callers(attempt, build, &variant, joined));
 	return attempt_variants(attempt, complete ? build : joined, whole);
+}
+
+/* NULL where a redirect is worth trying. */
+static const char *redirect_obstacle(const struct attempt *attempt)
+{
+	const struct project *project = attempt->project;
+	if (!subject_is_kernel(attempt->subject))
+		return "it is a device function, which has no launches";
+	if (project->settings.strategy == CHOOSE_ENTRY_JUMP)
+		return "an entry jump was asked for";
+	if (!project->snapshot.redirects)
+		return project->settings.origin.pid
+			       ? "the debugger's route has no hooks on launches"
+			       : "a file has no launches";
+	for (size_t i = 0; i < project->declined_count; i++)
+		if (project->declined[i].address == attempt->subject->function->elf.address)
+			return project->declined[i].reason;
+	return NULL;
+}
+
+static struct error *try_redirect(struct attempt *attempt, struct build *build,
+				  const struct variant *variant, bool *has_shape)
+{
+	struct project *project = attempt->project;
+	const char *obstacle = redirect_obstacle(attempt);
+	struct job *job = attempt->job;
+	start_job(attempt, cargo_for(project, attempt->subject->module));
+	job->redirect = xcalloc(1, sizeof *job->redirect);
+	*has_shape =
+		!shape_text_is_empty(&project->settings.shape) ||
+		(subject_is_kernel(attempt->subject) && reshape_is_stated(build, attempt->from));
+	if (obstacle)
+		return error_new(ERR_NO_FAST_ROUTE, "%s", obstacle);
+	TRY(build_product(build, variant, &attempt->product));
+	TRY(redirect_read_shape(project, attempt->subject, build, attempt->product, attempt->from,
+				&job->shape, &job->redirect->shape));
+	return attempt_redirect(attempt, build, *variant);
+}
+
+/* A redirect comes first. An entry jump keeps the old launch, so it cannot stand in for a shape. */
+static struct error *attempt_strategies(struct attempt *attempt, struct build *build,
+					struct variant variant, struct build *joined)
+{
+	struct project *project = attempt->project;
+	struct cargo *cargo = cargo_for(project, attempt->subject->module);
+	const struct cargo earlier = *cargo;
+	const size_t warnings = project->warnings.count;
+	bool has_shape;
+	autofree struct error *declined = try_redirect(attempt, build, &variant, &has_shape);
+	if (!declined || declined->code != ERR_NO_FAST_ROUTE)
+		return TAKE(declined);
+	autofree char *title = TAKE(attempt->job->title);
+	job_free(attempt->job);
+	cargo_rewind(cargo, &earlier);
+	words_cut(&project->warnings, warnings);
+	if (has_shape || project->settings.strategy == CHOOSE_REDIRECT)
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"%s cannot be redirected, since %s; %s, or restart the program with "
+			"the new code",
+			title, declined->message,
+			has_shape ? "an entry jump keeps the old launch, so leave the shape out"
+				  : "leave --strategy out");
+	struct error *err = attempt_subject(attempt, build, variant, joined);
+	if (!project->snapshot.redirects || project->settings.strategy == CHOOSE_ENTRY_JUMP ||
+	    !subject_is_kernel(attempt->subject))
+		return err;
+	if (!err)
+		project_warn(project, "%s has an entry jump and no redirect, since %s", title,
+			     declined->message);
+	return error_prefix(err, "%s cannot be redirected, since %s; and for an entry jump, ",
+			    title, declined->message);
 }
 
 static void warn_of_other_copies(const struct attempt *attempt)
@@ -280,7 +381,10 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->from = xstrdup(attempt->from);
 	replacement->source = xstrdup(build->path);
 	replacement->cubin = bytes_copy(image->data, image->size);
-	attempt->job->substitution.room = (struct span){ start, attempt->job->cargo->content.size };
+	replacement->shape = shape_text_copy(&attempt->job->shape);
+	if (!attempt->job->redirect)
+		attempt->job->substitution.room =
+			(struct span){ start, attempt->job->cargo->content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(
 		&first->object, object_section_of(&first->object, attempt->from), true);
@@ -295,14 +399,21 @@ struct error *project_add(struct project *project, const struct subject *subject
 	struct attempt attempt = { project, .subject = subject,
 				   .from_source = build->kind == BUILD_SOURCE, .job = &job };
 	struct variant variant = project_variant(subject);
-	CLEANUP(pick_free) struct pick pick = { 0 };
+	CLEANUP(pick_free)
+	struct pick pick = { .has_args = project->settings.shape.parts[PART_ARGS] };
 	struct cargo *cargo = cargo_for(project, subject->module);
 	uint64_t start = cargo_next(cargo);
 	cargo->arch = subject->module->arch;
+	if (build->kind == BUILD_CUBIN && is_redirects_image(&build->content))
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"the cubin from %s is one that a redirect had loaded, and has that "
+			"process's addresses; replace the kernel from its source",
+			build->path);
 	TRY(project_host(project, subject->module, &attempt.host));
 	TRY(pick_for_subject(build, &variant, subject, from, &pick));
 	attempt.from = pick.name;
-	TRY(attempt_subject(&attempt, build, variant, &joined));
+	TRY(attempt_strategies(&attempt, build, variant, &joined));
 	build->compile_ms += joined.compile_ms;
 	if (!job.substitution.door_count)
 		return error_new(ERR_OVERLAP,
@@ -312,7 +423,7 @@ struct error *project_add(struct project *project, const struct subject *subject
 	warn_of_other_copies(&attempt);
 	TRY(describe(&attempt, build, &variant, start));
 	/* A file loads no module. */
-	for (size_t i = 0; project->origin.pid && i < cargo->services.count; i++)
+	for (size_t i = 0; project->settings.origin.pid && i < cargo->services.count; i++)
 		TRY(service_prepare(&project->services, &project->snapshot.catalog, cargo,
 				    cargo->services.items[i]));
 	job.build = build;

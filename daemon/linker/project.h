@@ -19,7 +19,9 @@ struct job {
 	uint32_t registers, registers_provided;
 	uint64_t stack, stack_provided; /* the second by the resident code alone */
 	size_t *newcomers, newcomer_count;
-	struct cargo *cargo; /* the project's for its GPU */
+	struct shape_text shape;
+	struct redirect *redirect; /* NULL for an entry jump */
+	struct cargo *cargo;	   /* the project's for its GPU */
 	const struct build *build;
 	const struct product *product; /* the build's, of a kernel; else NULL */
 };
@@ -46,15 +48,35 @@ struct overlap {
 	size_t unique; /* those in both that a program can have only one definition of */
 };
 
-/* Starts with its first three members set. */
-struct project {
-	struct snapshot snapshot;
+enum strategy_choice { CHOOSE_ANY, CHOOSE_REDIRECT, CHOOSE_ENTRY_JUMP };
+
+/* What the request has asked for. All of it is borrowed. */
+struct project_settings {
 	struct provenance origin;
 	bool force;
 	bool doubts_launches; /* nobody has vouched that they suit the new code */
 	const struct host_changes *host_changes; /* NULL when launch code is not compared */
 	struct build *baseline; /* the source as the program was built from it, or NULL */
 	bool same_headers;	/* they are known to be as the program was built with them */
+	enum strategy_choice strategy;
+	/* These two are for the next project_add(), as in struct reshape. */
+	struct shape_text shape;
+	const struct words *names;
+};
+
+/* A kernel that an earlier attempt has failed to redirect. */
+struct declined {
+	uint64_t address;
+	char *reason;
+};
+
+/* Starts with its first two members set. */
+struct project {
+	struct snapshot snapshot;
+	struct project_settings settings;
+	struct declined *declined;
+	size_t declined_count;
+	bool has_declined, has_staged; /* in this attempt */
 	struct checked *checked;
 	struct overlap *overlaps;
 	size_t checked_count, overlap_count;
@@ -73,8 +95,15 @@ struct project {
 
 void project_free(struct project *project);
 
-/* Takes it back to how it started, and keeps the settings up to `same_headers`. */
+/* Takes it back to how it started, apart from what was declined. */
 void project_reset(struct project *project);
+
+/* Leaves the kernel at that address to an entry jump, from the next attempt on. */
+void project_decline(struct project *project, uint64_t address, const char *reason);
+
+/* As lock_should_retry(), and also after project_decline(). */
+bool project_should_retry(struct project *project, struct error **err);
+
 void job_free(struct job *job);
 
 /* Adds a warning, unless the project has it. */
@@ -99,6 +128,10 @@ struct error *project_add(struct project *project, const struct subject *subject
 /* Takes the lock and starts a command. Fails if the jobs' modules are not as in the snapshot. */
 struct error *project_resume(struct project *project);
 
-/* These two need the lock, and start commands. The first makes the checks that need the program. */
+/*
+ * These need the lock, and start commands. The first makes the checks that need the program. The
+ * second stands in for the third in a dry run: it loads the redirects' kernels for a moment.
+ */
 struct error *project_check(struct project *project);
+struct error *project_rehearse(struct project *project);
 struct error *project_install(struct project *project, const struct change_options *options);

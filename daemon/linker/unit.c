@@ -138,7 +138,7 @@ static struct error *add_variable(struct unit *unit, const struct symbol *symbol
 			     ret->value);
 }
 
-static struct error *bind_variable(struct unit *unit, uint32_t index, struct place *ret)
+struct error *unit_bind_variable(struct unit *unit, uint32_t index, struct place *ret)
 {
 	const struct symbol *symbol = &unit->object->symbols[index];
 	struct cargo *cargo = unit->cargo;
@@ -158,8 +158,10 @@ static struct error *bind_variable(struct unit *unit, uint32_t index, struct pla
 			symbol->name);
 	/* Nothing can have changed these, or they point to what goes with this version. */
 	if (is_literal(symbol->name) || is_constant(unit->object, symbol) ||
-	    has_relocations(unit->object, symbol))
-		return add_variable(unit, symbol, ret);
+	    has_relocations(unit->object, symbol)) {
+		*ret = (struct place){ PLACE_UNKNOWN };
+		return unit->sections ? add_variable(unit, symbol, ret) : NULL;
+	}
 	size_t known = 0;
 	for (const struct newcomer *other = cargo->newcomers; known < cargo->newcomer_count;
 	     other++, known++)
@@ -192,32 +194,9 @@ static struct error *bind(struct unit *unit, const struct relocation *relocation
 		return refuse("which is neither a variable nor a function; please report this",
 			      symbol->name);
 	if (!known->kind)
-		TRY(bind_variable(unit, relocation->symbol, known));
+		TRY(unit_bind_variable(unit, relocation->symbol, known));
 	fixup->place = *known;
 	return NULL;
-}
-
-static struct error *read_fixup(const struct unit *unit, const struct relocation *relocation,
-				uint64_t room, struct fixup *fixup)
-{
-	static const struct {
-		uint32_t type;
-		enum fixup_kind kind;
-	} types[] = { { 0x02, FIXUP_WHOLE }, { 0x04, FIXUP_WHOLE },  { 0x38, FIXUP_LOW },
-		      { 0x39, FIXUP_HIGH },  { 0x3a, FIXUP_TARGET }, { 0x4b, FIXUP_TARGET } };
-	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		size_t size = types[i].kind == FIXUP_WHOLE ? sizeof(uint64_t) : sizeof(word_t);
-		if (types[i].type != relocation->type || size > room)
-			continue;
-		fixup->kind = types[i].kind;
-		if (relocation->addend_in_place && fixup->kind == FIXUP_WHOLE)
-			memcpy(&fixup->addend, unit->cargo->content.data + fixup->at, size);
-		return NULL;
-	}
-	return error_new(ERR_INCOMPATIBLE,
-			 "the new code has a relocation of type %#x, which cudalive does not know; "
-			 "restart the program with the new code",
-			 relocation->type);
 }
 
 struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start, uint64_t end,
@@ -231,7 +210,7 @@ struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start,
 			continue;
 		struct fixup fixup = { .at = at + relocation->offset - start,
 				       .addend = relocation->addend };
-		TRY(read_fixup(unit, relocation, end - relocation->offset, &fixup));
+		TRY(fixup_read(unit->cargo, relocation, end - relocation->offset, &fixup));
 		TRY(bind(unit, relocation, &fixup));
 		cargo_fix(unit->cargo, fixup);
 	}
@@ -251,9 +230,8 @@ static void warn_of_size(const struct unit *unit, const struct symbol *new,
 		words_add(unit->warnings, "%s", text);
 }
 
-struct error *unit_open(struct unit *unit, uint32_t section)
+static void open_symbols(struct unit *unit)
 {
-	unit->sections = xcalloc(unit->object->section_count, sizeof *unit->sections);
 	unit->symbols = xcalloc(unit->object->symbol_count, sizeof *unit->symbols);
 	for (uint32_t i = 0; i < unit->object->symbol_count; i++) {
 		const struct symbol *symbol = &unit->object->symbols[i];
@@ -263,7 +241,19 @@ struct error *unit_open(struct unit *unit, uint32_t section)
 		if (counterpart)
 			warn_of_size(unit, symbol, &unit->host->compiled.symbols[counterpart]);
 	}
+}
+
+struct error *unit_open(struct unit *unit, uint32_t section)
+{
+	unit->sections = xcalloc(unit->object->section_count, sizeof *unit->sections);
+	open_symbols(unit);
 	return add_code(unit, section);
+}
+
+void unit_open_in_module(struct unit *unit, uint32_t section)
+{
+	open_symbols(unit);
+	unit->reach = reach_of(unit->object, section);
 }
 
 uint64_t unit_add_entrance(const struct unit *unit, uint64_t target, uint64_t kernel)

@@ -33,6 +33,12 @@ struct unit {
 struct error *unit_open(struct unit *unit, uint32_t section);
 void unit_free(struct unit *unit);
 
+/* In place of unit_open(), for code that stays in its cubin. Only new variables go to the cargo. */
+void unit_open_in_module(struct unit *unit, uint32_t section);
+
+/* Finds where a variable lies. In a module, one that goes with this version gets no place. */
+struct error *unit_bind_variable(struct unit *unit, uint32_t index, struct place *ret);
+
 /* The module's symbol that this one stands for, or 0. */
 uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol);
 

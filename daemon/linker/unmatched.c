@@ -120,7 +120,7 @@ static void report_instances(const struct report *report, const char *bare,
 			     const struct missing *missing)
 {
 	bool in_file = sources_define_kernel(&report->definitions->sources, bare) & DEFINED_IN_FILE;
-	if (!in_file && report->project->same_headers)
+	if (!in_file && report->project->settings.same_headers)
 		return;
 	if (missing->unloaded.count)
 		report_unloaded(report->project, &missing->unloaded);

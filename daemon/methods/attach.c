@@ -88,7 +88,8 @@ static struct error *describe_attached(struct call *call)
 	TRY(call_begin(call, &program));
 	json_int_t modules = 0, kernels = 0, loaded = 0;
 	for (size_t i = 0; i < program->catalog.module_count; i++)
-		modules += !program->catalog.modules[i]->is_agents;
+		modules += !program->catalog.modules[i]->is_agents &&
+			   !program->catalog.modules[i]->is_redirects;
 	for (size_t i = 0; i < program->catalog.function_count; i++) {
 		const struct function *function = program->catalog.functions[i];
 		kernels += function->elf.is_kernel;

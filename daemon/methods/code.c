@@ -127,7 +127,7 @@ struct error *handle_write(struct call *call)
 	/* What was last seen of the program may have misled it. Nothing was written then. */
 	if (quickly && err &&
 	    (err->code == ERR_NO_KERNEL || err->code == ERR_NOT_LOADED ||
-	     err->code == ERR_MISMATCH)) {
+	     err->code == ERR_MISMATCH || err->code == ERR_AMBIGUOUS)) {
 		free(err);
 		err = write_ranges(call, ranges, false);
 	}

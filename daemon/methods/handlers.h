@@ -78,6 +78,14 @@ json_t *json_hex(const void *data, size_t size);
 json_t *json_ids(const struct id_list *list);
 json_t *json_place(const char *mangled, uint64_t base, uint64_t offset);
 json_t *json_patch(const struct patch *patch);
+/* The parts as flags, for people; NULL for an empty shape. */
+json_t *json_shape(const struct shape_text *shape);
+
+/* The members "grid", "block" and so on. The texts stay the object's. */
+struct shape_text member_shape(json_t *object);
+
+/* What a switch of rules has left to tell. */
+void warn_of_rules(json_t *result, const struct commit_result *commit);
 json_t *json_probe(const struct probe *probe);
 json_t *json_index(struct triple index);
 json_t *json_value(const struct datatype *type, const void *bytes);

@@ -7,14 +7,16 @@ static json_t *describe_kernel(const struct program *program, struct function *f
 	const struct cubin_function *elf = &function->elf;
 	autofree char *bare = bare_name(function_demangled(function));
 	bool loaded = function->loaded;
-	return json_pack("{so so so so? sI si so si sb sb}", "name",
-			 json_printable(function_demangled(function)), "mangled",
-			 json_printable(elf->name), "short", json_printable(bare), "address",
-			 loaded ? json_address(elf->address) : NULL, "size", (json_int_t)elf->size,
-			 "registers", elf->registers, "arch",
-			 json_sprintf("sm_%u", function->module->arch), "device",
-			 function->module->info.device, "loaded", loaded, "patched",
-			 program_has_patched(program, function));
+	return json_pack(
+		"{so so so so? sI si so si sb sb so?}", "name",
+		json_printable(function_demangled(function)), "mangled", json_printable(elf->name),
+		"short", json_printable(bare), "address",
+		loaded ? json_address(elf->address) : NULL, "size", (json_int_t)elf->size,
+		"registers", elf->registers, "arch", json_sprintf("sm_%u", function->module->arch),
+		"device", function->module->info.device, "loaded", loaded, "patched",
+		program_has_patched(program, function), "launches",
+		program->catalog.counts_launches ? json_integer((json_int_t)function->launches)
+						 : NULL);
 }
 
 /* `copy` is NULL for a function with a section of its own. */

@@ -50,6 +50,7 @@ struct error *handle_revert(struct call *call)
 					: revert_patches(program, which, &options, &result));
 	call->result = json_pack("{so so s[]}", "reverted", json_ids(&result.reverted), "gone",
 				 json_ids(&result.gone), "warnings");
+	warn_of_rules(call->result, &result.commit);
 	return NULL;
 }
 

@@ -4,7 +4,8 @@
 #include "proto/fields.h"
 #include "proto/patch_file.h"
 
-enum { VERSION = 1 };
+/* A file has the lowest version that can hold it, so that earlier releases read what they can. */
+enum { FIRST_VERSION = 1, VERSION_WITH_SHAPES = 2 };
 
 static json_t *write_annexes(const struct patchset_entry *entry)
 {
@@ -20,19 +21,28 @@ static json_t *write_annexes(const struct patchset_entry *entry)
 
 static json_t *write_replacement(const struct replacement *replacement)
 {
-	return replacement ? json_pack("{so so so so}", "name", json_printable(replacement->name),
-				       "from", json_printable(replacement->from), "source",
-				       json_printable(replacement->source), "cubin",
-				       json_hex(replacement->cubin.data, replacement->cubin.size))
-			   : NULL;
+	if (!replacement)
+		return NULL;
+	json_t *item = json_pack("{so so so so}", "name", json_printable(replacement->name), "from",
+				 json_printable(replacement->from), "source",
+				 json_printable(replacement->source), "cubin",
+				 json_hex(replacement->cubin.data, replacement->cubin.size));
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		if (replacement->shape.parts[i])
+			json_object_set_new(item, shape_part_names[i],
+					    json_printable(replacement->shape.parts[i]));
+	return item;
 }
 
 json_t *patchfile_write(const struct patchset *set)
 {
 	json_t *kernels = json_array();
+	int version = FIRST_VERSION;
 	for (const struct patchset_entry *entry = set->entries; entry < set->entries + set->count;
 	     entry++) {
 		json_t *changes = json_array();
+		if (entry->replacement && !shape_text_is_empty(&entry->replacement->shape))
+			version = VERSION_WITH_SHAPES;
 		for (const struct change *change = entry->changes;
 		     change < entry->changes + entry->change_count; change++)
 			json_array_append_new(
@@ -50,7 +60,7 @@ json_t *patchfile_write(const struct patchset *set)
 				  changes, "annexes", write_annexes(entry), "replacement",
 				  write_replacement(entry->replacement)));
 	}
-	return json_pack("{ss si so}", "format", PATCH_FILE_FORMAT, "version", VERSION, "kernels",
+	return json_pack("{ss si so}", "format", PATCH_FILE_FORMAT, "version", version, "kernels",
 			 kernels);
 }
 
@@ -73,8 +83,10 @@ static struct replacement *read_replacement(json_t *given)
 	const char *name, *from, *source;
 	if (json_unpack(given, "{ss ss ss}", "name", &name, "from", &from, "source", &source))
 		return NULL;
+	struct shape_text shape = member_shape(given);
 	struct replacement replacement = { xstrdup(name), xstrdup(from), xstrdup(source),
-					   member_bytes(given, "cubin") };
+					   member_bytes(given, "cubin"),
+					   .shape = shape_text_copy(&shape) };
 	return xmemdup(&replacement, sizeof replacement);
 }
 
@@ -122,11 +134,11 @@ struct error *patchfile_read(json_t *file, struct patchset *ret)
 			ERR_BAD_FORMAT,
 			"this is not a patch file, which has \"format\": \"" PATCH_FILE_FORMAT
 			"\" and a version; cudaliv export makes one");
-	if (version != VERSION)
+	if (version < FIRST_VERSION || version > VERSION_WITH_SHAPES)
 		return error_new(ERR_BAD_FORMAT,
-				 "the patch file has version %lld and this cudalive reads version "
-				 "%d; use the release that wrote it",
-				 version, VERSION);
+				 "the patch file has version %lld and this cudalive reads up to "
+				 "version %d; use the release that wrote it",
+				 version, VERSION_WITH_SHAPES);
 	autofree struct error *err = read_entries(file, ret);
 	return err ? error_new(ERR_BAD_FORMAT,
 			       "the patch file is damaged: %s; mend it or export it again",

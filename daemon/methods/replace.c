@@ -1,9 +1,12 @@
 /* code.replace and source.inputs. */
+#include <strings.h>
+
 #include "change/replace.h"
 #include "compiler/includes.h"
 #include "methods/baseline.h"
 #include "methods/handlers.h"
 #include "methods/triton.h"
+#include "proto/fields.h"
 
 struct error *handle_inputs(struct call *call)
 {
@@ -30,16 +33,21 @@ void call_report_replacements(struct call *call, const struct project *project)
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
 		json_array_append_new(
 			list,
-			json_pack("{so sb sI si si so?}", "name", json_printable(job->title),
+			json_pack("{so sb sI si si so? ss so?}", "name", json_printable(job->title),
 				  "differs", substitution_differs(&job->substitution), "size",
 				  (json_int_t)job->size, "registers", job->registers,
 				  "registers_provided", job->registers_provided, "patch",
 				  job->substitution.patch ? json_integer(job->substitution.patch)
-							  : NULL));
+							  : NULL,
+				  "strategy",
+				  strategy_names[job->redirect ? STRATEGY_REDIRECT
+							       : STRATEGY_ENTRY_JUMP],
+				  "shape", json_shape(&job->shape)));
 	json_object_set_new(result, "replacements", list);
 	json_object_set_new(result, "superseded", json_ids(&project->superseded));
 	for (size_t i = 0; i < project->warnings.count; i++)
 		add_warning(result, "%s", project->warnings.items[i]);
+	warn_of_rules(result, &project->result);
 	if (call->outcome)
 		outcome_add_project(call->outcome, project);
 }
@@ -99,6 +107,23 @@ static json_t *json_result(const struct project *project, const struct changes *
 			 in_host ? json_printable(in_host) : NULL, "warnings");
 }
 
+static enum strategy_choice param_strategy(const struct call *call)
+{
+	const char *name = param_string(call, "strategy");
+	enum strategy_choice choice = CHOOSE_ENTRY_JUMP;
+	while (choice && (!name || strcasecmp(name, strategy_choice_names[choice]) != 0))
+		choice--;
+	return choice;
+}
+
+static bool has_old_launch(const struct project *project)
+{
+	for (size_t i = 0; i < project->job_count; i++)
+		if (shape_text_is_empty(&project->jobs[i].shape))
+			return true;
+	return !project->job_count;
+}
+
 struct error *handle_replace(struct call *call)
 {
 	CLEANUP(build_free) struct build build = { 0 };
@@ -121,14 +146,18 @@ struct error *handle_replace(struct call *call)
 	};
 	struct project *project = &own.replace.project;
 	baseline_compare(call->target, &build, &comparison);
-	project->doubts_launches = !param_bool(call, "same_launch");
-	project->host_changes = project->doubts_launches ? comparison.changes : NULL;
-	project->baseline = comparison.baseline.path ? &comparison.baseline : NULL;
-	project->same_headers = comparison.same_headers;
+	project->settings.doubts_launches = !param_bool(call, "same_launch");
+	project->settings.host_changes =
+		project->settings.doubts_launches ? comparison.changes : NULL;
+	project->settings.baseline = comparison.baseline.path ? &comparison.baseline : NULL;
+	project->settings.same_headers = comparison.same_headers;
+	project->settings.strategy = param_strategy(call);
+	project->settings.shape = member_shape(call->params);
 	TRY(change_replace(&call->request, &own.replace));
 	call->result = json_result(project, &own.replace.changes, comparison.changes);
 	call_report_replacements(call, project);
-	if (comparison.lacks_baseline && project->doubts_launches)
+	if (comparison.lacks_baseline && project->settings.doubts_launches &&
+	    has_old_launch(project))
 		add_warning(call->result,
 			    "the program goes on launching as it was built, and any change to the "
 			    "host code in %s is not applied; cudaliv watch notices such changes",

@@ -148,7 +148,7 @@ static struct error *check_job(const struct call *call, struct project *project,
 struct error *triton_check_launches(const struct call *call, struct project *project)
 {
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
-		if (job->build->kind != BUILD_SOURCE && job->product &&
+		if (job->build->kind != BUILD_SOURCE && job->product && !job->redirect &&
 		    substitution_differs(&job->substitution))
 			TRY(check_job(call, project, job));
 	return NULL;

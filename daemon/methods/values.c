@@ -41,10 +41,14 @@ json_t *json_place(const char *mangled, uint64_t base, uint64_t offset)
 static json_t *json_replacement(const struct patch *patch)
 {
 	const struct replacement *replacement = patch->replacement;
+	const struct binding *binding = patch->bindings;
+	uint64_t address = !binding	      ? 0
+			   : binding->rule.id ? binding->rule.address
+					      : binding->room.start;
 	autofree char *name = replacement ? stable_name(replacement->name) : NULL;
 	return name ? json_pack("{so so so}", "name", json_printable(name), "source",
 				json_printable(replacement->source), "address",
-				json_address(patch->bindings ? patch->bindings->room.start : 0))
+				json_address(address))
 		    : NULL;
 }
 
@@ -83,11 +87,48 @@ json_t *json_patch(const struct patch *patch)
 							      : json_null());
 		json_array_append_new(ranges, item);
 	}
-	return json_pack("{si ss sI so so? so?}", "id", patch->id, "state",
-			 patch_is_gone(patch) ? "gone" : patch_state_name(patch_state(patch)),
-			 "time", (json_int_t)patch->time, "ranges", ranges, "replacement",
-			 json_replacement(patch), "probe",
-			 patch->probe ? json_probe(patch->probe) : NULL);
+	const struct bound_rule *rule = patch_redirect(patch) ? &patch_redirect(patch)->rule : NULL;
+	bool counts = rule && rule->is_counted;
+	return json_pack(
+		"{si ss sI so so? so? ss? so? so? so? so?}", "id", patch->id, "state",
+		patch_is_gone(patch) ? "gone" : patch_state_name(patch_state(patch)), "time",
+		(json_int_t)patch->time, "ranges", ranges, "replacement", json_replacement(patch),
+		"probe", patch->probe ? json_probe(patch->probe) : NULL, "strategy",
+		patch->bindings ? strategy_names[patch->bindings->strategy] : NULL, "shape",
+		patch->replacement ? json_shape(&patch->replacement->shape) : NULL, "launches",
+		counts ? json_integer((json_int_t)rule->launches) : NULL, "missed",
+		counts ? json_integer((json_int_t)rule->missed) : NULL, "miss",
+		counts && *rule->miss ? json_printable(rule->miss) : NULL);
+}
+
+json_t *json_shape(const struct shape_text *shape)
+{
+	autofree char *text = NULL;
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		if (shape->parts[i])
+			append_text(&text, "%s--%s '%s'", text ? " " : "", shape_part_names[i],
+				    shape->parts[i]);
+	return text ? json_printable(text) : NULL;
+}
+
+struct shape_text member_shape(json_t *object)
+{
+	struct shape_text shape;
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		shape.parts[i] =
+			(char *)json_string_value(json_object_get(object, shape_part_names[i]));
+	return shape;
+}
+
+void warn_of_rules(json_t *result, const struct commit_result *commit)
+{
+	if (commit->has_queued)
+		add_warning(result, "launches that were queued before this change may not have "
+				    "ended, and run the earlier code");
+	if (commit->is_stuck)
+		add_warning(result,
+			    "the driver has refused to put the old kernel back into a graph, "
+			    "which runs a replacement until the program destroys it");
 }
 
 void add_warning(json_t *result, const char *format, ...)

@@ -61,6 +61,22 @@ enum channel_op {
 	CHANNEL_STRAIGHT,
 	/* All of `length` parts or none. A part with no words only empties the caches. */
 	CHANNEL_WRITE,
+	/* Launches and rules. wire/rules.h has what they pass in `bytes`. These need no context. */
+	CHANNEL_HOOK, /* a layout, libcuda's `address` -> that of agent_arrivals; zeroes the counts
+		       */
+	CHANNEL_COUNTS, /* -> a number of launch_counts */
+	CHANNEL_RULES,	/* -> a number of rule_reports */
+	CHANNEL_SWITCH, /* `length` rule_switches, all at once or none */
+	CHANNEL_AWAIT,	/* `length` bytes of names, each with its NUL */
+	CHANNEL_ADMIT,	/* the launches of the first `length` arrivals go on */
+	/* These name a context again. */
+	CHANNEL_SAMPLE,	 /* the function at `address`, anew if `length` -> whether it has one */
+	CHANNEL_STAGE,	 /* a rule_order -> the id of a rule that is not in force */
+	CHANNEL_FILL,	 /* `length` more bytes of the cubin of the rule `address` */
+	CHANNEL_PREPARE, /* loads that rule's cubin, which waits for all queued work */
+	CHANNEL_TRY,	 /* ERR_INCOMPATIBLE if a known launch could not follow that rule */
+	CHANNEL_RETIRE,	 /* drops the rules that are not in force -> how many can be unloaded */
+	CHANNEL_UNLOAD,	 /* those; this waits for all queued work */
 	CHANNEL_OP_COUNT,
 };
 

@@ -10,6 +10,10 @@ enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has 
 #define AGENT_KERNEL "cudalive_agent"
 #define STRAIGHT_KERNEL "cudalive_straight"
 
+/* A module that a redirect has loaded has this in the padding at the end of its e_ident. */
+#define REDIRECT_MARK "live"
+enum { REDIRECT_MARK_AT = 12 };
+
 struct module_info {
 	uint64_t serial;   /* names this sighting of the module; never used again */
 	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
@@ -98,6 +102,8 @@ struct commit {
 
 struct commit_result {
 	bool flushed;
+	bool has_queued; /* launches from before a switch of rules have not ended in time */
+	bool is_stuck;	 /* a graph keeps the kernel of a rule that is no longer in force */
 	uint32_t suspensions;
 	uint64_t lasting;  /* a kernel whose launch runs on */
 	uint64_t obstacle; /* after ERR_BUSY at a gate: an address in the kernel that was in the way

@@ -17,7 +17,8 @@ enum helper_op {
 	HELPER_INVALIDATE,
 	HELPER_STRAIGHT,
 	HELPER_SAMPLE, /* on the first visible GPU */
-	HELPER_LEARN,  /* as the helper's only request */
+	HELPER_LEARN,  /* as the helper's first request */
+	HELPER_LEARN_GRAPHS,
 };
 
 struct helper_request {

@@ -7,7 +7,23 @@
 
 #include <stdint.h>
 
-enum { LAYOUT_VERSION = 1, MOST_OWNER_MARKS = 8 };
+enum { LAYOUT_VERSION = 2, MOST_OWNER_MARKS = 8 };
+
+/* Nodes of kernels, copies and memsets, which are the first of CUgraphNodeType. */
+enum { SWITCHABLE_NODE_TYPES = 3 };
+
+/*
+ * An executable graph is a flat list of *bodies*, which are nodes with their present parameters.
+ * Its *inner graph* has the template's nodes and edges, without parameters.
+ */
+struct graph_layout {
+	uint32_t template,
+		inner;	      /* in an executable; the first becomes NULL as that is destroyed */
+	uint32_t body, child; /* in a node of an inner graph */
+	/* In a body. Its origin is the template's node. */
+	uint32_t origin, context, function;
+	uint32_t disabled[SWITCHABLE_NODE_TYPES]; /* a byte */
+};
 
 struct layout {
 	uint64_t newest_context; /* from the start of libcuda */
@@ -32,4 +48,5 @@ struct layout {
 		uint32_t next, module, name;
 		uint32_t address; /* 0 until lazy loading has loaded it */
 	} function;
+	struct graph_layout graph; /* all zero if this part has failed its proof */
 };

@@ -269,7 +269,8 @@ def test_the_agent_imports_nothing_that_ends_its_program_or_prints(sim):
         ftruncate64 getpid madvise malloc memcmp memcpy memfd_create memmem memset mmap64 munmap
         nanosleep prctl process_vm_readv pthread_create pthread_detach pthread_mutex_timedlock
         pthread_mutex_unlock pthread_sigmask sched_yield sigfillset snprintf stpcpy strlen syscall
-        vsnprintf"""
+        vsnprintf __register_atfork bsearch calloc pthread_mutex_lock pthread_mutex_trylock qsort
+        realloc strndup strstr"""
     symbols = subprocess.check_output(["nm", "-Du", sim.build / AGENT], text=True)
     imports = set(re.findall(r"U (\S+)", symbols))
     assert "malloc" in imports and imports <= set(allowed.split())

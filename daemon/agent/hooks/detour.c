@@ -85,9 +85,19 @@ bool detour_lay(struct detour *detour)
 		return detour->is_absent = !stub;
 	driver_call *present = atomic_load(pointer);
 	detour->original = present;
+	if (detour->bypass)
+		memcpy(detour->bypass, &present, sizeof present);
 	if (atomic_compare_exchange_strong(pointer, &present, detour->own))
 		detour->pointer = pointer;
 	return detour->pointer;
+}
+
+const char *detours_lay(struct detour *detours, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!detour_lay(&detours[i]))
+			return detours[i].name;
+	return NULL;
 }
 
 int detour_pass_on(const struct detour *detour, const struct arguments *arguments)

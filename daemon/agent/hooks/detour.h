@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Serves for every function of up to eight handles and numbers, which ignores those it lacks. */
@@ -28,6 +29,7 @@ struct arguments {
 struct detour {
 	const char *name;
 	driver_call *own;
+	void *bypass; /* optional: a pointer to a function, which is made to lead past the hook */
 	driver_call *_Atomic original;
 	driver_call *_Atomic *pointer; /* NULL until it is laid */
 	bool is_absent;		       /* this driver has no such function */
@@ -38,6 +40,9 @@ struct detour {
  * no such function. False too once something else has taken its place.
  */
 bool detour_lay(struct detour *detour);
+
+/* Lays them all. Gives the name of the first that is not in place, or NULL. */
+const char *detours_lay(struct detour *detours, size_t count);
 
 /* Calls the driver's own function. */
 int detour_pass_on(const struct detour *detour, const struct arguments *arguments);

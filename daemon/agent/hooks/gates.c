@@ -1,6 +1,7 @@
 #include "agent/hooks/gates.h"
 
 #include "agent/hooks/detour.h"
+#include "cuda/calls.h"
 
 /* clang-format off */
 #define HOOKS(X) \
@@ -71,6 +72,8 @@ struct error *gate_lay(enum gate_name name)
 {
 	if (!home)
 		home = getpid();
+	/* The agent unloads its own modules behind the closed gate. */
+	hooks[HOOK_cuModuleUnload].detour.bypass = &cuda.cuModuleUnload;
 	for (size_t i = 0; i < HOOK_COUNT; i++)
 		if (hooks[i].gate == name && !detour_lay(&hooks[i].detour))
 			return error_new(ERR_NO_FAST_ROUTE,

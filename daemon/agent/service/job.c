@@ -3,12 +3,15 @@
 #include "agent/hooks/gates.h"
 #include "agent/hooks/pause.h"
 #include "agent/service/code.h"
+#include "agent/service/launches.h"
 #include "agent/service/memory.h"
+#include "agent/service/rules.h"
 
 bool job_claim(const struct job *job)
 {
 	uint32_t claim = CLAIM_OPEN;
-	return job->request.unloads == gate_unloads()->ended && !daemon_has_gone(job->channel) &&
+	return (!job->request.context || job->request.unloads == gate_unloads()->ended) &&
+	       !daemon_has_gone(job->channel) &&
 	       (atomic_compare_exchange_strong(&job->channel->claim, &claim, CLAIM_TAKEN) ||
 		claim == CLAIM_TAKEN);
 }
@@ -83,6 +86,24 @@ static struct error *work_in_context(const struct job *job, uint64_t *ret)
 	}
 }
 
+static struct error *serve_without_context(const struct job *job, uint64_t *ret)
+{
+	switch (job->request.op) {
+	case CHANNEL_HOOK:
+		return launches_hook(job, ret);
+	case CHANNEL_COUNTS:
+		launches_count(job, ret);
+		return NULL;
+	case CHANNEL_RULES:
+		rules_report(job, ret);
+		return NULL;
+	case CHANNEL_SWITCH:
+		return rules_switch(job);
+	default:
+		return launches_await(job);
+	}
+}
+
 static struct error *carry_out(const struct job *job, uint64_t *ret)
 {
 	uint32_t op = job->request.op;
@@ -91,12 +112,17 @@ static struct error *carry_out(const struct job *job, uint64_t *ret)
 	if (op >= CHANNEL_OP_COUNT)
 		return decline(
 			"the program's agent is of an earlier release, which cannot do that");
+	if (op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT)
+		return serve_without_context(job, ret);
 	TRY(gate_close(GATE_UNLOADS));
 	if (job->request.unloads != gate_unloads()->ended)
 		return error_new(ERR_BUSY, "the program keeps unloading modules");
 	if (op == CHANNEL_WRITE)
 		return code_write(job);
-	return op <= CHANNEL_VARIABLE ? ask_context(job, ret) : work_in_context(job, ret);
+	if (op < CHANNEL_SAMPLE)
+		return op <= CHANNEL_VARIABLE ? ask_context(job, ret) : work_in_context(job, ret);
+	TRY(context_set_current(job->request.context));
+	return op == CHANNEL_SAMPLE ? launches_sample(job, ret) : rules_serve(job, ret);
 }
 
 bool job_serve(struct channel *channel)

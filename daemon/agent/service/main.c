@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-#include "agent/service/job.h"
+#include "agent/service/launches.h"
 
 /* How long unloads stay held up for a daemon that is to ask again. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
@@ -88,6 +88,10 @@ static void *serve(void *argument)
 			break;
 	close(opened.fd);
 	serve_daemon(opened.channel);
+	if (start_working()) {
+		launches_dismiss(opened.channel);
+		pthread_mutex_unlock(&working);
+	}
 	munmap(opened.channel, sizeof *opened.channel);
 	return NULL;
 }

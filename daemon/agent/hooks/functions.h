@@ -1,0 +1,74 @@
+/*
+ * The kernels that the program has been seen to launch. Finding one that is known takes no lock. A
+ * record is never freed, and is used again when its handle comes back as another function.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "cuda/calls.h"
+#include "wire/layout.h"
+#include "wire/rules.h"
+
+/* A handle may be used again after an unload. All of this together never is. */
+struct identity {
+	CUfunction handle;
+	CUmodule module;
+	CUcontext context;
+	unsigned long long context_id;
+	uint32_t module_number;
+};
+
+struct function {
+	struct identity identity;
+	_Atomic uint64_t launches;
+	_Atomic(struct rule *) rule; /* the one in force */
+	atomic_bool wants_sample;
+	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
+	_Atomic uint64_t admitted;    /* for this list of awaited names */
+	const _Atomic uint32_t *open_captures; /* in its context */
+	struct parameter *parameters;
+	uint32_t parameter_count, parameter_size;
+	pthread_mutex_t sample_lock;
+	struct launch_sample *sample; /* NULL until it is first launched */
+	struct function *next;
+};
+
+/* What the daemon has told of libcuda, before any hook is laid. */
+struct library {
+	uint64_t address;
+	struct layout layout;
+};
+extern struct library library;
+
+/* A forked child has the hooks and cannot use CUDA, so there they pass every call on. */
+extern atomic_bool is_forked;
+
+/* Also true where the driver does not tell. */
+static inline bool is_capturing(CUstream stream)
+{
+	CUstreamCaptureStatus status;
+	return cuda.cuStreamIsCapturing(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* Takes a CUfunction, or a CUkernel as it would run in that stream. NULL if the driver refuses. */
+struct function *function_find(void *handle, CUstream stream);
+
+/* The newest record, from which `next` leads to the others. */
+struct function *functions_first(void);
+
+bool identity_equal(const struct identity *one, const struct identity *other);
+
+/* Whether its context still exists, and its module too. Neither follows a stale handle. */
+bool context_is_alive(const struct identity *identity);
+bool identity_is_alive(const struct identity *identity);
+
+/* Finds a launch's arguments. False if they are not where the driver would take them from. */
+bool function_read_launch(const struct function *function, void **pointers, void **extra,
+			  struct launch_values *ret);
+
+void function_keep_sample(struct function *function, const struct launch_values *launch,
+			  bool is_cooperative);
+
+/* Into room for MOST_PARAMETER_BYTES of arguments. False if there is none. */
+bool function_copy_sample(struct function *function, struct launch_sample *ret);

@@ -1,0 +1,312 @@
+#include "agent/hooks/graphs.h"
+
+#include "agent/hooks/arrivals.h"
+#include "agent/hooks/detour.h"
+#include "agent/hooks/graph.h"
+#include "cuda/twin.h"
+
+enum { BUCKETS = 1 << 12 };
+enum key { BY_EXECUTABLE, BY_TEMPLATE, KEYS };
+
+/*
+ * Never freed, so the agent's thread needs no lock to step through them. Every hook has an entry's
+ * lock while the driver works on its executable. The table's lock is taken last.
+ */
+struct entry {
+	struct graph graph;
+	pthread_mutex_t lock;
+	_Atomic unsigned long long context_id; /* 0 for a free one */
+	/* Under the table's lock. */
+	void *keys[KEYS];
+	struct entry *chains[KEYS];
+	bool keeps_template; /* which the program has destroyed */
+	struct entry *next_free, *next;
+};
+
+static struct entry *table[KEYS][BUCKETS], *free_entries;
+static _Atomic(struct entry *) newest;
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct entry **bucket_of(enum key key, const void *value)
+{
+	return &table[key][((uintptr_t)value * UINT64_C(0x9e3779b97f4a7c15) >> 32) % BUCKETS];
+}
+
+/* These four need the table's lock. */
+static struct entry *lookup(enum key key, const void *value)
+{
+	struct entry *entry = *bucket_of(key, value);
+	while (entry && entry->keys[key] != value)
+		entry = entry->chains[key];
+	return entry;
+}
+
+static void link_entry(struct entry *entry, enum key key, void *value)
+{
+	if (!(entry->keys[key] = value))
+		return;
+	entry->chains[key] = *bucket_of(key, value);
+	*bucket_of(key, value) = entry;
+}
+
+static void unlink_entry(struct entry *entry, enum key key)
+{
+	struct entry **link = bucket_of(key, entry->keys[key]);
+	while (*link && *link != entry)
+		link = &(*link)->chains[key];
+	if (*link)
+		*link = entry->chains[key];
+	entry->keys[key] = NULL;
+}
+
+static struct entry *add(CUgraphExec executable)
+{
+	struct entry *entry = free_entries;
+	if (entry) {
+		free_entries = entry->next_free;
+	} else if ((entry = malloc(sizeof *entry))) {
+		*entry = (struct entry){ .lock = PTHREAD_MUTEX_INITIALIZER, .next = newest };
+		newest = entry;
+	} else {
+		return NULL;
+	}
+	link_entry(entry, BY_EXECUTABLE, executable);
+	link_entry(entry, BY_TEMPLATE, executable_template(executable));
+	return entry;
+}
+
+static struct entry *find(CUgraphExec executable, bool adding)
+{
+	pthread_mutex_lock(&table_lock);
+	struct entry *entry = lookup(BY_EXECUTABLE, executable);
+	if (!entry && adding)
+		entry = add(executable);
+	pthread_mutex_unlock(&table_lock);
+	if (entry)
+		pthread_mutex_lock(&entry->lock);
+	return entry;
+}
+
+/* Gives its locked entry, or NULL for a call that is to pass unchanged. */
+static struct entry *enter(CUgraphExec executable, CUstream stream)
+{
+	cuuint64_t flags;
+	CUcontext context;
+	unsigned long long id;
+	if (is_forked || !executable)
+		return NULL;
+	struct entry *entry = find(executable, false);
+	if (!entry && !cuda.cuGraphExecGetFlags(executable, &flags))
+		entry = find(executable, true);
+	if (entry)
+		entry->graph.executable = executable;
+	if (entry && !entry->context_id && !cuda.cuStreamGetCtx(stream, &context) &&
+	    !cuda.cuCtxGetId(context, &id))
+		entry->context_id = id;
+	return entry;
+}
+
+static void leave(struct entry **entry)
+{
+	if (*entry)
+		pthread_mutex_unlock(&(*entry)->lock);
+}
+
+/* Gives a template that was kept for this executable alone. */
+static CUgraph forget(CUgraphExec executable, bool is_alive)
+{
+	struct entry *entry = is_forked ? NULL : find(executable, false);
+	if (!entry)
+		return NULL;
+	graph_forget(&entry->graph, is_alive);
+	entry->context_id = 0;
+	pthread_mutex_lock(&table_lock);
+	CUgraph template = entry->keeps_template ? entry->keys[BY_TEMPLATE] : NULL;
+	unlink_entry(entry, BY_EXECUTABLE);
+	unlink_entry(entry, BY_TEMPLATE);
+	if (template && lookup(BY_TEMPLATE, template))
+		template = NULL;
+	entry->keeps_template = false;
+	entry->next_free = free_entries;
+	free_entries = entry;
+	pthread_mutex_unlock(&table_lock);
+	pthread_mutex_unlock(&entry->lock);
+	return template;
+}
+
+bool graphs_settle(unsigned long long context_id)
+{
+	bool all = true;
+	for (struct entry *entry = newest; entry; entry = entry->next) {
+		if (entry->context_id != context_id || entry->graph.generation == rules_generation)
+			continue;
+		if (pthread_mutex_trylock(&entry->lock)) {
+			all = false;
+			continue;
+		}
+		if (entry->context_id == context_id)
+			graph_settle(&entry->graph);
+		pthread_mutex_unlock(&entry->lock);
+	}
+	return all;
+}
+
+/* clang-format off */
+#define HOOKS(X) \
+	X(cuGraphExecDestroy, destroy_executable, &cuda.cuGraphExecDestroy) \
+	X(cuGraphDestroy, destroy_template, &cuda.cuGraphDestroy) \
+	X(cuGraphDestroyNode, destroy_node, NULL) \
+	X(cuGraphExecUpdate_v2, update, &cuda.cuGraphExecUpdate_v2) \
+	X(cuGraphExecKernelNodeSetParams_v2, update, &cuda.cuGraphExecKernelNodeSetParams_v2) \
+	X(cuGraphExecUpdate, update, NULL) X(cuGraphExecKernelNodeSetParams, update, NULL) \
+	X(cuGraphExecNodeSetParams, update, NULL) X(cuGraphExecNodeSetParams_v2, update, NULL) \
+	X(cuGraphExecChildGraphNodeSetParams, update, NULL) X(cuGraphNodeSetEnabled, update, NULL) \
+	X(cuGraphExecMemcpyNodeSetParams, update, NULL) X(cuGraphExecMemsetNodeSetParams, update, NULL) \
+	X(cuGraphExecHostNodeSetParams, update, NULL) X(cuGraphExecEventRecordNodeSetEvent, update, NULL) \
+	X(cuGraphExecEventWaitNodeSetEvent, update, NULL) X(cuGraphExecBatchMemOpNodeSetParams, update, NULL) \
+	X(cuGraphExecExternalSemaphoresSignalNodeSetParams, update, NULL) \
+	X(cuGraphExecExternalSemaphoresWaitNodeSetParams, update, NULL) \
+	X(cuGraphUpload, upload, NULL) X(cuGraphUpload_ptsz, upload, NULL) \
+	X(cuGraphInstantiateWithFlags, instantiate, &cuda.cuGraphInstantiateWithFlags) \
+	X(cuGraphInstantiate, instantiate, NULL) X(cuGraphInstantiate_v2, instantiate, NULL) \
+	X(cuGraphInstantiateWithParams, instantiate, NULL) \
+	X(cuGraphInstantiateWithParams_ptsz, instantiate, NULL) \
+	X(cuGraphLaunch, launch, NULL) X(cuGraphLaunch_ptsz, launch, NULL)
+/* clang-format on */
+
+enum hook {
+#define X(name, handler, bypass) HOOK_##name,
+	HOOKS(X)
+#undef X
+		HOOK_COUNT
+};
+
+static struct detour hooks[HOOK_COUNT];
+
+/* An executable is entered only when all hooks are there to see its end, and its updates. */
+static atomic_bool are_laid;
+
+static int instantiate(size_t index, const struct arguments *arguments)
+{
+	int result = detour_pass_on(&hooks[index], arguments);
+	if (result || !are_laid)
+		return result;
+	CUgraphExec executable = *(CUgraphExec *)arguments->values[0];
+	/* The end of a context may have taken one with this address. */
+	forget(executable, false);
+	struct entry *entry = enter(executable, NULL);
+	leave(&entry);
+	return result;
+}
+
+static int upload(size_t index, const struct arguments *arguments)
+{
+	CLEANUP(leave)
+	struct entry *entry =
+		are_laid ? enter((CUgraphExec)arguments->values[0], (CUstream)arguments->values[1])
+			 : NULL;
+	return detour_pass_on(&hooks[index], arguments);
+}
+
+static int update(size_t index, const struct arguments *arguments)
+{
+	CLEANUP(leave)
+	struct entry *entry = are_laid ? enter((CUgraphExec)arguments->values[0], NULL) : NULL;
+	if (entry)
+		graph_hand_back(&entry->graph);
+	return detour_pass_on(&hooks[index], arguments);
+}
+
+static int launch(size_t index, const struct arguments *arguments)
+{
+	CUstream stream = (CUstream)arguments->values[1];
+	if (!stream && index == HOOK_cuGraphLaunch_ptsz)
+		stream = CU_STREAM_PER_THREAD;
+	struct entry *entry = are_laid && !is_forked && !is_capturing(stream)
+				      ? enter((CUgraphExec)arguments->values[0], stream)
+				      : NULL;
+	if (!entry)
+		return detour_pass_on(&hooks[index], arguments);
+	for (struct function *awaited; (awaited = graph_prepare(&entry->graph));) {
+		pthread_mutex_unlock(&entry->lock);
+		arrival_wait(awaited);
+		pthread_mutex_lock(&entry->lock);
+	}
+	CUresult result = graph_launch(&entry->graph, stream,
+				       (graph_launcher *)(void (*)(void))hooks[index].original);
+	leave(&entry);
+	return (int)result;
+}
+
+static int destroy_executable(size_t index, const struct arguments *arguments)
+{
+	CUgraph template = forget((CUgraphExec)arguments->values[0], true);
+	int result = detour_pass_on(&hooks[index], arguments);
+	if (template)
+		cuda.cuGraphDestroy(template);
+	return result;
+}
+
+/* Locks the next executable of the template that has not been looked at. */
+static struct entry *next_instance(CUgraph template)
+{
+	pthread_mutex_lock(&table_lock);
+	struct entry *entry = *bucket_of(BY_TEMPLATE, template);
+	while (entry && (entry->keys[BY_TEMPLATE] != template || entry->keeps_template))
+		entry = entry->chains[BY_TEMPLATE];
+	pthread_mutex_unlock(&table_lock);
+	if (entry)
+		pthread_mutex_lock(&entry->lock);
+	return entry;
+}
+
+/* An executable that can have no twin keeps its template, and so can still be updated. */
+static int destroy_template(size_t index, const struct arguments *arguments)
+{
+	CUgraph template = (CUgraph)arguments->values[0];
+	bool is_kept = false;
+	for (struct entry *entry; template && !is_forked && (entry = next_instance(template));) {
+		CUgraphExec executable = entry->graph.executable;
+		bool is_its = executable && executable_template(executable) == template;
+		bool needs_it = is_its && twin_obstacle(executable);
+		if (is_its && !needs_it)
+			graph_hand_back(&entry->graph);
+		pthread_mutex_lock(&table_lock);
+		if (entry->keys[BY_TEMPLATE] == template && !(entry->keeps_template = needs_it))
+			unlink_entry(entry, BY_TEMPLATE);
+		pthread_mutex_unlock(&table_lock);
+		is_kept |= needs_it;
+		leave(&entry);
+	}
+	return is_kept ? CUDA_SUCCESS : detour_pass_on(&hooks[index], arguments);
+}
+
+/* A node can be put back only through the template's. Nothing tells whose this one is. */
+static int destroy_node(size_t index, const struct arguments *arguments)
+{
+	for (struct entry *entry = newest; entry && !is_forked; entry = entry->next) {
+		if (!entry->graph.edits)
+			continue;
+		pthread_mutex_lock(&entry->lock);
+		graph_hand_back(&entry->graph);
+		pthread_mutex_unlock(&entry->lock);
+	}
+	return detour_pass_on(&hooks[index], arguments);
+}
+
+#define X(name, handler, bypass) DETOUR_HOOK(hook_##name, handler, HOOK_##name)
+HOOKS(X)
+#undef X
+
+static struct detour hooks[HOOK_COUNT] = {
+#define X(name, handler, bypass) { #name, hook_##name, bypass },
+	HOOKS(X)
+#undef X
+};
+
+const char *graph_hooks_lay(void)
+{
+	const char *missing = detours_lay(hooks, HOOK_COUNT);
+	are_laid = are_laid || !missing;
+	return missing;
+}

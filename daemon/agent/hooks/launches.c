@@ -1,0 +1,267 @@
+#include "agent/hooks/launches.h"
+
+#include "agent/hooks/arrivals.h"
+#include "agent/hooks/detour.h"
+#include "agent/hooks/rules.h"
+
+enum { MOST_ATTRIBUTES = 32 };
+
+/* Each way to launch is followed by the one in which stream 0 is the thread's own. */
+enum hook { PLAIN, EXTENDED = 2, COOPERATIVE = 4, LAUNCH_HOOKS = 6 };
+
+/* clang-format off */
+#define OTHER_HOOKS(X) \
+	X(cuFuncSetAttribute, set_attribute, &cuda.cuFuncSetAttribute) \
+	X(cuKernelSetAttribute, set_attribute, NULL) X(cuFuncSetCacheConfig, set_attribute, NULL) \
+	X(cuLaunch, launch_old, NULL) X(cuLaunchGrid, launch_old, NULL) \
+	X(cuLaunchGridAsync, launch_old, NULL) \
+	X(cuLaunchCooperativeKernelMultiDevice, launch_on_devices, NULL)
+/* clang-format on */
+
+enum {
+	LAST_LAUNCH_HOOK = LAUNCH_HOOKS - 1,
+#define X(name, handler, bypass) HOOK_##name,
+	OTHER_HOOKS(X)
+#undef X
+		HOOK_COUNT
+};
+
+static struct detour hooks[HOOK_COUNT];
+
+struct launch {
+	enum hook hook;
+	CUlaunchConfig config;
+	CUfunction handle;
+	void **pointers, **extra;
+};
+
+#define ORIGINAL(name, hook) ((__typeof__(name) *)(void (*)(void))hooks[hook].original)
+
+static CUresult pass_on(const struct launch *launch)
+{
+	const CUlaunchConfig *c = &launch->config;
+	switch (launch->hook & ~1U) {
+	case PLAIN:
+		return ORIGINAL(cuLaunchKernel, launch->hook)(
+			launch->handle, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+			c->blockDimY, c->blockDimZ, c->sharedMemBytes, c->hStream, launch->pointers,
+			launch->extra);
+	case COOPERATIVE:
+		return ORIGINAL(cuLaunchCooperativeKernel,
+				launch->hook)(launch->handle, c->gridDimX, c->gridDimY, c->gridDimZ,
+					      c->blockDimX, c->blockDimY, c->blockDimZ,
+					      c->sharedMemBytes, c->hStream, launch->pointers);
+	default:
+		return ORIGINAL(cuLaunchKernelEx, launch->hook)(c, launch->handle, launch->pointers,
+								launch->extra);
+	}
+}
+
+static bool read_launch(const struct function *function, const struct launch *launch,
+			struct launch_values *ret, bool *is_cooperative)
+{
+	const CUlaunchConfig *c = &launch->config;
+	*ret = (struct launch_values){ { c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+					 c->blockDimY, c->blockDimZ, c->sharedMemBytes, 1, 1, 1 } };
+	*is_cooperative = (launch->hook & ~1U) == COOPERATIVE;
+	for (size_t i = 0; c->attrs && i < c->numAttrs; i++) {
+		const CUlaunchAttributeValue *value = &c->attrs[i].value;
+		if (c->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+			*is_cooperative = value->cooperative;
+		if (c->attrs[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION && value->clusterDim.x)
+			memcpy(ret->dimensions + CLUSTER_X, &value->clusterDim,
+			       sizeof value->clusterDim);
+	}
+	return function_read_launch(function, launch->pointers, launch->extra, ret);
+}
+
+/* Only an extended launch has a cluster. Its other attributes are passed on unread. */
+static void set_cluster(struct launch *launch, const uint32_t *cluster, CUlaunchAttribute *list)
+{
+	unsigned count = 0;
+	for (size_t i = 0; launch->config.attrs && i < launch->config.numAttrs; i++)
+		if (launch->config.attrs[i].id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+			list[count++] = launch->config.attrs[i];
+	if ((launch->hook & ~1U) == COOPERATIVE)
+		list[count++] = (CUlaunchAttribute){ CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+						     .value.cooperative = 1 };
+	list[count++] =
+		(CUlaunchAttribute){ CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+				     .value.clusterDim = { cluster[0], cluster[1], cluster[2] } };
+	launch->hook = EXTENDED + launch->hook % 2;
+	launch->config.attrs = list;
+	launch->config.numAttrs = count;
+}
+
+struct failure {
+	const char *clause, *detail;
+};
+
+/* A launch that the driver refuses has not run, and leaves no error behind. */
+static struct failure redirect(struct rule *rule, struct launch launch)
+{
+	CUlaunchAttribute attributes[MOST_ATTRIBUTES + 2];
+	CUlaunchConfig *c = &launch.config;
+	struct launch_values old;
+	struct reshaped new;
+	bool is_cooperative;
+	if (!read_launch(rule->function, &launch, &old, &is_cooperative) ||
+	    c->numAttrs > MOST_ATTRIBUTES)
+		return (struct failure){ "its arguments or attributes are in an unknown form" };
+	const char *misfit = rule_fit(rule, &old, is_cooperative, &new);
+	if (misfit)
+		return (struct failure){ misfit };
+	const uint32_t *d = new.dimensions;
+	*c = (CUlaunchConfig){ d[GRID_X],  d[GRID_Y],	    d[GRID_Z],	d[BLOCK_X], d[BLOCK_Y],
+			       d[BLOCK_Z], d[SHARED_BYTES], c->hStream, c->attrs,   c->numAttrs };
+	if (rule_sets_cluster(rule))
+		set_cluster(&launch, d + CLUSTER_X, attributes);
+	if (rule->shape.has_arguments) {
+		launch.pointers = new.pointers;
+		launch.extra = NULL;
+	}
+	launch.handle = rule->kernel;
+	rule_carry_attributes(rule);
+	CUresult result = pass_on(&launch);
+	return result ? (struct failure){ "the driver refused the new launch", result_name(result) }
+		      : (struct failure){ 0 };
+}
+
+static void take_sample(struct function *function, const struct launch *launch)
+{
+	struct launch_values values;
+	bool is_cooperative;
+	if (read_launch(function, launch, &values, &is_cooperative))
+		function_keep_sample(function, &values, is_cooperative);
+}
+
+static CUresult follow(struct rule *rule, const struct launch *launch)
+{
+	struct failure failure = redirect(rule, *launch);
+	CUresult result = failure.clause ? pass_on(launch) : CUDA_SUCCESS;
+	if (!failure.clause) {
+		rule->launches++;
+	} else if (!result) {
+		reason_set(&rule->miss, failure.clause, failure.detail);
+		rule->missed++;
+	}
+	rule_release(rule);
+	return result;
+}
+
+static CUresult intercept(const struct launch *launch)
+{
+	CUstream stream = launch->config.hStream;
+	if (!stream && launch->hook % 2)
+		stream = CU_STREAM_PER_THREAD;
+	struct function *function = is_forked ? NULL : function_find(launch->handle, stream);
+	if (!function)
+		return pass_on(launch);
+	/* The count of captures spares most launches the question. */
+	bool may_change = function->rule || awaited_list;
+	if ((may_change || *function->open_captures) && is_capturing(stream))
+		return pass_on(launch);
+	if (function->wants_sample)
+		take_sample(function, launch);
+	arrival_check(function);
+	struct rule *rule = rule_hold(function);
+	if (rule && !may_change && is_capturing(stream)) {
+		rule_release(rule);
+		return pass_on(launch);
+	}
+	CUresult result = rule ? follow(rule, launch) : pass_on(launch);
+	if (!result)
+		function->launches++;
+	return result;
+}
+
+#define SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz
+#define DEFINE_HOOKS(suffix, own_stream)                                                           \
+	static CUresult plain##suffix(CUfunction f, SHAPE, unsigned shared, CUstream stream,       \
+				      void **pointers, void **extra)                               \
+	{                                                                                          \
+		return intercept(&(struct launch){ PLAIN + (own_stream),                           \
+						   { gx, gy, gz, bx, by, bz, shared, stream },     \
+						   f,                                              \
+						   pointers,                                       \
+						   extra });                                       \
+	}                                                                                          \
+	static CUresult cooperative##suffix(CUfunction f, SHAPE, unsigned shared, CUstream stream, \
+					    void **pointers)                                       \
+	{                                                                                          \
+		return intercept(&(struct launch){ COOPERATIVE + (own_stream),                     \
+						   { gx, gy, gz, bx, by, bz, shared, stream },     \
+						   f,                                              \
+						   pointers });                                    \
+	}                                                                                          \
+	static CUresult extended##suffix(const CUlaunchConfig *config, CUfunction f,               \
+					 void **pointers, void **extra)                            \
+	{                                                                                          \
+		enum hook hook = EXTENDED + (own_stream);                                          \
+		return config ? intercept(&(struct launch){ hook, *config, f, pointers, extra })   \
+			      : ORIGINAL(cuLaunchKernelEx, hook)(config, f, pointers, extra);      \
+	}
+DEFINE_HOOKS(, 0)
+DEFINE_HOOKS(_ptsz, 1)
+
+static int set_attribute(size_t index, const struct arguments *arguments)
+{
+	int result = detour_pass_on(&hooks[index], arguments);
+	attributes_generation++;
+	return result;
+}
+
+static void note_old_launch(CUfunction handle)
+{
+	struct function *function = is_forked ? NULL : function_find(handle, NULL);
+	struct rule *rule = function ? rule_hold(function) : NULL;
+	if (function) {
+		function->has_old_launches = true;
+		function->launches++;
+	}
+	if (rule) {
+		reason_set(&rule->miss,
+			   "it was launched by a deprecated call, such as cuLaunchGrid", NULL);
+		rule->missed++;
+	}
+	rule_release(rule);
+}
+
+static int launch_old(size_t index, const struct arguments *arguments)
+{
+	int result = detour_pass_on(&hooks[index], arguments);
+	if (!result)
+		note_old_launch((CUfunction)arguments->values[0]);
+	return result;
+}
+
+static int launch_on_devices(size_t index, const struct arguments *arguments)
+{
+	int result = detour_pass_on(&hooks[index], arguments);
+	for (unsigned i = 0; !result && i < (unsigned)arguments->values[1]; i++)
+		note_old_launch(((const CUDA_LAUNCH_PARAMS *)arguments->values[0])[i].function);
+	return result;
+}
+
+#define X(name, handler, bypass) DETOUR_HOOK(hook_##name, handler, HOOK_##name)
+OTHER_HOOKS(X)
+#undef X
+
+#define OWN(function) (driver_call *)(void (*)(void))(function)
+
+static struct detour hooks[HOOK_COUNT] = {
+	{ "cuLaunchKernel", OWN(plain), &cuda.cuLaunchKernel },
+	{ "cuLaunchKernel_ptsz", OWN(plain_ptsz) },
+	{ "cuLaunchKernelEx", OWN(extended) },
+	{ "cuLaunchKernelEx_ptsz", OWN(extended_ptsz) },
+	{ "cuLaunchCooperativeKernel", OWN(cooperative) },
+	{ "cuLaunchCooperativeKernel_ptsz", OWN(cooperative_ptsz) },
+#define X(name, handler, bypass) { #name, hook_##name, bypass },
+	OTHER_HOOKS(X)
+#undef X
+};
+
+const char *launch_hooks_lay(void)
+{
+	return detours_lay(hooks, HOOK_COUNT);
+}

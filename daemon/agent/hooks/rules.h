@@ -1,0 +1,88 @@
+/*
+ * A rule sends a function's launches to a new kernel. The agent's thread makes and switches rules,
+ * and the program's threads hold one for as long as a launch or a graph may name its kernel. Like a
+ * function's record, a rule's memory is never freed, only used again.
+ */
+#pragma once
+
+#include "agent/hooks/functions.h"
+#include "cuda/shape.h"
+
+/* Why a launch cannot follow a rule: two constant texts, the second of which may be NULL. */
+struct reason {
+	_Atomic(const char *) clause, detail;
+};
+
+struct rule {
+	/* These stay the same while anybody holds it. */
+	struct function *function;
+	struct identity identity; /* of that, as it was */
+	CUmodule module;
+	CUfunction kernel;
+	struct shape shape;
+	bool reshapes;		       /* otherwise only the kernel is another */
+	uint32_t block[3], cluster[3]; /* that the new kernel is compiled for; else 0 */
+	bool needs_shared, keeps_cluster;
+	uint32_t most_threads, most_shared, sm_count;
+
+	_Atomic(CUfunction) subject;  /* the function's handle, from staging until it is retired */
+	atomic_bool on_trial;	      /* graphs are to tell whether they could follow it */
+	struct reason obstacle;	      /* what they have told */
+	_Atomic(const char *) misfit; /* likewise, of a node's shape */
+	atomic_uint holders;
+	atomic_bool is_stuck; /* a graph has its kernel for good */
+	_Atomic uint64_t launches, missed, attributes_seen;
+	struct reason miss;
+
+	/* The agent's thread alone uses these. */
+	uint64_t id; /* 0 for a free one */
+	uint32_t patch;
+	enum rule_state state;
+	bool is_retired, is_unheld; /* the second lets the next CHANNEL_UNLOAD take it */
+	bool is_orphan;		    /* the program has unloaded its function */
+	uint64_t alive_at;	    /* that was not so after this many unloads */
+	char *name;
+	struct bytes cubin;
+	size_t filled;
+	struct rule *next;
+};
+
+/* Rises when a graph may have to change. */
+extern _Atomic uint64_t rules_generation;
+
+/* Rises when the program sets an attribute of any function. */
+extern _Atomic uint64_t attributes_generation;
+
+/* The newest, from which `next` leads to the others, free ones too. */
+struct rule *rules_first(void);
+
+/* For the agent's thread: a free rule with a new id, or NULL without memory. */
+struct rule *rule_new(void);
+
+/* Around changes to the rules of functions, which the program's threads then see all at once. */
+void rules_begin_switch(void);
+void rules_end_switch(void);
+
+/* The function's rule, or NULL. rule_release() is owed, and takes NULL. */
+struct rule *rule_hold(struct function *function);
+void rule_release(struct rule *rule);
+
+/* Holds a rule that is on trial for that function. */
+bool rule_hold_for_trial(struct rule *rule, CUfunction handle);
+
+/* Gives the new kernel what the program has set on the old one, if that may have changed. */
+void rule_carry_attributes(struct rule *rule);
+
+/* Works out the new launch. NULL, or a clause that says why the GPU could not run it. */
+const char *rule_fit(const struct rule *rule, const struct launch_values *old, bool is_cooperative,
+		     struct reshaped *ret);
+
+static inline bool rule_sets_cluster(const struct rule *rule)
+{
+	return rule->shape.dimensions[CLUSTER_X].count;
+}
+
+void reason_set(struct reason *reason, const char *clause, const char *detail);
+
+/* Such as "CUDA_ERROR_INVALID_VALUE". */
+const char *result_name(CUresult result);

@@ -1,0 +1,107 @@
+#include "agent/service/launches.h"
+
+#include "agent/hooks/arrivals.h"
+#include "agent/hooks/graphs.h"
+#include "agent/hooks/launches.h"
+#include "agent/service/rules.h"
+#include "cuda/executable.h"
+
+static _Atomic(const struct channel *) owner;
+
+/* pthread_atfork() is no function of the C library's shared object, but this one is. */
+int glibc_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
+		 void *owner) __asm__("__register_atfork");
+
+static void note_fork(void)
+{
+	is_forked = true;
+}
+
+struct error *launches_check_hooks(void)
+{
+	if (!library.address)
+		return decline("the agent has not laid its hooks on launches");
+	const char *missing = launch_hooks_lay();
+	if (!missing && graph_layout.inner)
+		missing = graph_hooks_lay();
+	return missing ? error_new(
+				 ERR_NO_FAST_ROUTE,
+				 "the agent has no known way to see calls of %s, in this driver or "
+				 "beside another tool",
+				 missing)
+		       : NULL;
+}
+
+struct error *launches_hook(const struct job *job, uint64_t *ret)
+{
+	if (!library.address) {
+		memcpy(&library.layout, job->channel->bytes, sizeof library.layout);
+		if (glibc_atfork(NULL, NULL, note_fork, NULL))
+			return decline("the program has no memory to spare");
+		if (library.layout.graph.inner && !executables_start())
+			graph_layout = library.layout.graph;
+		library.address = job->request.address;
+	}
+	launches_dismiss(owner);
+	owner = job->channel;
+	for (struct function *function = functions_first(); function; function = function->next)
+		function->launches = 0;
+	*ret = (uintptr_t)arrivals_counters();
+	return launches_check_hooks();
+}
+
+void launches_count(const struct job *job, uint64_t *ret)
+{
+	struct launch_count *counts = (void *)job->channel->bytes;
+	size_t most = sizeof job->channel->bytes / sizeof *counts;
+	for (struct function *function = functions_first(); function && *ret < most;
+	     function = function->next) {
+		if (!function->launches)
+			continue;
+		pthread_mutex_lock(&function->sample_lock);
+		counts[(*ret)++] = (struct launch_count){ (uintptr_t)function->identity.handle,
+							  function->launches,
+							  function->identity.module_number };
+		pthread_mutex_unlock(&function->sample_lock);
+	}
+}
+
+struct error *launches_await(const struct job *job)
+{
+	if (job->request.op == CHANNEL_ADMIT) {
+		arrivals_counters()->admitted = job->request.length;
+		return NULL;
+	}
+	TRY(launches_check_hooks());
+	return arrivals_await((const char *)job->channel->bytes,
+			      MIN(job->request.length, sizeof job->channel->bytes))
+		       ? NULL
+		       : decline("the program has no memory to spare");
+}
+
+struct error *launches_find(uint64_t handle, struct function **ret)
+{
+	TRY(launches_check_hooks());
+	*ret = function_find((void *)(uintptr_t)handle, NULL);
+	return *ret ? NULL : decline("the driver does not tell the agent that kernel's parameters");
+}
+
+struct error *launches_sample(const struct job *job, uint64_t *ret)
+{
+	struct function *function;
+	TRY(launches_find(job->request.address, &function));
+	if (job->request.length)
+		function->wants_sample = true;
+	else if (!function->wants_sample)
+		*ret = function_copy_sample(function, (void *)job->channel->bytes);
+	return NULL;
+}
+
+void launches_dismiss(const struct channel *channel)
+{
+	if (!channel || channel != owner)
+		return;
+	owner = NULL;
+	awaited_list = 0;
+	rules_resume();
+}

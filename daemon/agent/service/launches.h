@@ -1,0 +1,20 @@
+/* The requests about the program's launches: their hooks, counts, samples and arrivals. */
+#pragma once
+
+#include "agent/hooks/functions.h"
+#include "agent/service/job.h"
+
+struct error *launches_hook(const struct job *job, uint64_t *ret);
+
+/* Fails unless every hook is in place. */
+struct error *launches_check_hooks(void);
+
+void launches_count(const struct job *job, uint64_t *ret);
+struct error *launches_await(const struct job *job);
+
+/* Finds the function at the request's address, which the daemon has just listed. */
+struct error *launches_find(uint64_t handle, struct function **ret);
+struct error *launches_sample(const struct job *job, uint64_t *ret);
+
+/* Ends what lasts only as long as that channel's daemon: its pauses, and the wait for names. */
+void launches_dismiss(const struct channel *channel);

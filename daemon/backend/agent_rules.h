@@ -1,0 +1,18 @@
+/* The agent's rules and counts of launches. backend.h has the contracts, as struct rule_ops. */
+#pragma once
+
+#include "backend/agent.h"
+
+/* Without its hooks the agent does all else, and declines the calls below. */
+struct error *agent_hook_launches(struct agent *agent);
+
+struct error *agent_stage(struct agent *agent, const struct rule_request *request,
+			  struct listed_rule *ret);
+struct error *agent_switch(struct agent *agent, const struct rule_switch *switches, size_t count);
+struct error *agent_list_rules(struct agent *agent, struct listed_rule **ret, size_t *count);
+struct error *agent_collect(struct agent *agent, uint32_t timeout_ms, struct commit_result *ret);
+struct error *agent_count_launches(struct agent *agent, struct launch_tally **ret, size_t *count);
+
+/* The program's handle for a loaded function. */
+struct error *agent_find_handle(const struct agent *agent, const struct code_unit *unit,
+				uint64_t *ret);

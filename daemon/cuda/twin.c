@@ -1,0 +1,164 @@
+#include "cuda/twin.h"
+
+static const char *graph_obstacle(const void *inner);
+
+static const char *node_obstacle(CUgraphNode node)
+{
+	CUgraphNodeType type = node_type(node);
+	CUgraphNode body = pointer_at(node, graph_layout.body);
+	switch (type) {
+	case CU_GRAPH_NODE_TYPE_EMPTY:
+		return NULL;
+	case CU_GRAPH_NODE_TYPE_GRAPH:
+		return graph_obstacle(pointer_at(node, graph_layout.child));
+	case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
+	case CU_GRAPH_NODE_TYPE_MEM_FREE:
+		return "memory nodes";
+	case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+		return "conditional nodes";
+	case CU_GRAPH_NODE_TYPE_KERNEL:
+	case CU_GRAPH_NODE_TYPE_MEMCPY:
+	case CU_GRAPH_NODE_TYPE_MEMSET:
+	case CU_GRAPH_NODE_TYPE_HOST:
+	case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+	case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+		if (!body || node_type(body) != type)
+			return "nodes that the driver keeps in an unknown way";
+		return type == CU_GRAPH_NODE_TYPE_KERNEL && body_is_device_updatable(body)
+			       ? "nodes that kernels update"
+			       : NULL;
+	default:
+		return "nodes for semaphores or stream memory operations";
+	}
+}
+
+static const char *graph_obstacle(const void *inner)
+{
+	CLEANUP(nodes_free) struct nodes nodes = { 0 };
+	const char *obstacle = nodes_list(inner, &nodes) ? "nodes that cannot be listed" : NULL;
+	for (size_t i = 0; !obstacle && i < nodes.count; i++)
+		obstacle = node_obstacle(nodes.items[i]);
+	return obstacle;
+}
+
+const char *twin_obstacle(CUgraphExec executable)
+{
+	return graph_obstacle(pointer_at(executable, graph_layout.inner));
+}
+
+static CUresult build(const void *inner, struct twin_editor *editor, CUgraph *ret);
+
+static CUresult add_kernel(CUgraph graph, CUgraphNode body, struct twin_editor *editor,
+			   CUgraphNode *ret)
+{
+	struct twin_kernel kernel = { body };
+	CUDA_CHECK(cuda.cuGraphKernelNodeGetParams_v2(body, &kernel.parameters));
+	editor->edit(editor, &kernel);
+	CUDA_CHECK(cuda.cuGraphAddKernelNode_v2(ret, graph, NULL, 0, &kernel.parameters));
+	CUDA_CHECK(cuda.cuGraphKernelNodeCopyAttributes(*ret, body));
+	return kernel.cluster.clusterDim.x
+		       ? cuda.cuGraphKernelNodeSetAttribute(
+				 *ret, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &kernel.cluster)
+		       : CUDA_SUCCESS;
+}
+
+static CUresult add_child(CUgraph graph, CUgraphNode node, struct twin_editor *editor,
+			  CUgraphNode *ret)
+{
+	CUgraph child;
+	CUDA_CHECK(build(pointer_at(node, graph_layout.child), editor, &child));
+	CUresult result = cuda.cuGraphAddChildGraphNode(ret, graph, NULL, 0, child);
+	cuda.cuGraphDestroy(child);
+	return result;
+}
+
+static CUresult add_node(CUgraph graph, CUgraphNode node, struct twin_editor *editor,
+			 CUgraphNode *ret)
+{
+	CUgraphNodeType type = node_type(node);
+	CUgraphNode body = pointer_at(node, graph_layout.body);
+	CUDA_MEMCPY3D copy;
+	CUDA_MEMSET_NODE_PARAMS set;
+	CUDA_HOST_NODE_PARAMS host;
+	CUevent event;
+	if (type == CU_GRAPH_NODE_TYPE_GRAPH)
+		return add_child(graph, node, editor, ret);
+	if (type == CU_GRAPH_NODE_TYPE_EMPTY || body_is_disabled(body))
+		return cuda.cuGraphAddEmptyNode(ret, graph, NULL, 0);
+	CUcontext context = pointer_at(body, graph_layout.context);
+	switch (type) {
+	case CU_GRAPH_NODE_TYPE_KERNEL:
+		return add_kernel(graph, body, editor, ret);
+	case CU_GRAPH_NODE_TYPE_MEMCPY:
+		CUDA_CHECK(cuda.cuGraphMemcpyNodeGetParams(body, &copy));
+		return cuda.cuGraphAddMemcpyNode(ret, graph, NULL, 0, &copy, context);
+	case CU_GRAPH_NODE_TYPE_MEMSET:
+		CUDA_CHECK(cuda.cuGraphMemsetNodeGetParams(body, &set));
+		return cuda.cuGraphAddMemsetNode(ret, graph, NULL, 0, &set, context);
+	case CU_GRAPH_NODE_TYPE_HOST:
+		CUDA_CHECK(cuda.cuGraphHostNodeGetParams(body, &host));
+		return cuda.cuGraphAddHostNode(ret, graph, NULL, 0, &host);
+	case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+		CUDA_CHECK(cuda.cuGraphEventWaitNodeGetEvent(body, &event));
+		return cuda.cuGraphAddEventWaitNode(ret, graph, NULL, 0, event);
+	case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+		CUDA_CHECK(cuda.cuGraphEventRecordNodeGetEvent(body, &event));
+		return cuda.cuGraphAddEventRecordNode(ret, graph, NULL, 0, event);
+	default:
+		return CUDA_ERROR_NOT_SUPPORTED;
+	}
+}
+
+struct pair {
+	CUgraphNode original, copy;
+};
+
+static int compare_originals(const void *one, const void *other)
+{
+	uintptr_t a = (uintptr_t)((const struct pair *)one)->original,
+		  b = (uintptr_t)((const struct pair *)other)->original;
+	return (a > b) - (a < b);
+}
+
+static CUgraphNode copy_of(CUgraphNode original, const struct pair *pairs, size_t count)
+{
+	const struct pair *found =
+		bsearch(&(struct pair){ original }, pairs, count, sizeof *pairs, compare_originals);
+	return found ? found->copy : NULL;
+}
+
+static CUresult fill(CUgraph graph, const void *inner, struct twin_editor *editor)
+{
+	CLEANUP(nodes_free) struct nodes nodes = { 0 };
+	CLEANUP(edges_free) struct edges edges = { 0 };
+	CUDA_CHECK(nodes_list(inner, &nodes));
+	CUDA_CHECK(edges_list(inner, &edges));
+	autofree struct pair *pairs = calloc(nodes.count + 1, sizeof *pairs);
+	if (!pairs)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	for (size_t i = 0; i < nodes.count; i++) {
+		pairs[i].original = nodes.items[i];
+		CUDA_CHECK(add_node(graph, nodes.items[i], editor, &pairs[i].copy));
+	}
+	qsort(pairs, nodes.count, sizeof *pairs, compare_originals);
+	for (size_t i = 0; i < edges.count; i++) {
+		CUgraphNode from = copy_of(edges.from[i], pairs, nodes.count),
+			    to = copy_of(edges.to[i], pairs, nodes.count);
+		CUDA_CHECK(cuda.cuGraphAddDependencies_v2(graph, &from, &to, &edges.data[i], 1));
+	}
+	return CUDA_SUCCESS;
+}
+
+static CUresult build(const void *inner, struct twin_editor *editor, CUgraph *ret)
+{
+	CUDA_CHECK(cuda.cuGraphCreate(ret, 0));
+	CUresult result = fill(*ret, inner, editor);
+	if (result)
+		cuda.cuGraphDestroy(*ret);
+	return result;
+}
+
+CUresult twin_build(CUgraphExec executable, struct twin_editor *editor, CUgraph *ret)
+{
+	return build(pointer_at(executable, graph_layout.inner), editor, ret);
+}

@@ -1,0 +1,228 @@
+#include "engine/redirects.h"
+
+#include <time.h>
+
+#include "base/cancel.h"
+#include "engine/temporary.h"
+
+enum { ABANDONING_MS = 1000 };
+
+struct binding *patch_bind_rule(struct patch *patch, struct function *kernel,
+				const struct listed_rule *rule)
+{
+	struct site site = site_of(kernel);
+	struct binding *binding = patch_bind(patch, site.device, site.module_id);
+	*APPEND(patch->hunks, patch->hunk_count) =
+		(struct hunk){ site.name, site.size, site.digest };
+	binding->strategy = STRATEGY_REDIRECT;
+	binding->rule =
+		(struct bound_rule){ rule->report.rule, rule->new_address, rule->new_module };
+	binding_add_range(binding, patch, patch->hunk_count - 1, site.address);
+	return binding;
+}
+
+static bool is_working(const struct listed_rule *rule)
+{
+	return rule->report.state != RULE_IDLE && rule->address;
+}
+
+static struct listed_rule *rule_of(const struct binding *binding, struct listed_rule *rules,
+				   size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (rules[i].report.rule == binding->rule.id && is_working(&rules[i]) &&
+		    rules[i].address == binding->ranges->site.address)
+			return &rules[i];
+	return NULL;
+}
+
+static void verify(struct program *program, struct patch *patch, struct listed_rule *rule)
+{
+	struct binding *binding = patch_binding(patch);
+	if (patch_state(patch) != PATCH_APPLIED)
+		program_note_state(program, patch, rule ? PATCH_APPLIED : PATCH_REMOVED);
+	else if (!rule)
+		program_note_gone(program, patch, binding->ranges);
+	if (!rule)
+		return;
+	binding->rule.launches = rule->report.launches;
+	binding->rule.missed = rule->report.missed;
+	memcpy(binding->rule.miss, rule->report.miss, sizeof binding->rule.miss);
+	binding->rule.is_counted = true;
+	rule->address = 0;
+}
+
+/* Its cubin has this process's addresses, so the patch can be reverted but not applied elsewhere.
+ */
+static void adopt(struct program *program, struct listed_rule *rule)
+{
+	struct function *kernel = catalog_at(&program->catalog, rule->address),
+			*new = catalog_at(&program->catalog, rule->new_address);
+	if (!kernel || !new)
+		return;
+	struct replacement replacement = { xstrdup(kernel->elf.name), xstrdup(new->elf.name),
+					   xstrdup("a file that a lost journal named") };
+	CLEANUP(patch_free)
+	struct patch patch = { .time = time(NULL),
+			       .replacement = xmemdup(&replacement, sizeof replacement) };
+	patch_bind_rule(&patch, kernel, rule);
+	autofree struct error *err =
+		program_copy_image(program, new->module, &patch.replacement->cubin);
+	if (!err && !(err = program_record(program, &patch)))
+		verify(program, &program->patches.items[program->patches.count - 1], rule);
+}
+
+static void link_kernels(struct program *program)
+{
+	const struct patch_list *patches = &program->patches;
+	for (size_t i = 0; i < program->catalog.loaded_count; i++)
+		program->catalog.loaded[i]->redirect = 0;
+	for (const struct patch *patch = patches->items;
+	     patches->elaborate && patch < patches->items + patches->count; patch++) {
+		const struct binding *binding = patch_redirect(patch);
+		struct function *kernel =
+			binding && patch_state(patch) == PATCH_APPLIED
+				? catalog_at(&program->catalog, binding->ranges->site.address)
+				: NULL;
+		if (kernel)
+			kernel->redirect = binding->rule.address;
+	}
+}
+
+static bool may_have_rules(const struct program *program)
+{
+	bool any = false;
+	for (size_t i = 0; i < program->catalog.module_count; i++)
+		any |= program->catalog.modules[i]->is_redirects;
+	for (size_t i = 0; program->patches.elaborate && i < program->patches.count; i++)
+		any |= patch_redirect(&program->patches.items[i]) != NULL;
+	return any && program->backend->ops->rules;
+}
+
+void redirects_verify(struct program *program)
+{
+	autofree struct listed_rule *rules = NULL;
+	size_t count = 0;
+	bool asks = may_have_rules(program);
+	autofree struct error *unlisted =
+		asks ? program->backend->ops->rules->list(program->backend, &rules, &count) : NULL;
+	for (size_t i = 0; asks && !unlisted && i < program->patches.count; i++) {
+		struct patch *patch = &program->patches.items[i];
+		if (patch_redirect(patch) && !patch->removed)
+			verify(program, patch, rule_of(patch_redirect(patch), rules, count));
+	}
+	for (size_t i = 0; i < count; i++)
+		if (is_working(&rules[i]))
+			adopt(program, &rules[i]);
+	link_kernels(program);
+}
+
+static int compare_tallies(const void *one, const void *other)
+{
+	uint64_t a = ((const struct launch_tally *)one)->address,
+		 b = ((const struct launch_tally *)other)->address;
+	return (a > b) - (a < b);
+}
+
+void program_count_launches(struct program *program)
+{
+	const struct rule_ops *ops = program->backend->ops->rules;
+	autofree struct launch_tally *tallies = NULL;
+	size_t count = 0;
+	autofree struct error *err =
+		ops ? ops->count_launches(program->backend, &tallies, &count) : NULL;
+	program->catalog.counts_launches = ops && !err;
+	if (count)
+		qsort(tallies, count, sizeof *tallies, compare_tallies);
+	for (size_t i = 0; i < program->catalog.loaded_count; i++) {
+		struct function *function = program->catalog.loaded[i];
+		const struct launch_tally *own =
+			count ? bsearch(&(struct launch_tally){ function->elf.address }, tallies,
+					count, sizeof *tallies, compare_tallies)
+			      : NULL;
+		function->launches = own ? own->launches : 0;
+	}
+}
+
+static void add_change(struct draft *draft, const struct binding *binding, uint32_t patch,
+		       enum rule_state state)
+{
+	*APPEND(draft->switches, draft->switch_count) =
+		(struct rule_switch){ binding->rule.id, state, patch };
+	*APPEND(draft->redirected, draft->redirected_count) = binding->ranges->site.address;
+}
+
+void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch)
+{
+	add_change(draft, binding, patch, RULE_IN_FORCE);
+}
+
+void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch)
+{
+	add_change(draft, binding, patch, RULE_IDLE);
+}
+
+static struct error *switch_rules(const struct draft *draft, bool back)
+{
+	struct backend *backend = draft->program->backend;
+	size_t count = draft->switch_count;
+	autofree struct rule_switch *switches = xmemdup(draft->switches, count * sizeof *switches);
+	for (size_t i = 0; back && i < count; i++)
+		switches[i].state = switches[i].state == RULE_IDLE ? RULE_IN_FORCE : RULE_IDLE;
+	return backend->ops->rules->switch_rules(backend, switches, count);
+}
+
+static struct error *half_done(struct error *err)
+{
+	if (err)
+		err->code = ERR_STATE_UNKNOWN;
+	return error_prefix(err, "a part of the change is in place, and cudaliv patches tells "
+				 "which: ");
+}
+
+/*
+ * A kernel that goes from one strategy to the other must not run its first code in between, so an
+ * entry jump is written before the switch, and taken out after it.
+ */
+static struct error *switch_and_write(struct draft *draft, const struct change_options *options,
+				      struct error *(*write)(struct draft *,
+							     const struct change_options *,
+							     struct commit_result *),
+				      struct commit_result *result)
+{
+	struct backend *backend = draft->program->backend;
+	if (draft->content) {
+		TRY(backend->ops->rules->switch_rules(backend, draft->switches, 0));
+		TRY(write(draft, options, result));
+		return half_done(switch_rules(draft, false));
+	}
+	TRY(switch_rules(draft, false));
+	struct error *err = draft->sheet_count ? write(draft, options, result) : NULL;
+	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
+		return err;
+	return error_first(half_done(switch_rules(draft, true)), err);
+}
+
+struct error *redirects_commit(struct draft *draft, const struct change_options *options,
+			       struct error *(*write)(struct draft *, const struct change_options *,
+						      struct commit_result *),
+			       struct commit_result *result)
+{
+	struct backend *backend = draft->program->backend;
+	*result = (struct commit_result){ .flushed = true };
+	draft->program->sites_checked = false;
+	TRY(switch_and_write(draft, options, write, result));
+	temporaries_disturb(draft);
+	struct cancel_token *token = TAKE(cancel_token);
+	backend->ops->rules->collect(backend, options->now ? 0 : options->timeout_ms, result);
+	cancel_token = token;
+	return NULL;
+}
+
+void redirects_abandon(struct program *program)
+{
+	struct cancel_token *token = TAKE(cancel_token);
+	program->backend->ops->rules->collect(program->backend, ABANDONING_MS,
+					      &(struct commit_result){ 0 });
+	cancel_token = token;
+}

@@ -1,0 +1,31 @@
+/* The patches whose strategy is a redirect, and the rules that the backend has for them. */
+#pragma once
+
+#include "engine/draft.h"
+
+/* Makes the patch a redirect of the kernel by a rule that has been staged. */
+struct binding *patch_bind_rule(struct patch *patch, struct function *kernel,
+				const struct listed_rule *rule);
+
+/*
+ * Within a command. Settles redirects by the backend's rules, marks those gone that have none,
+ * takes their counts, and adopts a rule whose journal was lost. Where no rule can be listed, it
+ * leaves the patches as they are. Either way each redirected kernel then leads to its new one.
+ */
+void redirects_verify(struct program *program);
+
+/* Within a command: brings each function's `launches` up to date, if the backend counts them. */
+void program_count_launches(struct program *program);
+
+/* These add to the draft, whose commit switches the rules. */
+void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
+void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
+
+/* Switches the draft's rules and makes its writes, or leaves both as they were. */
+struct error *redirects_commit(struct draft *draft, const struct change_options *options,
+			       struct error *(*write)(struct draft *, const struct change_options *,
+						      struct commit_result *),
+			       struct commit_result *result);
+
+/* Unloads the kernels that were staged and never put in force. */
+void redirects_abandon(struct program *program);
