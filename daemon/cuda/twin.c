@@ -2,6 +2,13 @@
 
 static const char *graph_obstacle(const void *inner);
 
+/* The driver turns some copies and memsets into kernels of its own, which a twin then has too. */
+static bool is_lowered(CUgraphNodeType type, CUgraphNode body)
+{
+	return (type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_MEMSET) &&
+	       node_type(body) == CU_GRAPH_NODE_TYPE_KERNEL;
+}
+
 static const char *node_obstacle(CUgraphNode node)
 {
 	CUgraphNodeType type = node_type(node);
@@ -22,7 +29,7 @@ static const char *node_obstacle(CUgraphNode node)
 	case CU_GRAPH_NODE_TYPE_HOST:
 	case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
 	case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
-		if (!body || node_type(body) != type)
+		if (!body || (node_type(body) != type && !is_lowered(type, body)))
 			return "nodes that the driver keeps in an unknown way";
 		return type == CU_GRAPH_NODE_TYPE_KERNEL && body_is_device_updatable(body)
 			       ? "nodes that kernels update"
@@ -86,7 +93,7 @@ static CUresult add_node(CUgraph graph, CUgraphNode node, struct twin_editor *ed
 	if (type == CU_GRAPH_NODE_TYPE_EMPTY || body_is_disabled(body))
 		return cuda.cuGraphAddEmptyNode(ret, graph, NULL, 0);
 	CUcontext context = pointer_at(body, graph_layout.context);
-	switch (type) {
+	switch (node_type(body)) {
 	case CU_GRAPH_NODE_TYPE_KERNEL:
 		return add_kernel(graph, body, editor, ret);
 	case CU_GRAPH_NODE_TYPE_MEMCPY:
@@ -142,11 +149,12 @@ static CUresult fill(CUgraph graph, const void *inner, struct twin_editor *edito
 	}
 	qsort(pairs, nodes.count, sizeof *pairs, compare_originals);
 	for (size_t i = 0; i < edges.count; i++) {
-		CUgraphNode from = copy_of(edges.from[i], pairs, nodes.count),
-			    to = copy_of(edges.to[i], pairs, nodes.count);
-		CUDA_CHECK(cuda.cuGraphAddDependencies_v2(graph, &from, &to, &edges.data[i], 1));
+		edges.from[i] = copy_of(edges.from[i], pairs, nodes.count);
+		edges.to[i] = copy_of(edges.to[i], pairs, nodes.count);
 	}
-	return CUDA_SUCCESS;
+	return edges.count ? cuda.cuGraphAddDependencies_v2(graph, edges.from, edges.to, edges.data,
+							    edges.count)
+			   : CUDA_SUCCESS;
 }
 
 static CUresult build(const void *inner, struct twin_editor *editor, CUgraph *ret)
