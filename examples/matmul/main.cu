@@ -1,6 +1,10 @@
 // Keeps running a matrix product and a softmax, directly and in graphs that it captures at the
 // start. Each line of input makes it check and time them. After the line "pause" it runs them only
-// then. docs/replace.md has the recipe that takes it through the kernels in steps/.
+// then. To take it through the kernels in steps/:
+//
+//   nvcc -arch=native main.cu -o matmul && cudaliv run -- ./matmul
+//   cudaliv attach --match matmul && cudaliv watch kernels.cu
+//   cat steps/sgemm5.cu steps/softmax3.cu >kernels.cu
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>

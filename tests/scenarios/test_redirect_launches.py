@@ -103,7 +103,7 @@ def cases(*items):
     Case("cooperative", "cooperating"),
     Case("cooperative_attribute", "cooperating"),
     Case("dependent", "following", start="= 1 "),
-    Case("large_shared", "roomy"),
+    Case("large_shared", "roomy", ("--shared", "shared")),
 )
 def test_launch_attributes_carry_over(gpu, case):
     check_case(gpu, case)

@@ -71,7 +71,8 @@ class Soak:
 
     def has_enough(self):
         enough = self.holds() >= self.options.holds and self.kills() >= self.options.kills
-        return enough and all(map(self.holds, NEEDED))
+        varied = any(user.has_made_every_change for user in self.users)
+        return enough and varied and all(map(self.holds, NEEDED))
 
     def is_over(self):
         late = interrupted.is_set() or time.monotonic() > self.deadline

@@ -9,15 +9,19 @@ import struct
 import subprocess
 import time
 
-from workloads.workload import FACTOR, ptx_literal
+from workloads.workload import FACTOR, TILED, ptx_literal, tiled_shape
 
 from .programs import Failure
 
 LINGER_S = 0.5
-# The first probe on a machine waits for the assembler to learn.
+# The first probe on a machine waits for the assembler to learn, and Triton takes long to import.
 LEARNING_S = 120
-# On the agent's route too, and so does the revert of a replacement.
-NEED_THE_DEBUGGER = {"replace", "warps", "args"}
+SLOW_COMMANDS = {"probe", "time", "replace"}
+
+
+def require(condition, text):
+    if not condition:
+        raise Failure("failed command", text)
 
 
 def float_bytes(value):
@@ -33,11 +37,11 @@ class User:
         self.served, self.holds_seen = collections.Counter(), 0
         self.daemon, self.kills = daemon, 0
         self.has_agent = rig.route != "debugger"
-        self.is_replaced = False
+        self.strategy, self.has_made_every_change = None, False
 
     def await_end(self, process, command):
         """Gives the command's output and its errors."""
-        limit = self.program.patience_s + LEARNING_S * (command in ("probe", "time"))
+        limit = self.program.patience_s + LEARNING_S * (command in SLOW_COMMANDS)
         try:
             return process.communicate(timeout=limit)
         except subprocess.TimeoutExpired:
@@ -78,10 +82,19 @@ class User:
         holds = 0 if command == "detach" else self.call("status", "--quick")["targets"][0]["holds"]
         self.served[command] += 1 if self.has_agent else max(holds - self.holds_seen, 0)
         self.holds_seen = holds
-        may_hold = command in NEED_THE_DEBUGGER or (command == "revert" and self.is_replaced)
-        if self.has_agent and result.get("route") == "debugger" and not may_hold:
+        had_jump = self.strategy == "entry-jump"
+        if command == "revert":
+            self.strategy = None
+        elif result.get("replacements"):
+            self.strategy = result["replacements"][0]["strategy"]
+        may_hold = {
+            "warps": True,
+            "args": True,
+            "replace": self.strategy == "entry-jump",
+            "revert": had_jump,
+        }
+        if self.has_agent and result.get("route") == "debugger" and not may_hold.get(command):
             raise Failure("failed command", f"{command} took the debugger: {result['warnings']}")
-        self.is_replaced = command == "replace" or (self.is_replaced and command != "revert")
 
     def attach(self):
         result = self.run("attach", self.program.pid, *self.attach_flags)
@@ -112,8 +125,8 @@ class User:
         factor = self.new_factor()
         self.run("write", *self.ranges(factor), factor=factor)
 
-    def replace(self):
-        factor, source = self.new_factor(), self.program.source
+    def edit(self, source, factor):
+        """A copy of the source with that factor."""
         edited = self.rig.folder / "edited" / source.name
         edited.parent.mkdir(exist_ok=True)
         text = source.read_text().replace(f"{FACTOR}f", f"{factor}f")
@@ -121,7 +134,67 @@ class User:
         # What Triton says of a launch's needs.
         if source.with_suffix(".json").exists():
             shutil.copy(source.with_suffix(".json"), edited.parent)
-        self.run("replace", self.kernel, edited, factor=factor)
+        return edited
+
+    def replace_by(self, strategy, *words, factor=None):
+        result = self.run("replace", *words, factor=factor)
+        require(self.strategy == strategy, f"replace made no {strategy}: {result}")
+
+    def replace(self):
+        factor, strategy = self.new_factor(), "redirect" if self.has_agent else "entry-jump"
+        edited = self.edit(self.program.source, factor)
+        self.replace_by(strategy, self.kernel, edited, factor=factor)
+        if self.has_agent:
+            self.restart_daemon(lambda: self.program.check(self.factor))
+            self.check_redirect()
+
+    def replace_by_jump(self):
+        factor = self.new_factor()
+        words = [self.kernel, self.edit(self.program.source, factor), "--strategy", "entry-jump"]
+        self.replace_by("entry-jump", *words, factor=factor)
+
+    def reshaping(self, factor):
+        """The words of a replace with another block and grid, and with more shared memory."""
+        block, shared = self.chance.choice([(32, 2000), (64, 60000), (256, 200000)])
+        if self.rig.simulated:
+            # The test double runs one thread a block, and has little shared memory.
+            block, shared = 1, 2000
+        shape = tiled_shape(self.program.count, block, shared)
+        words = [self.kernel, self.edit(TILED, factor), *shape]
+        if self.program.source.suffix == ".ptx":
+            # XLA's kernels can wait for a programmatic predecessor, and this one has none.
+            words += ["--from", "scale", "--args", "arg0,arg1", "--same-launch"]
+        return [*words, "--", f"-DTHREADS={block}", f"-DROOM_BYTES={shared}"]
+
+    def reshape(self):
+        factor = self.new_factor()
+        self.replace_by("redirect", *self.reshaping(factor), factor=factor)
+        self.check_redirect()
+
+    def retune(self):
+        """The model's own kernel, from its Python source. The model's digest must stay."""
+        warps, stages = self.chance.choice([2, 8]), self.chance.choice([2, 4])
+        settings = ["--set", f"num_warps={warps}", "--set", f"num_stages={stages}"]
+        self.replace_by("redirect", *self.program.tunable, *settings)
+        self.check_redirect()
+
+    def check_redirect(self):
+        """The program takes a step between the two looks."""
+        looks = [self.run("patches")["patches"], self.call("patches")["patches"]]
+        kinds = [[(p["state"], p["strategy"], p["missed"]) for p in look] for look in looks]
+        require(kinds == [[("applied", "redirect", 0)]] * 2, f"patches: no sound redirect: {looks}")
+        require(looks[0][0]["launches"] < looks[1][0]["launches"], f"patches: no launches: {looks}")
+
+    def list_kernel(self):
+        looks = [look("kernels", self.program.kernel)["kernels"] for look in (self.run, self.call)]
+        counts = [k["launches"] for look in looks for k in look if k["address"] == self.kernel]
+        right = len(counts) == 2 and (counts[0] < counts[1] if self.has_agent else True)
+        require(right, f"kernels: the launches of {self.kernel} are {counts}")
+
+    def arguments(self):
+        parameters = self.run("args", self.kernel)["parameters"]
+        pointers = [parameter["pointer"] for parameter in parameters[:2]]
+        require(pointers == ["mapped"] * 2, f"args: not the two buffers: {parameters}")
 
     def probe(self):
         self.run("probe", self.kernel, "--count")
@@ -145,7 +218,8 @@ class User:
     def diff(self):
         result = self.run("diff")
         patches = [line["patch"] for line in result["differences"]]
-        if not patches or None in patches or result["warnings"]:
+        # A redirect leaves the resident code alone.
+        if not (patches or self.strategy == "redirect") or None in patches or result["warnings"]:
             raise Failure("failed command", f"diff does not show just the patches: {result}")
 
     def interrupt(self):
@@ -167,21 +241,34 @@ class User:
         if left:
             self.revert()
 
-    def kill_daemon(self):
-        """At any moment of a write or of its revert. The next daemon must tell the truth."""
-        factor, reverting = self.new_factor(), self.chance.random() < 0.5
-        if reverting:
-            self.run("write", *self.ranges(factor), factor=factor)
-        words = ["revert", "--all"] if reverting else ["write", *self.ranges(factor)]
-        delay = 10 ** self.chance.uniform(-3, -1.5 if self.has_agent else 0)
-        process = self.rig.start_cli(*words, "--no-start", start_new_session=True)
-        time.sleep(delay)
+    def restart_daemon(self, meanwhile):
         self.daemon.kill()
         self.daemon.wait()
-        self.await_end(process, words[0])
         self.kills += 1
+        meanwhile()
         self.daemon, self.holds_seen = self.rig.daemon(start_new_session=True), 0
         self.call("attach", self.program.pid, *self.attach_flags)
+
+    def kill_daemon(self):
+        """At any moment of a change or of its revert. The next daemon must tell the truth."""
+        factor, reverting = self.new_factor(), self.chance.random() < 0.5
+        redirecting = self.has_agent and self.chance.random() < 0.5
+        words = ["write", *self.ranges(factor)]
+        if redirecting:
+            words = ["replace", *self.reshaping(factor)]
+        if reverting:
+            self.run(*words, factor=factor)
+            words = ["revert", "--all"]
+        delay = 10 ** self.chance.uniform(-3, -1.5 if self.has_agent else 0)
+        if words[0] == "replace":
+            # Most of its time goes to the compiler, so it is timed first and ended near its end.
+            began = time.monotonic()
+            self.call(*words)
+            delay = (time.monotonic() - began) * self.chance.uniform(0.6, 1.1)
+            self.revert()
+        process = self.rig.start_cli(words[0], "--no-start", *words[1:], start_new_session=True)
+        time.sleep(delay)
+        self.restart_daemon(lambda: self.await_end(process, words[0]))
         states = [patch["state"] for patch in self.call("patches")["patches"]]
         self.note(f"{words[0]}, with SIGKILL after {delay:.3f} s: {process.returncode}, {states}")
         if states not in ([], ["applied"]) or (
@@ -202,26 +289,33 @@ class User:
         while True:
             yield from self.chance.sample(cards, len(cards))
 
+    def kinds_of_change(self):
+        kinds = [self.write, self.replace, self.probe, self.probe_library, self.apply]
+        if self.has_agent:
+            kinds += [self.reshape, self.replace_by_jump]
+            kinds += [self.retune] * bool(self.program.tunable)
+        return kinds
+
     def rounds(self):
         """Yields after each round, with the program as it was at first."""
         self.program.check(FACTOR)
         self.attach()
         self.find_kernel()
-        changes = self.deal([self.write, self.replace, self.probe, self.probe_library, self.apply])
+        kinds = self.kinds_of_change()
         looks = [
             functools.partial(self.run, name) for name in ("patches", "status", "flush", "warps")
         ]
         patched = self.deal([*looks, self.diff, self.reattach])
-        untouched = self.deal(
-            [["disasm"], ["read"], ["args"], ["time", "--launches", 3], ["kernels"]]
-        )
-        while True:
-            next(changes)()
+        reads = [["disasm"], ["read"], ["time", "--launches", 3]]
+        reads = [functools.partial(self.run, name, self.kernel, *flags) for name, *flags in reads]
+        untouched = self.deal([*reads, self.arguments, self.list_kernel])
+        for count, change in enumerate(self.deal(kinds), 1):
+            change()
             next(patched)()
             self.revert()
-            command, *flags = next(untouched)
-            self.run(command, self.program.kernel if command == "kernels" else self.kernel, *flags)
+            next(untouched)()
             if self.chance.random() < 0.5:
                 self.interrupt()
             self.kill_daemon()
+            self.has_made_every_change = count >= len(kinds)
             yield

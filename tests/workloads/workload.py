@@ -36,9 +36,9 @@ def ptx_literal(value):
     return "0f" + struct.pack(">f", value).hex().upper()
 
 
-def tiled_shape(count=COUNT, block=64):
-    """The flags of a replacement from TILED, if that is compiled for this block."""
-    return ["--block", str(block), "--grid", f"cdiv({count},2*{block})", "--shared", "60000"]
+def tiled_shape(count=COUNT, block=64, shared=60000):
+    """The flags of a replacement from TILED, if that is compiled for this block and room."""
+    return ["--block", str(block), "--grid", f"cdiv({count},2*{block})", "--shared", str(shared)]
 
 
 def find_ptx(folder):
