@@ -128,9 +128,9 @@ struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struc
 	TRY(check_launch_kind(attempt, section, new, kernel));
 	autofree char *what = service ? xasprintf("registers to call %s", service) : NULL;
 	if (service && provided < SERVICE_REGISTERS)
-		return needs_unmet(
-			function_demangled(kernel), what, SERVICE_REGISTERS, provided,
-			"restart the program with the new code or with headroom (docs/replace.md)");
+		return needs_unmet(function_demangled(kernel), what, SERVICE_REGISTERS, provided,
+				   "restart the program with the new code or with headroom "
+				   "(docs/strategies.md)");
 	if (stack > resident->stack && stack > job->stack) {
 		job->stack = stack;
 		job->stack_provided = resident->stack;

@@ -264,6 +264,6 @@ struct error *needs_check(const struct needs *new, const struct needs *resident,
 	    (new->moves_registers &&needs_registers_provided(new) != registers))
 		return needs_unmet(name, "registers", new->registers, registers,
 				   "simplify it, or restart the program with the new code or with "
-				   "headroom (docs/replace.md)");
+				   "headroom (docs/strategies.md)");
 	return NULL;
 }

@@ -234,12 +234,14 @@ static void child_graphs()
 	plain(stir, middle, result);
 }
 
+// Driver 580 loses the order across several disabled nodes in a row, so no two marked ones meet.
 static void marked_nodes()
 {
 	plain(stir, first, middle);
 	for (unsigned add = 1; add <= 2 && frontier().graph; add++) {
 		plain(stir, middle, middle, add);
 		mark_last_node();
+		plain(stir, middle, middle);
 	}
 	if (frontier().graph) {
 		CHECK(cudaMemsetAsync(middle, 1, 64, stream));
