@@ -99,3 +99,43 @@ bool body_is_device_updatable(CUgraphNode body)
 		       body, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &value) &&
 	       value.deviceUpdatableKernelNode.deviceUpdatable;
 }
+
+static int compare_nodes(const void *one, const void *other)
+{
+	uintptr_t a = (uintptr_t) * (const CUgraphNode *)one,
+		  b = (uintptr_t) * (const CUgraphNode *)other;
+	return (a > b) - (a < b);
+}
+
+/* `origins` is sorted. No call lists a conditional node's graphs, so those count as having all. */
+static size_t count_origins(CUgraph graph, const CUgraphNode *origins, size_t count)
+{
+	CLEANUP(nodes_free) struct nodes nodes = { 0 };
+	size_t found = 0;
+	nodes_list(graph, &nodes);
+	for (size_t i = 0; i < nodes.count; i++) {
+		CUgraphNodeType type = node_type(nodes.items[i]);
+		CUgraph child;
+		if (type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+			return count;
+		if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
+		    !cuda.cuGraphChildGraphNodeGetGraph(nodes.items[i], &child))
+			found += count_origins(child, origins, count);
+		else if (bsearch(&nodes.items[i], origins, count, sizeof(CUgraphNode),
+				 compare_nodes))
+			found++;
+	}
+	return found;
+}
+
+bool executable_has_origins(CUgraphExec executable, const CUgraphNode *bodies, size_t count)
+{
+	CUgraph template = executable_template(executable);
+	autofree CUgraphNode *origins = template ? calloc(count + 1, sizeof(CUgraphNode)) : NULL;
+	if (!origins)
+		return false;
+	for (size_t i = 0; i < count; i++)
+		origins[i] = pointer_at(bodies[i], graph_layout.origin);
+	qsort(origins, count, sizeof(CUgraphNode), compare_nodes);
+	return count_origins(template, origins, count) >= count;
+}

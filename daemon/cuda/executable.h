@@ -41,6 +41,12 @@ bool body_is_disabled(CUgraphNode body);
 /* Whether kernels may change that kernel's node, after which its body no longer tells the truth. */
 bool body_is_device_updatable(CUgraphNode body);
 
+/*
+ * Whether the template still has those bodies' origins, which dangle once the program has destroyed
+ * their nodes. It reads the template, so it is not for the agent's own thread.
+ */
+bool executable_has_origins(CUgraphExec executable, const CUgraphNode *bodies, size_t count);
+
 /* NULL once the program has destroyed it. */
 static inline CUgraph executable_template(CUgraphExec executable)
 {

@@ -114,10 +114,10 @@ static bool is_launched_by_kernels(const struct graph *graph)
 /* An update cannot give a node another cluster. */
 static bool can_update(const struct graph *graph, const struct use *use, const struct rule *rule)
 {
-	bool can = executable_template(graph->executable) && !rule_sets_cluster(rule);
+	bool can = !graph->loses_template && executable_template(graph->executable) &&
+		   !rule_sets_cluster(rule);
 	for (size_t i = 0; can && i < use->count; i++)
-		can = pointer_at(use->bodies[i], graph_layout.origin) &&
-		      !body_is_device_updatable(use->bodies[i]);
+		can = !body_is_device_updatable(use->bodies[i]);
 	return can;
 }
 
@@ -235,7 +235,9 @@ static CUresult rebuild(struct graph *graph)
 static CUresult update(struct graph *graph)
 {
 	FOR_USES (use, graph) {
-		if (use->rule && !can_update(graph, use, use->rule))
+		if (use->rule &&
+		    !(can_update(graph, use, use->rule) &&
+		      executable_has_origins(graph->executable, use->bodies, use->count)))
 			return CUDA_ERROR_NOT_SUPPORTED;
 		for (size_t i = 0; use->rule && i < use->count; i++) {
 			struct twin_kernel new = { use->bodies[i] };
@@ -421,6 +423,6 @@ void graph_forget(struct graph *graph, bool is_alive)
 	graph->use_count = 0;
 	graph->last_launch = NULL;
 	graph->executable = graph->launched = NULL;
-	graph->is_listed = graph->keeps_order = false;
+	graph->is_listed = graph->keeps_order = graph->loses_template = false;
 	graph->generation = UINT64_MAX;
 }

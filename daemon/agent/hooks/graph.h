@@ -30,6 +30,7 @@ struct graph {
 	bool is_listed;		     /* those are as the program has them now */
 	bool is_resolved;	     /* and have their functions */
 	bool is_ready;		     /* it follows the rules that it holds */
+	bool loses_template;	     /* the program is destroying that, or has done so */
 	_Atomic uint64_t generation; /* of the rules that it has seen */
 	_Atomic(struct edit *) edits;
 	CUgraphExec twin;

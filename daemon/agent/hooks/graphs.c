@@ -269,8 +269,10 @@ static int destroy_template(size_t index, const struct arguments *arguments)
 		CUgraphExec executable = entry->graph.executable;
 		bool is_its = executable && executable_template(executable) == template;
 		bool needs_it = is_its && twin_obstacle(executable);
-		if (is_its && !needs_it)
+		if (is_its && !needs_it) {
 			graph_hand_back(&entry->graph);
+			entry->graph.loses_template = true;
+		}
 		pthread_mutex_lock(&table_lock);
 		if (entry->keys[BY_TEMPLATE] == template && !(entry->keeps_template = needs_it))
 			unlink_entry(entry, BY_TEMPLATE);
