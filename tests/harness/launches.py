@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import pytest
+
+from .agent import attach, by_agent
+from .rig import gpu_capability
 from .sources import PROGRAMS, compile_to
 
 SHAPES = PROGRAMS / "shapes.cu"
@@ -62,6 +66,7 @@ class LaunchTarget:
     | Command | Does |
     |---|---|
     | launch | count launches |
+    | deprecated | A launch by cuLaunchGrid |
     | begin, end | A capture in a stream; end makes a graph |
     | graph | count graphs, each a chain of `nodes` kernels; see graph() |
     | replay, destroy | count executables, from `graph` on |
@@ -74,6 +79,8 @@ class LaunchTarget:
     """
 
     def __init__(self, rig, *cubins, library=False, load=True, wrapper=(), env=None):
+        if not rig.simulated and float(gpu_capability()) < 9:
+            pytest.skip("needs clusters")
         argv = [*wrapper, rig.build / "tests/programs/launch_target", *(cubins or [shapes()])]
         self.target = rig.program(argv, env={"CUDASIM_REAL_BLOCKS": "1", **(env or {})})
         self.pid = self.target.pid
@@ -117,3 +124,46 @@ class LaunchTarget:
 
     def stop_threads(self):
         return list(map(Turns.of, chunks(self.do("stop"), 7)))
+
+
+def attached_target(rig, *cubins, **options):
+    """Its kernel `report` has been launched before the attach, and once since."""
+    target = LaunchTarget(rig, *cubins, **options)
+    assert target.launch() == Seen(1)
+    attach(rig, target)
+    assert target.launch() == Seen(1)
+    return target
+
+
+def redirect(rig, *flags, kernel="report", source=None):
+    """To version 2, unless the source is another."""
+    result = by_agent(rig, "replace", kernel, source or shapes(2), *flags)
+    assert {item["strategy"] for item in result["replacements"]} == {"redirect"}, result
+    return result
+
+
+def refusal(rig, *flags, kernel="report", source=None):
+    """The message of a replacement that is refused, and leaves no patch."""
+    before = rig.cli("patches")["patches"]
+    message = rig.refused("incompatible", "replace", kernel, source or shapes(2), *flags)
+    assert [patch["id"] for patch in rig.cli("patches")["patches"]] == [p["id"] for p in before]
+    return message
+
+
+def entry_jump(rig, kernel="report", source=None):
+    """Why a replacement has fallen back on an entry jump."""
+    result = rig.cli("replace", kernel, source or shapes(2))
+    assert [item["strategy"] for item in result["replacements"]] == ["entry-jump"]
+    (reason,) = (warning for warning in result["warnings"] if "no redirect" in warning)
+    return reason
+
+
+def counts(rig):
+    """Of the one patch: the launches that ran the new code, those that did not, and why."""
+    (patch,) = rig.cli("patches")["patches"]
+    return patch["launches"], patch["missed"], patch["miss"]
+
+
+def launches_of(rig):
+    kernels = rig.cli("kernels")["kernels"]
+    return {kernel["short"]: kernel["launches"] for kernel in kernels if kernel["launches"] != 0}

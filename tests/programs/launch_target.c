@@ -185,6 +185,17 @@ static void launch(void)
 	launch_times(number("count", 1));
 }
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static void launch_grid(void)
+{
+	struct call call;
+	read_call(&call);
+	check(cuFuncSetBlockShape(call.node.func, (int)call.node.blockDimX, 1, 1));
+	check(cuParamSetv(call.node.func, 0, &call.values, sizeof call.values));
+	check(cuParamSetSize(call.node.func, sizeof call.values));
+	check(cuLaunchGrid(call.node.func, (int)call.node.gridDimX, (int)call.node.gridDimY));
+}
+
 static void begin(void)
 {
 	check(cuStreamBeginCapture(chosen_stream(), CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -569,27 +580,17 @@ static const struct {
 	const char *verb;
 	void (*obey)(void);
 } commands[] = {
-	{ "launch", launch },
-	{ "begin", begin },
-	{ "end", end },
-	{ "graph", make_graphs },
-	{ "again", instantiate_again },
-	{ "replay", replay },
-	{ "upload", upload },
-	{ "set", set_node },
-	{ "refill", set_fill },
-	{ "enable", enable },
-	{ "update", update },
-	{ "remove", remove_node },
-	{ "forget", forget },
-	{ "destroy", destroy },
-	{ "load", load },
-	{ "unload", unload },
-	{ "allow", allow },
-	{ "assign", assign },
-	{ "show", show },
-	{ "start", start_threads },
-	{ "await", await_threads },
+	{ "launch", launch },	    { "deprecated", launch_grid },
+	{ "begin", begin },	    { "end", end },
+	{ "graph", make_graphs },   { "again", instantiate_again },
+	{ "replay", replay },	    { "upload", upload },
+	{ "set", set_node },	    { "refill", set_fill },
+	{ "enable", enable },	    { "update", update },
+	{ "remove", remove_node },  { "forget", forget },
+	{ "destroy", destroy },	    { "load", load },
+	{ "unload", unload },	    { "allow", allow },
+	{ "assign", assign },	    { "show", show },
+	{ "start", start_threads }, { "await", await_threads },
 	{ "stop", stop_threads },
 };
 

@@ -6,7 +6,12 @@
 #endif
 
 __device__ uint32_t bias = 3;
+// A redirect to a cubin cannot share a constant.
+#if VERSION == 2
+constexpr uint32_t gain = 4;
+#else
 __constant__ uint32_t gain = 4;
+#endif
 
 #define SPECIAL(to, name) asm("mov.u32 %0, %%" name ";" : "=r"(to))
 
@@ -59,6 +64,20 @@ extern "C" __global__ void ncclDevKernel_report(struct log *log, uint32_t n, uin
 	tell(log, 200 + VERSION, n, small, wide);
 }
 
+// Kernels could launch it, since they can find its address.
+extern "C" __global__ void pointed(struct log *log, uint32_t n, uint16_t small, uint64_t wide)
+{
+	tell(log, 300 + VERSION, n, small, wide);
+}
+__device__ decltype(pointed) *pointer = pointed;
+
+template <int N> __global__ void variant(struct log *log, uint32_t n, uint16_t small, uint64_t wide)
+{
+	tell(log, 400 + 10 * N + VERSION, n, small, wide);
+}
+template __global__ void variant<1>(struct log *, uint32_t, uint16_t, uint64_t);
+template __global__ void variant<2>(struct log *, uint32_t, uint16_t, uint64_t);
+
 extern "C" __global__ void ordered(turns *turns, uint32_t ticket, uint32_t mask)
 {
 	if (!is_first())
@@ -83,6 +102,14 @@ extern "C" __global__ void roomy(struct log *log, uint32_t n, uint16_t small, ui
 	tell(log, tile[n % 512], n, small, wide);
 }
 
+extern "C" __global__ void elastic(struct log *log, uint32_t n, uint16_t small, uint64_t wide)
+{
+	extern __shared__ volatile uint32_t dynamic[];
+	if (is_first())
+		*dynamic = 50 + VERSION;
+	tell(log, *dynamic, n, small, wide);
+}
+
 extern "C" __global__ void reordered(uint64_t wide, uint32_t n, struct log *log)
 {
 	tell(log, 30 + VERSION, n, 0, wide);
@@ -98,4 +125,12 @@ extern "C" __global__ void IN_PAIRS paired(struct log *log, uint32_t n, uint16_t
 {
 	tell(log, 40 + VERSION, n, small, wide);
 }
+
+#if __CUDA_ARCH__ >= 900 && defined(__block_size__)
+extern "C" __global__ void __block_size__((64, 1, 1), (2, 1, 1))
+	counted(struct log *log, uint32_t n, uint16_t small, uint64_t wide)
+{
+	tell(log, 60 + VERSION, n, small, wide);
+}
+#endif
 #endif

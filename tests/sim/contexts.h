@@ -61,6 +61,11 @@ struct CUfunc_st {
 	bool needs_cluster, cluster_is_compiled;
 	uint32_t most_dynamic_shared, large_clusters, cluster_policy;
 	int carveout;
+	struct {
+		uint32_t block[3];
+		size_t size;
+		uint8_t values[256];
+	} next_launch; /* by cuLaunchGrid */
 };
 
 CUcontext current_context(void);

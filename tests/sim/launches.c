@@ -277,6 +277,39 @@ static CUresult do_cuLaunchKernelEx_ptsz(const CUlaunchConfig *config, CUfunctio
 }
 STUB(cuLaunchKernelEx_ptsz);
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+CUresult cuFuncSetBlockShape(CUfunction hfunc, int x, int y, int z)
+{
+	memcpy(hfunc->next_launch.block, (int[]){ x, y, z }, sizeof hfunc->next_launch.block);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuParamSetv(CUfunction hfunc, int offset, void *ptr, unsigned int numbytes)
+{
+	if ((size_t)offset + numbytes > sizeof hfunc->next_launch.values)
+		return CUDA_ERROR_NOT_SUPPORTED;
+	memcpy(hfunc->next_launch.values + offset, ptr, numbytes);
+	return CUDA_SUCCESS;
+}
+
+CUresult cuParamSetSize(CUfunction hfunc, unsigned int numbytes)
+{
+	hfunc->next_launch.size = numbytes;
+	return numbytes > sizeof hfunc->next_launch.values ? CUDA_ERROR_NOT_SUPPORTED
+							   : CUDA_SUCCESS;
+}
+
+static CUresult do_cuLaunchGrid(CUfunction f, int grid_width, int grid_height)
+{
+	const uint32_t *block = f->next_launch.block;
+	void *extra[] = { CU_LAUNCH_PARAM_BUFFER_POINTER, f->next_launch.values,
+			  CU_LAUNCH_PARAM_BUFFER_SIZE, &f->next_launch.size, CU_LAUNCH_PARAM_END };
+	return do_cuLaunchKernel(f, (unsigned)grid_width, (unsigned)grid_height, 1, block[0],
+				 block[1], block[2], 0, NULL, NULL, extra);
+}
+STUB(cuLaunchGrid);
+
 void launch_set_attribute(struct launch_attributes *attributes, CUlaunchAttributeID id,
 			  const CUlaunchAttributeValue *value)
 {
