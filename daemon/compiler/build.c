@@ -80,7 +80,7 @@ void build_free(struct build *build)
 static bool same_ptx(const struct variant *a, const struct variant *b)
 {
 	return a->arch == b->arch && a->specific == b->specific && a->separate == b->separate &&
-	       !strcmp(a->arch_list, b->arch_list) &&
+	       a->by_nvrtc == b->by_nvrtc && !strcmp(a->arch_list, b->arch_list) &&
 	       (a->instance && b->instance ? !strcmp(a->instance, b->instance)
 					   : a->instance == b->instance);
 }
@@ -103,7 +103,8 @@ static struct error *translate(struct build *build, const struct variant *varian
 	double start = now_ms();
 	struct error *err = frontend_run(
 		&(struct translation){ build->path, whole, &build->flags, variant->arch,
-				       variant->specific, variant->arch_list, variant->separate },
+				       variant->specific, variant->arch_list, variant->separate,
+				       variant->by_nvrtc },
 		ret, &build->compiler);
 	build->compile_ms += now_ms() - start;
 	return err;

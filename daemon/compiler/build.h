@@ -13,6 +13,7 @@ struct variant {
 	bool separate;	      /* as in struct cubin */
 	bool portable;	      /* with no constant bank that a linker would have to move */
 	bool tabled;	      /* with function pointers as a module of several kernels has them */
+	bool by_nvrtc;	      /* as in struct cubin */
 	uint32_t registers;   /* at most; 0 for any number */
 	const char *instance; /* a line of C++ to add, or NULL */
 	char arch_list[ARCH_LIST_SIZE]; /* __CUDA_ARCH_LIST__ of the resident code; "" if unknown */

@@ -195,10 +195,14 @@ struct error *frontend_run(const struct translation *translation, char **ptx, co
 	autofree struct error *no_nvrtc = doubt ? NULL : run_nvrtc(&run, &quick);
 	if (no_nvrtc && (alone || no_nvrtc->code != ERR_NO_TOOL))
 		return TAKE(no_nvrtc);
-	*compiler = quick.succeeded ? "nvrtc" : "nvcc";
-	if (quick.succeeded || alone)
+	/* nvcc's pointers to shared memory have 32 bits and NVRTC's 64, which gives other code. */
+	bool is_final = quick.succeeded &&
+			(translation->by_nvrtc || !strstr((char *)quick.out.data, ".shared"));
+	autofree struct error *err = is_final || alone ? NULL : run_nvcc(&run, &full);
+	bool by_nvrtc = alone || (quick.succeeded && !full.succeeded);
+	*compiler = by_nvrtc ? "nvrtc" : "nvcc";
+	if (by_nvrtc && (!err || err->code != ERR_CANCELLED))
 		return take_ptx(&run, &quick, ptx);
-	autofree struct error *err = run_nvcc(&run, &full);
 	if (!err)
 		return take_ptx(&run, &full, ptx);
 	if (err->code != ERR_NO_TOOL)

@@ -10,7 +10,7 @@ struct translation {
 	uint32_t arch;
 	enum specificity specific;
 	const char *arch_list; /* as in struct variant */
-	bool separate;
+	bool separate, by_nvrtc;
 };
 
 /* The caller frees *ptx. */

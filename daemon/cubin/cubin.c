@@ -65,6 +65,9 @@ static void read_compatibility(struct cubin *cubin, const Elf_Data *records)
 /* The "f" shows only in the note in which ptxas keeps its own options. */
 static void read_tool_note(struct cubin *cubin, const Elf_Data *note)
 {
+	/* nvcc always tells ptxas the size of an address, and NVRTC never does. */
+	cubin->by_nvrtc = note && note->d_buf &&
+			  !memmem(note->d_buf, note->d_size, " -m 64", strlen(" -m 64"));
 	autofree char *option = xasprintf("-arch sm_%uf", cubin->arch);
 	if (!cubin->specific && note && note->d_buf &&
 	    memmem(note->d_buf, note->d_size, option, strlen(option)))

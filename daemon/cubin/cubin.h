@@ -46,6 +46,7 @@ struct cubin {
 	uint32_t arch; /* 90 for sm_90 */
 	enum specificity specific;
 	bool separate; /* its device functions have sections of their own, as with -rdc */
+	bool by_nvrtc; /* or by the driver; false too where it does not tell */
 	struct cubin_function *functions;
 	size_t function_count, section_count;
 };

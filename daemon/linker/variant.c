@@ -26,7 +26,8 @@ static bool read_arch_list(const char *name, const char *library, char list[ARCH
 
 struct variant variant_of(const struct module *module)
 {
-	struct variant variant = { module->arch, module->specific, module->separate };
+	struct variant variant = { module->arch, module->specific, module->separate,
+				   .by_nvrtc = module->image && module->image->cubin.by_nvrtc };
 	for (size_t i = 0; i < module->function_count; i++)
 		if (read_arch_list(module->functions[i].elf.name, "THRUST_", variant.arch_list) ||
 		    read_arch_list(module->functions[i].elf.name, "CUB_", variant.arch_list))
