@@ -27,7 +27,7 @@
 	X(cuFuncGetModule) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
 	X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamGetCtx) X(cuStreamIsCapturing) \
 	X(cuStreamWaitEvent) X(cuEventRecord) X(cuEventDestroy_v2) \
-	X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphGetEdges_v2) \
+	X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphNodeGetDependencies_v2) \
 	X(cuGraphAddDependencies_v2) X(cuGraphNodeGetType) X(cuGraphNodeSetEnabled) \
 	X(cuGraphAddKernelNode_v2) X(cuGraphKernelNodeGetParams_v2) X(cuGraphKernelNodeCopyAttributes) \
 	X(cuGraphKernelNodeGetAttribute) X(cuGraphKernelNodeSetAttribute) \

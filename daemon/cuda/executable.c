@@ -62,21 +62,28 @@ CUresult nodes_list(const void *graph, struct nodes *ret)
 	return CUDA_SUCCESS;
 }
 
-CUresult edges_list(const void *graph, struct edges *ret)
+/* cuGraphGetEdges would take quadratic time. */
+CUresult edges_list(const struct nodes *nodes, struct edges *ret)
 {
-	struct view view;
-	size_t count = 0;
-	CUgraph visible = view_of(graph, &view);
-	CUDA_CHECK(cuda.cuGraphGetEdges_v2(visible, NULL, NULL, NULL, &count));
-	if (!count)
-		return CUDA_SUCCESS;
-	ret->from = calloc(count, sizeof(CUgraphNode));
-	ret->to = calloc(count, sizeof(CUgraphNode));
-	ret->data = calloc(count, sizeof *ret->data);
+	size_t total = 0, count;
+	for (size_t i = 0; i < nodes->count; i++, total += count)
+		CUDA_CHECK(cuda.cuGraphNodeGetDependencies_v2(nodes->items[i], NULL, NULL, &count));
+	ret->from = calloc(total + 1, sizeof(CUgraphNode));
+	ret->to = calloc(total + 1, sizeof(CUgraphNode));
+	ret->data = calloc(total + 1, sizeof *ret->data);
 	if (!ret->from || !ret->to || !ret->data)
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	CUDA_CHECK(cuda.cuGraphGetEdges_v2(visible, ret->from, ret->to, ret->data, &count));
-	ret->count = count;
+	for (size_t i = 0; i < nodes->count; i++) {
+		CUgraphNode node = nodes->items[i];
+		CUDA_CHECK(cuda.cuGraphNodeGetDependencies_v2(node, NULL, NULL, &count));
+		if (count > total - ret->count)
+			return CUDA_ERROR_INVALID_VALUE;
+		if (count)
+			CUDA_CHECK(cuda.cuGraphNodeGetDependencies_v2(
+				node, ret->from + ret->count, ret->data + ret->count, &count));
+		while (count--)
+			ret->to[ret->count++] = node;
+	}
 	return CUDA_SUCCESS;
 }
 
@@ -88,8 +95,7 @@ CUgraphNodeType node_type(CUgraphNode node)
 
 bool body_is_disabled(CUgraphNode body)
 {
-	unsigned type = node_type(body);
-	return type < SWITCHABLE_NODE_TYPES && ((const uint8_t *)body)[graph_layout.disabled[type]];
+	return ((const uint8_t *)body)[graph_layout.disabled];
 }
 
 bool body_is_device_updatable(CUgraphNode body)
@@ -98,44 +104,4 @@ bool body_is_device_updatable(CUgraphNode body)
 	return !cuda.cuGraphKernelNodeGetAttribute(
 		       body, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &value) &&
 	       value.deviceUpdatableKernelNode.deviceUpdatable;
-}
-
-static int compare_nodes(const void *one, const void *other)
-{
-	uintptr_t a = (uintptr_t) * (const CUgraphNode *)one,
-		  b = (uintptr_t) * (const CUgraphNode *)other;
-	return (a > b) - (a < b);
-}
-
-/* `origins` is sorted. No call lists a conditional node's graphs, so those count as having all. */
-static size_t count_origins(CUgraph graph, const CUgraphNode *origins, size_t count)
-{
-	CLEANUP(nodes_free) struct nodes nodes = { 0 };
-	size_t found = 0;
-	nodes_list(graph, &nodes);
-	for (size_t i = 0; i < nodes.count; i++) {
-		CUgraphNodeType type = node_type(nodes.items[i]);
-		CUgraph child;
-		if (type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
-			return count;
-		if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
-		    !cuda.cuGraphChildGraphNodeGetGraph(nodes.items[i], &child))
-			found += count_origins(child, origins, count);
-		else if (bsearch(&nodes.items[i], origins, count, sizeof(CUgraphNode),
-				 compare_nodes))
-			found++;
-	}
-	return found;
-}
-
-bool executable_has_origins(CUgraphExec executable, const CUgraphNode *bodies, size_t count)
-{
-	CUgraph template = executable_template(executable);
-	autofree CUgraphNode *origins = template ? calloc(count + 1, sizeof(CUgraphNode)) : NULL;
-	if (!origins)
-		return false;
-	for (size_t i = 0; i < count; i++)
-		origins[i] = pointer_at(bodies[i], graph_layout.origin);
-	qsort(origins, count, sizeof(CUgraphNode), compare_nodes);
-	return count_origins(template, origins, count) >= count;
 }

@@ -33,19 +33,13 @@ void edges_free(struct edges *edges);
 
 /* Of an executable or an inner graph. The call that frees each is owed after an error too. */
 CUresult nodes_list(const void *graph, struct nodes *ret);
-CUresult edges_list(const void *graph, struct edges *ret);
+CUresult edges_list(const struct nodes *nodes, struct edges *ret);
 
 CUgraphNodeType node_type(CUgraphNode node);
 bool body_is_disabled(CUgraphNode body);
 
 /* Whether kernels may change that kernel's node, after which its body no longer tells the truth. */
 bool body_is_device_updatable(CUgraphNode body);
-
-/*
- * Whether the template still has those bodies' origins, which dangle once the program has destroyed
- * their nodes. It reads the template, so it is not for the agent's own thread.
- */
-bool executable_has_origins(CUgraphExec executable, const CUgraphNode *bodies, size_t count);
 
 /* NULL once the program has destroyed it. */
 static inline CUgraph executable_template(CUgraphExec executable)

@@ -139,7 +139,7 @@ static CUresult fill(CUgraph graph, const void *inner, struct twin_editor *edito
 	CLEANUP(nodes_free) struct nodes nodes = { 0 };
 	CLEANUP(edges_free) struct edges edges = { 0 };
 	CUDA_CHECK(nodes_list(inner, &nodes));
-	CUDA_CHECK(edges_list(inner, &edges));
+	CUDA_CHECK(edges_list(&nodes, &edges));
 	autofree struct pair *pairs = calloc(nodes.count + 1, sizeof *pairs);
 	if (!pairs)
 		return CUDA_ERROR_OUT_OF_MEMORY;

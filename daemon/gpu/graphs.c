@@ -12,7 +12,7 @@ enum { GRAPH_SPAN = 0x400, NODE_SPAN = 0x600, WORD = sizeof(uint64_t), FILLER = 
 
 /* Each node but the child graph's writes one word, in this order. The first three can be disabled.
  */
-enum { BY_KERNEL, BY_COPY, BY_MEMSET, BY_CHILD, NODE_COUNT };
+enum { BY_KERNEL, BY_COPY, BY_MEMSET, BY_CHILD, NODE_COUNT, SWITCHABLE_NODE_TYPES = BY_CHILD };
 
 struct specimen {
 	CUcontext context;
@@ -131,17 +131,17 @@ static struct error *learn_body(const struct specimen *specimen, CUgraphNode inn
 	return layout_unknown("the nodes of graphs");
 }
 
-static struct error *learn_disabled(const struct specimen *specimen, size_t type, CUgraphNode body)
+static struct error *learn_disabled(const struct specimen *specimen, CUgraphNode body)
 {
 	uint8_t seen[3][NODE_SPAN] = { 0 };
 	for (size_t step = 0; step < ARRAY_SIZE(seen); step++) {
 		if (step)
-			CUDA_TRY(cuGraphNodeSetEnabled, specimen->executable, specimen->nodes[type],
-				 step != 1);
+			CUDA_TRY(cuGraphNodeSetEnabled, specimen->executable,
+				 specimen->nodes[BY_MEMSET], step != 1);
 		for (size_t at = 0; at < NODE_SPAN; at += WORD)
 			memcpy(seen[step] + at, &(uint64_t){ word_at(HANDLE(body) + at) }, WORD);
 	}
-	for (uint32_t *at = &graph_layout.disabled[type]; *at < NODE_SPAN; ++*at)
+	for (uint32_t *at = &graph_layout.disabled; *at < NODE_SPAN; ++*at)
 		if (!seen[0][*at] && seen[1][*at] == 1 && !seen[2][*at])
 			return NULL;
 	return layout_unknown("the disabled nodes of graphs");
@@ -156,10 +156,7 @@ static struct error *learn(CUfunction kernel)
 	TRY(list_by_type(pointer_at(specimen.executable, graph_layout.inner), inner));
 	TRY(learn_body(&specimen, inner[BY_KERNEL]));
 	TRY(find(specimen.nodes[BY_CHILD], NODE_SPAN, specimen.child, &graph_layout.child));
-	for (size_t type = 0; type < SWITCHABLE_NODE_TYPES; type++)
-		TRY(learn_disabled(&specimen, type,
-				   (CUgraphNode)word_at(HANDLE(inner[type]) + graph_layout.body)));
-	return NULL;
+	return learn_disabled(&specimen, pointer_at(inner[BY_MEMSET], graph_layout.body));
 }
 
 /* A bit of `expected` for each word that a launch must write. */
@@ -200,6 +197,15 @@ static struct error *prove_update(const struct specimen *specimen)
 	return updated == 2 ? NULL : layout_unknown("the nodes of graphs");
 }
 
+static bool has_origin(CUgraphExec executable)
+{
+	CLEANUP(nodes_free) struct nodes bodies = { 0 };
+	bool any = nodes_list(executable, &bodies);
+	for (size_t i = 0; i < bodies.count; i++)
+		any |= pointer_at(bodies.items[i], graph_layout.origin) != NULL;
+	return any;
+}
+
 /* A twin must show the update and the disabled node, after the template has gone. */
 static struct error *prove(CUfunction kernel, size_t disabled)
 {
@@ -213,7 +219,8 @@ static struct error *prove(CUfunction kernel, size_t disabled)
 	CUDA_TRY(cuGraphNodeSetEnabled, specimen.executable, specimen.nodes[disabled], false);
 	TRY(prove_launch(&specimen, specimen.executable, expected &= ~(1U << disabled)));
 	CUDA_TRY(cuGraphDestroy, specimen.template);
-	if (executable_template(specimen.executable) || twin_obstacle(specimen.executable))
+	if (executable_template(specimen.executable) || has_origin(specimen.executable) ||
+	    twin_obstacle(specimen.executable))
 		return layout_unknown("the templates of graphs");
 	TRY(cuda_error(
 		twin_build(specimen.executable, &(struct twin_editor){ keep_kernel }, &template),

@@ -9,9 +9,6 @@
 
 enum { LAYOUT_VERSION = 2, MOST_OWNER_MARKS = 8 };
 
-/* Nodes of kernels, copies and memsets, which are the first of CUgraphNodeType. */
-enum { SWITCHABLE_NODE_TYPES = 3 };
-
 /*
  * An executable graph is a flat list of *bodies*, which are nodes with their present parameters.
  * Its *inner graph* has the template's nodes and edges, without parameters.
@@ -20,9 +17,9 @@ struct graph_layout {
 	uint32_t template,
 		inner;	      /* in an executable; the first becomes NULL as that is destroyed */
 	uint32_t body, child; /* in a node of an inner graph */
-	/* In a body. Its origin is the template's node. */
+	/* In a body. Its origin is the template's node, or NULL once that is destroyed. */
 	uint32_t origin, context, function;
-	uint32_t disabled[SWITCHABLE_NODE_TYPES]; /* a byte */
+	uint32_t disabled; /* a byte */
 };
 
 struct layout {

@@ -221,6 +221,7 @@ def test_a_new_module_with_a_kernel_of_the_same_name_is_noticed(rig, kind):
     target.tell(f"load {rig.module('plugin1')}")
     assert target.other("plugin") == {OTHER + 0x100}
     attach(rig, target)
+    assert target.other("plugin") == {OTHER + 0x100}
     place = rig.place("plugin", OTHER + 0x100)
     assert rig.cli("write", place, word(OTHER + 1))["route"] == "agent"
     target.tell(f"{kind} {rig.module('plugin2')}")
@@ -239,8 +240,9 @@ def test_a_namesake_that_is_loaded_lazily_is_noticed(rig):
     offset = rig.place(first["address"], OTHER + 0x100).partition("+")[2]
     assert target.other("plugin") == {OTHER + 0x200}
     assert rig.cli("write", f"{first['address']}+{offset}", word(OTHER + 1))["route"] == "agent"
-    rig.refused("ambiguous", "write", f"plugin+{offset}", word(OTHER + 2))
-    assert target.other("plugin") == {OTHER + 0x200}
+    # Of the two, only the second has been launched since the attach.
+    rig.cli("write", f"plugin+{offset}", word(OTHER + 2))
+    assert target.other("plugin") == {OTHER + 2}
 
 
 def test_the_agent_leaves_a_daemon_that_nobody_reaps(sim):

@@ -96,7 +96,8 @@ def test_a_revert_that_fails_leaves_the_agents_route_open(sim):
     assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
     place, source = sim.place("once", FIRST), sim.folder / "other.cu"
     source.write_text("__global__ void other(unsigned *board) { board[1032 + blockIdx.x] = 7; }")
-    assert sim.cli("replace", "fill_more", source, "--from", "other")["route"] == "debugger"
+    jump = ["--from", "other", "--strategy", "entry-jump"]
+    assert sim.cli("replace", "fill_more", source, *jump)["route"] == "debugger"
     by_agent(sim, "write", place, word(FIRST + 1))
     target.board.shows(FIRST + 1)
     wait_for(lambda: sim.state()["state"] == "idle", "still held")

@@ -223,7 +223,10 @@ def test_a_measurement_that_another_command_ends_leaves_nothing(
         "replace": ["plugin", save(sim, "new.cu", storing(7, "plugin"))],
         "detach": [],
     }
-    sim.cli(intruder, *arguments[intruder])
+    done = sim.cli(intruder, *arguments[intruder])
+    # A redirect leaves the timer's probes in the old kernel, which no longer runs.
+    if intruder == "replace" and done["route"] == "agent":
+        error = "bytes_differ"
     result_of(measuring, error)
     assert target.other("plugin") == {output}
     sim.cli("attach", target.pid)

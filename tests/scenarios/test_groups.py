@@ -99,8 +99,10 @@ def test_a_rollback_brings_an_earlier_replacement_back(sim):
     all_show(targets, FIRST)
     assert sim.run("replace", *match, *source_with(sim, 1)).count("patch 1 replaced once") == 2
     all_show(targets, FIRST + 1)
-    sim.faults.arm("writeGlobalMemory")
-    result = sim.cli("replace", *match, *source_with(sim, 2), status=1)
+    redirect = ["--strategy", "redirect"] if sim.route == "auto" else []
+    # The check of each process loads the new kernel once.
+    sim.faults.arm(*(("memory for a module", 2) if redirect else ("writeGlobalMemory",)))
+    result = sim.cli("replace", *match, *redirect, *source_with(sim, 2), status=1)
     assert states(result) == ["failed", "rolled_back"]
     all_show(targets, FIRST + 1)
     sim.cli("revert", "--all", *match)

@@ -13,7 +13,12 @@ CHANGED = [0x11110001, 0x22220002, 0x33330007, 0x44440000]
 
 
 def without_addresses(patches):
-    return [p | {"ranges": [r | {"address": None} for r in p["ranges"]]} for p in patches]
+    """With the fields that the first release had."""
+    return [
+        {name: p[name] for name in ["id", "state", "time", "replacement", "probe"]}
+        | {"ranges": [r | {"address": None} for r in p["ranges"]]}
+        for p in patches
+    ]
 
 
 def outputs(target):

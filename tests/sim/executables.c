@@ -140,11 +140,16 @@ static CUresult do_cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph
 }
 STUB(cuGraphInstantiateWithFlags);
 
-void executables_forget(CUgraph template)
+void executables_forget(CUgraph template, CUgraphNode node)
 {
 	pthread_mutex_lock(&lists_lock);
-	for (CUgraph each = template->first_executable; each; each = each->next_executable)
-		each->template = NULL;
+	for (CUgraph each = template->first_executable; each; each = each->next_executable) {
+		for (size_t i = 0; i < each->nodes.count; i++)
+			if (!node || each->nodes.items[i]->origin == node)
+				each->nodes.items[i]->origin = NULL;
+		if (!node)
+			each->template = NULL;
+	}
 	pthread_mutex_unlock(&lists_lock);
 }
 
@@ -220,19 +225,12 @@ static CUresult do_cuGraphExecMemsetNodeSetParams(CUgraphExec hGraphExec, CUgrap
 }
 STUB(cuGraphExecMemsetNodeSetParams);
 
-static bool *disabled_in(CUgraphNode body)
-{
-	return body->type == CU_GRAPH_NODE_TYPE_KERNEL	 ? &body->kernel_is_disabled
-	       : body->type == CU_GRAPH_NODE_TYPE_MEMSET ? &body->set_is_disabled
-							 : &body->copy_is_disabled;
-}
-
 static CUresult do_cuGraphNodeSetEnabled(CUgraphExec hGraphExec, CUgraphNode hNode,
 					 unsigned int isEnabled)
 {
 	CUgraphNode body = body_of(hGraphExec, hNode);
 	if (body)
-		*disabled_in(body) = !isEnabled;
+		body->is_disabled = !isEnabled;
 	return body ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 STUB(cuGraphNodeSetEnabled);
@@ -344,7 +342,7 @@ static CUresult do_cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
 	require_functions(executable);
 	CUresult result = grid_await(executable->last_grid);
 	for (size_t i = 0; i < executable->in_turn.count && !result; i++)
-		if (!*disabled_in(executable->in_turn.items[i]))
+		if (!executable->in_turn.items[i]->is_disabled)
 			result = run(executable->in_turn.items[i], stream);
 	pthread_mutex_unlock(&executable->lock);
 	return result;

@@ -106,7 +106,7 @@ static CUresult do_cuGraphDestroy(CUgraph hGraph)
 {
 	if (!graph_is(hGraph, TEMPLATE) || hGraph->is_embedded)
 		return CUDA_ERROR_INVALID_VALUE;
-	executables_forget(hGraph);
+	executables_forget(hGraph, NULL);
 	graph_free(hGraph);
 	return CUDA_SUCCESS;
 }
@@ -127,6 +127,7 @@ static CUresult do_cuGraphDestroyNode(CUgraphNode hNode)
 		graph->nodes.items[i] = graph->nodes.items[i + 1];
 		graph->nodes.items[i]->index = i;
 	}
+	executables_forget(graph, hNode);
 	node_free(hNode);
 	return CUDA_SUCCESS;
 }
@@ -143,22 +144,25 @@ CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes)
 	return CUDA_SUCCESS;
 }
 
-CUresult cuGraphGetEdges_v2(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to,
-			    CUgraphEdgeData *edgeData, size_t *numEdges)
+CUresult cuGraphNodeGetDependencies_v2(CUgraphNode hNode, CUgraphNode *dependencies,
+				       CUgraphEdgeData *edgeData, size_t *numDependencies)
 {
-	if (!graph_is(hGraph, TEMPLATE) || !from != !to)
+	size_t count = 0;
+	if (!node_is(hNode, TEMPLATE_NODE) && !node_is(hNode, INNER_NODE))
 		return CUDA_ERROR_INVALID_VALUE;
-	for (size_t i = 0; from && i < *numEdges; i++) {
-		struct edge edge = i < hGraph->edge_count ? hGraph->edges[i] : (struct edge){ 0 };
-		from[i] = edge.from;
-		to[i] = edge.to;
-		if (edgeData)
-			edgeData[i] = edge.data;
-		else if (edge.data.type || edge.data.from_port)
+	for (const struct edge *edge = hNode->graph->edges;
+	     edge < hNode->graph->edges + hNode->graph->edge_count; edge++) {
+		if (edge->to != hNode || (dependencies && count == *numDependencies))
+			continue;
+		if (dependencies && !edgeData && (edge->data.type || edge->data.from_port))
 			return CUDA_ERROR_LOSSY_QUERY;
+		if (dependencies)
+			dependencies[count] = edge->from;
+		if (edgeData)
+			edgeData[count] = edge->data;
+		count++;
 	}
-	if (!from || *numEdges > hGraph->edge_count)
-		*numEdges = hGraph->edge_count;
+	*numDependencies = count;
 	return CUDA_SUCCESS;
 }
 

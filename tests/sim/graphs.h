@@ -48,11 +48,9 @@ struct CUgraphNode_st {
 	uint64_t unrelated[5];
 	CUgraph child;
 	struct launch launch;
-	bool kernel_is_disabled;
 	CUDA_MEMSET_NODE_PARAMS set;
-	bool set_is_disabled;
 	CUDA_MEMCPY3D copy;
-	bool copy_is_disabled;
+	bool is_disabled;
 	uint8_t more_unrelated[0x200];
 	CUgraphNode origin; /* an inner node's body, or a body's node in the template */
 	uint64_t between[5];
@@ -80,5 +78,5 @@ void nodes_append(struct nodes *nodes, CUgraphNode node);
 void node_free(CUgraphNode node);
 void node_copy_parameters(CUgraphNode to, CUgraphNode from);
 
-/* Clears its executables' pointers to it. */
-void executables_forget(CUgraph template);
+/* Clears its executables' pointers to that node, or with NULL to itself and all its nodes. */
+void executables_forget(CUgraph template, CUgraphNode node);

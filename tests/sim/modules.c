@@ -105,6 +105,8 @@ static CUresult do_cuModuleLoadData(CUmodule *module, const void *image)
 	CUcontext context = current_context();
 	if (memcmp(image, ELFMAG, SELFMAG) != 0)
 		return CUDA_ERROR_INVALID_IMAGE;
+	if (step_fails("memory for a module"))
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	launches_drain(context->device);
 	pthread_mutex_lock(&driver_lock);
 	/* It is listed before it is whole. The step can only be stalled. */

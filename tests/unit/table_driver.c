@@ -307,10 +307,10 @@ static CUresult get_nodes(CUgraph graph, CUgraphNode *nodes, size_t *count)
 	return CUDA_SUCCESS;
 }
 
-static CUresult get_edges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *data,
-			  size_t *count)
+static CUresult get_dependencies(CUgraphNode node, CUgraphNode *from, CUgraphEdgeData *data,
+				 size_t *count)
 {
-	REQUIRE(graph->kind == TEMPLATE && !from && !to && !data);
+	REQUIRE(node && !from && !data);
 	*count = 0;
 	return CUDA_SUCCESS;
 }
@@ -454,7 +454,7 @@ static void fill_table(void)
 	cuda.cuGraphAddKernelNode_v2 = add_kernel;
 	cuda.cuGraphAddEmptyNode = add_empty;
 	cuda.cuGraphGetNodes = get_nodes;
-	cuda.cuGraphGetEdges_v2 = get_edges;
+	cuda.cuGraphNodeGetDependencies_v2 = get_dependencies;
 	cuda.cuGraphNodeGetType = get_type;
 	cuda.cuGraphKernelNodeGetParams_v2 = get_launch;
 	cuda.cuGraphExecGetFlags = get_flags;
@@ -476,6 +476,6 @@ void driver_start(struct layout *layout, uint64_t *address, CUcontext *context)
 			   .origin = IN(graphNode, link),
 			   .context = IN(graphNode, context),
 			   .function = IN(graphNode, function),
-			   .disabled = { IN(graphNode, is_disabled) } },
+			   .disabled = IN(graphNode, is_disabled) },
 	};
 }

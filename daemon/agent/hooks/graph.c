@@ -117,7 +117,8 @@ static bool can_update(const struct graph *graph, const struct use *use, const s
 	bool can = !graph->loses_template && executable_template(graph->executable) &&
 		   !rule_sets_cluster(rule);
 	for (size_t i = 0; can && i < use->count; i++)
-		can = !body_is_device_updatable(use->bodies[i]);
+		can = pointer_at(use->bodies[i], graph_layout.origin) &&
+		      !body_is_device_updatable(use->bodies[i]);
 	return can;
 }
 
@@ -235,9 +236,7 @@ static CUresult rebuild(struct graph *graph)
 static CUresult update(struct graph *graph)
 {
 	FOR_USES (use, graph) {
-		if (use->rule &&
-		    !(can_update(graph, use, use->rule) &&
-		      executable_has_origins(graph->executable, use->bodies, use->count)))
+		if (use->rule && !can_update(graph, use, use->rule))
 			return CUDA_ERROR_NOT_SUPPORTED;
 		for (size_t i = 0; use->rule && i < use->count; i++) {
 			struct twin_kernel new = { use->bodies[i] };

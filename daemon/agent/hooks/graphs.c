@@ -19,6 +19,7 @@ struct entry {
 	/* Under the table's lock. */
 	void *keys[KEYS];
 	struct entry *chains[KEYS];
+	bool lacks_template; /* since it was added */
 	bool keeps_template; /* which the program has destroyed */
 	struct entry *next_free, *next;
 };
@@ -26,6 +27,12 @@ struct entry {
 static struct entry *table[KEYS][BUCKETS], *free_entries;
 static _Atomic(struct entry *) newest;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* The templates that threads are destroying just now. An executable may be first met meanwhile. */
+static struct dying {
+	CUgraph template;
+	struct dying *next;
+} * dying;
 
 static struct entry **bucket_of(enum key key, const void *value)
 {
@@ -71,7 +78,11 @@ static struct entry *add(CUgraphExec executable)
 		return NULL;
 	}
 	link_entry(entry, BY_EXECUTABLE, executable);
-	link_entry(entry, BY_TEMPLATE, executable_template(executable));
+	CUgraph template = executable_template(executable);
+	for (const struct dying *each = dying; each; each = each->next)
+		template = each->template == template ? NULL : template;
+	link_entry(entry, BY_TEMPLATE, template);
+	entry->lacks_template = !template;
 	return entry;
 }
 
@@ -98,8 +109,10 @@ static struct entry *enter(CUgraphExec executable, CUstream stream)
 	struct entry *entry = find(executable, false);
 	if (!entry && !cuda.cuGraphExecGetFlags(executable, &flags))
 		entry = find(executable, true);
-	if (entry)
+	if (entry && !entry->graph.executable) {
 		entry->graph.executable = executable;
+		entry->graph.loses_template = entry->lacks_template;
+	}
 	if (entry && !entry->context_id && !cuda.cuStreamGetCtx(stream, &context) &&
 	    !cuda.cuCtxGetId(context, &id))
 		entry->context_id = id;
@@ -261,11 +274,10 @@ static struct entry *next_instance(CUgraph template)
 }
 
 /* An executable that can have no twin keeps its template, and so can still be updated. */
-static int destroy_template(size_t index, const struct arguments *arguments)
+static bool part_with(CUgraph template)
 {
-	CUgraph template = (CUgraph)arguments->values[0];
 	bool is_kept = false;
-	for (struct entry *entry; template && !is_forked && (entry = next_instance(template));) {
+	for (struct entry *entry; (entry = next_instance(template));) {
 		CUgraphExec executable = entry->graph.executable;
 		bool is_its = executable && executable_template(executable) == template;
 		bool needs_it = is_its && twin_obstacle(executable);
@@ -280,7 +292,26 @@ static int destroy_template(size_t index, const struct arguments *arguments)
 		is_kept |= needs_it;
 		leave(&entry);
 	}
-	return is_kept ? CUDA_SUCCESS : detour_pass_on(&hooks[index], arguments);
+	return is_kept;
+}
+
+static int destroy_template(size_t index, const struct arguments *arguments)
+{
+	struct dying own = { (CUgraph)arguments->values[0] }, **link = &dying;
+	if (!own.template || is_forked)
+		return detour_pass_on(&hooks[index], arguments);
+	pthread_mutex_lock(&table_lock);
+	own.next = dying;
+	dying = &own;
+	pthread_mutex_unlock(&table_lock);
+	int result =
+		part_with(own.template) ? CUDA_SUCCESS : detour_pass_on(&hooks[index], arguments);
+	pthread_mutex_lock(&table_lock);
+	while (*link != &own)
+		link = &(*link)->next;
+	*link = own.next;
+	pthread_mutex_unlock(&table_lock);
+	return result;
 }
 
 /* A node can be put back only through the template's. Nothing tells whose this one is. */
