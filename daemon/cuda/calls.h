@@ -37,7 +37,7 @@
 	X(cuGraphEventWaitNodeGetEvent) X(cuGraphAddEmptyNode) X(cuGraphAddChildGraphNode) \
 	X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
 	X(cuGraphExecGetFlags) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams_v2) \
-	X(cuGraphExecDestroy)
+	X(cuGraphExecDestroy) X(cuMemGetInfo_v2)
 /* clang-format on */
 
 extern struct cuda_calls {

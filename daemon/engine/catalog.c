@@ -188,7 +188,7 @@ struct error *catalog_refresh(struct catalog *catalog, struct backend *backend,
 	autofree struct module_info *infos = xmemdup(list->items, count * sizeof *infos);
 	CLEANUP(catalog_free) struct catalog old = *catalog;
 	autofree struct earlier *earlier = xcalloc(old.module_count, sizeof *earlier);
-	*catalog = (struct catalog){ .lags = list->lags };
+	*catalog = (struct catalog){ .counts_launches = old.counts_launches, .lags = list->lags };
 	for (size_t i = 0; i < old.module_count; i++)
 		earlier[i] = (struct earlier){ old.modules[i]->info.id, &old.modules[i] };
 	qsort(earlier, old.module_count, sizeof *earlier, compare_ids);

@@ -127,7 +127,7 @@ static struct error *find(struct function *const *functions, size_t function_cou
 		for (size_t i = 0; i < function_count; i++)
 			if (functions[i]->loaded && kinds[kind](functions[i], &query))
 				*APPEND(found, count) = functions[i];
-		bool has_variants = kind + 1 < ARRAY_SIZE(kinds) && !lags;
+		bool has_variants = kind + 1 < ARRAY_SIZE(kinds);
 		if (count > 1 && !(has_variants && pick_launched(found, count)) &&
 		    !(any_namesake && are_namesakes(found, count)))
 			return ambiguous(text, found, count);

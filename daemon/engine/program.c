@@ -266,9 +266,10 @@ static struct error *begin(struct program *program, bool may_lag)
 			err = settle(program, patch);
 	}
 	patch_list_sweep(&program->patches);
-	program->catalog.counts_launches = false;
 	if (!err && !may_lag)
 		program_count_launches(program);
+	else
+		program_forget_launches(program);
 	return err;
 }
 

@@ -144,6 +144,14 @@ void program_count_launches(struct program *program)
 	}
 }
 
+void program_forget_launches(struct program *program)
+{
+	for (size_t i = 0; program->catalog.counts_launches && i < program->catalog.loaded_count;
+	     i++)
+		program->catalog.loaded[i]->launches = 0;
+	program->catalog.counts_launches = false;
+}
+
 static void add_change(struct draft *draft, const struct binding *binding, uint32_t patch,
 		       enum rule_state state)
 {

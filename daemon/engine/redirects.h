@@ -17,6 +17,9 @@ void redirects_verify(struct program *program);
 /* Within a command: brings each function's `launches` up to date, if the backend counts them. */
 void program_count_launches(struct program *program);
 
+/* For a command that has not counted them, so that no name is resolved by old counts. */
+void program_forget_launches(struct program *program);
+
 /* These add to the draft, whose commit switches the rules. */
 void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
 void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch);

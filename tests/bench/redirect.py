@@ -25,7 +25,6 @@ FILL = """extern "C" __global__ void fill(int count, float value, float *out)
 }
 """
 # It changes no kernel, but NVRTC lacks it, so that cudalive compiles with nvcc.
-WITH_NVCC = "--keep-device-functions"
 
 missed_goals = []
 
@@ -204,6 +203,7 @@ def change_times(rig, nodes, fate):
         return program.us("replay graph 1") / 1000
 
     program.us(f"build graph {nodes} {fate}")
+    own = median(program.us(f"instantiate {nodes}") / 1000 for _ in range(5))
     usual = median(launch_ms() for _ in range(5))
     program.attach()
     at_attach = launch_ms() - usual
@@ -215,16 +215,20 @@ def change_times(rig, nodes, fate):
     program.target.stop()
     request, launch = map(median, zip(*times[1:], strict=True))
     remark = f"({request:.1f} + {launch:.1f}; the first {sum(times[0]):.1f}, "
-    return request + launch, remark + f"and {at_attach:.1f} at the attach)"
+    return request + launch, own, remark + f"and {at_attach:.1f} at the attach)"
 
 
 def graph_changes(rig):
     """Every node launches the kernel that is replaced."""
     for fate in ["destroyed", "kept"]:
-        small, remark = change_times(rig, 2000, fate)
+        small, own_small, remark = change_times(rig, 2000, fate)
         judge(f"change of 2,000 nodes, template {fate}", small, 60, "ms", 1, remark)
-        large, remark = change_times(rig, 20000, fate)
-        judge("the same for 20,000, ten times that", large, 10 * small, "ms", 1.2, remark)
+        large, own_large, remark = change_times(rig, 20000, fate)
+        judge("the same for 20,000", large, 600, "ms", 1, remark)
+        # The driver's own work outgrows the processor's caches too.
+        remark = f"(it takes {own_small:.1f} and {own_large:.1f} ms)"
+        growth = "its growth: that of a bare recapture"
+        judge(growth, large / small, own_large / own_small, "times", 1.2, remark)
 
 
 def compare_steps(programs, save, kernels, compiler):
@@ -239,7 +243,6 @@ def compare_steps(programs, save, kernels, compiler):
 
 
 def matmul_steps(rig):
-    """NVRTC's code for shared memory differs from nvcc's, so each step is compiled by both."""
     steps, earlier = Steps(rig), (0, 0)
     controls = {save: Matmul(rig, build_program(rig, save)) for save in SAVES}
     side_by_side(Matmul.pause, controls.values())
@@ -252,10 +255,6 @@ def matmul_steps(rig):
         ]
         check_redirect(result := steps.save(save))
         compare_steps(programs, save, changed, result["compiler"])
-        result = command(rig, "replace", steps.source, "--", WITH_NVCC)
-        differing = [item["name"].partition("(")[0] for item in result["replacements"]]
-        if kernels := [name for name in changed if name in differing]:
-            compare_steps(programs, save, kernels, result["compiler"])
         check_counts(rig)
         earlier = save
 

@@ -4,6 +4,7 @@
 //   loop                      what one launch takes the host, as the median of some batches
 //   build NAME NODES FATE     captures a chain of launches; its template is "destroyed" or "kept",
 //                             or it is "rebuilt": as if with -DMARK=2 and the comment's shape
+//   instantiate NODES         what it takes to capture, instantiate and first launch a graph
 //   replay NAME COUNT         what one of so many launches of that graph takes, to its end
 //   await MARK eager|graph    launches until the mark comes, and gives the clock's time
 #include <algorithm>
@@ -105,6 +106,13 @@ int main()
 		} else if (verb == "build") {
 			graphs[first] = build(std::stoi(second), third, marks);
 			answer(replay(graphs[first], 2));
+		} else if (verb == "instantiate") {
+			double start = now_us();
+			cudaGraphExec_t graph = build(std::stoi(first), "destroyed", marks);
+			CHECK(cudaGraphLaunch(graph, stream));
+			double us = now_us() - start;
+			CHECK(cudaGraphExecDestroy(graph));
+			answer(us);
 		} else if (verb == "replay") {
 			answer(replay(graphs.at(first), std::stoi(second)));
 		} else {

@@ -1,4 +1,4 @@
-"""Redirects in graphs: updated in place while the template lives, and otherwise through a twin."""
+"""Redirects in graphs: through a twin, or by an update of the nodes while the template lives."""
 
 import pytest
 
@@ -244,20 +244,35 @@ def test_a_module_is_unloaded_under_a_redirected_graph(rig, keep):
 
 def test_a_graph_that_the_driver_does_not_rebuild_runs_the_old_kernel_and_is_told(sim):
     target = attached_target(sim)
-    kept, destroyed = target.graph(keep=True, nodes=2), target.graph()
+    kept, updated = (target.graph(keep=True, nodes=2) for _ in range(2))
+    destroyed = target.graph()
+    target.do("update", graph=updated, nodes=2)
     redirect(sim, *WIDER)
+    # Each way stands in for the other.
     sim.faults.arm("cuGraphExecKernelNodeSetParams", skip=1)
+    assert target.replay(updated) == chain(NEW, 0, 1) and sim.faults.reached
+    sim.faults.arm("cuGraphInstantiate")
     assert target.replay(kept) == chain(NEW, 0, 1) and sim.faults.reached
     sim.faults.arm("cuGraphInstantiate")
     assert target.replay(destroyed) == [OLD]
-    assert counts(sim)[:2] == (2, 1) and "refused to rebuild" in counts(sim)[2]
+    assert counts(sim)[:2] == (4, 1) and "refused to rebuild" in counts(sim)[2]
     sim.cli("revert", 1)
     assert target.replay(kept, count=2) == chain(OLD, 0, 1, 0)
+
+
+def test_a_twin_does_not_take_the_last_of_the_gpus_memory(sim):
+    target = attached_target(sim)
+    graph = target.graph()
+    redirect(sim, *WIDER)
+    sim.faults.used_mib = 81900
+    assert target.replay(graph) == [OLD]
+    assert counts(sim)[:2] == (0, 1) and "refused to rebuild" in counts(sim)[2]
 
 
 def test_a_node_that_the_driver_does_not_put_back_is_told_and_keeps_its_code(sim):
     target = attached_target(sim)
     graph = target.graph(keep=True)
+    target.do("update", graph=graph)
     redirect(sim, *WIDER)
     assert target.replay(graph) == [NEW]
     sim.faults.arm("cuGraphExecKernelNodeSetParams")

@@ -85,9 +85,19 @@ STUB(cuInit);
 
 CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
-	static _Thread_local char name[32];
-	snprintf(name, sizeof name, "CUDA error %d", error);
-	*pStr = name;
+	static char names[CUDA_ERROR_UNKNOWN + 1][32];
+	if (error > CUDA_ERROR_UNKNOWN)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (!*names[error])
+		snprintf(names[error], sizeof *names, "CUDA error %d", error);
+	*pStr = names[error];
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total)
+{
+	*total = (size_t)TOTAL_MIB << 20;
+	*free = *total - ((size_t)machine_use_mib(0) << 20);
 	return CUDA_SUCCESS;
 }
 

@@ -140,7 +140,8 @@ uint32_t machine_gpu_count(void);
 struct gpu_id machine_gpu_id(uint32_t device, bool parent);
 void machine_gpu_name(uint32_t device, bool parent, char name[static GPU_NAME_SIZE]);
 
-/* Counts memory that only NVML tells of, and gives the sum. */
+/* Counts memory that only NVML and cuMemGetInfo tell of, and gives the sum. */
+enum { TOTAL_MIB = 81920 };
 int machine_use_mib(int more);
 
 /* Logs a step and obeys the test's fault for it. True when the step is to fail. */

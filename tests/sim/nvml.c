@@ -8,7 +8,7 @@
 
 #include "machine.h"
 
-enum { TOTAL_MIB = 81920, NO_PERMISSION = 4, NOT_FOUND = 6 };
+enum { NO_PERMISSION = 4, NOT_FOUND = 6 };
 
 struct nvml_gpu {
 	bool tells_memory;

@@ -2,8 +2,6 @@
 
 enum { LONGEST_HOLD_MS = 60000, POLL_MS = 1 };
 
-_Atomic uint64_t awaited_list;
-
 static struct agent_arrivals counters;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char *awaited;
@@ -25,7 +23,7 @@ bool arrivals_await(const char *names, size_t size)
 	free(awaited);
 	awaited = copy;
 	awaited_size = size;
-	awaited_list = size ? ++lists : 0;
+	signals.awaited_list = size ? ++lists : 0;
 	pthread_mutex_unlock(&lock);
 	return true;
 }
@@ -34,7 +32,7 @@ static bool is_awaited(const char *name, uint64_t *list)
 {
 	bool found = false;
 	pthread_mutex_lock(&lock);
-	*list = awaited_list;
+	*list = signals.awaited_list;
 	for (size_t at = 0; !found && at < awaited_size; at += strlen(awaited + at) + 1)
 		found = strstr(name, awaited + at);
 	pthread_mutex_unlock(&lock);
@@ -53,7 +51,7 @@ void arrival_wait(struct function *function)
 		cuda.cuThreadExchangeStreamCaptureMode(&mode);
 		uint64_t ticket = ++counters.arrived;
 		for (double until = now_ms() + LONGEST_HOLD_MS;
-		     counters.admitted < ticket && awaited_list && now_ms() < until;)
+		     counters.admitted < ticket && signals.awaited_list && now_ms() < until;)
 			sleep_ms(POLL_MS);
 	}
 	function->admitted = list;

@@ -6,14 +6,11 @@
 
 #include "agent/hooks/functions.h"
 
-/* Not 0 while any name is awaited. It is another number for each list of them. */
-extern _Atomic uint64_t awaited_list;
-
 void arrival_wait(struct function *function);
 
 static inline void arrival_check(struct function *function)
 {
-	uint64_t list = awaited_list;
+	uint64_t list = signals.awaited_list;
 	if (list && function->admitted != list)
 		arrival_wait(function);
 }

@@ -4,12 +4,13 @@
 
 #include "agent/hooks/gates.h"
 
-enum { BUCKETS = 1 << 13, LONGEST_LIST = 1 << 20 };
+enum { BUCKETS = 1 << 12, LONGEST_LIST = 1 << 20 };
 
 /* What a handle stood for, when that many unloads had ended. A CUkernel has one in each context. */
 struct alias {
-	void *handle;
-	CUcontext context; /* NULL for a CUfunction */
+	_Alignas(CACHE_LINE) void *handle;
+	CUcontext context;   /* NULL for a CUfunction */
+	atomic_bool is_only; /* the process had no other context */
 	_Atomic uint64_t unloads;
 	_Atomic(struct function *) function;
 	struct alias *next;
@@ -18,7 +19,7 @@ struct alias {
 #define NO_COUNT UINT64_MAX
 
 struct library library;
-atomic_bool is_forked;
+struct signals signals = { .attributes = 1 };
 
 static _Atomic(struct alias *) buckets[BUCKETS];
 static _Atomic(struct function *) newest;
@@ -27,6 +28,13 @@ static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(struct alias *) *bucket_of(const void *handle)
 {
 	return &buckets[((uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> 32) % BUCKETS];
+}
+
+void functions_start(uint64_t libcuda, const struct layout *layout)
+{
+	library = (struct library){ libcuda, *layout };
+	signals.unloads = gate_unloads();
+	signals.newest_context = (const void *)(libcuda + layout->newest_context);
 }
 
 struct function *functions_first(void)
@@ -138,9 +146,9 @@ static struct alias *alias_for(void *handle, CUcontext context)
 	struct alias *alias = *bucket;
 	while (alias && (alias->handle != handle || alias->context != context))
 		alias = alias->next;
-	if (alias || !(alias = malloc(sizeof *alias)))
+	if (alias || !(alias = aligned_alloc(CACHE_LINE, sizeof *alias)))
 		return alias;
-	*alias = (struct alias){ handle, context, NO_COUNT, NULL, *bucket };
+	*alias = (struct alias){ handle, context, false, NO_COUNT, NULL, *bucket };
 	return *bucket = alias;
 }
 
@@ -173,7 +181,7 @@ static struct function *function_for(const struct identity *identity, struct sig
 	struct function *function = own ? own->function : NULL;
 	if (function && !identity_equal(&function->identity, identity))
 		function_start(function, identity, signature);
-	if (function || !own || !(function = malloc(sizeof *function)))
+	if (function || !own || !(function = aligned_alloc(CACHE_LINE, sizeof *function)))
 		return function;
 	*function = (struct function){ .sample_lock = PTHREAD_MUTEX_INITIALIZER, .next = newest };
 	function_start(function, identity, signature);
@@ -197,6 +205,8 @@ static struct function *learn(void *handle, CUstream stream, uint64_t unloads)
 	struct alias *alias = function ? alias_for(handle, context) : NULL;
 	if (alias) {
 		alias->function = function;
+		alias->is_only =
+			context && !read_word((uintptr_t)context + library.layout.context.older);
 		alias->unloads = unloads;
 	}
 	pthread_mutex_unlock(&adding);
@@ -205,7 +215,7 @@ static struct function *learn(void *handle, CUstream stream, uint64_t unloads)
 
 struct function *function_find(void *handle, CUstream stream)
 {
-	const struct agent_unloads *count = gate_unloads();
+	const struct agent_unloads *count = signals.unloads;
 	CUcontext context = NULL;
 	if (!handle)
 		return NULL;
@@ -216,9 +226,12 @@ struct function *function_find(void *handle, CUstream stream)
 	for (const struct alias *alias = *bucket_of(handle); alias; alias = alias->next) {
 		if (alias->handle != handle || alias->unloads != unloads)
 			continue;
-		if (alias->context && !context)
+		if (!alias->context ||
+		    (alias->is_only && alias->context == *signals.newest_context))
+			return alias->function;
+		if (!context)
 			cuda.cuStreamGetCtx(stream, &context);
-		if (!alias->context || alias->context == context)
+		if (alias->context == context)
 			return alias->function;
 	}
 	return learn(handle, stream, unloads);

@@ -10,6 +10,8 @@
 #include "wire/layout.h"
 #include "wire/rules.h"
 
+enum { CACHE_LINE = 64 };
+
 /* A handle may be used again after an unload. All of this together never is. */
 struct identity {
 	CUfunction handle;
@@ -19,16 +21,17 @@ struct identity {
 	uint32_t module_number;
 };
 
+/* A launch reads only its first cache line. */
 struct function {
-	struct identity identity;
-	_Atomic uint64_t launches;
-	_Atomic(struct rule *) rule; /* the one in force */
-	atomic_bool wants_sample;
-	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
-	_Atomic uint64_t admitted;    /* for this list of awaited names */
+	_Alignas(CACHE_LINE) _Atomic uint64_t launches;
+	_Atomic(struct rule *) rule;	       /* the one in force */
+	_Atomic uint64_t admitted;	       /* for this list of awaited names */
 	const _Atomic uint32_t *open_captures; /* in its context */
 	struct parameter *parameters;
 	uint32_t parameter_count, parameter_size;
+	atomic_bool wants_sample;
+	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
+	struct identity identity;
 	pthread_mutex_t sample_lock;
 	struct launch_sample *sample; /* NULL until it is first launched */
 	struct function *next;
@@ -41,8 +44,20 @@ struct library {
 };
 extern struct library library;
 
-/* A forked child has the hooks and cannot use CUDA, so there they pass every call on. */
-extern atomic_bool is_forked;
+/* What every launch reads, in one cache line: the driver's own work leaves little else cached. */
+struct signals {
+	_Alignas(CACHE_LINE) const struct agent_unloads *unloads;
+	const _Atomic(CUcontext) *newest_context;
+	/* Not 0 while any name is awaited. It is another number for each list of them. */
+	_Atomic uint64_t awaited_list;
+	_Atomic uint64_t attributes; /* rises when the program sets one of any function */
+	atomic_bool switching;	     /* rules are being put in force */
+	atomic_bool is_forked; /* a child cannot use CUDA, so there the hooks pass every call on */
+};
+extern struct signals signals;
+
+/* Before any hook is laid. */
+void functions_start(uint64_t libcuda, const struct layout *layout);
 
 /* Also true where the driver does not tell. */
 static inline bool is_capturing(CUstream stream)

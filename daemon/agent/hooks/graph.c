@@ -3,6 +3,9 @@
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/graph_nodes.h"
 
+/* No twin is made of the last of the GPU's memory. */
+enum { PROGRAMS_RESERVE = 64 << 20 };
+
 #define FOR_USES(each, in)                                                                         \
 	for (struct use * (each) = (in)->uses; (each) < (in)->uses + (in)->use_count; (each)++)
 
@@ -212,12 +215,20 @@ static void edit_twin(struct twin_editor *editor, struct twin_kernel *kernel)
 		redirect_node(use, &old, &rebuilding->room, kernel);
 }
 
+static bool has_memory_to_spare(void)
+{
+	size_t available = SIZE_MAX, total;
+	return cuda.cuMemGetInfo_v2(&available, &total) || available >= PROGRAMS_RESERVE;
+}
+
 static CUresult rebuild(struct graph *graph)
 {
 	struct rebuilding rebuilding = { { edit_twin }, graph };
 	CUgraphExecUpdateResultInfo outcome;
 	cuuint64_t flags = 0;
 	CUgraph template;
+	if (!graph->twin && !has_memory_to_spare())
+		return CUDA_ERROR_OUT_OF_MEMORY;
 	CUDA_CHECK(cuda.cuGraphExecGetFlags(graph->executable, &flags));
 	CUDA_CHECK(twin_build(graph->executable, &rebuilding.editor, &template));
 	if (graph->twin && cuda.cuGraphExecUpdate_v2(graph->twin, template, &outcome))
@@ -259,24 +270,38 @@ static void set_missed(struct graph *graph, const char *clause, const char *deta
 	}
 }
 
+static bool try_update(struct graph *graph)
+{
+	set_missed(graph, NULL, NULL);
+	if (!update(graph))
+		return true;
+	edits_undo(&graph->edits, graph->executable);
+	return false;
+}
+
+/*
+ * A node that has been given another function runs 0.1 µs slower, so a twin comes first. But that
+ * must be built again after each of the program's own updates.
+ */
 static void follow_rules(struct graph *graph)
 {
 	if (is_launched_by_kernels(graph)) {
 		set_missed(graph, BY_KERNELS, NULL);
 		return;
 	}
-	set_missed(graph, NULL, NULL);
-	if (!graph->twin && !update(graph))
+	if (graph->is_updated && try_update(graph)) {
+		drop_twin(graph);
 		return;
-	edits_undo(&graph->edits, graph->executable);
+	}
 	set_missed(graph, NULL, NULL);
 	const char *obstacle = twin_obstacle(graph->executable);
 	CUresult result = obstacle ? CUDA_SUCCESS : rebuild(graph);
 	if (!obstacle && !result)
 		return;
 	drop_twin(graph);
-	set_missed(graph, obstacle ? NEITHER : "the driver refused to rebuild its graph",
-		   obstacle ? obstacle : result_name(result));
+	if (graph->is_updated || !try_update(graph))
+		set_missed(graph, obstacle ? NEITHER : "the driver refused to rebuild its graph",
+			   obstacle ? obstacle : result_name(result));
 }
 
 static void make_ready(struct graph *graph)
@@ -328,7 +353,7 @@ static void meet_functions(struct graph *graph)
 
 struct function *graph_prepare(struct graph *graph)
 {
-	uint64_t list = awaited_list;
+	uint64_t list = signals.awaited_list;
 	graph_settle(graph);
 	if (!graph->is_listed)
 		return NULL;
@@ -422,6 +447,6 @@ void graph_forget(struct graph *graph, bool is_alive)
 	graph->use_count = 0;
 	graph->last_launch = NULL;
 	graph->executable = graph->launched = NULL;
-	graph->is_listed = graph->keeps_order = graph->loses_template = false;
+	graph->is_listed = graph->keeps_order = graph->loses_template = graph->is_updated = false;
 	graph->generation = UINT64_MAX;
 }

@@ -2,8 +2,8 @@
  * Making one executable graph follow the rules. That happens as the program launches it, so a graph
  * that is not launched costs no GPU memory, and no daemon is needed.
  *
- * While its template lives, the executable's nodes are updated in place. Otherwise the driver takes
- * no update, so the executable stays as it is and a twin is launched instead.
+ * Either the executable stays as it is and a twin is launched instead, or its nodes are updated in
+ * place, which the driver allows only while its template lives.
  */
 #pragma once
 
@@ -31,6 +31,7 @@ struct graph {
 	bool is_resolved;	     /* and have their functions */
 	bool is_ready;		     /* it follows the rules that it holds */
 	bool loses_template;	     /* the program is destroying that, or has done so */
+	bool is_updated;	     /* the program has changed its nodes */
 	_Atomic uint64_t generation; /* of the rules that it has seen */
 	_Atomic(struct edit *) edits;
 	CUgraphExec twin;

@@ -104,7 +104,7 @@ static struct entry *enter(CUgraphExec executable, CUstream stream)
 	cuuint64_t flags;
 	CUcontext context;
 	unsigned long long id;
-	if (is_forked || !executable)
+	if (signals.is_forked || !executable)
 		return NULL;
 	struct entry *entry = find(executable, false);
 	if (!entry && !cuda.cuGraphExecGetFlags(executable, &flags))
@@ -128,7 +128,7 @@ static void leave(struct entry **entry)
 /* Gives a template that was kept for this executable alone. */
 static CUgraph forget(CUgraphExec executable, bool is_alive)
 {
-	struct entry *entry = is_forked ? NULL : find(executable, false);
+	struct entry *entry = signals.is_forked ? NULL : find(executable, false);
 	if (!entry)
 		return NULL;
 	graph_forget(&entry->graph, is_alive);
@@ -225,8 +225,10 @@ static int update(size_t index, const struct arguments *arguments)
 {
 	CLEANUP(leave)
 	struct entry *entry = are_laid ? enter((CUgraphExec)arguments->values[0], NULL) : NULL;
-	if (entry)
+	if (entry) {
 		graph_hand_back(&entry->graph);
+		entry->graph.is_updated = true;
+	}
 	return detour_pass_on(&hooks[index], arguments);
 }
 
@@ -235,7 +237,7 @@ static int launch(size_t index, const struct arguments *arguments)
 	CUstream stream = (CUstream)arguments->values[1];
 	if (!stream && index == HOOK_cuGraphLaunch_ptsz)
 		stream = CU_STREAM_PER_THREAD;
-	struct entry *entry = are_laid && !is_forked && !is_capturing(stream)
+	struct entry *entry = are_laid && !signals.is_forked && !is_capturing(stream)
 				      ? enter((CUgraphExec)arguments->values[0], stream)
 				      : NULL;
 	if (!entry)
@@ -298,7 +300,7 @@ static bool part_with(CUgraph template)
 static int destroy_template(size_t index, const struct arguments *arguments)
 {
 	struct dying own = { (CUgraph)arguments->values[0] }, **link = &dying;
-	if (!own.template || is_forked)
+	if (!own.template || signals.is_forked)
 		return detour_pass_on(&hooks[index], arguments);
 	pthread_mutex_lock(&table_lock);
 	own.next = dying;
@@ -317,7 +319,7 @@ static int destroy_template(size_t index, const struct arguments *arguments)
 /* A node can be put back only through the template's. Nothing tells whose this one is. */
 static int destroy_node(size_t index, const struct arguments *arguments)
 {
-	for (struct entry *entry = newest; entry && !is_forked; entry = entry->next) {
+	for (struct entry *entry = newest; entry && !signals.is_forked; entry = entry->next) {
 		if (!entry->graph.edits)
 			continue;
 		pthread_mutex_lock(&entry->lock);

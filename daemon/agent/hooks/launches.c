@@ -37,7 +37,7 @@ struct launch {
 
 #define ORIGINAL(name, hook) ((__typeof__(name) *)(void (*)(void))hooks[hook].original)
 
-static CUresult pass_on(const struct launch *launch)
+static inline __attribute__((always_inline)) CUresult pass_on(const struct launch *launch)
 {
 	const CUlaunchConfig *c = &launch->config;
 	switch (launch->hook & ~1U) {
@@ -98,8 +98,9 @@ struct failure {
 };
 
 /* A launch that the driver refuses has not run, and leaves no error behind. */
-static struct failure redirect(struct rule *rule, struct launch launch)
+static struct failure redirect(struct rule *rule, const struct launch *original)
 {
+	struct launch launch = *original;
 	CUlaunchAttribute attributes[MOST_ATTRIBUTES + 2];
 	CUlaunchConfig *c = &launch.config;
 	struct launch_values old;
@@ -137,11 +138,12 @@ static void take_sample(struct function *function, const struct launch *launch)
 
 static CUresult follow(struct rule *rule, const struct launch *launch)
 {
-	struct failure failure = redirect(rule, *launch);
+	rule->launches++;
+	struct failure failure = redirect(rule, launch);
 	CUresult result = failure.clause ? pass_on(launch) : CUDA_SUCCESS;
-	if (!failure.clause) {
-		rule->launches++;
-	} else if (!result) {
+	if (failure.clause)
+		rule->launches--;
+	if (failure.clause && !result) {
 		reason_set(&rule->miss, failure.clause, failure.detail);
 		rule->missed++;
 	}
@@ -149,17 +151,19 @@ static CUresult follow(struct rule *rule, const struct launch *launch)
 	return result;
 }
 
-static CUresult intercept(const struct launch *launch)
+/*
+ * The driver's count of open captures spares most launches the question. It may miss those of a
+ * green context, which only a launch that may be changed cannot afford.
+ */
+static bool is_captured(const struct function *function, CUstream stream, bool may_change)
 {
-	CUstream stream = launch->config.hStream;
-	if (!stream && launch->hook % 2)
-		stream = CU_STREAM_PER_THREAD;
-	struct function *function = is_forked ? NULL : function_find(launch->handle, stream);
-	if (!function)
-		return pass_on(launch);
-	/* The count of captures spares most launches the question. */
-	bool may_change = function->rule || awaited_list;
-	if ((may_change || *function->open_captures) && is_capturing(stream))
+	return (may_change || *function->open_captures) && is_capturing(stream);
+}
+
+static CUresult attend(struct function *function, const struct launch *launch, CUstream stream)
+{
+	bool may_change = function->rule || signals.awaited_list;
+	if (is_captured(function, stream, may_change))
 		return pass_on(launch);
 	if (function->wants_sample)
 		take_sample(function, launch);
@@ -169,9 +173,33 @@ static CUresult intercept(const struct launch *launch)
 		rule_release(rule);
 		return pass_on(launch);
 	}
+	function->launches++;
 	CUresult result = rule ? follow(rule, launch) : pass_on(launch);
-	if (!result)
-		function->launches++;
+	if (result)
+		function->launches--;
+	return result;
+}
+
+static inline __attribute__((always_inline)) CUresult intercept(const struct launch *launch)
+{
+	CUstream stream = launch->config.hStream;
+	if (!stream && launch->hook % 2)
+		stream = CU_STREAM_PER_THREAD;
+	struct function *function =
+		signals.is_forked ? NULL : function_find(launch->handle, stream);
+	if (!function)
+		return pass_on(launch);
+	if (signals.switching || signals.awaited_list || function->rule || function->wants_sample ||
+	    *function->open_captures)
+		return attend(function,
+			      &(struct launch){ launch->hook, launch->config, launch->handle,
+						launch->pointers, launch->extra },
+			      stream);
+	/* Before the launch, since an atomic step after it would wait for its writes to the GPU. */
+	function->launches++;
+	CUresult result = pass_on(launch);
+	if (result)
+		function->launches--;
 	return result;
 }
 
@@ -207,13 +235,13 @@ DEFINE_HOOKS(_ptsz, 1)
 static int set_attribute(size_t index, const struct arguments *arguments)
 {
 	int result = detour_pass_on(&hooks[index], arguments);
-	attributes_generation++;
+	signals.attributes++;
 	return result;
 }
 
 static void note_old_launch(CUfunction handle)
 {
-	struct function *function = is_forked ? NULL : function_find(handle, NULL);
+	struct function *function = signals.is_forked ? NULL : function_find(handle, NULL);
 	struct rule *rule = function ? rule_hold(function) : NULL;
 	if (function) {
 		function->has_old_launches = true;

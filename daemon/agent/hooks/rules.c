@@ -4,10 +4,9 @@
 
 enum { MOST_GRID_YZ = 65535, MOST_BLOCK_Z = 64, MOST_CLUSTER = 16 };
 
-_Atomic uint64_t rules_generation, attributes_generation = 1;
+_Atomic uint64_t rules_generation;
 
 static _Atomic(struct rule *) newest;
-static atomic_bool switching;
 
 struct rule *rules_first(void)
 {
@@ -37,13 +36,13 @@ struct rule *rule_new(void)
 
 void rules_begin_switch(void)
 {
-	switching = true;
+	signals.switching = true;
 }
 
 void rules_end_switch(void)
 {
 	rules_generation++;
-	switching = false;
+	signals.switching = false;
 }
 
 /* A holder counts itself before it looks again, and the agent takes a rule away before it counts.
@@ -51,7 +50,7 @@ void rules_end_switch(void)
 struct rule *rule_hold(struct function *function)
 {
 	for (;;) {
-		while (switching)
+		while (signals.switching)
 			sched_yield();
 		struct rule *rule = function->rule;
 		if (!rule)
@@ -90,7 +89,7 @@ static void carry(const struct rule *rule, CUfunction_attribute attribute)
 
 void rule_carry_attributes(struct rule *rule)
 {
-	uint64_t generation = attributes_generation;
+	uint64_t generation = signals.attributes;
 	if (rule->attributes_seen == generation)
 		return;
 	carry(rule, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);

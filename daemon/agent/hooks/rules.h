@@ -14,24 +14,25 @@ struct reason {
 };
 
 struct rule {
-	/* These stay the same while anybody holds it. */
+	atomic_uint holders;
+	_Atomic uint64_t launches, attributes_seen;
+	/* From here to the shape, these stay the same while anybody holds it. */
 	struct function *function;
-	struct identity identity; /* of that, as it was */
-	CUmodule module;
 	CUfunction kernel;
-	struct shape shape;
-	bool reshapes;		       /* otherwise only the kernel is another */
-	uint32_t block[3], cluster[3]; /* that the new kernel is compiled for; else 0 */
+	bool reshapes; /* otherwise only the kernel is another */
 	bool needs_shared, keeps_cluster;
+	uint32_t block[3], cluster[3]; /* that the new kernel is compiled for; else 0 */
 	uint32_t most_threads, most_shared, sm_count;
+	struct identity identity; /* of the function, as it was */
+	CUmodule module;
+	struct shape shape;
 
 	_Atomic(CUfunction) subject;  /* the function's handle, from staging until it is retired */
 	atomic_bool on_trial;	      /* graphs are to tell whether they could follow it */
 	struct reason obstacle;	      /* what they have told */
 	_Atomic(const char *) misfit; /* likewise, of a node's shape */
-	atomic_uint holders;
-	atomic_bool is_stuck; /* a graph has its kernel for good */
-	_Atomic uint64_t launches, missed, attributes_seen;
+	atomic_bool is_stuck;	      /* a graph has its kernel for good */
+	_Atomic uint64_t missed;
 	struct reason miss;
 
 	/* The agent's thread alone uses these. */
@@ -49,9 +50,6 @@ struct rule {
 
 /* Rises when a graph may have to change. */
 extern _Atomic uint64_t rules_generation;
-
-/* Rises when the program sets an attribute of any function. */
-extern _Atomic uint64_t attributes_generation;
 
 /* The newest, from which `next` leads to the others, free ones too. */
 struct rule *rules_first(void);

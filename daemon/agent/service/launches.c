@@ -14,7 +14,7 @@ int glibc_atfork(void (*before)(void), void (*parent)(void), void (*child)(void)
 
 static void note_fork(void)
 {
-	is_forked = true;
+	signals.is_forked = true;
 }
 
 struct error *launches_check_hooks(void)
@@ -35,12 +35,12 @@ struct error *launches_check_hooks(void)
 struct error *launches_hook(const struct job *job, uint64_t *ret)
 {
 	if (!library.address) {
-		memcpy(&library.layout, job->channel->bytes, sizeof library.layout);
+		const struct layout *layout = (const void *)job->channel->bytes;
 		if (glibc_atfork(NULL, NULL, note_fork, NULL))
 			return decline("the program has no memory to spare");
-		if (library.layout.graph.inner && !executables_start())
-			graph_layout = library.layout.graph;
-		library.address = job->request.address;
+		if (layout->graph.inner && !executables_start())
+			graph_layout = layout->graph;
+		functions_start(job->request.address, layout);
 	}
 	launches_dismiss(owner);
 	owner = job->channel;
@@ -102,6 +102,6 @@ void launches_dismiss(const struct channel *channel)
 	if (!channel || channel != owner)
 		return;
 	owner = NULL;
-	awaited_list = 0;
+	signals.awaited_list = 0;
 	rules_resume();
 }
