@@ -24,7 +24,6 @@ FILL = """extern "C" __global__ void fill(int count, float value, float *out)
 		out[i] = value + 1;
 }
 """
-# It changes no kernel, but NVRTC lacks it, so that cudalive compiles with nvcc.
 
 missed_goals = []
 

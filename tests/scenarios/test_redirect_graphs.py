@@ -257,7 +257,7 @@ def test_a_graph_that_the_driver_does_not_rebuild_runs_the_old_kernel_and_is_tol
     assert target.replay(destroyed) == [OLD]
     assert counts(sim)[:2] == (4, 1) and "refused to rebuild" in counts(sim)[2]
     sim.cli("revert", 1)
-    assert target.replay(kept, count=2) == chain(OLD, 0, 1, 0)
+    assert target.replay(kept, count=3) == chain(OLD, 0, 1, 0, 1, 0)
 
 
 def test_a_twin_does_not_take_the_last_of_the_gpus_memory(sim):
