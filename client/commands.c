@@ -15,7 +15,8 @@
 	{ all, NULL, NULL, "in every CUDA process of this user" }
 #define NO_DATABASE { "no-database", NULL, "no_database" }
 #define SHAPE { "grid", "EXPRESSIONS", "grid" }, { "block", "EXPRESSIONS", "block" }, { "shared", "EXPRESSION", "shared" }, \
-	{ "cluster", "EXPRESSIONS", "cluster" }, { "args", "EXPRESSIONS", "args" }, { "strategy", "STRATEGY", "strategy" }
+	{ "cluster", "EXPRESSIONS", "cluster" }, { "args", "EXPRESSIONS", "args" }, { "strategy", "STRATEGY", "strategy" }, \
+	{ "set", "NAME=VALUE", "set" }
 #define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {

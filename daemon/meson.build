@@ -25,6 +25,7 @@ cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cud
 gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/graphs.c', 'gpu/learn.c', 'gpu/main.c',
   'gpu/prove.c', 'gpu/samples.c')
 subdir('agent')
+subdir('triton')
 
 configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
   configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')

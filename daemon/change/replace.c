@@ -49,10 +49,13 @@ static struct error *try_replace(struct request *request, struct replace *replac
 	TRY(lock_begin(&request->lock));
 	TRY(program_verify(request->lock.program));
 	snapshot_add_all(&project->snapshot);
-	changes_resolve(&replace->changes, &project->snapshot);
+	if (replace->resolve)
+		replace->resolve(replace);
+	else
+		changes_resolve(&replace->changes, &project->snapshot);
 	lock_release(&request->lock);
 
-	TRY(changes_add(&replace->changes, project));
+	TRY(replace->add ? replace->add(replace) : changes_add(&replace->changes, project));
 	TRY(check_refusals(project, replace->keep_going));
 
 	TRY(project_resume(project));
@@ -65,7 +68,8 @@ static struct error *try_replace(struct request *request, struct replace *replac
 struct error *change_replace(struct request *request, struct replace *replace)
 {
 	struct error *err;
-	TRY(compile_ahead(request, &replace->changes));
+	if (!replace->add)
+		TRY(compile_ahead(request, &replace->changes));
 	do
 		err = try_replace(request, replace);
 	while (project_should_retry(&replace->project, &err));

@@ -10,6 +10,9 @@ struct replace {
 	bool keep_going;	/* a refusal does not hold back the other replacements */
 	/* The caller's last check, within a command. It may start others. */
 	struct error *(*check)(struct replace *);
+	/* For a file that another front end compiles: in place of changes_resolve() and _add(). */
+	void (*resolve)(struct replace *);
+	struct error *(*add)(struct replace *);
 };
 
 /* An empty project for the request's target. */

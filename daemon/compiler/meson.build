@@ -5,6 +5,7 @@ compiler = declare_dependency(
     'tokens.c',
     'kernel_heads.c', 'shape_compile.c', 'shape_expression.c', 'shape_flags.c', 'shape_format.c',
     'signature.c', '../cuda/shape.c',
+    'python_run.c', 'python_text.c',
     'architectures.c', 'command.c', 'conditions.c', 'host_flags.c', 'nvcc_flags.c', 'trust.c',
     dependencies: sass),
   dependencies: sass)

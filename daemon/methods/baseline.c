@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include "base/procfs.h"
-#include "methods/handlers.h"
+#include "compiler/python_text.h"
+#include "methods/triton_source.h"
 
 struct baseline {
 	pid_t pid;
@@ -74,6 +75,8 @@ struct error *handle_baseline(struct call *call)
 	CLEANUP(build_free) struct build build = { 0 };
 	TRY(param_flags(call, &build.flags));
 	TRY(build_read(&build, param_string(call, "path")));
+	if (is_python(build.path))
+		return triton_source_learn(call, &build);
 	TRY(call_lock(call));
 	const struct target *target = call->target;
 	autofree char *path = resolve(build.path);

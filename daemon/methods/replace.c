@@ -3,9 +3,11 @@
 
 #include "change/replace.h"
 #include "compiler/includes.h"
+#include "compiler/python_text.h"
 #include "methods/baseline.h"
 #include "methods/handlers.h"
 #include "methods/triton.h"
+#include "methods/triton_source.h"
 #include "proto/fields.h"
 
 struct error *handle_inputs(struct call *call)
@@ -16,7 +18,10 @@ struct error *handle_inputs(struct call *call)
 	call->result = json_pack("{so}", "inputs", list);
 	TRY(param_flags(call, &flags));
 	const char *path = param_string(call, "path"), *suffix = strrchr(path, '.');
-	includes_list(path, &flags.included, &flags.folders, &inputs);
+	if (is_python(path))
+		python_list_inputs(path, param_string(call, "folder"), &inputs);
+	else
+		includes_list(path, &flags.included, &flags.folders, &inputs);
 	if (suffix && (!strcmp(suffix, ".ptx") || !strcmp(suffix, ".cubin"))) {
 		autofree char *metadata = triton_metadata_path(path);
 		words_add(&inputs, "%s", metadata);
@@ -76,25 +81,41 @@ struct replace_call {
 	struct replace replace;
 	const struct call *call;
 	const struct source_comparison *comparison;
+	struct triton_source python;
 };
+
+static void resolve_python(struct replace *replace)
+{
+	triton_source_resolve(&((struct replace_call *)replace)->python,
+			      &replace->project.snapshot);
+}
+
+static struct error *add_python(struct replace *replace)
+{
+	return triton_source_add(&((struct replace_call *)replace)->python, &replace->project);
+}
 
 static struct error *check_inputs(struct replace *replace)
 {
 	const struct replace_call *own = (struct replace_call *)replace;
-	TRY(triton_check_launches(own->call, &replace->project));
+	if (!replace->add)
+		TRY(triton_check_launches(own->call, &replace->project));
 	return source_comparison_check_current(own->comparison, replace->changes.file);
 }
 
 static void replace_call_free(struct replace_call *own)
 {
 	replace_free(&own->replace);
+	triton_source_free(&own->python);
 }
 
-static json_t *json_result(const struct project *project, const struct changes *changes,
-			   const struct host_changes *host_changes)
+static json_t *json_result(const struct replace_call *own)
 {
-	const char *compiler = changes->file->compiler;
-	double compile_ms = 0;
+	const struct project *project = &own->replace.project;
+	const struct changes *changes = &own->replace.changes;
+	const struct host_changes *host_changes = own->comparison->changes;
+	const char *compiler = own->replace.add ? "triton" : changes->file->compiler;
+	double compile_ms = own->python.compile_ms;
 	for (size_t i = 0; i < changes->part_count; i++) {
 		const struct build *part = changes->parts[i]->build;
 		compiler = part->compile_ms > 0 ? part->compiler : compiler;
@@ -132,6 +153,13 @@ struct error *handle_replace(struct call *call)
 	if (param_string(call, "from") && !param_string(call, "kernel"))
 		return error_new(ERR_INVALID_PARAMS,
 				 "--from goes with the name of what it replaces");
+	if (json_array_size(json_object_get(call->params, "set")) && !is_python(path))
+		return error_new(
+			ERR_INVALID_PARAMS,
+			"--set is for a Triton kernel's .py file; give nvcc's -D after --");
+	if (json_array_size(json_object_get(call->params, "flags")) && is_python(path))
+		return error_new(ERR_INVALID_PARAMS,
+				 "nvcc's flags mean nothing to Triton; use --set NAME=VALUE");
 	TRY(param_flags(call, &build.flags));
 	TRY(build_read(&build, path));
 	TRY(call_open_request(call));
@@ -143,9 +171,15 @@ struct error *handle_replace(struct call *call)
 		  check_inputs },
 		call,
 		&comparison,
+		{ call, &build },
 	};
 	struct project *project = &own.replace.project;
-	baseline_compare(call->target, &build, &comparison);
+	if (is_python(path)) {
+		own.replace.resolve = resolve_python;
+		own.replace.add = add_python;
+	} else {
+		baseline_compare(call->target, &build, &comparison);
+	}
 	project->settings.doubts_launches = !param_bool(call, "same_launch");
 	project->settings.host_changes =
 		project->settings.doubts_launches ? comparison.changes : NULL;
@@ -154,7 +188,7 @@ struct error *handle_replace(struct call *call)
 	project->settings.strategy = param_strategy(call);
 	project->settings.shape = member_shape(call->params);
 	TRY(change_replace(&call->request, &own.replace));
-	call->result = json_result(project, &own.replace.changes, comparison.changes);
+	call->result = json_result(&own);
 	call_report_replacements(call, project);
 	if (comparison.lacks_baseline && project->settings.doubts_launches &&
 	    has_old_launch(project))

@@ -1,11 +1,13 @@
 #include "methods/triton.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "inspector/launch_shape.h"
 #include "linker/needs.h"
+#include "linker/redirect.h"
 
 struct metadata {
 	uint64_t shared, threads;
@@ -104,8 +106,81 @@ static struct error *read_shape(const struct call *call, struct project *project
 				 param_change_options(call).timeout_ms, ret);
 }
 
-static struct error *check_job(const struct call *call, struct project *project,
-			       const struct job *job)
+/* Triton launches a cluster for each program, so its grid depends on num_ctas. */
+static struct error *check_cluster(struct project *project, const struct job *job,
+				   const struct function *kernel, const char *cluster)
+{
+	const struct host *host;
+	TRY(project_host(project, kernel->module, &host));
+	CLEANUP(needs_free)
+	struct needs resident = needs_of(&host->compiled, host_section(host, kernel));
+	if (job->shape.parts[PART_GRID] ||
+	    !strcmp(cluster ? cluster : "", resident.cluster ? resident.cluster : ""))
+		return NULL;
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new %s has another num_ctas, and so needs another grid; give --grid, "
+			 "or replace it from its .py file",
+			 job->title);
+}
+
+/* Gives a redirect the block and shared memory that its shape does not state. */
+static struct error *complete_shape(struct project *project, struct job *job,
+				    const struct metadata *metadata, const char *cluster)
+{
+	struct replacement *replacement = job->substitution.replacement;
+	struct function *kernel =
+		catalog_at(&project->snapshot.catalog, *job->substitution.kernels);
+	struct subject subject = subject_of(kernel);
+	TRY(check_cluster(project, job, kernel, cluster));
+	const struct shape_text requested = project->settings.shape;
+	CLEANUP(shape_text_free) struct shape_text whole = job->shape;
+	int64_t shared;
+	job->shape = (struct shape_text){ 0 };
+	if (!whole.parts[PART_BLOCK])
+		whole.parts[PART_BLOCK] = xasprintf("%" PRIu64, metadata->threads);
+	if (!whole.parts[PART_SHARED])
+		whole.parts[PART_SHARED] = xasprintf("%" PRIu64, metadata->shared);
+	project->settings.shape = whole;
+	struct error *err =
+		redirect_read_shape(project, &subject, (struct build *)job->build, job->product,
+				    replacement->from, &job->shape, &job->redirect->shape);
+	project->settings.shape = requested;
+	TRY(err);
+	shape_text_free(&replacement->shape);
+	replacement->shape = shape_text_copy(&job->shape);
+	if (shape_constant(&job->redirect->shape, SHARED_BYTES, &shared) &&
+	    (uint64_t)shared < metadata->shared)
+		return needs_unmet(job->title, "bytes of dynamic shared memory", metadata->shared,
+				   (uint64_t)shared, "leave --shared out");
+	return NULL;
+}
+
+/* An entry jump keeps the launch that the program makes. */
+static struct error *check_launch(const struct call *call, struct project *project,
+				  const struct job *job, const struct metadata *metadata,
+				  bool requires_block)
+{
+	struct launch_shape launch = { 0 };
+	/* A required block shape has been held to the resident kernel's already. */
+	struct error *err = metadata->shared || !requires_block
+				    ? read_shape(call, project, job, &launch)
+				    : NULL;
+	if (err)
+		return doubt(call, job, err);
+	if (metadata->shared > launch.dynamic_shared)
+		return needs_unmet(
+			job->title, "bytes of dynamic shared memory", metadata->shared,
+			launch.dynamic_shared,
+			"lower num_stages or the block sizes, or restart the program with "
+			"the new code");
+	if (!requires_block && metadata->threads != launch.threads)
+		return needs_unmet(job->title, "threads in a block", metadata->threads,
+				   launch.threads,
+				   "keep num_warps, or restart the program with the new code");
+	return NULL;
+}
+
+static struct error *check_job(const struct call *call, struct project *project, struct job *job)
 {
 	const struct build *build = job->build;
 	const struct object *object = &job->product->object;
@@ -115,7 +190,6 @@ static struct error *check_job(const struct call *call, struct project *project,
 	bool uses_shared = uses_triton_shared(build, object, section, &needs);
 	autofree char *path = triton_metadata_path(build->path);
 	struct metadata metadata = { 0 };
-	struct launch_shape launch = { 0 };
 	autofree struct error *err = metadata_read(path, name, &metadata);
 	if (!err && uses_shared && !metadata.shared)
 		err = error_new(ERR_BAD_FORMAT,
@@ -123,21 +197,10 @@ static struct error *check_job(const struct call *call, struct project *project,
 	if (!err && uses_shared)
 		err = check_age(path, build->path);
 	if (err)
-		return uses_shared ? doubt(call, job, TAKE(err)) : NULL;
-	/* A required block shape has been held to the resident kernel's already. */
-	bool compares = metadata.shared || !needs.block;
-	if (compares && (err = read_shape(call, project, job, &launch)))
-		return doubt(call, job, TAKE(err));
-	if (metadata.shared > launch.dynamic_shared)
-		return needs_unmet(
-			job->title, "bytes of dynamic shared memory", metadata.shared,
-			launch.dynamic_shared,
-			"lower num_stages or the block sizes, or restart the program with "
-			"the new code");
-	if (!needs.block && metadata.threads != launch.threads)
-		return needs_unmet(job->title, "threads in a block", metadata.threads,
-				   launch.threads,
-				   "keep num_warps, or restart the program with the new code");
+		return uses_shared && !job->shape.parts[PART_SHARED] ? doubt(call, job, TAKE(err))
+								     : NULL;
+	TRY(job->redirect ? complete_shape(project, job, &metadata, needs.cluster)
+			  : check_launch(call, project, job, &metadata, needs.block));
 	if (metadata.scratch)
 		return doubt(call, job,
 			     error_new(ERR_DRIVER,
@@ -147,8 +210,8 @@ static struct error *check_job(const struct call *call, struct project *project,
 
 struct error *triton_check_launches(const struct call *call, struct project *project)
 {
-	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
-		if (job->build->kind != BUILD_SOURCE && job->product && !job->redirect &&
+	for (struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
+		if (job->build->kind != BUILD_SOURCE && job->product &&
 		    substitution_differs(&job->substitution))
 			TRY(check_job(call, project, job));
 	return NULL;

@@ -7,5 +7,8 @@
  */
 char *triton_metadata_path(const char *path);
 
-/* Within the command that made the project's jobs. It passes any code that is not Triton's. */
+/*
+ * Within the command that made the project's jobs. A redirect gets its block and shared memory from
+ * the metadata, and an entry jump is held to a launch. It passes any code that is not Triton's.
+ */
 struct error *triton_check_launches(const struct call *call, struct project *project);

@@ -13,6 +13,7 @@ ON_BOTH_ROUTES |= {"replace_signatures", "targets", "timing"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in"]
 ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
 ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads"]
+ON_THE_DEFAULT_ROUTE += ["triton_front_end", "triton_source"]
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 
 

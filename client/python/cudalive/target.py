@@ -184,6 +184,7 @@ class Target:
         keep_going: bool | None = None,
         no_database: bool | None = None,
         environment: Sequence[str] | None = None,
+        set: Sequence[str] | None = None,
     ) -> Patch:
         return self._change("code.replace", locals())
 

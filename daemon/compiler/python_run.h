@@ -1,0 +1,12 @@
+/* Running the Triton front end, which is daemon/triton/, with a process's own Python and Triton. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.h"
+
+/*
+ * Both texts are JSON, as daemon/triton/protocol.py has it. The front end runs in `folder`, and
+ * writes its cubins there. It is cancelled and limited in time as any tool is.
+ */
+struct error *python_run(pid_t pid, const char *request, const char *folder, struct bytes *reply);
