@@ -239,9 +239,20 @@ bool file_id_matches(const char *id, const char *path)
 	return !*at && !*name;
 }
 
+/* Triton numbers the strings of its prints and assertions. */
+static bool is_tritons_string(const char *name)
+{
+	static const char *const kinds[] = { "printfFormat_", "assertMessage_", "assertFile_",
+					     "assertFunc_" };
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (starts_with(name, kinds[i]) && isdigit((unsigned char)name[strlen(kinds[i])]))
+			return true;
+	return false;
+}
+
 bool is_literal(const char *mangled)
 {
-	return *mangled == '$' ||
+	return *mangled == '$' || is_tritons_string(mangled) ||
 	       (starts_with(mangled, "__") && !starts_with(mangled, STATIC_MARK));
 }
 

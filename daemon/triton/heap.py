@@ -73,10 +73,11 @@ class Heap:
 
     @functools.cached_property
     def cache_folders(self) -> list[Path]:
-        """What the program has put into its environment since its start."""
+        """What the program has put into its environment since its start, of the user's own."""
         found = {
             after.partition(b"=")[2]
             for data in self.target.heap()
             for _, after in around(data, b"TRITON_CACHE_DIR=")
         }
-        return [self.target.folder / os.fsdecode(path) for path in sorted(found) if path]
+        folders = [self.target.folder / os.fsdecode(path) for path in sorted(found) if path]
+        return [one for one in folders if os.path.isdir(one) and one.stat().st_uid == os.geteuid()]

@@ -131,8 +131,8 @@ def read_definitions(path: str) -> list[Definition]:
 
 
 @functools.cache
-def named_expressions(tree: ast.Module) -> dict[str, list[ast.expr]]:
-    """What the file passes by keyword, holds under a key or assigns, by each name."""
+def named_expressions(tree: ast.AST) -> dict[str, list[ast.expr]]:
+    """What the code passes by keyword, holds under a key or assigns, by each name."""
     found: dict[str, list[ast.expr]] = {}
     for node in ast.walk(tree):
         pairs: list[tuple[Any, ast.expr]] = []
@@ -150,14 +150,24 @@ def named_expressions(tree: ast.Module) -> dict[str, list[ast.expr]]:
     return found
 
 
-def launch_expressions(definition: Definition, name: str) -> list[ast.expr]:
-    """What the file may give the kernel's parameter or option: its launches' first."""
+def passed_expressions(definition: Definition, name: str) -> list[ast.expr]:
+    """What the kernel's launches and its tuners give the parameter or option."""
     found = []
     for call in launches_of(definition):
         found += [word.value for word in call.keywords if word.arg == name]
         if name in definition.parameters:
             found += call.args[definition.parameters.index(name) :][:1]
-    return found + named_expressions(definition.text.tree).get(name, [])
+    for variable in [node.id for node in found if isinstance(node, ast.Name)]:
+        found += named_expressions(definition.text.tree).get(variable, [])
+    for decorator in definition.node.decorator_list:
+        found += named_expressions(decorator).get(name, [])
+    return found
+
+
+def launch_expressions(definition: Definition, name: str) -> list[ast.expr]:
+    """Those, and whatever else in the file goes by that name."""
+    others = named_expressions(definition.text.tree).get(name, [])
+    return passed_expressions(definition, name) + others
 
 
 @functools.cache

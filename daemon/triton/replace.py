@@ -88,6 +88,13 @@ def options_with(options: dict[str, Any], settings: dict[str, Any]) -> dict[str,
     return options | changes
 
 
+def diagnostics() -> list[str]:
+    """MLIR prints its errors. cudalived has made the standard error a file."""
+    if not os.path.isfile(path := "/proc/self/fd/2"):
+        return []
+    return re.findall(r".*: error: .*", Path(path).read_text(errors="replace"))[:3]
+
+
 def compile_error(error: BaseException, definition: Definition, loader: Loader) -> Refusal:
     """Triton wraps an error once for each call that leads to it, and counts lines from the def."""
     chain = [error]
@@ -95,7 +102,7 @@ def compile_error(error: BaseException, definition: Definition, loader: Loader) 
         chain.append(cause)
     text = "\n".join(str(link) or repr(link) for link in chain if link is not chain[-1])
     last = chain[-1] if isinstance(chain[-1], CompilationError) or not text else ""
-    text = f"{text}\n{last}".strip() or repr(error)
+    text = "\n".join([f"{text}\n{last}".strip() or repr(error), *diagnostics()])
     for name, why in loader.missing.items():
         if isinstance(error, Unknown) or re.search(rf"\b{name} is not defined", text):
             return refuse(

@@ -12,7 +12,7 @@ from typing import Any
 import values
 from bind import Binding, name_of_function
 from heap import Heap
-from kernels import Definition, launch_expressions
+from kernels import Definition, passed_expressions
 from loader import Loader
 from memo import Memo
 from protocol import Refusal, Request
@@ -93,8 +93,10 @@ def launch_texts(definition: Definition, reading: Reading) -> dict[str, list[str
     """What the file's host code gives for each constexpr and option."""
     old = reading.specialization
     names = [name for index, name in enumerate(old.names) if (index,) in old.constants]
+    defaults = zip(definition.parameters[::-1], definition.node.args.defaults[::-1], strict=False)
+    own = {name: [default] for name, default in defaults}
     return {
-        name: sorted(set(map(ast.unparse, launch_expressions(definition, name))))
+        name: sorted(map(ast.unparse, passed_expressions(definition, name) + own.get(name, [])))
         for name in [*names, "num_warps", "num_stages", "num_ctas", "maxnreg"]
     }
 

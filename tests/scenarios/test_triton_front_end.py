@@ -214,7 +214,8 @@ from torch._inductor.runtime import triton_helpers, triton_heuristics
     size_hints={{'x': 256}},
     filename=__file__,
     triton_meta={{'signature': {{'out_ptr0': '*i32', 'xnumel': 'i32', 'XBLOCK': 'constexpr'}},
-        'device': dict(cc=90), 'constants': {{}}, 'configs': [{{(0,): [['tt.divisibility', 16]]}}]}},
+        'device': dict(cc=90), 'constants': {{}},
+        'configs': [{{(0,): [['tt.divisibility', 16]]}}]}},
 )
 @triton.jit
 def triton_poi_fused_0(out_ptr0, xnumel, XBLOCK : tl.constexpr):
@@ -280,6 +281,11 @@ def leveled(out):
 
 
 @triton.jit
+def say(out):
+    tl.device_print("old", tl.program_id(0))
+
+
+@triton.jit
 def copy(out):
     rows = tl.arange(0, 16)
     tl.store(out + rows[:, None] * 16 + rows, 1)
@@ -288,7 +294,7 @@ ODD_LAUNCHES = """import odd; odd.LEVEL = tl.constexpr(2); odd.leveled[(1,)](out
 source = triton.compiler.ASTSource(odd.hidden, {'out': '*i32', 'A': 'constexpr'}, {'A': 7**9})
 hidden = triton.compile(source); hidden[1, 1, 1](out, 0)
 odd.blind[(1,)](out, 5); odd.blind[(1,)](out, 6)
-Driver.launches = False; odd.copy[(1,)](out); Driver.launches = True"""
+Driver.launches = False; odd.copy[(1,)](out); odd.say[(1,)](out); Driver.launches = True"""
 
 
 def test_what_cannot_be_established_is_refused(sim):
@@ -308,9 +314,12 @@ def test_what_cannot_be_established_is_refused(sim):
     assert program.values("hidden[1, 1, 1](out, 0)") == {5}
 
     descriptor = "tl.make_tensor_descriptor(out, [16, 16], [16, 1], [16, 16])"
-    text = ODD.replace("out, 3", "out, UNUSED")
+    text = ODD.replace("out, 3", "out, UNUSED").replace('"old"', '"new"')
     text = text.replace("rows = tl", f"{descriptor}.load([0, 0]); rows = tl")
     source.write_text(text.replace("+ rows, 1", f"+ rows, {descriptor}.load([0, 0])"))
+    # A string belongs to the code, and is no variable that the program's module has.
+    result = sim.cli("replace", "say", source)
+    assert result["replacements"][0]["differs"] and not result["warnings"]
     assert "several values of UNUSED" in refused("blind")
     assert "bytes of global scratch memory" in refused("copy", "--same-launch")
     assert "program's launches" in refused("copy", "--set", "launch_pdl=True")
@@ -406,7 +415,7 @@ def answer(index, text):
 # What a module makes of X, or why only the program can tell.
 MODULES = {
     "A = 1\nX = A + 1\nA = 5\nX += A\nraise SystemExit": "7",
-    "import math\ndef f(n: torch.Tensor):\n return [math.gcd(i, n) for i in K]\nK = 4, 9\nX = f(6)": "[2, 3]",
+    "def f(n: torch.Tensor):\n return [i % n for i in K]\nK = 4, 9\nX = f(6)": "[4, 3]",
     "import os\nif os.environ.get('NO_SUCH'):\n X = 1\nelif True:\n X = 2\nelse:\n X = 3": "2",
     "try:\n import no_such\n X = 1\nexcept ImportError:\n X = 2": "2",
     "X = 0\ntry:\n X = 1\n import no_such\n X = 3\nexcept ImportError:\n pass": "1",
@@ -415,16 +424,16 @@ MODULES = {
     "import pack.leaf\nX = pack.leaf.Y + pack.Y": "10",
     "import sys\nif sys.argv:\n from triton import cdiv\nelse:\n cdiv = None\nX = cdiv(5, 2)": "3",
     "import torch\nX = torch.cuda.device_count()": "it needs torch.cuda",
-    "import argparse\nX = argparse.ArgumentParser().parse_args()": "it needs argparse.ArgumentParser",
+    "from sys import argv\nX = int(argv[1])": "it needs sys.argv",
     "import os\nX = os.system('touch started')": "it needs os.system",
     "X = open('started', 'w')": "it calls open()",
-    "import time\ndef f():\n try:\n  return time.time()\n except:\n  return 0\nX = f()": "it needs time.time",
+    "def f():\n try:\n  return input()\n except:\n  return 0\nX = f()": "it calls input()",
     "import triton\nX = triton.runtime.driver.active.get_current_device()": "it needs the GPU",
     "X = 1\ndef main():\n global X\n X = 2": "a function in a.py sets X",
     "X = 1\nif __name__ == '__main__':\n X = 2": "it depends on __name__ at a.py:2",
     "X = 1\nfor X in range(3):\n pass": "it depends on the statement at a.py:2",
     "D = {'a': 1}\nD['a'] = 2\nX = D['a']": "a.py changes D as it runs",
-}  # fmt: skip
+}
 
 
 def test_constants_are_worked_out_without_running_the_module(tmp_path):
@@ -460,7 +469,8 @@ def ir_of(text):
     backend = triton.compiler.make_backend(gpu := GPUTarget("cuda", 90, 32))
     options, context = backend.parse_options({{}}), ir.context()
     ir.load_dialects(context)
-    module = source.make_ir(gpu, options, backend.get_codegen_implementation(options), {{}}, context)
+    generators = backend.get_codegen_implementation(options)
+    module = source.make_ir(gpu, options, generators, {{}}, context)
     return toolchain.normal_text(backend.make_ttir(module, {{}}, options, 90))
 old = ir_of({MATMUL!r})
 def answer(index, edit):
