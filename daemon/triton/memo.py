@@ -40,7 +40,9 @@ class Memo:
 
 def memo_of_process(cache: Path, target: Target) -> Memo:
     """It lasts as long as the process. Those of ended processes are removed."""
-    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    boot = hashlib.sha256(os.uname().nodename.encode()).hexdigest()[:32]
+    with contextlib.suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     for folder in cache.glob("process_*_*_*"):
         _, its_boot, pid, _ = folder.name.split("_", 3)
         with contextlib.suppress(OSError):

@@ -108,6 +108,8 @@ class Target:
             with (self.proc / "pagemap").open("rb", buffering=0) as pages:
                 flags = os.pread(pages.fileno(), size // PAGE * 8, start // PAGE * 8)[7::8]
         except OSError:
+            flags = b""
+        if len(flags) < size // PAGE:
             return [(start, start + size)]
         runs = re.finditer(rb"[\x40-\xff]+", flags)
         return [(start + run.start() * PAGE, start + run.end() * PAGE) for run in runs]

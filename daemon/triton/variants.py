@@ -186,10 +186,11 @@ class Study:
         if not same_file(definition.text.filename, reading.record.file or ""):
             return
         reading.launch_texts = launch_texts(definition, reading)
-        loader, start = witness.scope.loader, self.target.start_time()
-        is_alone = len(recorded_definitions(reading.record)) == 1
-        if is_alone and all(os.stat(file).st_ctime < start for file in loader.files):
-            with contextlib.suppress(Exception, Refusal):
+        loader, is_alone = witness.scope.loader, len(recorded_definitions(reading.record)) == 1
+        # Files that nobody has saved since must give the program's code again.
+        with contextlib.suppress(Exception, Refusal):
+            start = min(self.target.start_time(), reading.record.ir_path.stat().st_mtime)
+            if is_alone and all(os.stat(file).st_ctime < start for file in loader.files):
                 new = Binding(definition, witness.function, witness.scope, reading, {}, None).new
                 toolchain = self.toolchain(reading.record)
                 again = Compilation(toolchain, new.source(witness.function), toolchain.options)
