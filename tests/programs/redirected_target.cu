@@ -234,20 +234,28 @@ static void child_graphs()
 	plain(stir, middle, result);
 }
 
-// Driver 580 loses the order across several disabled nodes in a row, so no two marked ones meet.
 static void marked_nodes()
 {
 	plain(stir, first, middle);
 	for (unsigned add = 1; add <= 2 && frontier().graph; add++) {
 		plain(stir, middle, middle, add);
 		mark_last_node();
-		plain(stir, middle, middle);
-	}
-	if (frontier().graph) {
-		CHECK(cudaMemsetAsync(middle, 1, 64, stream));
-		mark_last_node();
 	}
 	plain(stir, middle, result);
+}
+
+// These come last, since with driver 580 the results of the nodes behind a disabled one vary.
+static void marked_end()
+{
+	plain(stir, first, result);
+	for (unsigned add = 1; add <= 2 && frontier().graph; add++) {
+		plain(stir, result, result, add);
+		mark_last_node();
+	}
+	if (frontier().graph) {
+		CHECK(cudaMemsetAsync(result, 1, 64, stream));
+		mark_last_node();
+	}
 }
 
 static void disable(graph &built)
@@ -258,7 +266,7 @@ static void disable(graph &built)
 
 static void enable_by_level(graph &built)
 {
-	CHECK(cudaGraphNodeSetEnabled(built.executable, built.marked[1], level % 2));
+	CHECK(cudaGraphNodeSetEnabled(built.executable, built.marked[0], level % 2));
 }
 
 // The program names its own kernel again, as XLA does. The template keeps the first arguments.
@@ -333,7 +341,7 @@ static const std::map<std::string, work> cases = {
 	{ "copy_nodes", { copy_nodes } },
 	{ "memset_nodes", { memset_nodes } },
 	{ "child_graphs", { child_graphs } },
-	{ "disabled_nodes", { marked_nodes, disable, enable_by_level } },
+	{ "disabled_nodes", { marked_end, disable, enable_by_level } },
 	{ "updated_nodes",
 	  { marked_nodes, [](graph &built) { update(built, 0, 1000); },
 	    [](graph &built) { update(built, 1, 2000 + level); } } },

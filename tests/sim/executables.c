@@ -8,9 +8,13 @@ __typeof__(cuGraphLaunch) cuGraphLaunch_ptsz;
 
 static pthread_mutex_t lists_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* The handle of an executable that kernels can launch is no address of the host's. */
+#define ON_THE_GPU (UINT64_C(1) << 62)
+
 static CUgraph executable_behind(CUgraphExec handle)
 {
-	return graph_is((CUgraph)handle, EXECUTABLE) ? (CUgraph)handle : NULL;
+	CUgraph executable = (CUgraph)((uintptr_t)handle & ~ON_THE_GPU);
+	return graph_is(executable, EXECUTABLE) ? executable : NULL;
 }
 
 static CUgraph make_inner(CUgraph executable, CUgraph template)
@@ -135,7 +139,9 @@ static CUresult do_cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph
 		executable->next_executable->link = &executable->next_executable;
 	hGraph->first_executable = executable;
 	pthread_mutex_unlock(&lists_lock);
-	*phGraphExec = (CUgraphExec)executable;
+	*phGraphExec =
+		(CUgraphExec)((uintptr_t)executable |
+			      (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH ? ON_THE_GPU : 0));
 	return CUDA_SUCCESS;
 }
 STUB(cuGraphInstantiateWithFlags);

@@ -107,13 +107,6 @@ static bool list(struct graph *graph)
 	return graph->is_listed = true;
 }
 
-static bool is_launched_by_kernels(const struct graph *graph)
-{
-	cuuint64_t flags = 0;
-	cuda.cuGraphExecGetFlags(graph->executable, &flags);
-	return flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
-}
-
 /* An update cannot give a node another cluster. */
 static bool can_update(const struct graph *graph, const struct use *use, const struct rule *rule)
 {
@@ -125,7 +118,7 @@ static bool can_update(const struct graph *graph, const struct use *use, const s
 	return can;
 }
 
-#define BY_KERNELS "it is in a graph that kernels launch"
+#define BY_KERNELS "it may be in a graph that kernels launch, whose nodes the driver hides"
 #define NEITHER "it is in a graph that cannot be updated, and cannot be rebuilt for its"
 
 static void try_rule(const struct graph *graph, const struct use *use, struct rule *rule)
@@ -134,8 +127,6 @@ static void try_rule(const struct graph *graph, const struct use *use, struct ru
 		can_update(graph, use, rule) ? NULL : twin_obstacle(graph->executable);
 	if (obstacle)
 		reason_set(&rule->obstacle, NEITHER, obstacle);
-	if (is_launched_by_kernels(graph))
-		reason_set(&rule->obstacle, BY_KERNELS, NULL);
 	for (size_t i = 0; i < use->count; i++) {
 		struct node_launch old;
 		struct reshaped new;
@@ -173,12 +164,24 @@ static void meet_rules(struct graph *graph)
 	}
 }
 
+static void object_to_trials(void)
+{
+	for (struct rule *rule = rules_first(); rule; rule = rule->next) {
+		if (!rule_hold_for_trial(rule, rule->subject))
+			continue;
+		reason_set(&rule->obstacle, BY_KERNELS, NULL);
+		rule_release(rule);
+	}
+}
+
 void graph_settle(struct graph *graph)
 {
 	uint64_t generation = rules_generation;
 	if (graph->is_listed && graph->generation == generation)
 		return;
-	if (graph->is_listed || list(graph)) {
+	if (graph->is_hidden) {
+		object_to_trials();
+	} else if (graph->is_listed || list(graph)) {
 		if (!holds_the_rules(graph))
 			let_go(graph);
 		meet_rules(graph);
@@ -285,10 +288,6 @@ static bool try_update(struct graph *graph)
  */
 static void follow_rules(struct graph *graph)
 {
-	if (is_launched_by_kernels(graph)) {
-		set_missed(graph, BY_KERNELS, NULL);
-		return;
-	}
 	if (graph->is_updated && try_update(graph)) {
 		drop_twin(graph);
 		return;
@@ -383,6 +382,18 @@ static void mark_launch(struct graph *graph, CUstream stream)
 		cuda.cuEventRecord(graph->last_launch, stream);
 }
 
+static void miss_every_rule(void)
+{
+	for (struct function *function = functions_first(); function; function = function->next) {
+		struct rule *rule = rule_hold(function);
+		if (!rule)
+			continue;
+		reason_set(&rule->miss, BY_KERNELS, NULL);
+		rule->missed++;
+		rule_release(rule);
+	}
+}
+
 static void count_launch(const struct graph *graph)
 {
 	FOR_USES (use, graph) {
@@ -420,6 +431,8 @@ CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *laun
 		set_missed(graph, "the driver refused to launch its rebuilt graph",
 			   result_name(refusal));
 	}
+	if (graph->is_hidden)
+		miss_every_rule();
 	if (!graph->is_ready)
 		set_missed(graph, "the nodes of its graph could not be listed", NULL);
 	count_launch(graph);

@@ -27,11 +27,12 @@ struct graph {
 	struct nodes bodies; /* of kernels, sorted by function */
 	struct use *uses;
 	size_t use_count;
-	bool is_listed;		     /* those are as the program has them now */
-	bool is_resolved;	     /* and have their functions */
-	bool is_ready;		     /* it follows the rules that it holds */
-	bool loses_template;	     /* the program is destroying that, or has done so */
-	bool is_updated;	     /* the program has changed its nodes */
+	bool is_listed;	     /* those are as the program has them now */
+	bool is_resolved;    /* and have their functions */
+	bool is_ready;	     /* it follows the rules that it holds */
+	bool loses_template; /* the program is destroying that, or has done so */
+	bool is_hidden;	     /* kernels can launch it, so its handle is no address of the host's */
+	bool is_updated;     /* the program has changed its nodes */
 	_Atomic uint64_t generation; /* of the rules that it has seen */
 	_Atomic(struct edit *) edits;
 	CUgraphExec twin;

@@ -3,6 +3,7 @@
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/detour.h"
 #include "agent/hooks/graph.h"
+#include "agent/hooks/pause.h"
 #include "cuda/twin.h"
 
 enum { BUCKETS = 1 << 12 };
@@ -19,8 +20,8 @@ struct entry {
 	/* Under the table's lock. */
 	void *keys[KEYS];
 	struct entry *chains[KEYS];
-	bool lacks_template; /* since it was added */
-	bool keeps_template; /* which the program has destroyed */
+	bool lacks_template, is_hidden; /* as it was added */
+	bool keeps_template;		/* which the program has destroyed */
 	struct entry *next_free, *next;
 };
 
@@ -66,7 +67,7 @@ static void unlink_entry(struct entry *entry, enum key key)
 	entry->keys[key] = NULL;
 }
 
-static struct entry *add(CUgraphExec executable)
+static struct entry *add(CUgraphExec executable, cuuint64_t flags)
 {
 	struct entry *entry = free_entries;
 	if (entry) {
@@ -78,7 +79,8 @@ static struct entry *add(CUgraphExec executable)
 		return NULL;
 	}
 	link_entry(entry, BY_EXECUTABLE, executable);
-	CUgraph template = executable_template(executable);
+	entry->is_hidden = flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
+	CUgraph template = entry->is_hidden ? NULL : executable_template(executable);
 	for (const struct dying *each = dying; each; each = each->next)
 		template = each->template == template ? NULL : template;
 	link_entry(entry, BY_TEMPLATE, template);
@@ -86,12 +88,13 @@ static struct entry *add(CUgraphExec executable)
 	return entry;
 }
 
-static struct entry *find(CUgraphExec executable, bool adding)
+/* With its flags, an executable that is not known is added. */
+static struct entry *find(CUgraphExec executable, const cuuint64_t *flags)
 {
 	pthread_mutex_lock(&table_lock);
 	struct entry *entry = lookup(BY_EXECUTABLE, executable);
-	if (!entry && adding)
-		entry = add(executable);
+	if (!entry && flags)
+		entry = add(executable, *flags);
 	pthread_mutex_unlock(&table_lock);
 	if (entry)
 		pthread_mutex_lock(&entry->lock);
@@ -106,12 +109,13 @@ static struct entry *enter(CUgraphExec executable, CUstream stream)
 	unsigned long long id;
 	if (signals.is_forked || !executable)
 		return NULL;
-	struct entry *entry = find(executable, false);
+	struct entry *entry = find(executable, NULL);
 	if (!entry && !cuda.cuGraphExecGetFlags(executable, &flags))
-		entry = find(executable, true);
+		entry = find(executable, &flags);
 	if (entry && !entry->graph.executable) {
 		entry->graph.executable = executable;
 		entry->graph.loses_template = entry->lacks_template;
+		entry->graph.is_hidden = entry->is_hidden;
 	}
 	if (entry && !entry->context_id && !cuda.cuStreamGetCtx(stream, &context) &&
 	    !cuda.cuCtxGetId(context, &id))
@@ -128,7 +132,7 @@ static void leave(struct entry **entry)
 /* Gives a template that was kept for this executable alone. */
 static CUgraph forget(CUgraphExec executable, bool is_alive)
 {
-	struct entry *entry = signals.is_forked ? NULL : find(executable, false);
+	struct entry *entry = signals.is_forked ? NULL : find(executable, NULL);
 	if (!entry)
 		return NULL;
 	graph_forget(&entry->graph, is_alive);
@@ -237,6 +241,7 @@ static int launch(size_t index, const struct arguments *arguments)
 	CUstream stream = (CUstream)arguments->values[1];
 	if (!stream && index == HOOK_cuGraphLaunch_ptsz)
 		stream = CU_STREAM_PER_THREAD;
+	pause_wait();
 	struct entry *entry = are_laid && !signals.is_forked && !is_capturing(stream)
 				      ? enter((CUgraphExec)arguments->values[0], stream)
 				      : NULL;

@@ -2,6 +2,7 @@
 
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/detour.h"
+#include "agent/hooks/pause.h"
 #include "agent/hooks/rules.h"
 
 enum { MOST_ATTRIBUTES = 32 };
@@ -167,6 +168,8 @@ static CUresult attend(struct function *function, const struct launch *launch, C
 		return pass_on(launch);
 	if (function->wants_sample)
 		take_sample(function, launch);
+	if (signals.may_pause)
+		pause_wait();
 	arrival_check(function);
 	struct rule *rule = rule_hold(function);
 	if (rule && !may_change && is_capturing(stream)) {
@@ -189,8 +192,8 @@ static inline __attribute__((always_inline)) CUresult intercept(const struct lau
 		signals.is_forked ? NULL : function_find(launch->handle, stream);
 	if (!function)
 		return pass_on(launch);
-	if (signals.switching || signals.awaited_list || function->rule || function->wants_sample ||
-	    *function->open_captures)
+	if (signals.switching || signals.may_pause || signals.awaited_list || function->rule ||
+	    function->wants_sample || *function->open_captures)
 		return attend(function,
 			      &(struct launch){ launch->hook, launch->config, launch->handle,
 						launch->pointers, launch->extra },

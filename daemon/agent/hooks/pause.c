@@ -1,7 +1,7 @@
 #include "agent/hooks/pause.h"
 
 #include "agent/hooks/detour.h"
-#include "base/base.h"
+#include "agent/hooks/functions.h"
 
 /* clang-format off */
 #define COPY(X, name, version) \
@@ -40,10 +40,15 @@ static bool is_paused(void)
 	return since >= 0 && since < PAUSE_MS;
 }
 
-static int pass_after_pause(size_t index, const struct arguments *arguments)
+void pause_wait(void)
 {
 	while (is_paused())
 		sleep_ms(POLL_MS);
+}
+
+static int pass_after_pause(size_t index, const struct arguments *arguments)
+{
+	pause_wait();
 	return detour_pass_on(&hooks[index], arguments);
 }
 
@@ -53,9 +58,11 @@ void pause_schedule(void)
 	for (size_t i = 0; i < HOOK_COUNT; i++)
 		detour_lay(&hooks[i]);
 	begins_at = now_ms() + GRACE_MS;
+	signals.may_pause = true;
 }
 
 void pause_cancel(void)
 {
+	signals.may_pause = false;
 	begins_at = 0;
 }

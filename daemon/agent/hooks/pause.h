@@ -6,6 +6,9 @@
  */
 #pragma once
 
-/* Unless pause_cancel() comes soon, the program's new copies wait. */
+/* Unless pause_cancel() comes soon, the program's new copies and launches wait. */
 void pause_schedule(void);
 void pause_cancel(void);
+
+/* For the hooks on launches. */
+void pause_wait(void);
