@@ -99,7 +99,8 @@ configure_file(input: 'daemon/sass/samples.cu', output: 'samples.cu', copy: true
   install_dir: private_dir)
 configure_file(input: 'daemon/prober/hook.cuh', output: 'hook.cuh', copy: true,
   install_dir: private_dir)
-shared_library('cudalive-attachable', attachable_sources, dependencies: threads,
+shared_library('cudalive-attachable', attachable_sources, dependencies: [threads, dl],
+  include_directories: includes, gnu_symbol_visibility: 'hidden',
   override_options: 'b_sanitize=none', install: true, install_dir: private_dir)
 # No sanitizer may get into a target, and no check that ends it.
 shared_module('cudalive-agent', agent_sources, include_directories: includes,

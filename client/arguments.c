@@ -68,6 +68,13 @@ static struct error *take_flag(struct invocation *invocation, const struct flag 
 	autofree char *label = xasprintf("--%s", flag->name);
 	if (flag->param)
 		return set_param(invocation, flag->param, text, label);
+	if (flag->repeats) {
+		if (!json_object_get(invocation->local, flag->name))
+			json_object_set_new(invocation->local, flag->name, json_array());
+		json_array_append_new(json_object_get(invocation->local, flag->name),
+				      json_string_nocheck(text));
+		return NULL;
+	}
 	if (flag->value && invocation_local(invocation, flag->name))
 		return error_new(ERR_INVALID_PARAMS, "%s is given twice; give it once", label);
 	/* Unchecked, since a file's name need not be UTF-8. */

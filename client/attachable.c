@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "client/startup.h"
+
 static bool is_open;
 
 static void set_tracer(unsigned long tracer)
@@ -36,7 +38,7 @@ static int is_libcuda(struct dl_phdr_info *object, size_t size, void *unused)
  * libcuda come whether it is linked, opened or needed by another library, which a wrapper around
  * dlopen would not. The loader runs one _init at a time.
  */
-void on_library_load(void) __asm__("__gmon_start__");
+__attribute__((visibility("default"))) void on_library_load(void) __asm__("__gmon_start__");
 void on_library_load(void)
 {
 	if (is_open || !dl_iterate_phdr(is_libcuda, NULL))
@@ -44,11 +46,13 @@ void on_library_load(void)
 	is_open = true;
 	allow_debuggers();
 	pthread_atfork(NULL, NULL, allow_debuggers);
+	startup_hook_driver();
 }
 
 /* The permission does not survive a fork, but it does survive an exec. */
 __attribute__((constructor)) static void on_start(void)
 {
+	startup_read_environment();
 	on_library_load();
 	if (!is_open)
 		set_tracer(0);

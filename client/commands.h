@@ -10,6 +10,7 @@ struct flag {
 	const char *value;   /* what help calls its value; NULL for a switch */
 	const char *param;   /* NULL when the command's prepare() reads it from `local` */
 	const char *summary; /* only needed without a parameter */
+	bool repeats;	     /* likewise; `local` then has an array */
 };
 
 struct invocation {

@@ -37,6 +37,10 @@ static char *describe_change(json_t *result)
 		if (int_of(item, "patch"))
 			append_text(&text, ", patch %lld replaced %s", int_of(item, "patch"),
 				    text_of(item, "name"));
+	FOR_EACH (item, result, "waiting") {
+		autofree char *aim = text_of_wait(item);
+		append_text(&text, ", patch %lld waits %s", int_of(item, "id"), aim);
+	}
 	FOR_EACH (item, result, "superseded")
 		append_text(&text, ", patch %lld superseded", json_integer_value(item));
 	FOR_EACH (item, result, "reverted")

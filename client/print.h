@@ -51,6 +51,7 @@ void print_warps(json_t *result);
 void print_arguments(json_t *result);
 void print_data(json_t *result);
 
+char *text_of_wait(json_t *patch);
 char *text_of_probe(json_t *probe);
 void print_probe(json_t *result);
 void print_probes(json_t *result);

@@ -82,9 +82,37 @@ void print_read(json_t *result)
 	}
 }
 
+char *text_of_wait(json_t *patch)
+{
+	json_t *wait = json_object_get(patch, "wait"), *kernel;
+	autofree char *kernels = xstrdup("");
+	FOR_EACH (kernel, wait, "kernels")
+		append_text(&kernels, "%s%s", *kernels ? ", " : "", json_string_value(kernel));
+	if (!*text_of(wait, "source"))
+		return xasprintf("to edit %s", kernels);
+	return xasprintf("to replace %s from %s%s%s", kernels, text_of(wait, "source"),
+			 *text_of(patch, "shape") ? ", with " : "", text_of(patch, "shape"));
+}
+
+static void print_waiting(json_t *patch)
+{
+	json_t *failure;
+	autofree char *text = text_of_wait(patch);
+	print_line("patch %lld waiting: %s", int_of(patch, "id"), text);
+	FOR_EACH (failure, json_object_get(patch, "wait"), "failures")
+		print_line("  %s", json_string_value(failure));
+}
+
 static void print_patch(json_t *patch)
 {
 	json_t *range, *replacement = json_object_get(patch, "replacement");
+	autofree char *parent = int_of(patch, "parent") ? xasprintf("; bound by patch %lld",
+								    int_of(patch, "parent"))
+							: xstrdup("");
+	if (json_is_object(json_object_get(patch, "wait"))) {
+		print_waiting(patch);
+		return;
+	}
 	if (json_is_object(replacement)) {
 		autofree char *notes = xstrdup("");
 		if (*text_of(patch, "shape"))
@@ -92,9 +120,9 @@ static void print_patch(json_t *patch)
 		if (json_is_integer(json_object_get(patch, "launches")))
 			append_text(&notes, "; %lld launch%s ran it", int_of(patch, "launches"),
 				    int_of(patch, "launches") == 1 ? "" : "es");
-		print_line("patch %lld %s: replaced %s from %s%s", int_of(patch, "id"),
+		print_line("patch %lld %s: replaced %s from %s%s%s", int_of(patch, "id"),
 			   text_of(patch, "state"), text_of(replacement, "name"),
-			   text_of(replacement, "source"), notes);
+			   text_of(replacement, "source"), notes, parent);
 		if (int_of(patch, "missed"))
 			print_line("  %lld ran the old kernel, the latest since %s",
 				   int_of(patch, "missed"), text_of(patch, "miss"));
@@ -110,22 +138,26 @@ static void print_patch(json_t *patch)
 	}
 	FOR_EACH (range, patch, "ranges") {
 		size_t count = strlen(text_of(range, "after")) / 2 / LINE_BYTES;
-		print_line("patch %lld %s: %zu instruction%s at %s+%s%s%s", int_of(patch, "id"),
+		print_line("patch %lld %s: %zu instruction%s at %s+%s%s%s%s", int_of(patch, "id"),
 			   bool_of(range, "gone") ? "gone" : text_of(patch, "state"), count,
 			   plural(count), text_of(range, "kernel"), text_of(range, "offset"),
 			   *text_of(range, "annex") ? ", with inserted lines at " : "",
-			   text_of(range, "annex"));
+			   text_of(range, "annex"), parent);
 	}
 }
 
 void print_change(json_t *result)
 {
+	json_t *patch;
 	if (json_is_object(json_object_get(result, "patch")))
 		print_patch(json_object_get(result, "patch"));
 	else if (!json_array_size(json_object_get(result, "replacements")) &&
+		 !json_array_size(json_object_get(result, "waiting")) &&
 		 !*text_of(result, "host_change"))
 		print_line(has_left_out(result) ? "nothing was replaced"
 						: "no change: the code is like that already");
+	FOR_EACH (patch, result, "waiting")
+		print_waiting(patch);
 	print_replacements(result);
 }
 

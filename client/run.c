@@ -11,6 +11,8 @@
 #include "base/child.h"
 #include "base/file.h"
 #include "client/actions.h"
+#include "proto/patch_file.h"
+#include "wire/startup.h"
 
 #define PRELOAD "libcudalive-attachable.so"
 
@@ -43,12 +45,59 @@ static struct error *link_for_loader(char **library)
 	return NULL;
 }
 
+static struct error *check_patch_file(const char *path)
+{
+	autofree char *text = NULL;
+	autojson json_t *file = NULL;
+	TRY(file_read_text(path, LIMIT_FILE_BYTES, &text));
+	TRY(patch_file_parse(text, path, &file));
+	return error_prefix(patch_file_check(file), "%s: ", path);
+}
+
+static struct error *add_line(char **list, const char *path)
+{
+	autofree char *whole = realpath(path, NULL);
+	if (!whole || strchr(whole, '\n'))
+		return error_new(
+			ERR_FILE,
+			"each process opens %s by its whole path, which must lead to a file "
+			"on disk and have no line break; copy it to such a place",
+			path);
+	append_text(list, "%s\n", whole);
+	return NULL;
+}
+
+/* The files of an outer cudaliv run come first. */
+static struct error *pass_patch_files(const struct invocation *invocation)
+{
+	json_t *files = json_object_get(invocation->local, "apply");
+	const char *outer = env_value(APPLY_VARIABLE);
+	autofree char *list = xstrdup(outer ? outer : "");
+	if (!files)
+		return NULL;
+	if (!outer)
+		TRY(add_line(&list, "/proc/self/exe"));
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const char *path = json_string_value(json_array_get(files, i));
+		TRY(check_patch_file(path));
+		TRY(add_line(&list, path));
+	}
+	setenv(APPLY_VARIABLE, list, 1);
+	if (invocation->socket) {
+		autofree char *folder = getcwd(NULL, 0);
+		autofree char *socket = path_under(folder ? folder : "", invocation->socket);
+		setenv("CUDALIVE_SOCKET", socket, 1);
+	}
+	return NULL;
+}
+
 struct error *exec_attachable(struct invocation *invocation)
 {
 	autofree char *library = NULL;
 	if (!invocation->operand_count)
 		return error_new(ERR_INVALID_PARAMS,
 				 "give the command to run, as in cudaliv run -- python train.py");
+	TRY(pass_patch_files(invocation));
 	TRY(own_file_find(PRELOAD, &library));
 	if (!suits_loader(library))
 		TRY(link_for_loader(&library));

@@ -38,6 +38,8 @@
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }
+#define WAIT { "wait", FIELD_BOOL, "patch the kernels that load later too, before their first launch" }
+#define WAITING { "waiting", FIELD_OBJECTS, "the waiting patches that it has made", .fields = patch_fields }
 #define PLACE \
 	{ "kernel", FIELD_STRING, "its demangled name" }, \
 	{ "address", FIELD_STRING, "in hex" }, \
@@ -105,7 +107,7 @@ static const struct field target_fields[] = {
 
 static const struct field patch_fields[] = {
 	{ "id", FIELD_INT, "its number" },
-	{ "state", FIELD_STRING, "applied, partial or gone" },
+	{ "state", FIELD_STRING, "applied, partial, gone or waiting" },
 	{ "time", FIELD_INT, "when it was made, in Unix seconds" },
 	{ "ranges", FIELD_OBJECTS, "the runs of instructions that it changed; a redirect has an empty one, at its kernel",
 	  .fields = FIELDS(PLACE,
@@ -123,6 +125,11 @@ static const struct field patch_fields[] = {
 	{ "launches", FIELD_INT, "of a redirect: how many have run the new code; else null" },
 	{ "missed", FIELD_INT, "likewise: how many have run the old kernel instead" },
 	{ "miss", FIELD_STRING, "why the latest of those did; else null" },
+	{ "wait", FIELD_OBJECT, "null, unless it waits for kernels",
+	  .fields = FIELDS({ "kernels", FIELD_STRINGS, "their names" },
+			   { "source", FIELD_STRING, "the file of a replacement; null for edits" },
+			   { "failures", FIELD_STRINGS, "why kernels that have come ran their old code" }) },
+	{ "parent", FIELD_INT, "the waiting patch that has bound it, or null" },
 	{ 0 },
 };
 
@@ -142,8 +149,10 @@ static const struct field patch_file_replacement[] = {
 	{ "name", FIELD_STRING, "the kernel or function that it replaces, mangled", .required = true },
 	{ "from", FIELD_STRING, "its name in the cubin", .required = true },
 	{ "source", FIELD_STRING, "the file that it came from", .required = true },
-	{ "cubin", FIELD_HEX, "the new code, which is linked again for each process", .required = true },
+	{ "cubin", FIELD_HEX, "the new code, which is linked again for each process" },
 	SHAPE,
+	{ "ptx", FIELD_STRING, "in place of the cubin, for a kernel that is known only by its name" },
+	{ "flags", FIELD_STRINGS, "for such a kernel: --force, --same-launch, --strategy=NAME, and ptxas's" },
 	{ 0 },
 };
 
@@ -164,11 +173,11 @@ static const struct field patch_file_change[] = {
 
 const struct field patch_file_fields[] = {
 	{ "format", FIELD_STRING, "cudalive-patches", .required = true },
-	{ "version", FIELD_INT, "1, or 2 if a replacement has a shape", .required = true },
+	{ "version", FIELD_INT, "1, or 2 if a replacement has a shape or knows only a name", .required = true },
 	{ "kernels", FIELD_OBJECTS, "the patched kernels", .required = true,
 	  .fields = FIELDS({ "name", FIELD_STRING, "mangled", .required = true },
-			   { "size", FIELD_INT, "in bytes", .required = true, .least = 1, .most = INT32_MAX },
-			   { "sha256", FIELD_HEX, "of its code as compiled", .required = true },
+			   { "size", FIELD_INT, "in bytes; null if only its name is known", .least = 1, .most = INT32_MAX },
+			   { "sha256", FIELD_HEX, "of its code as compiled; likewise" },
 			   { "changes", FIELD_OBJECTS, "its net changes", .required = true, .fields = patch_file_change },
 			   { "annexes", FIELD_OBJECTS, "inserted lines, to which changes branch", .fields = patch_file_annex },
 			   { "replacement", FIELD_OBJECT, "new code, in place of changes", .fields = patch_file_replacement }) },

@@ -5,10 +5,16 @@
 
 #define PATCH_FILE_FORMAT "cudalive-patches"
 
+/* A file has the lowest version that can hold it, so that earlier releases read what they can. */
+enum { PATCH_FILE_FIRST_VERSION = 1, PATCH_FILE_VERSION = 2 };
+
 /* Refuses text that is not JSON, or does not name the format. `name` is for messages. */
 struct error *patch_file_parse(const char *text, const char *name, json_t **ret);
 
 bool is_patch_file(json_t *file);
+
+/* Makes all checks that need no program. */
+struct error *patch_file_check(json_t *file);
 
 /* Afterwards the file holds all of the patches, or all that it held. */
 struct error *patch_file_store(const char *path, json_t *file);

@@ -109,7 +109,8 @@ static void take_modules(struct inventory *inventory, const struct survey *surve
 		if (!known[i] && walked->image)
 			*APPEND(inventory->modules, inventory->module_count) =
 				(struct listed_module){ { ++inventory->last_serial, walked->handle,
-							  .device = UNKNOWN_DEVICE },
+							  .device = UNKNOWN_DEVICE,
+							  .number = walked->number },
 							*walked };
 	}
 }

@@ -70,7 +70,7 @@ struct error *live_prepare_agent(struct live *live)
 
 void live_end_request(struct live *live)
 {
-	live->used_debugger = false;
+	live->used_debugger = live->shuns_debugger = false;
 	free(TAKE(live->declined));
 }
 

@@ -34,6 +34,12 @@ bool route_is_settled(struct live *live, struct error **err)
 
 static struct error *begin_debugger(struct live *live, struct module_list *ret)
 {
+	if (live->shuns_debugger)
+		return error_new(
+			ERR_NO_FAST_ROUTE,
+			"that needs the debugger%s%s, which is not taken unasked; make the "
+			"change again without --wait",
+			live->declined ? ", since " : "", live->declined ? live->declined : "");
 	link_dismiss_if_worn(&live->link);
 	TRY(route_revive(live));
 	/* An attach in the midst of an unload is a race in the driver. */

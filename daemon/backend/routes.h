@@ -27,7 +27,7 @@ struct live {
 	struct module_info *held; /* the debugger's list, beside the agent's; NULL if out of date */
 	size_t held_count;
 	/* Of the current request. */
-	bool used_debugger;
+	bool used_debugger, shuns_debugger;
 	char *declined; /* why the agent has left the rest of it to the debugger */
 };
 

@@ -4,6 +4,7 @@
 #include "base/cancel.h"
 #include "change/apply.h"
 #include "change/replace.h"
+#include "change/wait.h"
 
 /* A guest that takes the debugger keeps it until it is dismissed, since each hold costs memory. */
 enum { GUEST_LINGER_MS = 3600000 };
@@ -74,11 +75,12 @@ static struct error *keep_replacements(struct member *member)
 	TRY(program_verify(program));
 	for (size_t i = 0; i < program->patches.count; i++) {
 		const struct patch *patch = &program->patches.items[i];
-		if (!patch->replacement || patch_is_gone(patch) ||
-		    patch_state(patch) != PATCH_APPLIED)
+		if (!patch->wait && (!patch->replacement || patch_is_gone(patch) ||
+				     patch_state(patch) != PATCH_APPLIED))
 			continue;
 		struct kept_replacement *kept = APPEND(member->kept, member->kept_count);
 		kept->id = patch->id;
+		kept->waits = patch->wait;
 		TRY(patchset_export(program, &(struct id_list){ &kept->id, 1 }, &kept->set));
 	}
 	return NULL;
@@ -101,10 +103,14 @@ static struct error *change(struct member *member)
 static struct error *restore(const struct member *member, struct request *request, uint32_t id)
 {
 	CLEANUP(project_free) struct project project = project_for(request);
-	for (size_t i = 0; i < member->kept_count; i++)
-		if (member->kept[i].id == id)
-			return change_apply(request, &member->kept[i].set, &project,
-					    &(struct edit_result){ 0 });
+	CLEANUP(waiting_free) struct waiting waiting = { 0 };
+	struct edit_result result = { 0 };
+	for (const struct kept_replacement *kept = member->kept;
+	     kept < member->kept + member->kept_count; kept++)
+		if (kept->id == id)
+			return kept->waits ? change_apply_waiting(request, &kept->set, &project,
+								  &result, &waiting)
+					   : change_apply(request, &kept->set, &project, &result);
 	return error_new(ERR_NO_PATCH, "patch %u came too late to be kept", id);
 }
 

@@ -23,6 +23,7 @@ struct member {
 	struct outcome outcome;
 	struct kept_replacement {
 		uint32_t id;
+		bool waits;
 		struct patchset set;
 	} * kept; /* those that the change may supersede */
 	size_t kept_count;

@@ -24,6 +24,7 @@ void target_unpin(struct target *target)
 	if (!last)
 		return;
 	pthread_mutex_destroy(&target->lock);
+	waiter_free(&target->waiter);
 	free(target->command);
 	free(target);
 }
@@ -60,8 +61,10 @@ bool target_try_lock(struct target *target)
 
 void target_unlock(struct target *target)
 {
-	if (target->live)
+	if (target->live) {
+		waiter_tend(target);
 		live_end_request(target->live);
+	}
 	pthread_mutex_unlock(&target->lock);
 }
 
@@ -157,6 +160,7 @@ static void remove_all(bool only_exited)
 
 void targets_close_all(void)
 {
+	waiters_end();
 	remove_all(false);
 }
 

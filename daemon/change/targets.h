@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "backend/live.h"
+#include "change/waiter.h"
 #include "engine/program.h"
 
 /* Files are numbered in place of a pid, from above the highest that Linux gives. */
@@ -19,6 +20,7 @@ struct target {
 	/* These belong to the thread that has locked the target. */
 	struct program program;
 	bool removed;
+	struct waiter waiter;
 	/* The registry's own. */
 	pthread_mutex_t lock;
 	unsigned references; /* these keep the program open, and together have one pin */

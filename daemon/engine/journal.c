@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "base/procfs.h"
 #include "engine/records.h"
+#include "engine/wait.h"
 
 enum { SHRINK_ABOVE = 64 * 1024, LOOK_EVERY_MS = 1000 };
 
@@ -162,6 +163,12 @@ void journal_set_gone(struct journal *journal, const struct patch *patch, const 
 	note(journal, xasprintf("gone %u %zu %zu\n", patch->id, range->hunk, range->binding));
 }
 
+void journal_add_meeting(struct journal *journal, const struct patch *patch,
+			 const struct meeting *meeting)
+{
+	note(journal, record_of_meeting(patch, meeting));
+}
+
 static struct error *write_anew(struct journal *journal, const struct patch_list *patches)
 {
 	TRY(append(journal, record_of_version()));
@@ -175,6 +182,10 @@ static struct error *write_anew(struct journal *journal, const struct patch_list
 			if (range->gone)
 				journal_set_gone(journal, patch, range);
 	}
+	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
+	     patch++)
+		for (size_t i = 0; patch->wait && i < patch->wait->meeting_count; i++)
+			journal_add_meeting(journal, patch, &patch->wait->meetings[i]);
 	return append(journal, xasprintf("last %u\n", patches->last_id));
 }
 

@@ -47,6 +47,13 @@ static bool is_plain_name(struct function *function, const struct query *query)
 	       is_spelled(stable, query->text) || is_spelled(untagged, query->text);
 }
 
+bool function_is_named(struct function *function, const char *text)
+{
+	autofree char *bare = bare_name(text);
+	return same_name(function->elf.name, text) ||
+	       is_plain_name(function, &(struct query){ text, bare });
+}
+
 bool function_matches(struct function *function, const char *pattern)
 {
 	if (strcasestr(function->elf.name, pattern) ||
@@ -192,5 +199,15 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 				 "%s lies beyond the end of %s; give an offset below %#" PRIx64,
 				 text, function_demangled(ret->function), size);
 	ret->offset += offset;
+	return NULL;
+}
+
+struct error *functions_check_one_name(const char *text, struct function **found, size_t count)
+{
+	for (size_t i = 1; i < count; i++)
+		if (!same_name(found[0]->elf.name, found[i]->elf.name))
+			return error_new(
+				ERR_AMBIGUOUS, "'%s' matches both %s and %s; give more of the name",
+				text, function_demangled(found[0]), function_demangled(found[i]));
 	return NULL;
 }

@@ -20,6 +20,9 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 /* A pattern with * or ?, or else a part of a name. Letter case is ignored. */
 bool function_matches(struct function *function, const char *pattern);
 
+/* Whether the text is its whole name in one of those forms, and so no part or pattern. */
+bool function_is_named(struct function *function, const char *text);
+
 /* Finds one of the functions by a name, as location_find() does. */
 struct error *function_find(struct function *const *functions, size_t function_count,
 			    const char *text, struct function **ret);
@@ -27,3 +30,6 @@ struct error *function_find(struct function *const *functions, size_t function_c
 /* Likewise, but of several with the same name it gives the first. */
 struct error *function_find_any(struct function *const *functions, size_t function_count,
 				const char *text, struct function **ret);
+
+/* Fails unless those that the text has found are copies of one kernel. */
+struct error *functions_check_one_name(const char *text, struct function **found, size_t count);

@@ -1,5 +1,7 @@
 #include "engine/patch.h"
 
+#include "engine/wait.h"
+
 const char *const strategy_names[] = { "in-place", "trampoline", "entry-jump", "redirect" };
 
 bool site_is(const struct site *site, struct function *function)
@@ -260,6 +262,7 @@ static void binding_free(struct binding *binding, const struct hunk *hunks)
 
 void patch_free(struct patch *patch)
 {
+	wait_destroy(patch->wait);
 	probe_destroy(patch->probe);
 	replacement_destroy(patch->replacement);
 	for (size_t i = 0; i < patch->binding_count; i++)

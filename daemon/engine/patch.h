@@ -123,6 +123,8 @@ struct patch {
 	struct hunk *hunks;
 	struct binding *bindings;
 	size_t hunk_count, binding_count;
+	struct wait *wait; /* of a patch that waits for its kernels; a copy lacks it */
+	uint32_t parent;   /* the waiting patch that has bound this one, or 0 */
 };
 
 /* Oldest first, so their ids ascend. */
@@ -134,9 +136,10 @@ struct patch_list {
 	size_t arena_count;
 	bool is_version_1; /* it comes from such a journal, and has not met a catalog yet */
 	/* These three spare a plain write from looking at every patch. */
-	size_t settled;	 /* the patches before this index have a known outcome */
-	bool elaborate;	 /* some may have an annex, a replacement or a probe */
-	unsigned timers; /* running ones, without which there is no temporary patch */
+	size_t settled;	    /* the patches before this index have a known outcome */
+	bool elaborate;	    /* some may have an annex, a replacement or a probe */
+	unsigned timers;    /* running ones, without which there is no temporary patch */
+	bool waits_changed; /* since the agent was last told of them */
 };
 
 bool site_is(const struct site *site, struct function *function);

@@ -1,9 +1,12 @@
 /* The list of patches, and what it tells of a place in the code. */
 #include "engine/patch.h"
+#include "engine/wait.h"
 
 void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state)
 {
 	patch->removed = state == PATCH_REMOVED;
+	if (patch->wait && patch->removed)
+		wait_release(list, patch);
 	for (size_t i = 0; i < patch->binding_count; i++)
 		patch->bindings[i].state = state;
 	list->settled = MIN(list->settled, (size_t)(patch - list->items));

@@ -1,6 +1,26 @@
 #include "engine/patchset.h"
 
 #include "engine/rebase.h"
+#include "engine/wait.h"
+
+struct patchset_entry patchset_entry_copy(const struct patchset_entry *entry)
+{
+	struct patchset_entry copy = { xstrdup(entry->name), entry->size, entry->digest };
+	for (const struct change *change = entry->changes;
+	     change < entry->changes + entry->change_count; change++)
+		*APPEND(copy.changes, copy.change_count) =
+			(struct change){ change->offset,
+					 bytes_copy(change->before.data, change->before.size),
+					 bytes_copy(change->after.data, change->after.size) };
+	for (const struct annex *annex = entry->annexes;
+	     annex < entry->annexes + entry->annex_count; annex++)
+		*APPEND(copy.annexes, copy.annex_count) =
+			(struct annex){ annex->address,
+					bytes_copy(annex->content.data, annex->content.size) };
+	copy.replacement = entry->replacement ? replacement_copy(entry->replacement) : NULL;
+	words_add_all(&copy.flags, &entry->flags);
+	return copy;
+}
 
 void patchset_entry_free(struct patchset_entry *entry)
 {
@@ -11,6 +31,7 @@ void patchset_entry_free(struct patchset_entry *entry)
 	for (size_t i = 0; i < entry->annex_count; i++)
 		bytes_free(&entry->annexes[i].content);
 	replacement_destroy(entry->replacement);
+	words_free(&entry->flags);
 	free(entry->annexes);
 	free(entry->changes);
 	free(entry->name);
@@ -113,6 +134,7 @@ struct error *patchset_export(struct program *program, const struct id_list *cho
 	     patch < program->patches.items + program->patches.count; patch++)
 		if (patch->replacement && patch_binding(patch) && id_list_has(chosen, patch->id))
 			TRY(export_replacement(program, patch, ret));
+	waits_export(&program->patches, chosen, ret);
 	if (!ret->count)
 		return error_new(ERR_NO_PATCH,
 				 "there is no change to export, and probes stay with their "
@@ -151,6 +173,7 @@ static struct error *find_copies(const struct patchset_entry *entry, struct prog
 		struct function *function = program->catalog.functions[i];
 		struct digest digest;
 		if (function->elf.size != entry->size ||
+		    (entry->only && function->elf.address != entry->only) ||
 		    (named ? strcmp(function->elf.name, entry->name) != 0 : !function->loaded))
 			continue;
 		TRY(function_portable_digest(function, program->backend, &digest));

@@ -17,6 +17,9 @@ struct patchset_entry {
 	struct annex *annexes; /* as patch_list_annexes() gives them */
 	size_t annex_count;
 	struct replacement *replacement; /* in place of changes; has only its names and its cubin */
+	/* Of a replacement that waits by name, whose size is 0: see linker/preview.h. */
+	struct words flags;
+	uint64_t only; /* the address of the one copy that is meant, or 0 for all */
 };
 
 struct patchset {
@@ -24,6 +27,7 @@ struct patchset {
 	size_t count;
 };
 
+struct patchset_entry patchset_entry_copy(const struct patchset_entry *entry);
 void patchset_entry_free(struct patchset_entry *entry);
 void patchset_free(struct patchset *set);
 

@@ -26,6 +26,7 @@ struct error *program_record(struct program *program, struct patch *patch)
 	TRY(journal_add(program->journal, patches, patch));
 	patches->last_id = patch->id;
 	patches->elaborate |= patch_is_elaborate(patch);
+	patches->waits_changed |= patch->wait != NULL;
 	*APPEND(patches->items, patches->count) = *patch;
 	*patch = (struct patch){ 0 };
 	return NULL;

@@ -183,22 +183,6 @@ static bool fits_as_it_is(const struct patchset_entry *entry, const uint8_t *cod
 	return true;
 }
 
-static void copy_entry(const struct patchset_entry *entry, struct patchset_entry *ret)
-{
-	*ret = (struct patchset_entry){ .size = entry->size };
-	for (const struct change *change = entry->changes;
-	     change < entry->changes + entry->change_count; change++)
-		*APPEND(ret->changes, ret->change_count) =
-			(struct change){ change->offset,
-					 bytes_copy(change->before.data, change->before.size),
-					 bytes_copy(change->after.data, change->after.size) };
-	for (const struct annex *annex = entry->annexes;
-	     annex < entry->annexes + entry->annex_count; annex++)
-		*APPEND(ret->annexes, ret->annex_count) =
-			(struct annex){ annex->address,
-					bytes_copy(annex->content.data, annex->content.size) };
-}
-
 static struct error *rebase_change(struct rebase *rebase, const struct change *change)
 {
 	for (size_t at = -change->offset % sizeof(word_t);
@@ -214,7 +198,7 @@ struct error *rebase_entry(struct program *program, const struct sheet *sheet,
 {
 	CLEANUP(rebase_free) struct rebase rebase = { sheet, ret };
 	struct bytes image;
-	copy_entry(entry, ret);
+	*ret = patchset_entry_copy(entry);
 	if (fits_as_it_is(entry, sheet->wanted))
 		return NULL;
 	TRY(program_copy_image(program, sheet->function->module, &image));

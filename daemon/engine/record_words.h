@@ -1,5 +1,7 @@
-/* Reading the words of a journal's record. Each call moves the line on, and is false for damage. */
+/* The words of a journal's record. Each take moves the line on, and is false for damage. */
 #pragma once
+
+#include <stdio.h>
 
 #include "engine/patch.h"
 
@@ -99,4 +101,39 @@ static inline struct patch *take_patch_start(char **line, uint32_t id, struct pa
 	*patch = (struct patch){ .id = id, .time = (int64_t)time };
 	patches->last_id = id;
 	return patch;
+}
+
+static inline bool take_shape(char **line, struct shape_text *shape)
+{
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		if (take_keyword(line, shape_part_names[i]) && !take_text(line, &shape->parts[i]))
+			return false;
+	return true;
+}
+
+static inline void put_hex(FILE *out, const void *data, size_t size)
+{
+	autofree char *hex = hex_format(data, size);
+	fprintf(out, " %s", hex);
+}
+
+/* With its NUL, so that an empty text is a word too. */
+static inline void put_text(FILE *out, const char *text)
+{
+	put_hex(out, text, strlen(text) + 1);
+}
+
+static inline void put_replacement(FILE *out, const struct replacement *replacement)
+{
+	put_text(out, replacement->name);
+	put_text(out, replacement->from);
+	put_text(out, replacement->source);
+	put_hex(out, &replacement->digest, sizeof replacement->digest);
+	put_hex(out, replacement->cubin.data, replacement->cubin.size);
+	for (size_t i = 0; i < SHAPE_PARTS; i++) {
+		if (!replacement->shape.parts[i])
+			continue;
+		fprintf(out, " %s", shape_part_names[i]);
+		put_text(out, replacement->shape.parts[i]);
+	}
 }

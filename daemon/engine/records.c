@@ -5,17 +5,10 @@
 
 #include "engine/record_words.h"
 #include "engine/records_v1.h"
+#include "engine/wait.h"
 
 #define MAGIC "cudalive-journal"
 enum { VERSION = 2 };
-
-static bool take_shape(char **line, struct shape_text *shape)
-{
-	for (size_t i = 0; i < SHAPE_PARTS; i++)
-		if (take_keyword(line, shape_part_names[i]) && !take_text(line, &shape->parts[i]))
-			return false;
-	return true;
-}
 
 static bool take_rule(char **line, struct bound_rule *rule)
 {
@@ -86,6 +79,10 @@ static bool take_binding(char **line, struct patch *patch)
 static bool take_patch(const char *kind, uint32_t id, char *line, struct patch_list *patches)
 {
 	struct patch *patch = take_patch_start(&line, id, patches);
+	if (patch && strcmp(kind, "wait") == 0) {
+		patches->waits_changed = true;
+		return wait_take(&line, patch);
+	}
 	bool whole =
 		patch && (strcmp(kind, "edit") == 0 ||
 			  (strcmp(kind, "replacement") == 0 && take_replacement(&line, patch) &&
@@ -139,6 +136,8 @@ static bool take_record(char *line, struct patch_list *patches)
 	struct patch *patch = patch_list_find(patches, id);
 	if (patch && strcmp(kind, "gone") == 0)
 		return take_gone(line, patch, patches->is_version_1);
+	if (patch && strcmp(kind, "met") == 0)
+		return meeting_take(line, patches, patch);
 	for (enum patch_state state = 0; patch && state <= PATCH_REMOVED; state++) {
 		if (strcmp(kind, patch_state_name(state)) == 0) {
 			patch_list_set_state(patches, patch, state);
@@ -180,43 +179,24 @@ char *record_of_version(void)
 	return xasprintf(MAGIC " %d\n", VERSION);
 }
 
-static void put_hex(FILE *out, const void *data, size_t size)
-{
-	autofree char *hex = hex_format(data, size);
-	fprintf(out, " %s", hex);
-}
-
-/* With its NUL, so that an empty text is a word too. */
-static void put_text(FILE *out, const char *text)
-{
-	put_hex(out, text, strlen(text) + 1);
-}
-
 static void put_request(FILE *out, const struct patch *patch)
 {
 	const struct replacement *replacement = patch->replacement;
 	const struct probe *probe = patch->probe;
 	fprintf(out, "%s %u %" PRId64,
-		replacement ? "replacement"
-		: probe	    ? "probe"
-			    : "edit",
+		replacement   ? "replacement"
+		: probe	      ? "probe"
+		: patch->wait ? "wait"
+			      : "edit",
 		patch->id, patch->time);
 	if (replacement) {
-		put_text(out, replacement->name);
-		put_text(out, replacement->from);
-		put_text(out, replacement->source);
-		put_hex(out, &replacement->digest, sizeof replacement->digest);
-		put_hex(out, replacement->cubin.data, replacement->cubin.size);
-		for (size_t i = 0; i < SHAPE_PARTS; i++) {
-			if (!replacement->shape.parts[i])
-				continue;
-			fprintf(out, " %s", shape_part_names[i]);
-			put_text(out, replacement->shape.parts[i]);
-		}
+		put_replacement(out, replacement);
 	} else if (probe) {
 		put_text(out, probe->print);
 		put_text(out, probe->condition);
 		put_text(out, probe->hook);
+	} else if (patch->wait) {
+		wait_put(out, &patch->wait->set);
 	}
 }
 

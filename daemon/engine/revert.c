@@ -4,11 +4,23 @@
 
 #include "base/cancel.h"
 #include "engine/redirects.h"
+#include "engine/wait.h"
 
 void revert_result_free(struct revert_result *result)
 {
 	free(result->reverted.ids);
 	free(result->gone.ids);
+}
+
+void id_list_add_all(struct id_list *list, const struct id_list *more)
+{
+	for (size_t i = 0; i < more->count; i++)
+		*APPEND(list->ids, list->count) = more->ids[i];
+}
+
+void id_list_free(struct id_list *list)
+{
+	free(list->ids);
 }
 
 bool id_list_has(const struct id_list *list, uint32_t id)
@@ -174,8 +186,11 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen)
 struct error *revert_check(struct program *program, const struct id_list *chosen)
 {
 	CLEANUP(draft_free) struct draft draft = { .program = program };
+	CLEANUP(id_list_free) struct id_list all = { 0 };
 	TRY(id_list_check(chosen, &program->patches));
-	return revert_draft(&draft, chosen);
+	if (chosen)
+		TRY(waits_add_bound(program, chosen, &all));
+	return revert_draft(&draft, chosen ? &all : NULL);
 }
 
 static void revert_announce(struct program *program, const struct selection *selection)
@@ -202,8 +217,8 @@ static void revert_withdraw(struct program *program, const struct selection *sel
 	}
 }
 
-struct error *revert_patches(struct program *program, const struct id_list *chosen,
-			     const struct change_options *options, struct revert_result *ret)
+static struct error *revert_exactly(struct program *program, const struct id_list *chosen,
+				    const struct change_options *options, struct revert_result *ret)
 {
 	struct patch_list *patches = &program->patches;
 	CLEANUP(draft_free) struct draft draft = { .program = program };
@@ -225,6 +240,15 @@ struct error *revert_patches(struct program *program, const struct id_list *chos
 	}
 	patch_list_sweep(patches);
 	return NULL;
+}
+
+struct error *revert_patches(struct program *program, const struct id_list *chosen,
+			     const struct change_options *options, struct revert_result *ret)
+{
+	CLEANUP(id_list_free) struct id_list all = { 0 };
+	if (chosen)
+		TRY(waits_add_bound(program, chosen, &all));
+	return revert_exactly(program, chosen ? &all : NULL, options, ret);
 }
 
 struct error *revert_in_command(struct program *program, const struct id_list *chosen,

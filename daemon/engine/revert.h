@@ -14,11 +14,14 @@ struct revert_result {
 	struct commit_result commit;
 };
 
+void id_list_add_all(struct id_list *list, const struct id_list *more);
+void id_list_free(struct id_list *list);
 void revert_result_free(struct revert_result *result);
 
 /*
  * Reverts the patches in one transaction, or all of them when `chosen` is NULL. A patch that shares
- * an instruction with a later one is refused unless that one goes too.
+ * an instruction with a later one is refused unless that one goes too. A waiting patch takes what
+ * it has bound along.
  */
 struct error *revert_patches(struct program *program, const struct id_list *chosen,
 			     const struct change_options *options, struct revert_result *ret);

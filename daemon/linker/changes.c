@@ -155,6 +155,8 @@ void changes_resolve(const struct changes *changes, struct snapshot *snapshot)
 
 static void warn_of_unloaded(struct project *project, const struct named *resident)
 {
+	if (resident->is_kernel && project->settings.waits)
+		return;
 	project_warn(project,
 		     "%s is not loaded yet, and will start with its old code; replace it after its "
 		     "first launch",
@@ -176,6 +178,8 @@ static struct error *add_named_subject(struct changes *changes, struct project *
 {
 	struct snapshot *snapshot = &project->snapshot;
 	struct build *part;
+	if (project->settings.only && subject_address(subject) != project->settings.only)
+		return NULL;
 	TRY(find_part(changes, &snapshot->catalog, snapshot, subject, &part));
 	open_part(changes, part);
 	if (!changes->from)

@@ -62,6 +62,9 @@ struct project_settings {
 	/* These two are for the next project_add(), as in struct reshape. */
 	struct shape_text shape;
 	const struct words *names;
+	bool waits;    /* what is not loaded yet gets its new code later */
+	uint64_t only; /* of the copies of a named kernel, the address of the one that is meant; or
+			  0 */
 };
 
 /* A kernel that an earlier attempt has failed to redirect. */

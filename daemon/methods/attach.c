@@ -5,6 +5,7 @@
 #include "backend/reserve.h"
 #include "engine/temporary.h"
 #include "methods/handlers.h"
+#include "methods/waiting.h"
 #include "proto/fields.h"
 
 enum { DEFAULT_LINGER_MS = 500 };
@@ -148,6 +149,7 @@ static struct error *attach(struct call *call, bool fresh)
 	autofree struct error *slow =
 		param_bool(call, "fast") ? live_prepare_agent(target->live) : NULL;
 	TRY(describe_attached(call));
+	warn_of_idle_waits(call, false);
 	if (slow)
 		add_warning(call->result, "for now, changes go through the debugger: %s",
 			    slow->message);
@@ -213,6 +215,7 @@ struct error *handle_detach(struct call *call)
 			    "the worker had died holding the debugger, so the GPU work of process "
 			    "%d may hang",
 			    target->pid);
+	warn_of_idle_waits(call, true);
 	targets_remove(target);
 	return NULL;
 }

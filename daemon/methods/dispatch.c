@@ -109,6 +109,8 @@ struct error *call_lock(struct call *call)
 
 struct error *call_open_request(struct call *call)
 {
+	if (call->request.target)
+		return lock_acquire(&call->request.lock);
 	TRY(call_lock(call));
 	call->request = request_open(call->target);
 	call->request.options = param_change_options(call);

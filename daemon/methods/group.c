@@ -32,7 +32,7 @@ static json_t **result_of(const struct member *member)
 static struct error *run(struct member *member, const struct method *method, json_t *params,
 			 struct outcome *outcome)
 {
-	struct call call = { .params = params, .outcome = outcome };
+	struct call call = { .params = params, .outcome = outcome, .is_in_group = true };
 	json_object_set_new(params, "pid", json_integer(member->pid));
 	struct error *err = call_run(&call, method);
 	if (!err && outcome)
@@ -55,9 +55,13 @@ static struct error *change(struct member *member, bool dry_run)
 	return run(member, call_of(member)->method, params, dry_run ? NULL : &member->outcome);
 }
 
+/* Patches wait only in a process that is attached, so that one stays, as a plain attach has it. */
 static void detach(struct member *member)
 {
-	autofree struct error *err = run(member, &methods[METHOD_detach], json_object(), NULL);
+	bool waits = member->state == MEMBER_DONE &&
+		     json_array_size(json_object_get(*result_of(member), "waiting"));
+	autofree struct error *err =
+		run(member, &methods[waits ? METHOD_attach : METHOD_detach], json_object(), NULL);
 	if (err)
 		add_warning(*result_of(member), "%s", err->message);
 }

@@ -18,6 +18,7 @@ struct call {
 	struct request request;	 /* all zero until call_open_request() */
 	struct outcome *outcome; /* in a group, where the ids of its patches go; else NULL */
 	struct error *no_agent;	 /* why this call's attach has left the process without one */
+	bool is_in_group;
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
@@ -33,7 +34,7 @@ struct error *call_lock(struct call *call);
 /* Likewise, and refuses a file. */
 struct error *call_lock_live(struct call *call);
 
-/* Locks the target unless that is done, and hands the lock over to the call's request. */
+/* Locks the target and hands the lock over to the call's request, unless either is done. */
 struct error *call_open_request(struct call *call);
 
 /* Locks the target unless that is done, and starts a command on it. */
@@ -64,6 +65,8 @@ void param_strings(const struct call *call, const char *name, struct words *ret)
 struct error *param_flags(const struct call *call, struct flags *flags);
 struct change_options param_change_options(const struct call *call);
 
+enum strategy_choice param_strategy(const struct call *call);
+
 /* Refuses a path that names one file for the client and another for the daemon. */
 struct error *check_absolute(const char *path);
 
@@ -75,6 +78,7 @@ struct bytes member_bytes(json_t *object, const char *name);
 
 json_t *json_address(uint64_t address);
 json_t *json_hex(const void *data, size_t size);
+json_t *json_one_line(const char *message);
 json_t *json_ids(const struct id_list *list);
 json_t *json_place(const char *mangled, uint64_t base, uint64_t offset);
 json_t *json_patch(const struct patch *patch);

@@ -5,6 +5,7 @@
 #include "change/replace.h"
 #include "methods/handlers.h"
 #include "methods/patchfile.h"
+#include "methods/waiting.h"
 #include "proto/patch_file.h"
 
 /* A CUDA process that is not attached and has no journal. Saying so needs no debugger. */
@@ -30,6 +31,7 @@ struct error *handle_patches(struct call *call)
 	TRY(program_verify(program));
 	for (size_t i = 0; i < program->patches.count; i++)
 		json_array_append_new(list, json_patch(&program->patches.items[i]));
+	warn_of_idle_waits(call, false);
 	return NULL;
 }
 
@@ -107,6 +109,9 @@ struct error *handle_apply(struct call *call)
 	CLEANUP(patchset_free) struct patchset set = { 0 };
 	TRY(param_patchset(call, &set));
 	TRY(call_open_request(call));
+	if (param_bool(call, "wait"))
+		return call_apply_waiting(call, &set);
+	TRY(check_needs_no_wait(&set));
 	CLEANUP(project_free) struct project project = project_for(&call->request);
 	struct edit_result result = { 0 };
 	TRY(change_apply(&call->request, &set, &project, &result));

@@ -1,11 +1,9 @@
 #include "methods/patchfile.h"
 
+#include "compiler/ptx_edit.h"
+#include "engine/wait.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 #include "proto/patch_file.h"
-
-/* A file has the lowest version that can hold it, so that earlier releases read what they can. */
-enum { FIRST_VERSION = 1, VERSION_WITH_SHAPES = 2 };
 
 static json_t *write_annexes(const struct patchset_entry *entry)
 {
@@ -19,14 +17,31 @@ static json_t *write_annexes(const struct patchset_entry *entry)
 	return list;
 }
 
-static json_t *write_replacement(const struct replacement *replacement)
+static void write_code(json_t *item, const struct bytes *code)
 {
+	if (is_cubin(code)) {
+		json_object_set_new(item, "cubin", json_hex(code->data, code->size));
+		return;
+	}
+	autofree char *ptx = xstrndup((const char *)code->data, code->size);
+	ptx_make_ascii(ptx);
+	json_object_set_new(item, "ptx", json_string(ptx));
+}
+
+static json_t *write_replacement(const struct patchset_entry *entry)
+{
+	const struct replacement *replacement = entry->replacement;
 	if (!replacement)
 		return NULL;
-	json_t *item = json_pack("{so so so so}", "name", json_printable(replacement->name), "from",
+	json_t *item = json_pack("{so so so}", "name", json_printable(replacement->name), "from",
 				 json_printable(replacement->from), "source",
-				 json_printable(replacement->source), "cubin",
-				 json_hex(replacement->cubin.data, replacement->cubin.size));
+				 json_printable(replacement->source));
+	write_code(item, &replacement->cubin);
+	if (entry->flags.count)
+		json_object_set_new(item, "flags", json_array());
+	for (size_t i = 0; i < entry->flags.count; i++)
+		json_array_append_new(json_object_get(item, "flags"),
+				      json_printable(entry->flags.items[i]));
 	for (size_t i = 0; i < SHAPE_PARTS; i++)
 		if (replacement->shape.parts[i])
 			json_object_set_new(item, shape_part_names[i],
@@ -37,12 +52,14 @@ static json_t *write_replacement(const struct replacement *replacement)
 json_t *patchfile_write(const struct patchset *set)
 {
 	json_t *kernels = json_array();
-	int version = FIRST_VERSION;
+	int version = PATCH_FILE_FIRST_VERSION;
 	for (const struct patchset_entry *entry = set->entries; entry < set->entries + set->count;
 	     entry++) {
 		json_t *changes = json_array();
-		if (entry->replacement && !shape_text_is_empty(&entry->replacement->shape))
-			version = VERSION_WITH_SHAPES;
+		bool has_code = !entry_is_by_name(entry);
+		if (!has_code ||
+		    (entry->replacement && !shape_text_is_empty(&entry->replacement->shape)))
+			version = PATCH_FILE_VERSION;
 		for (const struct change *change = entry->changes;
 		     change < entry->changes + entry->change_count; change++)
 			json_array_append_new(
@@ -54,94 +71,64 @@ json_t *patchfile_write(const struct patchset *set)
 					  json_hex(change->after.data, change->after.size)));
 		json_array_append_new(
 			kernels,
-			json_pack("{so sI so so so so?}", "name", json_printable(entry->name),
-				  "size", (json_int_t)entry->size, "sha256",
-				  json_hex(&entry->digest, sizeof entry->digest), "changes",
-				  changes, "annexes", write_annexes(entry), "replacement",
-				  write_replacement(entry->replacement)));
+			json_pack("{so so? so? so so so?}", "name", json_printable(entry->name),
+				  "size", has_code ? json_integer((json_int_t)entry->size) : NULL,
+				  "sha256",
+				  has_code ? json_hex(&entry->digest, sizeof entry->digest) : NULL,
+				  "changes", changes, "annexes", write_annexes(entry),
+				  "replacement", write_replacement(entry)));
 	}
 	return json_pack("{ss si so}", "format", PATCH_FILE_FORMAT, "version", version, "kernels",
 			 kernels);
 }
 
-static struct error *read_annexes(json_t *list, struct patchset_entry *entry)
+static uint64_t member_offset(json_t *object)
 {
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		json_t *given = json_array_get(list, i);
-		struct annex *annex = APPEND(entry->annexes, entry->annex_count);
-		annex->content = member_bytes(given, "content");
-		if (!number_parse(json_string_value(json_object_get(given, "offset")),
-				  &annex->address))
-			return error_new(ERR_BAD_FORMAT, "annex %zu of %s needs an offset in hex",
-					 i + 1, entry->name);
-	}
-	return NULL;
+	uint64_t offset = 0;
+	number_parse(json_string_value(json_object_get(object, "offset")), &offset);
+	return offset;
 }
 
-static struct replacement *read_replacement(json_t *given)
+static void read_replacement(json_t *given, struct patchset_entry *entry)
 {
-	const char *name, *from, *source;
+	const char *name, *from, *source, *ptx = json_string_value(json_object_get(given, "ptx"));
+	json_t *flags = json_object_get(given, "flags");
 	if (json_unpack(given, "{ss ss ss}", "name", &name, "from", &from, "source", &source))
-		return NULL;
+		return;
 	struct shape_text shape = member_shape(given);
 	struct replacement replacement = { xstrdup(name), xstrdup(from), xstrdup(source),
-					   member_bytes(given, "cubin"),
+					   ptx ? bytes_copy(ptx, strlen(ptx))
+					       : member_bytes(given, "cubin"),
 					   .shape = shape_text_copy(&shape) };
-	return xmemdup(&replacement, sizeof replacement);
+	entry->replacement = xmemdup(&replacement, sizeof replacement);
+	for (size_t i = 0; i < json_array_size(flags); i++)
+		words_add(&entry->flags, "%s", json_string_value(json_array_get(flags, i)));
 }
 
-static struct error *read_entry(json_t *item, struct patchset_entry *entry)
+static void read_entry(json_t *item, struct patchset_entry *entry)
 {
 	CLEANUP(bytes_free) struct bytes digest = member_bytes(item, "sha256");
+	json_t *changes = json_object_get(item, "changes"),
+	       *annexes = json_object_get(item, "annexes"), *given;
 	entry->name = xstrdup(json_string_value(json_object_get(item, "name")));
 	entry->size = (uint64_t)json_integer_value(json_object_get(item, "size"));
-	if (digest.size != sizeof entry->digest)
-		return error_new(ERR_BAD_FORMAT, "the sha256 of %s must have 64 digits",
-				 entry->name);
-	memcpy(&entry->digest, digest.data, digest.size);
-	entry->replacement = read_replacement(json_object_get(item, "replacement"));
-	json_t *changes = json_object_get(item, "changes");
-	for (size_t i = 0; i < json_array_size(changes); i++) {
-		json_t *given = json_array_get(changes, i);
-		struct change *change = APPEND(entry->changes, entry->change_count);
-		change->before = member_bytes(given, "before");
-		change->after = member_bytes(given, "after");
-		if (!number_parse(json_string_value(json_object_get(given, "offset")),
-				  &change->offset) ||
-		    change->before.size != change->after.size)
-			return error_new(ERR_BAD_FORMAT,
-					 "change %zu of %s needs an offset such as 0x60, and as "
-					 "many bytes before as after",
-					 i + 1, entry->name);
-	}
-	return read_annexes(json_object_get(item, "annexes"), entry);
-}
-
-static struct error *read_entries(json_t *file, struct patchset *ret)
-{
-	TRY(fields_check(patch_file_fields, file, ""));
-	json_t *kernels = json_object_get(file, "kernels");
-	for (size_t i = 0; i < json_array_size(kernels); i++)
-		TRY(read_entry(json_array_get(kernels, i), APPEND(ret->entries, ret->count)));
-	return ret->count ? NULL : error_new(ERR_BAD_FORMAT, "it lists no kernel");
+	if (digest.size == sizeof entry->digest)
+		memcpy(&entry->digest, digest.data, digest.size);
+	read_replacement(json_object_get(item, "replacement"), entry);
+	for (size_t i = 0; (given = json_array_get(changes, i)); i++)
+		*APPEND(entry->changes, entry->change_count) =
+			(struct change){ member_offset(given), member_bytes(given, "before"),
+					 member_bytes(given, "after") };
+	for (size_t i = 0; (given = json_array_get(annexes, i)); i++)
+		*APPEND(entry->annexes, entry->annex_count) =
+			(struct annex){ member_offset(given), member_bytes(given, "content") };
 }
 
 struct error *patchfile_read(json_t *file, struct patchset *ret)
 {
-	json_int_t version;
-	if (!is_patch_file(file) || json_unpack(file, "{sI}", "version", &version))
-		return error_new(
-			ERR_BAD_FORMAT,
-			"this is not a patch file, which has \"format\": \"" PATCH_FILE_FORMAT
-			"\" and a version; cudaliv export makes one");
-	if (version < FIRST_VERSION || version > VERSION_WITH_SHAPES)
-		return error_new(ERR_BAD_FORMAT,
-				 "the patch file has version %lld and this cudalive reads up to "
-				 "version %d; use the release that wrote it",
-				 version, VERSION_WITH_SHAPES);
-	autofree struct error *err = read_entries(file, ret);
-	return err ? error_new(ERR_BAD_FORMAT,
-			       "the patch file is damaged: %s; mend it or export it again",
-			       err->message)
-		   : NULL;
+	json_t *kernels = json_object_get(file, "kernels");
+	TRY(patch_file_check(file));
+	for (size_t i = 0; i < json_array_size(kernels); i++)
+		read_entry(json_array_get(kernels, i), APPEND(ret->entries, ret->count));
+	return NULL;
 }

@@ -8,6 +8,7 @@
 #include "methods/handlers.h"
 #include "methods/triton.h"
 #include "methods/triton_source.h"
+#include "methods/waiting.h"
 #include "proto/fields.h"
 
 struct error *handle_inputs(struct call *call)
@@ -49,6 +50,7 @@ void call_report_replacements(struct call *call, const struct project *project)
 							       : STRATEGY_ENTRY_JUMP],
 				  "shape", json_shape(&job->shape)));
 	json_object_set_new(result, "replacements", list);
+	json_object_set_new(result, "waiting", json_array());
 	json_object_set_new(result, "superseded", json_ids(&project->superseded));
 	for (size_t i = 0; i < project->warnings.count; i++)
 		add_warning(result, "%s", project->warnings.items[i]);
@@ -58,7 +60,7 @@ void call_report_replacements(struct call *call, const struct project *project)
 }
 
 /* A refusal is printed as one line, so the items of a list in it are joined. */
-static json_t *json_one_line(const char *message)
+json_t *json_one_line(const char *message)
 {
 	autofree char *text = xstrdup(message);
 	for (char *end = text; (end = strchr(end, '\n'));)
@@ -128,7 +130,7 @@ static json_t *json_result(const struct replace_call *own)
 			 in_host ? json_printable(in_host) : NULL, "warnings");
 }
 
-static enum strategy_choice param_strategy(const struct call *call)
+enum strategy_choice param_strategy(const struct call *call)
 {
 	const char *name = param_string(call, "strategy");
 	enum strategy_choice choice = CHOOSE_ENTRY_JUMP;
@@ -145,7 +147,7 @@ static bool has_old_launch(const struct project *project)
 	return !project->job_count;
 }
 
-struct error *handle_replace(struct call *call)
+static struct error *replace_loaded(struct call *call)
 {
 	CLEANUP(build_free) struct build build = { 0 };
 	CLEANUP(source_comparison_free) struct source_comparison comparison = { 0 };
@@ -187,6 +189,7 @@ struct error *handle_replace(struct call *call)
 	project->settings.same_headers = comparison.same_headers;
 	project->settings.strategy = param_strategy(call);
 	project->settings.shape = member_shape(call->params);
+	project->settings.waits = param_bool(call, "wait");
 	TRY(change_replace(&call->request, &own.replace));
 	call->result = json_result(&own);
 	call_report_replacements(call, project);
@@ -197,4 +200,9 @@ struct error *handle_replace(struct call *call)
 			    "host code in %s is not applied; cudaliv watch notices such changes",
 			    path);
 	return NULL;
+}
+
+struct error *handle_replace(struct call *call)
+{
+	return call_replace(call, replace_loaded);
 }

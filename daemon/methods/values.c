@@ -1,7 +1,7 @@
 /* The engine's values as JSON, and back. */
 #include <inttypes.h>
 
-#include "methods/handlers.h"
+#include "methods/waiting.h"
 
 struct bytes member_bytes(json_t *object, const char *name)
 {
@@ -89,7 +89,7 @@ json_t *json_patch(const struct patch *patch)
 	}
 	const struct bound_rule *rule = patch_redirect(patch) ? &patch_redirect(patch)->rule : NULL;
 	bool counts = rule && rule->is_counted;
-	return json_pack(
+	json_t *whole = json_pack(
 		"{si ss sI so so? so? ss? so? so? so? so?}", "id", patch->id, "state",
 		patch_is_gone(patch) ? "gone" : patch_state_name(patch_state(patch)), "time",
 		(json_int_t)patch->time, "ranges", ranges, "replacement", json_replacement(patch),
@@ -99,6 +99,7 @@ json_t *json_patch(const struct patch *patch)
 		counts ? json_integer((json_int_t)rule->launches) : NULL, "missed",
 		counts ? json_integer((json_int_t)rule->missed) : NULL, "miss",
 		counts && *rule->miss ? json_printable(rule->miss) : NULL);
+	return json_add_wait(whole, patch);
 }
 
 json_t *json_shape(const struct shape_text *shape)

@@ -14,6 +14,7 @@
 #include "sass/scratch.h"
 #include "server/connections.h"
 #include "server/listener.h"
+#include "wire/startup.h"
 
 /* How long cancelled calls may take to end, and those of dispatch_must_finish(). */
 enum { DRAIN_MS = 3000, FINISH_MS = 120000, DRAIN_TICK_US = 2000 };
@@ -187,6 +188,8 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
+	/* Or cudalive-gpu, which an attach may wait for, would wait for an attach. */
+	unsetenv(APPLY_VARIABLE);
 	json_object_seed(0);
 	autofree struct error *err = listener_open(&server.listener, path);
 	if (err) {

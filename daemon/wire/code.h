@@ -19,6 +19,7 @@ struct module_info {
 	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
 	uint32_t revision; /* changes when lazy loading has loaded more of it */
 	uint32_t device;
+	uint64_t number; /* the driver's count of loads, which only the agent's route knows */
 };
 
 /* A loaded function: the unit within which code is contiguous. */

@@ -12,7 +12,7 @@
 #include "wire/gpu_id.h"
 #include "wire/state.h"
 
-enum { WIRE_VERSION = 7 };
+enum { WIRE_VERSION = 8 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -44,6 +44,7 @@ enum wire_op {
 	WIRE_ACCESS,   /* the bytes of a write -> the bytes that were there */
 	WIRE_EXCHANGE, /* the bytes of a write -> those of a read; needs no debugger */
 	WIRE_INJECT,   /* the agent's path -> the target's descriptor of its channel */
+	WIRE_ARCH,     /* -> that of the program's first GPU, such as 90 */
 };
 
 struct wire_request {

@@ -258,6 +258,12 @@ static struct error *check_ready(const struct process *process)
 static struct error *check_threads(struct subject *subject)
 {
 	subject->note = xstrdup("running, with CUDA initialised");
+	return borrow_possible(&subject->process);
+}
+
+static struct error *check_context(struct subject *subject)
+{
+	subject->note = xstrdup("it has one");
 	return check_ready(&subject->process);
 }
 
@@ -279,7 +285,8 @@ static const struct check {
 	{ "other debuggers", check_other_debugger, ROUTE_ANY, true, true, true },
 	{ "profilers", check_profiler, ROUTE_DEBUGGER, true, true, false },
 	{ "glibc", check_glibc, ROUTE_AGENT, true, false, false },
-	{ "state", check_threads, ROUTE_ANY, true, false, false },
+	{ "state", check_threads, ROUTE_ANY, true, false, true },
+	{ "context", check_context, ROUTE_DEBUGGER, true, false, false },
 };
 
 _Static_assert(ARRAY_SIZE(checks) <= MAX_FINDINGS, "raise MAX_FINDINGS");

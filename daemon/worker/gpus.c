@@ -11,6 +11,7 @@ struct block {
 	CUuuid uuid, parent; /* they differ for a MIG instance */
 	CUdevice device;
 	CUcontext popped;
+	int major, minor;
 };
 
 #define AT(member) offsetof(struct block, member)
@@ -30,6 +31,22 @@ struct error *gpus_list(void)
 	}
 	session.status->gpu_count = count;
 	return NULL;
+}
+
+struct error *gpus_ask_arch(uint64_t *ret)
+{
+	struct block block = { 0 };
+	struct series series = { &block, sizeof block };
+	uint64_t devices = session.status->devices;
+	uint64_t ordinal = devices ? (uint64_t)__builtin_ctzll(devices) : 0;
+	TRY(CALL(&series, "cuDeviceGetAttribute", 1, AT(major),
+		 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal));
+	TRY(CALL(&series, "cuDeviceGetAttribute", 1, AT(minor),
+		 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal));
+	*ret = (uint64_t)block.major * 10 + (uint64_t)block.minor;
+	return *ret ? NULL
+		    : error_new(ERR_NOT_READY, "the program does not tell what kind of GPU it has; "
+					       "try again once it has loaded a module");
 }
 
 /* A context has the same handle for the program and for the debugger. */

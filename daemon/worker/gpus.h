@@ -11,3 +11,6 @@ struct error *gpus_list(void);
 
 /* While the debugger is held: asks the program about each context on a device that is new. */
 struct error *gpus_match(void);
+
+/* The architecture of the first GPU that the program uses, or else sees. */
+struct error *gpus_ask_arch(uint64_t *ret);

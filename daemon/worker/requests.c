@@ -294,6 +294,9 @@ struct error *request_serve(const struct job *job)
 	case WIRE_INJECT:
 		TRY(session_release());
 		return inject_agent((char *)job->data, &job->reply->count);
+	case WIRE_ARCH:
+		TRY(session_release());
+		return gpus_ask_arch(&job->reply->count);
 	case WIRE_BEGIN:
 		job->deadlines->in_command = true;
 		err = serve_begin(job);

@@ -85,7 +85,9 @@ class LaunchTarget:
         self.target = rig.program(argv, env={"CUDASIM_REAL_BLOCKS": "1", **(env or {})})
         self.pid = self.target.pid
         self.filled = self.copied = 0
-        self.do("load" if load else "show", library=library)
+        # With None it may still be starting.
+        if load is not None:
+            self.do("load" if load else "show", library=library)
 
     def do(self, verb, error=0, **options):
         """Gives the numbers of the answer."""

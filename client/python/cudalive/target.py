@@ -32,6 +32,7 @@ def warned(result: Json) -> Json:
 def new_ids(result: Json) -> list[int]:
     ids = [result["patch"]["id"]] if result.get("patch") else []
     items = (*result.get("replacements", ()), *result.get("probes", ()))
+    ids += [patch["id"] for patch in result.get("waiting", ())]
     return ids + [item["patch"] for item in items if item["patch"]]
 
 
@@ -185,6 +186,7 @@ class Target:
         no_database: bool | None = None,
         environment: Sequence[str] | None = None,
         set: Sequence[str] | None = None,
+        wait: bool | None = None,
     ) -> Patch:
         return self._change("code.replace", locals())
 
@@ -236,6 +238,7 @@ class Target:
         dry_run: bool | None = None,
         now: bool | None = None,
         timeout_ms: int | None = None,
+        wait: bool | None = None,
     ) -> Patch:
         arguments = dict(locals())
         text = ENCODER.encode(patches)

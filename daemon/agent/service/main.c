@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 
 #include "agent/service/launches.h"
+#include "wire/startup.h"
 
 /* How long unloads stay held up for a daemon that is to ask again. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
@@ -82,7 +83,7 @@ static void *serve(void *argument)
 {
 	struct opened opened = *(struct opened *)argument;
 	free(argument);
-	prctl(PR_SET_NAME, "cudalive-agent");
+	prctl(PR_SET_NAME, AGENT_THREAD);
 	for (int naps = 0; naps < NAPS_FOR_A_DAEMON; naps++)
 		if (beacon_wait(&opened.channel->asked, 0, true, &nap))
 			break;
