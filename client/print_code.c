@@ -44,6 +44,12 @@ void print_kernels(json_t *result)
 			   : loaded		      ? "loaded"
 						      : "not loaded",
 			   text_of(kernel, "name"));
+		json_t *new = json_object_get(kernel, "redirect");
+		if (json_is_object(new))
+			print_line("%-14s %7lld %4lld %10s  patch %-4lld   redirected to %s",
+				   text_of(new, "address"), int_of(new, "size"),
+				   int_of(new, "registers"), "", int_of(new, "patch"),
+				   text_of(new, "name"));
 	}
 	if (int_of(result, "hidden"))
 		print_line("%lld more not loaded yet; --all lists every kernel",

@@ -12,6 +12,8 @@ _cudaliv_words() {
 		printf '%s\n' auto suspend invalidate straight agent agent-straight
 	elif [[ $previous == --route ]]; then
 		printf '%s\n' auto agent debugger
+	elif [[ $previous == --strategy ]]; then
+		printf '%s\n' auto redirect entry-jump
 	elif [[ $current == -* ]]; then
 		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
 	elif [[ $pid ]] && ! cudaliv status --quick "${target[@]}" | grep -Eq "^$pid +(idle|held|file) "; then

@@ -201,3 +201,28 @@ struct error *agent_count_launches(struct agent *agent, struct launch_tally **re
 	}
 	return NULL;
 }
+
+static struct error *ask_for_sample(struct agent *agent, const struct code_unit *kernel, bool anew,
+				    uint64_t *ret)
+{
+	struct channel_request request = { .op = CHANNEL_SAMPLE, .length = anew };
+	TRY(agent_find_handle(agent, kernel, &request.address));
+	return agent_ask(agent, request, &kernel->module, 1, ret);
+}
+
+struct error *agent_want_sample(struct agent *agent, const struct code_unit *kernel)
+{
+	return ask_for_sample(agent, kernel, true, &(uint64_t){ 0 });
+}
+
+struct error *agent_fetch_sample(struct agent *agent, const struct code_unit *kernel,
+				 struct launch_sample **ret)
+{
+	uint64_t has_come = false;
+	TRY(ask_for_sample(agent, kernel, false, &has_come));
+	if (has_come) {
+		*ret = xmemdup(agent->channel->bytes, sizeof **ret + MOST_PARAMETER_BYTES);
+		(*ret)->size = MIN((*ret)->size, MOST_PARAMETER_BYTES);
+	}
+	return NULL;
+}

@@ -13,6 +13,13 @@ struct error *agent_list_rules(struct agent *agent, struct listed_rule **ret, si
 struct error *agent_collect(struct agent *agent, uint32_t timeout_ms, struct commit_result *ret);
 struct error *agent_count_launches(struct agent *agent, struct launch_tally **ret, size_t *count);
 
+/* Has the hooks keep the kernel's next launch. */
+struct error *agent_want_sample(struct agent *agent, const struct code_unit *kernel);
+
+/* Leaves *ret NULL until that launch has come. The caller frees it. */
+struct error *agent_fetch_sample(struct agent *agent, const struct code_unit *kernel,
+				 struct launch_sample **ret);
+
 /* The program's handle for a loaded function. */
 struct error *agent_find_handle(const struct agent *agent, const struct code_unit *unit,
 				uint64_t *ret);

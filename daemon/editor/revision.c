@@ -47,6 +47,7 @@ struct error *revision_open(struct program *program, struct function *function,
 	size_t size = function->elf.size;
 	*ret = (struct revision){ .elf = function->elf,
 				  .arch = function->module->arch,
+				  .redirect = function->redirect,
 				  .resident.size = size };
 	TRY(program_read(program, function, CODE_RESIDENT, &ret->resident.data));
 	ret->site = site_of(function);
@@ -180,7 +181,8 @@ struct error *revision_sheet(const struct revision *revision, struct program_loc
 {
 	struct function *function = catalog_at(&draft->program->catalog, revision->site.address);
 	struct sheet *sheet = NULL;
-	if (site_is(&revision->site, function))
+	if (site_is(&revision->site, function) && function->redirect == revision->redirect &&
+	    !patch_list_strands(&draft->program->patches, function))
 		TRY(draft_sheet(draft, function, &sheet));
 	if (!sheet ||
 	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0 ||

@@ -11,7 +11,8 @@ struct revision {
 	struct site site;
 	struct cubin_function elf; /* its name is the site's */
 	uint32_t arch;
-	uint32_t probe; /* the patch of one that is in it, or 0 */
+	uint64_t redirect; /* as in struct function */
+	uint32_t probe;	   /* the patch of one that is in it, or 0 */
 	struct bytes resident, loaded;
 	struct annex *annexes;
 	size_t annex_count;

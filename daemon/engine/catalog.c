@@ -268,6 +268,20 @@ struct function *catalog_follow(const struct catalog *catalog, struct function *
 	return new ? new : function;
 }
 
+struct function *catalog_origin(const struct catalog *catalog, struct function *function)
+{
+	for (size_t i = 0; function->module->is_redirects && i < catalog->loaded_count; i++)
+		if (function->loaded && catalog->loaded[i]->redirect == function->elf.address)
+			return catalog->loaded[i];
+	return function;
+}
+
+struct entries catalog_entries(const struct catalog *catalog, struct function *kernel)
+{
+	return (struct entries){ catalog_origin(catalog, kernel)->elf.address,
+				 catalog_follow(catalog, kernel)->elf.address };
+}
+
 const char *function_demangled(struct function *function)
 {
 	if (!function->demangled)

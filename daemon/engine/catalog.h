@@ -73,6 +73,23 @@ struct function *catalog_at(const struct catalog *catalog, uint64_t address);
 /* The kernel that gets the function's launches: itself, unless it is redirected. */
 struct function *catalog_follow(const struct catalog *catalog, struct function *function);
 
+/* The other way: the program's kernel whose launches it gets, or else itself. */
+struct function *catalog_origin(const struct catalog *catalog, struct function *function);
+
+/* The entries at which one kernel's launches start. They differ only under a redirect. */
+struct entries {
+	uint64_t old, new;
+};
+
+/* Takes either kernel of a redirect. */
+struct entries catalog_entries(const struct catalog *catalog, struct function *kernel);
+
+/* Entries that are 0 stand for any. */
+static inline bool entries_have(struct entries entries, uint64_t address)
+{
+	return !entries.old || address == entries.old || address == entries.new;
+}
+
 const char *function_demangled(struct function *function);
 struct code_unit function_unit(const struct function *function);
 struct error *function_require_loaded(struct function *function);

@@ -162,6 +162,33 @@ struct error *function_find_any(struct function *const *functions, size_t functi
 	return find(functions, function_count, text, true, false, ret);
 }
 
+static bool is_named(struct function *function, const struct query *query)
+{
+	return is_mangled_name(function, query) || is_plain_name(function, query);
+}
+
+/* The one new kernel of a redirect that has this whole name, unless a loaded function has it too.
+ */
+static struct function *find_new_kernel(const struct catalog *catalog, const char *text)
+{
+	autofree char *bare = bare_name(text);
+	struct query query = { text, bare };
+	struct function *found = NULL;
+	for (size_t i = 0; i < catalog->loaded_count; i++) {
+		struct function *new = catalog_follow(catalog, catalog->loaded[i]);
+		if (new == catalog->loaded[i] || !is_named(new, &query))
+			continue;
+		if (found)
+			return NULL;
+		found = new;
+	}
+	for (size_t i = 0; found && i < catalog->function_count; i++)
+		if ((catalog->functions[i]->loaded || catalog->lags) &&
+		    is_named(catalog->functions[i], &query))
+			return NULL;
+	return found;
+}
+
 struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret)
 {
 	autofree char *copy = xstrdup(text);
@@ -188,7 +215,7 @@ struct error *location_find(const struct catalog *catalog, const char *text, str
 					 "addresses",
 					 name);
 		ret->offset = address - ret->function->elf.address;
-	} else {
+	} else if (!(ret->function = find_new_kernel(catalog, name))) {
 		TRY(find(catalog->functions, catalog->function_count, name, false, catalog->lags,
 			 &ret->function));
 		ret->function = catalog_follow(catalog, ret->function);

@@ -13,7 +13,8 @@ struct location {
  * with or without namespaces, ABI tags, template arguments and parameters, a part, or a pattern. Of
  * the closest kind of match, a loaded function beats those that are not. The place lies inside a
  * loaded function. Of several variants with that name, it takes the one that has been launched, if
- * just one has. The name of a redirected kernel leads to its new kernel.
+ * just one has. The name of a redirected kernel leads to its new kernel, and so does
+ * that one's own whole name, unless the program has loaded a function by that.
  */
 struct error *location_find(const struct catalog *catalog, const char *text, struct location *ret);
 

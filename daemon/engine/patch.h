@@ -78,6 +78,8 @@ struct bound_rule {
 	bool is_counted;
 	uint64_t launches, missed;
 	char miss[RULE_TEXT_SIZE];
+	/* Nor are these. Only a comparison pauses a rule, and the end of the daemon resumes it. */
+	bool is_compared, is_paused;
 };
 
 /* In ascending order of precedence: a patch has the highest state of its bindings. */
@@ -231,6 +233,13 @@ struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
 struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,
 				   uint64_t offset);
 
+/* The redirect whose new kernel is this function or may call it, or NULL. */
+struct patch *patch_list_redirecting(const struct patch_list *list,
+				     const struct function *function);
+
+/* Whether a redirect has loaded the function, and no launch can get there. */
+bool patch_list_strands(const struct patch_list *list, const struct function *function);
+
 /* Whether the function has a patch other than a replacement. */
 bool patch_list_has_edits(const struct patch_list *list, const struct function *function);
 
@@ -242,7 +251,7 @@ struct patch *patch_list_probing(const struct patch_list *list, const struct fun
 /* The arena that holds the address, or NULL. */
 const struct arena *patch_list_arena(const struct patch_list *list, uint64_t address);
 
-/* Fails if a replacement keeps that instruction from running, or a probe has moved it. */
+/* Fails if that instruction is replaced or stranded, or a probe has moved it. */
 struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
 				      uint64_t offset);
 

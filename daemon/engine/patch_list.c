@@ -1,4 +1,6 @@
 /* The list of patches, and what it tells of a place in the code. */
+#include <inttypes.h>
+
 #include "engine/patch.h"
 #include "engine/wait.h"
 
@@ -116,6 +118,22 @@ struct patch *patch_list_replacing(const struct patch_list *list, const struct f
 	return NULL;
 }
 
+struct patch *patch_list_redirecting(const struct patch_list *list, const struct function *function)
+{
+	for (size_t i = function->module->is_redirects ? list->count : 0; i--;) {
+		const struct binding *binding = patch_redirect(&list->items[i]);
+		if (binding && binding->rule.module_id == function->module->info.id &&
+		    (!function->elf.is_kernel || binding->rule.address == function->elf.address))
+			return &list->items[i];
+	}
+	return NULL;
+}
+
+bool patch_list_strands(const struct patch_list *list, const struct function *function)
+{
+	return function->module->is_redirects && !patch_list_redirecting(list, function);
+}
+
 bool patch_list_has_edits(const struct patch_list *list, const struct function *function)
 {
 	for (const struct patch *patch = list->items; patch < list->items + list->count; patch++)
@@ -154,9 +172,21 @@ struct error *patch_list_check_in_use(const struct patch_list *list, struct func
 		return error_new(ERR_OVERLAP,
 				 "patch %u is a probe at this instruction of %s; revert it first",
 				 patch->id, function_demangled(function));
+	if (patch_list_strands(list, function))
+		return error_new(ERR_NO_KERNEL,
+				 "this copy of %s came with a replacement, and no launch leads to "
+				 "it; cudaliv kernels lists the kernels that run",
+				 function_demangled(function));
 	patch = patch_list_replacing(list, function, offset);
 	if (!patch)
 		return NULL;
+	if (patch_redirect(patch))
+		return error_new(
+			ERR_OVERLAP,
+			"patch %u has replaced this code of %s, which no longer runs; give "
+			"its name or %#" PRIx64 " for the new code, or revert that patch",
+			patch->id, function_demangled(function),
+			patch_redirect(patch)->rule.address);
 	return error_new(ERR_OVERLAP,
 			 "patch %u has replaced this code of %s, which no longer runs; change %s "
 			 "and replace it again, or revert that patch",

@@ -104,7 +104,8 @@ static struct error *export_replacement(struct program *program, const struct pa
 	const struct range *range = patch_first_range(patch);
 	struct patchset_entry *entry = APPEND(set->entries, set->count);
 	*entry = (struct patchset_entry){ xstrdup(range->site.name), range->site.size,
-					  .replacement = replacement_copy(patch->replacement) };
+					  .replacement = replacement_copy(patch->replacement),
+					  patch->id };
 	return function_portable_digest(catalog_at(&program->catalog, range->site.address),
 					program->backend, &entry->digest);
 }

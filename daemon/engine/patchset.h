@@ -17,6 +17,7 @@ struct patchset_entry {
 	struct annex *annexes; /* as patch_list_annexes() gives them */
 	size_t annex_count;
 	struct replacement *replacement; /* in place of changes; has only its names and its cubin */
+	uint32_t patch;			 /* that it is exported from, if it is a replacement */
 	/* Of a replacement that waits by name, whose size is 0: see linker/preview.h. */
 	struct words flags;
 	uint64_t only; /* the address of the one copy that is meant, or 0 for all */
@@ -31,7 +32,7 @@ struct patchset_entry patchset_entry_copy(const struct patchset_entry *entry);
 void patchset_entry_free(struct patchset_entry *entry);
 void patchset_free(struct patchset *set);
 
-/* Of the chosen patches, or of all when `chosen` is NULL. */
+/* Of the chosen patches, or of all for NULL. change_export() adds the edits of redirects. */
 struct error *patchset_export(struct program *program, const struct id_list *chosen,
 			      struct patchset *ret);
 

@@ -36,6 +36,15 @@ static struct listed_rule *rule_of(const struct binding *binding, struct listed_
 	return NULL;
 }
 
+struct error *redirect_pause(struct program *program, const struct patch *patch, bool pause)
+{
+	struct bound_rule *rule = &patch_redirect(patch)->rule;
+	struct rule_switch order = { rule->id, pause ? RULE_PAUSED : RULE_IN_FORCE, patch->id };
+	struct error *err = program->backend->ops->rules->switch_rules(program->backend, &order, 1);
+	rule->is_paused = pause || err;
+	return err;
+}
+
 static void verify(struct program *program, struct patch *patch, struct listed_rule *rule)
 {
 	struct binding *binding = patch_binding(patch);
@@ -49,6 +58,10 @@ static void verify(struct program *program, struct patch *patch, struct listed_r
 	binding->rule.missed = rule->report.missed;
 	memcpy(binding->rule.miss, rule->report.miss, sizeof binding->rule.miss);
 	binding->rule.is_counted = true;
+	binding->rule.is_paused = rule->report.state == RULE_PAUSED;
+	/* A comparison has failed to resume it. */
+	if (binding->rule.is_paused && !binding->rule.is_compared)
+		free(redirect_pause(program, patch, false));
 	rule->address = 0;
 }
 

@@ -20,6 +20,12 @@ void program_count_launches(struct program *program);
 /* For a command that has not counted them, so that no name is resolved by old counts. */
 void program_forget_launches(struct program *program);
 
+/*
+ * Needs no command. While a redirect is paused, launches run the old kernel. After an error it
+ * counts as paused.
+ */
+struct error *redirect_pause(struct program *program, const struct patch *patch, bool pause);
+
 /* These add to the draft, whose commit switches the rules. */
 void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
 void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch);

@@ -1,6 +1,7 @@
 #include "engine/temporary.h"
 
 #include "base/cancel.h"
+#include "engine/redirects.h"
 
 static bool is_in_force(const struct patch *patch)
 {
@@ -82,8 +83,14 @@ struct error *temporaries_revert(struct program *program, const struct id_list *
 				 const struct change_options *options)
 {
 	bool any = false;
-	for (size_t i = 0; i < program->patches.count; i++)
-		any |= is_chosen(&program->patches.items[i], chosen);
+	for (const struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++) {
+		any |= is_chosen(patch, chosen);
+		/* Should this fail, the agent resumes it once it is dismissed. */
+		if (!chosen && patch_state(patch) == PATCH_APPLIED && patch_redirect(patch) &&
+		    patch_redirect(patch)->rule.is_paused)
+			free(redirect_pause(program, patch, false));
+	}
 	if (!any)
 		return NULL;
 	struct cancel_token *token = TAKE(cancel_token);

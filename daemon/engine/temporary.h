@@ -12,7 +12,7 @@ void temporaries_disturb(const struct draft *draft);
 
 /*
  * Reverts those of the chosen patches that are temporary, or all such for NULL, in a command that
- * cannot be cancelled. Starts no command if there are none.
+ * cannot be cancelled. Starts no command if there are none. NULL resumes paused redirects too.
  */
 struct error *temporaries_revert(struct program *program, const struct id_list *chosen,
 				 const struct change_options *options);

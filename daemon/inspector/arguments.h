@@ -2,10 +2,16 @@
 #pragma once
 
 #include "backend/look.h"
-#include "engine/program.h"
+#include "engine/lock.h"
 #include "inspector/datatype.h"
 
-enum pointer_state { NO_POINTER, POINTER_MAPPED, POINTER_NULL, POINTER_UNMAPPED };
+enum pointer_state {
+	NO_POINTER,
+	POINTER_MAPPED,
+	POINTER_NULL,
+	POINTER_UNMAPPED,
+	POINTER_UNCHECKED
+};
 
 /* A parameter, or a pointer that lies inside the structure before it. */
 struct argument {
@@ -18,13 +24,19 @@ struct argument {
 };
 
 struct arguments {
-	struct launch_info launch;
+	struct launch_info launch; /* one from a hook has the count since the attach as its grid */
+	bool is_from_hook;
+	bool is_unchecked; /* the agent could not check every pointer */
+	uint32_t redirect; /* the patch whose new kernel the debugger has caught, or 0 */
 	uint8_t *bytes;
 	struct argument *items;
 	size_t count;
 };
 
-/* Within a command. arguments_free() is owed after an error too. */
-struct error *arguments_catch(struct program *program, struct live *live, struct function *kernel,
+/*
+ * The lock is released while a hook waits for a launch, and ends up held, within a command.
+ * arguments_free() is owed after an error too.
+ */
+struct error *arguments_catch(struct program_lock *lock, struct live *live, const char *kernel,
 			      uint32_t timeout_ms, struct arguments *ret);
 void arguments_free(struct arguments *arguments);

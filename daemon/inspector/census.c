@@ -50,14 +50,14 @@ static int compare_crowds(const void *one, const void *other)
 	return result ? result : order(a->first.pc, b->first.pc);
 }
 
-static void gather(struct census *census, const struct function *kernel)
+static void gather(struct census *census, struct entries entries)
 {
 	autofree struct warp_state *sorted =
 		xmemdup(census->warps, census->warp_count * sizeof *sorted);
 	struct crowd *crowd = NULL;
 	qsort(sorted, census->warp_count, sizeof *sorted, compare_warps);
 	for (const struct warp_state *warp = sorted; warp < sorted + census->warp_count; warp++) {
-		if (kernel && warp->launch.entry != kernel->elf.address)
+		if (!entries_have(entries, warp->launch.entry))
 			continue;
 		if (!crowd || crowd->first.pc != warp->pc ||
 		    !same_launch(&crowd->first.launch, &warp->launch))
@@ -109,8 +109,10 @@ static struct error *locate(struct census *census, struct program *program, stru
 {
 	uint64_t pc = crowd->first.pc;
 	const struct patch *patch = patch_list_at(&program->patches, pc);
-	crowd->patch = patch ? patch->id : 0;
 	crowd->function = catalog_at(&program->catalog, pc);
+	if (!patch && crowd->function)
+		patch = patch_list_redirecting(&program->patches, crowd->function);
+	crowd->patch = patch ? patch->id : 0;
 	if (crowd->function) {
 		crowd->offset = pc - crowd->function->elf.address;
 		TRY(sight_function(census, program, crowd->function));
@@ -131,12 +133,12 @@ static struct error *locate(struct census *census, struct program *program, stru
 	return patch->probe ? sight_function(census, program, crowd->function) : NULL;
 }
 
-struct error *census_take(struct program *program, struct live *live, const struct function *kernel,
+struct error *census_take(struct program *program, struct live *live, struct function *kernel,
 			  struct census *ret)
 {
 	*ret = (struct census){ 0 };
 	TRY(look_at_warps(live, &ret->warps, &ret->warp_count));
-	gather(ret, kernel);
+	gather(ret, kernel ? catalog_entries(&program->catalog, kernel) : (struct entries){ 0 });
 	for (size_t i = 0; i < ret->count; i++)
 		TRY(locate(ret, program, live, &ret->crowds[i]));
 	return NULL;

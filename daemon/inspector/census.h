@@ -28,7 +28,7 @@ struct census {
 
 /* Within a command. With a kernel, only its launches count. census_free() is owed after an error
  * too. */
-struct error *census_take(struct program *program, struct live *live, const struct function *kernel,
+struct error *census_take(struct program *program, struct live *live, struct function *kernel,
 			  struct census *ret);
 
 /* After that command, since it runs nvdisasm: fills in the texts and the sources. */

@@ -1,5 +1,6 @@
 #include "inspector/launch_shape.h"
 
+#include "backend/hooks.h"
 #include "compiler/build.h"
 #include "cubin/encode.h"
 #include "linker/needs.h"
@@ -104,6 +105,20 @@ struct error *launch_read_shape(struct program *program, struct live *live, stru
 				uint64_t static_shared, uint32_t timeout_ms,
 				struct launch_shape *ret)
 {
+	autofree struct launch_sample *next = NULL;
+	struct code_unit unit = function_unit(kernel);
+	if (hooks_see_launches(live))
+		TRY(hooks_await_launch(live, &unit, timeout_ms, NULL, &next));
+	if (next) {
+		const uint32_t *sizes = next->dimensions;
+		*ret = (struct launch_shape){ sizes[BLOCK_X] * sizes[BLOCK_Y] * sizes[BLOCK_Z],
+					      sizes[SHARED_BYTES] };
+		return NULL;
+	}
+	/* A redirect that is in place leaves the kernel no launch to catch. */
+	if (kernel->redirect)
+		return error_new(ERR_NOT_RUNNING,
+				 "its launches are redirected, and no hook has seen one");
 	struct launch_info launch;
 	autofree struct error *err = read_from_bank(program, live, kernel, timeout_ms, ret);
 	if (!err || err->code != ERR_DRIVER)

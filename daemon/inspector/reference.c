@@ -10,7 +10,7 @@ enum { MOST_SHOWN = 256, ATTEMPTS = 20 };
 
 /* Each is NULL or 0 for any. */
 struct choice {
-	uint64_t entry;
+	struct entries entries;
 	const struct triple *block, *thread;
 };
 
@@ -86,12 +86,12 @@ static struct error *choose_thread(struct live *live, const struct choice *choic
 	TRY(look_at_warps(live, &warps, &count));
 	reference->access.warp = (struct warp_state){ 0 };
 	for (const struct warp_state *warp = warps; warp < warps + count; warp++) {
-		if (choice->entry && warp->launch.entry != choice->entry)
+		if (!entries_have(choice->entries, warp->launch.entry))
 			continue;
 		if (launch &&
 		    (launch->grid != warp->launch.grid || launch->device != warp->launch.device))
 			return error_new(ERR_AMBIGUOUS,
-					 choice->entry
+					 choice->entries.old
 						 ? "several launches of that kernel are running; "
 						   "use a probe, which sees them all"
 						 : "several kernels are running; name one with "
@@ -105,9 +105,9 @@ static struct error *choose_thread(struct live *live, const struct choice *choic
 	return error_new(ERR_NOT_RUNNING,
 			 "%s on the GPU just now; cudaliv warps shows what is, and a probe reaches "
 			 "kernels that end quickly",
-			 launch		 ? "that block or thread is not"
-			 : choice->entry ? "that kernel is not"
-					 : "no kernel is");
+			 launch		       ? "that block or thread is not"
+			 : choice->entries.old ? "that kernel is not"
+					       : "no kernel is");
 }
 
 static struct error *set_length(struct reference *reference, const struct wording *wording,
@@ -247,7 +247,7 @@ static struct error *visit_thread(struct program *program, struct live *live,
 	TRY(parse_triple(wording->thread, &thread, &choice.thread));
 	if (wording->kernel) {
 		TRY(location_find(&program->catalog, wording->kernel, &at));
-		choice.entry = at.function->elf.address;
+		choice.entries = catalog_entries(&program->catalog, at.function);
 	}
 	struct error *err = visit_chosen(program, live, &choice, reference);
 	for (int attempt = 1; err && err->code == ERR_BUSY && attempt < ATTEMPTS; attempt++) {

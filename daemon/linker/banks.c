@@ -55,7 +55,7 @@ static bool slot_is_resident(const struct binder *binder, uint64_t offset)
 		object_relocation(new, binder->banks[ADDRESSES].section, offset);
 	const struct relocation *theirs =
 		object_relocation(old, object_section(old, ".nv.constant4", 0), offset);
-	if (!ours || !theirs || ours->addend != theirs->addend)
+	if (binder->unit->is_abroad || !ours || !theirs || ours->addend != theirs->addend)
 		return false;
 	const struct symbol *a = &new->symbols[ours->symbol], *b = &old->symbols[theirs->symbol];
 	if (!a->section)
@@ -70,7 +70,7 @@ static bool find_shift(const struct unit *unit, uint32_t symbol, int64_t *ret)
 	const struct symbol *ours = &unit->object->symbols[symbol],
 			    *theirs = &old->symbols[unit_counterpart(unit, symbol)];
 	*ret = (int64_t)(theirs->value - ours->value);
-	return is_constant(old, theirs) && ours->size <= theirs->size;
+	return !unit->is_abroad && is_constant(old, theirs) && ours->size <= theirs->size;
 }
 
 static bool is_resident(const struct binder *binder, int bank)
@@ -78,8 +78,8 @@ static bool is_resident(const struct binder *binder, int bank)
 	const struct unit *unit = binder->unit;
 	const struct object *new = unit->object, *old = &unit->host->compiled;
 	const struct section *ours = &new->sections[binder->banks[bank].section];
-	bool same = true;
-	if (bank == TABLES) {
+	bool same = bank != TABLES;
+	if (bank == TABLES && !unit->is_abroad) {
 		const struct section *theirs =
 			&old->sections[unit->kernel ? object_section(old, ".nv.constant2.",
 								     host_section(unit->host,

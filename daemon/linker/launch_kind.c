@@ -33,6 +33,25 @@ bool launch_kind_accesses_shared(struct code_of code)
 	return false;
 }
 
+/* A kernel that launches it has its address. */
+bool launch_kind_is_by_kernels(struct code_of code)
+{
+	const struct object *object = code.object;
+	uint32_t section = code.section;
+	for (const struct relocation *relocation = object->relocations;
+	     relocation < object->relocations + object->relocation_count; relocation++) {
+		const struct section *user = &object->sections[relocation->section];
+		const struct symbol *symbol = &object->symbols[relocation->symbol];
+		if (symbol->kind == SYMBOL_KERNEL && symbol->section == section &&
+		    (relocation->section != section ||
+		     (!relocation->addend && !relocation->addend_in_place)) &&
+		    (user->is_code || starts_with(user->name, ".nv.constant") ||
+		     starts_with(user->name, ".nv.global")))
+			return true;
+	}
+	return false;
+}
+
 static bool awaits_predecessor(struct code_of code)
 {
 	enum { OPCODE_ACQBULK = 0x82e };

@@ -13,6 +13,9 @@ struct code_of {
 
 bool launch_kind_accesses_shared(struct code_of code);
 
+/* Whether kernels may launch it, which no hook sees. */
+bool launch_kind_is_by_kernels(struct code_of code);
+
 /* Checks for cooperative and programmatic launches. `name` is the resident kernel's. */
 struct error *launch_kind_check(struct code_of new, struct code_of resident, const char *name);
 

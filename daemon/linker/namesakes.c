@@ -25,7 +25,8 @@ struct election {
 	const struct definitions *definitions;
 	struct candidate *items, *end;
 	bool by_name;
-	bool proven; /* the origins have told the candidates apart */
+	bool proven;	  /* the origins have told the candidates apart */
+	bool by_launches; /* only those have */
 };
 
 #define FOR_EACH_KEPT(item, election)                                                              \
@@ -154,6 +155,25 @@ static void weigh_use(const struct election *election)
 	keep_best(election);
 }
 
+static bool is_launched(const struct candidate *candidate)
+{
+	return candidate->subject.function && candidate->subject.function->launches;
+}
+
+/* Among variants only: that a static kernel is being launched does not make it this file's. */
+static void weigh_launches(const struct election *election)
+{
+	FOR_EACH_KEPT (candidate, election)
+		if (candidate->kinship.is_internal && candidate->kinship.file_fit != PATH_SAME)
+			return;
+	FOR_EACH_KEPT (one, election) {
+		one->score = 0;
+		FOR_EACH_KEPT (other, election)
+			one->score |= is_launched(other) && same_code(one, other);
+	}
+	keep_best(election);
+}
+
 /* A definition in a header is in the other files' modules too. */
 static void take_back_copies(const struct election *election)
 {
@@ -277,6 +297,16 @@ static void warn_of_rest(const struct election *election)
 		     election->items->resident->stable, list);
 }
 
+static void warn_of_launches(const struct election *election)
+{
+	autofree char *list = list_candidates(election, true, "; ");
+	if (list)
+		project_warn(election->project,
+			     "of the variants of %s, this one is taken, since no other has been "
+			     "launched since the attach: %s",
+			     election->items->resident->stable, list);
+}
+
 static struct error *elect(struct election *election)
 {
 	static void (*const weaker[])(const struct election *) = { weigh_baseline, weigh_patches,
@@ -288,6 +318,10 @@ static struct error *elect(struct election *election)
 		weaker[i](election);
 		election->proven = weaker[i] != weigh_code;
 	}
+	if (!is_settled(election)) {
+		weigh_launches(election);
+		election->by_launches = is_settled(election);
+	}
 	if (!is_settled(election))
 		TRY(refuse(election));
 	if (election->by_name)
@@ -295,6 +329,8 @@ static struct error *elect(struct election *election)
 	else
 		drop_foreign(election);
 	take_back_copies(election);
+	if (election->by_launches)
+		warn_of_launches(election);
 	warn_of_rest(election);
 	return NULL;
 }

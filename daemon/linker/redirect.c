@@ -31,23 +31,6 @@ struct error *redirect_read_shape(struct project *project, const struct subject 
 	return reshape_resolve(&reshape, text, ret);
 }
 
-/* A kernel that launches it has its address. */
-static bool is_launched_by_kernels(const struct object *object, uint32_t section)
-{
-	for (const struct relocation *relocation = object->relocations;
-	     relocation < object->relocations + object->relocation_count; relocation++) {
-		const struct section *user = &object->sections[relocation->section];
-		const struct symbol *symbol = &object->symbols[relocation->symbol];
-		if (symbol->kind == SYMBOL_KERNEL && symbol->section == section &&
-		    (relocation->section != section ||
-		     (!relocation->addend && !relocation->addend_in_place)) &&
-		    (user->is_code || starts_with(user->name, ".nv.constant") ||
-		     starts_with(user->name, ".nv.global")))
-			return true;
-	}
-	return false;
-}
-
 /* A cubin shows it only where the kernel has no static shared memory. */
 static bool uses_dynamic_shared(struct code_of code, const struct needs *needs, const char *ptx,
 				const char *name)
@@ -143,7 +126,7 @@ struct error *attempt_redirect(struct attempt *attempt, struct build *build, str
 	const struct shape_text *text = &job->shape;
 	struct code_of old = { &attempt->host->compiled, host_section(attempt->host, kernel) };
 	CLEANUP(needs_free) struct needs needs = needs_of(object, new->section);
-	if (is_launched_by_kernels(old.object, old.section))
+	if (launch_kind_is_by_kernels(old))
 		return error_new(ERR_NO_FAST_ROUTE, "kernels may launch it, which no hook sees");
 	TRY(check_launches(attempt, (struct code_of){ object, new->section }, &needs));
 	bool differs = !shape_text_is_empty(text) ||

@@ -16,6 +16,8 @@ struct unit {
 		*kernel; /* whose launch binds the banks; NULL for a device function */
 	struct words *warnings;
 	struct source_origin origin; /* of the code that it replaces */
+	bool is_abroad; /* the kernel lies in another module than the host, and has that one's banks
+			 */
 	/* Filled in by unit_open(). */
 	struct reach reach;    /* the code that is in the cargo */
 	uint64_t *sections;    /* by section: its offset in the cargo, or 0 */
@@ -29,7 +31,7 @@ struct unit {
 	bool unportable; /* it has failed for a reason that struct variant's `portable` removes */
 };
 
-/* The members up to `origin` have been set. unit_free() is owed after an error too. */
+/* The members up to `is_abroad` have been set. unit_free() is owed after an error too. */
 struct error *unit_open(struct unit *unit, uint32_t section);
 void unit_free(struct unit *unit);
 

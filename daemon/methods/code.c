@@ -155,7 +155,14 @@ static struct error *diff_function(struct program *program, struct function *fun
 				   json_t *result)
 {
 	autofree uint8_t *code = NULL;
+	const struct patch *redirect = patch_list_redirecting(&program->patches, function);
 	TRY(program_read(program, function, CODE_RESIDENT_IN_SERIES, &code));
+	if (redirect && function->elf.is_kernel)
+		add_warning(result,
+			    "patch %u has replaced %s, whose new code is compared with how it was "
+			    "loaded",
+			    redirect->id,
+			    function_demangled(catalog_origin(&program->catalog, function)));
 	autofree const struct patch **patches =
 		patch_list_by_instruction(&program->patches, function);
 	for (uint64_t at = 0; at < function->elf.size; at += INSTRUCTION_SIZE) {
@@ -176,9 +183,9 @@ static struct error *diff_function(struct program *program, struct function *fun
 /* Every function is read, since the journal may be lost, and other tools write code too. */
 static struct error *diff_all(struct program *program, json_t *result)
 {
-	for (size_t i = 0; i < program->catalog.function_count; i++) {
-		struct function *function = program->catalog.functions[i];
-		if (!function->loaded)
+	for (size_t i = 0; i < program->catalog.loaded_count; i++) {
+		struct function *function = program->catalog.loaded[i];
+		if (patch_list_strands(&program->patches, function))
 			continue;
 		TRY(cancel_check());
 		autofree struct error *err = diff_function(program, function, result);

@@ -7,7 +7,7 @@
 
 /* What a listing tells of its lines besides their code. */
 struct notes {
-	const struct patch *replacing, **patches; /* the latter by slot */
+	const struct patch *replacing, *redirecting, **patches; /* the last by slot */
 	struct positions positions;
 	struct references references;
 };
@@ -28,6 +28,8 @@ static json_t *describe_line(const struct revision *revision, const struct notes
 	struct seat seat = revision->old.seating.seats[index];
 	uint64_t offset = outline_offset(&revision->old, index);
 	const struct patch *patch = notes->replacing ? notes->replacing : notes->patches[seat.slot];
+	if (!patch)
+		patch = notes->redirecting;
 	const char *position = seat.own ? positions_at(positions, seat.slot) : NULL;
 	const char *earlier = positions_at(positions, seat.slot - 1);
 	if (position && earlier && strcmp(position, earlier) == 0)
@@ -83,6 +85,7 @@ struct error *handle_disassemble(struct call *call)
 	CLEANUP(snapshot_free) struct snapshot snapshot = { &call->request.lock };
 	TRY(lock_begin(snapshot.lock));
 	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
+	at.function = catalog_follow(&program->catalog, at.function);
 	TRY(revision_open(program, at.function, &revision));
 	TRY(program_copy_image(program, at.function->module, &image));
 	at.function = snapshot_add_function(&snapshot, at.function);
@@ -92,6 +95,12 @@ struct error *handle_disassemble(struct call *call)
 	notes.replacing = patch_list_replacing(&snapshot.patches, at.function, 0);
 	if (notes.replacing)
 		TRY(show_replacement(notes.replacing->replacement, &revision, &image));
+	/* The image that a redirect has loaded no longer names the program's variables. */
+	if ((notes.redirecting = patch_list_redirecting(&snapshot.patches, at.function))) {
+		const struct bytes *cubin = &notes.redirecting->replacement->cubin;
+		bytes_free(&image);
+		image = bytes_copy(cubin->data, cubin->size);
+	}
 	TRY(revision_read(&revision));
 	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &notes.positions));
 	references_read(&image, &revision, &notes.references);

@@ -2,13 +2,24 @@
 #include "linker/pointers.h"
 #include "methods/handlers.h"
 
+static json_t *describe_redirect(const struct program *program, struct function *function)
+{
+	struct function *new = catalog_follow(&program->catalog, function);
+	const struct patch *patch = patch_list_redirecting(&program->patches, new);
+	return patch ? json_pack("{si so so sI si}", "patch", patch->id, "name",
+				 json_printable(function_demangled(new)), "address",
+				 json_address(new->elf.address), "size", (json_int_t) new->elf.size,
+				 "registers", new->elf.registers)
+		     : NULL;
+}
+
 static json_t *describe_kernel(const struct program *program, struct function *function)
 {
 	const struct cubin_function *elf = &function->elf;
 	autofree char *bare = bare_name(function_demangled(function));
 	bool loaded = function->loaded;
 	return json_pack(
-		"{so so so so? sI si so si sb sb so?}", "name",
+		"{so so so so? sI si so si sb sb so? so?}", "name",
 		json_printable(function_demangled(function)), "mangled", json_printable(elf->name),
 		"short", json_printable(bare), "address",
 		loaded ? json_address(elf->address) : NULL, "size", (json_int_t)elf->size,
@@ -16,7 +27,8 @@ static json_t *describe_kernel(const struct program *program, struct function *f
 		"device", function->module->info.device, "loaded", loaded, "patched",
 		program_has_patched(program, function), "launches",
 		program->catalog.counts_launches ? json_integer((json_int_t)function->launches)
-						 : NULL);
+						 : NULL,
+		"redirect", describe_redirect(program, function));
 }
 
 /* `copy` is NULL for a function with a section of its own. */

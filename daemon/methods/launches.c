@@ -68,7 +68,8 @@ static json_t *json_argument(const struct arguments *arguments, const struct arg
 {
 	static const char *const states[] = { [POINTER_MAPPED] = "mapped",
 					      [POINTER_NULL] = "null",
-					      [POINTER_UNMAPPED] = "unmapped" };
+					      [POINTER_UNMAPPED] = "unmapped",
+					      [POINTER_UNCHECKED] = "unchecked" };
 	const uint8_t *bytes = arguments->bytes + item->offset;
 	return json_pack("{si si sb so? ss? so? so ss? so?}", "index", item->index, "offset",
 			 item->offset, "member", item->member, "declared",
@@ -95,18 +96,23 @@ static void warn_of_pointer(json_t *result, const struct argument *item)
 struct error *handle_arguments(struct call *call)
 {
 	CLEANUP(arguments_free) struct arguments arguments = { 0 };
-	struct program *program;
-	struct location at;
 	TRY(call_lock_live(call));
-	TRY(call_begin(call, &program));
-	TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
-	TRY(arguments_catch(program, call->target->live, at.function,
-			    param_change_options(call).timeout_ms, &arguments));
+	TRY(call_open_request(call));
+	TRY(arguments_catch(&call->request.lock, call->target->live, param_string(call, "kernel"),
+			    call->request.options.timeout_ms, &arguments));
 	json_t *list = json_array();
-	call->result = json_launch(&program->catalog, &arguments.launch);
+	call->result = json_launch(&call->target->program.catalog, &arguments.launch);
 	json_object_set_new(call->result, "running", json_boolean(!arguments.launch.caught));
 	json_object_set_new(call->result, "parameters", list);
 	json_object_set_new(call->result, "warnings", json_array());
+	if (arguments.redirect)
+		add_warning(call->result,
+			    "this is the launch that patch %u has made of the program's, with the "
+			    "new kernel's shape and parameters",
+			    arguments.redirect);
+	if (arguments.is_unchecked)
+		add_warning(call->result, "the agent cannot reach memory just now, so not every "
+					  "pointer was checked; cudaliv peek reads one");
 	for (size_t i = 0; i < arguments.count; i++) {
 		json_array_append_new(list, json_argument(&arguments, &arguments.items[i]));
 		warn_of_pointer(call->result, &arguments.items[i]);

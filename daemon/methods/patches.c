@@ -2,6 +2,7 @@
 #include "backend/processes.h"
 #include "base/file.h"
 #include "change/apply.h"
+#include "change/export.h"
 #include "change/replace.h"
 #include "methods/handlers.h"
 #include "methods/patchfile.h"
@@ -69,7 +70,7 @@ struct error *handle_export(struct call *call)
 	autofree uint32_t *ids = chosen.ids;
 	CLEANUP(patchset_free) struct patchset set = { 0 };
 	TRY(call_begin(call, &program));
-	TRY(patchset_export(program, ids ? &chosen : NULL, &set));
+	TRY(change_export(program, ids ? &chosen : NULL, &set));
 	for (struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++)
 		patch->exported = id_list_has(ids ? &chosen : NULL, patch->id);

@@ -94,7 +94,7 @@ struct error *handle_probes(struct call *call)
 		const struct patch *replacing = patch_list_replacing(
 			&program->patches, catalog_at(&program->catalog, range->site.address),
 			range->offset);
-		if (replacing)
+		if (replacing && !patch->temporary)
 			add_warning(call->result,
 				    "patch %u has replaced the code with probe %u, which no longer "
 				    "counts",

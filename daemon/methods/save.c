@@ -4,13 +4,16 @@
 #include "base/file.h"
 #include "editor/capsule.h"
 #include "editor/flatten.h"
+#include "editor/fold.h"
 #include "methods/handlers.h"
 
 /* The only module with patches, or else the only one. NULL if there is no such module. */
 static struct module *obvious_module(const struct program *program)
 {
 	const struct catalog *catalog = &program->catalog;
-	struct module *found = catalog->module_count == 1 ? catalog->modules[0] : NULL;
+	struct module *found = catalog->module_count == 1 && !catalog->modules[0]->is_redirects
+				       ? catalog->modules[0]
+				       : NULL;
 	for (size_t i = 0; i < catalog->function_count; i++) {
 		if (!program_has_patched(program, catalog->functions[i]))
 			continue;
@@ -55,6 +58,13 @@ static struct error *check_savable(const struct program *program, const struct m
 {
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
+		if (patch_replaces_in(patch, module) && patch_redirect(patch))
+			return error_new(
+				ERR_UNSAFE,
+				"patch %u is a replacement, which this module's cubin cannot "
+				"hold; save its new code by naming that kernel with --kernel, "
+				"or keep it with cudaliv export",
+				patch->id);
 		if (patch_replaces_in(patch, module))
 			return error_new(ERR_UNSAFE,
 					 "patch %u is a replacement, which a cubin cannot hold; "
@@ -107,6 +117,36 @@ static struct error *remove_capsule(struct bytes *image, uint32_t arch, json_t *
 	return NULL;
 }
 
+/* The module that runs has this process's addresses, so its replacement's cubin stands in. */
+static struct error *open_new_code(struct program *program, struct function *function,
+				   struct revisions *patched, struct bytes *image, json_t *result)
+{
+	const struct patch *patch = patch_list_redirecting(&program->patches, function);
+	if (!patch)
+		return patch_list_check_in_use(&program->patches, function, 0);
+	const struct replacement *replacement = patch->replacement;
+	autojson json_t *shape = json_shape(&replacement->shape);
+	TRY(fold_check(patch));
+	TRY(fold_open(program, patch, NULL, patched));
+	*image = bytes_copy(replacement->cubin.data, replacement->cubin.size);
+	add_warning(result,
+		    "the cubin is the one that patch %u has made of %s, and not the program's "
+		    "module%s%s",
+		    patch->id, replacement->source, shape ? "; its launches take " : "",
+		    shape ? json_string_value(shape) : "");
+	return NULL;
+}
+
+static struct error *open_module(struct program *program, struct module *module,
+				 struct revisions *patched, struct bytes *image)
+{
+	for (size_t i = 0; i < module->function_count; i++)
+		if (program_has_patched(program, &module->functions[i]))
+			TRY(revision_open(program, &module->functions[i],
+					  APPEND(patched->items, patched->count)));
+	return program_copy_image(program, module, image);
+}
+
 struct error *handle_save(struct call *call)
 {
 	CLEANUP(revisions_free) struct revisions patched = { 0 };
@@ -126,15 +166,13 @@ struct error *handle_save(struct call *call)
 				 "several have patches; name a kernel of one with --kernel",
 				 program->catalog.module_count);
 	TRY(check_savable(program, module));
-	for (size_t i = 0; i < module->function_count; i++)
-		if (program_has_patched(program, &module->functions[i]))
-			TRY(revision_open(program, &module->functions[i],
-					  APPEND(patched.items, patched.count)));
-	TRY(program_copy_image(program, module, &image));
+	call->result = json_pack("{so so si s[]}", "path", json_printable(path), "arch",
+				 json_sprintf("sm_%u", module->arch), "patched", 0, "warnings");
+	TRY(module->is_redirects
+		    ? open_new_code(program, at.function, &patched, &image, call->result)
+		    : open_module(program, module, &patched, &image));
 	call_end(call);
-	call->result = json_pack("{so so sI s[]}", "path", json_printable(path), "arch",
-				 json_sprintf("sm_%u", module->arch), "patched",
-				 (json_int_t)patched.count, "warnings");
+	json_object_set_new(call->result, "patched", json_integer((json_int_t)patched.count));
 	if (patched.count)
 		TRY(remove_capsule(&image, module->arch, call->result));
 	for (size_t i = 0; i < patched.count; i++)

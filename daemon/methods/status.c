@@ -18,6 +18,8 @@ static json_t *describe_fault(const struct gpu_fault *fault, const struct progra
 	const struct patch *patch = program ? patch_list_at(&program->patches, fault->pc) : NULL;
 	if (program && !patch)
 		patch = patch_list_near(&program->patches, fault->pc);
+	if (function && !patch)
+		patch = patch_list_redirecting(&program->patches, function);
 	json_object_set_new(item, "cause", json_printable(fault->cause));
 	json_object_set_new(item, "device", json_integer(fault->device));
 	json_object_set_new(item, "patch", patch ? json_integer(patch->id) : json_null());

@@ -62,6 +62,8 @@ static struct error *open_berth(struct batch *batch, struct berth *berth)
 	struct location at = { catalog_at(&batch->lock->program->catalog, berth->code.function) };
 	if (!berth->code.count) {
 		TRY(location_find(&batch->lock->program->catalog, berth->place, &at));
+		if (batch->timed && !batch->beneath)
+			at.function = catalog_follow(&batch->lock->program->catalog, at.function);
 		*APPEND(berth->code.offsets, berth->code.count) = at.offset;
 	} else if (!at.function ||
 		   at.function->elf.size <= berth->code.offsets[berth->code.count - 1]) {
@@ -93,6 +95,11 @@ struct error *batch_resolve(struct batch *batch, const struct words *places)
 	for (size_t i = 0; i < batch->berth_count; i++)
 		TRY(open_berth(batch, &batch->berths[i]));
 	snapshot_add_patches(&batch->snapshot);
+	struct patch *ignored = patch_list_find(&batch->snapshot.patches, batch->beneath);
+	if (ignored)
+		patch_first_range(ignored)->gone = true;
+	for (size_t i = 0; batch->hook && i < batch->stage_count; i++)
+		TRY(stage_open_home(&batch->snapshot, batch->stages[i]));
 	return NULL;
 }
 
@@ -118,7 +125,12 @@ static struct error *refuse(const struct batch *batch, const struct berth *berth
 	enum { FARTHEST = 512 * INSTRUCTION_SIZE };
 	autofree struct error *owned = reason;
 	struct function *function = berth->stage->function;
-	autofree char *name = bare_name(function_demangled(function));
+	/* The program may have a kernel of its own with the name of a redirect's. */
+	const struct patch *redirect = patch_list_redirecting(&batch->snapshot.patches, function);
+	autofree char *whole =
+		demangle(redirect && function->elf.is_kernel ? redirect->replacement->name
+							     : function->elf.name);
+	autofree char *name = bare_name(whole);
 	autofree char *advice = NULL;
 	uint64_t start = berth->offset - berth->offset % INSTRUCTION_SIZE;
 	struct footing footing;

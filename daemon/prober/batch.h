@@ -27,7 +27,9 @@ struct batch {
 	const char *print, *condition, *hook; /* as typed, or NULL */
 	struct build *build;		      /* of the hook */
 	bool keep_going, force;
-	bool timed; /* the one place is a kernel, whose entry and exits get stamps */
+	bool timed;	  /* the one place is a kernel, whose entry and exits get stamps */
+	uint32_t beneath; /* a redirect whose old kernel is meant, although it does not run now; or
+			     0 */
 	struct recipe recipe;
 	struct snapshot snapshot;
 	struct stage **stages;

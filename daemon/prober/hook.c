@@ -102,6 +102,8 @@ struct error *hook_compile(struct build *build, const char *name, const struct s
 	struct variant variant = { module->arch, module->specific,
 				   .registers = registers + RESERVED_REGISTERS,
 				   .instance = wrapper };
+	/* A redirect's launches lack the bank with the program's __constant__ variables. */
+	variant.portable = stage->redirect != NULL;
 	*ret = (struct hook){ 0 };
 	TRY(build_product(build, &variant, &ret->product));
 	ret->section = object_section_of(&ret->product->object, WRAPPER);
@@ -156,6 +158,19 @@ static void embed(struct hook *hook, const struct listing *listing, struct cargo
 	}
 }
 
+/* The variables that a redirect's new code has brought. */
+static void take_in_newcomers(const struct stage *stage, struct cargo *cargo)
+{
+	const struct binding *binding = patch_redirect(stage->redirect);
+	for (const struct variable *variable = binding->variables;
+	     variable < binding->variables + binding->variable_count; variable++)
+		*APPEND(cargo->newcomers, cargo->newcomer_count) =
+			(struct newcomer){ xstrdup(variable->name),
+					   variable->size,
+					   stage->home.module->info.id,
+					   { PLACE_ADDRESS, variable->address } };
+}
+
 struct error *hook_link(struct hook *hook, const struct stage *stage, struct cargo *cargo,
 			struct words *warnings)
 {
@@ -163,6 +178,11 @@ struct error *hook_link(struct hook *hook, const struct stage *stage, struct car
 	CLEANUP(unit_free)
 	struct unit unit = { cargo, &stage->host, object, stage->function, warnings };
 	CLEANUP(listing_free) struct listing listing = { 0 };
+	if (stage->redirect) {
+		unit.host = &stage->home;
+		unit.is_abroad = true;
+		take_in_newcomers(stage, cargo);
+	}
 	TRY(unit_open(&unit, hook->section));
 	TRY(banks_bind(&unit));
 	if (unit.reach.count > 1 || cargo->services.count ||

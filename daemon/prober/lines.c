@@ -13,6 +13,7 @@ struct search {
 	struct snapshot snapshot;
 	char *file;
 	uint64_t line, nearest;
+	struct function *replaced; /* a redirected kernel whose old code has the line */
 	struct candidate *candidates;
 	size_t count;
 };
@@ -55,6 +56,7 @@ static struct error *find_candidates(struct search *search)
 				(struct candidate){ snapshot_add_module(&search->snapshot, module),
 						    bytes_copy(image.data, image.size) };
 	}
+	snapshot_add_patches(&search->snapshot);
 	return NULL;
 }
 
@@ -79,11 +81,12 @@ static bool matches(struct search *search, const char *place)
 	return line == search->line;
 }
 
-static void take_function(struct search *search, const struct function *function,
+static void take_function(struct search *search, struct function *function,
 			  const struct positions *positions, struct line_codes *codes)
 {
 	struct line_code code = { function->elf.address };
 	size_t end = positions->count;
+	uint64_t nearest = search->nearest;
 	/* The padding has the place of the last line. */
 	while (end && word_get(word_load(function->loaded + (end - 1) * INSTRUCTION_SIZE), 0,
 			       OPCODE_BITS) == NOP_OPCODE)
@@ -95,8 +98,18 @@ static void take_function(struct search *search, const struct function *function
 		if (found)
 			*APPEND(code.offsets, code.count) = i * INSTRUCTION_SIZE;
 	}
-	if (code.count)
+	if (function->redirect) {
+		search->nearest = nearest;
+		search->replaced = code.count ? function : search->replaced;
+		free(code.offsets);
+	} else if (code.count) {
 		*APPEND(codes->items, codes->count) = code;
+	}
+}
+
+static bool is_searched(const struct search *search, const struct function *function)
+{
+	return function->loaded && !patch_list_strands(&search->snapshot.patches, function);
 }
 
 static struct error *take_module(struct search *search, const struct candidate *candidate,
@@ -106,12 +119,12 @@ static struct error *take_module(struct search *search, const struct candidate *
 	CLEANUP(words_free) struct words names = { 0 };
 	autofree struct positions *all = xcalloc(module->function_count + 1, sizeof *all);
 	for (size_t i = 0; i < module->function_count; i++)
-		if (module->functions[i].loaded)
+		if (is_searched(search, &module->functions[i]))
 			words_add(&names, "%s", module->functions[i].elf.name);
 	struct error *err = positions_read(&candidate->image, (const char *const *)names.items,
 					   names.count, all);
 	for (size_t i = 0, listed = 0; i < module->function_count; i++) {
-		if (!module->functions[i].loaded)
+		if (!is_searched(search, &module->functions[i]))
 			continue;
 		take_function(search, &module->functions[i], &all[listed], codes);
 		positions_free(&all[listed++]);
@@ -133,6 +146,12 @@ struct error *line_codes_find(struct program_lock *lock, const char *place, stru
 		TRY(take_module(&search, &search.candidates[i], ret));
 	if (ret->count)
 		return NULL;
+	if (search.replaced && !search.nearest)
+		return error_new(
+			ERR_OVERLAP,
+			"%s is in the old code of %s, which has been replaced and no longer "
+			"runs; give a line of the new code, which needs -lineinfo too",
+			place, function_demangled(search.replaced));
 	if (search.nearest)
 		return error_new(ERR_NO_KERNEL,
 				 "no loaded kernel has code for %s; the nearest line that has is "

@@ -25,8 +25,21 @@ struct error *stage_open(struct snapshot *snapshot, struct function *function, s
 	return NULL;
 }
 
+struct error *stage_open_home(struct snapshot *snapshot, struct stage *stage)
+{
+	stage->redirect = patch_list_redirecting(&snapshot->patches, stage->function);
+	if (!stage->redirect)
+		return NULL;
+	struct function *old = catalog_at(&snapshot->lock->program->catalog,
+					  patch_first_range(stage->redirect)->site.address);
+	old = snapshot_add_function(snapshot, old);
+	TRY(snapshot_fetch(snapshot, old->module));
+	return host_open(snapshot, old->module, &stage->home);
+}
+
 void stage_free(struct stage *stage)
 {
+	host_free(&stage->home);
 	revision_free(&stage->revision);
 	host_free(&stage->host);
 	needs_free(&stage->needs);

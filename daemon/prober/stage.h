@@ -13,6 +13,10 @@ struct stage {
 	struct function *function; /* the snapshot's */
 	struct revision revision;
 	struct host host;
+	/* Only in a module that a redirect has loaded: the one that has its variables, and that
+	 * patch. */
+	struct host home;
+	const struct patch *redirect; /* the snapshot's */
 	struct needs needs;
 	/* Filled in by stage_survey(). */
 	struct budget budget;
@@ -31,6 +35,9 @@ struct footing {
 
 /* Within a command, for a function of the program. stage_free() is owed after an error too. */
 struct error *stage_open(struct snapshot *snapshot, struct function *function, struct stage *ret);
+
+/* Within the same command, for a hook, once the snapshot has its patches. */
+struct error *stage_open_home(struct snapshot *snapshot, struct stage *stage);
 void stage_free(struct stage *stage);
 
 /* Without the lock, since it runs nvdisasm. */

@@ -2,6 +2,10 @@
 
 #include <inttypes.h>
 
+#include "backend/hooks.h"
+#include "base/cancel.h"
+#include "engine/redirects.h"
+
 void contest_free(struct contest *contest)
 {
 	sample_free(&contest->with);
@@ -36,8 +40,60 @@ static struct error *uncover(struct contest *contest)
 	return NULL;
 }
 
+static struct error *check_timers(const struct contest *contest)
+{
+	TRY(timer_check(&contest->timer));
+	return contest->old.stamps ? timer_check(&contest->old) : NULL;
+}
+
+/*
+ * Each kernel of a redirect has a log of its own, which the other's queued launches do not reach.
+ * Any other kernel has one log, so its turn starts only once the queue has emptied.
+ */
+static struct error *switch_rule(struct contest *contest, bool with)
+{
+	struct program_lock *lock = contest->timer.batch.lock;
+	TRY(lock_begin(lock));
+	TRY(check_timers(contest));
+	const struct patch *patch = patch_list_find(&lock->program->patches, contest->patch);
+	struct code_unit unit = function_unit(
+		catalog_at(&lock->program->catalog, patch_first_range(patch)->site.address));
+	TRY(redirect_pause(lock->program, patch, !with));
+	program_end(lock->program);
+	return contest->old.stamps ? NULL
+				   : hooks_await_work(contest->timer.batch.live, &unit,
+						      contest->timer.options.timeout_ms);
+}
+
+/* A detach resumes it too, and a revert or a later replacement leaves nothing to resume. */
+static struct error *resume(struct contest *contest)
+{
+	struct program_lock *lock = contest->timer.batch.lock;
+	struct cancel_token *token = TAKE(cancel_token);
+	autofree struct error *err = lock_acquire(lock);
+	cancel_token = token;
+	const struct patch *patch =
+		err ? NULL : patch_list_find(&lock->program->patches, contest->patch);
+	struct binding *binding = patch ? patch_redirect(patch) : NULL;
+	if (!binding)
+		return NULL;
+	binding->rule.is_compared = false;
+	if (binding->rule.is_paused && patch_state(patch) == PATCH_APPLIED)
+		err = redirect_pause(lock->program, patch, false);
+	struct live_state state = live_state(contest->timer.batch.live);
+	if (!err || err->code == ERR_MODULE_GONE || !state.has_agent ||
+	    state.condition == LIVE_EXITED)
+		return NULL;
+	return error_new(ERR_STATE_UNKNOWN,
+			 "the old kernel may still run in place of patch %u, until cudaliv patches "
+			 "or a detach puts that right: %s",
+			 contest->patch, err->message);
+}
+
 static struct error *switch_to(struct contest *contest, bool with)
 {
+	if (contest->is_redirect)
+		return switch_rule(contest, with);
 	TRY(timer_check(&contest->timer));
 	if (with == !contest->cover)
 		return NULL;
@@ -65,11 +121,12 @@ static struct error *find_kernel(const struct contest *contest, char **ret)
 	TRY(id_list_check(&(struct id_list){ &(uint32_t){ contest->patch }, 1 }, patches));
 	const struct patch *patch = patch_list_find(patches, contest->patch);
 	const struct range *range = patch_first_range(patch);
-	if (patch->probe || patch->replacement)
+	if (patch->probe || (patch->replacement && range))
 		return error_new(
 			ERR_UNSAFE,
-			"patch %u is a probe or a replacement, whose code the timer cannot "
-			"enter; compare a patch from write, edit or apply",
+			"patch %u is a probe or a replacement by an entry jump, whose code the "
+			"timer "
+			"cannot enter; compare a redirect, or a patch from write, edit or apply",
 			patch->id);
 	if (!range)
 		return error_new(
@@ -99,10 +156,39 @@ static struct error *try_start(struct contest *contest, const char *kernel, stru
 	return timer_install(&contest->timer);
 }
 
+static struct error *start_redirect(struct contest *contest, struct binding *binding,
+				    const char *kernel)
+{
+	const struct catalog *catalog = &contest->timer.batch.lock->program->catalog;
+	struct entries entries = { binding->ranges->site.address, binding->rule.address };
+	autofree char *old = xasprintf("%#" PRIx64, entries.old);
+	autofree char *new = xasprintf("%#" PRIx64, entries.new);
+	struct location at = { 0 };
+	if (binding->rule.is_compared)
+		return error_new(ERR_BUSY,
+				 "cudaliv compare is using patch %u already; wait for its end, or "
+				 "interrupt it",
+				 contest->patch);
+	contest->is_redirect = binding->rule.is_compared = true;
+	if (kernel)
+		TRY(location_find(catalog, kernel, &at));
+	if (kernel && (at.offset || !entries_have(entries, at.function->elf.address)))
+		return timer_start(&contest->timer, kernel);
+	contest->old = contest->timer;
+	contest->old.batch.beneath = contest->patch;
+	TRY(timer_start(&contest->timer, new));
+	return error_prefix(timer_start(&contest->old, old), "in the old kernel, ");
+}
+
 static struct error *start(struct contest *contest, const char *kernel)
 {
+	struct program_lock *lock = contest->timer.batch.lock;
 	struct timer other = contest->timer;
 	struct error *err;
+	TRY(lock_begin(lock));
+	const struct patch *patch = patch_list_find(&lock->program->patches, contest->patch);
+	if (patch && patch_redirect(patch))
+		return start_redirect(contest, patch_redirect(patch), kernel);
 	do
 		err = try_start(contest, kernel, &other);
 	while (lock_should_retry(other.batch.lock, &err));
@@ -114,7 +200,8 @@ static struct error *take_turn(struct contest *contest, bool with, double *diffe
 	CLEANUP(sample_free) struct sample times = { 0 };
 	struct sample *all = with ? &contest->with : &contest->without;
 	TRY(switch_to(contest, with));
-	TRY(timer_sample(&contest->timer, false, &times));
+	TRY(timer_sample(!with && contest->old.stamps ? &contest->old : &contest->timer, false,
+			 &times));
 	*difference += (with ? 1 : -1) * sample_quantile(&times, 0.5);
 	for (size_t i = 0; i < times.count; i++)
 		*APPEND(all->values, all->count) = times.values[i];
@@ -131,7 +218,10 @@ static struct error *play(struct contest *contest, const char *kernel)
 		TRY(take_turn(contest, round % 2 == 0, difference));
 		TRY(take_turn(contest, round % 2 == 1, difference));
 	}
-	return NULL;
+	contest->timer.wanted += contest->old.wanted;
+	contest->timer.timed += contest->old.timed;
+	contest->timer.untimable += contest->old.untimable;
+	return check_timers(contest);
 }
 
 struct error *contest_run(struct contest *contest, const char *kernel)
@@ -139,5 +229,9 @@ struct error *contest_run(struct contest *contest, const char *kernel)
 	struct error *err = play(contest, kernel), *stuck = uncover(contest);
 	stuck = error_prefix(stuck, "patch %u may still cover patch %u: ", contest->cover,
 			     contest->patch);
+	if (contest->is_redirect) {
+		stuck = resume(contest);
+		stuck = error_first(stuck, timer_stop(&contest->old));
+	}
 	return error_first(error_first(stuck, timer_stop(&contest->timer)), err);
 }

@@ -8,6 +8,8 @@ struct contest {
 	struct timer timer;
 	uint32_t patch, rounds;
 	uint32_t cover;		     /* the patch that puts the old code back, while there is one */
+	bool is_redirect;	     /* the patch is one, and its rule is this contest's to pause */
+	struct timer old;	     /* of its old kernel; not started if another kernel is timed */
 	struct sample with, without; /* every launch */
 	struct sample differences;   /* of each round's two medians */
 };

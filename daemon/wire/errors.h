@@ -41,3 +41,11 @@ static inline struct error *arena_gone_error(void)
 {
 	return error_new(ERR_MISMATCH, "the memory for the new code has just gone; try again");
 }
+
+static inline struct error *no_launch_error(uint32_t timeout_ms)
+{
+	return error_new(ERR_TIMEOUT,
+			 "no launch came in %u ms; raise --timeout, and have the program launch it "
+			 "meanwhile",
+			 timeout_ms);
+}

@@ -1,5 +1,6 @@
 #include "worker/launch.h"
 
+#include "wire/errors.h"
 #include "worker/libcuda.h"
 #include "worker/resident.h"
 #include "worker/session.h"
@@ -41,10 +42,7 @@ static struct error *await(struct watch *watch, bool (*wanted)(void))
 	for (int pause = FIRST_PAUSE_MS; !watch->found.entry;
 	     pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
 		if (timeout_is_over(&timeout) || !wanted())
-			return error_new(ERR_TIMEOUT,
-					 "no launch came in %u ms; raise --timeout, and have the "
-					 "program launch it meanwhile",
-					 watch->query->timeout_ms);
+			return no_launch_error(watch->query->timeout_ms);
 		TRY(session_check_healthy());
 		TRY(session_resume());
 		session_serve_events_for(pause);

@@ -12,7 +12,7 @@ ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probes", "relocations"
 ON_BOTH_ROUTES |= {"replace_signatures", "targets", "timing"}
 ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in", "waiting"]
 ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
-ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads"]
+ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads", "redirect_tools"]
 ON_THE_DEFAULT_ROUTE += ["triton_front_end", "triton_source"]
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 

@@ -11,6 +11,7 @@ from .errors import Error
 from .trace import Trace
 
 Bytes = builtins.bytes | str
+Shape = int | str | Sequence[int | str]
 
 # After these, no patched code runs any more.
 OVER = ("target_exited", "gpu_fault")
@@ -20,6 +21,12 @@ LONGEST_INLINE = 1 << 20
 
 def as_list(value: str | Sequence[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
+
+
+def as_text(part: Shape | None) -> str | None:
+    if part is None or isinstance(part, str):
+        return part
+    return ",".join(map(str, part)) if isinstance(part, Sequence) else str(part)
 
 
 def warned(result: Json) -> Json:
@@ -185,9 +192,17 @@ class Target:
         keep_going: bool | None = None,
         no_database: bool | None = None,
         environment: Sequence[str] | None = None,
+        grid: Shape | None = None,
+        block: Shape | None = None,
+        shared: int | str | None = None,
+        cluster: Shape | None = None,
+        args: Shape | None = None,
+        strategy: str | None = None,
         set: Sequence[str] | None = None,
         wait: bool | None = None,
     ) -> Patch:
+        """A part of a shape is a number, an expression, or a sequence of those."""
+        grid, block, shared, cluster, args = map(as_text, (grid, block, shared, cluster, args))
         return self._change("code.replace", locals())
 
     def baseline(

@@ -1,0 +1,112 @@
+#include "backend/hooks.h"
+
+#include "backend/agent_code.h"
+#include "backend/agent_data.h"
+#include "backend/agent_rules.h"
+#include "backend/routes.h"
+#include "base/cancel.h"
+#include "wire/errors.h"
+
+/* With no launch after SOON_MS, queued work that outlasts WORK_MS may be one that never ends. */
+enum { SOON_MS = 100, LEAST_WORK_MS = 200, WORK_MS = 1000, LONGEST_NAP_MS = 20 };
+
+struct vigil {
+	struct live *live;
+	const struct code_unit *kernel;
+	const struct waiter *waiter;
+	struct launch_sample **sample;
+	double start;
+};
+
+bool hooks_see_launches(const struct live *live)
+{
+	return route_suits_agent(live) && live->agent.arrivals_at;
+}
+
+static struct error *nap(const struct vigil *vigil)
+{
+	double duration_ms = MIN((now_ms() - vigil->start) / 4, LONGEST_NAP_MS);
+	if (vigil->waiter)
+		TRY(vigil->waiter->wait(vigil->waiter->context, duration_ms));
+	else
+		sleep_ms(duration_ms);
+	TRY(cancel_check());
+	return vigil->live->has_agent ? NULL : decline("the agent has been stopped");
+}
+
+static struct error *poll_sample(const struct vigil *vigil, double until_ms)
+{
+	for (;;) {
+		TRY(agent_fetch_sample(&vigil->live->agent, vigil->kernel, vigil->sample));
+		if (*vigil->sample || now_ms() >= vigil->start + until_ms)
+			return NULL;
+		TRY(nap(vigil));
+	}
+}
+
+static struct error *count_launches(const struct vigil *vigil, uint64_t *ret)
+{
+	autofree struct launch_tally *tallies = NULL;
+	size_t count = 0;
+	TRY(agent_count_launches(&vigil->live->agent, &tallies, &count));
+	for (size_t i = 0; i < count; i++)
+		if (tallies[i].address == vigil->kernel->address)
+			*ret = tallies[i].launches;
+	return NULL;
+}
+
+static struct error *keep_vigil(const struct vigil *vigil, uint32_t timeout_ms)
+{
+	struct agent *agent = &vigil->live->agent;
+	uint64_t before = 0, since = 0;
+	bool has_ended = false;
+	TRY(agent_want_sample(agent, vigil->kernel));
+	TRY(poll_sample(vigil, MIN(timeout_ms, SOON_MS)));
+	if (*vigil->sample)
+		return NULL;
+	TRY(agent_see_work_end(agent, vigil->kernel->module,
+			       MIN(MAX(timeout_ms, LEAST_WORK_MS), WORK_MS), &has_ended));
+	TRY(cancel_check());
+	TRY(count_launches(vigil, &before));
+	TRY(poll_sample(vigil, 0));
+	if (!*vigil->sample && !has_ended)
+		return decline("no launch has come, and the program's queued work has not ended");
+	while (!*vigil->sample && now_ms() < vigil->start + timeout_ms) {
+		TRY(count_launches(vigil, &since));
+		TRY(poll_sample(vigil, MIN(now_ms() - vigil->start + SOON_MS, timeout_ms)));
+		if (!*vigil->sample && since > before)
+			return decline("the agent cannot read its launches, such as those of "
+				       "cuLaunchGrid");
+	}
+	return *vigil->sample ? NULL : no_launch_error(timeout_ms);
+}
+
+struct error *hooks_await_launch(struct live *live, const struct code_unit *kernel,
+				 uint32_t timeout_ms, const struct waiter *waiter,
+				 struct launch_sample **ret)
+{
+	struct error *err =
+		keep_vigil(&(struct vigil){ live, kernel, waiter, ret, now_ms() }, timeout_ms);
+	return route_is_settled(live, &err) ? err : NULL;
+}
+
+struct error *hooks_check_pointer(struct live *live, uint64_t address)
+{
+	return agent_access(&live->agent, &(struct access){ SPACE_GLOBAL, address, 1 },
+			    &(uint8_t){ 0 });
+}
+
+struct error *hooks_await_work(struct live *live, const struct code_unit *kernel,
+			       uint32_t timeout_ms)
+{
+	bool has_ended = false;
+	if (live->has_agent)
+		TRY(agent_see_work_end(&live->agent, kernel->module, timeout_ms, &has_ended));
+	TRY(cancel_check());
+	return has_ended
+		       ? NULL
+		       : error_new(ERR_TIMEOUT,
+				   "the program's queued work was not seen to end in %u ms; raise "
+				   "--timeout",
+				   timeout_ms);
+}
