@@ -89,7 +89,7 @@ class User:
             self.strategy = result["replacements"][0]["strategy"]
         may_hold = {
             "warps": True,
-            "args": True,
+            "args": "eager" not in self.program.ways,
             "replace": self.strategy == "entry-jump",
             "revert": had_jump,
         }
@@ -170,6 +170,8 @@ class User:
         factor = self.new_factor()
         self.replace_by("redirect", *self.reshaping(factor), factor=factor)
         self.check_redirect()
+        self.arguments()
+        self.probe()
 
     def retune(self):
         """The model's own kernel, from its Python source. The model's digest must stay."""
@@ -177,6 +179,20 @@ class User:
         settings = ["--set", f"num_warps={warps}", "--set", f"num_stages={stages}"]
         self.replace_by("redirect", *self.program.tunable, *settings)
         self.check_redirect()
+
+    def replace_latecomer(self):
+        """Its module is loaded for one launch, which must already run the patch that has waited."""
+        factor, source = self.new_factor(), self.rig.folder / "latecomer.cu"
+        text = self.edit(self.program.source, factor).read_text()
+        source.write_text(text.replace("void scale(", f"void {self.program.late}("))
+        # A module that loads while the debugger is held can hang the program.
+        while self.call("status", "--quick")["targets"][0]["state"] == "held":
+            time.sleep(LINGER_S / 10)
+        self.run("replace", self.program.late, source, "--wait")
+        self.program.check(factor, "late")
+        self.revert()
+        self.program.check(FACTOR, "late")
+        self.write()
 
     def check_redirect(self):
         """The program takes a step between the two looks."""
@@ -294,6 +310,7 @@ class User:
         if self.has_agent:
             kinds += [self.reshape, self.replace_by_jump]
             kinds += [self.retune] * bool(self.program.tunable)
+            kinds += [self.replace_latecomer] * bool(self.program.late)
         return kinds
 
     def rounds(self):
