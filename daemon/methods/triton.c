@@ -81,12 +81,12 @@ static struct error *doubt(const struct call *call, const struct job *job, struc
 		return TAKE(err);
 	if (param_bool(call, "same_launch"))
 		return NULL;
-	return error_new(
-		ERR_INCOMPATIBLE,
-		"the new %s is Triton code, which may need more than its launches provide, "
-		"and that cannot be checked: %s; --same-launch says that it needs no more "
-		"shared or scratch memory, and has the same num_warps",
-		job->title, err->message);
+	return error_new(ERR_INCOMPATIBLE,
+			 "the new %s seems to be Triton code, which may need more than its "
+			 "launches provide, "
+			 "and that cannot be checked: %s; --same-launch says that it needs no more "
+			 "shared or scratch memory, and has the same num_warps",
+			 job->title, err->message);
 }
 
 static struct error *read_shape(const struct call *call, struct project *project,

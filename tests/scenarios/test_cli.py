@@ -68,7 +68,7 @@ def test_kernels_are_listed_by_pattern(sim):
         "shapes::fill_more(board*)",
         *(f"void shapes::fill<{n}>(board*)" for n in (1, 2)),
     }
-    assert re.search(r"^0x\w+ +\d+ +\d+ +loaded +once$", sim.run("kernels"), re.MULTILINE)
+    assert re.search(r"^0x\w+ +\d+ +\d+ +- +loaded +once$", sim.run("kernels"), re.MULTILINE)
     assert sim.run("kernels", "--loaded", "--names") == "once\n"
     assert sim.run("-p", target.pid, "kernels", "nothing") == "no kernel matches\n"
 
@@ -160,8 +160,9 @@ def test_apply_refuses_other_code_and_damaged_files(sim):
         return sim.refused(name, "apply", "-", input=data)
 
     assert "plugin" in refused("other_code", saved)
-    assert "version 2" in refused("bad_format", saved | {"version": 2})
-    assert "kernels[0].size" in refused("bad_format", saved | {"kernels": [{"name": "k"}]})
+    assert "version 3" in refused("bad_format", saved | {"version": 3})
+    sizeless = {"name": "k", "changes": []}
+    assert "kernels[0].size" in refused("bad_format", saved | {"kernels": [sizeless]})
     assert "not a patch file" in refused("bad_format", {"a": 1})
     assert "-:1:" in refused("bad_format", json.dumps(saved).encode()[:-9])
     target.board.shows(FIRST)

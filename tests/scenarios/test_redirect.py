@@ -128,7 +128,8 @@ def test_a_kernel_with_a_compiled_block_size_needs_its_shape(rig):
         pytest.skip("needs __block_size__")
     target = attached_target(rig)
     assert "give --grid" in refusal(rig, "--from", "counted")
-    assert "compiled for" in refusal(rig, "--from", "counted", "--grid", 2, "--block", "block.x")
+    shape = "--grid", 2, "--block", "block.x", "--shared", 0
+    assert "compiled for" in refusal(rig, "--from", "counted", *shape)
     assert target.launch() == Seen(1)
 
 
@@ -214,8 +215,6 @@ def test_one_strategy_takes_over_from_the_other(rig):
 
 def test_a_dry_run_works_before_the_first_launch_and_changes_nothing(rig):
     target = attach(rig, LaunchTarget(rig))
-    # This loads the kernel.
-    target.do("allow")
     (item,) = rig.cli("replace", "report", shapes(2), "--grid", 4, "--dry-run")["replacements"]
     assert item["strategy"] == "redirect"
     assert target.launch() == Seen(1) and rig.cli("patches")["patches"] == []

@@ -171,7 +171,9 @@ class User:
         self.replace_by("redirect", *self.reshaping(factor), factor=factor)
         self.check_redirect()
         self.arguments()
-        self.probe()
+        kernels = self.call("kernels", self.program.kernel)["kernels"]
+        (redirect,) = [k["redirect"] for k in kernels if k["address"] == self.kernel]
+        self.probe(redirect["address"])
 
     def retune(self):
         """The model's own kernel, from its Python source. The model's digest must stay."""
@@ -212,8 +214,8 @@ class User:
         pointers = [parameter["pointer"] for parameter in parameters[:2]]
         require(pointers == ["mapped"] * 2, f"args: not the two buffers: {parameters}")
 
-    def probe(self):
-        self.run("probe", self.kernel, "--count")
+    def probe(self, kernel=None):
+        self.run("probe", kernel or self.kernel, "--count")
         if not all(probe["hits"] for probe in self.run("probes")["probes"]):
             raise Failure("failed command", "probes: a kernel that runs has no hits")
 
@@ -234,8 +236,9 @@ class User:
     def diff(self):
         result = self.run("diff")
         patches = [line["patch"] for line in result["differences"]]
-        # A redirect leaves the resident code alone.
-        if not (patches or self.strategy == "redirect") or None in patches or result["warnings"]:
+        # A redirect leaves the resident code alone, and a warning names it.
+        redirects = int(self.strategy == "redirect")
+        if not (patches or redirects) or None in patches or len(result["warnings"]) != redirects:
             raise Failure("failed command", f"diff does not show just the patches: {result}")
 
     def interrupt(self):
