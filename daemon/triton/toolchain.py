@@ -81,7 +81,8 @@ class Toolchain:
         self.variables = {name: value for name, value in metadata.items() if name.isupper()}
         # Inductor makes Triton use PyTorch's ptxas.
         others = [str(folder / "torch/bin/ptxas") for folder in package_folders]
-        self.ptxas = choose_ptxas(record.ptx_version, tuple(others))
+        self.all_ptxas = [default_ptxas(), *(path for path in others if os.access(path, os.X_OK))]
+        self.ptxas = choose_ptxas(record.ptx_version, tuple(self.all_ptxas))
         names = [field.name for field in dataclasses.fields(nvidia.CUDAOptions)]
         self.options = {name: metadata[name] for name in names if name in metadata}
         self.options = {k: tuple(v) if isinstance(v, list) else v for k, v in self.options.items()}
@@ -95,18 +96,15 @@ class Toolchain:
         for name in get_cache_invalidating_env_vars():
             del os.environ[name]
         os.environ.update(self.variables)
-        if self.ptxas != os.environ.get("TRITON_PTXAS_PATH"):
-            os.environ["TRITON_PTXAS_PATH"] = self.ptxas
-            nvidia.get_ptxas_version.cache_clear()
-            nvidia.get_features.cache_clear()
+        use_ptxas(self.ptxas)
 
-    @functools.cached_property
-    def _key_around_source(self) -> tuple[Any, str]:
+    def _key_around_source(self, ptxas: str) -> tuple[Any, str]:
         self.enter()
+        use_ptxas(ptxas)
         source = SimpleNamespace(hash=lambda: "\0")
         try:
             options = self.backend.parse_options(dict(self.options))
-            key = cache.get_cache_key(source, self.backend, options, self.variables)
+            key = cache.get_cache_key(source, make_backend(self.gpu), options, self.variables)
         except OSError as error:
             raise Refusal(
                 "file_error", f"Triton cannot read {error.filename}; restore it"
@@ -114,12 +112,19 @@ class Toolchain:
         before, _, after = key.partition("\0")
         return hashlib.sha256(before.encode()), after
 
+    @functools.cached_property
+    def _keys_around_source(self) -> list[tuple[Any, str]]:
+        """A key has the version of the first ptxas that its process used, whichever compiled it."""
+        return [self._key_around_source(ptxas) for ptxas in self.all_ptxas]
+
     def has_compiled(self, source_hash: str) -> bool:
         """Whether the source with that hash is the very one that the record was made from."""
-        before, after = self._key_around_source
-        digest = before.copy()
-        digest.update((source_hash + after).encode())
-        return bool(digest.hexdigest() == self.record.metadata["hash"])
+        for before, after in self._keys_around_source:
+            digest = before.copy()
+            digest.update((source_hash + after).encode())
+            if digest.hexdigest() == self.record.metadata["hash"]:
+                return True
+        return False
 
     def context(self) -> Any:
         context = ir.context()
@@ -137,11 +142,18 @@ class Toolchain:
             ) from None
 
 
+def use_ptxas(path: str) -> None:
+    if path != os.environ.get("TRITON_PTXAS_PATH"):
+        os.environ["TRITON_PTXAS_PATH"] = path
+        nvidia.get_ptxas_version.cache_clear()
+        nvidia.get_features.cache_clear()
+
+
 @functools.cache
-def choose_ptxas(ptx_version: int, others: tuple[str, ...]) -> str:
+def choose_ptxas(ptx_version: int, choices: tuple[str, ...]) -> str:
     """The first that writes this version of PTX."""
-    for path in (choices := [default_ptxas(), *others]):
-        tool = triton.knobs.NvidiaTool.from_path(path) if os.access(path, os.X_OK) else None
+    for path in choices:
+        tool = triton.knobs.NvidiaTool.from_path(path)
         if tool and nvidia.ptx_get_version(tool.version) == ptx_version:
             return path
     return choices[0]

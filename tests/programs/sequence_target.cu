@@ -23,7 +23,7 @@ struct lane {
 	std::atomic<unsigned> versions, lost, answered;
 };
 
-static std::atomic<unsigned> asked;
+static std::atomic<unsigned> asked, closed;
 
 static void launch(lane &self, unsigned place, unsigned period)
 {
@@ -119,6 +119,10 @@ static void work(lane *self)
 		if (self->answered != question) {
 			self->versions = versions;
 			self->answered = question;
+			// Beside all of these launches, the driver takes a second to instantiate a
+			// graph.
+			while (closed < question)
+				usleep(50);
 		}
 	}
 }
@@ -147,6 +151,7 @@ static void print_lanes()
 		       each.found->mixed ? " mixed" : "",
 		       each.found->misshapen ? " misshapen" : "");
 	}
+	closed++;
 	puts("}");
 }
 

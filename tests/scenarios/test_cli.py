@@ -162,7 +162,7 @@ def test_apply_refuses_other_code_and_damaged_files(sim):
     assert "plugin" in refused("other_code", saved)
     assert "version 3" in refused("bad_format", saved | {"version": 3})
     sizeless = {"name": "k", "changes": []}
-    assert "kernels[0].size" in refused("bad_format", saved | {"kernels": [sizeless]})
+    assert "the size of k" in refused("bad_format", saved | {"kernels": [sizeless]})
     assert "not a patch file" in refused("bad_format", {"a": 1})
     assert "-:1:" in refused("bad_format", json.dumps(saved).encode()[:-9])
     target.board.shows(FIRST)

@@ -249,10 +249,13 @@ def test_a_hook_in_the_new_kernel_sees_the_programs_variables(rig):
 def test_status_names_the_redirect_whose_kernel_has_faulted(rig):
     target = attach(rig, rig.target())
     trap = rig.folder / "trap.cu"
-    trap.write_text("__global__ void stray(void *) { *(volatile int *)8 = 1; __trap(); }")
+    # The driver keeps no address of a warp that has ended.
+    linger = "for (int i = 0; i < 100; i++) __nanosleep(1000000);"
+    trap.write_text(f"__global__ void stray(void *) {{ *(volatile int *)8 = 1; {linger} }}")
     rig.cli("replace", "once", trap, "--from", "stray", "--now")
     wait_for(lambda: target.board.error, "the program never learns of its fault", 30)
-    assert rig.cli("status")["targets"][0]["fault"]["patch"] == 1
+    (state,) = rig.cli("status")["targets"]
+    assert state["fault"]["patch"] == 1, state
 
 
 def slowed_dawdler(rig, mode="once"):

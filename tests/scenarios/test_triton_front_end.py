@@ -231,6 +231,16 @@ async_compile.wait(globals())
 """
 
 
+# Triton keeps the first ptxas's version for its keys, though Inductor then brings in PyTorch's.
+ANOTHER_PTXAS = """import mmap, os, shlex
+os.makedirs("site-packages/torch/bin"); path = os.path.abspath("site-packages/torch/bin/ptxas")
+script = '#!/bin/sh\\n[ "$1" = --version ] && echo release 12.6 && exit\\nexec %s "$@"\\n'
+with open(path, "w") as file: file.write(script % shlex.quote(triton.knobs.nvidia.ptxas.path))
+with open(path) as file: mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+triton.compiler.make_backend(Driver().get_current_target()).hash()
+os.chmod(path, 0o755); os.environ["TRITON_PTXAS_PATH"] = path"""
+
+
 def test_files_like_those_of_torch_compile(sim):
     for name, text in FAKE_TORCH.items():
         (path := sim.folder / "torch" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -238,6 +248,8 @@ def test_files_like_those_of_torch_compile(sim):
     (folder := sim.folder / "inductor/aa").mkdir(parents=True)
     first, second = (folder / f"c{letter * 51}.py" for letter in "ab")
     program = TritonTarget(sim, {"TORCHINDUCTOR_CACHE_DIR": str(folder.parent)})
+    for line in ANOTHER_PTXAS.splitlines():
+        program.run(line)
     for name, path, value in ("first", first, 11), ("second", second, 22):
         path.write_text(GENERATED % value)
         program.run(f"import runpy; {name} = runpy.run_path({str(path)!r})['triton_poi_fused_0']")

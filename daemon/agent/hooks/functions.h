@@ -51,8 +51,8 @@ struct signals {
 	/* Not 0 while any name is awaited. It is another number for each list of them. */
 	_Atomic uint64_t awaited_list;
 	_Atomic uint64_t attributes; /* rises when the program sets one of any function */
-	atomic_bool may_pause;
-	atomic_bool switching; /* rules are being put in force */
+	atomic_uint pauses;	     /* that are scheduled */
+	atomic_bool switching;	     /* rules are being put in force */
 	atomic_bool is_forked; /* a child cannot use CUDA, so there the hooks pass every call on */
 };
 extern struct signals signals;

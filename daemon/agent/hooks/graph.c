@@ -2,6 +2,7 @@
 
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/graph_nodes.h"
+#include "agent/hooks/pause.h"
 
 /* No twin is made of the last of the GPU's memory. */
 enum { PROGRAMS_RESERVE = 64 << 20 };
@@ -232,6 +233,9 @@ static CUresult rebuild(struct graph *graph)
 	CUgraph template;
 	if (!graph->twin && !has_memory_to_spare())
 		return CUDA_ERROR_OUT_OF_MEMORY;
+	if (!graph->has_paused)
+		pause_schedule_from_hook();
+	graph->has_paused = true;
 	CUDA_CHECK(cuda.cuGraphExecGetFlags(graph->executable, &flags));
 	CUDA_CHECK(twin_build(graph->executable, &rebuilding.editor, &template));
 	if (graph->twin && cuda.cuGraphExecUpdate_v2(graph->twin, template, &outcome))
@@ -420,7 +424,7 @@ static CUresult launch_in_turn(struct graph *graph, CUgraphExec executable, CUst
 	return CUDA_SUCCESS;
 }
 
-CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *launch)
+static CUresult launch_and_count(struct graph *graph, CUstream stream, graph_launcher *launch)
 {
 	bool has_twin = graph->twin && graph->is_ready;
 	CUresult refusal = has_twin ? launch_in_turn(graph, graph->twin, stream, launch) : 0;
@@ -437,6 +441,16 @@ CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *laun
 		set_missed(graph, "the nodes of its graph could not be listed", NULL);
 	count_launch(graph);
 	return CUDA_SUCCESS;
+}
+
+/* The first launch of a twin uploads it, which other threads' launches would starve too. */
+CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *launch)
+{
+	CUresult result = launch_and_count(graph, stream, launch);
+	if (graph->has_paused)
+		pause_cancel();
+	graph->has_paused = false;
+	return result;
 }
 
 void graph_hand_back(struct graph *graph)

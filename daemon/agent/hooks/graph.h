@@ -32,6 +32,7 @@ struct graph {
 	bool is_ready;	     /* it follows the rules that it holds */
 	bool loses_template; /* the program is destroying that, or has done so */
 	bool is_hidden;	     /* kernels can launch it, so its handle is no address of the host's */
+	bool has_paused;     /* other threads, until the end of its next launch */
 	bool is_updated;     /* the program has changed its nodes */
 	_Atomic uint64_t generation; /* of the rules that it has seen */
 	_Atomic(struct edit *) edits;

@@ -168,7 +168,7 @@ static CUresult attend(struct function *function, const struct launch *launch, C
 		return pass_on(launch);
 	if (function->wants_sample)
 		take_sample(function, launch);
-	if (signals.may_pause)
+	if (signals.pauses)
 		pause_wait();
 	arrival_check(function);
 	struct rule *rule = rule_hold(function);
@@ -192,7 +192,7 @@ static inline __attribute__((always_inline)) CUresult intercept(const struct lau
 		signals.is_forked ? NULL : function_find(launch->handle, stream);
 	if (!function)
 		return pass_on(launch);
-	if (signals.switching || signals.may_pause || signals.awaited_list || function->rule ||
+	if (signals.switching || signals.pauses || signals.awaited_list || function->rule ||
 	    function->wants_sample || *function->open_captures)
 		return attend(function,
 			      &(struct launch){ launch->hook, launch->config, launch->handle,

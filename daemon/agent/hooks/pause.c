@@ -32,11 +32,11 @@ static struct detour hooks[] = {
 #undef X
 };
 
-static _Atomic double begins_at; /* 0 while none is scheduled */
+static _Atomic double begins_at; /* for the first of the pauses that overlap */
 
 static bool is_paused(void)
 {
-	double begin = begins_at, since = begin ? now_ms() - begin : -1;
+	double since = signals.pauses ? now_ms() - begins_at : -1;
 	return since >= 0 && since < PAUSE_MS;
 }
 
@@ -52,17 +52,21 @@ static int pass_after_pause(size_t index, const struct arguments *arguments)
 	return detour_pass_on(&hooks[index], arguments);
 }
 
+void pause_schedule_from_hook(void)
+{
+	if (!signals.pauses++)
+		begins_at = now_ms() + GRACE_MS;
+}
+
 /* A copy without its hook only makes the break less likely. */
 void pause_schedule(void)
 {
 	for (size_t i = 0; i < HOOK_COUNT; i++)
 		detour_lay(&hooks[i]);
-	begins_at = now_ms() + GRACE_MS;
-	signals.may_pause = true;
+	pause_schedule_from_hook();
 }
 
 void pause_cancel(void)
 {
-	signals.may_pause = false;
-	begins_at = 0;
+	signals.pauses--;
 }

@@ -13,7 +13,9 @@
 /* How long unloads stay held up for a daemon that is to ask again. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
 static const struct timespec doze = { .tv_nsec = CHANNEL_DOZING_NAP_NS };
-enum { LOCK_WAIT_S = 2, NAPS_FOR_A_DAEMON = 3 };
+/* A dead daemon's request may still be in the driver, which another process's debugger can stall.
+ */
+enum { TURN_WAIT_S = 8, EXIT_WAIT_S = 2, NAPS_FOR_A_DAEMON = 3 };
 
 static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER;
 static pid_t home;
@@ -23,11 +25,11 @@ struct opened {
 	int fd;
 };
 
-static bool start_working(void)
+static bool start_working(int patience_s)
 {
 	struct timespec limit;
 	clock_gettime(CLOCK_REALTIME, &limit);
-	limit.tv_sec += LOCK_WAIT_S;
+	limit.tv_sec += patience_s;
 	return !pthread_mutex_timedlock(&working, &limit);
 }
 
@@ -35,14 +37,14 @@ static bool start_working(void)
 static void stop_for_good(void *unused)
 {
 	(void)unused;
-	if (getpid() == home && start_working())
+	if (getpid() == home && start_working(EXIT_WAIT_S))
 		job_stop_holding();
 }
 
 /* True if unloads are still held up. */
 static bool answer(struct channel *channel)
 {
-	if (!start_working()) {
+	if (!start_working(TURN_WAIT_S)) {
 		channel->reply = (struct channel_reply){
 			ERR_NO_FAST_ROUTE, .message = "the agent is busy, or the program is exiting"
 		};
@@ -89,7 +91,7 @@ static void *serve(void *argument)
 			break;
 	close(opened.fd);
 	serve_daemon(opened.channel);
-	if (start_working()) {
+	if (start_working(TURN_WAIT_S)) {
 		launches_dismiss(opened.channel);
 		pthread_mutex_unlock(&working);
 	}

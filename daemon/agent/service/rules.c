@@ -153,10 +153,12 @@ static bool settle_graphs(double timeout_ms)
 	unsigned long long id;
 	if (cuda.cuCtxGetCurrent(&context) || cuda.cuCtxGetId(context, &id))
 		return false;
-	for (double until = now_ms() + timeout_ms; !graphs_settle(id); sleep_ms(0.1))
-		if (now_ms() > until)
-			return false;
-	return true;
+	bool all;
+	pause_schedule();
+	for (double until = now_ms() + timeout_ms; !(all = graphs_settle(id)) && now_ms() < until;)
+		sleep_ms(0.1);
+	pause_cancel();
+	return all;
 }
 
 static void describe(const struct reason *reason, char *text, size_t size)
