@@ -258,18 +258,6 @@ static struct error *rewrite(struct binder *binder)
 	return NULL;
 }
 
-/* Such an address is that of the launch's bank, plus an offset that no table tells of. */
-static bool takes_constant_address(const struct unit *unit)
-{
-	uint64_t offset;
-	for (struct reach_cursor cursor = { 0 };
-	     reach_next_word(unit->object, &unit->reach, &cursor);)
-		if (word_bank(cursor.word, &offset) == 0 &&
-		    offset == launch_constants_of(unit->cargo->arch).bank_3_address)
-			return true;
-	return false;
-}
-
 struct error *banks_bind(struct unit *unit)
 {
 	CLEANUP(binder_free) struct binder binder = { unit };
@@ -286,7 +274,8 @@ struct error *banks_bind(struct unit *unit)
 			   (binder.banks[i].section || !unit->kernel) &&
 			   reach_may_read_bank(unit->object, &unit->reach, i);
 	}
-	if (!binder.banks[CONSTANTS].resident && takes_constant_address(unit))
+	if (!binder.banks[CONSTANTS].resident &&
+	    reach_takes_constant_address(unit->object, &unit->reach))
 		return unportable(unit, "it takes the address of a __constant__ variable");
 	if (!foreign)
 		return NULL;

@@ -19,7 +19,8 @@ bool own_module_shares_constants(const struct object *object, uint32_t section,
 				 const struct host *host)
 {
 	CLEANUP(reach_free) struct reach reach = reach_of(object, section);
-	bool reads_bank = reach_may_read_bank(object, &reach, CONSTANTS);
+	bool reads_bank = reach_may_read_bank(object, &reach, CONSTANTS) ||
+			  reach_takes_constant_address(object, &reach);
 	for (size_t i = 0; reads_bank && i < object->symbol_count; i++)
 		if (is_programs_constant(object, &object->symbols[i], host))
 			return true;

@@ -74,6 +74,17 @@ bool reach_may_read_bank(const struct object *object, const struct reach *reach,
 	return false;
 }
 
+/* Such an address is that of the launch's bank, plus an offset that no table tells of. */
+bool reach_takes_constant_address(const struct object *object, const struct reach *reach)
+{
+	uint64_t offset;
+	for (struct reach_cursor cursor = { 0 }; reach_next_word(object, reach, &cursor);)
+		if (word_bank(cursor.word, &offset) == 0 &&
+		    offset == launch_constants_of(object->cubin.arch).bank_3_address)
+			return true;
+	return false;
+}
+
 bool reach_calls(const struct object *object, const struct reach *reach, const char *name)
 {
 	/* The graph lists callers and callees as symbols. Its other lists start at this mark. */

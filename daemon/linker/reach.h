@@ -33,6 +33,7 @@ bool reach_has_opcode(const struct object *object, const struct reach *reach, un
 
 /* Without disassembly, so it may say yes to code that does not. */
 bool reach_may_read_bank(const struct object *object, const struct reach *reach, int bank);
+bool reach_takes_constant_address(const struct object *object, const struct reach *reach);
 
 /* The bank that the word reads if it reads one, or -1; *offset is without any register. */
 int word_bank(word_t word, uint64_t *offset);

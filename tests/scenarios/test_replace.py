@@ -5,6 +5,10 @@ import pytest
 from harness.sources import PAIRS, PairTarget, compile_to, list_pairs
 
 
+def attach(rig, program):
+    rig.cli("attach", program.target.pid, *["--hold"] * (rig.route == "debugger"))
+
+
 class Pairs:
     def __init__(self, rig, *flags):
         pairs = list_pairs().items()
@@ -23,7 +27,7 @@ class Pairs:
         self.program.ask("set managed")
         self.old = {name: self.program.results(name) for name in self.numbers}
         assert all(self.old[name] != self.new[name] for name in self.numbers)
-        self.rig.cli("attach", self.program.target.pid, "--hold")
+        attach(self.rig, self.program)
 
     def check(self, name, *source):
         (done,) = self.rig.cli("replace", name, *source)["replacements"]
@@ -52,7 +56,8 @@ class Pairs:
 def test_each_pair_from_a_file_of_its_own(rig):
     pairs = Pairs(rig)
     assert len(list_pairs()) >= 25
-    pairs.check_each(pairs.alone)
+    strategy = "entry-jump" if rig.route == "debugger" else "redirect"
+    pairs.check_each(lambda name: ["--strategy", strategy, *pairs.alone(name)])
 
 
 def test_pairs_in_a_program_built_with_rdc(rig):
@@ -93,7 +98,7 @@ def test_variables_stay_the_programs_and_new_ones_outlive_a_version(rig):
         for name in ["new_global", "existing_constant", "indexed_constant"]
     }
     old = {name: program.results(name) for name in names}
-    rig.cli("attach", program.target.pid, "--hold")
+    attach(rig, program)
     for variable in ["bias", "gain", "taps"]:
         for name, number in names.items():
             rig.cli("replace", name, PAIRS, "--", "-DNEW=1", f"-DONLY={number}")
