@@ -41,7 +41,7 @@ struct error *agent_list_rules(struct agent *agent, struct listed_rule **ret, si
 	if (!(agent->channel->features >> CHANNEL_RULES & 1))
 		return NULL;
 	TRY(ask(agent, (struct channel_request){ .op = CHANNEL_RULES }, &listed));
-	for (size_t i = 0; i < MIN(listed, sizeof agent->channel->bytes / sizeof *reports); i++) {
+	for (size_t i = 0; i < MIN(listed, CHANNEL_CAPACITY(*reports)); i++) {
 		struct listed_rule *rule = APPEND(*ret, *count);
 		const struct rule_report *own = memcpy(&rule->report, &reports[i], sizeof *reports);
 		rule->report.miss[sizeof own->miss - 1] = 0;
@@ -112,7 +112,7 @@ struct error *agent_stage(struct agent *agent, const struct rule_request *reques
 
 struct error *agent_switch(struct agent *agent, const struct rule_switch *switches, size_t count)
 {
-	if (count > sizeof agent->channel->bytes / sizeof *switches)
+	if (count > CHANNEL_CAPACITY(*switches))
 		return error_new(ERR_LIMIT, "that is more kernels than the agent switches at once");
 	TRY(agent_check_free(agent));
 	memcpy(agent->channel->bytes, switches, count * sizeof *switches);
@@ -183,7 +183,7 @@ struct error *agent_count_launches(struct agent *agent, struct launch_tally **re
 	if (!agent->arrivals_at)
 		return decline("the agent does not see launches");
 	TRY(ask(agent, (struct channel_request){ .op = CHANNEL_COUNTS }, &listed));
-	listed = MIN(listed, sizeof agent->channel->bytes / sizeof(struct launch_count));
+	listed = MIN(listed, CHANNEL_CAPACITY(struct launch_count));
 	autofree struct launch_count *counts =
 		xmemdup(agent->channel->bytes, listed * sizeof *counts);
 	qsort(counts, listed, sizeof *counts, compare_counts);

@@ -86,7 +86,7 @@ void route_end(struct live *live)
 
 struct error *route_take_debugger(struct live *live)
 {
-	struct module_list list;
+	struct module_list list = { 0 };
 	if (live->is_taken && (live->held || !live->backend.lists_placements))
 		return NULL;
 	TRY(begin_debugger(live, &list));

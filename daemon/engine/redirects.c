@@ -81,7 +81,9 @@ static void adopt(struct program *program, struct listed_rule *rule)
 	patch_bind_rule(&patch, kernel, rule);
 	autofree struct error *err =
 		program_copy_image(program, new->module, &patch.replacement->cubin);
-	if (!err && !(err = program_record(program, &patch)))
+	if (!err)
+		err = program_record(program, &patch);
+	if (!err)
 		verify(program, &program->patches.items[program->patches.count - 1], rule);
 }
 

@@ -102,16 +102,13 @@ static struct error *learn_inner(const struct specimen *specimen)
 static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_NODE_TYPES])
 {
 	CLEANUP(nodes_free) struct nodes nodes = { 0 };
-	size_t found = 0;
 	TRY(cuda_error(nodes_list(graph, &nodes), "cuGraphGetNodes"));
 	for (size_t i = 0; i < nodes.count; i++) {
 		unsigned type = node_type(nodes.items[i]);
-		if (type < SWITCHABLE_NODE_TYPES) {
+		if (type < SWITCHABLE_NODE_TYPES)
 			ret[type] = nodes.items[i];
-			found++;
-		}
 	}
-	return nodes.count == NODE_COUNT && found == SWITCHABLE_NODE_TYPES
+	return nodes.count == NODE_COUNT && ret[BY_KERNEL] && ret[BY_COPY] && ret[BY_MEMSET]
 		       ? NULL
 		       : layout_unknown("the nodes of graphs");
 }

@@ -111,6 +111,9 @@ struct channel_word {
 	uint8_t wanted[INSTRUCTION_SIZE];
 };
 
+enum { CHANNEL_BYTES = CHANNEL_WORDS * sizeof(struct channel_word) };
+#define CHANNEL_CAPACITY(item) (CHANNEL_BYTES / sizeof(item))
+
 /* A run of words, in one context. Those that change come first. */
 struct channel_part {
 	uint64_t context;
@@ -152,7 +155,7 @@ struct channel {
 	struct channel_part parts[CHANNEL_PARTS];
 	union {
 		struct channel_word words[CHANNEL_WORDS];
-		uint8_t bytes[CHANNEL_WORDS * sizeof(struct channel_word)];
+		uint8_t bytes[CHANNEL_BYTES];
 	};
 };
 

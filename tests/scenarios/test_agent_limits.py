@@ -171,6 +171,21 @@ def test_a_stall_of_the_whole_gpu_is_no_reason_to_take_the_debugger(sim):
     target.board.shows(FIRST)
 
 
+def test_an_attach_outwaits_the_stalled_request_of_a_dead_daemon(sim):
+    daemon, target = sim.daemon(), attach(sim, sim.target())
+    sim.faults.arm("cuCtxGetId", stall=True)
+    sim.start_cli("flush", "--no-start", "--method", "agent")
+    sim.faults.await_stall()
+    daemon.kill()
+    daemon.wait()
+    again = sim.start_cli("attach", target.pid, "--fast")
+    time.sleep(4)
+    sim.faults.release()
+    assert again.wait(30) == 0
+    by_agent(sim, "write", sim.place("once", FIRST), word(FIRST + 1))
+    target.board.shows(FIRST + 1)
+
+
 def test_an_agent_that_is_stuck_does_not_hang_an_unload(sim):
     target = sim.target()
     target.tell(f"load {sim.module('plugin1')}")

@@ -71,7 +71,8 @@ def test_pairs_in_a_program_built_with_rdc(rig):
 def test_the_drivers_services_need_no_more_than_32_registers(gpu):
     pairs = Pairs(gpu, "-DREGISTERS=32")
     for name in ["print", "assertion", "heap"]:
-        assert pairs.check(name, *pairs.alone(name))["registers_provided"] == 32
+        done = pairs.check(name, "--strategy", "entry-jump", *pairs.alone(name))
+        assert done["registers_provided"] == 32
 
 
 def test_all_that_a_file_changes_in_one_step(rig):

@@ -149,7 +149,8 @@ static struct alias *alias_for(void *handle, CUcontext context)
 	if (alias || !(alias = aligned_alloc(CACHE_LINE, sizeof *alias)))
 		return alias;
 	*alias = (struct alias){ handle, context, false, NO_COUNT, NULL, *bucket };
-	return *bucket = alias;
+	*bucket = alias;
+	return alias;
 }
 
 static void function_start(struct function *function, const struct identity *identity,
@@ -185,7 +186,9 @@ static struct function *function_for(const struct identity *identity, struct sig
 		return function;
 	*function = (struct function){ .sample_lock = PTHREAD_MUTEX_INITIALIZER, .next = newest };
 	function_start(function, identity, signature);
-	return newest = own->function = function;
+	own->function = function;
+	newest = function;
+	return function;
 }
 
 static struct function *learn(void *handle, CUstream stream, uint64_t unloads)

@@ -218,11 +218,12 @@ static int instantiate(size_t index, const struct arguments *arguments)
 
 static int upload(size_t index, const struct arguments *arguments)
 {
-	CLEANUP(leave)
 	struct entry *entry =
 		are_laid ? enter((CUgraphExec)arguments->values[0], (CUstream)arguments->values[1])
 			 : NULL;
-	return detour_pass_on(&hooks[index], arguments);
+	int result = detour_pass_on(&hooks[index], arguments);
+	leave(&entry);
+	return result;
 }
 
 static int update(size_t index, const struct arguments *arguments)

@@ -53,7 +53,7 @@ struct error *launches_hook(const struct job *job, uint64_t *ret)
 void launches_count(const struct job *job, uint64_t *ret)
 {
 	struct launch_count *counts = (void *)job->channel->bytes;
-	size_t most = sizeof job->channel->bytes / sizeof *counts;
+	size_t most = CHANNEL_CAPACITY(*counts);
 	for (struct function *function = functions_first(); function && *ret < most;
 	     function = function->next) {
 		if (!function->launches)

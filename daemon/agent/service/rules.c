@@ -16,14 +16,16 @@ enum { TRIAL_MS = 2000, RETIRING_MS = 50 };
 	for (struct rule * (each) = rules_first(); (each); (each) = (each)->next)                  \
 		if ((each)->id)
 
-static struct error *find(uint64_t id, struct rule **ret)
+static struct rule *find(uint64_t id)
 {
-	FOR_RULES (rule) {
-		if (rule->id == id && !rule->is_retired) {
-			*ret = rule;
-			return NULL;
-		}
-	}
+	FOR_RULES (rule)
+		if (rule->id == id && !rule->is_retired)
+			return rule;
+	return NULL;
+}
+
+static struct error *rule_gone_error(void)
+{
 	return error_new(ERR_MODULE_GONE, "the agent no longer has that new kernel; try again");
 }
 
@@ -274,7 +276,6 @@ static void unload(void)
 
 struct error *rules_serve(const struct job *job, uint64_t *ret)
 {
-	struct rule *rule = NULL;
 	switch (job->request.op) {
 	case CHANNEL_STAGE:
 		return stage(job, ret);
@@ -285,8 +286,11 @@ struct error *rules_serve(const struct job *job, uint64_t *ret)
 		unload();
 		return NULL;
 	default:
-		TRY(find(job->request.address, &rule));
+		break;
 	}
+	struct rule *rule = find(job->request.address);
+	if (!rule)
+		return rule_gone_error();
 	if (job->request.op == CHANNEL_FILL)
 		return fill(job, rule);
 	return job->request.op == CHANNEL_PREPARE ? prepare(rule) : try_out(job, rule);
@@ -304,12 +308,13 @@ static void switch_rule(struct rule *rule, const struct rule_switch *order)
 struct error *rules_switch(const struct job *job)
 {
 	const struct rule_switch *orders = (const void *)job->channel->bytes;
-	size_t count = MIN(job->request.length, sizeof job->channel->bytes / sizeof *orders);
-	struct rule *rule = NULL;
+	size_t count = MIN(job->request.length, CHANNEL_CAPACITY(*orders));
 	for (size_t i = 0; i < count; i++) {
 		if (orders[i].state == RULE_IDLE)
 			continue;
-		TRY(find(orders[i].rule, &rule));
+		struct rule *rule = find(orders[i].rule);
+		if (!rule)
+			return rule_gone_error();
 		if (!rule->kernel || is_orphan(rule))
 			return error_new(ERR_MODULE_GONE,
 					 "the program has just unloaded that module; "
@@ -330,7 +335,7 @@ void rules_report(const struct job *job, uint64_t *ret)
 {
 	struct rule_report *reports = (void *)job->channel->bytes;
 	FOR_RULES (rule) {
-		if (*ret == sizeof job->channel->bytes / sizeof *reports)
+		if (*ret == CHANNEL_CAPACITY(*reports))
 			break;
 		struct rule_report *report = &reports[(*ret)++];
 		*report = (struct rule_report){ rule->id,
