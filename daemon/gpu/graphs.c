@@ -108,9 +108,7 @@ static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_
 		if (type < SWITCHABLE_NODE_TYPES)
 			ret[type] = nodes.items[i];
 	}
-	return nodes.count == NODE_COUNT && ret[BY_KERNEL] && ret[BY_COPY] && ret[BY_MEMSET]
-		       ? NULL
-		       : layout_unknown("the nodes of graphs");
+	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the nodes of graphs");
 }
 
 /* An inner node points to its body, where that points to the template's node. */
@@ -151,6 +149,8 @@ static struct error *learn(CUfunction kernel)
 	TRY(specimen_make(kernel, &specimen));
 	TRY(learn_inner(&specimen));
 	TRY(list_by_type(pointer_at(specimen.executable, graph_layout.inner), inner));
+	if (!inner[BY_KERNEL] || !inner[BY_COPY] || !inner[BY_MEMSET])
+		return layout_unknown("the nodes of graphs");
 	TRY(learn_body(&specimen, inner[BY_KERNEL]));
 	TRY(find(specimen.nodes[BY_CHILD], NODE_SPAN, specimen.child, &graph_layout.child));
 	return learn_disabled(&specimen, pointer_at(inner[BY_MEMSET], graph_layout.body));

@@ -16,4 +16,4 @@ struct error *layout_prove(const struct walk *walk);
 struct error *layout_learn_graphs(struct graph_layout *ret);
 
 /* The error for a part that cannot be learned, or that fails its proof. */
-struct error *layout_unknown(const char *part) __attribute__((returns_nonnull));
+struct error *layout_unknown(const char *part);

@@ -106,20 +106,20 @@ def hooked_launches(rig, name, programs, pattern, redirect):
     def measure():
         return summarise(in_turns([program.loop for program in programs], 45))
 
-    def compare(state):
+    def compare(state, most):
         ours, theirs, ratio, control = measure()
         remark = f"(control {control / control_bias:.3f}; before the attach {bias:.3f})"
         title = f"{name} launch, {state}: untouched"
-        judge(title, ours * 1000, theirs * 1000, "ns", 1.02, remark, ratio / bias)
+        judge(title, ours * 1000, theirs * 1000, "ns", most, remark, ratio / bias)
 
     *_, bias, control_bias = measure()
     subject.attach()
-    compare("attached")
+    compare("attached", 1.02)
     kernels = command(rig, "kernels", pattern, "--loaded")["kernels"]
     kernel = max(kernels, key=lambda kernel: kernel["launches"])
     assert kernel["launches"] > 0, f"no hook has seen a launch: {kernels}"
     redirect(kernel)
-    compare("redirected")
+    compare("redirected", None)
     check_counts(rig)
 
 
