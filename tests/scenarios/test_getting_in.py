@@ -220,5 +220,7 @@ def test_both_routes_list_the_same_kernels_of_real_libraries(gpu):
         gpu.cli("attach", target.pid, "--route", route)
         result = gpu.cli("kernels", "--functions")
         assert (result["route"], gpu.cli("diff")["differences"]) == (route, [])
-        lists.append(sorted(map(str, result["kernels"] + result["functions"])))
+        # Only the agent counts launches.
+        listed = [item | {"launches": None} for item in result["kernels"] + result["functions"]]
+        lists.append(sorted(map(str, listed)))
     assert lists[0] == lists[1] and len(lists[0]) > 500

@@ -1,6 +1,7 @@
 """The other commands, on a kernel that is redirected."""
 
 import json
+import select
 
 import pytest
 
@@ -326,7 +327,12 @@ def test_a_comparison_that_ends_in_a_pause_leaves_the_right_kernel(rig, event):
     redirect(rig)
     comparing = rig.connect()
     comparing.send(request("patch.compare", patch=1, launches=126, timeout_ms=60_000))
-    wait_for(lambda: target.launch() == Seen(1), "the old kernel gets no turn", 120)
+
+    def is_old_kernels_turn():
+        assert not select.select([comparing.socket], [], [], 0)[0], comparing.receive()
+        return target.launch() == Seen(1)
+
+    wait_for(is_old_kernels_turn, "the old kernel gets no turn", 120)
     assert "using patch 1" in rig.refused("busy", "compare", 1, "--kernel", "bystander")
     assert rig.cli("patches")["patches"][0]["state"] == "applied" and target.launch() == Seen(1)
     bounded = ["--from", "bounded"]
