@@ -337,12 +337,31 @@ static struct error *call_in_target(const char *function, pid_t *entered)
 	return borrow_call(&session.process, &call, CALL_TIMEOUT_MS, session_serve_events, entered);
 }
 
+/*
+ * Under a debugger, a call that changes the current context waits for the GPU and then reports
+ * itself. If the detach has ended meanwhile, it reports to libcuda's built-in debugger, and waits
+ * 30 s for that. A detach with no debugger and no attach handler ends such reports for good.
+ */
+static struct error *retire_builtin_debugger(void)
+{
+	static const char handler[] = "cudbgAttachHandlerAvailable";
+	static bool is_retired;
+	uint32_t available = process_get(&session.process, handler);
+	if (is_retired || process_get(&session.process, "cudbgUseExternalDebugger"))
+		return NULL;
+	TRY(put(handler, 0));
+	struct error *err = call_in_target("cudbgApiDetach", &(pid_t){ 0 });
+	is_retired = !err;
+	return error_first(err, put(handler, available));
+}
+
 static struct error *trigger_by_call(void)
 {
 	pid_t entered;
 	/* cudbgApiAttach has been seen to join such a thread while that waits for a lock, for ever.
 	 */
 	borrow_await_rest(&session.process);
+	TRY(retire_builtin_debugger());
 	enter_stage(TRIGGERED);
 	struct error *err = call_in_target("cudbgApiAttach", &entered);
 	if (!entered)

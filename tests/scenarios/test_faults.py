@@ -219,6 +219,19 @@ def test_detach_answers_only_once_its_worker_has_left_the_api(sim):
     target.board.shows(FIRST)
 
 
+def test_a_thread_that_changes_its_context_amid_a_release_goes_on(sim):
+    target = sim.target()
+    assert target.tell("elsewhere 0") == "ok"
+    sim.cli("attach", target.pid, "--hold")
+    sim.faults.arm("requestCleanupOnDetach", stall=True)
+    detach = sim.start_cli("detach")
+    sim.faults.await_stall()
+    target.send("elsewhere 0")
+    time.sleep(0.2)
+    sim.faults.release()
+    assert detach.wait(20) == 0 and target.line(20) == "ok"
+
+
 def test_a_release_waits_for_a_launch_that_is_still_talking_to_the_debugger(sim):
     target = sim.attached("once", "--hold")
     sim.faults.arm("queued launch")

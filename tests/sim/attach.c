@@ -20,6 +20,11 @@ int32_t cudbgInitiateDebuggerAttachProcedureFd = -1;
 
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static int shared_fd, trigger[2], listener = -1;
+#ifdef DESCRIPTOR_ATTACH
+static bool builtin_is_retired = true;
+#else
+static bool builtin_is_retired;
+#endif
 
 /* The machine must be locked. */
 void events_post(CUDBGEvent event)
@@ -61,7 +66,10 @@ void events_announce_module(const struct module *module)
 
 void attach_notify_builtin_debugger(void)
 {
-	if (!cudbgIpcFlag || cudbgUseExternalDebugger)
+	bool meets_detach = cudbgUseExternalDebugger && machine->detach_called;
+	while (meets_detach && cudbgUseExternalDebugger && machine->detach_called)
+		machine_pause();
+	if (builtin_is_retired || cudbgUseExternalDebugger || !(cudbgIpcFlag || meets_detach))
 		return;
 	pthread_mutex_lock(&driver_lock);
 	for (;;)
@@ -119,6 +127,10 @@ void cudbgApiAttach(void)
 
 void cudbgApiDetach(void)
 {
+	if (!cudbgUseExternalDebugger) {
+		builtin_is_retired |= !cudbgAttachHandlerAvailable;
+		return;
+	}
 	/* It has no way to fail, so a fault can only stall it. */
 	step_fails("cudbgApiDetach");
 	machine->detach_called = true;

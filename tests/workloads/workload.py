@@ -60,7 +60,8 @@ class Graphs:
 
     def __init__(self, launch, result, count=COUNT):
         self.cuda, self.launch, self.count = ctypes.CDLL("libcuda.so.1"), launch, count
-        self.stream, self.result = pointers(0, result)
+        self.stream, self.context, self.result = pointers(0, 0, result)
+        check(self.cuda.cuCtxGetCurrent(ctypes.byref(self.context)))
         check(self.cuda.cuStreamCreate(ctypes.byref(self.stream), NON_BLOCKING))
         self.run(launch)
         self.old = self.capture()
@@ -79,6 +80,9 @@ class Graphs:
         values = ctypes.create_string_buffer(4 * self.count)
         check(self.cuda.cuMemsetD32Async(self.result, 0, ctypes.c_size_t(self.count), self.stream))
         launch(self.stream)
+        # As libraries do around their calls. Under a debugger it waits for that launch.
+        check(self.cuda.cuCtxPushCurrent_v2(self.context))
+        check(self.cuda.cuCtxPopCurrent_v2(None))
         check(self.cuda.cuStreamSynchronize(self.stream))
         check(self.cuda.cuMemcpyDtoH_v2(values, self.result, ctypes.c_size_t(len(values))))
         return values.raw
