@@ -5,10 +5,9 @@
 
 /*
  * The program loses SMs for as long as the agent's kernel waits for the rest. So it waits briefly
- * at first, and long only for work that has been seen to end within WORK_MS. That outlasts the 4 s
- * for which debuggers of other processes can stall the GPU.
+ * at first, and long only for work that has been seen to end within WORK_MS.
  */
-enum { PATIENCE_MS = 200, LONG_PATIENCE_MS = 2000, WORK_MS = 5000 };
+enum { PATIENCE_MS = 200, LONG_PATIENCE_MS = 2000 };
 
 static struct error *ask_one(struct agent *agent, enum channel_op op, uint64_t serial,
 			     uint64_t *ret)
@@ -56,15 +55,17 @@ static struct error *poll_work(struct agent *agent, uint64_t serial, double mark
 		if (*marked)
 			TRY(ask_one(agent, CHANNEL_PASSED, serial, passed));
 		if (*passed)
-			break;
+			return NULL;
 	}
+	TRY(inventory_find(&agent->inventory, serial, &module));
+	if (*marked && timeout_ms >= WORK_MS)
+		agent->lasting_context = module->walked.context;
 	return NULL;
 }
 
 /* The program is not held up. */
 static struct error *await_work(struct agent *agent, uint64_t serial)
 {
-	struct listed_module *module;
 	uint64_t marked = false, passed = false;
 	TRY(poll_work(agent, serial, WORK_MS, WORK_MS, &marked, &passed));
 	if (passed)
@@ -72,8 +73,6 @@ static struct error *await_work(struct agent *agent, uint64_t serial)
 	if (!marked)
 		return decline("the program keeps a stream capture open, during which the agent "
 			       "cannot tell whether its kernels end");
-	TRY(inventory_find(&agent->inventory, serial, &module));
-	agent->lasting_context = module->walked.context;
 	return lasting();
 }
 

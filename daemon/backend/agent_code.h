@@ -6,6 +6,12 @@
 
 #include "backend/agent.h"
 
+/*
+ * Work that outlasts this is taken for a kernel that keeps running. It is more than the 4 s for
+ * which debuggers of other processes can stall the GPU.
+ */
+enum { WORK_MS = 5000 };
+
 struct error *agent_read(struct agent *agent, const struct code_unit *unit, uint8_t *ret);
 
 /* Only for a commit without gates. */

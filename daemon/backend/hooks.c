@@ -7,8 +7,8 @@
 #include "base/cancel.h"
 #include "wire/errors.h"
 
-/* With no launch after SOON_MS, queued work that outlasts WORK_MS may be one that never ends. */
-enum { SOON_MS = 100, LEAST_WORK_MS = 200, WORK_MS = 1000, LONGEST_NAP_MS = 20 };
+/* With no launch after SOON_MS, the queued work may be one that never ends. */
+enum { SOON_MS = 100, LEAST_WORK_MS = 200, LONGEST_NAP_MS = 20 };
 
 struct vigil {
 	struct live *live;
