@@ -14,7 +14,7 @@ from protocol import Refusal
 UNWANTED = re.compile(
     r"LD_PRELOAD|CUDA_INJECTION\w+|TMPDIR|TRITON_(INTERPRET|KERNEL_\w+|REPRODUCER_PATH)|\w*_DUMP\w*"
 )
-PAGE, CHUNK, OVERLAP = 4096, 4 << 20, 64 << 10
+PAGE, CHUNK, OVERLAP, WINDOW = 4096, 4 << 20, 64 << 10, 1 << 30
 SCAN_LIMIT_S = 20
 
 
@@ -79,12 +79,18 @@ class Target:
         """Its private memory in overlapping pieces, while it runs on, for a limited time.
 
         Small mappings come first, since the large ones hold tensors. Memory that cannot be read is
-        left out.
+        left out, and so is a mapping larger than the machine's memory, which only reserves space.
         """
         pattern = r"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 0 *(\[heap\]|\[anon:.*)?$"
         spans = [
             (name != "[heap]", int(end, 16) - int(start, 16), int(start, 16))
             for start, end, name in re.findall(pattern, self.maps)
+        ]
+        windows = [
+            (at, min(WINDOW + OVERLAP, start + size - at))
+            for _, size, start in sorted(spans)
+            if size <= os.sysconf("SC_PHYS_PAGES") * PAGE
+            for at in range(start, start + size, WINDOW)
         ]
         deadline = time.monotonic() + SCAN_LIMIT_S
         try:
@@ -92,7 +98,7 @@ class Target:
         except OSError:
             return
         with memory:
-            for _, size, start in sorted(spans):
+            for start, size in windows:
                 for first, end in self._resident(start, size):
                     for at in range(first, end, CHUNK):
                         if time.monotonic() > deadline:

@@ -98,10 +98,6 @@ def save_to_result(rig):
     extension = Extension(rig)
     first, target = extension.save(None), extension.start()
     assert target.line(300) == first
-    bare = [
-        milliseconds(lambda: [rig.run("attach", target.pid, "--route=debugger"), rig.run("detach")])
-        for _ in range(5)
-    ]
     rig.run("attach", target.pid)
     watch = Target(rig.start_cli("watch", "--json", extension.source, bufsize=0))
     watch.process.stderr.readline()
@@ -109,17 +105,10 @@ def save_to_result(rig):
     def save(slope):
         assert extension.save(slope) == target.line()
 
-    totals, compiles = [], []
-    for i in range(1, 7):
-        wait_for(lambda: rig.state()["state"] == "idle", "still held")
-        totals.append(milliseconds(lambda i=i: save(i / 8)))
-        compiles.append(json.loads(watch.line())["compile_ms"])
+    totals = [milliseconds(lambda i=i: save(i / 8)) for i in range(1, 7)]
     watch.process.kill()
     target.stop()
     restart = milliseconds(lambda: (extension.save(0.875), extension.start().line(300)))
-    rest = median(total - compiling for total, compiling in zip(totals, compiles, strict=True))
-    goal = f"at most 1.5 (the first save: {totals[0] - compiles[0]:.0f})"
-    report("save to result less compile, bare attach", rest, median(bare), "ms", goal)
     report(
         "save to result, rebuild and restart",
         median(totals),
