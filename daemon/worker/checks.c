@@ -1,17 +1,17 @@
 #include "worker/checks.h"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/procfs.h"
 #include "worker/borrow.h"
+#include "worker/claim.h"
 #include "worker/inject.h"
 #include "worker/libcuda.h"
 #include "worker/subscriber.h"
 
-enum { CLAIM_TIMEOUT_MS = 10000, TIDYING_MS = 100, CAPABILITY_SYS_PTRACE = 19 };
+enum { TIDYING_MS = 100, CAPABILITY_SYS_PTRACE = 19 };
 
 struct subject {
 	pid_t pid;
@@ -211,14 +211,7 @@ static struct error *refuse_other_debugger(const struct process *process)
 
 static struct error *check_other_debugger(struct subject *subject)
 {
-	/* The lock lasts as long as this worker. One whose daemon died is about to let go. */
-	for (double deadline = now_ms() + subject->patience_ms;
-	     flock(subject->process.memory, LOCK_EX | LOCK_NB); sleep_ms(2))
-		if (now_ms() >= deadline)
-			return error_new(ERR_OTHER_DEBUGGER,
-					 "another cudalived is attached to process %d; detach it "
-					 "there first",
-					 subject->pid);
+	TRY(claim_take(&subject->process, subject->patience_ms));
 	subject->note = xstrdup("none is attached");
 	return refuse_other_debugger(&subject->process);
 }
@@ -325,7 +318,7 @@ struct error *checks_admit(struct process *process, pid_t pid, uint64_t start_ti
 {
 	struct subject subject = { .pid = pid,
 				   .start_time = start_time,
-				   .patience_ms = CLAIM_TIMEOUT_MS };
+				   .patience_ms = CLAIM_WAIT_MS };
 	TRY(run_checks(&subject, ROUTE_ANY));
 	*process = subject.process;
 	return NULL;

@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "worker/claim.h"
 #include "worker/guard.h"
 #include "worker/requests.h"
 #include "worker/session.h"
@@ -52,13 +53,20 @@ static _Noreturn void leave_with_target(void)
 	_exit(0);
 }
 
-/* A driver call may wait for ever on a target that has gone. */
+/* A driver call may wait for ever on a target that has gone, and for long after the daemon has. */
 static void *watch_target(void *unused)
 {
+	struct pollfd ends[] = { { session.process.pidfd, POLLIN, 0 },
+				 { WIRE_SOCKET_FD, POLLRDHUP, 0 } };
 	(void)unused;
-	while (process_alive(&session.process))
-		if (wait_readable(session.process.pidfd, GONE_GRACE_MS))
-			break;
+	while (process_alive(&session.process) && !ends[0].revents) {
+		poll(ends, ARRAY_SIZE(ends), GONE_GRACE_MS);
+		if (!ends[1].revents)
+			continue;
+		ends[1] = (struct pollfd){ .fd = -1 };
+		session.is_abandoned = true;
+		claim_abandon(&session.process);
+	}
 	session.status->target_gone = true;
 	sleep_ms(GONE_GRACE_MS);
 	leave_with_target();

@@ -469,6 +469,10 @@ struct error *session_acquire(void)
 	TRY(checks_before_hold(&session.process));
 	TRY(exit_handlers_prevent(&session.process));
 	gpu_lock(session.status, session_serve_events_for);
+	if (session.is_abandoned) {
+		gpu_unlock();
+		return error_new(ERR_CANCELLED, "the daemon has ended");
+	}
 	guard_start(&session.process);
 	struct error *err = attach();
 	guard_end(&session.process);

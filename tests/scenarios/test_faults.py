@@ -207,6 +207,25 @@ def test_a_target_is_not_idle_until_its_worker_has_left_the_api(sim):
     wait_for(lambda: sim.state()["state"] == "idle", "still held")
 
 
+def test_an_attach_outwaits_the_worker_of_a_dead_daemon(sim):
+    daemon, target = sim.daemon(), sim.attached("once", "--hold")
+    sim.cli("write", sim.place("once", FIRST), word(FIRST + 1))
+    sim.faults.arm("finalize", stall=True)
+    daemon.kill()
+    daemon.wait()
+    sim.faults.await_stall()
+    assert "still letting go" in sim.run("doctor", target.pid, status=None)
+    attach = sim.start_cli("attach", target.pid)
+    # Another daemon's worker is waited for only 2 s.
+    with pytest.raises(subprocess.TimeoutExpired):
+        attach.wait(3)
+    sim.faults.release()
+    assert attach.wait(20) == 0
+    target.board.shows(FIRST + 1)
+    sim.cli("revert", 1)
+    target.board.shows(FIRST)
+
+
 def test_detach_answers_only_once_its_worker_has_left_the_api(sim):
     target = sim.attached("once", "--hold")
     sim.faults.arm("finalize", stall=True)
