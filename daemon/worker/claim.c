@@ -14,7 +14,8 @@ static bool is_abandoned(const struct process *process)
 
 struct error *claim_take(const struct process *process, double patience_ms)
 {
-	for (double start = now_ms(); flock(process->memory, LOCK_EX | LOCK_NB); sleep_ms(POLL_MS)) {
+	for (double start = now_ms(); flock(process->memory, LOCK_EX | LOCK_NB);
+	     sleep_ms(POLL_MS)) {
 		double waited_ms = now_ms() - start;
 		if (waited_ms >= MIN(patience_ms, MOMENT_MS) && !is_abandoned(process))
 			return error_new(ERR_OTHER_DEBUGGER,
@@ -22,10 +23,11 @@ struct error *claim_take(const struct process *process, double patience_ms)
 					 "there first",
 					 process->pid);
 		if (waited_ms >= patience_ms)
-			return error_new(ERR_OTHER_DEBUGGER,
-					 "the worker of an earlier cudalived is still letting go of "
-					 "process %d; try again later",
-					 process->pid);
+			return error_new(
+				ERR_OTHER_DEBUGGER,
+				"the worker of an earlier cudalived is still letting go of "
+				"process %d; try again later",
+				process->pid);
 	}
 	return NULL;
 }

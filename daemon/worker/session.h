@@ -25,7 +25,7 @@ struct session {
 	bool trapped;		     /* the GPU stopped by itself, and waits for us to let go */
 	bool dead;		     /* a fault has ended a context, or may have */
 	bool stale;		     /* code was written with no flush, on purpose */
-	atomic_bool is_abandoned; /* by its daemon */
+	atomic_bool is_abandoned;    /* by its daemon */
 	uint64_t devices, suspended; /* masks */
 	double suspended_at;
 	struct module *modules; /* the program's, not the driver's own */
