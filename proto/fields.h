@@ -6,8 +6,10 @@
 /* In the order of enum flush_method; ends with NULL. */
 extern const char *const flush_method_names[];
 
-/* "auto", and then the names of enum route; ends with NULL. */
+/* The values of --strategy; ends with NULL. */
 extern const char *const strategy_choice_names[];
+
+/* "auto", and then the names of enum route; ends with NULL. */
 extern const char *const route_names[];
 
 extern const struct field patch_file_fields[];

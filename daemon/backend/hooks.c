@@ -13,7 +13,7 @@ enum { SOON_MS = 100, LEAST_WORK_MS = 200, LONGEST_NAP_MS = 20 };
 struct vigil {
 	struct live *live;
 	const struct code_unit *kernel;
-	const struct waiter *waiter;
+	const struct idler *idler;
 	struct launch_sample **sample;
 	double start;
 };
@@ -26,8 +26,8 @@ bool hooks_see_launches(const struct live *live)
 static struct error *nap(const struct vigil *vigil)
 {
 	double duration_ms = MIN((now_ms() - vigil->start) / 4, LONGEST_NAP_MS);
-	if (vigil->waiter)
-		TRY(vigil->waiter->wait(vigil->waiter->context, duration_ms));
+	if (vigil->idler)
+		TRY(vigil->idler->wait(vigil->idler->context, duration_ms));
 	else
 		sleep_ms(duration_ms);
 	TRY(cancel_check());
@@ -82,11 +82,11 @@ static struct error *keep_vigil(const struct vigil *vigil, uint32_t timeout_ms)
 }
 
 struct error *hooks_await_launch(struct live *live, const struct code_unit *kernel,
-				 uint32_t timeout_ms, const struct waiter *waiter,
+				 uint32_t timeout_ms, const struct idler *idler,
 				 struct launch_sample **ret)
 {
 	struct error *err =
-		keep_vigil(&(struct vigil){ live, kernel, waiter, ret, now_ms() }, timeout_ms);
+		keep_vigil(&(struct vigil){ live, kernel, idler, ret, now_ms() }, timeout_ms);
 	return route_is_settled(live, &err) ? err : NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "backend/live.h"
 
 /* How a caller spends the time between two looks. It may end its command, and release its lock. */
-struct waiter {
+struct idler {
 	struct error *(*wait)(void *context, double duration_ms);
 	void *context;
 };
@@ -15,10 +15,10 @@ bool hooks_see_launches(const struct live *live);
 /*
  * Waits for the kernel's next launch, as the program makes it. The caller frees *ret. That stays
  * NULL where only the debugger can find one: a launch may be running for good, or pass no hook.
- * `waiter` may be NULL.
+ * `idler` may be NULL.
  */
 struct error *hooks_await_launch(struct live *live, const struct code_unit *kernel,
-				 uint32_t timeout_ms, const struct waiter *waiter,
+				 uint32_t timeout_ms, const struct idler *idler,
 				 struct launch_sample **ret);
 
 /* ERR_OUT_OF_RANGE where the GPU has no data, and ERR_NO_FAST_ROUTE if the agent cannot tell. */

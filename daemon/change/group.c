@@ -11,14 +11,18 @@ enum { GUEST_LINGER_MS = 3600000 };
 
 typedef struct error *step(struct member *member);
 
+void outcome_free(struct outcome *outcome)
+{
+	id_list_free(&outcome->made);
+	id_list_free(&outcome->superseded);
+}
+
 void outcome_add_project(struct outcome *outcome, const struct project *project)
 {
 	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
 		if (job->substitution.patch)
 			*APPEND(outcome->made.ids, outcome->made.count) = job->substitution.patch;
-	for (size_t i = 0; i < project->superseded.count; i++)
-		*APPEND(outcome->superseded.ids, outcome->superseded.count) =
-			project->superseded.ids[i];
+	id_list_add_all(&outcome->superseded, &project->superseded);
 }
 
 void group_add(struct group *group, pid_t pid)
@@ -34,8 +38,7 @@ void group_free(struct group *group)
 		for (size_t i = 0; i < member->kept_count; i++)
 			patchset_free(&member->kept[i].set);
 		free(member->kept);
-		free(member->outcome.made.ids);
-		free(member->outcome.superseded.ids);
+		outcome_free(&member->outcome);
 		free(member->error);
 	}
 	free(group->members);

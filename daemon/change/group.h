@@ -9,6 +9,7 @@ struct outcome {
 	struct id_list made, superseded;
 };
 
+void outcome_free(struct outcome *outcome);
 void outcome_add_project(struct outcome *outcome, const struct project *project);
 
 enum member_state { MEMBER_UNCHANGED, MEMBER_CHECKED, MEMBER_DONE, MEMBER_ROLLED_BACK };

@@ -7,12 +7,6 @@
 #include "change/apply.h"
 #include "change/bind.h"
 
-static void outcome_free(struct outcome *outcome)
-{
-	id_list_free(&outcome->made);
-	id_list_free(&outcome->superseded);
-}
-
 void waiting_free(struct waiting *waiting)
 {
 	patch_list_free(&waiting->patches);
@@ -182,11 +176,7 @@ struct error *waiting_commit(struct request *request, struct waiting *waiting,
 	struct cancel_token *token = TAKE(cancel_token);
 	struct error *err = commit(request, waiting, made);
 	cancel_token = token;
-	if (!err || (!made->count && !waiting->outcome.made.count))
-		return err;
-	err->code = ERR_STATE_UNKNOWN;
-	return error_prefix(err, "a part of the change is in place, and cudaliv patches tells "
-				 "which: ");
+	return made->count || waiting->outcome.made.count ? commit_half_done(err) : err;
 }
 
 struct error *change_apply_waiting(struct request *request, const struct patchset *set,

@@ -332,7 +332,7 @@ void kernel_heads_free(struct kernel_heads *heads)
 static bool is_in_scope(const struct kernel_head *head, const char *name)
 {
 	autofree char *start = xasprintf("%s%s", head->scope, head->name);
-	name += starts_with(name, "void ") ? strlen("void ") : 0;
+	name = past_return_type(name);
 	return starts_with(name, start) && strchr("(<[", name[strlen(start)]);
 }
 

@@ -51,6 +51,11 @@ char *without_abi_tags(const char *name)
 	return remove_parts(xstrdup(name), "[abi:", "]");
 }
 
+const char *past_return_type(const char *name)
+{
+	return starts_with(name, "void ") ? name + strlen("void ") : name;
+}
+
 size_t cut_brackets(const char *text, size_t length, char open, char close)
 {
 	if (!length || text[length - 1] != close)

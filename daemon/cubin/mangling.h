@@ -1,4 +1,4 @@
-/* C++ names. The caller frees each result. */
+/* C++ names. The caller frees each result that is not const. */
 #pragma once
 
 #include "base/base.h"
@@ -18,6 +18,9 @@ bool is_template_instance(const char *name);
 
 /* The function around the first lambda or unnamed type in a demangled name, or NULL. */
 char *lambda_scope(const char *name);
+
+/* Points behind the "void " that the demangled name of a kernel template starts with, if any. */
+const char *past_return_type(const char *name);
 
 /* The length of the text without the bracketed part at its end. */
 size_t cut_brackets(const char *text, size_t length, char open, char close);

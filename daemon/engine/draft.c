@@ -181,3 +181,11 @@ struct error *draft_apply(struct draft *draft, const struct change_options *opti
 	}
 	return err;
 }
+
+struct error *commit_half_done(struct error *err)
+{
+	if (err)
+		err->code = ERR_STATE_UNKNOWN;
+	return error_prefix(err, "a part of the change is in place, and cudaliv patches tells "
+				 "which: ");
+}

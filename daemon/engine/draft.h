@@ -70,3 +70,6 @@ struct error *draft_apply(struct draft *draft, const struct change_options *opti
 /* Commits it, with its rules, and records no patch. An empty one needs no commit. */
 struct error *draft_commit(struct draft *draft, const struct change_options *options,
 			   struct commit_result *result);
+
+/* Marks an error that came after a part of the change was made. NULL stays NULL. */
+struct error *commit_half_done(struct error *err);

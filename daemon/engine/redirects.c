@@ -195,14 +195,6 @@ static struct error *switch_rules(const struct draft *draft, bool back)
 	return backend->ops->rules->switch_rules(backend, switches, count);
 }
 
-static struct error *half_done(struct error *err)
-{
-	if (err)
-		err->code = ERR_STATE_UNKNOWN;
-	return error_prefix(err, "a part of the change is in place, and cudaliv patches tells "
-				 "which: ");
-}
-
 /*
  * A kernel that goes from one strategy to the other must not run its first code in between, so an
  * entry jump is written before the switch, and taken out after it.
@@ -217,13 +209,13 @@ static struct error *switch_and_write(struct draft *draft, const struct change_o
 	if (draft->content) {
 		TRY(backend->ops->rules->switch_rules(backend, draft->switches, 0));
 		TRY(write(draft, options, result));
-		return half_done(switch_rules(draft, false));
+		return commit_half_done(switch_rules(draft, false));
 	}
 	TRY(switch_rules(draft, false));
 	struct error *err = draft->sheet_count ? write(draft, options, result) : NULL;
 	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
 		return err;
-	return error_first(half_done(switch_rules(draft, true)), err);
+	return error_first(commit_half_done(switch_rules(draft, true)), err);
 }
 
 struct error *redirects_commit(struct draft *draft, const struct change_options *options,

@@ -245,9 +245,9 @@ struct error *waits_add_bound(struct program *program, const struct id_list *cho
 {
 	const struct patch_list *patches = &program->patches;
 	bool has_waits = false;
+	id_list_add_all(ret, chosen);
 	for (size_t i = 0; i < chosen->count; i++) {
 		const struct patch *patch = patch_list_find(patches, chosen->ids[i]);
-		*APPEND(ret->ids, ret->count) = chosen->ids[i];
 		has_waits |= patch && patch->wait && patch->wait->meeting_count;
 	}
 	if (!has_waits)

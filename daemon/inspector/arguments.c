@@ -180,7 +180,7 @@ static struct error *catch_at_hook(struct program_lock *lock, struct live *live,
 	TRY(compiled_open(lock->program, *kernel, &compiled));
 	if (launch_kind_is_by_kernels((struct code_of){ &compiled.object, compiled.section }))
 		return NULL;
-	TRY(hooks_await_launch(live, &unit, timeout_ms, &(struct waiter){ wait_unlocked, lock },
+	TRY(hooks_await_launch(live, &unit, timeout_ms, &(struct idler){ wait_unlocked, lock },
 			       &sample));
 	TRY(lock_begin(lock));
 	*kernel = catalog_at(&lock->program->catalog, unit.address);

@@ -125,7 +125,7 @@ static bool is_defined(const struct build *build, const char *name)
 char *pick_instance_line(const char *name)
 {
 	int length = (int)cut_brackets(name, strlen(name), '(', ')');
-	int start = starts_with(name, "void ") ? (int)strlen("void ") : 0;
+	int start = (int)(past_return_type(name) - name);
 	autofree char *declared = xasprintf("decltype( %.*s) %.*s", length - start, name + start,
 					    length - start, name + start);
 	return instance_line(declared, true);

@@ -298,7 +298,7 @@ static struct error *add_kernel(const struct source *source, const char *name, c
 static char *own_name(const struct source *source, const char *kernel)
 {
 	autofree char *whole = stable_name(kernel);
-	const char *start = whole + (starts_with(whole, "void ") ? strlen("void ") : 0);
+	const char *start = past_return_type(whole);
 	autofree char *name = xstrndup(start, cut_brackets(start, strlen(start), '(', ')'));
 	CLEANUP(words_free) struct words namesakes = kernels_named(source, name);
 	return namesakes.count == 1 ? TAKE(name) : TAKE(whole);

@@ -87,6 +87,7 @@ json_t *json_shape(const struct shape_text *shape);
 
 /* The members "grid", "block" and so on. The texts stay the object's. */
 struct shape_text member_shape(json_t *object);
+void set_member_shape(json_t *object, const struct shape_text *shape);
 
 /* What a switch of rules has left to tell. */
 void warn_of_rules(json_t *result, const struct commit_result *commit);

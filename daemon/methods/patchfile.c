@@ -42,10 +42,7 @@ static json_t *write_replacement(const struct patchset_entry *entry)
 	for (size_t i = 0; i < entry->flags.count; i++)
 		json_array_append_new(json_object_get(item, "flags"),
 				      json_printable(entry->flags.items[i]));
-	for (size_t i = 0; i < SHAPE_PARTS; i++)
-		if (replacement->shape.parts[i])
-			json_object_set_new(item, shape_part_names[i],
-					    json_printable(replacement->shape.parts[i]));
+	set_member_shape(item, &replacement->shape);
 	return item;
 }
 

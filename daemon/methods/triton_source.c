@@ -75,10 +75,7 @@ static json_t *json_flags(const struct shape_text *shape, const struct words *se
 			  bool same_launch)
 {
 	json_t *parts = json_object(), *list = json_array();
-	for (size_t i = 0; i < SHAPE_PARTS; i++)
-		if (shape->parts[i])
-			json_object_set_new(parts, shape_part_names[i],
-					    json_printable(shape->parts[i]));
+	set_member_shape(parts, shape);
 	for (size_t i = 0; i < settings->count; i++)
 		json_array_append_new(list, json_printable(settings->items[i]));
 	return json_pack("{so so sb}", "shape", parts, "set", list, "same_launch", same_launch);

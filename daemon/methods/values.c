@@ -121,6 +121,14 @@ struct shape_text member_shape(json_t *object)
 	return shape;
 }
 
+void set_member_shape(json_t *object, const struct shape_text *shape)
+{
+	for (size_t i = 0; i < SHAPE_PARTS; i++)
+		if (shape->parts[i])
+			json_object_set_new(object, shape_part_names[i],
+					    json_printable(shape->parts[i]));
+}
+
 void warn_of_rules(json_t *result, const struct commit_result *commit)
 {
 	if (commit->has_queued)
