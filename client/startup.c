@@ -180,9 +180,13 @@ static int initialise(size_t index, const struct arguments *arguments)
 void startup_hook_driver(void)
 {
 	startup_read_environment();
-	if (paths && (!detour_lay(&detour) || detour.is_absent))
-		dprintf(STDERR_FILENO,
-			"cudaliv: process %d runs WITHOUT its patches, since its libcuda has no "
-			"known way to see cuInit; run cudaliv apply --wait -p %d FILE\n",
-			getpid(), getpid());
+	if (!paths || (detour_lay(&detour) && !detour.is_absent))
+		return;
+	/* No cuInit can be made to fail, and the loader's lock is held, so no handler may run. */
+	dprintf(STDERR_FILENO,
+		"cudaliv: process %d cannot get its patches, since cuInit cannot be hooked in its "
+		"libcuda, so it ends here; run the program without --apply, and then use cudaliv "
+		"apply\n",
+		getpid());
+	_exit(EXIT_FAILURE);
 }

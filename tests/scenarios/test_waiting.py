@@ -348,6 +348,19 @@ def test_run_checks_its_file_first_and_fails_cuinit_without_its_patches(sim):
     assert f"did not get {path}" in text and "cuInit fails" in text and "= " not in text
 
 
+def test_run_ends_a_process_whose_cuinit_cannot_be_hooked(sim):
+    library, path = sim.folder / "libcuda.so.1", sim.folder / "fix.json"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1", "-o", library]
+    subprocess.run(compiler, input=b"int cuInit(unsigned flags) { return 0; }", check=True)
+    kernel = {"name": "report", "size": 128, "sha256": "00" * 32, "changes": []}
+    path.write_text(json.dumps({"format": "cudalive-patches", "version": 1, "kernels": [kernel]}))
+    script = "import ctypes, sys; print('gave', ctypes.CDLL(sys.argv[1]).cuInit(0))"
+    program = [sys.executable, "-c", script, library]
+    assert sim.run("run", *program) == "gave 0\n"
+    text = sim.run("run", "--apply", path, *program, status=1)
+    assert "cannot be hooked" in text and "gave" not in text
+
+
 THREADS = """
 import ctypes, os, subprocess, sys, threading
 cuda = ctypes.CDLL("libcuda.so.1")
