@@ -135,3 +135,12 @@ struct error *method_check_params(const struct method *method, json_t *params, j
 	*ret = TAKE(named);
 	return NULL;
 }
+
+struct bytes member_bytes(json_t *object, const char *name)
+{
+	struct bytes bytes = { 0 };
+	const char *text = json_string_value(json_object_get(object, name));
+	if (text)
+		free(hex_parse(text, &bytes));
+	return bytes;
+}

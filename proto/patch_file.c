@@ -29,17 +29,9 @@ static const char *member_text(json_t *object, const char *name)
 	return json_string_value(json_object_get(object, name));
 }
 
-static struct bytes member_hex(json_t *object, const char *name)
-{
-	struct bytes bytes = { 0 };
-	if (member_text(object, name))
-		free(hex_parse(member_text(object, name), &bytes));
-	return bytes;
-}
-
 static size_t member_size(json_t *object, const char *name)
 {
-	CLEANUP(bytes_free) struct bytes bytes = member_hex(object, name);
+	CLEANUP(bytes_free) struct bytes bytes = member_bytes(object, name);
 	return bytes.size;
 }
 
@@ -51,7 +43,7 @@ static bool has_offset(json_t *object)
 static struct error *check_replacement(json_t *replacement, const char *name, bool is_by_name)
 {
 	static const char magic[] = "\177ELF";
-	CLEANUP(bytes_free) struct bytes cubin = member_hex(replacement, "cubin");
+	CLEANUP(bytes_free) struct bytes cubin = member_bytes(replacement, "cubin");
 	bool is_whole =
 		member_text(replacement, "ptx")
 			? is_by_name && !cubin.size

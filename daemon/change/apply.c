@@ -74,10 +74,7 @@ static struct error *link_replacement(struct project *project, const struct matc
 	const struct cubin_callee *callee = cubin_callee_named(&function->elf, replacement->name);
 	struct subject subject = { function->module, callee ? callee->name : function->elf.name,
 				   callee ? NULL : function };
-	project->settings.shape = replacement->shape;
-	struct error *err = project_add(project, &subject, &build, replacement->from);
-	project->settings.shape = (struct shape_text){ 0 };
-	return err;
+	return project_add(project, &subject, &build, replacement->from, &replacement->shape);
 }
 
 static struct error *build_attempt(struct request *request, struct project *project,

@@ -72,6 +72,8 @@ void build_free(struct build *build)
 	free(build->products);
 	if (build->bundle)
 		build->free_bundle(build->bundle);
+	if (build->heads)
+		build->free_heads(build->heads);
 	free(build->path);
 	bytes_free(&build->content);
 	flags_free(&build->flags);

@@ -35,6 +35,9 @@ struct build {
 	/* The parts of a bundle, which the linker finds and compiles in its place. */
 	struct bundle *bundle;
 	void (*free_bundle)(struct bundle *);
+	/* What the linker has read of a source's kernels, or NULL. */
+	struct known_heads *heads;
+	void (*free_heads)(struct known_heads *);
 	struct flags flags;
 	struct product **products;
 	size_t product_count;

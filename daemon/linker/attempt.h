@@ -10,7 +10,8 @@ struct attempt {
 	const struct host *host;
 	const struct subject *subject;
 	const struct product *product;
-	const char *from; /* mangled */
+	const char *from;		/* mangled */
+	const struct shape_text *shape; /* as it was asked for */
 	bool from_source;
 	struct job *job;
 	struct variant wish; /* what to try next, should this one fail */

@@ -165,7 +165,7 @@ static void warn_of_unloaded(struct project *project, const struct named *reside
 
 /* A shape states the launch anew, whatever the file's host code says. */
 static struct error *check_launch_code(const struct project *project, const struct subject *subject,
-				       const struct build *build, const char *from)
+				       struct build *build, const char *from)
 {
 	if (subject_is_kernel(subject) && (!shape_text_is_empty(&project->settings.shape) ||
 					   reshape_is_stated(build, from ? from : subject->name)))
@@ -185,7 +185,7 @@ static struct error *add_named_subject(struct changes *changes, struct project *
 	if (!changes->from)
 		TRY(lambdas_check(project, subject, part));
 	TRY(check_launch_code(project, subject, part, changes->from));
-	return project_add(project, subject, part, changes->from);
+	return project_add(project, subject, part, changes->from, &project->settings.shape);
 }
 
 static struct error *choose_named(struct changes *changes, struct project *project,
@@ -269,7 +269,7 @@ static struct error *add_if_changed(struct project *project, const struct subjec
 	if (refused && patch)
 		TRY(subject_differs(project, subject, build, NULL, &changed));
 	if (!refused || !changed)
-		return project_add(project, subject, build, NULL);
+		return project_add(project, subject, build, NULL, &project->settings.shape);
 	autofree char *title = stable_name(subject->name);
 	project_refuse(project, title, TAKE(refused));
 	return NULL;

@@ -41,7 +41,7 @@ static bool module_has(const struct module *module, const char *mangled)
 	return false;
 }
 
-const struct named *pick_successor(const struct build *build, const struct name_index *names,
+const struct named *pick_successor(struct build *build, const struct name_index *names,
 				   const struct subject *subject, bool has_args)
 {
 	autofree char *stable = stable_name(subject->name);
@@ -62,7 +62,7 @@ const struct named *pick_successor(const struct build *build, const struct name_
 	return found;
 }
 
-static char *successor_name(const struct build *build, const struct words *kernels,
+static char *successor_name(struct build *build, const struct words *kernels,
 			    const struct subject *subject, bool has_args)
 {
 	CLEANUP(name_index_free) struct name_index names = { 0 };
@@ -73,7 +73,7 @@ static char *successor_name(const struct build *build, const struct words *kerne
 	return found ? xstrdup(found->mangled) : NULL;
 }
 
-const char *pick_in_object(const struct build *build, const struct object *object,
+const char *pick_in_object(struct build *build, const struct object *object,
 			   const struct subject *subject)
 {
 	CLEANUP(words_free) struct words kernels = { 0 };

@@ -20,7 +20,7 @@ void pick_free(struct pick *pick);
 
 /* The mangled name of the subject's new code in a product of the build, or else the subject's own.
  */
-const char *pick_in_object(const struct build *build, const struct object *object,
+const char *pick_in_object(struct build *build, const struct object *object,
 			   const struct subject *subject);
 
 /*
@@ -28,7 +28,7 @@ const char *pick_in_object(const struct build *build, const struct object *objec
  * That has other qualifiers, or with --args in the request or in its comment, other parameters. It
  * is never an overload that the kernel's module has too.
  */
-const struct named *pick_successor(const struct build *build, const struct name_index *names,
+const struct named *pick_successor(struct build *build, const struct name_index *names,
 				   const struct subject *subject, bool has_args);
 
 /* As instance_line() for a kernel, but with whatever parameters the file's template has. */

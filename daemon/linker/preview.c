@@ -153,7 +153,8 @@ static struct error *link_against(const struct source *source, struct function *
 	if (!is_loaded)
 		resident->loaded =
 			xmemdup(image.data + resident->elf.file_offset, resident->elf.size);
-	struct error *err = project_add(project, &subject, source->build, source->preview->from);
+	struct error *err = project_add(project, &subject, source->build, source->preview->from,
+					&project->settings.shape);
 	if (!is_loaded)
 		free(TAKE(resident->loaded));
 	return err;

@@ -298,13 +298,13 @@ static struct error *try_redirect(struct attempt *attempt, struct build *build,
 	start_job(attempt, cargo_for(project, attempt->subject->module));
 	job->redirect = xcalloc(1, sizeof *job->redirect);
 	*has_shape =
-		!shape_text_is_empty(&project->settings.shape) ||
+		!shape_text_is_empty(attempt->shape) ||
 		(subject_is_kernel(attempt->subject) && reshape_is_stated(build, attempt->from));
 	if (obstacle)
 		return error_new(ERR_NO_FAST_ROUTE, "%s", obstacle);
 	TRY(build_product(build, variant, &attempt->product));
 	TRY(redirect_read_shape(project, attempt->subject, build, attempt->product, attempt->from,
-				&job->shape, &job->redirect->shape));
+				attempt->shape, &job->shape, &job->redirect->shape));
 	return attempt_redirect(attempt, build, *variant);
 }
 
@@ -392,15 +392,15 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 }
 
 struct error *project_add(struct project *project, const struct subject *subject,
-			  struct build *build, const char *from)
+			  struct build *build, const char *from, const struct shape_text *shape)
 {
 	CLEANUP(build_free) struct build joined = { 0 };
 	CLEANUP(job_free) struct job job = { 0 };
-	struct attempt attempt = { project, .subject = subject,
+	struct attempt attempt = { project, .subject = subject, .shape = shape,
 				   .from_source = build->kind == BUILD_SOURCE, .job = &job };
 	struct variant variant = project_variant(subject);
 	CLEANUP(pick_free)
-	struct pick pick = { .has_args = project->settings.shape.parts[PART_ARGS] };
+	struct pick pick = { .has_args = shape->parts[PART_ARGS] };
 	struct cargo *cargo = cargo_for(project, subject->module);
 	uint64_t start = cargo_next(cargo);
 	cargo->arch = subject->module->arch;

@@ -59,9 +59,7 @@ struct project_settings {
 	struct build *baseline; /* the source as the program was built from it, or NULL */
 	bool same_headers;	/* they are known to be as the program was built with them */
 	enum strategy_choice strategy;
-	/* These two are for the next project_add(), as in struct reshape. */
 	struct shape_text shape;
-	const struct words *names;
 	bool waits;    /* what is not loaded yet gets its new code later */
 	uint64_t only; /* of the copies of a named kernel, the address of the one that is meant; or
 			  0 */
@@ -123,10 +121,10 @@ struct error *project_host(struct project *project, struct module *module, const
 
 /*
  * Without the lock: compiles, checks and links. `from` is the name in the file as people type it,
- * or NULL for the subject's own.
+ * or NULL for the subject's own. `shape` is as `given` in struct reshape.
  */
 struct error *project_add(struct project *project, const struct subject *subject,
-			  struct build *build, const char *from);
+			  struct build *build, const char *from, const struct shape_text *shape);
 
 /* Takes the lock and starts a command. Fails if the jobs' modules are not as in the snapshot. */
 struct error *project_resume(struct project *project);

@@ -18,15 +18,15 @@ void redirect_destroy(struct redirect *redirect)
 
 struct error *redirect_read_shape(struct project *project, const struct subject *subject,
 				  struct build *build, const struct product *product,
-				  const char *from, struct shape_text *text, struct shape *ret)
+				  const char *from, const struct shape_text *given,
+				  struct shape_text *text, struct shape *ret)
 {
-	struct reshape reshape = { &project->settings.shape,
+	struct reshape reshape = { given,
 				   build,
 				   project->settings.baseline,
 				   &product->object,
 				   from,
-				   .kernel = subject->function,
-				   .names = project->settings.names };
+				   .kernel = subject->function };
 	TRY(project_host(project, subject->module, &reshape.host));
 	return reshape_resolve(&reshape, text, ret);
 }
@@ -159,10 +159,7 @@ struct error *redirect_stage(struct project *project, struct job *job, uint64_t 
 								&job->substitution.rule);
 	if (!err || (err->code != ERR_INCOMPATIBLE && err->code != ERR_NO_FAST_ROUTE))
 		return err;
-	bool has_shape = !shape_text_is_empty(&job->shape);
-	/* An entry jump is compiled within the old registers, which suit the old block. */
-	if (err->code == ERR_NO_FAST_ROUTE ||
-	    (!has_shape && strstr(err->message, "more threads"))) {
+	if (err->code == ERR_NO_FAST_ROUTE) {
 		project_decline(project, site->address, err->message);
 		return err;
 	}

@@ -33,14 +33,38 @@ static struct side side_of(const struct object *object, uint32_t section, const 
 	return side;
 }
 
-/* Without `all`, it reads nothing from sources that have no cudalive: comment. */
-static struct kernel_heads heads_of(const struct build *build, bool all)
+/* A build's, so that a file is read once for all of its kernels. */
+struct known_heads {
+	struct source_snapshot snapshot;
+	struct kernel_heads heads;
+	bool may_state, is_read;
+};
+
+static void known_heads_destroy(struct known_heads *known)
 {
+	source_snapshot_free(&known->snapshot);
+	kernel_heads_free(&known->heads);
+	free(known);
+}
+
+/* They stay the build's. Without `all`, a source that has no cudalive: comment may give none. */
+static const struct kernel_heads *heads_of(struct build *build, bool all)
+{
+	static const struct kernel_heads none;
 	if (!build || build->kind != BUILD_SOURCE)
-		return (struct kernel_heads){ 0 };
-	CLEANUP(source_snapshot_free) struct source_snapshot snapshot = source_snapshot_take(build);
-	return all || kernel_heads_may_state(&snapshot) ? kernel_heads_read(&snapshot)
-							: (struct kernel_heads){ 0 };
+		return &none;
+	struct known_heads *known = build->heads;
+	if (!known) {
+		known = build->heads = xcalloc(1, sizeof *known);
+		build->free_heads = known_heads_destroy;
+		known->snapshot = source_snapshot_take(build);
+		known->may_state = kernel_heads_may_state(&known->snapshot);
+	}
+	if (!known->is_read && (all || known->may_state)) {
+		known->heads = kernel_heads_read(&known->snapshot);
+		known->is_read = true;
+	}
+	return &known->heads;
 }
 
 /* A mistake in a comment is one in the user's file, as a compiler's error is. */
@@ -180,17 +204,8 @@ static void learn_old(const struct reshape *reshape, const struct kernel_heads *
 		      const struct head_list *of_new, struct side *old, const struct side *new,
 		      bool has_args)
 {
-	const struct words *names = reshape->names;
-	if (names) {
-		for (size_t i = 0; i < MIN(names->count, old->signature.count); i++)
-			learn(&old->signature.items[i], *names->items[i] ? names->items[i] : NULL,
-			      TYPE_UNKNOWN);
-		if (!has_args)
-			learn_from_new(old, new, false);
-		return;
-	}
-	CLEANUP(kernel_heads_free) struct kernel_heads baseline = heads_of(reshape->baseline, true);
-	bool has_own = learn_from_old_heads(old, &baseline, &(struct head_list){ 0 }) ||
+	bool has_own = learn_from_old_heads(old, heads_of(reshape->baseline, true),
+					    &(struct head_list){ 0 }) ||
 		       learn_from_old_heads(old, heads, of_new);
 	if (!has_own || !has_args)
 		learn_from_new(old, new, has_args);
@@ -252,9 +267,8 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 	struct side old = side_of(&host->compiled, host_section(host, reshape->kernel),
 				  reshape->kernel->elf.name);
 	CLEANUP(side_free) struct side new = side_of(reshape->object, section, reshape->from);
-	CLEANUP(kernel_heads_free)
-	struct kernel_heads heads = heads_of(reshape->build, !shape_text_is_empty(given));
-	CLEANUP(head_list_free) struct head_list of_new = kernel_heads_find(&heads, new.name);
+	const struct kernel_heads *heads = heads_of(reshape->build, !shape_text_is_empty(given));
+	CLEANUP(head_list_free) struct head_list of_new = kernel_heads_find(heads, new.name);
 	TRY(find_comment(&of_new, &head));
 	bool has_args = given->parts[PART_ARGS] || (head && head->shape.parts[PART_ARGS]);
 	if (!has_args)
@@ -263,16 +277,16 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 		return NULL;
 	learn_from_heads(&new, &of_new);
 	learn_from_ptx(&new, reshape->build);
-	learn_old(reshape, &heads, &of_new, &old, &new, has_args);
+	learn_old(reshape, heads, &of_new, &old, &new, has_args);
 	TRY(compile_parts(given, head, &old, &new, ret));
 	*text = shape_format(ret);
 	return NULL;
 }
 
-static bool states(const struct build *build, const char *name, bool only_args)
+static bool states(struct build *build, const char *name, bool only_args)
 {
-	CLEANUP(kernel_heads_free) struct kernel_heads heads = heads_of(build, false);
-	CLEANUP(head_list_free) struct head_list list = kernel_heads_find(&heads, name);
+	const struct kernel_heads *heads = heads_of(build, false);
+	CLEANUP(head_list_free) struct head_list list = kernel_heads_find(heads, name);
 	for (size_t i = 0; i < list.count; i++) {
 		const struct kernel_head *head = list.items[i];
 		if (head->mistake || (only_args ? head->shape.parts[PART_ARGS] != NULL
@@ -282,25 +296,25 @@ static bool states(const struct build *build, const char *name, bool only_args)
 	return false;
 }
 
-bool reshape_is_stated(const struct build *build, const char *name)
+bool reshape_is_stated(struct build *build, const char *name)
 {
 	return states(build, name, false);
 }
 
-bool reshape_states_args(const struct build *build, const char *name)
+bool reshape_states_args(struct build *build, const char *name)
 {
 	return states(build, name, true);
 }
 
-void reshape_warn_of_strays(const struct build *build, struct words *warnings)
+void reshape_warn_of_strays(struct build *build, struct words *warnings)
 {
 	enum { MOST_SHOWN = 8 };
-	CLEANUP(kernel_heads_free) struct kernel_heads heads = heads_of(build, false);
-	for (size_t i = 0; i < MIN(heads.strays.count, MOST_SHOWN); i++) {
+	const struct kernel_heads *heads = heads_of(build, false);
+	for (size_t i = 0; i < MIN(heads->strays.count, MOST_SHOWN); i++) {
 		autofree char *text = xasprintf(
 			"%s: this cudalive: comment is above no kernel, and has no effect; put it "
 			"directly above a kernel's definition, or give its flags to the command",
-			heads.strays.items[i]);
+			heads->strays.items[i]);
 		if (!words_have(warnings, text))
 			words_add(warnings, "%s", text);
 	}

@@ -7,14 +7,12 @@
 
 struct reshape {
 	const struct shape_text *given; /* by the request; each part beats that of a comment */
-	const struct build *build;
-	const struct build *baseline; /* the source as the program was built from it, or NULL */
-	const struct object *object;  /* made from `build` */
-	const char *from;	      /* the new kernel in it, mangled */
+	struct build *build;
+	struct build *baseline;	     /* the source as the program was built from it, or NULL */
+	const struct object *object; /* made from `build` */
+	const char *from;	     /* the new kernel in it, mangled */
 	const struct host *host;
 	struct function *kernel; /* the host's */
-	const struct words
-		*names; /* of the old parameters by index, in place of a source's; or NULL */
 };
 
 /*
@@ -27,11 +25,11 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 			      struct shape *ret);
 
 /* Whether a comment above that kernel of the source states a shape. `name` is mangled. */
-bool reshape_is_stated(const struct build *build, const char *name);
+bool reshape_is_stated(struct build *build, const char *name);
 
 /* Whether it states --args, or has a mistake that may hide those. */
-bool reshape_states_args(const struct build *build, const char *name);
+bool reshape_states_args(struct build *build, const char *name);
 
 /* Adds a warning for each cudalive: comment of the source or its headers that is above no kernel.
  */
-void reshape_warn_of_strays(const struct build *build, struct words *warnings);
+void reshape_warn_of_strays(struct build *build, struct words *warnings);

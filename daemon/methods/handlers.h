@@ -73,9 +73,6 @@ struct error *check_absolute(const char *path);
 /* The caller frees the ids. */
 struct id_list param_ids(const struct call *call);
 
-/* A member that has passed the check for FIELD_HEX; empty when it is absent. */
-struct bytes member_bytes(json_t *object, const char *name);
-
 json_t *json_address(uint64_t address);
 json_t *json_hex(const void *data, size_t size);
 json_t *json_one_line(const char *message);

@@ -132,7 +132,6 @@ static struct error *complete_shape(struct project *project, struct job *job,
 		catalog_at(&project->snapshot.catalog, *job->substitution.kernels);
 	struct subject subject = subject_of(kernel);
 	TRY(check_cluster(project, job, kernel, cluster));
-	const struct shape_text requested = project->settings.shape;
 	CLEANUP(shape_text_free) struct shape_text whole = job->shape;
 	int64_t shared;
 	job->shape = (struct shape_text){ 0 };
@@ -140,12 +139,8 @@ static struct error *complete_shape(struct project *project, struct job *job,
 		whole.parts[PART_BLOCK] = xasprintf("%" PRIu64, metadata->threads);
 	if (!whole.parts[PART_SHARED])
 		whole.parts[PART_SHARED] = xasprintf("%" PRIu64, metadata->shared);
-	project->settings.shape = whole;
-	struct error *err =
-		redirect_read_shape(project, &subject, (struct build *)job->build, job->product,
-				    replacement->from, &job->shape, &job->redirect->shape);
-	project->settings.shape = requested;
-	TRY(err);
+	TRY(redirect_read_shape(project, &subject, (struct build *)job->build, job->product,
+				replacement->from, &whole, &job->shape, &job->redirect->shape));
 	shape_text_free(&replacement->shape);
 	replacement->shape = shape_text_copy(&job->shape);
 	if (shape_constant(&job->redirect->shape, SHARED_BYTES, &shared) &&

@@ -188,7 +188,9 @@ static struct error *add_job(struct triton_source *source, struct project *proje
 	if (!param_string(source->call, "kernel"))
 		TRY(subject_differs(project, &subject, build,
 				    subject_patch(&project->snapshot.patches, &subject), &differs));
-	return differs ? project_add(project, &subject, build, text_at(compiled, "from")) : NULL;
+	return differs ? project_add(project, &subject, build, text_at(compiled, "from"),
+				     &project->settings.shape)
+		       : NULL;
 }
 
 static struct error *add_jobs(struct triton_source *source, struct project *project,

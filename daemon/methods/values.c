@@ -3,15 +3,6 @@
 
 #include "methods/waiting.h"
 
-struct bytes member_bytes(json_t *object, const char *name)
-{
-	struct bytes bytes = { 0 };
-	const char *text = json_string_value(json_object_get(object, name));
-	if (text)
-		free(hex_parse(text, &bytes));
-	return bytes;
-}
-
 json_t *json_address(uint64_t address)
 {
 	return json_sprintf("0x%" PRIx64, address);

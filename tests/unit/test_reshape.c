@@ -45,7 +45,6 @@ static void take_source(struct build *build, const char *text)
 struct request {
 	const char *old, *new; /* mangled; the second may be NULL for the same */
 	const char *source, *flags, *baseline;
-	const struct words *names;
 	bool has_ptx;
 };
 
@@ -70,8 +69,7 @@ static struct error *resolve(struct request request, char **ret)
 				   &host.compiled,
 				   request.new ? request.new : request.old,
 				   &host,
-				   host_function(&host, request.old),
-				   request.names };
+				   host_function(&host, request.old) };
 	assert_non_null(reshape.kernel);
 	TRY(reshape_resolve(&reshape, &text, &shape));
 	reshape = (struct reshape){ &text,	   &(struct build){ .kind = BUILD_CUBIN },
@@ -203,8 +201,6 @@ TEST(names_come_from_either_kernel_or_from_the_baseline)
 	EXPECT("--grid arg0,arg1", GEMM, TILED, GEMM_TEXT TILED_TEXT, "--grid M,n");
 	EXPECT("--grid arg0,unsigned(arg5)", GEMM, TILED, "", "--grid M,pitch", GEMM_TEXT);
 	EXPECT("--grid unsigned(arg1)", "plain", NULL, PLAIN_TEXT, "--grid count");
-	EXPECT("--grid arg1", "plain", NULL, "", "--grid n",
-	       .names = &(struct words){ (char *[]){ "", "n" }, 2 });
 }
 
 TEST(a_doubtful_name_is_not_offered)

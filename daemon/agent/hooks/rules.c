@@ -130,6 +130,9 @@ static bool is_resident_at_once(const struct rule *rule, const uint32_t *new)
 	       volume(new + GRID_X) <= (uint64_t)blocks * rule->sm_count;
 }
 
+const char rule_too_many_threads[] =
+	"the block has more threads than the new kernel's registers or launch bounds allow";
+
 const char *rule_fit(const struct rule *rule, const struct launch_values *old, bool is_cooperative,
 		     struct reshaped *ret)
 {
@@ -142,9 +145,7 @@ const char *rule_fit(const struct rule *rule, const struct launch_values *old, b
 	if (new[GRID_X] > INT32_MAX || new[GRID_Y] > MOST_GRID_YZ || new[GRID_Z] > MOST_GRID_YZ)
 		return "the grid is larger than the GPU takes";
 	if (volume(new + BLOCK_X) > rule->most_threads || new[BLOCK_Z] > MOST_BLOCK_Z)
-		return "the block has more threads than the new kernel's registers or launch "
-		       "bounds "
-		       "allow";
+		return rule_too_many_threads;
 	if (*rule->block && memcmp(rule->block, new + BLOCK_X, sizeof rule->block) != 0)
 		return "the block is not the one that the new kernel is compiled for";
 	if (new[SHARED_BYTES] > rule->most_shared)

@@ -75,6 +75,9 @@ void rule_carry_attributes(struct rule *rule);
 const char *rule_fit(const struct rule *rule, const struct launch_values *old, bool is_cooperative,
 		     struct reshaped *ret);
 
+/* One of those clauses, which callers know by its address. */
+extern const char rule_too_many_threads[];
+
 static inline bool rule_sets_cluster(const struct rule *rule)
 {
 	return rule->shape.dimensions[CLUSTER_X].count;

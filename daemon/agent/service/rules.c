@@ -170,6 +170,13 @@ static void describe(const struct reason *reason, char *text, size_t size)
 		 detail ? detail : "");
 }
 
+/* An entry jump is compiled within the old registers, which suit the old block. */
+static enum error_code code_of_misfit(const struct rule *rule, const char *misfit)
+{
+	return misfit == rule_too_many_threads && !rule->reshapes ? ERR_NO_FAST_ROUTE
+								  : ERR_INCOMPATIBLE;
+}
+
 static struct error *try_sample(const struct job *job, const struct rule *rule)
 {
 	struct launch_sample *sample = (void *)job->channel->bytes;
@@ -181,7 +188,7 @@ static struct error *try_sample(const struct job *job, const struct rule *rule)
 		return NULL;
 	const uint32_t *d = memcpy(old.dimensions, sample->dimensions, sizeof old.dimensions);
 	const char *misfit = rule_fit(rule, &old, sample->is_cooperative, &new);
-	return misfit ? error_new(ERR_INCOMPATIBLE,
+	return misfit ? error_new(code_of_misfit(rule, misfit),
 				  "%s, where the program has launched a grid of %u x %u x %u and a "
 				  "block of %u x %u x %u",
 				  misfit, d[GRID_X], d[GRID_Y], d[GRID_Z], d[BLOCK_X], d[BLOCK_Y],
@@ -203,7 +210,8 @@ static struct error *try_out(const struct job *job, struct rule *rule)
 	rule->on_trial = false;
 	describe(&rule->obstacle, text, sizeof text);
 	if (rule->misfit)
-		return error_new(ERR_INCOMPATIBLE, "%s, in a node of a graph", rule->misfit);
+		return error_new(code_of_misfit(rule, rule->misfit), "%s, in a node of a graph",
+				 rule->misfit);
 	if (*text)
 		return decline(text);
 	return all ? NULL : decline("a thread of the program is stuck in the launch of a graph");
