@@ -6,6 +6,9 @@ deps=$root/.deps
 # The release that conda-forge's pieces are taken from, where the toolkit has none.
 cuda_release=13.1
 
+# With huge pages, compilers and nvdisasm spend less time in page faults.
+huge_pages=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216
+
 say() { echo "cudalive: $*" >&2; }
 die() {
 	say "$*"
@@ -111,5 +114,5 @@ build() {
 	local log
 	say "building in $1"
 	configure "$@"
-	log=$(ninja -C "$1" 2>&1) || die "$log"
+	log=$(GLIBC_TUNABLES=$huge_pages ninja -C "$1" 2>&1) || die "$log"
 }
