@@ -22,7 +22,7 @@ struct job {
 	struct shape_text shape;
 	struct redirect *redirect; /* NULL for an entry jump */
 	struct cargo *cargo;	   /* the project's for its GPU */
-	const struct build *build;
+	struct build *build;
 	const struct product *product; /* the build's, of a kernel; else NULL */
 };
 

@@ -83,9 +83,9 @@ static struct error *doubt(const struct call *call, const struct job *job, struc
 		return NULL;
 	return error_new(ERR_INCOMPATIBLE,
 			 "the new %s seems to be Triton code, which may need more than its "
-			 "launches provide, "
-			 "and that cannot be checked: %s; --same-launch says that it needs no more "
-			 "shared or scratch memory, and has the same num_warps",
+			 "launches provide, and that cannot be checked: %s; --same-launch says "
+			 "that it needs no more shared or scratch memory, and has the same "
+			 "num_warps",
 			 job->title, err->message);
 }
 
@@ -139,8 +139,8 @@ static struct error *complete_shape(struct project *project, struct job *job,
 		whole.parts[PART_BLOCK] = xasprintf("%" PRIu64, metadata->threads);
 	if (!whole.parts[PART_SHARED])
 		whole.parts[PART_SHARED] = xasprintf("%" PRIu64, metadata->shared);
-	TRY(redirect_read_shape(project, &subject, (struct build *)job->build, job->product,
-				replacement->from, &whole, &job->shape, &job->redirect->shape));
+	TRY(redirect_read_shape(project, &subject, job->build, job->product, replacement->from,
+				&whole, &job->shape, &job->redirect->shape));
 	shape_text_free(&replacement->shape);
 	replacement->shape = shape_text_copy(&job->shape);
 	if (shape_constant(&job->redirect->shape, SHARED_BYTES, &shared) &&

@@ -348,12 +348,17 @@ def test_run_checks_its_file_first_and_fails_cuinit_without_its_patches(sim):
     assert f"did not get {path}" in text and "cuInit fails" in text and "= " not in text
 
 
+def file_without_changes(rig):
+    kernel = {"name": "report", "size": 128, "sha256": "00" * 32, "changes": []}
+    path = rig.folder / "fix.json"
+    path.write_text(json.dumps({"format": "cudalive-patches", "version": 1, "kernels": [kernel]}))
+    return path
+
+
 def test_run_ends_a_process_whose_cuinit_cannot_be_hooked(sim):
-    library, path = sim.folder / "libcuda.so.1", sim.folder / "fix.json"
+    library, path = sim.folder / "libcuda.so.1", file_without_changes(sim)
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1", "-o", library]
     subprocess.run(compiler, input=b"int cuInit(unsigned flags) { return 0; }", check=True)
-    kernel = {"name": "report", "size": 128, "sha256": "00" * 32, "changes": []}
-    path.write_text(json.dumps({"format": "cudalive-patches", "version": 1, "kernels": [kernel]}))
     script = "import ctypes, sys; print('gave', ctypes.CDLL(sys.argv[1]).cuInit(0))"
     program = [sys.executable, "-c", script, library]
     assert sim.run("run", *program) == "gave 0\n"
@@ -383,9 +388,7 @@ print(flush=True)
 def test_run_holds_every_thread_of_a_fork_and_follows_an_exec(rig):
     if rig.simulated and (rig.build / "cudaliv-plain").exists():
         pytest.skip("Python cannot load a test double that was built with sanitizers")
-    kernel = {"name": "report", "size": 128, "sha256": "00" * 32, "changes": []}
-    path = rig.folder / "fix.json"
-    path.write_text(json.dumps({"format": "cudalive-patches", "version": 1, "kernels": [kernel]}))
+    path = file_without_changes(rig)
     cudaliv = rig.build / "cudaliv"
     argv = [cudaliv, "run", "--apply", path, sys.executable, "-c", THREADS, cudaliv]
     assert rig.program(argv).line() == "1 1 1 1"
