@@ -1,6 +1,6 @@
 /*
- * The kernel driver's requests for a debugger to read and write a memory object. NVIDIA's open
- * kernel modules describe them in ctrl83dedebug.h.
+ * The kernel driver's requests for a debugger to read and write a memory object, and to suspend and
+ * resume a context. NVIDIA's open kernel modules describe them in ctrl83dedebug.h.
  */
 #pragma once
 
@@ -9,6 +9,10 @@
 
 #define RM_READ_MEMORY 0x83de0315u
 #define RM_WRITE_MEMORY 0x83de0316u
+#define RM_SUSPEND_CONTEXT 0x83de0317u
+#define RM_RESUME_CONTEXT 0x83de0318u
+
+enum { RM_GENERIC_FAILURE = 0xffff };
 
 struct rm_access {
 	uint32_t memory, length;

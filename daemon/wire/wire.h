@@ -115,7 +115,8 @@ struct wire_status {
 	atomic_bool held;
 	atomic_bool faulted;
 	atomic_bool target_gone;
-	atomic_bool cancelled; /* by the daemon: the current request is to wait no longer */
+	atomic_bool unsuspendable; /* the driver has given up on a suspension: no more holds */
+	atomic_bool cancelled;	   /* by the daemon: the current request is to wait no longer */
 	atomic_uint holds;
 	struct gpu_fault fault; /* complete before faulted is set */
 	uint64_t libcuda;	/* where the target has it */

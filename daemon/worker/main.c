@@ -110,7 +110,8 @@ static void let_go_if_due(struct deadlines *deadlines, bool leaving)
 {
 	static double retry_at;
 	static bool complained;
-	bool due = leaving || (session.trapped && !deadlines->in_command) || !session.attached ||
+	bool useless = session.trapped || session.status->unsuspendable;
+	bool due = leaving || (useless && !deadlines->in_command) || !session.attached ||
 		   now_ms() >= deadlines->release_at;
 	if (!session.status->held || !due || now_ms() < retry_at)
 		return;

@@ -12,11 +12,9 @@
 #include <inttypes.h>
 #include <search.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "wire/rm.h"
 #include "worker/libcuda.h"
+#include "worker/rm_send.h"
 #include "worker/session.h"
 
 enum { CHUNK = 64 * 1024 };
@@ -34,15 +32,6 @@ struct window {
 
 static void *windows; /* a tree, by unit */
 static _Atomic(struct window *) listening;
-
-/* The ioctl() that libcuda would have reached without ours. */
-static int next_ioctl(int fd, unsigned long request, void *argument)
-{
-	static _Atomic(int (*)(int, unsigned long, ...)) next;
-	if (!next && libcuda_base())
-		next = libcuda_symbol("ioctl");
-	return next ? next(fd, request, argument) : (int)syscall(SYS_ioctl, fd, request, argument);
-}
 
 /* Exported from the program, so that the libraries' calls come here first. */
 int ioctl(int fd, unsigned long request, ...)
@@ -63,7 +52,7 @@ int ioctl(int fd, unsigned long request, ...)
 		window->offset = control->params->offset + INSTRUCTION_SIZE - window->unit.size;
 		memcpy(window->planted, control->params->buffer, INSTRUCTION_SIZE);
 	}
-	return next_ioctl(fd, request, control);
+	return rm_send(fd, request, control);
 }
 
 static struct error *transfer(const struct window *window, uint32_t command, uint64_t offset,
@@ -78,7 +67,7 @@ static struct error *transfer(const struct window *window, uint32_t command, uin
 		struct rm_control control = window->control;
 		control.command = command;
 		control.params = &access;
-		int failure = next_ioctl(window->fd, window->request, &control) ? errno : 0;
+		int failure = rm_send(window->fd, window->request, &control) ? errno : 0;
 		if (failure || control.status)
 			return error_new(ERR_DRIVER,
 					 "the kernel driver refused to %s code (errno %d, status "

@@ -14,6 +14,7 @@
 #include "worker/guard.h"
 #include "worker/libcuda.h"
 #include "worker/resident.h"
+#include "worker/rm_send.h"
 #include "worker/stragglers.h"
 #include "worker/warps.h"
 
@@ -206,6 +207,21 @@ static void unlock_if_running(void)
 		gpu_unlock();
 }
 
+static struct error *check_suspendable(void)
+{
+	if (rm_suspension_has_failed())
+		session.status->unsuspendable = true;
+	if (!session.status->unsuspendable)
+		return NULL;
+	return error_new(
+		ERR_DRIVER,
+		"the driver could not suspend process %d, which happens after another "
+		"process has faulted on its GPU. The program runs on, and commands that "
+		"need no debugger still work. To try the debugger again, detach and attach; "
+		"a try that fails stops the GPU for 30 s",
+		session.process.pid);
+}
+
 static struct error *suspend_devices(void)
 {
 	for (uint32_t device = 0; device < WIRE_MAX_DEVICES; device++) {
@@ -216,7 +232,7 @@ static struct error *suspend_devices(void)
 			TRY(api_error(result, "suspendDevice"));
 		session.suspended |= UINT64_C(1) << device;
 	}
-	return NULL;
+	return check_suspendable();
 }
 
 struct error *session_suspend(void)
@@ -466,6 +482,7 @@ struct error *session_acquire(void)
 	if (session.attached)
 		return NULL;
 	TRY(session_release());
+	TRY(check_suspendable());
 	TRY(checks_before_hold(&session.process));
 	TRY(exit_handlers_prevent(&session.process));
 	gpu_lock(session.status, session_serve_events_for);

@@ -225,3 +225,12 @@ def test_a_module_that_is_half_loaded_is_listed_once_it_is_whole(sim):
     assert target.other("plugin") == {OTHER + 1}
     by_agent(sim, "revert", "--all")
     assert target.other("plugin") == {OTHER + 0x100}
+
+
+def test_the_agent_goes_on_after_a_suspension_has_failed(sim):
+    target = sim.attached()
+    sim.faults.arm("suspend request", times=100)
+    assert "could not suspend" in sim.refused("driver_error", "warps")
+    change_and_revert(sim, target)
+    sim.cli("detach")
+    assert sim.faults.reached == 1

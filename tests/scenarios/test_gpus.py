@@ -124,3 +124,24 @@ def test_a_stall_in_the_driver_does_not_use_up_a_timeout(sim):
     wait_for(lambda: sim.faults.logged > 10, "it does not go on")
     assert target.other("run _ZN6shapes9fill_moreEP5board") == {OTHER + 3}
     assert args.wait(30) == 0
+
+
+@pytest.mark.debugger
+@pytest.mark.parametrize("flags", [["--hold"], ["--linger", 0]], ids=["held", "released"])
+def test_a_suspension_that_the_driver_gives_up_on_is_undone_and_not_repeated(sim, flags):
+    target = sim.attached("once", *flags)
+    place = sim.place("once", FIRST)
+    sim.cli("write", place, word(FIRST + 1))
+    wait_for(lambda: "--hold" in flags or sim.state()["state"] == "idle", "still held")
+    sim.faults.arm("suspend request", times=100)
+    for _ in range(2):
+        assert "could not suspend" in sim.refused("driver_error", "write", place, word(FIRST + 2))
+        target.board.shows(FIRST + 1)
+        wait_for(lambda: sim.state()["state"] == "idle", "still held")
+    assert "could not suspend" in sim.run("status")
+    sim.cli("detach")
+    assert sim.faults.reached == 1
+    sim.faults.release()
+    assert sim.cli("attach", target.pid)["patches"] == 1
+    sim.cli("revert", "--all")
+    target.board.shows(FIRST)

@@ -121,9 +121,13 @@ static CUDBGResult acknowledge(void)
 	return CUDBG_SUCCESS;
 }
 
+/* The library reports a suspension that the kernel driver has refused as done. */
+static bool was_refused;
+
 static CUDBGResult suspend(uint32_t dev)
 {
 	STEP("suspendDevice");
+	was_refused = !client_code_suspend();
 	machine_lock();
 	bool already = atomic_exchange(&machine->suspended[dev], true);
 	machine_unlock();
@@ -136,7 +140,7 @@ static CUDBGResult resume(uint32_t dev)
 	if (!machine->suspended[dev])
 		return CUDBG_ERROR_RUNNING_DEVICE;
 	client_code_on_resume();
-	machine->flushes++;
+	machine->flushes += !was_refused;
 	machine->described[dev] = false;
 	machine->suspended[dev] = false;
 	return CUDBG_SUCCESS;

@@ -19,5 +19,8 @@ void client_data_fill(struct CUDBGAPI_st *api);
 /* The warp that a snapshot lists in that slot of that SM, or NULL. */
 struct warp *client_find_warp(uint32_t dev, uint32_t sm, uint32_t slot, const struct grid **grid);
 
+/* Asks the kernel driver for a suspension. */
+bool client_code_suspend(void);
+
 /* What a resume does about the breakpoints that have been unset. */
 void client_code_on_resume(void);

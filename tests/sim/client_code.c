@@ -27,7 +27,7 @@ static uint32_t handle_of(const struct region *region)
 	return machine->session << 16 | (uint32_t)(region - machine->regions);
 }
 
-static uint32_t serve_control(const struct rm_control *control)
+static uint32_t serve_access(const struct rm_control *control)
 {
 	const struct rm_access *access = control->params;
 	bool reads = control->command == RM_READ_MEMORY;
@@ -49,6 +49,14 @@ static uint32_t serve_control(const struct rm_control *control)
 	return 0;
 }
 
+static uint32_t serve_control(const struct rm_control *control)
+{
+	if (control->command != RM_SUSPEND_CONTEXT && control->command != RM_RESUME_CONTEXT)
+		return serve_access(control);
+	machine->wedged = control->command == RM_SUSPEND_CONTEXT && step_fails("suspend request");
+	return machine->wedged ? RM_GENERIC_FAILURE : 0;
+}
+
 /* Stands for the kernel. The worker finds it as it finds libc's behind the real driver. */
 int ioctl(int fd, unsigned long request, ...)
 {
@@ -60,6 +68,19 @@ int ioctl(int fd, unsigned long request, ...)
 		return (int)syscall(SYS_ioctl, fd, request, control);
 	control->status = serve_control(control);
 	return 0;
+}
+
+static bool is_granted(struct rm_control *control)
+{
+	/* Through a pointer, so that the call goes to whichever ioctl() comes first in the process.
+	 */
+	int (*volatile first_ioctl)(int, unsigned long, ...) = ioctl;
+	return !first_ioctl(CONTROL_FD, RM_CONTROL_REQUEST, control) && !control->status;
+}
+
+bool client_code_suspend(void)
+{
+	return is_granted(&(struct rm_control){ .command = RM_SUSPEND_CONTEXT });
 }
 
 static const struct region *code_region(uint64_t address, uint64_t size)
@@ -80,12 +101,7 @@ static CUDBGResult set_breakpoint(uint32_t dev, uint64_t addr)
 					      route_is("batch") ? RM_WRITE_BATCH : RM_WRITE_MEMORY,
 				      .params = &access,
 				      .size = sizeof access };
-	/* Through a pointer, so that the call goes to whichever ioctl() comes first in the process.
-	 */
-	int (*volatile first_ioctl)(int, unsigned long, ...) = ioctl;
-	return first_ioctl(CONTROL_FD, RM_CONTROL_REQUEST, &control) || control.status
-		       ? CUDBG_ERROR_INTERNAL
-		       : CUDBG_SUCCESS;
+	return is_granted(&control) ? CUDBG_SUCCESS : CUDBG_ERROR_INTERNAL;
 }
 
 static CUDBGResult unset_breakpoint(uint32_t dev, uint64_t addr)

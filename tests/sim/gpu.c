@@ -125,7 +125,7 @@ static void *run(void *unused)
 					    machine->phase == DETACHED;
 		for (struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS;
 		     grid++) {
-			if (!grid->id || machine->suspended[grid->device])
+			if (!grid->id || machine->suspended[grid->device] || machine->wedged)
 				continue;
 			unsigned turn = ++*turns;
 			if (turn != own_turn + 1 || flushes != machine->flushes)

@@ -88,6 +88,7 @@ struct machine {
 	atomic_uint descriptors_sent;
 	uint32_t device_count, session;
 	atomic_bool suspended[MOST_DEVICES];
+	atomic_bool wedged; /* by a suspension that failed, until the kernel driver resumes it */
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
 	atomic_uint flushes;
 	bool has_services; /* a module that calls vprintf is loaded: later launches leave it its

@@ -1,0 +1,10 @@
+/* The way from this process to the kernel driver, for the debugger library's requests and ours. */
+#pragma once
+
+#include "wire/rm.h"
+
+/* As ioctl(). `control` may be the argument of any request. */
+int rm_send(int fd, unsigned long request, struct rm_control *control);
+
+/* Whether the driver has given up on a suspension. None has reached it since. */
+bool rm_suspension_has_failed(void);
