@@ -12,5 +12,5 @@ enum flush_method {
 	FLUSH_AGENT_STRAIGHT,
 };
 
-/* Outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
+/* Outside a command, unless the helper does it. Replaces FLUSH_CHEAPEST by the method used. */
 struct error *flush_caches(struct live *live, enum flush_method *method, double *elapsed_ms);

@@ -175,6 +175,26 @@ def test_a_failure_while_waiting_leaves_no_gate(sim, step):
     target.board.shows(FIRST)
 
 
+def test_a_suspension_that_the_driver_gives_up_on_leaves_no_gate(sim):
+    cubins = versions("-DCALLING", "-rdc=true")
+    target = sim.target("waves", module=cubins[0])
+    for skip in range(100):
+        sim.cli("attach", target.pid, "--hold")
+        assert sim.cli("diff", "waves")["differences"] == []
+        sim.faults.arm("suspend request", skip)
+        answer = sim.cli("replace", "value", cubins[1], status=None)
+        sim.faults.release()
+        if "error" not in answer:
+            break
+        assert "could not suspend" in answer["error"]["message"]
+        target.board.shows(FIRST)
+        sim.cli("detach")
+    assert 1 < skip < 99
+    target.board.shows(FIRST + 1)
+    sim.cli("revert", "--all")
+    target.board.shows(FIRST)
+
+
 def test_the_daemon_killed_while_a_gate_stands(sim):
     cubins = versions()
     daemon, target = sim.daemon(), sim.attached("waves", "--hold", module=cubins[0])
