@@ -74,6 +74,8 @@ class Flow:
             self.rig.cli(*command)
         counts = collections.Counter(self.rig.faults.take_log())
         recover(self.rig, self.target)
+        # It is part of suspendDevice. Its failure ends the debugger's use, which has its own tests.
+        del counts["suspend request"]
         # How often these repeat depends on timing; the rest is the same in every run.
         for name, least in {"acknowledgeSyncEvents": 2, "initialize": 1}.items():
             counts[name] = least
