@@ -96,9 +96,9 @@ struct error *agent_prepare_load(struct agent *agent, uint64_t serial)
 	return await_work(agent, serial);
 }
 
-static struct error *load_kernel(struct agent *agent, uint64_t serial, enum agent_kernel kernel)
+static struct error *load_kernel(struct agent *agent, uint64_t serial)
 {
-	struct channel_request request = { .op = CHANNEL_COMPILE, .kernel = kernel };
+	struct channel_request request = { .op = CHANNEL_COMPILE };
 	uint64_t is_loaded;
 	TRY(check_not_lasting(agent, serial));
 	TRY(agent_ask(agent, request, &serial, 1, &is_loaded));
@@ -109,7 +109,7 @@ static struct error *load_kernel(struct agent *agent, uint64_t serial, enum agen
 	return agent_ask(agent, request, &serial, 1, &is_loaded);
 }
 
-/* A launch of one of the agent's kernels, in the contexts of some modules. */
+/* A launch of the agent's kernel, in the contexts of some modules. */
 struct launch {
 	struct channel_request request;
 	const uint64_t *serials;
@@ -142,7 +142,7 @@ static struct error *prepare(struct agent *agent, const struct launch *launch, b
 		if (known < done_count)
 			continue;
 		*APPEND(done, done_count) = module->walked.context;
-		TRY(load ? load_kernel(agent, launch->serials[i], launch->request.kernel)
+		TRY(load ? load_kernel(agent, launch->serials[i])
 			 : await_work(agent, launch->serials[i]));
 	}
 	return NULL;
@@ -338,17 +338,13 @@ struct error *agent_commit(struct agent *agent, const struct commit *commit,
 	return NULL;
 }
 
-struct error *agent_flush(struct agent *agent, bool straight, double *elapsed_ms)
+struct error *agent_flush(struct agent *agent, double *elapsed_ms)
 {
 	autofree uint64_t *serials = NULL;
 	size_t count = agent_contexts(agent, UNKNOWN_DEVICE, &serials);
 	*elapsed_ms = 0;
 	for (size_t i = 0; i < count; i++) {
-		TRY(straight ? run(agent, (struct launch){ { .op = CHANNEL_STRAIGHT,
-							     .kernel = KERNEL_STRAIGHT },
-							   &serials[i],
-							   1 })
-			     : sweep(agent, serials[i]));
+		TRY(sweep(agent, serials[i]));
 		*elapsed_ms += agent->channel->reply.elapsed_ms;
 	}
 	return NULL;
@@ -358,6 +354,6 @@ struct error *agent_load_kernels(struct agent *agent)
 {
 	autofree uint64_t *serials = NULL;
 	for (size_t i = agent_contexts(agent, UNKNOWN_DEVICE, &serials); i--;)
-		TRY(load_kernel(agent, serials[i], KERNEL_AGENT));
+		TRY(load_kernel(agent, serials[i]));
 	return NULL;
 }

@@ -26,5 +26,5 @@ struct error *agent_see_work_end(struct agent *agent, uint64_t serial, uint32_t 
 				 bool *ret);
 
 /* In every context. Each is for after a list of the modules. */
-struct error *agent_flush(struct agent *agent, bool straight, double *elapsed_ms);
+struct error *agent_flush(struct agent *agent, double *elapsed_ms);
 struct error *agent_load_kernels(struct agent *agent);

@@ -35,21 +35,20 @@ static struct error *by_eviction(struct live *live, enum helper_op op, double *e
 	return NULL;
 }
 
-static struct error *by_agent(struct live *live, bool straight, double *elapsed_ms)
+static struct error *by_agent(struct live *live, double *elapsed_ms)
 {
 	if (!live->has_agent)
 		return decline("no agent runs in the program; run cudaliv attach --route agent");
 	TRY(agent_list(&live->agent, true, &(struct module_list){ 0 }));
-	return agent_flush(&live->agent, straight, elapsed_ms);
+	return agent_flush(&live->agent, elapsed_ms);
 }
 
 struct error *flush_caches(struct live *live, enum flush_method *method, double *elapsed_ms)
 {
 	if (*method >= FLUSH_AGENT)
-		return error_prefix(by_agent(live, *method == FLUSH_AGENT_STRAIGHT, elapsed_ms),
-				    "use --method suspend, since ");
+		return error_prefix(by_agent(live, elapsed_ms), "use --method suspend, since ");
 	if (*method == FLUSH_CHEAPEST && live->has_agent && live->linger_ms >= 0) {
-		struct error *err = by_agent(live, false, elapsed_ms);
+		struct error *err = by_agent(live, elapsed_ms);
 		*method = FLUSH_AGENT;
 		if (route_is_settled(live, &err))
 			return err;

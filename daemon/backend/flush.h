@@ -9,7 +9,8 @@ enum flush_method {
 	FLUSH_INVALIDATE,
 	FLUSH_STRAIGHT,
 	FLUSH_AGENT,
-	FLUSH_AGENT_STRAIGHT,
+	FLUSH_AGENT_STRAIGHT, /* the same: straight code evicts reliably only from another context
+			       */
 };
 
 /* Outside a command, unless the helper does it. Replaces FLUSH_CHEAPEST by the method used. */

@@ -14,6 +14,7 @@
 	".reg .b32 a, b; .reg .b64 p, q; .reg .pred keep; ld.param.u64 p, [out];\n"
 
 #define INVALIDATE_KERNEL "cudalive_invalidate"
+#define STRAIGHT_KERNEL "cudalive_straight"
 
 /* Each makes a cubin for the current context's GPU. The caller frees its data, also after an error.
  */

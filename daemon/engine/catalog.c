@@ -35,8 +35,7 @@ static struct module *module_new(struct parsed_image *image)
 	ret->image = image;
 	image->references = 1;
 	ret->is_agents =
-		cubin->function_count == 1 && (!strcmp(cubin->functions->name, AGENT_KERNEL) ||
-					       !strcmp(cubin->functions->name, STRAIGHT_KERNEL));
+		cubin->function_count == 1 && !strcmp(cubin->functions->name, AGENT_KERNEL);
 	ret->arch = cubin->arch;
 	ret->specific = cubin->specific;
 	ret->separate = cubin->separate;

@@ -55,10 +55,10 @@ enum channel_op {
 	 */
 	CHANNEL_MARK,	 /* -> whether it has */
 	CHANNEL_PASSED,	 /* -> whether the marked work has ended */
-	CHANNEL_COMPILE, /* one of the agent's kernels -> whether it is loaded already */
+	CHANNEL_COMPILE, /* the agent's kernel -> whether it is loaded already */
 	CHANNEL_LOAD,	 /* what was compiled; this waits for all queued work */
 	CHANNEL_READ,	 /* the first `length` words */
-	CHANNEL_STRAIGHT,
+	CHANNEL_UNUSED,
 	/* All of `length` parts or none. A part with no words only empties the caches. */
 	CHANNEL_WRITE,
 	/* Launches and rules. wire/rules.h has what they pass in `bytes`. These need no context. */
@@ -80,8 +80,6 @@ enum channel_op {
 	CHANNEL_OP_COUNT,
 };
 
-enum agent_kernel { KERNEL_AGENT, KERNEL_STRAIGHT, AGENT_KERNEL_COUNT };
-
 /* In the target's memory. `ended` rises whenever a module or a context may have gone. */
 struct agent_unloads {
 	_Atomic uint64_t ended, under_way;
@@ -93,7 +91,7 @@ struct channel_request {
 	uint64_t context;
 	uint64_t unloads; /* how many had ended when the daemon listed the modules */
 	uint64_t address, length;
-	uint32_t kernel;      /* COMPILE, LOAD */
+	uint32_t unused;
 	uint32_t patience_ms; /* for the GPU */
 };
 

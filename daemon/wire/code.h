@@ -6,9 +6,8 @@
 enum { INSTRUCTION_SIZE = 16 };
 enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has set a limit */
 
-/* The agent's kernels, each in a module of its own. Names never resolve to them. */
+/* The agent's kernel, in a module of its own. Names never resolve to it. */
 #define AGENT_KERNEL "cudalive_agent"
-#define STRAIGHT_KERNEL "cudalive_straight"
 
 /* A module that a redirect has loaded has this in the padding at the end of its e_ident. */
 #define REDIRECT_MARK "live"

@@ -1,14 +1,13 @@
 #include "agent/service/code.h"
 
-#include "cuda/kernels.h"
+#include "cuda/calls.h"
 
 /* One warp for each of an SM's four schedulers. */
 enum { SWEEPERS = 128, GRACE_MS = 2000 };
 
-static struct error *require(const struct context *context, enum agent_kernel kernel)
+static struct error *require(const struct context *context)
 {
-	return context->kernels[kernel] ? NULL
-					: error_new(ERR_NOT_LOADED, "the agent has no kernel yet");
+	return context->kernel ? NULL : error_new(ERR_NOT_LOADED, "the agent has no kernel yet");
 }
 
 static struct error *crowded(void)
@@ -46,8 +45,8 @@ static struct error *launch(const struct job *job, struct context *context,
 	int blocks = writing ? context->sm_count * (context->threads_per_sm / KERNEL_THREADS) : 1;
 	memcpy(context->mailbox->words, job->channel->words + part->first,
 	       part->count * sizeof(struct channel_word));
-	CUDA_TRY(cuLaunchKernel, context->kernels[KERNEL_AGENT], (unsigned)blocks, 1, 1,
-		 KERNEL_THREADS, 1, 1, 0, context->stream,
+	CUDA_TRY(cuLaunchKernel, context->kernel, (unsigned)blocks, 1, 1, KERNEL_THREADS, 1, 1, 0,
+		 context->stream,
 		 (void *[]){ &next.mailbox, &next.state, &next.ticket, &next.patience_ns,
 			     &next.word_count, &next.changed, &next.sweepers },
 		 NULL);
@@ -77,7 +76,7 @@ static struct error *run(const struct job *job, struct context *context,
 			 const struct channel_part *part, bool is_undo)
 {
 	struct mailbox *mailbox = context->mailbox;
-	TRY(require(context, KERNEL_AGENT));
+	TRY(require(context));
 	if ((uint64_t)part->first + part->count > CHANNEL_WORDS || part->changed > part->count)
 		return decline("that is more code than the agent takes at once");
 	/* A launch or a copy that has been given up on may still use the mailbox. */
@@ -137,7 +136,7 @@ struct error *code_write(const struct job *job)
 	for (size_t i = 0; count > 1 && i < count; i++) {
 		struct context *context;
 		TRY(context_enter(parts[i].context, &context));
-		TRY(require(context, KERNEL_AGENT));
+		TRY(require(context));
 	}
 	for (size_t i = 0; i < count; i++) {
 		/* There is one error, which an undo that succeeds leaves as it is. */
@@ -147,12 +146,4 @@ struct error *code_write(const struct job *job)
 		TRY(err);
 	}
 	return NULL;
-}
-
-struct error *code_evict(const struct job *job, const struct context *context)
-{
-	TRY(require(context, KERNEL_STRAIGHT));
-	TRY(kernel_launch(context->kernels[KERNEL_STRAIGHT], context->sm_count, context->stream,
-			  0));
-	return context_await(context, job->request.patience_ms) ? NULL : crowded();
 }

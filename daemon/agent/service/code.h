@@ -11,6 +11,3 @@ struct error *code_read(const struct job *job, struct context *context);
 
 /* Fails with ERR_MISMATCH if a word is not as it was seen. */
 struct error *code_write(const struct job *job);
-
-/* Runs straight code, which pushes all else out of the instruction caches. */
-struct error *code_evict(const struct job *job, const struct context *context);

@@ -68,8 +68,7 @@ static void forget(struct context *context)
 {
 	if (context->mailbox)
 		munmap(context->mailbox, sizeof *context->mailbox);
-	for (size_t i = 0; i < AGENT_KERNEL_COUNT; i++)
-		free(context->compiled[i].data);
+	free(context->compiled.data);
 }
 
 struct error *context_enter(uint64_t handle, struct context **ret)
@@ -139,22 +138,21 @@ static void drop(struct bytes *cubin)
 	*cubin = (struct bytes){ 0 };
 }
 
-struct error *context_compile(struct context *context, enum agent_kernel kernel, uint64_t *ret)
+struct error *context_compile(struct context *context, uint64_t *ret)
 {
-	struct bytes *cubin = &context->compiled[kernel];
-	*ret = context->kernels[kernel] != NULL;
+	struct bytes *cubin = &context->compiled;
+	*ret = context->kernel != NULL;
 	if (*ret || cubin->data)
 		return NULL;
-	struct error *err = kernel == KERNEL_AGENT ? kernel_make_agent(cubin)
-						   : kernel_make_straight(context->sm_count, cubin);
+	struct error *err = kernel_make_agent(cubin);
 	if (err)
 		drop(cubin);
 	return err;
 }
 
-static struct error *load(struct context *context, enum agent_kernel kernel)
+static struct error *load(struct context *context)
 {
-	struct bytes *cubin = &context->compiled[kernel];
+	struct bytes *cubin = &context->compiled;
 	if (!cubin->data)
 		return decline("the program has reset its GPU");
 	if (!context->last.state)
@@ -163,8 +161,7 @@ static struct error *load(struct context *context, enum agent_kernel kernel)
 	if (!context->last.ticket)
 		CUDA_TRY(cuMemsetD32Async, context->last.state, 0,
 			 KERNEL_STATE_SIZE / sizeof(uint32_t), context->stream);
-	TRY(kernel_load(cubin, kernel == KERNEL_AGENT ? AGENT_KERNEL : STRAIGHT_KERNEL,
-			&context->kernels[kernel]));
+	TRY(kernel_load(cubin, AGENT_KERNEL, &context->kernel));
 	drop(cubin);
 	/* An unload that began before the hooks were laid has not been counted. It has ended now.
 	 */
@@ -172,10 +169,10 @@ static struct error *load(struct context *context, enum agent_kernel kernel)
 	return NULL;
 }
 
-struct error *context_load(struct context *context, enum agent_kernel kernel)
+struct error *context_load(struct context *context)
 {
 	pause_schedule();
-	struct error *err = load(context, kernel);
+	struct error *err = load(context);
 	pause_cancel();
 	return err;
 }

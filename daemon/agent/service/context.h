@@ -12,8 +12,8 @@ struct context {
 	CUstream stream; /* waits for none of the program's, and goes before them */
 	CUevent mark;
 	struct mailbox *mailbox;
-	struct bytes compiled[AGENT_KERNEL_COUNT];
-	CUfunction kernels[AGENT_KERNEL_COUNT];
+	struct bytes compiled;
+	CUfunction kernel;
 	struct kernel_request last;
 };
 
@@ -31,5 +31,5 @@ struct error *context_mark(const struct context *context, uint64_t capture_count
 bool context_has_passed(const struct context *context);
 
 /* These two are CHANNEL_COMPILE and CHANNEL_LOAD. */
-struct error *context_compile(struct context *context, enum agent_kernel kernel, uint64_t *ret);
-struct error *context_load(struct context *context, enum agent_kernel kernel);
+struct error *context_compile(struct context *context, uint64_t *ret);
+struct error *context_load(struct context *context);

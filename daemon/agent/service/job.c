@@ -65,7 +65,6 @@ static struct error *ask_context(const struct job *job, uint64_t *ret)
 static struct error *work_in_context(const struct job *job, uint64_t *ret)
 {
 	struct context *context;
-	enum agent_kernel kernel = job->request.kernel % AGENT_KERNEL_COUNT;
 	TRY(context_enter(job->request.context, &context));
 	switch (job->request.op) {
 	case CHANNEL_MARK:
@@ -74,13 +73,11 @@ static struct error *work_in_context(const struct job *job, uint64_t *ret)
 		*ret = context_has_passed(context);
 		return NULL;
 	case CHANNEL_COMPILE:
-		return context_compile(context, kernel, ret);
+		return context_compile(context, ret);
 	case CHANNEL_LOAD:
-		return context_load(context, kernel);
+		return context_load(context);
 	case CHANNEL_READ:
 		return code_read(job, context);
-	case CHANNEL_STRAIGHT:
-		return code_evict(job, context);
 	default:
 		return memory_access(job, context);
 	}
