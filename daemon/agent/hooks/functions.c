@@ -4,31 +4,16 @@
 
 #include "agent/hooks/gates.h"
 
-enum { BUCKETS = 1 << 12, LONGEST_LIST = 1 << 20 };
-
-/* What a handle stood for, when that many unloads had ended. A CUkernel has one in each context. */
-struct alias {
-	_Alignas(CACHE_LINE) void *handle;
-	CUcontext context;   /* NULL for a CUfunction */
-	atomic_bool is_only; /* the process had no other context */
-	_Atomic uint64_t unloads;
-	_Atomic(struct function *) function;
-	struct alias *next;
-};
+enum { LONGEST_LIST = 1 << 20 };
 
 #define NO_COUNT UINT64_MAX
 
 struct library library;
 struct signals signals = { .attributes = 1 };
+_Atomic(struct alias *) alias_buckets[ALIAS_BUCKETS];
 
-static _Atomic(struct alias *) buckets[BUCKETS];
 static _Atomic(struct function *) newest;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
-
-static _Atomic(struct alias *) *bucket_of(const void *handle)
-{
-	return &buckets[((uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> 32) % BUCKETS];
-}
 
 void functions_start(uint64_t libcuda, const struct layout *layout)
 {
@@ -142,7 +127,7 @@ static bool signature_read(CUfunction handle, struct signature *ret)
 /* These three need the lock. */
 static struct alias *alias_for(void *handle, CUcontext context)
 {
-	_Atomic(struct alias *) *bucket = bucket_of(handle);
+	_Atomic(struct alias *) *bucket = alias_bucket(handle);
 	struct alias *alias = *bucket;
 	while (alias && (alias->handle != handle || alias->context != context))
 		alias = alias->next;
@@ -170,7 +155,8 @@ static void function_start(struct function *function, const struct identity *ide
 	function->open_captures = (const void *)(streams + at->capture_count);
 	pthread_mutex_unlock(&function->sample_lock);
 	signature->parameters = NULL;
-	function->launches = function->admitted = 0;
+	function_forget_launches(function);
+	function->admitted = 0;
 	function->rule = NULL;
 	function->has_old_launches = false;
 	function->wants_sample = true;
@@ -226,11 +212,10 @@ struct function *function_find(void *handle, CUstream stream)
 	if (count->under_way)
 		return learn(handle, stream, NO_COUNT);
 	uint64_t unloads = count->ended;
-	for (const struct alias *alias = *bucket_of(handle); alias; alias = alias->next) {
+	for (const struct alias *alias = *alias_bucket(handle); alias; alias = alias->next) {
 		if (alias->handle != handle || alias->unloads != unloads)
 			continue;
-		if (!alias->context ||
-		    (alias->is_only && alias->context == *signals.newest_context))
+		if (alias_suits_any_stream(alias))
 			return alias->function;
 		if (!context)
 			cuda.cuStreamGetCtx(stream, &context);

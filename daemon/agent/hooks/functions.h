@@ -7,10 +7,13 @@
 #include <pthread.h>
 
 #include "cuda/calls.h"
+#include "wire/channel.h"
 #include "wire/layout.h"
 #include "wire/rules.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, ALIAS_BUCKETS = 1 << 12 };
+
+#define SELDOM(condition) __builtin_expect(!!(condition), 0)
 
 /* A handle may be used again after an unload. All of this together never is. */
 struct identity {
@@ -23,19 +26,33 @@ struct identity {
 
 /* A launch reads only its first cache line. */
 struct function {
-	_Alignas(CACHE_LINE) _Atomic uint64_t launches;
+	/* The first thread that launches it has a count of its own, which takes no locked step. */
+	_Alignas(CACHE_LINE) _Atomic(void *) first_thread;
+	_Atomic uint64_t own_launches, other_launches;
 	_Atomic(struct rule *) rule;	       /* the one in force */
-	_Atomic uint64_t admitted;	       /* for this list of awaited names */
 	const _Atomic uint32_t *open_captures; /* in its context */
 	struct parameter *parameters;
 	uint32_t parameter_count, parameter_size;
 	atomic_bool wants_sample;
 	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
+	_Atomic uint64_t admitted;    /* for this list of awaited names */
 	struct identity identity;
 	pthread_mutex_t sample_lock;
 	struct launch_sample *sample; /* NULL until it is first launched */
 	struct function *next;
 };
+
+/* What a handle stood for, when that many unloads had ended. A CUkernel has one in each context. */
+struct alias {
+	_Alignas(CACHE_LINE) void *handle;
+	CUcontext context;   /* NULL for a CUfunction */
+	atomic_bool is_only; /* the process had no other context */
+	_Atomic uint64_t unloads;
+	_Atomic(struct function *) function;
+	struct alias *next;
+};
+
+extern _Atomic(struct alias *) alias_buckets[ALIAS_BUCKETS];
 
 /* What the daemon has told of libcuda, before any hook is laid. */
 struct library {
@@ -69,6 +86,60 @@ static inline bool is_capturing(CUstream stream)
 
 /* Takes a CUfunction, or a CUkernel as it would run in that stream. NULL if the driver refuses. */
 struct function *function_find(void *handle, CUstream stream);
+
+static inline _Atomic(struct alias *) *alias_bucket(const void *handle)
+{
+	return &alias_buckets[((uintptr_t)handle * UINT64_C(0x9e3779b97f4a7c15) >> 32) %
+			      ALIAS_BUCKETS];
+}
+
+static inline bool alias_suits_any_stream(const struct alias *alias)
+{
+	return !alias->context || (alias->is_only && alias->context == *signals.newest_context);
+}
+
+/* Whether a launch of it needs no more than to be counted. One branch decides that. */
+static inline bool function_is_ordinary(const struct function *function)
+{
+	return !(signals.switching | signals.pauses | signals.awaited_list |
+		 (uintptr_t)function->rule | function->wants_sample | *function->open_captures);
+}
+
+/* The way of most launches, with no call and no loop. NULL leaves it to function_find(). */
+static inline __attribute__((always_inline)) struct function *
+function_find_ordinary(const void *handle)
+{
+	const struct agent_unloads *unloads = signals.unloads;
+	const struct alias *alias = *alias_bucket(handle);
+	if (SELDOM(signals.is_forked || !alias || alias->handle != handle || unloads->under_way ||
+		   alias->unloads != unloads->ended || !alias_suits_any_stream(alias)))
+		return NULL;
+	struct function *function = alias->function;
+	return SELDOM(!function_is_ordinary(function)) ? NULL : function;
+}
+
+static inline void function_count(struct function *function, int launches)
+{
+	void *self = __builtin_thread_pointer();
+	if (SELDOM(function->first_thread != self) &&
+	    (function->first_thread ||
+	     !atomic_compare_exchange_strong(&function->first_thread, &(void *){ 0 }, self)))
+		function->other_launches += launches;
+	else
+		atomic_store_explicit(&function->own_launches, function->own_launches + launches,
+				      memory_order_relaxed);
+}
+
+static inline uint64_t function_launches(const struct function *function)
+{
+	return function->own_launches + function->other_launches;
+}
+
+/* From any thread, so it leaves the first one's count alone. */
+static inline void function_forget_launches(struct function *function)
+{
+	function->other_launches = -function->own_launches;
+}
 
 /* The newest record, from which `next` leads to the others. */
 struct function *functions_first(void);

@@ -402,7 +402,7 @@ static void count_launch(const struct graph *graph)
 {
 	FOR_USES (use, graph) {
 		if (use->function)
-			use->function->launches += use->enabled;
+			function_count(use->function, (int)use->enabled);
 		if (!use->rule)
 			continue;
 		use->rule->launches += use->enabled - use->missed;

@@ -38,7 +38,7 @@ struct launch {
 
 #define ORIGINAL(name, hook) ((__typeof__(name) *)(void (*)(void))hooks[hook].original)
 
-static inline __attribute__((always_inline)) CUresult pass_on(const struct launch *launch)
+static CUresult pass_on(const struct launch *launch)
 {
 	const CUlaunchConfig *c = &launch->config;
 	switch (launch->hook & ~1U) {
@@ -161,6 +161,15 @@ static bool is_captured(const struct function *function, CUstream stream, bool m
 	return (may_change || *function->open_captures) && is_capturing(stream);
 }
 
+/* A launch is counted beforehand, since a locked step after it would wait for its writes to the
+ * GPU. */
+static inline CUresult uncount_if_refused(struct function *function, CUresult result)
+{
+	if (SELDOM(result))
+		function_count(function, -1);
+	return result;
+}
+
 static CUresult attend(struct function *function, const struct launch *launch, CUstream stream)
 {
 	bool may_change = function->rule || signals.awaited_list;
@@ -176,14 +185,11 @@ static CUresult attend(struct function *function, const struct launch *launch, C
 		rule_release(rule);
 		return pass_on(launch);
 	}
-	function->launches++;
-	CUresult result = rule ? follow(rule, launch) : pass_on(launch);
-	if (result)
-		function->launches--;
-	return result;
+	function_count(function, 1);
+	return uncount_if_refused(function, rule ? follow(rule, launch) : pass_on(launch));
 }
 
-static inline __attribute__((always_inline)) CUresult intercept(const struct launch *launch)
+static CUresult intercept(const struct launch *launch)
 {
 	CUstream stream = launch->config.hStream;
 	if (!stream && launch->hook % 2)
@@ -192,46 +198,50 @@ static inline __attribute__((always_inline)) CUresult intercept(const struct lau
 		signals.is_forked ? NULL : function_find(launch->handle, stream);
 	if (!function)
 		return pass_on(launch);
-	if (signals.switching || signals.pauses || signals.awaited_list || function->rule ||
-	    function->wants_sample || *function->open_captures)
-		return attend(function,
-			      &(struct launch){ launch->hook, launch->config, launch->handle,
-						launch->pointers, launch->extra },
-			      stream);
-	/* Before the launch, since an atomic step after it would wait for its writes to the GPU. */
-	function->launches++;
-	CUresult result = pass_on(launch);
-	if (result)
-		function->launches--;
-	return result;
+	if (!function_is_ordinary(function))
+		return attend(function, launch, stream);
+	function_count(function, 1);
+	return uncount_if_refused(function, pass_on(launch));
 }
 
-#define SHAPE unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz
-#define DEFINE_HOOKS(suffix, own_stream)                                                           \
-	static CUresult plain##suffix(CUfunction f, SHAPE, unsigned shared, CUstream stream,       \
-				      void **pointers, void **extra)                               \
+/*
+ * The driver's own work pushes a hook out of the processor's caches between two launches. So an
+ * ordinary launch runs a few straight lines, and all else lies in a function of its own.
+ */
+#define DEFINE_HOOK(name, call, hook, parameters, arguments, otherwise)                            \
+	static __attribute__((noinline)) CUresult name##_in_full parameters                        \
 	{                                                                                          \
-		return intercept(&(struct launch){ PLAIN + (own_stream),                           \
-						   { gx, gy, gz, bx, by, bz, shared, stream },     \
-						   f,                                              \
-						   pointers,                                       \
-						   extra });                                       \
+		return otherwise;                                                                  \
 	}                                                                                          \
-	static CUresult cooperative##suffix(CUfunction f, SHAPE, unsigned shared, CUstream stream, \
-					    void **pointers)                                       \
+	static __attribute__((aligned(CACHE_LINE))) CUresult name parameters                       \
 	{                                                                                          \
-		return intercept(&(struct launch){ COOPERATIVE + (own_stream),                     \
-						   { gx, gy, gz, bx, by, bz, shared, stream },     \
-						   f,                                              \
-						   pointers });                                    \
-	}                                                                                          \
-	static CUresult extended##suffix(const CUlaunchConfig *config, CUfunction f,               \
-					 void **pointers, void **extra)                            \
-	{                                                                                          \
-		enum hook hook = EXTENDED + (own_stream);                                          \
-		return config ? intercept(&(struct launch){ hook, *config, f, pointers, extra })   \
-			      : ORIGINAL(cuLaunchKernelEx, hook)(config, f, pointers, extra);      \
+		struct function *function = function_find_ordinary(f);                             \
+		if (SELDOM(!function))                                                             \
+			return name##_in_full arguments;                                           \
+		function_count(function, 1);                                                       \
+		return uncount_if_refused(function, ORIGINAL(call, hook) arguments);               \
 	}
+
+#define SHAPE                                                                                      \
+	unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,              \
+		unsigned shared, CUstream stream
+#define CONFIG gx, gy, gz, bx, by, bz, shared, stream
+#define INTERCEPT(...) intercept(&(struct launch){ __VA_ARGS__ })
+
+/* clang-format off */
+#define DEFINE_HOOKS(suffix, own_stream) \
+	DEFINE_HOOK(plain##suffix, cuLaunchKernel, PLAIN + (own_stream), \
+		    (CUfunction f, SHAPE, void **pointers, void **extra), (f, CONFIG, pointers, extra), \
+		    INTERCEPT(PLAIN + (own_stream), { CONFIG }, f, pointers, extra)) \
+	DEFINE_HOOK(cooperative##suffix, cuLaunchCooperativeKernel, COOPERATIVE + (own_stream), \
+		    (CUfunction f, SHAPE, void **pointers), (f, CONFIG, pointers), \
+		    INTERCEPT(COOPERATIVE + (own_stream), { CONFIG }, f, pointers)) \
+	DEFINE_HOOK(extended##suffix, cuLaunchKernelEx, EXTENDED + (own_stream), \
+		    (const CUlaunchConfig *config, CUfunction f, void **pointers, void **extra), \
+		    (config, f, pointers, extra), \
+		    config ? INTERCEPT(EXTENDED + (own_stream), *config, f, pointers, extra) \
+			   : ORIGINAL(cuLaunchKernelEx, EXTENDED + (own_stream))(config, f, pointers, extra))
+/* clang-format on */
 DEFINE_HOOKS(, 0)
 DEFINE_HOOKS(_ptsz, 1)
 
@@ -248,7 +258,7 @@ static void note_old_launch(CUfunction handle)
 	struct rule *rule = function ? rule_hold(function) : NULL;
 	if (function) {
 		function->has_old_launches = true;
-		function->launches++;
+		function_count(function, 1);
 	}
 	if (rule) {
 		reason_set(&rule->miss,

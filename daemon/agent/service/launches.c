@@ -45,7 +45,7 @@ struct error *launches_hook(const struct job *job, uint64_t *ret)
 	launches_dismiss(owner);
 	owner = job->channel;
 	for (struct function *function = functions_first(); function; function = function->next)
-		function->launches = 0;
+		function_forget_launches(function);
 	*ret = (uintptr_t)arrivals_counters();
 	return launches_check_hooks();
 }
@@ -56,12 +56,13 @@ void launches_count(const struct job *job, uint64_t *ret)
 	size_t most = CHANNEL_CAPACITY(*counts);
 	for (struct function *function = functions_first(); function && *ret < most;
 	     function = function->next) {
-		if (!function->launches)
+		uint64_t launches = function_launches(function);
+		if (!launches)
 			continue;
 		pthread_mutex_lock(&function->sample_lock);
-		counts[(*ret)++] = (struct launch_count){ (uintptr_t)function->identity.handle,
-							  function->launches,
-							  function->identity.module_number };
+		counts[(*ret)++] =
+			(struct launch_count){ (uintptr_t)function->identity.handle, launches,
+					       function->identity.module_number };
 		pthread_mutex_unlock(&function->sample_lock);
 	}
 }
