@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 import traceback
-from statistics import median
+from itertools import chain
+from statistics import mean, median
 
 from harness.matmul import KERNELS, SAVES, Matmul, Steps, build_program
 from harness.redirects import Talker, Watch, build_target, command, connect, side_by_side
@@ -17,6 +18,7 @@ from harness.sources import PROGRAMS, compile_to
 from harness.timing import report
 
 SOURCE = PROGRAMS / "pace.cu"
+GROUP = 4
 SHAPE = {"block": "64", "grid": "cdiv(grid.x*block.x,64)"}
 FILL = """extern "C" __global__ void fill(int count, float value, float *out)
 {
@@ -73,7 +75,7 @@ class Pace(Talker):
     def redirect(self, call, mark):
         """The milliseconds that the request takes."""
         path, start = str(cubin(mark)), time.perf_counter()
-        result = call("code.replace", kernel="stamp", path=path, **SHAPE)
+        result = call("code.replace", pid=self.pid, kernel="stamp", path=path, **SHAPE)
         elapsed, self.mark = time.perf_counter() - start, mark
         check_redirect(result)
         return elapsed * 1000
@@ -92,19 +94,23 @@ def check_redirect(result):
     assert strategies == {"redirect"} and result["route"] == "agent", result
 
 
-def check_counts(rig):
-    patches = command(rig, "patches")["patches"]
+def check_counts(rig, *flags):
+    patches = command(rig, "patches", *flags)["patches"]
     assert patches and all(p["launches"] > 0 and p["missed"] == 0 for p in patches), patches
 
 
-def hooked_launches(rig, name, programs, pattern, redirect):
-    """Three like processes on one core. Each ratio is divided by the same before the attach."""
-    subject = programs[0]
-    for program in programs:
+def hooked_launches(rig, name, start, pattern, redirect):
+    """Three groups of like processes on one core. Each ratio is divided by that before the attach.
+
+    A process's own pace drifts by as much as the goal allows, which a group evens out.
+    """
+    groups = [[start() for _ in range(GROUP)] for _ in range(3)]
+    for program in chain(*groups):
         os.sched_setaffinity(program.ready().pid, {max(os.sched_getaffinity(0))})
 
     def measure():
-        return summarise(in_turns([program.loop for program in programs], 45))
+        loops = [lambda group=group: mean(program.loop() for program in group) for group in groups]
+        return summarise(in_turns(loops, 30))
 
     def compare(state, most):
         ours, theirs, ratio, control = measure()
@@ -113,14 +119,17 @@ def hooked_launches(rig, name, programs, pattern, redirect):
         judge(title, ours * 1000, theirs * 1000, "ns", most, remark, ratio / bias)
 
     *_, bias, control_bias = measure()
-    subject.attach()
+    for subject in groups[0]:
+        subject.attach()
     compare("attached", 1.02)
-    kernels = command(rig, "kernels", pattern, "--loaded")["kernels"]
-    kernel = max(kernels, key=lambda kernel: kernel["launches"])
-    assert kernel["launches"] > 0, f"no hook has seen a launch: {kernels}"
-    redirect(kernel)
+    for subject in groups[0]:
+        kernels = command(rig, "kernels", pattern, "--loaded", "-p", subject.pid)["kernels"]
+        kernel = max(kernels, key=lambda kernel: kernel["launches"])
+        assert kernel["launches"] > 0, f"no hook has seen a launch: {kernels}"
+        redirect(subject, kernel)
     compare("redirected", None)
-    check_counts(rig)
+    for subject in groups[0]:
+        check_counts(rig, "-p", subject.pid)
 
 
 def saves(rig, name, program, ways):
@@ -146,20 +155,22 @@ def saves(rig, name, program, ways):
 
 
 def launch_loop(rig):
-    programs = [start_pace(rig) for _ in range(3)]
-    hooked_launches(rig, "C++", programs, "stamp", lambda _: programs[0].redirect(connect(rig), 2))
+    def redirect(subject, _):
+        subject.redirect(connect(rig), 2)
+
+    hooked_launches(rig, "C++", lambda: start_pace(rig), "stamp", redirect)
 
 
 def pytorch_loop(rig):
     argv = [sys.executable, PROGRAMS / "pace_target.py", cubin(1)]
-    programs = [Pace(rig, *argv) for _ in range(3)]
 
-    def redirect(kernel):
+    def redirect(subject, kernel):
         (source := rig.folder / "fill.cu").write_text(FILL)
-        check_redirect(command(rig, "replace", kernel["address"], source, "--from", "fill"))
-        programs[0].mark = 2
+        words = [kernel["address"], source, "--from", "fill", "-p", subject.pid]
+        check_redirect(command(rig, "replace", *words))
+        subject.mark = 2
 
-    hooked_launches(rig, "PyTorch", programs, "FillFunctor<float>", redirect)
+    hooked_launches(rig, "PyTorch", lambda: Pace(rig, *argv), "FillFunctor<float>", redirect)
 
 
 def save_to_result(rig):
