@@ -208,18 +208,18 @@ static CUresult intercept(const struct launch *launch)
  * The driver's own work pushes a hook out of the processor's caches between two launches. So an
  * ordinary launch runs a few straight lines, and all else lies in a function of its own.
  */
-#define DEFINE_HOOK(name, call, hook, parameters, arguments, otherwise)                            \
+#define DEFINE_HOOK(name, call, hook, parameters, in_full, ...)                                    \
 	static __attribute__((noinline)) CUresult name##_in_full parameters                        \
 	{                                                                                          \
-		return otherwise;                                                                  \
+		return in_full;                                                                    \
 	}                                                                                          \
 	static __attribute__((aligned(CACHE_LINE))) CUresult name parameters                       \
 	{                                                                                          \
 		struct function *function = function_find_ordinary(f);                             \
 		if (SELDOM(!function))                                                             \
-			return name##_in_full arguments;                                           \
+			return name##_in_full(__VA_ARGS__);                                        \
 		function_count(function, 1);                                                       \
-		return uncount_if_refused(function, ORIGINAL(call, hook) arguments);               \
+		return uncount_if_refused(function, ORIGINAL(call, hook)(__VA_ARGS__));            \
 	}
 
 #define SHAPE                                                                                      \
@@ -231,16 +231,18 @@ static CUresult intercept(const struct launch *launch)
 /* clang-format off */
 #define DEFINE_HOOKS(suffix, own_stream) \
 	DEFINE_HOOK(plain##suffix, cuLaunchKernel, PLAIN + (own_stream), \
-		    (CUfunction f, SHAPE, void **pointers, void **extra), (f, CONFIG, pointers, extra), \
-		    INTERCEPT(PLAIN + (own_stream), { CONFIG }, f, pointers, extra)) \
+		    (CUfunction f, SHAPE, void **pointers, void **extra), \
+		    INTERCEPT(PLAIN + (own_stream), { CONFIG }, f, pointers, extra), \
+		    f, CONFIG, pointers, extra) \
 	DEFINE_HOOK(cooperative##suffix, cuLaunchCooperativeKernel, COOPERATIVE + (own_stream), \
-		    (CUfunction f, SHAPE, void **pointers), (f, CONFIG, pointers), \
-		    INTERCEPT(COOPERATIVE + (own_stream), { CONFIG }, f, pointers)) \
+		    (CUfunction f, SHAPE, void **pointers), \
+		    INTERCEPT(COOPERATIVE + (own_stream), { CONFIG }, f, pointers), \
+		    f, CONFIG, pointers) \
 	DEFINE_HOOK(extended##suffix, cuLaunchKernelEx, EXTENDED + (own_stream), \
 		    (const CUlaunchConfig *config, CUfunction f, void **pointers, void **extra), \
-		    (config, f, pointers, extra), \
 		    config ? INTERCEPT(EXTENDED + (own_stream), *config, f, pointers, extra) \
-			   : ORIGINAL(cuLaunchKernelEx, EXTENDED + (own_stream))(config, f, pointers, extra))
+			   : ORIGINAL(cuLaunchKernelEx, EXTENDED + (own_stream))(config, f, pointers, extra), \
+		    config, f, pointers, extra)
 /* clang-format on */
 DEFINE_HOOKS(, 0)
 DEFINE_HOOKS(_ptsz, 1)
