@@ -63,3 +63,15 @@ struct error *flush_caches(struct live *live, enum flush_method *method, double 
 	return by_eviction(live, *method == FLUSH_INVALIDATE ? HELPER_INVALIDATE : HELPER_STRAIGHT,
 			   elapsed_ms);
 }
+
+struct error *flush_if_owed(struct live *live, struct error *err)
+{
+	if (!atomic_exchange(&live->link.status->owes_flush, false))
+		return err;
+	struct error *stuck = by_eviction(live, HELPER_INVALIDATE, &(double){ 0 });
+	if (stuck)
+		stuck->code = ERR_STATE_UNKNOWN;
+	return error_first(error_prefix(stuck, "a kernel's launches may be held up until cudaliv "
+					       "flush --method invalidate succeeds: "),
+			   err);
+}

@@ -1,6 +1,7 @@
 #include "backend/look.h"
 
 #include "backend/agent_data.h"
+#include "backend/flush.h"
 #include "backend/routes.h"
 
 struct error *look_at_warps(struct live *live, struct warp_state **ret, size_t *count)
@@ -21,7 +22,7 @@ struct error *look_at_launch(struct live *live, const struct launch_query *query
 	struct wire_reply reply;
 	struct wire_request request = { .op = WIRE_LAUNCH, .launch = *query };
 	TRY(route_translate(live, &request.launch.kernel.module));
-	TRY(link_call(link, request, query->timeout_ms, &reply));
+	TRY(flush_if_owed(live, link_call(link, request, query->timeout_ms, &reply)));
 	memcpy(ret, link->data, sizeof *ret);
 	memcpy(parameters, link->data + sizeof *ret, query->size);
 	return NULL;

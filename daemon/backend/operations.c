@@ -65,17 +65,6 @@ static struct error *compare_wholes(struct live *live, const struct commit *comm
 	return NULL;
 }
 
-/* Gates that were taken out with no suspension hold launches up from the instruction caches. */
-static struct error *evict_gates(struct live *live)
-{
-	struct error *err =
-		flush_caches(live, &(enum flush_method){ FLUSH_INVALIDATE }, &(double){ 0 });
-	if (err)
-		err->code = ERR_STATE_UNKNOWN;
-	return error_prefix(err, "a kernel's launches may be held up until cudaliv flush --method "
-				 "invalidate succeeds: ");
-}
-
 static struct error *commit(struct backend *backend, const struct commit *change,
 			    struct commit_result *ret)
 {
@@ -91,10 +80,7 @@ static struct error *commit(struct backend *backend, const struct commit *change
 		TRY(route_translate(live, &units[i].module));
 	}
 	TRY(compare_wholes(live, change));
-	struct error *err = debugger_commit(&live->link, change, units, ret);
-	if (err && change->gate_count && live->link.status->unsuspendable)
-		return error_first(evict_gates(live), err);
-	return err;
+	return flush_if_owed(live, debugger_commit(&live->link, change, units, ret));
 }
 
 static struct error *store_token(struct live *live, const struct arena *arena)

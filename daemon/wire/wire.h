@@ -116,6 +116,7 @@ struct wire_status {
 	atomic_bool faulted;
 	atomic_bool target_gone;
 	atomic_bool unsuspendable; /* the driver has given up on a suspension: no more holds */
+	atomic_bool owes_flush;	   /* of code that was put back without one; the daemon clears it */
 	atomic_bool cancelled;	   /* by the daemon: the current request is to wait no longer */
 	atomic_uint holds;
 	struct gpu_fault fault; /* complete before faulted is set */

@@ -213,10 +213,7 @@ static struct error *take_out(const struct gate *gate)
 {
 	const struct module *module;
 	uint8_t entry[INSTRUCTION_SIZE];
-	/* A gate that stayed would hang the program. Each of these writes is safe while it runs. */
-	autofree struct error *running = session_suspend();
-	if (running && !session.status->unsuspendable)
-		return TAKE(running);
+	TRY(session_suspend_to_put_back());
 	TRY(put_in_gate(gate, GATE_PARK_AT, gate->to_onward, INSTRUCTION_SIZE));
 	TRY(put_in_gate(gate, GATE_HOLD_AT, gate->to_onward, INSTRUCTION_SIZE));
 	autofree struct error *gone = session_find_module(gate->kernel.module, &module);

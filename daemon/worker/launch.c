@@ -55,7 +55,7 @@ static struct error *await(struct watch *watch, bool (*wanted)(void))
 static struct error *put_back(const struct code_unit *kernel, const uint8_t *entry)
 {
 	const struct module *module;
-	TRY(session_suspend());
+	TRY(session_suspend_to_put_back());
 	autofree struct error *gone = session_find_module(kernel->module, &module);
 	return gone ? NULL : resident_put(kernel, 0, entry, INSTRUCTION_SIZE);
 }

@@ -252,6 +252,15 @@ struct error *session_suspend(void)
 	return NULL;
 }
 
+struct error *session_suspend_to_put_back(void)
+{
+	autofree struct error *err = session_suspend();
+	if (!session.status->unsuspendable)
+		return TAKE(err);
+	session.status->owes_flush = true;
+	return NULL;
+}
+
 struct error *session_resume(void)
 {
 	struct error *err = NULL;

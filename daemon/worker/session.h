@@ -50,6 +50,12 @@ void session_serve_events_for(double ms);
 /* Serves events while it waits for its turn, so modules may come and go. */
 struct error *session_suspend(void);
 
+/*
+ * Before putting back an instruction that holds launches up, which must not stay. Where the driver
+ * gives no suspension, that is written while the GPU runs, and the daemon flushes.
+ */
+struct error *session_suspend_to_put_back(void);
+
 /* Flushes the instruction caches of the devices that were suspended. */
 struct error *session_resume(void);
 

@@ -234,6 +234,17 @@ def test_a_failure_while_args_waits_leaves_the_kernel_as_it_was(sim, step):
         assert asking.returncode in ((0, 1) if reached else (0,)) and program.is_as_before()
 
 
+@pytest.mark.debugger
+def test_a_suspension_that_the_driver_gives_up_on_while_args_waits(sim):
+    program = Watched(sim, "branchy").attach("--hold")
+    assert program.is_as_before()
+    sim.cli("flush", "--method", "suspend")
+    # The first suspension changes the kernel's entry.
+    sim.faults.arm("suspend request", skip=1)
+    assert "could not suspend" in sim.refused("driver_error", "args", "branchy")
+    assert program.is_as_before()
+
+
 def test_the_daemons_death_while_args_waits(sim):
     daemon = sim.daemon()
     program = Watched(sim, "branchy").attach()
