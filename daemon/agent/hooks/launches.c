@@ -161,8 +161,7 @@ static bool is_captured(const struct function *function, CUstream stream, bool m
 	return (may_change || *function->open_captures) && is_capturing(stream);
 }
 
-/* A launch is counted beforehand, since a locked step after it would wait for its writes to the
- * GPU. */
+/* A launch is counted first, since a locked step after it would wait for its writes to the GPU. */
 static inline CUresult uncount_if_refused(struct function *function, CUresult result)
 {
 	if (SELDOM(result))
