@@ -19,7 +19,7 @@ worker_sources = files(
   'worker/guard.c', 'worker/health.c', 'worker/inject.c', 'worker/launch.c', 'worker/libcuda.c',
   'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
   'worker/resident.c', 'worker/rm_send.c', 'worker/session.c', 'worker/stragglers.c',
-  'worker/subscriber.c', 'worker/transaction.c', 'worker/warps.c')
+  'worker/subscriber.c', 'worker/timeout.c', 'worker/transaction.c', 'worker/warps.c')
 cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cuda/shape.c',
   'cuda/twin.c')
 gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/graphs.c', 'gpu/learn.c', 'gpu/main.c',

@@ -162,6 +162,12 @@ static bool is_runnable(const char *stat)
 	return name_end && starts_with(name_end, ") R");
 }
 
+static bool is_blocked(const char *stat)
+{
+	const char *name_end = strrchr(stat, ')');
+	return name_end && starts_with(name_end, ") D");
+}
+
 /* Picks threads by the text of one of their files. */
 static size_t list_threads(pid_t pid, const char *file, bool (*wanted)(const char *text),
 			   pid_t **ret)
@@ -190,4 +196,10 @@ size_t proc_event_threads(pid_t pid, pid_t **ret)
 size_t proc_runnable_threads(pid_t pid, pid_t **ret)
 {
 	return list_threads(pid, "stat", is_runnable, ret);
+}
+
+bool proc_has_blocked_thread(pid_t pid)
+{
+	autofree pid_t *threads = NULL;
+	return list_threads(pid, "stat", is_blocked, &threads);
 }

@@ -53,3 +53,6 @@ size_t proc_event_threads(pid_t pid, pid_t **ret);
 
 /* Any threads that have a processor or wait for one. */
 size_t proc_runnable_threads(pid_t pid, pid_t **ret);
+
+/* Whether any is in uninterruptible sleep, as one is that waits for a lock of the kernel driver. */
+bool proc_has_blocked_thread(pid_t pid);

@@ -22,6 +22,7 @@
 #include "base/procfs.h"
 #include "wire/errors.h"
 #include "worker/loaded.h"
+#include "worker/timeout.h"
 
 #ifndef __x86_64__
 #error "borrowing a thread is only written for x86-64"
@@ -108,8 +109,8 @@ static bool has_passing_thread(const struct process *process)
 
 void borrow_await_rest(const struct process *process)
 {
-	for (double deadline = now_ms() + STOP_TIMEOUT_MS;
-	     has_passing_thread(process) && now_ms() < deadline;)
+	struct timeout timeout = timeout_for(process->pid, STOP_TIMEOUT_MS);
+	while (has_passing_thread(process) && !timeout_is_over(&timeout))
 		sleep_ms(1);
 }
 
@@ -124,7 +125,7 @@ static uint64_t find_sigreturn_stub(const struct process *process)
 
 enum wait_result { STOPPED, ENDED, TIMED_OUT };
 
-static enum wait_result wait_for_stop(struct tracee *tracee, double deadline)
+static enum wait_result wait_for_stop(struct tracee *tracee, struct timeout *timeout)
 {
 	sigset_t child;
 	sigemptyset(&child);
@@ -133,12 +134,18 @@ static enum wait_result wait_for_stop(struct tracee *tracee, double deadline)
 		pid_t changed = waitpid(tracee->tid, &tracee->status, __WALL | WNOHANG);
 		if (changed)
 			return changed > 0 && WIFSTOPPED(tracee->status) ? STOPPED : ENDED;
-		if (now_ms() > deadline)
+		if (timeout_is_over(timeout))
 			return TIMED_OUT;
 		if (sigtimedwait(&child, NULL, &(struct timespec){ .tv_nsec = 1000000 }) < 0 &&
 		    tracee->meanwhile)
 			tracee->meanwhile();
 	}
+}
+
+static enum wait_result wait_briefly(struct tracee *tracee)
+{
+	struct timeout timeout = timeout_for(0, STOP_TIMEOUT_MS);
+	return wait_for_stop(tracee, &timeout);
 }
 
 /* The signal that the thread was about to receive when it stopped, which it must still get. */
@@ -152,13 +159,13 @@ static void let_go(const struct tracee *tracee)
 {
 	/* Fails only if the thread was killed meanwhile, and then it waits to be reaped. */
 	if (ptrace(PTRACE_DETACH, tracee->tid, 0, pending_signal(tracee)))
-		wait_for_stop(&(struct tracee){ .tid = tracee->tid }, now_ms() + STOP_TIMEOUT_MS);
+		wait_briefly(&(struct tracee){ .tid = tracee->tid });
 }
 
 static enum wait_result interrupt(struct tracee *tracee)
 {
 	ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
-	return wait_for_stop(tracee, now_ms() + STOP_TIMEOUT_MS);
+	return wait_briefly(tracee);
 }
 
 /* If the thread was asleep in poll(), winds its registers back to just before that call. */
@@ -217,10 +224,10 @@ static struct error *try_thread(const struct process *process, pid_t tid, struct
 	return NULL;
 }
 
-static struct error *catch_idle_thread(const struct process *process, pid_t only, double deadline,
+static struct error *catch_idle_thread(const struct process *process, pid_t only, double timeout_ms,
 				       struct tracee *tracee, struct user_regs_struct *regs)
 {
-	for (;; sleep_ms(2)) {
+	for (struct timeout timeout = timeout_for(process->pid, timeout_ms);; sleep_ms(2)) {
 		TRY(borrow_possible(process));
 		autofree pid_t *threads = NULL;
 		size_t count = proc_driver_threads(process->pid, &threads);
@@ -229,7 +236,7 @@ static struct error *catch_idle_thread(const struct process *process, pid_t only
 				TRY(try_thread(process, threads[i], tracee, regs));
 		if (tracee->tid)
 			return NULL;
-		if (now_ms() > deadline)
+		if (timeout_is_over(&timeout))
 			return error_new(ERR_TIMEOUT,
 					 "no driver thread of process %d became idle, so none "
 					 "could be borrowed safely; try again",
@@ -280,12 +287,12 @@ static bool is_crash(long signal)
 
 static struct error *run_to_sigreturn(const struct process *process, const struct remote_call *call,
 				      struct tracee *tracee, uint64_t frame,
-				      const struct user_regs_struct *home, double deadline)
+				      const struct user_regs_struct *home, double timeout_ms)
 {
-	for (;;) {
+	for (struct timeout timeout = timeout_for(process->pid, timeout_ms);;) {
 		struct user_regs_struct regs;
 		ptrace(PTRACE_SYSCALL, tracee->tid, 0, pending_signal(tracee));
-		enum wait_result result = wait_for_stop(tracee, deadline);
+		enum wait_result result = wait_for_stop(tracee, &timeout);
 		if (result == ENDED)
 			return process_gone_error(process);
 		if (result == TIMED_OUT) {
@@ -337,9 +344,8 @@ struct error *borrow_call(const struct process *process, const struct remote_cal
 {
 	struct tracee tracee = { .meanwhile = meanwhile };
 	struct user_regs_struct home = { 0 };
-	double deadline = now_ms() + timeout_ms;
 	*entered = 0;
-	TRY(catch_idle_thread(process, call->thread, deadline, &tracee, &home));
+	TRY(catch_idle_thread(process, call->thread, timeout_ms, &tracee, &home));
 
 	struct user_regs_struct regs = home;
 	uint64_t block = (home.rsp - RED_ZONE - call->block_size) & ~(uint64_t)63;
@@ -355,7 +361,7 @@ struct error *borrow_call(const struct process *process, const struct remote_cal
 			process->pid);
 	}
 	*entered = tracee.tid;
-	TRY(run_to_sigreturn(process, call, &tracee, regs.rsp, &home, now_ms() + timeout_ms));
+	TRY(run_to_sigreturn(process, call, &tracee, regs.rsp, &home, timeout_ms));
 	bool copied = !call->block || process_read(process, block, call->block, call->block_size);
 	let_go(&tracee);
 	return copied ? NULL : process_gone_error(process);

@@ -184,8 +184,7 @@ static struct error *advance(struct wait *wait)
 static struct error *run(struct wait *wait, bool (*wanted)(void), struct commit_result *result)
 {
 	uint32_t timeout_ms = wait->commit->timeout_ms;
-	struct timeout timeout = { 0 };
-	timeout_start(&timeout, timeout_ms);
+	struct timeout timeout = timeout_for(0, timeout_ms);
 	for (int pause = FIRST_PAUSE_MS;; pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
 		unsigned stage = wait->stage;
 		bool late = timeout_is_over(&timeout);
@@ -196,7 +195,7 @@ static struct error *run(struct wait *wait, bool (*wanted)(void), struct commit_
 		if (wait->stage == ARRIVED)
 			return NULL;
 		if (wait->stage != stage) {
-			timeout_start(&timeout, timeout_ms);
+			timeout_restart(&timeout, timeout_ms);
 			pause = FIRST_PAUSE_MS;
 		} else if (late || !wanted()) {
 			result->obstacle = wait->obstacle;

@@ -37,8 +37,7 @@ static struct error *look(struct watch *watch)
 
 static struct error *await(struct watch *watch, bool (*wanted)(void))
 {
-	struct timeout timeout = { 0 };
-	timeout_start(&timeout, watch->query->timeout_ms);
+	struct timeout timeout = timeout_for(0, watch->query->timeout_ms);
 	for (int pause = FIRST_PAUSE_MS; !watch->found.entry;
 	     pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
 		if (timeout_is_over(&timeout) || !wanted())

@@ -16,6 +16,7 @@
 #include "worker/resident.h"
 #include "worker/rm_send.h"
 #include "worker/stragglers.h"
+#include "worker/timeout.h"
 #include "worker/warps.h"
 
 enum { CALL_TIMEOUT_MS = 5000, REPLAY_TIMEOUT_MS = 30000, DETACH_TIMEOUT_MS = 10000 };
@@ -182,7 +183,8 @@ void session_serve_events_for(double ms)
 
 static struct error *await(const bool *done, double timeout_ms, const char *what)
 {
-	for (double deadline = now_ms() + timeout_ms; !*done; session_serve_events()) {
+	struct timeout timeout = timeout_for(session.process.pid, timeout_ms);
+	for (; !*done; session_serve_events()) {
 		if (!process_alive(&session.process))
 			return process_gone_error(&session.process);
 		if (internal_error) {
@@ -190,7 +192,7 @@ static struct error *await(const bool *done, double timeout_ms, const char *what
 			internal_error = CUDBG_SUCCESS;
 			return api_error(result, what);
 		}
-		if (now_ms() > deadline)
+		if (timeout_is_over(&timeout))
 			return error_new(ERR_TIMEOUT,
 					 "the driver in process %d did not finish the %s within "
 					 "%.0f s; check that the process is not stopped",
@@ -426,7 +428,8 @@ static struct error *trigger_by_descriptor(void)
 /* Follows a trigger. If the driver in the target has refused that, the stage is RELEASED again. */
 static struct error *initialize(CUDBGResult *refusal)
 {
-	for (double deadline = now_ms() + CALL_TIMEOUT_MS;; sleep_ms(1)) {
+	struct timeout timeout = timeout_for(session.process.pid, CALL_TIMEOUT_MS);
+	for (;; sleep_ms(1)) {
 		if ((*refusal = process_get(&session.process, refusal_report))) {
 			enter_stage(RELEASED);
 			return NULL;
@@ -438,7 +441,7 @@ static struct error *initialize(CUDBGResult *refusal)
 		}
 		if (!process_alive(&session.process))
 			return process_gone_error(&session.process);
-		if (now_ms() > deadline)
+		if (timeout_is_over(&timeout))
 			return api_error(result, "initialize");
 	}
 }
@@ -458,7 +461,8 @@ static struct error *explain_refusal(CUDBGResult refusal)
 
 static struct error *connect_to_driver(void)
 {
-	for (double deadline = now_ms() + CALL_TIMEOUT_MS;; sleep_ms(10)) {
+	struct timeout timeout = timeout_for(session.process.pid, CALL_TIMEOUT_MS);
+	for (;; sleep_ms(10)) {
 		CUDBGResult refusal;
 		TRY(put(refusal_report, 0));
 		TRY(libcuda_symbol(descriptor) ? trigger_by_descriptor() : trigger_by_call());
@@ -467,7 +471,7 @@ static struct error *connect_to_driver(void)
 		if (!refusal)
 			return NULL;
 		/* The driver answers so while another thread holds one of its locks. */
-		if (refusal != CUDBG_ERROR_ATTACH_NOT_POSSIBLE || now_ms() > deadline)
+		if (refusal != CUDBG_ERROR_ATTACH_NOT_POSSIBLE || timeout_is_over(&timeout))
 			return explain_refusal(refusal);
 	}
 }

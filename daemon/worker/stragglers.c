@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/procfs.h"
+#include "worker/timeout.h"
 
 enum { QUIET_MS = 1, TIMEOUT_MS = 5000 };
 /* Four threads wake in turn between two messages, and each may lose its processor once. */
@@ -31,17 +32,18 @@ struct round {
 	uint64_t longest_wait_ns; /* in any round */
 };
 
-/* Whether any thread of the worker but this one is awake, or has been since the last call. */
+/* Whether any thread of the worker but this one is at work, or has been since the last call. */
 static bool driver_has_stirred(long *sleeps)
 {
 	autofree pid_t *threads = NULL;
-	bool is_awake = proc_runnable_threads(getpid(), &threads) > 1;
+	bool is_busy =
+		proc_runnable_threads(getpid(), &threads) > 1 || proc_has_blocked_thread(getpid());
 	struct rusage all, own;
 	getrusage(RUSAGE_SELF, &all);
 	getrusage(RUSAGE_THREAD, &own);
 	long before = *sleeps;
 	*sleeps = all.ru_nvcsw - own.ru_nvcsw;
-	return is_awake || *sleeps != before;
+	return is_busy || *sleeps != before;
 }
 
 /* All 0 where the kernel does not keep these times. */
@@ -87,8 +89,8 @@ void stragglers_await(const struct process *process, void (*serve_for)(double ms
 {
 	struct round round = { 0 };
 	long sleeps = -1;
-	for (double start = now_ms(), quiet_since = start; now_ms() < start + TIMEOUT_MS;
-	     serve_for(LOOK_MS)) {
+	struct timeout timeout = timeout_for(0, TIMEOUT_MS);
+	for (double quiet_since = now_ms(); !timeout_is_over(&timeout); serve_for(LOOK_MS)) {
 		bool over = round_is_over(process, &round);
 		double needed = QUIET_MS + WAITS_PER_TRIP * (double)round.longest_wait_ns / 1e6;
 		if (driver_has_stirred(&sleeps)) {

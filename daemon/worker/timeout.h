@@ -1,33 +1,23 @@
 /*
- * The user's --timeout, for a loop that suspends the GPU again and again. The driver can stall one
- * round for seconds, in which the program cannot do what is awaited, so such a stall does not
- * count.
+ * A time limit for a loop that waits for the program or its driver. The kernel driver can stall
+ * everything on a GPU for seconds, in which nothing that is awaited can happen, so such a stall
+ * does not count. It shows as a long round, or as a thread that is blocked in the kernel.
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/base.h"
 
-/* The stalls that are excused stay well below the time that the daemon waits for an answer. */
-enum { LONGEST_ROUND_MS = 300, MOST_EXCUSED_MS = 30000 };
-
 struct timeout {
-	double deadline, last_round, excused_ms;
+	pid_t target; /* its blocked threads count as the worker's own do; may be 0 */
+	double deadline, last_round, last_look, excused_ms;
 };
 
-/* `timeout` starts as zeros, and may be started again. */
-static inline void timeout_start(struct timeout *timeout, uint32_t ms)
-{
-	timeout->last_round = now_ms();
-	timeout->deadline = timeout->last_round + ms;
-}
+struct timeout timeout_for(pid_t target, double ms);
+
+/* The stalls that were excused so far still count towards their limit. */
+void timeout_restart(struct timeout *timeout, double ms);
 
 /* To be asked once in each round. */
-static inline bool timeout_is_over(struct timeout *timeout)
-{
-	double now = now_ms(), stall = now - timeout->last_round - LONGEST_ROUND_MS;
-	stall = MIN(MAX(stall, 0), MOST_EXCUSED_MS - timeout->excused_ms);
-	timeout->excused_ms += stall;
-	timeout->deadline += stall;
-	timeout->last_round = now;
-	return now > timeout->deadline;
-}
+bool timeout_is_over(struct timeout *timeout);

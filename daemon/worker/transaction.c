@@ -70,8 +70,7 @@ static struct error *write_all_or_none(const struct commit *commit)
 static struct error *suspend_when_clear(const struct commit *commit, bool (*wanted)(void),
 					uint32_t *suspensions)
 {
-	struct timeout timeout = { 0 };
-	timeout_start(&timeout, commit->timeout_ms);
+	struct timeout timeout = timeout_for(0, commit->timeout_ms);
 	for (;;) {
 		uint64_t in_the_way;
 		TRY(session_suspend());

@@ -5,6 +5,8 @@ import ctypes
 from .board import wait_for
 
 Name = ctypes.c_char * 48
+# A stall in which a thread is blocked as on a lock of the kernel driver.
+IN_KERNEL = 2
 
 
 class Faults(ctypes.Structure):

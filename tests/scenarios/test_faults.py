@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.board import FIRST, SECOND, wait_for
+from harness.faults import IN_KERNEL
 from harness.rig import alive, word
 from harness.rpc import request
 
@@ -183,6 +184,20 @@ def test_a_call_into_the_target_that_outlasts_its_deadline(sim):
     sim.cli("write", place, word(FIRST + 1))
     target.board.shows(FIRST + 1)
     sim.cli("revert", 1)
+    target.board.shows(FIRST)
+
+
+@pytest.mark.parametrize("step", ["cudbgApiAttach", "cudbgApiDetach"])
+def test_a_stall_of_the_kernel_driver_does_not_count_against_a_call(sim, step):
+    attaching = step == "cudbgApiAttach"
+    target = sim.target() if attaching else sim.attached("once", "--hold")
+    sim.faults.arm(step, stall=IN_KERNEL)
+    command = sim.start_cli(*(["attach", target.pid] if attaching else ["detach"]))
+    sim.faults.await_stall()
+    # Two stalls in a row outlast the 5 s that a call has.
+    time.sleep(6)
+    sim.faults.release()
+    assert command.wait(20) == 0
     target.board.shows(FIRST)
 
 

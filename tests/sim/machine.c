@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -119,6 +122,21 @@ int machine_use_mib(int more)
 	return has_control() ? atomic_fetch_add(&control->used_mib, more) + more : 0;
 }
 
+enum { STALL_IN_KERNEL = 2 };
+
+/* A thread that waits for its vfork child sleeps as one does that waits for the driver's lock. */
+static void *block_in_kernel(void *unused)
+{
+	pid_t parent = getpid(), child = (pid_t)syscall(SYS_clone, CLONE_VFORK, 0, 0, 0, 0);
+	if (!child) {
+		while (control->stall && getppid() == parent)
+			machine_pause();
+		_exit(0);
+	}
+	waitpid(child, NULL, __WCLONE);
+	return unused;
+}
+
 bool step_fails(const char *name)
 {
 	if (!has_control())
@@ -128,6 +146,10 @@ bool step_fails(const char *name)
 		return false;
 	bool stalls = control->stall;
 	control->reached++;
+	pthread_t blocked;
+	if (control->stall == STALL_IN_KERNEL &&
+	    !pthread_create(&blocked, NULL, block_in_kernel, NULL))
+		pthread_join(blocked, NULL);
 	while (control->stall)
 		machine_pause();
 	return !stalls;

@@ -39,7 +39,7 @@ def parse():
     add("--patience", type=float, default=30, help="the seconds of silence that are a hang (30)")
     add("--fast", action="store_true", help="take the agent's route alone, and attach with --fast")
     add("--simulated", action="store_true", help="use the simulated driver, a test double")
-    add("--out", type=Path, help="the folder for each workload's commands, and a hang's threads")
+    add("--out", type=Path, help="the folder for each workload's commands, and a failure's threads")
     options = parser.parse_args()
     known = SIMULATED if options.simulated else REAL + SIMULATED
     if unknown := set(options.workloads) - set(known):
@@ -100,7 +100,7 @@ class Soak:
                 self.failures.append(failure)
                 self.note(str(failure))
                 say(f"{self.name}: {failure}")
-                if failure.kind == "hang":
+                if failure.kind != "crash":
                     pids = [*threads.family(program.pid), *threads.family(rig.daemon_pids[-1])]
                     self.note(*map(threads.describe, pids), program.log.read_text())
                 # A loader worker of PyTorch's stays for ever if its parent dies as it starts.
