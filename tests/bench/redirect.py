@@ -8,7 +8,8 @@ import subprocess
 import sys
 import time
 import traceback
-from itertools import chain
+from functools import partial
+from itertools import chain, product
 from statistics import mean, median
 
 from harness.matmul import KERNELS, SAVES, Matmul, Steps, build_program
@@ -19,6 +20,7 @@ from harness.timing import report
 
 SOURCE = PROGRAMS / "pace.cu"
 GROUP = 4
+FATES = ["destroyed", "kept"]
 SHAPE = {"block": "64", "grid": "cdiv(grid.x*block.x,64)"}
 FILL = """extern "C" __global__ void fill(int count, float value, float *out)
 {
@@ -186,19 +188,32 @@ def pytorch_save(rig):
 
 
 def old_graphs(rig):
-    """Against a graph of the same process that was captured with the new kernel and shape."""
-    program, replays = start_pace(rig).ready(), {2000: 3, 10: 300}
-    for nodes in replays:
-        for fate in ["destroyed", "kept"]:
-            program.us(f"build {fate}{nodes} {nodes} {fate}")
+    """Against graphs of the same process that were captured with the new kernel and shape.
+
+    Like executables of a short graph differ by more than the goal allows, so it has many.
+    """
+    program, replays, copies = start_pace(rig).ready(), {2000: 3, 10: 200}, {2000: 1, 10: 16}
+
+    def names(kind, nodes):
+        return [f"{kind}{nodes}.{copy}" for copy in range(copies[nodes])]
+
+    def build(kind, nodes, fate):
+        for name in names(kind, nodes):
+            program.us(f"build {name} {nodes} {fate}")
+
+    def replay(kind, nodes):
+        return mean(program.us(f"replay {name} {replays[nodes]}") for name in names(kind, nodes))
+
+    for nodes, fate in product(replays, FATES):
+        build(fate, nodes, fate)
     program.attach()
     program.redirect(connect(rig), 2)
-    for nodes, count in replays.items():
-        for name in ["rebuilt", "control"]:
-            program.us(f"build {name}{nodes} {nodes} rebuilt")
-        for fate in ["destroyed", "kept"]:
-            questions = [f"replay {name}{nodes} {count}" for name in [fate, "rebuilt", "control"]]
-            rows = in_turns([lambda q=question: program.us(q) for question in questions], 31)
+    for nodes in replays:
+        for kind in ["rebuilt", "control"]:
+            build(kind, nodes, "rebuilt")
+        for fate in FATES:
+            kinds = [fate, "rebuilt", "control"]
+            rows = in_turns([partial(replay, kind, nodes) for kind in kinds], 31)
             ours, theirs, ratio, control = summarise(rows[1:])
             name = f"{nodes:,} nodes, template {fate}: recaptured"
             judge(name, ours, theirs, "us", 1.01, f"(control {control:.3f})", ratio)
@@ -230,7 +245,7 @@ def change_times(rig, nodes, fate):
 
 def graph_changes(rig):
     """Every node launches the kernel that is replaced."""
-    for fate in ["destroyed", "kept"]:
+    for fate in FATES:
         small, own_small, remark = change_times(rig, 2000, fate)
         judge(f"change of 2,000 nodes, template {fate}", small, 60, "ms", 1, remark)
         large, own_large, remark = change_times(rig, 20000, fate)
