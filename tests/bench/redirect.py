@@ -187,11 +187,8 @@ def pytorch_save(rig):
     saves(rig, "PyTorch", program, ["eager"])
 
 
-def old_graphs(rig):
-    """Against graphs of the same process that were captured with the new kernel and shape.
-
-    Like executables of a short graph differ by more than the goal allows, so it has many.
-    """
+def replays_in_one_process(rig):
+    """For each size and fate, the summary against graphs that were captured with the new kernel."""
     program, replays, copies = start_pace(rig).ready(), {2000: 3, 10: 200}, {2000: 1, 10: 16}
 
     def names(kind, nodes):
@@ -208,16 +205,29 @@ def old_graphs(rig):
         build(fate, nodes, fate)
     program.attach()
     program.redirect(connect(rig), 2)
+    summaries = {}
     for nodes in replays:
         for kind in ["rebuilt", "control"]:
             build(kind, nodes, "rebuilt")
         for fate in FATES:
             kinds = [fate, "rebuilt", "control"]
             rows = in_turns([partial(replay, kind, nodes) for kind in kinds], 31)
-            ours, theirs, ratio, control = summarise(rows[1:])
-            name = f"{nodes:,} nodes, template {fate}: recaptured"
-            judge(name, ours, theirs, "us", 1.01, f"(control {control:.3f})", ratio)
+            summaries[nodes, fate] = summarise(rows[1:])
     check_counts(rig)
+    command(rig, "detach", "--revert")
+    program.target.stop()
+    return summaries
+
+
+def old_graphs(rig):
+    """A short graph's ratio differs between processes by more than the goal allows, either way."""
+    processes = [replays_in_one_process(rig) for _ in range(GROUP)]
+    for nodes, fate in processes[0]:
+        columns = list(zip(*(process[nodes, fate] for process in processes), strict=True))
+        ours, theirs, ratio, control = map(mean, columns)
+        remark = f"(control {control:.3f}; from {min(columns[2]):.3f} to {max(columns[2]):.3f})"
+        name = f"{nodes:,} nodes, template {fate}: recaptured"
+        judge(name, ours, theirs, "us", 1.01, remark, ratio)
 
 
 def change_times(rig, nodes, fate):
