@@ -20,13 +20,22 @@ from .rpc import Client
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUDALIVE_BUILD", ROOT / "build")).resolve()
 PROGRAMS = BUILD / "tests/programs"
-CACHE = BUILD / "cache"
+CACHE = (BUILD / "cache").resolve()
 NOBODY = 65534
 
-# With sanitizers the client takes ten times as long to start. These come by the thousand, and the
-# client only passes them on, so a sanitized build has a plain client for them.
-ROUTINE = ["attach", "detach", "diff", "patches", "probes", "read", "revert", "status", "write"]
-ROUTINE = [(command, "--json") for command in ROUTINE]
+met_forms = set()
+
+
+def is_routine(args):
+    """Whether this process has given that command with those flags before, and wants its JSON.
+
+    With sanitizers the client takes ten times as long to start. Such commands come by the thousand,
+    and the client only passes them on, so a sanitized build has a plain client for them.
+    """
+    form = (*args[:1], *(arg for arg in map(str, args) if arg.startswith("-")))
+    was_met = form in met_forms
+    met_forms.add(form)
+    return was_met and "--json" in form and "--file" not in form
 
 
 def ask_gpu(what):
@@ -131,10 +140,8 @@ class Rig:
     def start_cli(self, *args, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
         plain = self.build / "cudaliv-plain"
-        is_routine = args[:2] in ROUTINE and "--file" not in args and plain.exists()
-        return self.spawn(
-            [plain if is_routine else self.build / "cudaliv", *args], **pipes | options
-        )
+        client = plain if is_routine(args) and plain.exists() else self.build / "cudaliv"
+        return self.spawn([client, *args], **pipes | options)
 
     def run(self, *args, status=0, input=b"", **options):
         """Runs cudaliv, and gives its output and its errors as one text."""

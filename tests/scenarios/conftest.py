@@ -34,8 +34,11 @@ def needs_gpu(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that run alone come last, when they hold up no others."""
-    items.sort(key=lambda item: bool(item.get_closest_marker("alone")))
+    """Tests that run alone come last, when they hold up no others.
+
+    A test's two routes lie far apart, so that the second finds the tools' outputs in the caches.
+    """
+    items.sort(key=lambda item: (bool(item.get_closest_marker("alone")), "+agent" in item.name))
     for item in items:
         if needs_gpu(item) and gpu_capability():
             # One worker gets them all, so that the others do not wait for the GPU's lock.

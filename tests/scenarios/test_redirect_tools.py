@@ -341,7 +341,7 @@ def test_a_comparison_that_ends_in_a_pause_leaves_the_right_kernel(rig, event):
         "revert": (lambda: rig.cli("revert", 1), "no_patch", 1),
         "replace": (lambda: rig.cli("replace", "report", shapes(2), *bounded), "no_patch", 12),
         "detach": (lambda: rig.cli("detach"), "not_attached", 2),
-        "kill": (daemon.kill, None, 2),
+        "kill": (lambda: (daemon.kill(), daemon.wait()), None, 2),
     }[event]
     action()
     reply = comparing.receive()
