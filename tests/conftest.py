@@ -1,4 +1,8 @@
-"""The closing count. The process that directs the workers loads no conftest below this one."""
+"""Options and the closing count. The process that directs the workers loads no deeper conftest."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run the slow variants of tests too")
 
 
 def pytest_unconfigure(config):

@@ -33,13 +33,15 @@ def needs_gpu(item):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that run alone come last, when they hold up no others.
 
     A test's two routes lie far apart, so that the second finds the tools' outputs in the caches.
     """
     items.sort(key=lambda item: (bool(item.get_closest_marker("alone")), "+agent" in item.name))
     for item in items:
+        if item.get_closest_marker("thorough") and not config.getoption("thorough"):
+            item.add_marker(pytest.mark.skip("needs --thorough"))
         if needs_gpu(item) and gpu_capability():
             # One worker gets them all, so that the others do not wait for the GPU's lock.
             item.add_marker(pytest.mark.xdist_group("gpu"))

@@ -13,6 +13,7 @@ import pytest
 
 from harness.board import FIRST, SECOND, wait_for
 from harness.faults import IN_KERNEL
+from harness.marks import thorough
 from harness.rig import alive, word
 from harness.rpc import request
 
@@ -120,7 +121,9 @@ class Flow:
         wait_for(lambda: not any(map(alive, workers)), "a worker stays")
 
 
-@pytest.mark.parametrize("fault", ["error", "stall", "kill_client", "term_daemon", "kill_daemon"])
+@pytest.mark.parametrize(
+    "fault", ["error", thorough("stall"), "kill_client", "term_daemon", "kill_daemon"]
+)
 def test_a_fault_at_every_step(sim, fault):
     flow = Flow(sim)
     at_stall = {

@@ -7,6 +7,7 @@ import pytest
 
 from harness.board import OTHER
 from harness.listing import Listing, calls_result
+from harness.marks import thorough
 from harness.rig import PROGRAMS, ROOT, word
 from harness.workspace import output_of
 
@@ -70,7 +71,7 @@ def test_a_saved_cubin_loads_and_computes_the_patched_result(rig):
     assert target.other("plugin") == {expected}
 
 
-@pytest.mark.parametrize("arch", [80, 90, 100, 120])
+@pytest.mark.parametrize("arch", [80, 90, 100, thorough(120)])
 def test_a_saved_cubin_has_its_returns_and_tables_corrected(sim, arch):
     sim.cli("open", compile_calls(sim, "calls.cubin", "-cubin", f"-arch=sm_{arch}"))
     Listing(sim, "plugin").before(r"^/\*0010", *["NOP"] * 30).apply()

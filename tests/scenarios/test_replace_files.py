@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from harness.marks import thorough
 from harness.rig import word
 from harness.sass import disassemble
 from harness.sources import CALLERS, PAIRS, compile_to, list_pairs
@@ -39,7 +40,7 @@ def has_constant(rig, value, kernel="k"):
     return any(word(value) in line["bytes"] for line in rig.cli("disasm", kernel)["instructions"])
 
 
-@pytest.mark.parametrize("arch", ["80", "90", "100", "120"])
+@pytest.mark.parametrize("arch", ["80", "90", "100", thorough("120")])
 def test_every_pair_links(sim, arch):
     sim.cli("open", compile_to(PAIRS, arch=arch))
     result = sim.cli("replace", PAIRS, "--", "-DNEW=1")

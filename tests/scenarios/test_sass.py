@@ -6,11 +6,12 @@ import subprocess
 import pytest
 
 from harness.board import FIRST, OTHER
+from harness.marks import thorough
 from harness.rig import PROGRAMS, ROOT, Rig, word
 from harness.sass import Score, assemble, disassemble, functions, joined, line_with, without_control
 
 
-@pytest.mark.parametrize("arch", [80, 90, 100, 120])
+@pytest.mark.parametrize("arch", [80, 90, 100, thorough(120)])
 def test_compiled_kernels_assemble_from_their_text(sim, arch):
     cubin, source = sim.folder / "library.cubin", ROOT / "tests/programs/library.cu"
     subprocess.run(["nvcc", f"-arch=sm_{arch}", "-cubin", source, "-o", cubin], check=True)

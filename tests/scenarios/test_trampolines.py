@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.listing import Listing
+from harness.marks import thorough
 from harness.sources import compile_to
 from harness.watched import HOOKS, watched_cubin
 
@@ -26,7 +27,7 @@ def written(line):
     return {int(found[1]) + i for i in range(1 + wide)} if found else set()
 
 
-@pytest.mark.parametrize("arch", [75, 80, 90, 100, 120])
+@pytest.mark.parametrize("arch", [thorough(75), 80, 90, 100, thorough(120)])
 def test_every_borrowed_register_is_put_back_and_the_instruction_runs(sim, arch):
     base = opened(sim, arch)["branchy"]
     lines = sim.cli("disasm", "branchy")["instructions"]
