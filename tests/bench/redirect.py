@@ -10,7 +10,7 @@ import time
 import traceback
 from functools import partial
 from itertools import chain, product
-from statistics import mean, median
+from statistics import mean, median, stdev
 
 from harness.matmul import KERNELS, SAVES, Matmul, Steps, build_program
 from harness.redirects import Talker, Watch, build_target, command, connect, side_by_side
@@ -19,7 +19,7 @@ from harness.sources import PROGRAMS, compile_to
 from harness.timing import report
 
 SOURCE = PROGRAMS / "pace.cu"
-GROUP = 4
+GROUP, PROCESSES = 4, 32
 FATES = ["destroyed", "kept"]
 SHAPE = {"block": "64", "grid": "cdiv(grid.x*block.x,64)"}
 FILL = """extern "C" __global__ void fill(int count, float value, float *out)
@@ -85,6 +85,10 @@ class Pace(Talker):
 
 def cubin(mark):
     return compile_to(SOURCE, f"-DMARK={mark}")
+
+
+def control_cubin():
+    return compile_to(SOURCE, "-DMARK=2", "-Dstamp=loaded_stamp")
 
 
 def start_pace(rig):
@@ -188,46 +192,51 @@ def pytorch_save(rig):
 
 
 def replays_in_one_process(rig):
-    """For each size and fate, the summary against graphs that were captured with the new kernel."""
-    program, replays, copies = start_pace(rig).ready(), {2000: 3, 10: 200}, {2000: 1, 10: 16}
+    """For each size and kind of graph, its microseconds and its ratio to the rebuilt kind.
+
+    The control, "loaded", is never redirected. Its kernel has a module of its own, as a
+    redirect's has.
+    """
+    program = Pace(rig, build_target("pace"), control_cubin()).ready()
+    replays, copies, kinds = {2000: 2, 10: 100}, {2000: 1, 10: 8}, ["rebuilt", "loaded", *FATES]
 
     def names(kind, nodes):
         return [f"{kind}{nodes}.{copy}" for copy in range(copies[nodes])]
 
-    def build(kind, nodes, fate):
-        for name in names(kind, nodes):
-            program.us(f"build {name} {nodes} {fate}")
+    def build(kinds):
+        for nodes, kind in product(replays, kinds):
+            for name in names(kind, nodes):
+                program.us(f"build {name} {nodes} {kind}")
 
     def replay(kind, nodes):
         return mean(program.us(f"replay {name} {replays[nodes]}") for name in names(kind, nodes))
 
-    for nodes, fate in product(replays, FATES):
-        build(fate, nodes, fate)
+    build(FATES)
     program.attach()
     program.redirect(connect(rig), 2)
-    summaries = {}
+    build(["rebuilt", "loaded"])
+    times, ratios = {}, {}
     for nodes in replays:
-        for kind in ["rebuilt", "control"]:
-            build(kind, nodes, "rebuilt")
-        for fate in FATES:
-            kinds = [fate, "rebuilt", "control"]
-            rows = in_turns([partial(replay, kind, nodes) for kind in kinds], 31)
-            summaries[nodes, fate] = summarise(rows[1:])
+        rows = in_turns([partial(replay, kind, nodes) for kind in kinds], 21)[1:]
+        for i, kind in enumerate(kinds):
+            times[nodes, kind] = median(row[i] for row in rows)
+            ratios[nodes, kind] = median(row[i] / row[0] for row in rows)
     check_counts(rig)
     command(rig, "detach", "--revert")
     program.target.stop()
-    return summaries
+    return times, ratios
 
 
 def old_graphs(rig):
     """A short graph's ratio differs between processes by more than the goal allows, either way."""
-    processes = [replays_in_one_process(rig) for _ in range(GROUP)]
-    for nodes, fate in processes[0]:
-        columns = list(zip(*(process[nodes, fate] for process in processes), strict=True))
-        ours, theirs, ratio, control = map(mean, columns)
-        remark = f"(control {control:.3f}; from {min(columns[2]):.3f} to {max(columns[2]):.3f})"
-        name = f"{nodes:,} nodes, template {fate}: recaptured"
-        judge(name, ours, theirs, "us", 1.01, remark, ratio)
+    times, ratios = zip(*(replays_in_one_process(rig) for _ in range(PROCESSES)), strict=True)
+    for nodes, kind in (key for key in ratios[0] if key[1] != "rebuilt"):
+        ours, theirs = (mean(one[nodes, k] for one in times) for k in (kind, "rebuilt"))
+        each = [one[nodes, kind] for one in ratios]
+        error = stdev(each) / len(each) ** 0.5
+        remark = f"(standard error {error:.4f}; from {min(each):.3f} to {max(each):.3f})"
+        what, most = (f"template {kind}", 1.01) if kind in FATES else ("the control", None)
+        judge(f"{nodes:,} nodes, {what}: recaptured", ours, theirs, "us", most, remark, mean(each))
 
 
 def change_times(rig, nodes, fate):

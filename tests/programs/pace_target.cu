@@ -3,7 +3,8 @@
 //
 //   loop                      what one launch takes the host, as the median of some batches
 //   build NAME NODES FATE     captures a chain of launches; its template is "destroyed" or "kept",
-//                             or it is "rebuilt": as if with -DMARK=2 and the comment's shape
+//                             or it is "rebuilt": as if with -DMARK=2 and the comment's shape,
+//                             or "loaded": likewise, from `loaded_stamp` in the argument's cubin
 //   instantiate NODES         what it takes to capture, instantiate and first launch a graph
 //   replay NAME COUNT         what one of so many launches of that graph takes, to its end
 //   await MARK eager|graph    launches until the mark comes, and gives the clock's time
@@ -19,6 +20,7 @@ constexpr unsigned THREADS = 128, BATCH = 400, BATCHES = 7, PATIENCE_S = 15;
 
 static cudaStream_t stream;
 static unsigned *marks, *pinned;
+static cudaKernel_t loaded_stamp;
 
 extern "C" __global__ void rebuilt_stamp(unsigned *out)
 {
@@ -54,12 +56,23 @@ static double loop()
 	return times[BATCHES / 2];
 }
 
+static void load(const char *path)
+{
+	cudaLibrary_t library;
+	CHECK(cudaLibraryLoadFromFile(&library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
+	CHECK(cudaLibraryGetKernel(&loaded_stamp, library, "loaded_stamp"));
+}
+
 static cudaGraphExec_t build(unsigned nodes, const std::string &fate, unsigned *out)
 {
+	void *arguments[] = { &out };
 	auto chain = [&] {
 		for (unsigned i = 0; i < nodes; i++)
 			if (fate == "rebuilt")
 				rebuilt_stamp<<<THREADS / 64, 64, 0, stream>>>(out);
+			else if (fate == "loaded")
+				CHECK(cudaLaunchKernel(loaded_stamp, THREADS / 64, 64, arguments, 0,
+						       stream));
 			else
 				launch(out);
 	};
@@ -89,11 +102,13 @@ static void await(unsigned mark, cudaGraphExec_t graph)
 	printf("%.1f %u\n", now_us(), seen);
 }
 
-int main()
+int main(int argc, char **argv)
 {
 	std::map<std::string, cudaGraphExec_t> graphs;
 	begin_program();
 	stream = new_stream();
+	if (argc > 1)
+		load(argv[1]);
 	CHECK(cudaMalloc(&marks, THREADS * sizeof *marks));
 	CHECK(cudaMallocHost(&pinned, THREADS * sizeof *pinned));
 	loop();
