@@ -105,7 +105,12 @@ def check_counts(rig, *flags):
     assert patches and all(p["launches"] > 0 and p["missed"] == 0 for p in patches), patches
 
 
-def hooked_launches(rig, name, start, pattern, redirect):
+def scatter(ratios):
+    error = stdev(ratios) / len(ratios) ** 0.5
+    return f"standard error {error:.4f}; from {min(ratios):.3f} to {max(ratios):.3f}"
+
+
+def launch_trial(rig, start, pattern, redirect):
     """Three groups of like processes on one core. Each ratio is divided by that before the attach.
 
     A process's own pace drifts by as much as the goal allows, which a group evens out.
@@ -114,28 +119,36 @@ def hooked_launches(rig, name, start, pattern, redirect):
     for program in chain(*groups):
         os.sched_setaffinity(program.ready().pid, {max(os.sched_getaffinity(0))})
 
-    def measure():
+    def measure(bias=1, control_bias=1):
         loops = [lambda group=group: mean(program.loop() for program in group) for group in groups]
-        return summarise(in_turns(loops, 30))
+        ours, theirs, ratio, control = summarise(in_turns(loops, 15))
+        return ours, theirs, ratio / bias, control / control_bias
 
-    def compare(state, most):
-        ours, theirs, ratio, control = measure()
-        remark = f"(control {control / control_bias:.3f}; before the attach {bias:.3f})"
-        title = f"{name} launch, {state}: untouched"
-        judge(title, ours * 1000, theirs * 1000, "ns", most, remark, ratio / bias)
-
-    *_, bias, control_bias = measure()
+    biases = measure()[2:]
     for subject in groups[0]:
         subject.attach()
-    compare("attached", 1.02)
+    attached = measure(*biases)
     for subject in groups[0]:
         kernels = command(rig, "kernels", pattern, "--loaded", "-p", subject.pid)["kernels"]
         kernel = max(kernels, key=lambda kernel: kernel["launches"])
         assert kernel["launches"] > 0, f"no hook has seen a launch: {kernels}"
         redirect(subject, kernel)
-    compare("redirected", None)
+    redirected = measure(*biases)
     for subject in groups[0]:
         check_counts(rig, "-p", subject.pid)
+        command(rig, "detach", "--revert", "-p", subject.pid)
+    side_by_side(lambda program: program.target.stop(), list(chain(*groups)))
+    return {"attached": attached, "redirected": redirected}
+
+
+def hooked_launches(name, trial, count):
+    """On a busy host, one trial errs by more than the goal allows."""
+    trials = [trial() for _ in range(count)]
+    for state, most in [("attached", 1.02), ("redirected", None)]:
+        ours, theirs, ratios, controls = zip(*(trial[state] for trial in trials), strict=True)
+        title = f"{name} launch, {state}: untouched"
+        remark = f"({scatter(ratios)}. Control {mean(controls):.3f}, {scatter(controls)})"
+        judge(title, mean(ours) * 1000, mean(theirs) * 1000, "ns", most, remark, mean(ratios))
 
 
 def saves(rig, name, program, ways):
@@ -164,7 +177,8 @@ def launch_loop(rig):
     def redirect(subject, _):
         subject.redirect(connect(rig), 2)
 
-    hooked_launches(rig, "C++", lambda: start_pace(rig), "stamp", redirect)
+    trial = partial(launch_trial, rig, partial(start_pace, rig), "stamp", redirect)
+    hooked_launches("C++", trial, 12)
 
 
 def pytorch_loop(rig):
@@ -176,7 +190,8 @@ def pytorch_loop(rig):
         check_redirect(command(rig, "replace", *words))
         subject.mark = 2
 
-    hooked_launches(rig, "PyTorch", lambda: Pace(rig, *argv), "FillFunctor<float>", redirect)
+    trial = partial(launch_trial, rig, partial(Pace, rig, *argv), "FillFunctor<float>", redirect)
+    hooked_launches("PyTorch", trial, 6)
 
 
 def save_to_result(rig):
@@ -233,8 +248,7 @@ def old_graphs(rig):
     for nodes, kind in (key for key in ratios[0] if key[1] != "rebuilt"):
         ours, theirs = (mean(one[nodes, k] for one in times) for k in (kind, "rebuilt"))
         each = [one[nodes, kind] for one in ratios]
-        error = stdev(each) / len(each) ** 0.5
-        remark = f"(standard error {error:.4f}; from {min(each):.3f} to {max(each):.3f})"
+        remark = f"({scatter(each)})"
         what, most = (f"template {kind}", 1.01) if kind in FATES else ("the control", None)
         judge(f"{nodes:,} nodes, {what}: recaptured", ours, theirs, "us", most, remark, mean(each))
 
