@@ -6,9 +6,9 @@
 #include "worker/calls.h"
 #include "worker/session.h"
 
-enum { LARGEST_IMAGE = 16 << 10 };
+enum { LARGEST_IMAGE = 16 << 10, UNANSWERED = -1 };
 
-/* What the calls read and write. One that fails leaves its result 0. */
+/* What the calls read and write. One that fails leaves its result as it was. */
 struct block {
 	unsigned flags;
 	int active;
@@ -23,6 +23,14 @@ struct block {
 };
 
 #define AT(member) offsetof(struct block, member)
+
+static struct error *refused(const char *call)
+{
+	return error_new(ERR_DRIVER,
+			 "the driver of process %d refused %s, as it does after a GPU fault; if "
+			 "cudaliv status shows none, try again",
+			 session.process.pid, call);
+}
 
 /* In a stream of its own, which waits for none of the program's. */
 static struct error *launch(struct series *series)
@@ -64,7 +72,10 @@ static struct error *work(struct series *series)
 {
 	struct block *block = series->block;
 	TRY(CALL(series, "cuCtxPushCurrent_v2", 0, (uintptr_t)block->context));
+	block->stack = (size_t)UNANSWERED;
 	struct error *err = CALL(series, "cuCtxGetLimit", 1, AT(stack), CU_LIMIT_STACK_SIZE);
+	if (!err && block->stack == (size_t)UNANSWERED)
+		err = refused("cuCtxGetLimit");
 	if (!err && *block->kernel)
 		err = load(series);
 	return error_first(err, CALL(series, "cuCtxPopCurrent_v2", 1, AT(popped)));
@@ -74,13 +85,17 @@ static struct error *enter_primary(struct series *series, uint64_t ordinal)
 {
 	struct block *block = series->block;
 	TRY(session_release());
+	block->active = UNANSWERED;
 	TRY(CALL(series, "cuDevicePrimaryCtxGetState", 1 << 1 | 1 << 2, ordinal, AT(flags),
 		 AT(active)));
+	if (block->active == UNANSWERED)
+		return refused("cuDevicePrimaryCtxGetState");
 	/* Retaining one that is not active would create it. */
-	if (block->active)
-		TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), ordinal));
-	if (!block->context)
+	if (!block->active)
 		return NULL;
+	TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), ordinal));
+	if (!block->context)
+		return refused("cuDevicePrimaryCtxRetain");
 	struct error *err = work(series);
 	return error_first(err, CALL(series, "cuDevicePrimaryCtxRelease_v2", 0, ordinal));
 }

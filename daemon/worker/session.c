@@ -76,17 +76,19 @@ static void add_module(const struct elfImageLoaded_st *image)
 	};
 }
 
-static void add_context(uint32_t device, uint64_t handle)
-{
-	note_device(device);
-	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
-}
-
 static void remove_context(uint64_t handle)
 {
 	for (size_t i = session.context_count; i--;)
 		if (session.contexts[i].handle == handle)
 			session.contexts[i] = session.contexts[--session.context_count];
+}
+
+static void add_context(uint32_t device, uint64_t handle)
+{
+	note_device(device);
+	/* Like a module, it counts once however often it is announced. */
+	remove_context(handle);
+	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }
 
 uint32_t session_ordinal(uint32_t device)

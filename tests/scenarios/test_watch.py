@@ -154,6 +154,24 @@ def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
     assert "provides 0" in sim.refused("incompatible", "replace", source, "--", f"-I{PROGRAMS}")
 
 
+@pytest.mark.debugger
+@pytest.mark.parametrize("call", ["cuDevicePrimaryCtxGetState", "cuCtxGetLimit"])
+def test_a_refused_question_about_the_stack_is_named_and_asked_again(sim, call):
+    """A context that the debugger announces twice is still the program's only one."""
+    sim.env["CUDASIM_CONTEXTS_TWICE"] = "1"
+    target = sim.attached()
+    step = "[&] { volatile int a[40]; a[b->gate] = 1; return a[b->gate]; }()"
+    words = ["replace", source_of_once(sim, step), "--", f"-I{PROGRAMS}"]
+    sim.faults.arm(call)
+    assert f"refused {call}" in sim.refused("driver_error", *words)
+    assert sim.cli("patches")["patches"] == []
+    target.board.shows(FIRST)
+    sim.cli(*words)
+    target.board.shows(FIRST + 1)
+    sim.cli("detach", "--revert")
+    target.board.shows(FIRST)
+
+
 def test_new_constants_in_a_room_that_is_used_again(rig):
     target, source, rooms = rig.attached("graph"), source_of_once(rig, "step"), set()
     for step in [1, 2, 3]:

@@ -33,9 +33,10 @@ static CUDBGEvent context_event(CUcontext context)
 
 void contexts_replay(void)
 {
-	for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
-		if (context->id)
-			events_post(context_event(context));
+	for (int times = getenv("CUDASIM_CONTEXTS_TWICE") ? 2 : 1; times--;)
+		for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
+			if (context->id)
+				events_post(context_event(context));
 }
 
 /* A primary one may exist already. */
@@ -213,6 +214,8 @@ CUresult cuCtxGetCurrent(CUcontext *pctx)
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned int *flags, int *active)
 {
+	if (step_fails("cuDevicePrimaryCtxGetState"))
+		return CUDA_ERROR_UNKNOWN;
 	*flags = 0;
 	*active = contexts[dev].id && !getenv("CUDASIM_NO_PRIMARY");
 	return CUDA_SUCCESS;
@@ -261,6 +264,8 @@ CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit)
 	copies_await_break();
 	if (!current || limit != CU_LIMIT_STACK_SIZE)
 		return CUDA_ERROR_INVALID_CONTEXT;
+	if (step_fails("cuCtxGetLimit"))
+		return CUDA_ERROR_UNKNOWN;
 	*pvalue = STACK_SIZE;
 	return CUDA_SUCCESS;
 }
