@@ -64,9 +64,9 @@ struct error *prepare_file_operand(struct invocation *invocation)
 	return NULL;
 }
 
-struct error *prepare_path(struct invocation *invocation)
+struct error *make_absolute(struct invocation *invocation, const char *name)
 {
-	const char *path = text_of(invocation->params, "path");
+	const char *path = text_of(invocation->params, name);
 	if (!*path || strcmp(path, "-") == 0 || invocation->operand_count)
 		return error_new(ERR_INVALID_PARAMS, "give the name of one file");
 	if (*path == '/')
@@ -75,7 +75,12 @@ struct error *prepare_path(struct invocation *invocation)
 	if (!folder)
 		return error_new(ERR_FILE, "the current folder is gone; give the path from /");
 	autofree char *whole = xasprintf("%s/%s", folder, path);
-	return set_string(invocation->params, "path", whole);
+	return set_string(invocation->params, name, whole);
+}
+
+struct error *prepare_path(struct invocation *invocation)
+{
+	return make_absolute(invocation, "path");
 }
 
 struct error *run_kernels(struct invocation *invocation, json_t **result)

@@ -8,7 +8,8 @@ struct error *prepare_write(struct invocation *invocation);
 /* Moves an optional operand to the local option "file". */
 struct error *prepare_file_operand(struct invocation *invocation);
 
-/* Makes the parameter "path" absolute. */
+/* For a parameter that names a file. The second is for "path". */
+struct error *make_absolute(struct invocation *invocation, const char *name);
 struct error *prepare_path(struct invocation *invocation);
 
 struct error *run_kernels(struct invocation *invocation, json_t **result);

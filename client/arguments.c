@@ -36,6 +36,25 @@ struct error *argument_string(const char *text, json_t **ret)
 				text);
 }
 
+/* Milliseconds, from a number with a unit. */
+static bool duration_parse(const char *text, uint64_t *ret)
+{
+	static const struct {
+		const char *name;
+		double ms;
+	} units[] = { { "ms", 1 }, { "s", 1e3 }, { "m", 6e4 }, { "min", 6e4 }, { "h", 3.6e6 } };
+	char *unit;
+	double number = strtod(text, &unit);
+	for (size_t i = 0;
+	     unit > text && number >= 0 && number <= INT32_MAX && i < ARRAY_SIZE(units); i++) {
+		if (strcasecmp(unit + strspn(unit, " "), units[i].name) == 0) {
+			*ret = (uint64_t)(number * units[i].ms);
+			return true;
+		}
+	}
+	return false;
+}
+
 static struct error *set_param(struct invocation *invocation, const char *name, const char *text,
 			       const char *label)
 {
@@ -43,9 +62,12 @@ static struct error *set_param(struct invocation *invocation, const char *name, 
 	json_t *old = json_object_get(invocation->params, name), *value = json_true();
 	uint64_t number;
 	if (field->type == FIELD_INT || field->type == FIELD_IDS) {
-		if (!number_parse(text, &number) || number > INT64_MAX)
-			return error_new(ERR_INVALID_PARAMS, "%s must be a whole number, not '%s'",
-					 label, text);
+		bool is_time = strstr(name, "_ms");
+		if (!(number_parse(text, &number) || (is_time && duration_parse(text, &number))) ||
+		    number > INT64_MAX)
+			return error_new(
+				ERR_INVALID_PARAMS, "%s must be a whole number%s, not '%s'", label,
+				is_time ? " of milliseconds, or a time such as 2s" : "", text);
 		value = json_integer((json_int_t)number);
 	} else if (field->type != FIELD_BOOL) {
 		TRY(argument_string(text, &value));

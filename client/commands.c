@@ -3,16 +3,19 @@
 #include "client/actions.h"
 #include "client/edit.h"
 #include "client/export.h"
+#include "client/group.h"
 #include "client/print.h"
 #include "client/probe.h"
 #include "client/replace.h"
 #include "client/sass.h"
+#include "client/top.h"
 
 /* clang-format off */
 #define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
 #define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
 #define MANY(all) { "match", "NAME", NULL, "in every process with this name, or this in its command line" }, \
 	{ all, NULL, NULL, "in every CUDA process of this user" }
+#define TIME_SOURCE { "source", "SOURCE", "source" }
 #define NO_DATABASE { "no-database", NULL, "no_database" }
 #define SHAPE { "grid", "EXPRESSIONS", "grid" }, { "block", "EXPRESSIONS", "block" }, { "shared", "EXPRESSION", "shared" }, \
 	{ "cluster", "EXPRESSIONS", "cluster" }, { "args", "EXPRESSIONS", "args" }, { "strategy", "STRATEGY", "strategy" }, \
@@ -70,11 +73,16 @@ const struct command commands[] = {
 	{ "probes", "", METHOD_probes, .print = print_probes },
 	{ "trace", "[PATCH...]", METHOD_trace, .operands = { "ids" },
 	  .flags = FLAGS({ "limit", "RECORDS", "limit" }, { "for", "MS", "duration_ms" }), .run = run_trace },
+	{ "top", "", METHOD_top,
+	  .flags = FLAGS({ "for", "TIME", "duration_ms" }, { "trace", "FILE", "trace" }, TIME_SOURCE,
+			 { "match", "NAME", NULL, "a column for each process with this name, or this in its command line" }),
+	  .prepare = prepare_top, .run = run_top, .print = print_top, .verdict = verdict_group },
 	{ "time", "KERNEL", METHOD_time, .operands = { "kernel" },
-	  .flags = FLAGS({ "launches", "COUNT", "launches" }, { "timeout", "MS", "timeout_ms" }), .print = print_time },
+	  .flags = FLAGS({ "launches", "COUNT", "launches" }, { "timeout", "MS", "timeout_ms" }, TIME_SOURCE),
+	  .print = print_time },
 	{ "compare", "PATCH", METHOD_compare, .operands = { "patch" },
 	  .flags = FLAGS({ "kernel", "KERNEL", "kernel" }, { "rounds", "COUNT", "rounds" }, { "launches", "COUNT", "launches" },
-			 { "timeout", "MS", "timeout_ms" }),
+			 { "timeout", "MS", "timeout_ms" }, TIME_SOURCE),
 	  .print = print_comparison },
 	{ "flush", "", METHOD_flush, .flags = FLAGS({ "method", "METHOD", "method" }), .print = print_flush },
 	{ "patches", "", METHOD_patches, .print = print_patches },

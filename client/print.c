@@ -56,6 +56,11 @@ long long int_of(json_t *object, const char *name)
 	return json_integer_value(json_object_get(object, name));
 }
 
+double number_of(json_t *object, const char *name)
+{
+	return json_number_value(json_object_get(object, name));
+}
+
 bool bool_of(json_t *object, const char *name)
 {
 	return json_is_true(json_object_get(object, name));

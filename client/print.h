@@ -16,6 +16,7 @@ const char *plural(size_t count);
 /* A member's value; "" or 0 when it is absent. */
 const char *text_of(json_t *object, const char *name);
 long long int_of(json_t *object, const char *name);
+double number_of(json_t *object, const char *name);
 bool bool_of(json_t *object, const char *name);
 
 #define FOR_EACH(item, object, name)                                                               \

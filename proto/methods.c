@@ -76,6 +76,14 @@
 	{ "median_us", FIELD_NUMBER, "half were shorter" }, \
 	{ "upper_quartile_us", FIELD_NUMBER, "a quarter were longer" }, \
 	{ "most_us", FIELD_NUMBER, "the longest" }
+#define TIME_SOURCE { "source", FIELD_STRING, "of the times: auto, cupti, events or probes", .choices = time_source_names }
+#define TIMED_BY { "source", FIELD_STRING, "of the times: cupti, events or probes" }
+#define VERDICT \
+	{ "chance", FIELD_NUMBER, "that noise alone would give as much" }, \
+	{ "verdict", FIELD_STRING, "faster or slower if that chance is under 0.01, and for a redirect the difference 1% at least; else noise" }
+#define WINDOW \
+	{ "duration_ms", FIELD_INT, "how long to watch (2000)", .least = 50, .most = 3600000 }, \
+	{ "trace", FIELD_STRING, "absolute: time every launch, and write a timeline for Perfetto to this file" }, TIME_SOURCE
 #define LAUNCH_TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those launches (5000; with launches and without this, 5000 from the latest)", .most = 600000 }
 
 static const char *const group_methods[] = { "code.write", "code.replace", "patch.apply", "patch.revert", NULL };
@@ -83,6 +91,8 @@ static const char *const group_methods[] = { "code.write", "code.replace", "patc
 const char *const flush_method_names[] = { "auto", "suspend", "invalidate", "straight", "agent", "agent-straight", NULL };
 
 const char *const strategy_choice_names[] = { "auto", "redirect", "entry-jump", NULL };
+
+const char *const time_source_names[] = { "auto", "cupti", "events", "probes", NULL };
 
 const char *const route_names[] = { "auto", "agent", "debugger", NULL };
 

@@ -202,6 +202,16 @@ struct error *agent_count_launches(struct agent *agent, struct launch_tally **re
 	return NULL;
 }
 
+struct error *agent_report_recording(struct agent *agent, enum recording_step step,
+				     struct recording_report *ret)
+{
+	TRY(ask(agent, (struct channel_request){ .op = CHANNEL_RECORDED, .length = step },
+		&(uint64_t){ 0 }));
+	memcpy(ret, agent->channel->bytes, sizeof *ret);
+	ret->interruption[sizeof ret->interruption - 1] = 0;
+	return NULL;
+}
+
 static struct error *ask_for_sample(struct agent *agent, const struct code_unit *kernel, bool anew,
 				    uint64_t *ret)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/agent.h"
+#include "wire/recording.h"
 
 /* Without its hooks the agent does all else, and declines the calls below. */
 struct error *agent_hook_launches(struct agent *agent);
@@ -12,6 +13,9 @@ struct error *agent_switch(struct agent *agent, const struct rule_switch *switch
 struct error *agent_list_rules(struct agent *agent, struct listed_rule **ret, size_t *count);
 struct error *agent_collect(struct agent *agent, uint32_t timeout_ms, struct commit_result *ret);
 struct error *agent_count_launches(struct agent *agent, struct launch_tally **ret, size_t *count);
+
+struct error *agent_report_recording(struct agent *agent, enum recording_step step,
+				     struct recording_report *ret);
 
 /* Has the hooks keep the kernel's next launch. */
 struct error *agent_want_sample(struct agent *agent, const struct code_unit *kernel);

@@ -45,7 +45,8 @@ struct error *live_start_agent(struct live *live)
 
 void live_stop_agent(struct live *live)
 {
-	live->has_agent = live->backend.lists_placements = false;
+	live->has_agent = live->backend.lists_placements = live->recorder.has_cupti = false;
+	live->recorder.owner = NULL;
 	agent_close(&live->agent);
 }
 

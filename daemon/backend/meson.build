@@ -3,6 +3,6 @@ backend = declare_dependency(
     'agent.c', 'agent_code.c', 'agent_data.c', 'agent_rules.c', 'arrivals.c',
     'debugger.c', 'flush.c', 'helper.c', 'hooks.c',
     'inventory.c', 'layout.c', 'link.c', 'live.c', 'look.c', 'offline.c', 'operations.c', 'processes.c',
-    'reserve.c', 'routes.c', 'rules.c', '../cuda/walk.c',
+    'recordings.c', 'reserve.c', 'routes.c', 'rules.c', '../cuda/walk.c',
     dependencies: cubin),
   dependencies: [cubin, dl])

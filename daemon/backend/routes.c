@@ -1,5 +1,6 @@
 #include "backend/routes.h"
 
+#include "backend/agent_rules.h"
 #include "backend/debugger.h"
 
 enum { UNLOAD_WAIT_MS = 1000 };
@@ -40,6 +41,10 @@ static struct error *begin_debugger(struct live *live, struct module_list *ret)
 			"that needs the debugger%s%s, which is not taken unasked; make the "
 			"change again without --wait",
 			live->declined ? ", since " : "", live->declined ? live->declined : "");
+	/* CUPTI has the callback that the debugger needs. */
+	if (live->recorder.has_cupti)
+		TRY(agent_report_recording(&live->agent, RECORDING_END,
+					   &(struct recording_report){ 0 }));
 	link_dismiss_if_worn(&live->link);
 	TRY(route_revive(live));
 	/* An attach in the midst of an unload is a race in the driver. */

@@ -22,6 +22,12 @@ struct live {
 					      unknown */
 	struct gpu_fault fault;		   /* as the agent has found it */
 	atomic_bool faulted;
+	struct {
+		const void *owner, *next; /* the request that records, and one that waits to */
+		double asked_at;	  /* by the latter */
+		bool has_cupti;
+		uint64_t subscriber; /* as in a recording_order */
+	} recorder;
 	/* Of the current command. */
 	bool is_taken;		  /* the debugger serves it, and may have the GPU suspended */
 	struct module_info *held; /* the debugger's list, beside the agent's; NULL if out of date */

@@ -21,7 +21,7 @@
 	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
 	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2)
 
-/* For redirecting. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
+/* For redirecting and timing. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
 #define CUDA_LAUNCH_CALLS(X) \
 	X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuModuleUnload) X(cuKernelGetFunction) \
 	X(cuFuncGetModule) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
@@ -37,7 +37,7 @@
 	X(cuGraphEventWaitNodeGetEvent) X(cuGraphAddEmptyNode) X(cuGraphAddChildGraphNode) \
 	X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
 	X(cuGraphExecGetFlags) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams_v2) \
-	X(cuGraphExecDestroy) X(cuMemGetInfo_v2)
+	X(cuGraphExecDestroy) X(cuMemGetInfo_v2) X(cuDriverGetVersion) X(cuEventElapsedTime_v2)
 /* clang-format on */
 
 extern struct cuda_calls {

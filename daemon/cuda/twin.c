@@ -55,14 +55,29 @@ const char *twin_obstacle(CUgraphExec executable)
 
 static CUresult build(const void *inner, struct twin_editor *editor, CUgraph *ret);
 
+/* A node's copy lies between `first` and `last`, which are NULL unless it has events. */
+struct pair {
+	CUgraphNode original, copy, first, last;
+};
+
+static CUresult add_events(CUgraph graph, const CUevent events[2], struct pair *pair)
+{
+	CUDA_CHECK(cuda.cuGraphAddEventRecordNode(&pair->first, graph, NULL, 0, events[0]));
+	CUDA_CHECK(cuda.cuGraphAddEventRecordNode(&pair->last, graph, &pair->copy, 1, events[1]));
+	return cuda.cuGraphAddDependencies_v2(graph, &pair->first, &pair->copy, NULL, 1);
+}
+
 static CUresult add_kernel(CUgraph graph, CUgraphNode body, struct twin_editor *editor,
-			   CUgraphNode *ret)
+			   struct pair *pair)
 {
 	struct twin_kernel kernel = { body };
+	CUgraphNode *ret = &pair->copy;
 	CUDA_CHECK(cuda.cuGraphKernelNodeGetParams_v2(body, &kernel.parameters));
 	editor->edit(editor, &kernel);
 	CUDA_CHECK(cuda.cuGraphAddKernelNode_v2(ret, graph, NULL, 0, &kernel.parameters));
 	CUDA_CHECK(cuda.cuGraphKernelNodeCopyAttributes(*ret, body));
+	if (*kernel.events)
+		CUDA_CHECK(add_events(graph, kernel.events, pair));
 	return kernel.cluster.clusterDim.x
 		       ? cuda.cuGraphKernelNodeSetAttribute(
 				 *ret, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &kernel.cluster)
@@ -79,9 +94,9 @@ static CUresult add_child(CUgraph graph, CUgraphNode node, struct twin_editor *e
 	return result;
 }
 
-static CUresult add_node(CUgraph graph, CUgraphNode node, struct twin_editor *editor,
-			 CUgraphNode *ret)
+static CUresult add_node(CUgraph graph, struct twin_editor *editor, struct pair *pair)
 {
+	CUgraphNode node = pair->original, *ret = &pair->copy;
 	CUgraphNodeType type = node_type(node);
 	CUgraphNode body = pointer_at(node, graph_layout.body);
 	CUDA_MEMCPY3D copy;
@@ -95,7 +110,7 @@ static CUresult add_node(CUgraph graph, CUgraphNode node, struct twin_editor *ed
 	CUcontext context = pointer_at(body, graph_layout.context);
 	switch (node_type(body)) {
 	case CU_GRAPH_NODE_TYPE_KERNEL:
-		return add_kernel(graph, body, editor, ret);
+		return add_kernel(graph, body, editor, pair);
 	case CU_GRAPH_NODE_TYPE_MEMCPY:
 		CUDA_CHECK(cuda.cuGraphMemcpyNodeGetParams(body, &copy));
 		return cuda.cuGraphAddMemcpyNode(ret, graph, NULL, 0, &copy, context);
@@ -116,10 +131,6 @@ static CUresult add_node(CUgraph graph, CUgraphNode node, struct twin_editor *ed
 	}
 }
 
-struct pair {
-	CUgraphNode original, copy;
-};
-
 static int compare_originals(const void *one, const void *other)
 {
 	uintptr_t a = (uintptr_t)((const struct pair *)one)->original,
@@ -127,11 +138,11 @@ static int compare_originals(const void *one, const void *other)
 	return (a > b) - (a < b);
 }
 
-static CUgraphNode copy_of(CUgraphNode original, const struct pair *pairs, size_t count)
+static struct pair pair_of(CUgraphNode original, const struct pair *pairs, size_t count)
 {
 	const struct pair *found =
 		bsearch(&(struct pair){ original }, pairs, count, sizeof *pairs, compare_originals);
-	return found ? found->copy : NULL;
+	return found ? *found : (struct pair){ 0 };
 }
 
 static CUresult fill(CUgraph graph, const void *inner, struct twin_editor *editor)
@@ -145,12 +156,17 @@ static CUresult fill(CUgraph graph, const void *inner, struct twin_editor *edito
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	for (size_t i = 0; i < nodes.count; i++) {
 		pairs[i].original = nodes.items[i];
-		CUDA_CHECK(add_node(graph, nodes.items[i], editor, &pairs[i].copy));
+		CUDA_CHECK(add_node(graph, editor, &pairs[i]));
 	}
 	qsort(pairs, nodes.count, sizeof *pairs, compare_originals);
 	for (size_t i = 0; i < edges.count; i++) {
-		edges.from[i] = copy_of(edges.from[i], pairs, nodes.count);
-		edges.to[i] = copy_of(edges.to[i], pairs, nodes.count);
+		struct pair from = pair_of(edges.from[i], pairs, nodes.count),
+			    to = pair_of(edges.to[i], pairs, nodes.count);
+		edges.from[i] = from.last ? from.last : from.copy;
+		edges.to[i] = to.first ? to.first : to.copy;
+		/* Only an edge between two kernels can be a programmatic one. */
+		if (from.last || to.first)
+			edges.data[i] = (CUgraphEdgeData){ 0 };
 	}
 	return edges.count ? cuda.cuGraphAddDependencies_v2(graph, edges.from, edges.to, edges.data,
 							    edges.count)

@@ -11,6 +11,7 @@ struct twin_kernel {
 	CUgraphNode body;
 	CUDA_KERNEL_NODE_PARAMS_v2 parameters;
 	CUkernelNodeAttrValue cluster; /* all zero to keep the body's */
+	CUevent events[2];	       /* to be recorded before and after it; or NULL */
 };
 
 struct twin_editor {

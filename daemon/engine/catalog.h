@@ -22,6 +22,7 @@ struct function {
 	uint8_t *known;	   /* its resident code as last proven or written, or NULL */
 	uint64_t launches; /* since the attach, where the catalog counts them */
 	uint64_t redirect; /* the address of the kernel that gets those now, or 0 */
+	uint64_t changes;  /* to a kernel, while a timer runs */
 	/* Worked out on demand, by the calls below. */
 	char *demangled;
 	struct digest digest;
@@ -37,6 +38,7 @@ struct module {
 	bool separate;		    /* as in struct cubin */
 	bool is_agents;		    /* and so has no functions here */
 	bool is_redirects;	    /* a redirect has loaded it, so no name leads straight to it */
+	uint64_t changes;	    /* likewise, to its device functions */
 	struct parsed_image *image; /* NULL if it could not be read */
 };
 

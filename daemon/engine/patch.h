@@ -116,9 +116,9 @@ struct patch {
 	bool removed;
 	bool saved;    /* to a cubin or a patch file, by this daemon */
 	bool exported; /* by the latest export, which its client may yet fail to store */
-	/* These three are for time and compare, and are not in the journal. */
+	/* These two are for commands that change code only while they run, and are not in the
+	 * journal. */
 	bool temporary;
-	bool disturbed;	 /* a probe whose kernel has been changed, or a function that it may call */
 	uint32_t covers; /* the patch whose old code it puts back; it is reverted with that one */
 	struct replacement *replacement; /* an edit has neither of these */
 	struct probe *probe;

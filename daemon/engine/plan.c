@@ -275,6 +275,6 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 	};
 	struct error *err = commit_sheets(draft, commit, result);
 	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
-		temporaries_disturb(draft);
+		draft_count_changes(draft);
 	return name_obstacle(err, &draft->program->catalog, result->obstacle);
 }

@@ -139,6 +139,20 @@ static int compare_tallies(const void *one, const void *other)
 	return (a > b) - (a < b);
 }
 
+void launch_tallies_sort(struct launch_tally *tallies, size_t count)
+{
+	if (count)
+		qsort(tallies, count, sizeof *tallies, compare_tallies);
+}
+
+uint64_t launch_tallies_find(const struct launch_tally *tallies, size_t count, uint64_t address)
+{
+	const struct launch_tally *own = count ? bsearch(&(struct launch_tally){ address }, tallies,
+							 count, sizeof *tallies, compare_tallies)
+					       : NULL;
+	return own ? own->launches : 0;
+}
+
 void program_count_launches(struct program *program)
 {
 	const struct rule_ops *ops = program->backend->ops->rules;
@@ -147,15 +161,10 @@ void program_count_launches(struct program *program)
 	autofree struct error *err =
 		ops ? ops->count_launches(program->backend, &tallies, &count) : NULL;
 	program->catalog.counts_launches = ops && !err;
-	if (count)
-		qsort(tallies, count, sizeof *tallies, compare_tallies);
+	launch_tallies_sort(tallies, count);
 	for (size_t i = 0; i < program->catalog.loaded_count; i++) {
 		struct function *function = program->catalog.loaded[i];
-		const struct launch_tally *own =
-			count ? bsearch(&(struct launch_tally){ function->elf.address }, tallies,
-					count, sizeof *tallies, compare_tallies)
-			      : NULL;
-		function->launches = own ? own->launches : 0;
+		function->launches = launch_tallies_find(tallies, count, function->elf.address);
 	}
 }
 
@@ -227,7 +236,7 @@ struct error *redirects_commit(struct draft *draft, const struct change_options 
 	*result = (struct commit_result){ .flushed = true };
 	draft->program->sites_checked = false;
 	TRY(switch_and_write(draft, options, write, result));
-	temporaries_disturb(draft);
+	draft_count_changes(draft);
 	struct cancel_token *token = TAKE(cancel_token);
 	backend->ops->rules->collect(backend, options->now ? 0 : options->timeout_ms, result);
 	cancel_token = token;

@@ -14,6 +14,11 @@ struct binding *patch_bind_rule(struct patch *patch, struct function *kernel,
  */
 void redirects_verify(struct program *program);
 
+void launch_tallies_sort(struct launch_tally *tallies, size_t count);
+
+/* The launches at that address, among sorted ones. */
+uint64_t launch_tallies_find(const struct launch_tally *tallies, size_t count, uint64_t address);
+
 /* Within a command: brings each function's `launches` up to date, if the backend counts them. */
 void program_count_launches(struct program *program);
 

@@ -33,26 +33,19 @@ struct error *temporaries_check(const struct draft *draft)
 	return NULL;
 }
 
-static bool may_run(const struct site *kernel, const struct function *function)
+void draft_count_changes(const struct draft *draft)
 {
-	return function->elf.is_kernel ? function->elf.address == kernel->address
-				       : function->module->info.id == kernel->module_id;
-}
-
-void temporaries_disturb(const struct draft *draft)
-{
-	const struct patch_list *list = &draft->program->patches;
-	for (struct patch *patch = list->items; list->timers && patch < list->items + list->count;
-	     patch++) {
-		const struct range *range =
-			patch->probe && is_in_force(patch) ? patch_first_range(patch) : NULL;
-		for (size_t i = 0; range && i < draft->redirected_count; i++)
-			patch->disturbed |= draft->redirected[i] == range->site.address;
-		for (size_t i = 0; range && i < draft->sheet_count; i++) {
-			const struct sheet *sheet = draft->sheets[i];
-			patch->disturbed |= may_run(&range->site, sheet->function) &&
-					    changes(sheet, 0, sheet->function->elf.size);
-		}
+	for (size_t i = 0; draft->program->patches.timers && i < draft->redirected_count; i++) {
+		struct function *kernel =
+			catalog_at(&draft->program->catalog, draft->redirected[i]);
+		if (kernel)
+			kernel->changes++;
+	}
+	for (size_t i = 0; draft->program->patches.timers && i < draft->sheet_count; i++) {
+		struct function *function = draft->sheets[i]->function;
+		if (changes(draft->sheets[i], 0, function->elf.size))
+			++*(function->elf.is_kernel ? &function->changes
+						    : &function->module->changes);
 	}
 }
 

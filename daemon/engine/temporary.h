@@ -7,8 +7,9 @@
  */
 struct error *temporaries_check(const struct draft *draft);
 
-/* Marks the temporary probes whose kernels the draft changes as disturbed. */
-void temporaries_disturb(const struct draft *draft);
+/* After a commit: raises the `changes` of its kernels, and of the modules of its other functions.
+ */
+void draft_count_changes(const struct draft *draft);
 
 /*
  * Reverts those of the chosen patches that are temporary, or all such for NULL, in a command that

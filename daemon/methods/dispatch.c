@@ -20,6 +20,12 @@ const struct progress *call_progress(const struct call *call)
 	return param_bool(call, "progress") && dispatch_outlet ? &to_client : NULL;
 }
 
+bool call_is_abandoned(void)
+{
+	return cancel_requested() ||
+	       (dispatch_outlet && dispatch_outlet->state(dispatch_outlet) == OUTLET_CLOSED);
+}
+
 static struct live_report call_report(struct call *call)
 {
 	if (target_is_file(call->target))

@@ -8,6 +8,7 @@
 #include "linker/project.h"
 #include "proto/jsonrpc.h"
 #include "sass/dialect.h"
+#include "timer/recorder.h"
 
 /* Whatever a handler takes through the calls below is given back when it has returned. */
 struct call {
@@ -19,6 +20,7 @@ struct call {
 	struct outcome *outcome; /* in a group, where the ids of its patches go; else NULL */
 	struct error *no_agent;	 /* why this call's attach has left the process without one */
 	bool is_in_group;
+	struct words *timeline; /* in group.top, where its events go; else NULL */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
@@ -52,6 +54,12 @@ struct error *route_parse(const char *name, enum route *ret);
 
 /* The name of the route that has served the call's target so far. */
 const char *call_route(struct call *call);
+
+/* Whether the request is cancelled, or its client has gone. */
+bool call_is_abandoned(void);
+
+/* For a call with a request, from its "source". */
+struct recorder call_recorder(struct call *call);
 
 /* NULL unless the client has asked for progress. */
 const struct progress *call_progress(const struct call *call);
@@ -94,6 +102,8 @@ json_t *json_value(const struct datatype *type, const void *bytes);
 
 /* Adds to the "warnings" of a result, which must exist. */
 void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
+
+void set_warnings(json_t *result, const struct words *warnings);
 
 /* Sets the result of a call that has a request. */
 void call_report_edit(struct call *call, const struct edit_result *result);

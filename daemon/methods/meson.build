@@ -4,6 +4,6 @@ methods = declare_dependency(
     'disassemble.c', 'dispatch.c', 'doctor.c',
     'edit.c', 'files.c', 'group.c', 'kernels.c', 'launches.c', 'patches.c',
     'patchfile.c', 'probes.c', 'replace.c', 'save.c', 'status.c',
-    'timing.c', 'trace.c', 'triton.c', 'triton_source.c', 'unsaved.c', 'values.c', 'waiting.c',
+    'timing.c', 'top.c', 'trace.c', 'triton.c', 'triton_source.c', 'unsaved.c', 'values.c', 'waiting.c',
     dependencies: [proto, change]),
   dependencies: [proto, change])

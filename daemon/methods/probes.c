@@ -66,8 +66,7 @@ struct error *handle_probe(struct call *call)
 	call->result = json_pack("{so s[]}", "probes", list, "warnings");
 	for (size_t i = 0; i < batch.berth_count; i++)
 		json_array_append_new(list, json_berth(&batch.berths[i], dry_run));
-	for (size_t i = 0; i < batch.warnings.count; i++)
-		add_warning(call->result, "%s", batch.warnings.items[i]);
+	set_warnings(call->result, &batch.warnings);
 	return NULL;
 }
 

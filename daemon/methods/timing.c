@@ -1,36 +1,45 @@
 /* kernel.time and patch.compare. */
-#include "base/cancel.h"
-#include "methods/dispatch.h"
+#include <math.h>
+
+#include "backend/arrivals.h"
 #include "methods/handlers.h"
+#include "proto/fields.h"
 #include "timer/contest.h"
+#include "timer/recorded.h"
+#include "timer/stamped.h"
 
 enum { TIMED_LAUNCHES = 100, COMPARED_LAUNCHES = 30, ROUNDS = 10 };
 #define MOST_CHANCE 0.01
+/* The same code runs up to this much faster or slower at another address. */
+#define PLACEMENT_SHARE 0.01
 
-static bool is_abandoned(void)
+struct recorder call_recorder(struct call *call)
 {
-	return cancel_requested() ||
-	       (dispatch_outlet && dispatch_outlet->state(dispatch_outlet) == OUTLET_CLOSED);
+	const char *name = param_string(call, "source");
+	struct recorder recorder = { &call->request.lock, call->target->live, call_is_abandoned };
+	while (name && strcasecmp(time_source_names[recorder.source], name) != 0)
+		recorder.source++;
+	return recorder;
 }
 
 /* Whoever asks for a number of launches, and sets no time limit, waits while launches come. */
-static struct timer call_timer(struct call *call, int64_t launches)
+static struct timer call_timer(struct call *call, const struct recorder *recorder, int64_t launches)
 {
-	return (struct timer){ { &call->request.lock, call->target->live, call_progress(call) },
+	return (struct timer){ *recorder,
+			       { recorder->lock, recorder->live, call_progress(call) },
 			       (uint32_t)param_int(call, "launches", launches),
 			       param_change_options(call),
 			       param_int(call, "launches", 0) &&
-				       param_int(call, "timeout_ms", -1) < 0,
-			       is_abandoned };
+				       param_int(call, "timeout_ms", -1) < 0 };
 }
 
-static void add_shortfall(json_t *result, const struct timer *timer)
+static void describe_source(json_t *result, const struct timer *timer)
 {
 	CLEANUP(words_free) struct words warnings = { 0 };
 	timer_explain(timer, &warnings);
-	json_object_set_new(result, "warnings", json_array());
-	for (size_t i = 0; i < warnings.count; i++)
-		add_warning(result, "%s", warnings.items[i]);
+	set_warnings(result, &warnings);
+	json_object_set_new(result, "source",
+			    json_string(time_source_names[timer->recorder.source]));
 }
 
 static json_t *json_times(struct sample *times, uint64_t wanted)
@@ -48,44 +57,96 @@ static json_t *json_times(struct sample *times, uint64_t wanted)
 static struct error *measure(struct call *call, struct timer *timer)
 {
 	CLEANUP(sample_free) struct sample times = { 0 };
-	TRY(timer_start(timer, param_string(call, "kernel")));
-	TRY(timer_sample(timer, !call->target->hold, &times));
-	autofree char *name = demangle(timer->batch.stages[0]->revision.site.name);
+	const char *kernel = param_string(call, "kernel");
+	TRY(timer_has_probes(timer) ? stamped_start(timer, kernel) : recorded_start(timer, kernel));
+	TRY(timer_has_probes(timer) ? stamped_sample(timer, !call->target->hold, &times)
+				    : recorded_sample(timer, &times));
+	const struct catalog *catalog = &call->target->program.catalog;
+	struct function *running =
+		catalog_follow(catalog, catalog_at(catalog, timer->site.address));
 	call->result = json_times(&times, timer->wanted);
-	json_object_set_new(call->result, "kernel", json_printable(name));
-	add_shortfall(call->result, timer);
+	json_object_set_new(call->result, "kernel", json_printable(function_demangled(running)));
+	describe_source(call->result, timer);
 	return NULL;
 }
 
-struct error *handle_time(struct call *call)
+static struct error *time_kernel(struct call *call, const struct recorder *recorder)
 {
-	TRY(call_lock_live(call));
-	TRY(call_open_request(call));
-	struct timer timer = call_timer(call, TIMED_LAUNCHES);
+	struct timer timer = call_timer(call, recorder, TIMED_LAUNCHES);
 	struct error *err = measure(call, &timer);
 	return error_first(timer_stop(&timer), err);
 }
 
-struct error *handle_compare(struct call *call)
+/* A difference within `least` counts as noise, however steady it is. */
+static json_t *json_verdict(const struct sample *differences, double least)
 {
-	TRY(call_lock_live(call));
-	TRY(call_open_request(call));
+	double chance = chance_of_noise(differences), mean = sample_mean(differences);
+	return json_pack("{sf ss}", "chance", chance, "verdict",
+			 chance >= MOST_CHANCE || fabs(mean) < least ? "noise"
+			 : mean < 0				     ? "faster"
+								     : "slower");
+}
+
+static json_t *json_step(const struct contest *contest, double least_share)
+{
+	CLEANUP(sample_free) struct sample changes = { 0 };
+	const struct sample *with = &contest->paces[0], *without = &contest->paces[1];
+	if (with->count < contest->rounds || without->count < contest->rounds)
+		return NULL;
+	for (size_t i = 0; i < contest->rounds; i++)
+		*APPEND(changes.values, changes.count) = log(without->values[i] / with->values[i]);
+	json_t *step =
+		json_pack("{sf sf sf}", "with_per_second", sample_mean(with), "without_per_second",
+			  sample_mean(without), "change", expm1(sample_mean(&changes)));
+	json_object_update_new(step, json_verdict(&changes, least_share));
+	return step;
+}
+
+static struct error *compare_patch(struct call *call, const struct recorder *recorder)
+{
 	CLEANUP(contest_free)
-	struct contest contest = { call_timer(call, COMPARED_LAUNCHES),
+	struct contest contest = { call_timer(call, recorder, COMPARED_LAUNCHES),
 				   (uint32_t)param_int(call, "patch", 0),
 				   (uint32_t)param_int(call, "rounds", ROUNDS) };
 	TRY(contest_run(&contest, param_string(call, "kernel")));
-	double chance = chance_of_noise(&contest.differences), sum = 0;
-	for (size_t i = 0; i < contest.differences.count; i++)
-		sum += contest.differences.values[i];
 	uint64_t each = contest.timer.wanted / 2;
-	call->result = json_pack("{si so so sf sf ss}", "patch", contest.patch, "with",
+	double least_share = contest.is_redirect ? PLACEMENT_SHARE : 0;
+	call->result = json_pack("{si so so sf so?}", "patch", contest.patch, "with",
 				 json_times(&contest.with, each), "without",
 				 json_times(&contest.without, each), "difference_us",
-				 sum / contest.rounds, "chance", chance, "verdict",
-				 chance >= MOST_CHANCE ? "noise"
-				 : sum < 0	       ? "faster"
-						       : "slower");
-	add_shortfall(call->result, &contest.timer);
+				 sample_mean(&contest.differences), "step",
+				 json_step(&contest, least_share));
+	json_object_update_new(call->result,
+			       json_verdict(&contest.differences,
+					    least_share * sample_quantile(&contest.without, 0.5)));
+	describe_source(call->result, &contest.timer);
 	return NULL;
+}
+
+/* Unless a source is given, probes do what the agent cannot. */
+static struct error *with_best_source(struct call *call,
+				      struct error *(*job)(struct call *, const struct recorder *))
+{
+	TRY(call_lock_live(call));
+	TRY(call_open_request(call));
+	struct recorder recorder = call_recorder(call);
+	if (recorder.source)
+		return job(call, &recorder);
+	if (live_arrivals_at(recorder.live) && !call->target->hold) {
+		autofree struct error *err = job(call, &recorder);
+		if (!err || err->code != ERR_NO_FAST_ROUTE)
+			return TAKE(err);
+	}
+	recorder.source = SOURCE_PROBES;
+	return job(call, &recorder);
+}
+
+struct error *handle_time(struct call *call)
+{
+	return with_best_source(call, time_kernel);
+}
+
+struct error *handle_compare(struct call *call)
+{
+	return with_best_source(call, compare_patch);
 }

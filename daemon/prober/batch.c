@@ -34,7 +34,7 @@ void batch_free(struct batch *batch)
 	words_free(&batch->warnings);
 }
 
-static struct error *not_a_kernel(void)
+struct error *not_a_kernel_error(void)
 {
 	return error_new(ERR_INVALID_PARAMS,
 			 "only a whole kernel has launches; name one, with no offset");
@@ -44,7 +44,7 @@ static struct error *add_berths(struct batch *batch, const char *place)
 {
 	CLEANUP(line_codes_free) struct line_codes codes = { 0 };
 	if (is_source_line(place) && batch->timed)
-		return not_a_kernel();
+		return not_a_kernel_error();
 	if (is_source_line(place))
 		TRY(line_codes_find(batch->lock, place, &codes));
 	else
@@ -268,7 +268,7 @@ static struct error *add_exits(struct batch *batch)
 	struct stage *stage = batch->berths->stage;
 	const struct outline *outline = &stage->revision.old;
 	if (!stage->revision.elf.is_kernel || *batch->berths->code.offsets)
-		return not_a_kernel();
+		return not_a_kernel_error();
 	if (stage_registers(stage, 0) < STAMP_REGISTERS)
 		return error_new(ERR_UNSAFE,
 				 "the kernel's launches provide too few registers for them");

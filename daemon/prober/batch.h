@@ -39,6 +39,8 @@ struct batch {
 	struct commit_result result;
 };
 
+struct error *not_a_kernel_error(void);
+
 void batch_free(struct batch *batch);
 
 /* Takes it back to how it started. */

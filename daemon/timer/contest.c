@@ -5,12 +5,17 @@
 #include "backend/hooks.h"
 #include "base/cancel.h"
 #include "engine/redirects.h"
+#include "timer/pace.h"
+#include "timer/recorded.h"
+#include "timer/stamped.h"
 
 void contest_free(struct contest *contest)
 {
 	sample_free(&contest->with);
 	sample_free(&contest->without);
 	sample_free(&contest->differences);
+	sample_free(&contest->paces[0]);
+	sample_free(&contest->paces[1]);
 }
 
 /* By a patch of its own, so that the journal is true whenever the daemon may end. */
@@ -47,8 +52,8 @@ static struct error *check_timers(const struct contest *contest)
 }
 
 /*
- * Each kernel of a redirect has a log of its own, which the other's queued launches do not reach.
- * Any other kernel has one log, so its turn starts only once the queue has emptied.
+ * With probes, each kernel of a redirect has a log of its own, which the other's queued launches do
+ * not reach. Any other kernel has one log, so its turn starts only once the queue has emptied.
  */
 static struct error *switch_rule(struct contest *contest, bool with)
 {
@@ -60,9 +65,10 @@ static struct error *switch_rule(struct contest *contest, bool with)
 		catalog_at(&lock->program->catalog, patch_first_range(patch)->site.address));
 	TRY(redirect_pause(lock->program, patch, !with));
 	program_end(lock->program);
-	return contest->old.stamps ? NULL
-				   : hooks_await_work(contest->timer.batch.live, &unit,
-						      contest->timer.options.timeout_ms);
+	return contest->old.stamps || !timer_has_probes(&contest->timer)
+		       ? NULL
+		       : hooks_await_work(contest->timer.batch.live, &unit,
+					  contest->timer.options.timeout_ms);
 }
 
 /* A detach resumes it too, and a revert or a later replacement leaves nothing to resume. */
@@ -124,9 +130,9 @@ static struct error *find_kernel(const struct contest *contest, char **ret)
 	if (patch->probe || (patch->replacement && range))
 		return error_new(
 			ERR_UNSAFE,
-			"patch %u is a probe or a replacement by an entry jump, whose code the "
-			"timer "
-			"cannot enter; compare a redirect, or a patch from write, edit or apply",
+			"patch %u is a probe or a replacement by an entry jump, which cannot "
+			"be switched quickly; compare a redirect, or a patch from write, edit or "
+			"apply",
 			patch->id);
 	if (!range)
 		return error_new(
@@ -143,17 +149,17 @@ static struct error *try_start(struct contest *contest, const char *kernel, stru
 	autofree char *own = NULL;
 	TRY(find_kernel(contest, &own));
 	TRY(cover(contest));
-	TRY(timer_resolve(other, kernel ? kernel : own));
+	TRY(stamped_resolve(other, kernel ? kernel : own));
 	TRY(uncover(contest));
-	TRY(timer_resolve(&contest->timer, kernel ? kernel : own));
-	TRY(timer_build(other));
-	TRY(timer_build(&contest->timer));
+	TRY(stamped_resolve(&contest->timer, kernel ? kernel : own));
+	TRY(stamped_build(other));
+	TRY(stamped_build(&contest->timer));
 	if (!same_probes(&other->batch, &contest->timer.batch))
 		return error_new(ERR_UNSAFE,
 				 "patch %u changes the kernel's entry or exits, where the timer's "
 				 "probes go; run cudaliv time before and after it instead",
 				 contest->patch);
-	return timer_install(&contest->timer);
+	return stamped_install(&contest->timer);
 }
 
 static struct error *start_redirect(struct contest *contest, struct binding *binding,
@@ -170,14 +176,16 @@ static struct error *start_redirect(struct contest *contest, struct binding *bin
 				 "interrupt it",
 				 contest->patch);
 	contest->is_redirect = binding->rule.is_compared = true;
+	if (!timer_has_probes(&contest->timer))
+		return recorded_start(&contest->timer, kernel ? kernel : old);
 	if (kernel)
 		TRY(location_find(catalog, kernel, &at));
 	if (kernel && (at.offset || !entries_have(entries, at.function->elf.address)))
-		return timer_start(&contest->timer, kernel);
+		return stamped_start(&contest->timer, kernel);
 	contest->old = contest->timer;
 	contest->old.batch.beneath = contest->patch;
-	TRY(timer_start(&contest->timer, new));
-	return error_prefix(timer_start(&contest->old, old), "in the old kernel, ");
+	TRY(stamped_start(&contest->timer, new));
+	return error_prefix(stamped_start(&contest->old, old), "in the old kernel, ");
 }
 
 static struct error *start(struct contest *contest, const char *kernel)
@@ -189,6 +197,11 @@ static struct error *start(struct contest *contest, const char *kernel)
 	const struct patch *patch = patch_list_find(&lock->program->patches, contest->patch);
 	if (patch && patch_redirect(patch))
 		return start_redirect(contest, patch_redirect(patch), kernel);
+	if (!timer_has_probes(&other)) {
+		autofree char *own = NULL;
+		TRY(find_kernel(contest, &own));
+		return recorded_start(&contest->timer, kernel ? kernel : own);
+	}
 	do
 		err = try_start(contest, kernel, &other);
 	while (lock_should_retry(other.batch.lock, &err));
@@ -199,12 +212,38 @@ static struct error *take_turn(struct contest *contest, bool with, double *diffe
 {
 	CLEANUP(sample_free) struct sample times = { 0 };
 	struct sample *all = with ? &contest->with : &contest->without;
+	struct sample *paces = &contest->paces[!with];
+	double pace;
 	TRY(switch_to(contest, with));
-	TRY(timer_sample(!with && contest->old.stamps ? &contest->old : &contest->timer, false,
-			 &times));
+	/* After a turn without one, the others would only wait in vain. */
+	if (paces->count + 1 == contest->differences.count) {
+		TRY(pace_measure(&contest->timer, &pace));
+		if (pace > 0)
+			*APPEND(paces->values, paces->count) = pace;
+	}
+	TRY(timer_has_probes(&contest->timer)
+		    ? stamped_sample(!with && contest->old.stamps ? &contest->old : &contest->timer,
+				     false, &times)
+		    : recorded_sample(&contest->timer, &times));
 	*difference += (with ? 1 : -1) * sample_quantile(&times, 0.5);
-	for (size_t i = 0; i < times.count; i++)
-		*APPEND(all->values, all->count) = times.values[i];
+	sample_add_all(all, &times);
+	return NULL;
+}
+
+/* The times of two sources do not mix, so all starts again if CUPTI has had to go. */
+static struct error *play_round(struct contest *contest)
+{
+	struct timer *timer = &contest->timer;
+	enum time_source source = timer->recorder.source;
+	bool is_even = contest->differences.count % 2 == 0;
+	double *difference = APPEND(contest->differences.values, contest->differences.count);
+	TRY(take_turn(contest, is_even, difference));
+	source = contest->differences.count == 1 ? timer->recorder.source : source;
+	TRY(take_turn(contest, !is_even, difference));
+	if (source != timer->recorder.source)
+		timer->wanted = timer->timed = contest->with.count = contest->without.count =
+			contest->differences.count = contest->paces[0].count =
+				contest->paces[1].count = 0;
 	return NULL;
 }
 
@@ -212,12 +251,8 @@ static struct error *play(struct contest *contest, const char *kernel)
 {
 	contest->timer.needed[0] = contest->patch;
 	TRY(start(contest, kernel));
-	for (uint32_t round = 0; round < contest->rounds; round++) {
-		double *difference =
-			APPEND(contest->differences.values, contest->differences.count);
-		TRY(take_turn(contest, round % 2 == 0, difference));
-		TRY(take_turn(contest, round % 2 == 1, difference));
-	}
+	while (contest->differences.count < contest->rounds)
+		TRY(play_round(contest));
 	contest->timer.wanted += contest->old.wanted;
 	contest->timer.timed += contest->old.timed;
 	contest->timer.untimable += contest->old.untimable;

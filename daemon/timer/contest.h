@@ -12,6 +12,8 @@ struct contest {
 	struct timer old;	     /* of its old kernel; not started if another kernel is timed */
 	struct sample with, without; /* every launch */
 	struct sample differences;   /* of each round's two medians */
+	/* The whole program's launches a second in each turn, with and without; or none. */
+	struct sample paces[2];
 };
 
 /* Starts with the lock held, and leaves the patches as they were. `kernel` may be NULL. */

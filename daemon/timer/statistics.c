@@ -7,6 +7,20 @@ void sample_free(struct sample *sample)
 	free(sample->values);
 }
 
+void sample_add_all(struct sample *sample, const struct sample *more)
+{
+	for (size_t i = 0; i < more->count; i++)
+		*APPEND(sample->values, sample->count) = more->values[i];
+}
+
+double sample_mean(const struct sample *sample)
+{
+	double sum = 0;
+	for (size_t i = 0; i < sample->count; i++)
+		sum += sample->values[i];
+	return sum / (double)sample->count;
+}
+
 static int compare_values(const void *one, const void *other)
 {
 	double a = *(const double *)one, b = *(const double *)other;

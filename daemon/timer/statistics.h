@@ -10,6 +10,11 @@ struct sample {
 
 void sample_free(struct sample *sample);
 
+void sample_add_all(struct sample *sample, const struct sample *more);
+
+/* It needs one at least. */
+double sample_mean(const struct sample *sample);
+
 /* The value below which that share of them lies. It sorts them, and needs one at least. */
 double sample_quantile(struct sample *sample, double share);
 

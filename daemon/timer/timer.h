@@ -1,41 +1,44 @@
-/* Timing a kernel's launches, by probes at its entry and its exits that stay only meanwhile. */
+/* Timing a kernel's launches: by the agent's recordings, or by probes at its entry and its exits.
+ */
 #pragma once
 
 #include "engine/revert.h"
 #include "prober/batch.h"
+#include "timer/recorder.h"
 #include "timer/statistics.h"
 
-/* Starts with its batch's lock, live and progress, and with the members up to `abandoned`. */
+#define UNTIMABLE "overlapped the next, or was shorter than a tick of the GPU's clock"
+
+/* Starts with its recorder as that asks, its batch's lock, live and progress, and up to `patient`.
+ */
 struct timer {
-	struct batch batch;
-	uint32_t launches; /* to be timed at one go */
+	struct recorder recorder;
+	struct batch batch; /* of the probes */
+	uint32_t launches;  /* to be timed at one go */
 	struct change_options options;
-	bool patient;		 /* the timeout counts from the latest launch, not from the start */
-	bool (*abandoned)(void); /* whether nobody waits for the result any more */
-	uint32_t needed[2];	 /* other patches that must stay in place meanwhile, or 0 */
+	bool patient;	    /* the timeout counts from the latest launch, not from the start */
+	uint32_t needed[2]; /* other patches that must stay in place meanwhile, or 0 */
+	struct site site;   /* of the kernel, once it has started */
+	uint64_t changes;   /* that the kernel had then */
 	uint64_t stamps;
 	uint64_t wanted, timed, untimable; /* launches, in all samples so far */
 };
 
-/* The three steps of a batch. timer_stop() is owed after an error too. */
-struct error *timer_resolve(struct timer *timer, const char *kernel);
-struct error *timer_build(struct timer *timer);
-struct error *timer_install(struct timer *timer);
+static inline bool timer_has_probes(const struct timer *timer)
+{
+	return timer->recorder.source == SOURCE_PROBES;
+}
 
-/* All three, and again if the kernel changes meanwhile. */
-struct error *timer_start(struct timer *timer, const char *kernel);
+/* Needs the lock: the timer has started, on that kernel. timer_stop() is owed. */
+void timer_bind(struct timer *timer, struct function *kernel);
 
 /* Needs the lock. Fails if a needed patch or a probe has gone, or the kernel has changed. */
 struct error *timer_check(const struct timer *timer);
 
 /* Needs the lock. The changes to the kernel since the last check were the caller's own. */
-void timer_accept_changes(const struct timer *timer);
+void timer_accept_changes(struct timer *timer);
 
-/* Microseconds, of as many launches as come in time. The lock is released while they do, and held
- * afterwards. `release` lets go of the debugger too. */
-struct error *timer_sample(struct timer *timer, bool release, struct sample *ret);
-
-/* Adds a sentence for each reason why the samples lack launches. */
+/* Adds a sentence for each reason why the samples lack launches, or are less exact. */
 void timer_explain(const struct timer *timer, struct words *warnings);
 
 /* Reverts those of the caller's temporary patches that no other request has. Takes the lock. */

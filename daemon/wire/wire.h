@@ -12,7 +12,7 @@
 #include "wire/gpu_id.h"
 #include "wire/state.h"
 
-enum { WIRE_VERSION = 8 };
+enum { WIRE_VERSION = 9 };
 enum { WIRE_SOCKET_FD = 3, WIRE_MEMORY_FD = 4 };
 enum { WIRE_TEXT_SIZE = 1024, WIRE_MAX_DEVICES = 64 };
 
@@ -40,11 +40,12 @@ enum wire_op {
 	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
 		     */
 	WIRE_WARPS, /* -> warp_state[count] */
-	WIRE_LAUNCH,   /* -> launch_info, and its parameters */
-	WIRE_ACCESS,   /* the bytes of a write -> the bytes that were there */
-	WIRE_EXCHANGE, /* the bytes of a write -> those of a read; needs no debugger */
-	WIRE_INJECT,   /* the agent's path -> the target's descriptor of its channel */
-	WIRE_ARCH,     /* -> that of the program's first GPU, such as 90 */
+	WIRE_LAUNCH,	 /* -> launch_info, and its parameters */
+	WIRE_ACCESS,	 /* the bytes of a write -> the bytes that were there */
+	WIRE_EXCHANGE,	 /* the bytes of a write -> those of a read; needs no debugger */
+	WIRE_INJECT,	 /* the agent's path -> the target's descriptor of its channel */
+	WIRE_ARCH,	 /* -> that of the program's first GPU, such as 90 */
+	WIRE_SUBSCRIBER, /* -> where the target's libcuda keeps its callback for tools, or 0 */
 };
 
 struct wire_request {

@@ -13,6 +13,7 @@
 #include "worker/memory.h"
 #include "worker/resident.h"
 #include "worker/session.h"
+#include "worker/subscriber.h"
 #include "worker/transaction.h"
 #include "worker/warps.h"
 
@@ -294,6 +295,9 @@ struct error *request_serve(const struct job *job)
 	case WIRE_INJECT:
 		TRY(session_release());
 		return inject_agent((char *)job->data, &job->reply->count);
+	case WIRE_SUBSCRIBER:
+		job->reply->count = subscriber_address(&session.process);
+		return NULL;
 	case WIRE_ARCH:
 		TRY(session_release());
 		return gpus_ask_arch(&job->reply->count);

@@ -74,12 +74,16 @@ static bool is_debugger(const char *library)
 	return library && strstr(library, "/libcudadebugger.so");
 }
 
+uint64_t subscriber_address(const struct process *process)
+{
+	uint64_t offset = locate_callback();
+	return offset ? process->libcuda + offset : 0;
+}
+
 char *subscriber_find(const struct process *process)
 {
-	uint64_t offset = locate_callback(), callback;
-	if (!offset ||
-	    !process_read(process, process->libcuda + offset, &callback, sizeof callback) ||
-	    !callback)
+	uint64_t address = subscriber_address(process), callback;
+	if (!address || !process_read(process, address, &callback, sizeof callback) || !callback)
 		return NULL;
 	/* Reading the mappings anew is slow, but a refusal must not rest on old ones. */
 	autofree char *earlier = maps_code_at(process->maps, callback);

@@ -3,6 +3,9 @@
 
 #include "worker/process.h"
 
+/* Where that process keeps the callback; 0 if that cannot be told. */
+uint64_t subscriber_address(const struct process *process);
+
 /*
  * The library that has the callback in that process, unless it is the debugger's. NULL also where
  * that cannot be told. The caller frees it.

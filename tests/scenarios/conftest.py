@@ -10,7 +10,7 @@ from harness.rig import Rig, gpu_capability
 ON_BOTH_ROUTES = {"concurrency", "editing", "fences", "gpus", "groups", "hooks", "journal"}
 ON_BOTH_ROUTES |= {"looking", "old_formats", "patching", "probes", "relocations", "replace"}
 ON_BOTH_ROUTES |= {"replace_signatures", "targets", "timing"}
-ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "getting_in", "waiting"]
+ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "catch", "getting_in", "nan", "top", "waiting"]
 ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
 ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads", "redirect_tools"]
 ON_THE_DEFAULT_ROUTE += ["triton_front_end", "triton_source"]

@@ -121,12 +121,16 @@ def test_python_and_compare_tell_of_missing_launches(sim, monkeypatch):
     assert result["warnings"][0].startswith(f"only {timed} of 2016")
 
 
+def is_timing(sim):
+    return sim.state()["patches"] or sim.faults.take_log().count("cuptiSubscribe")
+
+
 def start_timing(sim, program):
-    """Returns once the timer has put its probes in and lets the program run."""
+    """Returns once the timer has its probes or CUPTI, and lets the program run."""
     program.attach()
     timing = sim.start_cli("time", "branchy", "--launches", 20, "--json")
     # The count shows only while the timer has released the lock, which it first does to wait.
-    wait_for(lambda: sim.state()["patches"], "no probe comes", 120)
+    wait_for(lambda: is_timing(sim), "no timer comes", 120)
     return timing
 
 
@@ -135,10 +139,13 @@ def test_time_ends_when_the_launches_do(sim):
     timing = start_timing(sim, program)
     assert program.is_as_before() and program.is_as_before()
     times = json.loads(timing.communicate(timeout=60)[0])
-    assert (times["launches"], times["requested"]) == (3, 20)
-    assert "only 3 of 20 launches were timed, since no further one came" in times["warnings"][0]
+    # By probes, a launch is timed only once the next has started.
+    count = 3 if times["source"] == "probes" else 4
+    assert (times["launches"], times["requested"]) == (count, 20)
+    assert f"only {count} of 20 launches were timed, since no further" in times["warnings"][0]
 
 
+@pytest.mark.debugger
 def test_time_ends_when_its_client_does(sim):
     program = Watched(sim, "branchy")
     start_timing(sim, program).kill()

@@ -102,6 +102,12 @@ CUresult cuMemGetInfo_v2(size_t *free, size_t *total)
 	return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+	*driverVersion = 13000;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
 	*count = (int)machine->device_count;

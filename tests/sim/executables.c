@@ -328,6 +328,8 @@ static CUresult run(CUgraphNode body, CUstream stream)
 {
 	if (body->type == CU_GRAPH_NODE_TYPE_KERNEL)
 		return launch_submit(&body->launch, stream, &body->graph->last_grid);
+	if (body->type == CU_GRAPH_NODE_TYPE_EVENT_RECORD)
+		return cuEventRecord(body->event, stream);
 	CUresult result = cuStreamSynchronize(stream);
 	if (result)
 		return result;
@@ -346,6 +348,7 @@ static CUresult do_cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream)
 				  : CUDA_ERROR_INVALID_VALUE;
 	pthread_mutex_lock(&executable->lock);
 	require_functions(executable);
+	cupti_note_graph(&executable->cupti_epoch);
 	CUresult result = grid_await(executable->last_grid);
 	for (size_t i = 0; i < executable->in_turn.count && !result; i++)
 		if (!executable->in_turn.items[i]->is_disabled)

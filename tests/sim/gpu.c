@@ -111,8 +111,11 @@ static void run_grid(struct grid *grid)
 		}
 		any |= warp->live;
 	}
-	if (!any && grid->started == grid->blocks)
-		grid->id = 0;
+	if (any || grid->started < grid->blocks)
+		return;
+	machine->ends[grid->id % KEPT_ENDS] = machine_ns();
+	cupti_note_end(grid);
+	grid->id = 0;
 }
 
 static void *run(void *unused)

@@ -36,6 +36,7 @@ struct CUgraph_st {
 	struct nodes in_turn, by_serial;		  /* the bodies */
 	pthread_mutex_t lock;
 	uint64_t last_grid;
+	uint32_t cupti_epoch;
 	uint8_t rest[0x300];
 };
 
@@ -50,6 +51,7 @@ struct CUgraphNode_st {
 	struct launch launch;
 	CUDA_MEMSET_NODE_PARAMS set;
 	CUDA_MEMCPY3D copy;
+	CUevent event;
 	bool is_disabled;
 	uint8_t more_unrelated[0x200];
 	CUgraphNode origin; /* an inner node's body, or a body's node in the template */
@@ -61,7 +63,7 @@ struct CUgraphNode_st {
 static inline bool has_body(CUgraphNodeType type)
 {
 	return type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_MEMSET ||
-	       type == CU_GRAPH_NODE_TYPE_MEMCPY;
+	       type == CU_GRAPH_NODE_TYPE_MEMCPY || type == CU_GRAPH_NODE_TYPE_EVENT_RECORD;
 }
 
 /* Each ends the program if the object has been destroyed. */

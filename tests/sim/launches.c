@@ -196,6 +196,7 @@ CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *i
 	/* A launch may ask for more than its kernel uses. */
 	grid->shared_size = grid->shared_size < MOST_SHARED ? grid->shared_size : MOST_SHARED;
 	machine->can_print |= function->prints;
+	cupti_note_launch(grid, launch);
 	*id = grid->id;
 	machine_unlock();
 	return CUDA_SUCCESS;

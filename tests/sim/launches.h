@@ -72,5 +72,9 @@ struct grid *stream_next_grid(CUstream stream);
 CUresult grid_await(uint64_t id);
 CUresult sticky_error(void);
 
+/* The first needs the machine locked. The second is for each use of an executable graph. */
+void cupti_note_launch(struct grid *grid, const struct launch *launch);
+void cupti_note_graph(uint32_t *epoch);
+
 /* Puts a copy of the launch at the end of a captured chain. */
 void graph_capture(CUgraph graph, const struct launch *launch);

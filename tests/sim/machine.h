@@ -15,7 +15,7 @@
 #include "wire/gpu_id.h"
 
 enum { SM_COUNT = 4, MOST_DEVICES = 2, MOST_MODULES = 256, MOST_REGIONS = 1024 };
-enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024 };
+enum { MOST_GRIDS = 8, MOST_WARPS = 32, EVENT_RING = 1024, KEPT_ENDS = 1 << 16 };
 enum { WORD = 16, CACHE_LINE = 128, PARAMETER_BASE = 0x210, BANK_SIZE = 0x1220 };
 enum { MEMORY_SIZE = 32 << 20 };
 enum { STACK_TOP = 0xfffdc0, STACK_SIZE = 1024, SERVICE_STACK = 528, BANK_COUNT = 5 };
@@ -60,7 +60,8 @@ struct grid {
 	uint32_t device;
 	const void *stream;
 	bool predates_attach;
-	bool urgent; /* its blocks go first, as others make room for them */
+	size_t record; /* CUPTI's, from 1; else 0 */
+	bool urgent;   /* its blocks go first, as others make room for them */
 	uint64_t entry, banks[BANK_COUNT];
 	uint32_t registers, shared_size;
 	uint32_t size[3];
@@ -112,6 +113,7 @@ struct machine {
 	struct module modules[MOST_MODULES];
 	struct region regions[MOST_REGIONS];
 	struct grid grids[MOST_GRIDS];
+	uint64_t ends[KEPT_ENDS]; /* of the latest grids, by id */
 	_Alignas(64) uint8_t memory[MEMORY_SIZE];
 };
 
@@ -160,6 +162,13 @@ void attach_notify_builtin_debugger(void);
 
 /* False if a profiler has the callback that the debugger needs. */
 bool tools_admit_debugger(void);
+
+/* False if another tool has the callback. */
+bool tools_take(void *callback);
+void tools_give_back(void);
+
+/* The machine must be locked. */
+void cupti_note_end(const struct grid *grid);
 
 /* Posts an event for each. The machine must be locked. */
 void contexts_replay(void);

@@ -9,6 +9,7 @@ void node_copy_parameters(CUgraphNode to, CUgraphNode from)
 	to->launch = from->launch.parameters ? launch_copy(&from->launch) : from->launch;
 	to->set = from->set;
 	to->copy = from->copy;
+	to->event = from->event;
 	to->context = from->context;
 }
 
@@ -58,6 +59,17 @@ CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph,
 {
 	*phGraphNode = add(hGraph, CU_GRAPH_NODE_TYPE_EMPTY, dependencies, numDependencies);
 	return *phGraphNode ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode *phGraphNode, CUgraph hGraph,
+				   const CUgraphNode *dependencies, size_t numDependencies,
+				   CUevent event)
+{
+	*phGraphNode = add(hGraph, CU_GRAPH_NODE_TYPE_EVENT_RECORD, dependencies, numDependencies);
+	if (!*phGraphNode)
+		return CUDA_ERROR_INVALID_VALUE;
+	(*phGraphNode)->event = event;
+	return CUDA_SUCCESS;
 }
 
 CUresult cuGraphAddKernelNode_v2(CUgraphNode *phGraphNode, CUgraph hGraph,

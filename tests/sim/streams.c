@@ -9,6 +9,7 @@
 struct CUevent_st {
 	uint32_t device;
 	uint64_t first_grid, last_grid;
+	uint64_t recorded_ns;
 };
 
 static struct pool streams = POOL(struct CUstream_st, 16), events = POOL(struct CUevent_st, 16);
@@ -69,7 +70,7 @@ struct grid *stream_next_grid(CUstream stream)
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
 {
-	if (Flags != CU_EVENT_DISABLE_TIMING)
+	if (Flags & ~(unsigned)CU_EVENT_DISABLE_TIMING)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	*phEvent = pool_take(&events);
 	return CUDA_SUCCESS;
@@ -119,6 +120,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
 		if (grid->id && grid->stream == stream)
 			*hEvent = (struct CUevent_st){ grid->device, grid->id, grid->id };
+	hEvent->recorded_ns = machine_ns();
 	machine_unlock();
 	return CUDA_SUCCESS;
 }
@@ -140,6 +142,20 @@ CUresult cuEventSynchronize(CUevent hEvent)
 	for (struct CUevent_st event = *hEvent; cuEventQuery(&event) == CUDA_ERROR_NOT_READY;)
 		machine_pause();
 	return sticky_error();
+}
+
+static uint64_t time_of(CUevent event)
+{
+	return event->last_grid ? machine->ends[event->last_grid % KEPT_ENDS] : event->recorded_ns;
+}
+
+CUresult cuEventElapsedTime_v2(float *pMilliseconds, CUevent hStart, CUevent hEnd)
+{
+	CUresult result = cuEventQuery(hStart);
+	if (result || (result = cuEventQuery(hEnd)))
+		return result;
+	*pMilliseconds = (float)(int64_t)(time_of(hEnd) - time_of(hStart)) / 1e6F;
+	return hStart->recorded_ns && hEnd->recorded_ns ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
 CUresult grid_await(uint64_t id)

@@ -17,6 +17,16 @@ static int subscribe(uint32_t *ret, void *callback, void *context)
 		       : CUDA_ERROR_UNKNOWN;
 }
 
+bool tools_take(void *callback)
+{
+	return !subscribe(&(uint32_t){ 0 }, callback, NULL);
+}
+
+void tools_give_back(void)
+{
+	subscriber = NULL;
+}
+
 static void *load_debugger(void *unused)
 {
 	(void)unused;
@@ -32,7 +42,7 @@ bool tools_admit_debugger(void)
 	if (pthread_create(&loader, NULL, load_debugger, NULL) || pthread_join(loader, &library))
 		abort();
 	void *own = library ? dlsym(library, "describe_module") : NULL;
-	subscribe(&(uint32_t){ 0 }, own, NULL);
+	tools_take(own);
 	void (*start_up)(void) = library ? dlsym(library, "register_exit_handlers") : NULL;
 	if (start_up)
 		start_up();

@@ -331,8 +331,23 @@ class Target:
     ) -> Trace:
         return Trace(self.connection.path, params_from(locals()) | {"pid": self.pid})
 
+    def top(
+        self,
+        *,
+        duration_ms: int | None = None,
+        trace: FilePath | None = None,
+        source: str | None = None,
+    ) -> Json:
+        trace = trace and os.path.abspath(trace)
+        return self._call("kernel.top", locals())
+
     def time(
-        self, kernel: str, *, launches: int | None = None, timeout_ms: int | None = None
+        self,
+        kernel: str,
+        *,
+        launches: int | None = None,
+        timeout_ms: int | None = None,
+        source: str | None = None,
     ) -> Json:
         return warned(self._call("kernel.time", locals()))
 
@@ -344,5 +359,6 @@ class Target:
         rounds: int | None = None,
         launches: int | None = None,
         timeout_ms: int | None = None,
+        source: str | None = None,
     ) -> Json:
         return warned(self._call("patch.compare", locals()))

@@ -2,8 +2,6 @@
 
 #include <sys/uio.h>
 
-#include "agent/hooks/gates.h"
-
 enum { LONGEST_LIST = 1 << 20 };
 
 #define NO_COUNT UINT64_MAX
@@ -15,10 +13,11 @@ _Atomic(struct alias *) alias_buckets[ALIAS_BUCKETS];
 static _Atomic(struct function *) newest;
 static pthread_mutex_t adding = PTHREAD_MUTEX_INITIALIZER;
 
-void functions_start(uint64_t libcuda, const struct layout *layout)
+void functions_start(uint64_t libcuda, const struct layout *layout,
+		     const struct agent_unloads *unloads)
 {
 	library = (struct library){ libcuda, *layout };
-	signals.unloads = gate_unloads();
+	signals.unloads = unloads;
 	signals.newest_context = (const void *)(libcuda + layout->newest_context);
 }
 
@@ -53,6 +52,23 @@ static bool list_has(uint64_t head, uint32_t link, const void *object)
 			item = read_word(item + link);
 	}
 	return item == (uintptr_t)object;
+}
+
+size_t contexts_list(CUcontext *ret, size_t most)
+{
+	size_t count = 0;
+	for (uint64_t at = (uintptr_t)*signals.newest_context; at && count < most;
+	     at = read_word(at + library.layout.context.older))
+		ret[count++] = (CUcontext)at;
+	return count;
+}
+
+const _Atomic uint32_t *context_open_captures(CUcontext context)
+{
+	const __typeof__(library.layout.context) *at = &library.layout.context;
+	const char *streams;
+	memcpy(&streams, (char *)context + at->streams, sizeof streams);
+	return streams ? (const void *)(streams + at->capture_count) : NULL;
 }
 
 bool context_is_alive(const struct identity *identity)
@@ -141,9 +157,6 @@ static struct alias *alias_for(void *handle, CUcontext context)
 static void function_start(struct function *function, const struct identity *identity,
 			   struct signature *signature)
 {
-	const __typeof__(library.layout.context) *at = &library.layout.context;
-	const char *streams;
-	memcpy(&streams, (char *)identity->context + at->streams, sizeof streams);
 	pthread_mutex_lock(&function->sample_lock);
 	free(function->sample);
 	free(function->parameters);
@@ -152,7 +165,7 @@ static void function_start(struct function *function, const struct identity *ide
 	function->parameters = signature->parameters;
 	function->parameter_count = signature->count;
 	function->parameter_size = signature->size;
-	function->open_captures = (const void *)(streams + at->capture_count);
+	function->open_captures = context_open_captures(identity->context);
 	pthread_mutex_unlock(&function->sample_lock);
 	signature->parameters = NULL;
 	function_forget_launches(function);

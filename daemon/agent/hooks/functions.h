@@ -69,13 +69,21 @@ struct signals {
 	_Atomic uint64_t awaited_list;
 	_Atomic uint64_t attributes; /* rises when the program sets one of any function */
 	atomic_uint pauses;	     /* that are scheduled */
+	atomic_uint recording;	     /* its time_source; 0 without one */
 	atomic_bool switching;	     /* rules are being put in force */
 	atomic_bool is_forked; /* a child cannot use CUDA, so there the hooks pass every call on */
 };
 extern struct signals signals;
 
 /* Before any hook is laid. */
-void functions_start(uint64_t libcuda, const struct layout *layout);
+void functions_start(uint64_t libcuda, const struct layout *layout,
+		     const struct agent_unloads *unloads);
+
+/* Gives how many it has stored. No context may end meanwhile. */
+size_t contexts_list(CUcontext *ret, size_t most);
+
+/* The driver's own count. */
+const _Atomic uint32_t *context_open_captures(CUcontext context);
 
 /* Also true where the driver does not tell. */
 static inline bool is_capturing(CUstream stream)
@@ -101,7 +109,7 @@ static inline bool alias_suits_any_stream(const struct alias *alias)
 /* Whether a launch of it needs no more than to be counted. One branch decides that. */
 static inline bool function_is_ordinary(const struct function *function)
 {
-	return !(signals.switching | signals.pauses | signals.awaited_list |
+	return !(signals.switching | signals.pauses | signals.recording | signals.awaited_list |
 		 (uintptr_t)function->rule | function->wants_sample | *function->open_captures);
 }
 

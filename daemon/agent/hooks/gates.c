@@ -1,7 +1,7 @@
 #include "agent/hooks/gates.h"
 
 #include "agent/hooks/detour.h"
-#include "cuda/calls.h"
+#include "agent/hooks/recording.h"
 
 /* clang-format off */
 #define HOOKS(X) \
@@ -48,7 +48,7 @@ static struct {
 
 static _Atomic pid_t home; /* a forked child has the hooks, and no agent to open a gate */
 
-static int pass_gate(size_t index, const struct arguments *arguments)
+static int wait_and_pass(size_t index, const struct arguments *arguments)
 {
 	__typeof__(*gates) *gate = &gates[hooks[index].gate];
 	/* A call counts itself before it looks, and the agent closes before it counts. */
@@ -65,6 +65,16 @@ static int pass_gate(size_t index, const struct arguments *arguments)
 	int result = detour_pass_on(&hooks[index].detour, arguments);
 	gate->calls.ended++;
 	gate->calls.under_way--;
+	return result;
+}
+
+static int pass_gate(size_t index, const struct arguments *arguments)
+{
+	if (hooks[index].gate != GATE_CAPTURES)
+		return wait_and_pass(index, arguments);
+	recording_enter_without_cupti("the program has captured a graph");
+	int result = wait_and_pass(index, arguments);
+	recording_leave();
 	return result;
 }
 

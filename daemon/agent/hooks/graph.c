@@ -31,26 +31,26 @@ static int compare_use(const void *handle, const void *use)
 	return compare_pointers(handle, ((const struct use *)use)->handle);
 }
 
-static struct use *use_of(const struct graph *graph, CUfunction handle)
+struct use *graph_use_of(const struct graph *graph, CUfunction handle)
 {
 	return graph->use_count ? bsearch(handle, graph->uses, graph->use_count,
 					  sizeof *graph->uses, compare_use)
 				: NULL;
 }
 
-static void drop_twin(struct graph *graph)
+static void drop_twin(struct graph *graph, CUgraphExec *twin)
 {
-	if (graph->twin)
-		cuda.cuGraphExecDestroy(graph->twin);
-	if (graph->launched == graph->twin)
+	if (*twin)
+		cuda.cuGraphExecDestroy(*twin);
+	if (graph->launched == *twin)
 		graph->launched = NULL;
-	graph->twin = NULL;
+	*twin = NULL;
 }
 
 static void let_go(struct graph *graph)
 {
 	edits_undo(&graph->edits, graph->executable);
-	drop_twin(graph);
+	drop_twin(graph, &graph->twin);
 	FOR_USES (use, graph) {
 		rule_release(use->rule);
 		use->rule = NULL;
@@ -153,7 +153,7 @@ static void meet_rules(struct graph *graph)
 	graph->keeps_order = false;
 	for (struct rule *rule = rules_first(); rule; rule = rule->next) {
 		CUfunction subject = rule->subject;
-		const struct use *use = subject ? use_of(graph, subject) : NULL;
+		const struct use *use = subject ? graph_use_of(graph, subject) : NULL;
 		graph->keeps_order |= use != NULL;
 		if (!use || !rule_hold_for_trial(rule, subject))
 			continue;
@@ -213,7 +213,7 @@ static bool redirect_node(struct use *use, struct node_launch *old, struct resha
 static void edit_twin(struct twin_editor *editor, struct twin_kernel *kernel)
 {
 	struct rebuilding *rebuilding = (struct rebuilding *)editor;
-	struct use *use = use_of(rebuilding->graph, handle_of(kernel->body));
+	struct use *use = graph_use_of(rebuilding->graph, handle_of(kernel->body));
 	struct node_launch old;
 	if (use && use->rule)
 		redirect_node(use, &old, &rebuilding->room, kernel);
@@ -225,29 +225,27 @@ static bool has_memory_to_spare(void)
 	return cuda.cuMemGetInfo_v2(&available, &total) || available >= PROGRAMS_RESERVE;
 }
 
-static CUresult rebuild(struct graph *graph)
+CUresult graph_build_twin(struct graph *graph, struct twin_editor *editor, CUgraphExec *twin)
 {
-	struct rebuilding rebuilding = { { edit_twin }, graph };
 	CUgraphExecUpdateResultInfo outcome;
 	cuuint64_t flags = 0;
 	CUgraph template;
-	if (!graph->twin && !has_memory_to_spare())
+	if (!*twin && !has_memory_to_spare())
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (!graph->has_paused)
 		pause_schedule_from_hook();
 	graph->has_paused = true;
 	CUDA_CHECK(cuda.cuGraphExecGetFlags(graph->executable, &flags));
-	CUDA_CHECK(twin_build(graph->executable, &rebuilding.editor, &template));
-	if (graph->twin && cuda.cuGraphExecUpdate_v2(graph->twin, template, &outcome))
-		drop_twin(graph);
-	CUresult result = graph->twin
-				  ? CUDA_SUCCESS
-				  : cuda.cuGraphInstantiateWithFlags(
-					    &graph->twin, template,
-					    flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
+	CUDA_CHECK(twin_build(graph->executable, editor, &template));
+	if (*twin && cuda.cuGraphExecUpdate_v2(*twin, template, &outcome))
+		drop_twin(graph, twin);
+	CUresult result = *twin ? CUDA_SUCCESS
+				: cuda.cuGraphInstantiateWithFlags(
+					  twin, template,
+					  flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
 	cuda.cuGraphDestroy(template);
 	if (result)
-		graph->twin = NULL;
+		*twin = NULL;
 	return result;
 }
 
@@ -293,15 +291,17 @@ static bool try_update(struct graph *graph)
 static void follow_rules(struct graph *graph)
 {
 	if (graph->is_updated && try_update(graph)) {
-		drop_twin(graph);
+		drop_twin(graph, &graph->twin);
 		return;
 	}
 	set_missed(graph, NULL, NULL);
 	const char *obstacle = twin_obstacle(graph->executable);
-	CUresult result = obstacle ? CUDA_SUCCESS : rebuild(graph);
+	struct rebuilding rebuilding = { { edit_twin }, graph };
+	CUresult result =
+		obstacle ? CUDA_SUCCESS : graph_build_twin(graph, &rebuilding.editor, &graph->twin);
 	if (!obstacle && !result)
 		return;
-	drop_twin(graph);
+	drop_twin(graph, &graph->twin);
 	if (graph->is_updated || !try_update(graph))
 		set_missed(graph, obstacle ? NEITHER : "the driver refused to rebuild its graph",
 			   obstacle ? obstacle : result_name(result));
@@ -318,6 +318,7 @@ static void make_ready(struct graph *graph)
 			rule_carry_attributes(any = use->rule);
 	}
 	graph->is_ready = true;
+	graph->version++;
 	if (!any)
 		return;
 	CUcontext context = any->identity.context;
@@ -418,20 +419,28 @@ static CUresult launch_in_turn(struct graph *graph, CUgraphExec executable, CUst
 	if (graph->last_launch && executable != graph->launched)
 		cuda.cuStreamWaitEvent(stream, graph->last_launch, 0);
 	CUDA_CHECK(launch(executable, stream));
-	graph->launched = executable;
+	/* A stand-in's address may come back as another executable's. */
+	graph->launched =
+		executable == graph->executable || executable == graph->twin ? executable : NULL;
 	if (graph->keeps_order)
 		mark_launch(graph, stream);
 	return CUDA_SUCCESS;
 }
 
-static CUresult launch_and_count(struct graph *graph, CUstream stream, graph_launcher *launch)
+static CUresult launch_and_count(struct graph *graph, CUgraphExec stand_in, CUstream stream,
+				 graph_launcher *launch)
 {
+	if (stand_in) {
+		CUDA_CHECK(launch_in_turn(graph, stand_in, stream, launch));
+		count_launch(graph);
+		return CUDA_SUCCESS;
+	}
 	bool has_twin = graph->twin && graph->is_ready;
 	CUresult refusal = has_twin ? launch_in_turn(graph, graph->twin, stream, launch) : 0;
 	if (refusal || !has_twin)
 		CUDA_CHECK(launch_in_turn(graph, graph->executable, stream, launch));
 	if (refusal) {
-		drop_twin(graph);
+		drop_twin(graph, &graph->twin);
 		set_missed(graph, "the driver refused to launch its rebuilt graph",
 			   result_name(refusal));
 	}
@@ -444,9 +453,10 @@ static CUresult launch_and_count(struct graph *graph, CUstream stream, graph_lau
 }
 
 /* The first launch of a twin uploads it, which other threads' launches would starve too. */
-CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *launch)
+CUresult graph_launch(struct graph *graph, CUgraphExec stand_in, CUstream stream,
+		      graph_launcher *launch)
 {
-	CUresult result = launch_and_count(graph, stream, launch);
+	CUresult result = launch_and_count(graph, stand_in, stream, launch);
 	if (graph->has_paused)
 		pause_cancel();
 	graph->has_paused = false;

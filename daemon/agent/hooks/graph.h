@@ -8,7 +8,7 @@
 #pragma once
 
 #include "agent/hooks/rules.h"
-#include "cuda/executable.h"
+#include "cuda/twin.h"
 
 /* The nodes of one function. */
 struct use {
@@ -35,6 +35,7 @@ struct graph {
 	bool has_paused;     /* other threads, until the end of its next launch */
 	bool is_updated;     /* the program has changed its nodes */
 	_Atomic uint64_t generation; /* of the rules that it has seen */
+	uint64_t version; /* rises whenever a twin that was built from it may be out of date */
 	_Atomic(struct edit *) edits;
 	CUgraphExec twin;
 	/* Launches of one executable run in turn. This keeps them so when another takes over. */
@@ -55,9 +56,16 @@ void graph_settle(struct graph *graph);
  */
 struct function *graph_prepare(struct graph *graph);
 
-/* Launches the executable or its twin, and counts the kernels. */
+/* Launches `stand_in`, or with NULL the executable or its twin, and counts the kernels. */
 typedef CUresult graph_launcher(CUgraphExec, CUstream);
-CUresult graph_launch(struct graph *graph, CUstream stream, graph_launcher *launch);
+CUresult graph_launch(struct graph *graph, CUgraphExec stand_in, CUstream stream,
+		      graph_launcher *launch);
+
+/* NULL if it has no such nodes. */
+struct use *graph_use_of(const struct graph *graph, CUfunction handle);
+
+/* In its context, before a launch: makes a twin, or updates the one that is given. */
+CUresult graph_build_twin(struct graph *graph, struct twin_editor *editor, CUgraphExec *twin);
 
 /* Before the program updates the executable or destroys its template: puts its own nodes back. */
 void graph_hand_back(struct graph *graph);

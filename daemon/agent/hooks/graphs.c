@@ -2,9 +2,8 @@
 
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/detour.h"
-#include "agent/hooks/graph.h"
+#include "agent/hooks/graph_timing.h"
 #include "agent/hooks/pause.h"
-#include "cuda/twin.h"
 
 enum { BUCKETS = 1 << 12 };
 enum key { BY_EXECUTABLE, BY_TEMPLATE, KEYS };
@@ -15,6 +14,7 @@ enum key { BY_EXECUTABLE, BY_TEMPLATE, KEYS };
  */
 struct entry {
 	struct graph graph;
+	struct timing timing;
 	pthread_mutex_t lock;
 	_Atomic unsigned long long context_id; /* 0 for a free one */
 	/* Under the table's lock. */
@@ -135,6 +135,7 @@ static CUgraph forget(CUgraphExec executable, bool is_alive)
 	struct entry *entry = signals.is_forked ? NULL : find(executable, NULL);
 	if (!entry)
 		return NULL;
+	timing_drop(&entry->timing, 0);
 	graph_forget(&entry->graph, is_alive);
 	entry->context_id = 0;
 	pthread_mutex_lock(&table_lock);
@@ -166,6 +167,16 @@ bool graphs_settle(unsigned long long context_id)
 		pthread_mutex_unlock(&entry->lock);
 	}
 	return all;
+}
+
+void graphs_stop_timing(double until_ms)
+{
+	for (struct entry *entry = newest; entry; entry = entry->next) {
+		pthread_mutex_lock(&entry->lock);
+		if (entry->timing.is_built)
+			timing_drop(&entry->timing, until_ms);
+		pthread_mutex_unlock(&entry->lock);
+	}
 }
 
 /* clang-format off */
@@ -203,7 +214,7 @@ static struct detour hooks[HOOK_COUNT];
 /* An executable is entered only when all hooks are there to see its end, and its updates. */
 static atomic_bool are_laid;
 
-static int instantiate(size_t index, const struct arguments *arguments)
+static int pass_instantiation(size_t index, const struct arguments *arguments)
 {
 	int result = detour_pass_on(&hooks[index], arguments);
 	if (result || !are_laid)
@@ -216,7 +227,7 @@ static int instantiate(size_t index, const struct arguments *arguments)
 	return result;
 }
 
-static int upload(size_t index, const struct arguments *arguments)
+static int pass_upload(size_t index, const struct arguments *arguments)
 {
 	struct entry *entry =
 		are_laid ? enter((CUgraphExec)arguments->values[0], (CUstream)arguments->values[1])
@@ -226,7 +237,7 @@ static int upload(size_t index, const struct arguments *arguments)
 	return result;
 }
 
-static int update(size_t index, const struct arguments *arguments)
+static int pass_update(size_t index, const struct arguments *arguments)
 {
 	CLEANUP(leave)
 	struct entry *entry = are_laid ? enter((CUgraphExec)arguments->values[0], NULL) : NULL;
@@ -237,26 +248,57 @@ static int update(size_t index, const struct arguments *arguments)
 	return detour_pass_on(&hooks[index], arguments);
 }
 
+/* What must happen before the launch is tried again. */
+struct detention {
+	struct function *awaited;
+	const char *obstacle; /* to CUPTI */
+};
+
+static struct detention try_launch(size_t index, const struct arguments *arguments, CUstream stream,
+				   int *ret)
+{
+	graph_launcher *original = (graph_launcher *)(void (*)(void))hooks[index].original;
+	CLEANUP(leave) struct entry *entry = enter((CUgraphExec)arguments->values[0], stream);
+	bool has_cupti = recording_source() == SOURCE_CUPTI;
+	struct detention detention = { 0 }, no_twin = { NULL, "a graph could not be rebuilt" };
+	if (!entry && has_cupti)
+		return no_twin;
+	if (!entry) {
+		*ret = detour_pass_on(&hooks[index], arguments);
+		return detention;
+	}
+	if ((has_cupti && (detention.obstacle = timing_obstacle(&entry->timing, &entry->graph))) ||
+	    (detention.awaited = graph_prepare(&entry->graph)))
+		return detention;
+	CUgraphExec twin =
+		recording_source() ? timing_prepare(&entry->timing, &entry->graph, stream) : NULL;
+	if (twin && !(*ret = (int)graph_launch(&entry->graph, twin, stream, original)))
+		return detention;
+	if (has_cupti)
+		return no_twin;
+	*ret = (int)graph_launch(&entry->graph, NULL, stream, original);
+	return detention;
+}
+
 static int launch(size_t index, const struct arguments *arguments)
 {
 	CUstream stream = (CUstream)arguments->values[1];
 	if (!stream && index == HOOK_cuGraphLaunch_ptsz)
 		stream = CU_STREAM_PER_THREAD;
 	pause_wait();
-	struct entry *entry = are_laid && !signals.is_forked && !is_capturing(stream)
-				      ? enter((CUgraphExec)arguments->values[0], stream)
-				      : NULL;
-	if (!entry)
+	if (!are_laid || signals.is_forked || is_capturing(stream))
 		return detour_pass_on(&hooks[index], arguments);
-	for (struct function *awaited; (awaited = graph_prepare(&entry->graph));) {
-		pthread_mutex_unlock(&entry->lock);
-		arrival_wait(awaited);
-		pthread_mutex_lock(&entry->lock);
+	for (int result = 0;;) {
+		recording_enter();
+		struct detention detention = try_launch(index, arguments, stream, &result);
+		recording_leave();
+		if (detention.awaited)
+			arrival_wait(detention.awaited);
+		else if (detention.obstacle)
+			recording_interrupt(detention.obstacle);
+		else
+			return result;
 	}
-	CUresult result = graph_launch(&entry->graph, stream,
-				       (graph_launcher *)(void (*)(void))hooks[index].original);
-	leave(&entry);
-	return (int)result;
 }
 
 static int destroy_executable(size_t index, const struct arguments *arguments)
@@ -334,6 +376,18 @@ static int destroy_node(size_t index, const struct arguments *arguments)
 	}
 	return detour_pass_on(&hooks[index], arguments);
 }
+
+#define WITHOUT_CUPTI(name, handler)                                                               \
+	static int name(size_t index, const struct arguments *arguments)                           \
+	{                                                                                          \
+		recording_enter_without_cupti("the program has made or updated a graph");          \
+		int result = handler(index, arguments);                                            \
+		recording_leave();                                                                 \
+		return result;                                                                     \
+	}
+WITHOUT_CUPTI(instantiate, pass_instantiation)
+WITHOUT_CUPTI(upload, pass_upload)
+WITHOUT_CUPTI(update, pass_update)
 
 #define X(name, handler, bypass) DETOUR_HOOK(hook_##name, handler, HOOK_##name)
 HOOKS(X)

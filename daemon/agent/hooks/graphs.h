@@ -14,3 +14,6 @@ const char *graph_hooks_lay(void);
  * graph_settle() does. False while one that the program is using has not seen them.
  */
 bool graphs_settle(unsigned long long context_id);
+
+/* For the agent's thread, once no launch is timed any more: timing_drop() for each graph. */
+void graphs_stop_timing(double until_ms);

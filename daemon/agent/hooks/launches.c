@@ -2,6 +2,7 @@
 
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/detour.h"
+#include "agent/hooks/laps.h"
 #include "agent/hooks/pause.h"
 #include "agent/hooks/rules.h"
 
@@ -56,6 +57,30 @@ static CUresult pass_on(const struct launch *launch)
 		return ORIGINAL(cuLaunchKernelEx, launch->hook)(c, launch->handle, launch->pointers,
 								launch->extra);
 	}
+}
+
+static CUstream stream_of(const struct launch *launch)
+{
+	return !launch->config.hStream && launch->hook % 2 ? CU_STREAM_PER_THREAD
+							   : launch->config.hStream;
+}
+
+/* Passes on a launch that will run, and times it during a recording. */
+static CUresult submit(const struct function *function, CUfunction kernel,
+		       const struct launch *launch)
+{
+	CUlaunchConfig config = launch->config;
+	struct lap lap;
+	if (!signals.recording)
+		return pass_on(launch);
+	config.hStream = stream_of(launch);
+	recording_enter();
+	bool has_lap = lap_begin(function, kernel, &config, &lap);
+	CUresult result = pass_on(launch);
+	if (has_lap)
+		lap_end(&lap, config.hStream, !result);
+	recording_leave();
+	return result;
 }
 
 static bool read_launch(const struct function *function, const struct launch *launch,
@@ -124,7 +149,7 @@ static struct failure redirect(struct rule *rule, const struct launch *original)
 	}
 	launch.handle = rule->kernel;
 	rule_carry_attributes(rule);
-	CUresult result = pass_on(&launch);
+	CUresult result = submit(rule->function, rule->kernel, &launch);
 	return result ? (struct failure){ "the driver refused the new launch", result_name(result) }
 		      : (struct failure){ 0 };
 }
@@ -141,7 +166,8 @@ static CUresult follow(struct rule *rule, const struct launch *launch)
 {
 	rule->launches++;
 	struct failure failure = redirect(rule, launch);
-	CUresult result = failure.clause ? pass_on(launch) : CUDA_SUCCESS;
+	CUresult result = failure.clause ? submit(rule->function, rule->identity.handle, launch)
+					 : CUDA_SUCCESS;
 	if (failure.clause)
 		rule->launches--;
 	if (failure.clause && !result) {
@@ -171,7 +197,7 @@ static inline CUresult uncount_if_refused(struct function *function, CUresult re
 
 static CUresult attend(struct function *function, const struct launch *launch, CUstream stream)
 {
-	bool may_change = function->rule || signals.awaited_list;
+	bool may_change = function->rule || signals.awaited_list || signals.recording;
 	if (is_captured(function, stream, may_change))
 		return pass_on(launch);
 	if (function->wants_sample)
@@ -185,14 +211,14 @@ static CUresult attend(struct function *function, const struct launch *launch, C
 		return pass_on(launch);
 	}
 	function_count(function, 1);
-	return uncount_if_refused(function, rule ? follow(rule, launch) : pass_on(launch));
+	return uncount_if_refused(function,
+				  rule ? follow(rule, launch)
+				       : submit(function, function->identity.handle, launch));
 }
 
 static CUresult intercept(const struct launch *launch)
 {
-	CUstream stream = launch->config.hStream;
-	if (!stream && launch->hook % 2)
-		stream = CU_STREAM_PER_THREAD;
+	CUstream stream = stream_of(launch);
 	struct function *function =
 		signals.is_forked ? NULL : function_find(launch->handle, stream);
 	if (!function)

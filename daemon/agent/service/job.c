@@ -5,6 +5,7 @@
 #include "agent/service/code.h"
 #include "agent/service/launches.h"
 #include "agent/service/memory.h"
+#include "agent/service/recorder.h"
 #include "agent/service/rules.h"
 
 bool job_claim(const struct job *job)
@@ -96,6 +97,12 @@ static struct error *serve_without_context(const struct job *job, uint64_t *ret)
 		return NULL;
 	case CHANNEL_SWITCH:
 		return rules_switch(job);
+	case CHANNEL_RECORD:
+		TRY(launches_check_hooks());
+		return recorder_start(job);
+	case CHANNEL_RECORDED:
+		recorder_report(job);
+		return NULL;
 	default:
 		return launches_await(job);
 	}
@@ -109,7 +116,11 @@ static struct error *carry_out(const struct job *job, uint64_t *ret)
 	if (op >= CHANNEL_OP_COUNT)
 		return decline(
 			"the program's agent is of an earlier release, which cannot do that");
-	if (op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT)
+	if (op == CHANNEL_LOAD || op == CHANNEL_SWITCH ||
+	    (op >= CHANNEL_STAGE && op <= CHANNEL_UNLOAD))
+		recorder_interrupt("another command has loaded or switched kernels");
+	if ((op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT) || op == CHANNEL_RECORD ||
+	    op == CHANNEL_RECORDED)
 		return serve_without_context(job, ret);
 	TRY(gate_close(GATE_UNLOADS));
 	if (job->request.unloads != gate_unloads()->ended)

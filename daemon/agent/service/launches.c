@@ -1,8 +1,10 @@
 #include "agent/service/launches.h"
 
 #include "agent/hooks/arrivals.h"
+#include "agent/hooks/gates.h"
 #include "agent/hooks/graphs.h"
 #include "agent/hooks/launches.h"
+#include "agent/service/recorder.h"
 #include "agent/service/rules.h"
 #include "cuda/executable.h"
 
@@ -40,7 +42,7 @@ struct error *launches_hook(const struct job *job, uint64_t *ret)
 			return decline("the program has no memory to spare");
 		if (layout->graph.inner && !executables_start())
 			graph_layout = layout->graph;
-		functions_start(job->request.address, layout);
+		functions_start(job->request.address, layout, gate_unloads());
 	}
 	launches_dismiss(owner);
 	owner = job->channel;
@@ -104,5 +106,6 @@ void launches_dismiss(const struct channel *channel)
 		return;
 	owner = NULL;
 	signals.awaited_list = 0;
+	recorder_drop();
 	rules_resume();
 }

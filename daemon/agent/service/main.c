@@ -7,12 +7,15 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
+#include "agent/hooks/recording.h"
 #include "agent/service/launches.h"
+#include "agent/service/recorder.h"
 #include "wire/startup.h"
 
 /* How long unloads stay held up for a daemon that is to ask again. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
-static const struct timespec doze = { .tv_nsec = CHANNEL_DOZING_NAP_NS };
+static const struct timespec doze = { .tv_nsec = CHANNEL_DOZING_NAP_NS },
+			     tending = { .tv_nsec = 1000000 };
 /* A dead daemon's request may still be in the driver, which another process's debugger can stall.
  */
 enum { TURN_WAIT_S = 8, EXIT_WAIT_S = 2, NAPS_FOR_A_DAEMON = 3 };
@@ -33,12 +36,19 @@ static bool start_working(int patience_s)
 	return !pthread_mutex_timedlock(&working, &limit);
 }
 
-/* The driver's teardown, which was registered earlier, comes after this. */
+/* atexit() is no function of the C library's shared object, but this one is. */
+int glibc_atexit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit");
+
+/* The teardowns of the driver and of CUPTI, which were registered earlier, come after this. */
 static void stop_for_good(void *unused)
 {
+	static bool has_stopped;
 	(void)unused;
-	if (getpid() == home && start_working(EXIT_WAIT_S))
-		job_stop_holding();
+	if (getpid() != home || has_stopped || !start_working(EXIT_WAIT_S))
+		return;
+	has_stopped = true;
+	recorder_drop();
+	job_stop_holding();
 }
 
 /* True if unloads are still held up. */
@@ -50,9 +60,20 @@ static bool answer(struct channel *channel)
 		};
 		return false;
 	}
+	static bool precedes_cupti;
 	bool holding = job_serve(channel);
+	if (!precedes_cupti && recording_source() == SOURCE_CUPTI)
+		precedes_cupti = !glibc_atexit(stop_for_good, NULL, NULL);
 	pthread_mutex_unlock(&working);
 	return holding;
+}
+
+static void tend(void)
+{
+	if (!recorder_is_running() || !start_working(TURN_WAIT_S))
+		return;
+	recorder_tend();
+	pthread_mutex_unlock(&working);
 }
 
 static void serve_daemon(struct channel *channel)
@@ -60,7 +81,10 @@ static void serve_daemon(struct channel *channel)
 	bool holding = false, spin = false;
 	double doze_until = 0;
 	for (uint32_t last = 0; !daemon_has_gone(channel);) {
-		const struct timespec *rest = now_ms() < doze_until ? &doze : &nap;
+		tend();
+		const struct timespec *rest = now_ms() < doze_until   ? &doze
+					      : recorder_is_running() ? &tending
+								      : &nap;
 		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
 			spin = atomic_exchange(&channel->roused, false);
 			if (holding)
@@ -135,9 +159,6 @@ static bool open_channel(int fd)
 		munmap(channel, sizeof *channel);
 	return started;
 }
-
-/* atexit() is no function of the C library's shared object, but this one is. */
-int glibc_atexit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit");
 
 /* The library's entry point. */
 __attribute__((visibility("default"))) void cudalive_agent_open(struct agent_opening *opening);

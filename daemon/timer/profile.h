@@ -1,0 +1,39 @@
+/*
+ * Where a program's GPU time goes, in a window of time. The hooks count every launch of the window.
+ * Only its first launches are timed, since that slows each of them down.
+ */
+#pragma once
+
+#include "timer/recorder.h"
+#include "timer/statistics.h"
+
+struct profile_row {
+	char *name, *label; /* demangled, and short */
+	uint64_t address;   /* of the program's kernel; 0 for one that no hook counts */
+	uint32_t device, patch;
+	uint64_t launches;
+	struct sample times; /* in microseconds */
+	double busy_us;	     /* in the whole window */
+	bool has_namesake;
+	/* Of the timed launches that took the most time; NULL without any. */
+	const struct recorded_kernel *shape;
+	const uint32_t *grid;
+};
+
+/* Starts with its recorder as that asks, and with the members up to `times_all`. */
+struct profile {
+	struct recorder recorder;
+	uint32_t duration_ms;
+	bool times_all; /* whatever that costs */
+	double window_ms;
+	double idle; /* the share of the window in which no kernel ran; negative if unknown */
+	struct recording recording;
+	struct words labels;	  /* of the recording's kernels; empty for cudalive's own */
+	struct profile_row *rows; /* the busiest first */
+	size_t row_count;
+};
+
+/* Starts with the lock held, and releases it while it waits. */
+struct error *profile_take(struct profile *profile);
+void profile_explain(const struct profile *profile, struct words *warnings);
+void profile_free(struct profile *profile);

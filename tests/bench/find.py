@@ -1,0 +1,140 @@
+"""top, time, compare and nan on a transformers decode loop, against their goals.
+
+find.py [top|timing|nan]... [eager|graph]...
+"""
+
+import json
+import sys
+import time
+from statistics import mean, median
+
+from harness.decode import Decoder
+from harness.rig import Rig
+from harness.sources import PROGRAMS, compile_to
+from harness.timing import report
+
+STEPS, WINDOW_S, PAIRS, ROUNDS = 20, 2, 6, 4000
+missed = []
+
+
+def judge(name, ours, theirs, unit, least=None, most=None):
+    ratio = ours / theirs
+    goal = f"at most {most}" if least is None else f"{least} to {most}"
+    report(name, ours, theirs, unit, goal)
+    if not (least or 0) <= ratio <= most:
+        missed.append(name)
+
+
+def check(name, is_met, remark=""):
+    print(f"{name:46} {'yes' if is_met else 'NO'}  {remark}", flush=True)
+    if not is_met:
+        missed.append(name)
+
+
+def step_ms(decoder, action):
+    """The mean time of the steps that end during the action."""
+    decoder.ask("take")
+    start = time.monotonic()
+    action()
+    end = time.monotonic()
+    answer = decoder.ask("take")
+    assert answer["digests"] == [decoder.digest], "the logits have changed"
+    ends = [at for at in answer["ends"] if start <= at <= end]
+    return (ends[-1] - ends[0]) * 1000 / (len(ends) - 1)
+
+
+def top_of_steps(rig, decoder):
+    command = rig.start_cli("top", "--json", "--for", f"{WINDOW_S}s")
+    time.sleep(0.5)
+    assert decoder.is_right(f"steps {STEPS}")
+    result = json.loads(command.communicate()[0])
+    return result, {row["name"]: row for row in result["kernels"]}
+
+
+def top(rig, mode):
+    decoder, delays = Decoder(rig, mode).wait(), []
+    rig.run("attach", decoder.pid)
+    decoder.ask("run")
+
+    def look():
+        start = time.monotonic()
+        result = rig.cli("top", "--for", f"{WINDOW_S}s")
+        delays.append(time.monotonic() - start - WINDOW_S)
+        assert result["source"] == "cupti", result["warnings"]
+
+    pairs = [
+        (step_ms(decoder, look), step_ms(decoder, lambda: time.sleep(WINDOW_S / 2)))
+        for _ in range(PAIRS)
+    ]
+    watched, plain = (mean(each) for each in zip(*pairs, strict=True))
+    judge(f"{mode}: a step during top, alone", watched, plain, "ms", most=1.05)
+    judge(f"{mode}: top's longest delay, 1 s", max(delays) * 1000, 1000, "ms", most=1)
+    print(rig.run("top", "--for", "1s"))
+    decoder.ask("stop")
+    result, rows = top_of_steps(rig, decoder)
+    profiled = sorted(decoder.ask(f"profile {STEPS}"), key=lambda row: -row[1] * row[2])[:10]
+    check(f"{mode}: the profiler works afterwards", len(profiled) == 10)
+    for name, count, us in profiled:
+        row = rows[name]
+        judge(f"{mode}: {row['short'][-38:]}", row["mean_us"], us, "us", 0.95, 1.05)
+        if row["launches"] != count:
+            check(f"{mode}: its count is {row['launches']}, of {count}", False)
+    check(f"{mode}: counts", all(rows[name]["launches"] == count for name, count, _ in profiled))
+    result, rows = top_of_steps(rig, decoder)
+    excess = [rows[name]["median_us"] - us for name, _, us in profiled]
+    print(f"{mode}: by {result['source']}, times are longer by {min(excess):.1f} to", end=" ")
+    print(f"{max(excess):.1f} us, and by {median(excess):.1f} in the median")
+    assert decoder.is_right()
+
+
+def vector_add(rig):
+    target = rig.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
+    by_events = median(float(target.tell(str(1 << 24)).split()[0]) for _ in range(3))
+    rig.run("attach", target.pid)
+    for source in "auto", "events", "probes":
+        timing = rig.start_cli("time", "--json", "vector_add", "--source", source)
+        while timing.poll() is None:
+            assert target.tell(str(1 << 24)).split()[1] == "0"
+        result = json.load(timing.stdout)
+        name = f"time by {result['source']}, the program's events"
+        if source == "auto":
+            judge(name, result["median_us"], by_events, "us", 0.97, 1.03)
+        else:
+            report(name, result["median_us"], by_events, "us")
+
+
+def busywork(rounds):
+    return compile_to(PROGRAMS / "busywork.cu", f"-DROUNDS={rounds}")
+
+
+def timing(rig, mode):
+    decoder = Decoder(rig, mode, busywork(ROUNDS)).wait()
+    rig.run("attach", decoder.pid)
+    decoder.ask("run")
+    for share, verdict in (1.05, "slower"), (1, "noise"):
+        (new,) = rig.cli("replace", "busywork", busywork(int(share * ROUNDS)))["replacements"]
+        result = rig.cli("compare", new["patch"], "--launches", 10)
+        name = f"{mode}: compare calls {share} times the work {verdict}"
+        ratio, step = result["with"]["median_us"] / result["without"]["median_us"], result["step"]
+        remark = f"{ratio:.4f} by {result['source']}; step {step['change']:+.4f}, {step['verdict']}"
+        check(name, result["verdict"] == verdict, remark)
+        rig.run("revert", "--all")
+    assert decoder.is_right("stop")
+
+
+def main():
+    measurements = {"top": top, "timing": timing}
+    names = [name for name in sys.argv[1:] if name in measurements] or measurements
+    modes = [mode for mode in ("eager", "graph") if mode in sys.argv] or ["eager", "graph"]
+    if "timing" in names:
+        with Rig(simulated=False, route="auto") as rig:
+            vector_add(rig)
+    for name in names:
+        for mode in modes:
+            with Rig(simulated=False, route="auto") as rig:
+                measurements[name](rig, mode)
+    print("Goals missed:", ", ".join(missed) or "none")
+    return bool(missed)
+
+
+sys.exit(main())
