@@ -14,7 +14,7 @@
 
 struct error *own_file_find(const char *name, char **ret)
 {
-	static const char *const places[] = { ".", BIN_TO_PRIVATE_DIR };
+	static const char *const places[] = { ".", "daemon/sass", BIN_TO_PRIVATE_DIR };
 	char folder[4096] = "";
 	if (readlink("/proc/self/exe", folder, sizeof folder - 1) > 0)
 		*strrchr(folder, '/') = 0;
@@ -45,7 +45,8 @@ static void close_others(posix_spawn_file_actions_t *actions, int first)
 #endif
 }
 
-struct error *child_start(const char *const argv[], const int fds[], int fd_count, pid_t *ret)
+static struct error *spawn(char *const environment[], const char *const argv[], const int fds[],
+			   int fd_count, pid_t *ret)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawn_file_actions_init(&actions);
@@ -76,13 +77,31 @@ struct error *child_start(const char *const argv[], const int fds[], int fd_coun
 	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
 						      POSIX_SPAWN_SETSIGDEF);
 	int failure =
-		posix_spawnp(ret, argv[0], &actions, &attributes, (char *const *)argv, environ);
+		posix_spawnp(ret, argv[0], &actions, &attributes, (char *const *)argv, environment);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	if (failure)
 		return error_new(ERR_NO_TOOL, "cannot start %s: %s; check that it is installed",
 				 argv[0], strerror(failure));
 	return NULL;
+}
+
+struct error *child_start(const char *const argv[], const int fds[], int fd_count, pid_t *ret)
+{
+	return spawn(environ, argv, fds, fd_count, ret);
+}
+
+struct error *child_start_with(const char *setting, const char *const argv[], const int fds[],
+			       int fd_count, pid_t *ret)
+{
+	autofree char **environment = NULL;
+	size_t count = 0;
+	for (char **entry = environ; *entry; entry++)
+		if (strncmp(*entry, setting, strcspn(setting, "=") + 1) != 0)
+			*APPEND(environment, count) = *entry;
+	*APPEND(environment, count) = (char *)setting;
+	*APPEND(environment, count) = NULL;
+	return spawn(environment, argv, fds, fd_count, ret);
 }
 
 bool child_wait(pid_t pid, double timeout_ms, int *status)

@@ -14,6 +14,10 @@ struct error *own_file_find(const char *name, char **ret);
  */
 struct error *child_start(const char *const argv[], const int fds[], int fd_count, pid_t *ret);
 
+/* Likewise, with one more "NAME=VALUE" in its environment, or in the place of that name's. */
+struct error *child_start_with(const char *setting, const char *const argv[], const int fds[],
+			       int fd_count, pid_t *ret);
+
 /* Reaps the child if it ends in time. status may be NULL. */
 bool child_wait(pid_t pid, double timeout_ms, int *status);
 

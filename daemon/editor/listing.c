@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "editor/reading.h"
 
 /* The index of the line that this one branches to; SIZE_MAX if there is none. */
 static size_t target_index(const struct listing *listing, const struct line *line)
@@ -28,26 +29,22 @@ bool listing_awaits(const struct listing *listing, const char *shape)
 
 struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret)
 {
+	return listing_remake(arch, code, size, NULL, ret);
+}
+
+struct error *listing_remake(uint32_t arch, const uint8_t *code, size_t size,
+			     const struct listing *known, struct listing *ret)
+{
 	size_t count = size / sizeof(word_t);
 	*ret = (struct listing){ xcalloc(count, sizeof *ret->lines), count };
-	/* Twice over: a value that differs between the copies is relative to its instruction. */
-	autofree word_t *words = xcalloc(2 * count, sizeof *words);
-	memcpy(mempcpy(words, code, size), code, size);
-	TRY(oracle_decode(arch, words, 2 * count, &ret->decoding));
-	for (size_t i = 0; i < count; i++) {
-		struct line *line = &ret->lines[i];
-		struct instruction copy;
-		line->word = words[i];
-		line->text = ret->decoding.texts[i];
-		if (!instruction_read(line->text, &line->instruction) ||
-		    !instruction_read(ret->decoding.texts[count + i], &copy))
-			continue;
-		if (word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER &&
+	for (size_t i = 0; i < count; i++)
+		ret->lines[i].word = word_load(code + i * sizeof(word_t));
+	TRY(reading_fill(arch, known ? known : &(struct listing){ 0 }, ret));
+	for (struct line *line = ret->lines; line < ret->lines + count; line++) {
+		if (*line->instruction.shape &&
+		    word_get(line->word, WRITE_BARRIER_AT, 3) != NO_BARRIER &&
 		    !listing_awaits(ret, line->instruction.shape))
 			*APPEND(ret->awaited, ret->awaited_count) = line->instruction.shape;
-		for (size_t v = 0; v < MIN(copy.value_count, line->instruction.value_count); v++)
-			if (copy.values[v].integer != line->instruction.values[v].integer)
-				line->target = &line->instruction.values[v];
 		size_t target = target_index(ret, line);
 		if (target != SIZE_MAX)
 			ret->lines[target].label = 1;

@@ -19,13 +19,17 @@ struct line {
 struct listing {
 	struct line *lines;
 	size_t count;
-	struct decoding decoding;
+	struct decoding decoding; /* without addresses, since line i lies at 16 * i */
 	const char **awaited; /* a shape for each operation that has a write barrier somewhere */
 	size_t awaited_count;
 };
 
 /* listing_free() is owed after an error too. */
 struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret);
+
+/* Likewise. nvdisasm gets only the words that `known` lacks, which may be NULL. */
+struct error *listing_remake(uint32_t arch, const uint8_t *code, size_t size,
+			     const struct listing *known, struct listing *ret);
 void listing_free(struct listing *listing);
 
 /* The line that this one branches to; NULL when it has no target in the function. */

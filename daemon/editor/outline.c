@@ -116,7 +116,7 @@ static struct error *straighten(const struct stored *stored, const struct detour
 }
 
 struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
-			   size_t annex_count, struct outline *ret)
+			   size_t annex_count, const struct listing *known, struct outline *ret)
 {
 	CLEANUP(stored_free) struct stored stored = { 0 };
 	struct seating *seating = &ret->seating;
@@ -129,8 +129,8 @@ struct error *outline_read(uint32_t arch, const struct bytes *code, const struct
 					 "a patch's inserted lines are damaged, or from a later "
 					 "release; make the patch again");
 	sort_detours(&stored);
-	TRY(listing_make(arch, (uint8_t *)stored.words, stored.count * sizeof(word_t),
-			 &stored.listing));
+	TRY(listing_remake(arch, (uint8_t *)stored.words, stored.count * sizeof(word_t), known,
+			   &stored.listing));
 	for (size_t slot = 0; slot < seating->slot_count; slot++) {
 		struct annex_entry entry = follow(&stored, slot).entry;
 		for (size_t i = 0; i < entry.lines; i++)
@@ -147,7 +147,8 @@ struct error *outline_read(uint32_t arch, const struct bytes *code, const struct
 		struct detour detour = follow(&stored, slot);
 		TRY(straighten(&stored, &detour, ret, words));
 	}
-	return listing_make(arch, (uint8_t *)words, seating->count * sizeof *words, &ret->listing);
+	return listing_remake(arch, (uint8_t *)words, seating->count * sizeof *words,
+			      &stored.listing, &ret->listing);
 }
 
 void outline_free(struct outline *outline)

@@ -32,9 +32,12 @@ struct outline {
 	struct seating seating;
 };
 
-/* The annexes are as patch_list_annexes() gives them. outline_free() is owed after an error too. */
+/*
+ * The annexes are as patch_list_annexes() gives them, and `known` is as for listing_remake().
+ * outline_free() is owed after an error too.
+ */
 struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
-			   size_t annex_count, struct outline *ret);
+			   size_t annex_count, const struct listing *known, struct outline *ret);
 void outline_free(struct outline *outline);
 
 /* The caller frees it. */

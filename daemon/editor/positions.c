@@ -74,10 +74,10 @@ struct error *positions_read(const struct bytes *image, const char *const *funct
 	}
 	if (!symbols)
 		return NULL;
-	TRY(tool_run_cached((const char *[]){ "nvdisasm", "--print-code",
-					      "--print-line-info-inline", "-fun", symbols,
-					      TOOL_INPUT, NULL },
-			    image, NULL, &output));
+	const char *argv[] = { "nvdisasm", "--print-code", "--print-line-info-inline",
+			       "-fun",	   symbols,	   TOOL_INPUT,
+			       NULL };
+	TRY(tool_run_cached(&(struct tool_call){ argv, *image }, &output));
 	read_listing((char *)output.out.data, functions, count, ret);
 	return NULL;
 }

@@ -70,17 +70,17 @@ struct error *revision_read(struct revision *revision)
 {
 	if (revision->unprobed_code.size)
 		TRY(outline_read(revision->arch, &revision->unprobed_code, revision->annexes,
-				 revision->annex_count, &revision->unprobed));
+				 revision->annex_count, NULL, &revision->unprobed));
 	return outline_read(revision->arch, &revision->resident, revision->annexes,
-			    revision->annex_count, &revision->old);
+			    revision->annex_count, &revision->unprobed.listing, &revision->old);
 }
 
 struct error *revision_change(struct revision *revision, const word_t *words,
 			      struct seating seating)
 {
 	revision->changed = (struct outline){ revision->arch, .seating = seating };
-	return listing_make(revision->arch, (const uint8_t *)words, seating.count * sizeof *words,
-			    &revision->changed.listing);
+	return listing_remake(revision->arch, (const uint8_t *)words, seating.count * sizeof *words,
+			      &revision->old.listing, &revision->changed.listing);
 }
 
 /* Reads other code for the function, with more annexes than it has. */
@@ -92,7 +92,7 @@ static struct error *read_other(const struct revision *revision, uint8_t *code,
 	for (size_t i = 0; i < count; i++)
 		annexes[i] = i < more_count ? more[i] : revision->annexes[i - more_count];
 	return outline_read(revision->arch, &(struct bytes){ code, revision->resident.size },
-			    annexes, count, ret);
+			    annexes, count, &revision->old.listing, ret);
 }
 
 struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,

@@ -128,7 +128,8 @@ struct error *line_sites_rank(struct line_code *code, const struct stage *stage,
 	/* Lines describe the code as loaded, in which no probe's jump hides an instruction. */
 	const struct revision *revision = &stage->revision;
 	CLEANUP(listing_free) struct listing loaded = { 0 };
-	TRY(listing_make(revision->arch, revision->loaded.data, revision->loaded.size, &loaded));
+	TRY(listing_remake(revision->arch, revision->loaded.data, revision->loaded.size,
+			   &revision->old.listing, &loaded));
 	size_t count = code->count;
 	autofree struct site_choice *choices = xcalloc(count, sizeof *choices);
 	const struct site_choice *best = choices;

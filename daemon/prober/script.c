@@ -1,5 +1,7 @@
 #include "prober/script.h"
 
+#include <stdio.h>
+
 #include "sass/assembler.h"
 #include "sass/seeds.h"
 
@@ -74,9 +76,13 @@ struct error *scripts_assemble(const struct script *const *scripts, size_t count
 	autofree char *text = NULL;
 	if (!count)
 		return NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
 	/* Each as a function, with labels of its own. */
-	for (size_t i = 0; i < count; i++)
-		append_text(&text, ".section probe%zu\n%s", i, scripts[i]->text);
+	for (size_t i = 0; stream && i < count; i++)
+		fprintf(stream, ".section probe%zu\n%s", i, scripts[i]->text);
+	if (!stream || fclose(stream))
+		abort();
 	source_read(text, &source);
 	source_place(&source, 0, false);
 	TRY(translate(scripts[0]->arch, &source, progress));

@@ -5,6 +5,7 @@
 #include "sass/cache.h"
 #include "sass/control.h"
 #include "sass/oracle.h"
+#include "sass/repeats.h"
 #include "sass/search.h"
 #include "sass/seeds.h"
 #include "sass/survey.h"
@@ -221,36 +222,52 @@ static bool reads_back(const struct dialect *dialect, const struct statement *st
 				statement->address, &seen, address);
 }
 
+static void verify_statement(const struct dialect *dialect, const struct source *source,
+			     struct statement *statement, const char *text, uint64_t address)
+{
+	struct instruction wanted;
+	if (!parse(source, statement, &wanted) ||
+	    (text && reads_back(dialect, statement, &wanted, text, address)))
+		return;
+	statement_fail(statement, wanted.column,
+		       text ? error_new(ERR_CANNOT_ENCODE,
+					"nvdisasm reads the nearest encoding as '%s'; write that "
+					"if you mean it",
+					text)
+			    : error_new(ERR_CANNOT_ENCODE, "nvdisasm rejects these operands or "
+							   "control fields together; change one"));
+}
+
+static struct error *verify_batch(const struct dialect *dialect, const struct source *source,
+				  struct statement *statements, size_t count)
+{
+	CLEANUP(decoding_free) struct decoding decoding = { 0 };
+	autofree word_t *words = xcalloc(count, sizeof *words);
+	for (size_t i = 0; i < count; i++)
+		words[i] = statements[i].error || statements[i].is_raw ? word_plain(NOP_OPCODE)
+								       : statements[i].word;
+	/* Each becomes the index of its word among those that differ. */
+	autofree size_t *places = repeats_find(words, count);
+	size_t distinct = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (places[i] == i)
+			words[places[i] = distinct++] = words[i];
+		else
+			places[i] = places[places[i]];
+	}
+	TRY(oracle_decode_anywhere(dialect->arch, words, distinct, &decoding));
+	for (size_t i = 0; i < count; i++)
+		verify_statement(dialect, source, &statements[i], decoding.texts[places[i]],
+				 decoding.addresses[places[i]]);
+	return NULL;
+}
+
 static struct error *verify(const struct dialect *dialect, struct source *source)
 {
-	enum { BATCH = 100000 };
-	autofree word_t *words = xcalloc(MIN(source->count, BATCH), sizeof *words);
-	for (size_t first = 0, count; first < source->count; first += count) {
-		CLEANUP(decoding_free) struct decoding decoding = { 0 };
-		count = MIN(source->count - first, BATCH);
-		for (size_t i = 0; i < count; i++)
-			words[i] = source->statements[first + i].error
-					   ? word_plain(NOP_OPCODE)
-					   : source->statements[first + i].word;
-		TRY(oracle_decode(dialect->arch, words, count, &decoding));
-		for (size_t i = 0; i < count; i++) {
-			struct statement *statement = &source->statements[first + i];
-			struct instruction wanted;
-			const char *text = decoding.texts[i];
-			if (!parse(source, statement, &wanted) ||
-			    (text &&
-			     reads_back(dialect, statement, &wanted, text, i * sizeof *words)))
-				continue;
-			statement_fail(statement, wanted.column,
-				       text ? error_new(ERR_CANNOT_ENCODE,
-							"nvdisasm reads the nearest encoding as "
-							"'%s'; write that if you mean it",
-							text)
-					    : error_new(ERR_CANNOT_ENCODE,
-							"nvdisasm rejects these operands or "
-							"control fields together; change one"));
-		}
-	}
+	enum { BATCH = 1 << 18 };
+	for (size_t first = 0; first < source->count; first += BATCH)
+		TRY(verify_batch(dialect, source, source->statements + first,
+				 MIN(source->count - first, BATCH)));
 	return NULL;
 }
 

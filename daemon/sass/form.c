@@ -26,7 +26,7 @@ void form_probe(word_t word, word_t probe[PROBE_SIZE])
 
 struct probe {
 	struct form *form;
-	uint64_t address;
+	const uint64_t *addresses;
 	struct instruction seen[PROBE_SIZE];
 	bool comparable[PROBE_SIZE]; /* legal, and with the base's operands */
 };
@@ -56,8 +56,7 @@ static uint64_t seen_bits(const struct probe *probe, size_t at, size_t index)
 	if (value->kind != VALUE_NUMBER)
 		return (uint64_t)value->integer & register_ones(probe->form, value->kind);
 	bool relative = probe->form->fields[index].format == FORMAT_RELATIVE;
-	return (uint64_t)value->integer -
-	       (relative ? probe->address + (at + 1) * sizeof(word_t) : 0);
+	return (uint64_t)value->integer - (relative ? probe->addresses[at] + sizeof(word_t) : 0);
 }
 
 /* The index of the one value that differs from the base's; -1 for none, and -2 for several. */
@@ -203,10 +202,11 @@ static void learn_fields(struct probe *probe)
 {
 	struct form *form = probe->form;
 	const struct instruction *base = &probe->seen[AT_BASE];
+	uint64_t step = probe->addresses[AT_AGAIN] - probe->addresses[AT_BASE];
 	for (size_t i = 0; i < form->field_count; i++) {
 		if (base->values[i].kind == VALUE_NUMBER &&
-		    probe->seen[AT_AGAIN].values[i].integer ==
-			    base->values[i].integer + (int64_t)sizeof(word_t))
+		    (uint64_t)probe->seen[AT_AGAIN].values[i].integer ==
+			    (uint64_t)base->values[i].integer + step)
 			form->fields[i].format = FORMAT_RELATIVE;
 		form->fields[i].base = seen_bits(probe, AT_BASE, i);
 	}
@@ -236,8 +236,8 @@ static void learn_fields(struct probe *probe)
 	}
 }
 
-bool form_learn(word_t word, const char *const *texts, uint64_t address, uint8_t uniform_zero,
-		struct form *ret)
+bool form_learn(word_t word, const char *const *texts, const uint64_t *addresses,
+		uint8_t uniform_zero, struct form *ret)
 {
 	autofree struct probe *probe = xcalloc(1, sizeof *probe);
 	for (size_t at = 0; at < PROBE_SIZE; at++) {
@@ -253,7 +253,7 @@ bool form_learn(word_t word, const char *const *texts, uint64_t address, uint8_t
 	ret->field_count = probe->seen[AT_BASE].value_count;
 	memcpy(ret->shape, probe->seen[AT_BASE].shape, strlen(probe->seen[AT_BASE].shape));
 	probe->form = ret;
-	probe->address = address;
+	probe->addresses = addresses;
 	if (keeps_shape(probe, AT_GUARDED))
 		ret->guard_kind = probe->seen[AT_GUARDED].guard.kind;
 	ret->may_wait = keeps_shape(probe, AT_WAITING);

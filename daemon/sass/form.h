@@ -40,9 +40,9 @@ enum { PROBE_SIZE = 2 + 2 + (CONTROL_AT - OPERANDS_AT) + REUSE_BITS };
 
 void form_probe(word_t word, word_t probe[PROBE_SIZE]);
 
-/* `texts` decode the probe, whose first word lay at `address`. False when the word is illegal. */
-bool form_learn(word_t word, const char *const *texts, uint64_t address, uint8_t uniform_zero,
-		struct form *ret);
+/* `texts` decode the probe, whose words lay at `addresses`. False when the word is illegal. */
+bool form_learn(word_t word, const char *const *texts, const uint64_t *addresses,
+		uint8_t uniform_zero, struct form *ret);
 
 enum misfit {
 	FITS,

@@ -2,9 +2,13 @@
 
 #include <stdio.h>
 
+#include "cubin/digest.h"
+#include "sass/parallel.h"
 #include "sass/tool_cache.h"
 
 enum { MOST_PASSES = 12 };
+/* A run costs as much as about a thousand words, even when nvdisasm stands by. */
+enum { SMALLEST_PIECE = 1500, MOST_PIECES = 16 };
 /* Compilers set this bit for a descriptor other than the default, and then nvdisasm shows it. */
 enum { SHOW_DESCRIPTOR_BIT = 101 };
 
@@ -14,8 +18,10 @@ static const char illegal_mark[] = "at address 0x";
 void decoding_free(struct decoding *decoding)
 {
 	free(decoding->texts);
+	free(decoding->addresses);
+	for (size_t i = 0; i < decoding->storage_count; i++)
+		free(decoding->storage[i]);
 	free(decoding->storage);
-	free(decoding->amended);
 	*decoding = (struct decoding){ 0 };
 }
 
@@ -52,28 +58,69 @@ static void index_lines(char *listing, const bool *illegal, size_t count, const 
 	}
 }
 
-static struct error *decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+/* A MOV of a number that follows from the words, by which their output is told from any other. */
+static word_t make_seal(const word_t *words, size_t count, char **text)
 {
-	autofree word_t *copy = xmemdup(words, count * sizeof *words);
+	struct digest digest;
+	uint32_t number;
+	digest_of(words, count * sizeof *words, &digest);
+	memcpy(&number, digest.bytes, sizeof number);
+	number >>= 1;
+	*text = xasprintf("MOV R0, 0x%x", number);
+	return word_plain((word_t)0xf00 << 64 | (word_t)number << 32 | 0x802);
+}
+
+struct piecework {
+	uint32_t arch;
+	const word_t *words;
+	size_t count, piece_count;
+	struct decoding *decoding; /* each piece fills in its own part */
+};
+
+static struct error *decode_piece(void *context, size_t index)
+{
+	const struct piecework *work = context;
+	size_t first = work->count * index / work->piece_count,
+	       count = work->count * (index + 1) / work->piece_count - first;
+	autofree word_t *words = xcalloc(count + 1, sizeof *words);
 	autofree bool *illegal = xcalloc(count, sizeof *illegal);
+	autofree char *seal = NULL;
+	for (size_t i = 0; i < count; i++) {
+		words[i] = work->words[first + i];
+		work->decoding->addresses[first + i] = i * sizeof *words;
+	}
+	words[count] = make_seal(words, count, &seal);
 	/* The variant with the "a" knows every instruction of the chip. */
-	autofree char *name = xasprintf("SM%u%s", arch, arch >= 90 ? "a" : "");
+	autofree char *name = xasprintf("SM%u%s", work->arch, work->arch >= 90 ? "a" : "");
 	const char *argv[] = { "nvdisasm", "--binary", name, "--no-dataflow", TOOL_INPUT, NULL };
-	*ret = (struct decoding){ xcalloc(count, sizeof *ret->texts) };
+	struct tool_call call = {
+		argv, { (uint8_t *)words, (count + 1) * sizeof *words }, illegal_mark, seal
+	};
 	for (int pass = 1; count; pass++) {
 		CLEANUP(tool_output_free) struct tool_output output = { 0 };
-		TRY(tool_run_cached(argv, &(struct bytes){ (uint8_t *)copy, count * sizeof *copy },
-				    illegal_mark, &output));
+		TRY(tool_run_cached(&call, &output));
 		if (output.succeeded) {
-			ret->storage = (char *)TAKE(output.out.data);
-			index_lines(ret->storage, illegal, count, ret->texts);
+			char *listing = work->decoding->storage[index] =
+				(char *)TAKE(output.out.data);
+			index_lines(listing, illegal, count, work->decoding->texts + first);
 			break;
 		}
-		if (!strike_illegal((char *)output.err.data, copy, illegal, count) ||
+		if (!strike_illegal((char *)output.err.data, words, illegal, count) ||
 		    pass == MOST_PASSES)
 			return tool_failure("nvdisasm", &output);
 	}
 	return NULL;
+}
+
+static struct error *decode(uint32_t arch, const word_t *words, size_t count, size_t pieces,
+			    struct decoding *ret)
+{
+	*ret = (struct decoding){ xcalloc(count, sizeof *ret->texts),
+				  xcalloc(count, sizeof *ret->addresses) };
+	while (ret->storage_count < pieces)
+		*APPEND(ret->storage, ret->storage_count) = NULL;
+	return parallel_run(decode_piece, &(struct piecework){ arch, words, count, pieces, ret },
+			    pieces);
 }
 
 bool oracle_hides_descriptors(uint32_t arch)
@@ -92,7 +139,8 @@ static void add_descriptors(const word_t *words, size_t count, struct decoding *
 	const char **texts = decoding->texts, **shown = texts + count;
 	autofree size_t *amended = NULL;
 	size_t amended_count = 0, size;
-	FILE *stream = open_memstream(&decoding->amended, &size);
+	char **storage = APPEND(decoding->storage, decoding->storage_count);
+	FILE *stream = open_memstream(storage, &size);
 	for (size_t i = 0; stream && i < count; i++) {
 		const char *twin = may_hide_descriptor(words[i]) ? *shown++ : NULL;
 		const char *descriptor = twin ? strstr(twin, "desc[") : NULL;
@@ -104,15 +152,16 @@ static void add_descriptors(const word_t *words, size_t count, struct decoding *
 	}
 	if (!stream || fclose(stream))
 		abort();
-	const char *text = decoding->amended;
+	const char *text = *storage;
 	for (size_t i = 0; i < amended_count; i++, text += strlen(text) + 1)
 		texts[amended[i]] = text;
 }
 
-struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+static struct error *decode_fully(uint32_t arch, const word_t *words, size_t count, size_t pieces,
+				  struct decoding *ret)
 {
 	if (!oracle_hides_descriptors(arch))
-		return decode(arch, words, count, ret);
+		return decode(arch, words, count, pieces, ret);
 	autofree word_t *all = xcalloc(2 * count, sizeof *all);
 	size_t total = count;
 	for (size_t i = 0; i < count; i++) {
@@ -120,9 +169,21 @@ struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, st
 		if (may_hide_descriptor(words[i]))
 			all[total++] = words[i] | ONE_BIT(SHOW_DESCRIPTOR_BIT);
 	}
-	TRY(decode(arch, all, total, ret));
+	TRY(decode(arch, all, total, pieces, ret));
 	add_descriptors(words, count, ret);
 	return NULL;
+}
+
+struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret)
+{
+	return decode_fully(arch, words, count, 1, ret);
+}
+
+struct error *oracle_decode_anywhere(uint32_t arch, const word_t *words, size_t count,
+				     struct decoding *ret)
+{
+	size_t cores = parallel_cores(), pieces = MIN(count / SMALLEST_PIECE, MOST_PIECES);
+	return decode_fully(arch, words, count, MAX(MIN(pieces, cores), 1), ret);
 }
 
 struct error *oracle_version(char **ret)

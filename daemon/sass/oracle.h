@@ -5,8 +5,10 @@
 #include "cubin/word.h"
 
 struct decoding {
-	const char **texts; /* by word; NULL for one that is illegal */
-	char *storage, *amended;
+	const char **texts;  /* by word; NULL for one that is illegal */
+	uint64_t *addresses; /* by word: where nvdisasm took it to lie */
+	char **storage;
+	size_t storage_count;
 };
 
 /* Whether nvdisasm leaves the register with an access's memory descriptor out of its text. */
@@ -17,6 +19,12 @@ bool oracle_hides_descriptors(uint32_t arch);
  * which it hides is added as a last operand: "LDG.E R0, [R2.64], desc[UR4]".
  */
 struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret);
+
+/* Likewise, but many words are spread over the cores, so each lies at its entry of `addresses`. */
+struct error *oracle_decode_anywhere(uint32_t arch, const word_t *words, size_t count,
+				     struct decoding *ret);
+
+/* It is owed after an error too. */
 void decoding_free(struct decoding *decoding);
 
 /* Such as 13.0.85. */

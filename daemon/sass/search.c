@@ -292,11 +292,13 @@ static void add_neighbours(const struct task *task, word_t **words, size_t *coun
 		*APPEND(*words, *count) = word_set(word, 72, 8, value);
 }
 
-static void take_form(struct search *search, const struct task *task, const char *const *texts)
+static void take_form(struct search *search, const struct task *task,
+		      const struct decoding *decoding)
 {
 	struct form form;
-	bool legal = form_learn(task->word, texts + task->first, task->first * sizeof(word_t),
-				search->dialect->uniform_zero, &form);
+	bool legal =
+		form_learn(task->word, decoding->texts + task->first,
+			   decoding->addresses + task->first, search->dialect->uniform_zero, &form);
 	form.origin = task->origin;
 	if (task->node) {
 		if (legal && !task->node->form && task->node->word == task->word)
@@ -324,10 +326,10 @@ static struct error *run_batch(struct search *search, size_t *next_task)
 		task->count = count - task->first;
 	}
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
-	TRY(oracle_decode(search->dialect->arch, words, count, &decoding));
+	TRY(oracle_decode_anywhere(search->dialect->arch, words, count, &decoding));
 	for (const struct task *task = search->tasks + first_task;
 	     task < search->tasks + *next_task; task++) {
-		take_form(search, task, decoding.texts);
+		take_form(search, task, &decoding);
 		for (size_t i = task->first; i < task->first + task->count; i++) {
 			struct instruction seen;
 			if (instruction_read(decoding.texts[i], &seen) &&

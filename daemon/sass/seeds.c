@@ -5,6 +5,7 @@
 #include "cubin/cubin.h"
 #include "sass/cache.h"
 #include "sass/oracle.h"
+#include "sass/parallel.h"
 #include "sass/samples.h"
 
 /* True the first time that the shape is offered with this opcode. */
@@ -34,7 +35,7 @@ static struct error *sweep(struct dialect *dialect)
 		}
 	}
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
-	TRY(oracle_decode(dialect->arch, words, count, &decoding));
+	TRY(oracle_decode_anywhere(dialect->arch, words, count, &decoding));
 	void *seen = NULL;
 	dialect->uniform_zero = 63;
 	for (size_t i = 0; i < count; i++) {
@@ -65,11 +66,12 @@ struct error *seeds_add_code(struct dialect *dialect, const word_t *words, const
 	}
 	tdestroy(seen, free);
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
-	TRY(oracle_decode(dialect->arch, (word_t *)probes, probe_count * PROBE_SIZE, &decoding));
+	TRY(oracle_decode_anywhere(dialect->arch, (word_t *)probes, probe_count * PROBE_SIZE,
+				   &decoding));
 	for (size_t i = 0; i < probe_count; i++) {
 		struct form form;
-		if (!form_learn(probes[i][0], decoding.texts + i * PROBE_SIZE, i * sizeof probes[i],
-				dialect->uniform_zero, &form))
+		if (!form_learn(probes[i][0], decoding.texts + i * PROBE_SIZE,
+				decoding.addresses + i * PROBE_SIZE, dialect->uniform_zero, &form))
 			continue;
 		form.origin = origin;
 		dialect_add_form(dialect, &form);
@@ -88,20 +90,33 @@ static struct error *learn_samples(struct dialect *dialect, const struct bytes *
 	     function < cubin.functions + cubin.function_count; function++)
 		for (uint64_t at = 0; at < function->size; at += sizeof *words)
 			*APPEND(words, count) = word_load(image->data + function->file_offset + at);
-	TRY(oracle_decode(dialect->arch, words, count, &decoding));
+	TRY(oracle_decode_anywhere(dialect->arch, words, count, &decoding));
 	return seeds_add_code(dialect, words, decoding.texts, count, ORIGIN_COMPILER);
+}
+
+struct planting {
+	struct dialect *dialect;
+	struct bytes samples;
+};
+
+static struct error *sweep_or_compile(void *context, size_t index)
+{
+	struct planting *planting = context;
+	return index ? samples_compile(planting->dialect->arch, &planting->samples)
+		     : sweep(planting->dialect);
 }
 
 static struct error *plant(struct dialect *dialect, const struct progress *progress)
 {
-	CLEANUP(bytes_free) struct bytes samples = { 0 };
-	progress_say(progress, "learning sm_%u from nvdisasm, once: sweeping its opcodes",
-		     dialect->arch);
-	TRY(sweep(dialect));
-	progress_say(progress, "learning sm_%u: compiling samples", dialect->arch);
-	struct error *err = samples_compile(dialect->arch, &samples);
-	if (!err && samples.data)
-		err = learn_samples(dialect, &samples);
+	struct planting planting = { dialect };
+	progress_say(
+		progress,
+		"learning sm_%u from nvdisasm, once: sweeping its opcodes and compiling samples",
+		dialect->arch);
+	struct error *err = parallel_run(sweep_or_compile, &planting, 2);
+	if (!err && planting.samples.data)
+		err = learn_samples(dialect, &planting.samples);
+	bytes_free(&planting.samples);
 	/* Without them, the bits that no text shows would be guesses. */
 	if (err) {
 		dialect->seed_count = 0;

@@ -68,7 +68,7 @@ struct error *survey_opcodes(struct dialect *dialect, const struct progress *pro
 		return NULL;
 	progress_say(progress, "learning sm_%u, once: looking for rare opcodes", dialect->arch);
 	size_t count = choose_words(dialect, &words);
-	TRY(oracle_decode(dialect->arch, words, count, &decoding));
+	TRY(oracle_decode_anywhere(dialect->arch, words, count, &decoding));
 	for (size_t i = 0; i < dialect->seed_count; i++)
 		is_new(&seen, dialect->seeds[i].word, dialect->seeds[i].shape);
 	for (size_t i = 0; i < count; i++) {

@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,12 +15,15 @@
 
 #include "base/file.h"
 #include "cubin/digest.h"
+#include "sass/standby.h"
 
 /* Goes up with every change to the header, or to what the key is made of. */
-#define MAGIC "cudalive-tools 1"
+#define MAGIC "cudalive-tools 2"
 
 /* Small entries count as LEAST_COST, which bounds their number too. */
 enum { CAPACITY = 256 << 20, LARGEST_ENTRY = CAPACITY / 8, LEAST_COST = 32 << 10 };
+/* Looking through the folder takes long, so room is made for this much more than is needed. */
+enum { SPARE_ROOM = 4 << 20 };
 
 /* Then the program's output, and then its errors. */
 struct header {
@@ -36,33 +40,42 @@ static void hash_field(SHA2_CTX *context, const void *data, size_t size)
 		SHA256Update(context, data, size);
 }
 
+static char *finish_key(SHA2_CTX *context)
+{
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	SHA256Final(digest, context);
+	return hex_format(digest, sizeof digest);
+}
+
 /* NULL when the program cannot be identified. Its version tells what a wrapper script leads to. */
-static char *make_key(const char *const argv[], const struct bytes *input)
+static char *key_of_command(const char *const argv[])
 {
 	CLEANUP(tool_output_free) struct tool_output version = { 0 };
-	autofree char *program = NULL;
-	autofree struct error *err = tool_find(argv[0], &program);
+	autofree struct error *err =
+		tool_run((const char *[]){ *argv, "--version", NULL }, NULL, NULL, &version);
 	struct stat file;
-	if (!err)
-		err = tool_run((const char *[]){ program, "--version", NULL }, NULL, NULL,
-			       &version);
-	if (err || !version.succeeded || stat(program, &file))
+	if (err || !version.succeeded || stat(*argv, &file))
 		return NULL;
 	const uint64_t identity[] = { file.st_ino, (uint64_t)file.st_size,
 				      (uint64_t)file.st_mtim.tv_sec,
 				      (uint64_t)file.st_mtim.tv_nsec };
-	uint8_t digest[SHA256_DIGEST_LENGTH];
+	SHA2_CTX context;
+	SHA256Init(&context);
+	hash_field(&context, identity, sizeof identity);
+	hash_field(&context, version.out.data, version.out.size);
+	for (; *argv; argv++)
+		hash_field(&context, *argv, strlen(*argv));
+	return finish_key(&context);
+}
+
+static char *key_of_entry(const char *command_key, const struct bytes *input)
+{
 	SHA2_CTX context;
 	SHA256Init(&context);
 	hash_field(&context, MAGIC, strlen(MAGIC));
-	hash_field(&context, program, strlen(program));
-	hash_field(&context, identity, sizeof identity);
-	hash_field(&context, version.out.data, version.out.size);
+	hash_field(&context, command_key, strlen(command_key));
 	hash_field(&context, input->data, input->size);
-	for (; *argv; argv++)
-		hash_field(&context, *argv, strlen(*argv));
-	SHA256Final(digest, &context);
-	return hex_format(digest, sizeof digest);
+	return finish_key(&context);
 }
 
 /* NULL unless the folder is closed to everyone else: entries hold the user's code. */
@@ -150,7 +163,7 @@ static void make_room(const char *folder, uint64_t wanted)
 	}
 	if (count)
 		qsort(files, count, sizeof *files, compare_newest_first);
-	uint64_t total = MAX(wanted, LEAST_COST);
+	uint64_t total = wanted;
 	for (size_t i = 0; i < count; i++) {
 		total += files[i].cost;
 		if (total > CAPACITY)
@@ -173,7 +186,12 @@ static void store(const char *folder, const char *key, const struct tool_output 
 	end = mempcpy(end, output->out.data, output->out.size);
 	memcpy(end, output->err.data, output->err.size);
 	((struct header *)(void *)entry.data)->checksum = checksum(&entry);
-	make_room(folder, size);
+	static atomic_llong spare;
+	long long cost = (long long)MAX(size, LEAST_COST);
+	if (atomic_fetch_sub(&spare, cost) < cost) {
+		spare = SPARE_ROOM;
+		make_room(folder, (uint64_t)cost + SPARE_ROOM);
+	}
 	autofree char *path = path_under(folder, key);
 	free(file_replace(path, entry.data, entry.size));
 }
@@ -184,16 +202,24 @@ static bool would_recur(const struct tool_output *output, const char *lasting_fa
 				     strstr((char *)output->err.data, lasting_failure));
 }
 
-struct error *tool_run_cached(const char *const argv[], const struct bytes *input,
-			      const char *lasting_failure, struct tool_output *ret)
+struct error *tool_run_cached(const struct tool_call *call, struct tool_output *ret)
 {
-	autofree char *folder = find_folder();
-	autofree char *key = folder ? make_key(argv, input) : NULL;
+	CLEANUP(words_free) struct words command = { 0 };
+	autofree char *program = NULL;
+	TRY(tool_find(*call->argv, &program));
+	for (const char *const *word = call->argv; *word; word++)
+		words_add(&command, "%s", command.count ? *word : program);
+	const char *const *argv = (const char *const *)command.items;
+	autofree char *command_key = key_of_command(argv);
+	autofree char *folder = command_key ? find_folder() : NULL;
+	autofree char *key = folder ? key_of_entry(command_key, &call->input) : NULL;
 	autofree char *path = key ? path_under(folder, key) : NULL;
 	if (key && load(path, key, ret))
 		return NULL;
-	TRY(tool_run(argv, input, NULL, ret));
-	if (key && would_recur(ret, lasting_failure))
+	TRY(command_key && call->seal
+		    ? standby_run(command_key, argv, &call->input, call->seal, ret)
+		    : tool_run(argv, &call->input, NULL, ret));
+	if (key && would_recur(ret, call->lasting_failure))
 		store(folder, key, ret);
 	return NULL;
 }

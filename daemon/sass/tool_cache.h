@@ -6,10 +6,14 @@
 
 #include "sass/toolkit.h"
 
-/*
- * Like tool_run(), for a program whose output depends on its arguments and `input` alone. A failure
- * is kept only if the program exited by itself and its errors contain `lasting_failure`, which may
- * be NULL. Any trouble with the cache only makes the program run.
- */
-struct error *tool_run_cached(const char *const argv[], const struct bytes *input,
-			      const char *lasting_failure, struct tool_output *ret);
+/* A run of a program whose output depends on its arguments and its input alone. */
+struct tool_call {
+	const char *const *argv;
+	struct bytes input;
+	/* A failure is kept only if the program exited by itself, with this among its errors. */
+	const char *lasting_failure;
+	const char *seal; /* with one, the program may stand by: see standby_run() */
+};
+
+/* Any trouble with the cache only makes the program run. */
+struct error *tool_run_cached(const struct tool_call *call, struct tool_output *ret);

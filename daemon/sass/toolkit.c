@@ -24,19 +24,54 @@ static struct error *read_back(int fd, struct bytes *ret)
 	return file_read_fd(fd, "a tool's output", SIZE_MAX, ret);
 }
 
-static struct error *await_tool(const char *program, pid_t pid, int *status)
+struct error *tool_files_open(const char *program, const struct bytes *input,
+			      struct tool_files *ret)
 {
-	for (double deadline = now_ms() + TOOL_TIMEOUT_MS;
-	     !child_wait(pid, CANCEL_POLL_MS, status);) {
-		if (!cancel_requested() && now_ms() < deadline)
+	ret->in = memfd_create("input", MFD_CLOEXEC);
+	ret->out = memfd_create("output", MFD_CLOEXEC);
+	ret->err = memfd_create("errors", MFD_CLOEXEC);
+	if (ret->in < 0 || ret->out < 0 || ret->err < 0 ||
+	    (input && !write_all(ret->in, input->data, input->size)))
+		return error_new(ERR_LIMIT, "cannot run %s: %s; raise cudalived's limits", program,
+				 strerror(errno));
+	return NULL;
+}
+
+void tool_files_close(struct tool_files *files)
+{
+	close_indirect(&files->in);
+	close_indirect(&files->out);
+	close_indirect(&files->err);
+}
+
+struct error *tool_files_read(const struct tool_files *files, int status, struct tool_output *ret)
+{
+	ret->succeeded = status == 0;
+	ret->exited = WIFEXITED(status);
+	TRY(read_back(files->out, &ret->out));
+	return read_back(files->err, &ret->err);
+}
+
+struct error *tool_check_patience(const char *program, double started_ms)
+{
+	TRY(cancel_check());
+	if (now_ms() < started_ms + TOOL_TIMEOUT_MS)
+		return NULL;
+	return error_new(ERR_TIMEOUT, "%s did not finish in %d s; give it less at once", program,
+			 TOOL_TIMEOUT_MS / 1000);
+}
+
+struct error *tool_await(const char *program, pid_t pid, double started_ms, int *status)
+{
+	while (!child_wait(pid, CANCEL_POLL_MS, status)) {
+		struct error *err = tool_check_patience(program, started_ms);
+		if (!err)
 			continue;
 		kill(-pid, SIGKILL);
 		/* Once it is dead, it writes no more into a folder that is about to be removed. */
 		if (!child_wait(pid, KILL_TIMEOUT_MS, NULL))
 			child_abandon(pid);
-		TRY(cancel_check());
-		return error_new(ERR_TIMEOUT, "%s did not finish in %d s; give it less at once",
-				 program, TOOL_TIMEOUT_MS / 1000);
+		return err;
 	}
 	return NULL;
 }
@@ -59,20 +94,13 @@ struct error *tool_run(const char *const argv[], const struct bytes *input, cons
 	while (*argv++)
 		*APPEND(command, count) = *argv;
 
-	autoclose int in = memfd_create("input", MFD_CLOEXEC);
-	autoclose int out = memfd_create("output", MFD_CLOEXEC);
-	autoclose int err = memfd_create("errors", MFD_CLOEXEC);
-	if (in < 0 || out < 0 || err < 0 || (input && !write_all(in, input->data, input->size)))
-		return error_new(ERR_LIMIT, "cannot run %s: %s; raise cudalived's limits", program,
-				 strerror(errno));
+	CLEANUP(tool_files_close) struct tool_files files;
 	pid_t pid;
 	int status = -1;
-	TRY(child_start(command, (int[]){ -1, out, err, in }, 4, &pid));
-	TRY(await_tool(program, pid, &status));
-	ret->succeeded = status == 0;
-	ret->exited = WIFEXITED(status);
-	TRY(read_back(out, &ret->out));
-	return read_back(err, &ret->err);
+	TRY(tool_files_open(program, input, &files));
+	TRY(child_start(command, (int[]){ -1, files.out, files.err, files.in }, 4, &pid));
+	TRY(tool_await(program, pid, now_ms(), &status));
+	return tool_files_read(&files, status, ret);
 }
 
 struct error *tool_failure(const char *name, const struct tool_output *output)

@@ -1,6 +1,8 @@
 /* Running the programs of the user's CUDA toolkit. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/text.h"
 #include "sass/locate.h"
 #include "sass/scratch.h"
@@ -22,6 +24,25 @@ void tool_output_free(struct tool_output *output);
  */
 struct error *tool_run(const char *const argv[], const struct bytes *input, const char *folder,
 		       struct tool_output *ret);
+
+/* The steps of tool_run(), for other ways to run a program. */
+struct tool_files {
+	int in, out, err;
+};
+
+/* tool_files_close() is owed after an error too. */
+struct error *tool_files_open(const char *program, const struct bytes *input,
+			      struct tool_files *ret);
+void tool_files_close(struct tool_files *files);
+
+/* `status` is as from waitpid(). */
+struct error *tool_files_read(const struct tool_files *files, int status, struct tool_output *ret);
+
+/* Fails once the request is cancelled, or the program has run for too long. */
+struct error *tool_check_patience(const char *program, double started_ms);
+
+/* Reaps the program, which it kills when that patience ends. */
+struct error *tool_await(const char *program, pid_t pid, double started_ms, int *status);
 
 /* The first line of what a program that failed has said. */
 struct error *tool_failure(const char *name, const struct tool_output *output)

@@ -1,0 +1,177 @@
+/* A program stands by until its socket closes, as it does with the daemon, or until it is idle. */
+#include "sass/standby.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/cancel.h"
+#include "base/child.h"
+#include "sass/standby_wire.h"
+
+/* How long a call waits for a program that another call is starting, before it starts its own. */
+enum { START_PATIENCE_MS = 2000 };
+
+static struct standby {
+	char *key;
+	int socket; /* -1 for a program that does not stand by */
+} * standbys;
+static size_t standby_count;
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER,
+		       start_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Within the table's lock. Forgets the programs that have ended. */
+static const struct standby *find(const char *key)
+{
+	for (size_t i = standby_count; i--;) {
+		if (standbys[i].socket < 0 || !wait_readable(standbys[i].socket, 0))
+			continue;
+		close(standbys[i].socket);
+		free(standbys[i].key);
+		standbys[i] = standbys[--standby_count];
+	}
+	for (size_t i = 0; i < standby_count; i++)
+		if (strcmp(standbys[i].key, key) == 0)
+			return &standbys[i];
+	return NULL;
+}
+
+static int duplicate(int fd)
+{
+	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* False when the program has yet to be started. The caller closes the socket. */
+static bool look_up(const char *key, int *socket)
+{
+	pthread_mutex_lock(&table_lock);
+	const struct standby *standby = find(key);
+	if (standby)
+		*socket = duplicate(standby->socket);
+	pthread_mutex_unlock(&table_lock);
+	return standby;
+}
+
+static void remember(const char *key, int socket)
+{
+	pthread_mutex_lock(&table_lock);
+	if (!find(key))
+		*APPEND(standbys, standby_count) =
+			(struct standby){ xstrdup(key), duplicate(socket) };
+	pthread_mutex_unlock(&table_lock);
+}
+
+/* Gives one end of a new connection, and the other in *theirs; or -1. */
+static int connect_pair(int *theirs)
+{
+	int ends[2] = { -1, -1 };
+	socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
+	*theirs = ends[1];
+	return ends[0];
+}
+
+/* Gives the byte that the other side sends, or -1 if it closes instead. */
+static struct error *await_byte(const char *program, int socket, double started, int *ret)
+{
+	uint8_t byte;
+	while (!wait_readable(socket, CANCEL_POLL_MS))
+		TRY(tool_check_patience(program, started));
+	*ret = recv(socket, &byte, 1, MSG_DONTWAIT) == 1 ? byte : -1;
+	return NULL;
+}
+
+static int open_library(void)
+{
+	autofree char *path = NULL;
+	free(own_file_find("libcudalive-standby.so", &path));
+	return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+}
+
+/* Gives the socket of the program, or else its output for this input, or neither. */
+static struct error *start(const char *key, const char *const argv[], const struct bytes *input,
+			   int *socket, struct tool_output *ret)
+{
+	CLEANUP(tool_files_close) struct tool_files files;
+	TRY(tool_files_open(*argv, input, &files));
+	autoclose int library = open_library(), theirs = -1;
+	autoclose int ours = connect_pair(&theirs);
+	if (library < 0 || ours < 0)
+		return NULL;
+	/* By its descriptor, since LD_PRELOAD takes no path with a space or a colon. */
+	const char *others = env_value("LD_PRELOAD");
+	autofree char *setting =
+		xasprintf("LD_PRELOAD=/proc/self/fd/%d %s", STANDBY_LIBRARY, others ? others : "");
+	int fds[] = { -1, files.out, files.err, files.in, theirs, library }, byte = -1, status = -1;
+	double started = now_ms();
+	pid_t pid;
+	TRY(child_start_with(setting, argv, fds, ARRAY_SIZE(fds), &pid));
+	close(take_fd(&theirs));
+	/* What ends this wait early ends tool_await() too. */
+	free(await_byte(*argv, ours, started, &byte));
+	if (byte >= 0) {
+		child_abandon(pid);
+		remember(key, *socket = take_fd(&ours));
+		return NULL;
+	}
+	TRY(tool_await(*argv, pid, started, &status));
+	if (status == 0)
+		remember(key, -1);
+	return tool_files_read(&files, status, ret);
+}
+
+static bool send_job(int socket, struct job_descriptors job)
+{
+	union job_control control;
+	memset(&control, 0, sizeof control);
+	control.header.cmsg_len = CMSG_LEN(sizeof job);
+	control.header.cmsg_level = SOL_SOCKET;
+	control.header.cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(&control.header), &job, sizeof job);
+	struct msghdr message = { .msg_iov = &(struct iovec){ "", 1 },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
+	return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+}
+
+/* Gives no output if the program or the job has ended without a word. */
+static struct error *run_job(const char *program, int socket, const struct bytes *input,
+			     struct tool_output *ret)
+{
+	CLEANUP(tool_files_close) struct tool_files files;
+	TRY(tool_files_open(program, input, &files));
+	autoclose int theirs = -1, ours = connect_pair(&theirs);
+	int status;
+	if (!send_job(socket, (struct job_descriptors){ files.out, files.err, files.in, theirs }))
+		return NULL;
+	close(take_fd(&theirs));
+	TRY(await_byte(program, ours, now_ms(), &status));
+	return status < 0 ? NULL : tool_files_read(&files, W_EXITCODE(status, 0), ret);
+}
+
+static struct error *find_or_start(const char *key, const char *const argv[],
+				   const struct bytes *input, int *socket, struct tool_output *ret)
+{
+	if (look_up(key, socket))
+		return NULL;
+	bool locked = cancel_lock(&start_lock, START_PATIENCE_MS);
+	struct error *err = cancel_check();
+	if (!err && !look_up(key, socket))
+		err = start(key, argv, input, socket, ret);
+	if (locked)
+		pthread_mutex_unlock(&start_lock);
+	return err;
+}
+
+struct error *standby_run(const char *key, const char *const argv[], const struct bytes *input,
+			  const char *seal, struct tool_output *ret)
+{
+	autoclose int socket = -1;
+	TRY(find_or_start(key, argv, input, &socket, ret));
+	if (socket >= 0) {
+		TRY(run_job(*argv, socket, input, ret));
+		if (ret->succeeded && !strstr((char *)ret->out.data, seal))
+			tool_output_free(ret);
+	}
+	return ret->out.data ? NULL : tool_run(argv, input, NULL, ret);
+}

@@ -1,0 +1,12 @@
+/* An nvdisasm that has started once, and answers each later input from a fork of itself. */
+#pragma once
+
+#include "sass/toolkit.h"
+
+/*
+ * Like tool_run(), with argv[0] as a path. Calls with one `key` must have the same program and
+ * arguments. `seal` is text that shows only in the output for this very input. A program that does
+ * not stand by, or whose answer lacks the seal, is run in the plain way.
+ */
+struct error *standby_run(const char *key, const char *const argv[], const struct bytes *input,
+			  const char *seal, struct tool_output *ret);
