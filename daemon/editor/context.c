@@ -1,5 +1,6 @@
 #include "editor/context.h"
 
+#include "base/words.h"
 #include "sass/assembler.h"
 #include "sass/control.h"
 #include "sass/seeds.h"
@@ -74,16 +75,20 @@ static const struct line *find_relative(const struct listing *listing, const uin
 }
 
 /* Some bits show in no text. */
-static void inherit_hidden_bits(const struct dialect *dialect, const struct line *relative,
-				const struct instruction *instruction, struct statement *statement)
+static struct error *inherit_hidden_bits(struct dialect *dialect, const struct line *relative,
+					 const struct instruction *instruction,
+					 struct statement *statement)
 {
-	const struct form_set *theirs =
-		relative ? dialect_forms(dialect, relative->instruction.shape) : NULL;
+	if (!relative)
+		return NULL;
+	TRY(seeds_add_code(dialect, &relative->word, &relative->text, 1, ORIGIN_NEAR_COMPILER));
+	const struct form_set *theirs = dialect_forms(dialect, relative->instruction.shape);
 	if (!theirs)
-		return;
+		return NULL;
 	word_t hidden = dialect_encode(dialect, instruction, statement->address).form->hidden &
 			theirs->forms[0]->hidden;
 	statement->word = (statement->word & ~hidden) | (relative->word & hidden);
+	return NULL;
 }
 
 /* A number as a branch's target is a slot's offset. So is a label as anything else, such as a
@@ -111,17 +116,44 @@ static void translate_addresses(const struct dialect *dialect, const struct seat
 		statement->word ^= typed.word ^ word;
 }
 
+static char *operation_of(const char *shape)
+{
+	return xstrndup(shape, shape_operation(shape));
+}
+
+/* A search starts from words of the same operation, so only those lines are worth learning. */
+static struct error *learn_related(struct dialect *dialect, const struct outline *old,
+				   const struct source *source)
+{
+	CLEANUP(words_free) struct words operations = { 0 };
+	autofree word_t *words = outline_words(old);
+	autofree const char **texts = xcalloc(old->listing.count, sizeof *texts);
+	for (size_t i = 0; i < source->count; i++) {
+		struct instruction instruction;
+		size_t column;
+		autofree struct error *err =
+			source_parse(source, &source->statements[i], &instruction, &column);
+		autofree char *name = err ? NULL : operation_of(instruction.shape);
+		if (name && !words_have(&operations, name))
+			words_add(&operations, "%s", name);
+	}
+	for (size_t i = 0; i < old->listing.count; i++) {
+		autofree char *name = operation_of(old->listing.lines[i].instruction.shape);
+		if (words_have(&operations, name))
+			texts[i] = old->listing.lines[i].text;
+	}
+	return seeds_add_code(dialect, words, texts, old->listing.count, ORIGIN_NEAR_COMPILER);
+}
+
 struct error *context_assemble(const struct outline *old, const struct seating *seating,
 			       struct source *source, const size_t *near,
 			       const struct progress *progress)
 {
 	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
-	autofree word_t *words = outline_words(old);
 	autofree uint64_t *keys = index_by_opcode(&old->listing);
 	TRY(dialect_lock(old->arch, &dialect));
 	TRY(seeds_plant(dialect, progress));
-	TRY(seeds_add_code(dialect, words, old->listing.decoding.texts, old->listing.count,
-			   ORIGIN_NEAR_COMPILER));
+	TRY(learn_related(dialect, old, source));
 	TRY(assemble(dialect, source, progress));
 	for (size_t i = 0; i < source->count; i++) {
 		struct statement *statement = &source->statements[i];
@@ -130,9 +162,9 @@ struct error *context_assemble(const struct outline *old, const struct seating *
 		autofree struct error *raw = source_parse(source, statement, &instruction, &column);
 		if (raw || statement->error)
 			continue;
-		inherit_hidden_bits(dialect,
-				    find_relative(&old->listing, keys, near[i], statement->word),
-				    &instruction, statement);
+		TRY(inherit_hidden_bits(
+			dialect, find_relative(&old->listing, keys, near[i], statement->word),
+			&instruction, statement));
 		translate_addresses(dialect, seating, &instruction, statement);
 	}
 	return source_errors(source);

@@ -7,8 +7,8 @@
 #include "sass/tool_cache.h"
 
 enum { MOST_PASSES = 12 };
-/* A run costs as much as about a thousand words, even when nvdisasm stands by. */
-enum { SMALLEST_PIECE = 1500, MOST_PIECES = 16 };
+/* A run costs as much as about 500 words, even when nvdisasm stands by. */
+enum { SMALLEST_PIECE = 800, MOST_PIECES = 16 };
 /* Compilers set this bit for a descriptor other than the default, and then nvdisasm shows it. */
 enum { SHOW_DESCRIPTOR_BIT = 101 };
 

@@ -70,14 +70,27 @@ static int connect_pair(int *theirs)
 	return ends[0];
 }
 
-/* Gives the byte that the other side sends, or -1 if it closes instead. */
-static struct error *await_byte(const char *program, int socket, double started, int *ret)
+/* -1 if the other side has sent none. */
+static int take_byte(int socket)
 {
 	uint8_t byte;
-	while (!wait_readable(socket, CANCEL_POLL_MS))
-		TRY(tool_check_patience(program, started));
-	*ret = recv(socket, &byte, 1, MSG_DONTWAIT) == 1 ? byte : -1;
-	return NULL;
+	return recv(socket, &byte, 1, MSG_DONTWAIT) == 1 ? byte : -1;
+}
+
+/* Leaves it to be reaped. */
+static bool has_ended(pid_t pid)
+{
+	siginfo_t info = { 0 };
+	return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
+/* What ends this wait early ends tool_await() too. */
+static bool comes_to_stand_by(const char *program, pid_t pid, int socket, double started)
+{
+	autofree struct error *err = NULL;
+	while (!err && !wait_readable(socket, CANCEL_POLL_MS) && !has_ended(pid))
+		err = tool_check_patience(program, started);
+	return take_byte(socket) >= 0;
 }
 
 static int open_library(void)
@@ -101,14 +114,12 @@ static struct error *start(const char *key, const char *const argv[], const stru
 	const char *others = env_value("LD_PRELOAD");
 	autofree char *setting =
 		xasprintf("LD_PRELOAD=/proc/self/fd/%d %s", STANDBY_LIBRARY, others ? others : "");
-	int fds[] = { -1, files.out, files.err, files.in, theirs, library }, byte = -1, status = -1;
+	int fds[] = { -1, files.out, files.err, files.in, theirs, library }, status = -1;
 	double started = now_ms();
 	pid_t pid;
 	TRY(child_start_with(setting, argv, fds, ARRAY_SIZE(fds), &pid));
 	close(take_fd(&theirs));
-	/* What ends this wait early ends tool_await() too. */
-	free(await_byte(*argv, ours, started, &byte));
-	if (byte >= 0) {
+	if (comes_to_stand_by(*argv, pid, ours, started)) {
 		child_abandon(pid);
 		remember(key, *socket = take_fd(&ours));
 		return NULL;
@@ -141,11 +152,12 @@ static struct error *run_job(const char *program, int socket, const struct bytes
 	CLEANUP(tool_files_close) struct tool_files files;
 	TRY(tool_files_open(program, input, &files));
 	autoclose int theirs = -1, ours = connect_pair(&theirs);
-	int status;
 	if (!send_job(socket, (struct job_descriptors){ files.out, files.err, files.in, theirs }))
 		return NULL;
 	close(take_fd(&theirs));
-	TRY(await_byte(program, ours, now_ms(), &status));
+	for (double started = now_ms(); !wait_readable(ours, CANCEL_POLL_MS);)
+		TRY(tool_check_patience(program, started));
+	int status = take_byte(ours);
 	return status < 0 ? NULL : tool_files_read(&files, W_EXITCODE(status, 0), ret);
 }
 

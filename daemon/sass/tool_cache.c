@@ -7,6 +7,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -47,22 +48,56 @@ static char *finish_key(SHA2_CTX *context)
 	return hex_format(digest, sizeof digest);
 }
 
-/* NULL when the program cannot be identified. Its version tells what a wrapper script leads to. */
+static bool is_script(const char *program)
+{
+	uint8_t start[2];
+	struct bytes bytes = { start, sizeof start };
+	autofree struct error *err = file_read_start(program, &bytes);
+	return err || bytes.size < sizeof start || memcmp(start, "#!", sizeof start) == 0;
+}
+
+struct identity {
+	uint64_t inode, size, seconds, nanoseconds;
+	struct digest version;
+};
+
+/* A script is asked for its version each time, since that tells what it leads to. */
+static bool identify(const char *program, struct identity *ret)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static struct identity last;
+	struct stat file;
+	if (stat(program, &file))
+		return false;
+	*ret = (struct identity){ file.st_ino, (uint64_t)file.st_size,
+				  (uint64_t)file.st_mtim.tv_sec, (uint64_t)file.st_mtim.tv_nsec };
+	pthread_mutex_lock(&lock);
+	ret->version = last.version;
+	bool known = memcmp(ret, &last, sizeof last) == 0;
+	pthread_mutex_unlock(&lock);
+	if (known && !is_script(program))
+		return true;
+	CLEANUP(tool_output_free) struct tool_output output = { 0 };
+	autofree struct error *err =
+		tool_run((const char *[]){ program, "--version", NULL }, NULL, NULL, &output);
+	if (err || !output.succeeded)
+		return false;
+	digest_of(output.out.data, output.out.size, &ret->version);
+	pthread_mutex_lock(&lock);
+	last = *ret;
+	pthread_mutex_unlock(&lock);
+	return true;
+}
+
+/* NULL when the program cannot be identified. */
 static char *key_of_command(const char *const argv[])
 {
-	CLEANUP(tool_output_free) struct tool_output version = { 0 };
-	autofree struct error *err =
-		tool_run((const char *[]){ *argv, "--version", NULL }, NULL, NULL, &version);
-	struct stat file;
-	if (err || !version.succeeded || stat(*argv, &file))
+	struct identity identity;
+	if (!identify(*argv, &identity))
 		return NULL;
-	const uint64_t identity[] = { file.st_ino, (uint64_t)file.st_size,
-				      (uint64_t)file.st_mtim.tv_sec,
-				      (uint64_t)file.st_mtim.tv_nsec };
 	SHA2_CTX context;
 	SHA256Init(&context);
-	hash_field(&context, identity, sizeof identity);
-	hash_field(&context, version.out.data, version.out.size);
+	hash_field(&context, &identity, sizeof identity);
 	for (; *argv; argv++)
 		hash_field(&context, *argv, strlen(*argv));
 	return finish_key(&context);

@@ -144,7 +144,8 @@ def main():
     simulated = sys.argv[1:] == ["--simulated"]
     if not simulated and (sys.argv[1:] or not gpu_capability()):
         sys.exit("This benchmark needs a GPU, PyTorch and transformers, or else --simulated.")
-    with Rig(simulated, route="auto") as rig:
+    # The simulated driver is slow to interpret the kernel with which the agent reads code.
+    with Rig(simulated, route="debugger" if simulated else "auto") as rig:
         bench = Bench(rig)
         kernels = list(bench.choose_kernels())
         assert len(kernels) > 1, "too few kernels"

@@ -12,12 +12,13 @@ folder=$(dirname "$0")
 [ "$1" = --version ] && { cat "$folder/version"; exec "$REAL_NVDISASM" --version; }
 echo >>"$folder/runs"
 . "$folder/before"
+unset LD_PRELOAD
 exec "$REAL_NVDISASM" "$@"
 """
 
 
 class Counted:
-    """A rig whose nvdisasm counts its runs, and whose cache starts empty."""
+    """A rig whose nvdisasm counts its runs and never stands by, and whose cache starts empty."""
 
     def __init__(self, rig, folder=None):
         self.rig, self.folder = rig, folder or rig.folder
@@ -69,7 +70,7 @@ def test_a_damaged_entry_is_made_again(tool):
     tool.runs()
     (entry,) = set(tool.entries.iterdir()) - {other}
     good, listing = entry.read_bytes(), tool.listing
-    older_format = good.replace(b"cudalive-tools 1", b"cudalive-tools 0")
+    older_format = good.replace(b"cudalive-tools 2", b"cudalive-tools 1")
     for bad in [b"", good[:-1], good.replace(b"STG", b"STS"), older_format, other.read_bytes()]:
         entry.write_bytes(bad)
         assert tool.runs() == 1 and tool.listing == listing and entry.read_bytes() == good
@@ -109,8 +110,11 @@ def test_an_entry_that_cannot_be_written_is_a_miss(tool):
     assert tool.runs() == 1 and tool.listing == listing
 
 
-def test_the_entries_used_longest_ago_make_room(tool):
+def test_the_entries_used_longest_ago_make_room(sim, tool):
     tool.runs()
+    # A daemon looks through the folder at its first entry, and then only now and again.
+    sim.run("shutdown")
+    sim.cli("open", PROGRAMS / "kernels.cubin")
     (used,) = tool.entries.iterdir()
     os.utime(used, (0, 0))
     for age in range(1, 11):
