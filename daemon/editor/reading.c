@@ -53,13 +53,13 @@ static struct error *decode(const struct reading *reading, const struct indices 
 	autofree word_t *words = xcalloc(copies * lines->count, sizeof *words);
 	for (size_t i = 0; i < copies * lines->count; i++)
 		words[i] = reading->listing->lines[lines->items[i / copies]].word;
-	TRY(oracle_decode_anywhere(reading->arch, words, copies * lines->count, ret));
-	for (size_t i = 0; i < lines->count; i++) {
-		struct line *line = &reading->listing->lines[lines->items[i]];
-		line->text = ret->texts[copies * i];
-		instruction_read(line->text, &line->instruction);
-	}
-	return NULL;
+	return oracle_decode_anywhere(reading->arch, words, copies * lines->count, ret);
+}
+
+static void set_text(struct line *line, const char *text)
+{
+	line->text = text;
+	instruction_read(text, &line->instruction);
 }
 
 static struct error *read_twice(struct reading *reading, const struct indices *lines)
@@ -68,6 +68,7 @@ static struct error *read_twice(struct reading *reading, const struct indices *l
 	for (size_t i = 0; i < lines->count; i++) {
 		struct line *line = &reading->listing->lines[lines->items[i]];
 		struct instruction copy;
+		set_text(line, reading->twice.texts[2 * i]);
 		instruction_read(reading->twice.texts[2 * i + 1], &copy);
 		for (size_t v = MIN(copy.value_count, line->instruction.value_count);
 		     v-- && !line->target;)
@@ -98,7 +99,8 @@ static struct error *read_once(struct reading *reading, const struct indices *li
 	void *kinds = NULL;
 	TRY(decode(reading, lines, 1, &reading->once));
 	for (size_t i = 0; i < lines->count; i++) {
-		const struct line *line = &reading->listing->lines[lines->items[i]];
+		struct line *line = &reading->listing->lines[lines->items[i]];
+		set_text(line, reading->once.texts[i]);
 		if (!strchr(line->instruction.shape, VALUE_NUMBER))
 			continue;
 		const struct line *first = *(struct line **)tsearch(line, &kinds, compare_kinds);

@@ -242,8 +242,9 @@ struct error *tool_run_cached(const struct tool_call *call, struct tool_output *
 	CLEANUP(words_free) struct words command = { 0 };
 	autofree char *program = NULL;
 	TRY(tool_find(*call->argv, &program));
-	for (const char *const *word = call->argv; *word; word++)
-		words_add(&command, "%s", command.count ? *word : program);
+	words_add(&command, "%s", program);
+	for (const char *const *word = call->argv + 1; *word; word++)
+		words_add(&command, "%s", *word);
 	const char *const *argv = (const char *const *)command.items;
 	autofree char *command_key = key_of_command(argv);
 	autofree char *folder = command_key ? find_folder() : NULL;
