@@ -47,8 +47,8 @@ static size_t target_value(const struct line *line)
 	return (size_t)(line->target - line->instruction.values);
 }
 
-static struct error *decode(const struct reading *reading, const struct indices *lines,
-			    size_t copies, struct decoding *ret)
+static struct error *decode(struct reading *reading, const struct indices *lines, size_t copies,
+			    struct decoding *ret)
 {
 	autofree word_t *words = xcalloc(copies * lines->count, sizeof *words);
 	for (size_t i = 0; i < copies * lines->count; i++)

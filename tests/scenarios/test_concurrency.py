@@ -12,12 +12,10 @@ FILL_MORE = "run _ZN6shapes9fill_moreEP5board"
 # One run of the tool pauses for each time that the file "armed" is made.
 PAUSE_ONCE = f'if [ "$1" != --version ] && rm "$HERE/armed" 2>/dev/null; then {PAUSE}; fi'
 
-# So that nvdisasm does not stand by, and each use runs the script.
-RUN_PLAINLY = 'unset LD_PRELOAD; exec "$REAL" "$@"'
 
 
 def pausable(sim, tool):
-    wrap_tool(sim, tool, f"{PAUSE_ONCE}; {RUN_PLAINLY}")
+    wrap_tool(sim, tool, f'{PAUSE_ONCE}; exec "$REAL" "$@"')
 
 
 def start_paused(sim, command, *arguments):
@@ -179,7 +177,9 @@ def test_a_write_to_a_kernel_while_nvdisasm_reads_it(sim, command):
 def test_two_probes_that_were_offered_the_same_memory(sim):
     """The first pauses when it has found its memory, while nvdisasm reads its code back."""
     has_memory = 'grep -qs "^arena" "$HERE"/cudalive/*.journal'
-    wrap_tool(sim, "nvdisasm", f"if {has_memory}; then {PAUSE_ONCE}; fi; {RUN_PLAINLY}")
+    # An nvdisasm that stood by would run the script only once.
+    run_plainly = 'unset LD_PRELOAD; exec "$REAL" "$@"'
+    wrap_tool(sim, "nvdisasm", f"if {has_memory}; then {PAUSE_ONCE}; fi; {run_plainly}")
     target = sim.attached()
     assert target.other(FILL_MORE) == {OTHER + 3}
     load_plugin(sim, target, 5)
