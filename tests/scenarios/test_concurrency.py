@@ -13,7 +13,6 @@ FILL_MORE = "run _ZN6shapes9fill_moreEP5board"
 PAUSE_ONCE = f'if [ "$1" != --version ] && rm "$HERE/armed" 2>/dev/null; then {PAUSE}; fi'
 
 
-
 def pausable(sim, tool):
     wrap_tool(sim, tool, f'{PAUSE_ONCE}; exec "$REAL" "$@"')
 
