@@ -176,7 +176,9 @@ def test_a_write_to_a_kernel_while_nvdisasm_reads_it(sim, command):
 def test_two_probes_that_were_offered_the_same_memory(sim):
     """The first pauses when it has found its memory, while nvdisasm reads its code back."""
     has_memory = 'grep -qs "^arena" "$HERE"/cudalive/*.journal'
-    wrap_tool(sim, "nvdisasm", f'if {has_memory}; then {PAUSE_ONCE}; fi; exec "$REAL" "$@"')
+    # An nvdisasm that stood by would run the script only once.
+    run_plainly = 'unset LD_PRELOAD; exec "$REAL" "$@"'
+    wrap_tool(sim, "nvdisasm", f"if {has_memory}; then {PAUSE_ONCE}; fi; {run_plainly}")
     target = sim.attached()
     assert target.other(FILL_MORE) == {OTHER + 3}
     load_plugin(sim, target, 5)
