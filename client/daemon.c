@@ -133,7 +133,8 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 		return error_new(ERR_STATE_UNKNOWN, "the daemon ended before it answered; attach "
 						    "again, and cudaliv peek shows what is there");
 	if (field_find(methods[method].params, "now") || method == METHOD_probe ||
-	    method == METHOD_time || method == METHOD_compare || method == METHOD_group)
+	    method == METHOD_nan || method == METHOD_catch || method == METHOD_time ||
+	    method == METHOD_compare || method == METHOD_group)
 		return error_new(
 			ERR_STATE_UNKNOWN,
 			"the daemon ended before it answered, so all or none of the change is in "

@@ -50,6 +50,8 @@ char *text_of_index(json_t *object, const char *name, const char *separator);
 
 void print_warps(json_t *result);
 void print_arguments(json_t *result);
+void print_launch(json_t *launch, const char *remark);
+void print_parameters(json_t *result);
 void print_data(json_t *result);
 
 char *text_of_wait(json_t *patch);
@@ -58,6 +60,9 @@ void print_probe(json_t *result);
 void print_probes(json_t *result);
 void print_trace(json_t *result);
 void print_notification(json_t *notification, bool json);
+
+void print_nan(json_t *result);
+void print_catch(json_t *result);
 
 void print_time(json_t *result);
 void print_comparison(json_t *result);

@@ -70,7 +70,14 @@ static void print_record(json_t *record)
 	}
 	if (int_of(record, "omitted"))
 		append_text(&line, " and %lld more, which did not fit", int_of(record, "omitted"));
-	print_line("%s", line);
+	static long long first_ns;
+	const char *kernel = text_of(record, "kernel");
+	first_ns = first_ns ? first_ns : int_of(record, "time_ns");
+	if (int_of(record, "time_ns"))
+		print_line("%s  (%s, %.3f us)", line, kernel,
+			   (double)(int_of(record, "time_ns") - first_ns) / 1000);
+	else
+		print_line("%s  (%s)", line, kernel);
 }
 
 void print_notification(json_t *notification, bool json)

@@ -33,7 +33,7 @@ char *text_of_index(json_t *object, const char *name, const char *separator)
 	return text;
 }
 
-static void print_launch(json_t *launch, const char *remark)
+void print_launch(json_t *launch, const char *remark)
 {
 	autofree char *grid = text_of_index(launch, "grid_size", " x ");
 	autofree char *block = text_of_index(launch, "block_size", " x ");
@@ -95,8 +95,13 @@ void print_warps(json_t *result)
 
 void print_arguments(json_t *result)
 {
-	json_t *item;
 	print_launch(result, bool_of(result, "running") ? "running" : "as it started");
+	print_parameters(result);
+}
+
+void print_parameters(json_t *result)
+{
+	json_t *item;
 	if (!json_array_size(json_object_get(result, "parameters")))
 		print_line("no parameters");
 	else

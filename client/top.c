@@ -159,7 +159,7 @@ static void print_ranks(json_t *result, struct screen screen)
 	print_line("%s KERNEL, with its milliseconds of GPU time a second in each process",
 		   heading);
 	for (size_t i = 0; i < MIN(count, screen.rows); i++) {
-		autofree char *line = NULL;
+		autofree char *line = xstrdup("");
 		FOR_EACH (process, result, "processes") {
 			autofree char *column = xasprintf("%zu", process_index);
 			autofree char *text = text_of_cell(rows[i], column, 1, 1);

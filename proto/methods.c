@@ -50,6 +50,19 @@
 	{ "device", FIELD_INT, "the GPU's index" }, \
 	{ "launch", FIELD_INT, "the driver's number for it" }, \
 	INDEX("grid_size", "in blocks"), INDEX("block_size", "in threads")
+#define INSTRUCTION(address) \
+	{ "kernel", FIELD_STRING, "the function; null in the driver's own code" }, \
+	{ "address", FIELD_STRING, address }, \
+	{ "offset", FIELD_STRING, "in the function; in a patch's own code, that of the jump to it" }, \
+	{ "patch", FIELD_INT, "the patch that has the instruction" }, \
+	{ "text", FIELD_STRING, "as nvdisasm reads it" }, \
+	{ "source", FIELD_STRING, "FILE:LINE, if the module tells" }, \
+	{ "inlined_at", FIELD_STRING, "the function's own FILE:LINE, if that one was inlined there" }, \
+	{ "chain", FIELD_STRINGS, "the innermost FILE:LINE, and then each at which that was inlined" }
+#define KERNEL \
+	{ "name", FIELD_STRING, "demangled" }, \
+	{ "short", FIELD_STRING, "without namespaces and arguments" }, \
+	{ "address", FIELD_STRING, "in hex" }
 #define DATA_AT { "at", FIELD_STRING, "a variable or an address, with an optional +OFFSET or [INDEX]; shared[OFFSET]; R4, UR4 or P0", .required = true }
 #define WHOSE \
 	{ "type", FIELD_STRING, "u8 to u64, s8 to s64, x8 to x64, f16, bf16, f32 or f64 (u32)" }, \
@@ -112,6 +125,34 @@ static const struct field target_fields[] = {
 			   PLACE,
 			   { "patch", FIELD_INT, "the patch at that place, or else the newest in that kernel" }) },
 	WARNINGS,
+	{ 0 },
+};
+
+static const struct field parameter_fields[] = {
+	{ "index", FIELD_INT, "of the parameter, from 0" },
+	{ "offset", FIELD_INT, "among the parameters, in bytes" },
+	{ "member", FIELD_BOOL, "whether it is a pointer in a structure" },
+	{ "declared", FIELD_STRING, "its C++ type; null if the kernel's name does not tell" },
+	{ "type", FIELD_STRING, "of the value, guessed if none is declared; null for a structure" },
+	{ "value", FIELD_VALUE, "null for a structure" },
+	{ "bytes", FIELD_HEX, "in memory order" },
+	{ "pointer", FIELD_STRING, "mapped, null, unmapped or unchecked; JSON's null if it is none" },
+	{ "same_as", FIELD_INT, "the index of an earlier parameter with the same pointer" },
+	{ 0 },
+};
+
+static const struct field real_fields[] = {
+	{ "name", FIELD_STRING, "a register, its half, or a constant" },
+	{ "type", FIELD_STRING, "f16, bf16, f32 or f64" },
+	{ "value", FIELD_VALUE, "as the thread had it" },
+	{ 0 },
+};
+
+static const struct field step_fields[] = {
+	{ "place", FIELD_OBJECT, "the instruction", .fields = FIELDS(INSTRUCTION("in hex")) },
+	INDEX("block", "of a thread that had the value"), INDEX("thread", "likewise"),
+	{ "operands", FIELD_OBJECTS, "of arithmetic or a store, without immediates", .fields = real_fields },
+	{ "result", FIELD_OBJECTS, "of arithmetic", .fields = real_fields },
 	{ 0 },
 };
 

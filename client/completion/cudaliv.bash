@@ -14,6 +14,8 @@ _cudaliv_words() {
 		printf '%s\n' auto agent debugger
 	elif [[ $previous == --strategy ]]; then
 		printf '%s\n' auto redirect entry-jump
+	elif [[ $previous == --source ]]; then
+		printf '%s\n' auto cupti events probes
 	elif [[ $current == -* ]]; then
 		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
 	elif [[ $pid ]] && ! cudaliv status --quick "${target[@]}" | grep -Eq "^$pid +(idle|held|file) "; then
@@ -21,7 +23,7 @@ _cudaliv_words() {
 		return
 	elif [[ $previous != --file && $previous != --call && $previous != --socket ]]; then
 		case $command in
-		kernels | disasm | edit | read | write | diff | warps | args | probe | time) cudaliv kernels --names --loaded "${target[@]}" ;;
+		kernels | disasm | edit | read | write | diff | warps | args | probe | time | nan) cudaliv kernels --names --loaded "${target[@]}" ;;
 		replace) [[ $previous != replace ]] || cudaliv kernels --names --loaded "${target[@]}" ;;
 		revert | trace | compare) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
 		attach | doctor) cudaliv ps | awk '/^[0-9]/ { print $1 }' ;;

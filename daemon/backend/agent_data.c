@@ -148,7 +148,7 @@ struct error *agent_find_fault(struct agent *agent, struct gpu_fault *ret)
 		if (err->code != ERR_FAULTED)
 			return TAKE(err);
 		TRY(inventory_find(&agent->inventory, serials[i], &module));
-		*ret = (struct gpu_fault){ module->info.device };
+		*ret = (struct gpu_fault){ module->info.device, .page = NO_PAGE };
 		snprintf(ret->cause, sizeof ret->cause, "%s", err->message);
 	}
 	return NULL;

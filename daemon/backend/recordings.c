@@ -121,7 +121,11 @@ struct error *recording_finish(struct live *live, const void *owner, struct reco
 	live->recorder.owner = NULL;
 	live->recorder.has_cupti = false;
 	if (ret && !(err = agent_report_recording(agent, RECORDING_END, &ret->report)))
-		err = fetch(&agent->inventory.walk, ret);
+		err = ret->report.is_over
+			      ? fetch(&agent->inventory.walk, ret)
+			      : error_new(ERR_TIMEOUT,
+					  "a thread of the program is stuck in a launch, so there "
+					  "are no times; cudaliv warps shows what runs");
 	return error_first(err, agent_report_recording(agent, RECORDING_DROP,
 						       &(struct recording_report){ 0 }));
 }

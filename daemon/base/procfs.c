@@ -156,16 +156,20 @@ static bool is_event_handler(const char *name)
 	return starts_with(name, "cuda-EvtHandlr");
 }
 
-static bool is_runnable(const char *stat)
+static bool has_state(const char *stat, char state)
 {
 	const char *name_end = strrchr(stat, ')');
-	return name_end && starts_with(name_end, ") R");
+	return name_end && name_end[1] == ' ' && name_end[2] == state;
+}
+
+static bool is_runnable(const char *stat)
+{
+	return has_state(stat, 'R');
 }
 
 static bool is_blocked(const char *stat)
 {
-	const char *name_end = strrchr(stat, ')');
-	return name_end && starts_with(name_end, ") D");
+	return has_state(stat, 'D');
 }
 
 /* Picks threads by the text of one of their files. */

@@ -2,5 +2,5 @@ change = declare_dependency(
   link_with: static_library('change',
     'apply.c', 'bind.c', 'edit.c', 'export.c', 'group.c', 'probe.c', 'replace.c', 'request.c',
     'targets.c', 'wait.c', 'waiter.c',
-    dependencies: timer),
-  dependencies: timer)
+    dependencies: finder),
+  dependencies: finder)

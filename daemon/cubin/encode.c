@@ -42,6 +42,16 @@ word_t encode_jump(uint32_t arch, uint64_t address)
 	return word_set_target(arch, encode_safely(0x3800000, OPCODE_JUMP), (int64_t)address);
 }
 
+word_t encode_fence(void)
+{
+	return encode_safely(0x2000, OPCODE_MEMBAR);
+}
+
+word_t encode_error_barrier(void)
+{
+	return word_set(encode_safely(0, OPCODE_ERRBAR), STALL_AT, 4, 0);
+}
+
 static uint64_t with_immediate(unsigned opcode, unsigned destination, uint32_t value)
 {
 	return (uint64_t)value << IMMEDIATE_AT | destination << OPERANDS_AT | opcode;

@@ -9,9 +9,11 @@ enum opcode {
 	OPCODE_CALL = 0x944,
 	OPCODE_BRANCH = 0x947,
 	OPCODE_JUMP = 0x94a,
+	OPCODE_EXIT = 0x94d,
 	OPCODE_RETURN = 0x950,
 	OPCODE_TRAP = 0x95c,
 	OPCODE_MEMBAR = 0x992,
+	OPCODE_ERRBAR = 0x9ab,
 };
 
 enum { IMMEDIATE_AT = 32 };
@@ -35,6 +37,8 @@ bool word_is_rewritten_fence(word_t compiled, word_t resident);
 /* Each waits for every barrier, and stalls for as long as any fixed latency. */
 word_t encode_safely(uint64_t high, uint64_t low);
 word_t encode_jump(uint32_t arch, uint64_t address);
+word_t encode_fence(void); /* MEMBAR.SC.GPU */
+word_t encode_error_barrier(void);
 word_t encode_move(unsigned destination, uint32_t value);
 word_t encode_move_uniform(unsigned destination, uint32_t value);
 word_t encode_add(unsigned destination, uint32_t value);

@@ -37,7 +37,8 @@
 	X(cuGraphEventWaitNodeGetEvent) X(cuGraphAddEmptyNode) X(cuGraphAddChildGraphNode) \
 	X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
 	X(cuGraphExecGetFlags) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams_v2) \
-	X(cuGraphExecDestroy) X(cuMemGetInfo_v2) X(cuDriverGetVersion) X(cuEventElapsedTime_v2)
+	X(cuGraphExecDestroy) X(cuMemGetInfo_v2) X(cuDriverGetVersion) X(cuEventElapsedTime_v2) \
+	X(cuPointerGetAttributes)
 /* clang-format on */
 
 extern struct cuda_calls {

@@ -1,12 +1,5 @@
 #include "editor/usage.h"
 
-static bool is_one_of(const char *shape, const char *const *operations)
-{
-	while (*operations && !shape_is(shape, *operations))
-		operations++;
-	return *operations;
-}
-
 bool has_variable_latency(const char *shape)
 {
 	static const char *const operations[] = {
@@ -14,7 +7,7 @@ bool has_variable_latency(const char *shape)
 		"ATOMS", "MUFU", "S2R",	 "S2UR",  "SHFL", "I2F",  "F2I",  "F2F",  "FRND",
 		"POPC",	 "FLO",	 "BREV", "MATCH", "TEX",  "TLD",  "SULD", NULL,
 	};
-	return is_one_of(shape, operations);
+	return shape_is_one_of(shape, operations);
 }
 
 static int data_width(const char *shape)
@@ -23,7 +16,7 @@ static int data_width(const char *shape)
 	if (shape_has_modifier(shape, "128"))
 		return 4;
 	bool pair = shape_is(shape, "CS2R") && !shape_has_modifier(shape, "32");
-	return pair || shape_has_modifier(shape, "64") || is_one_of(shape, doubles) ? 2 : 1;
+	return pair || shape_has_modifier(shape, "64") || shape_is_one_of(shape, doubles) ? 2 : 1;
 }
 
 struct usage usage_of(const struct instruction *instruction)
@@ -33,7 +26,8 @@ struct usage usage_of(const struct instruction *instruction)
 						      "R2P",  "FCHK",	  NULL };
 	const char *shape = instruction->shape;
 	const char *setp = strstr(shape, "SETP");
-	bool first = !is_one_of(shape, without_result) && !(setp && setp < shape_operands(shape));
+	bool first =
+		!shape_is_one_of(shape, without_result) && !(setp && setp < shape_operands(shape));
 	struct usage usage = { 0 };
 	const struct value *value = instruction->values;
 	int depth = 0;

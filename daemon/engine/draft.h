@@ -19,6 +19,8 @@ struct sheet {
 /* Starts as { program }, within a command. */
 struct draft {
 	struct program *program;
+	bool is_blanket; /* it leaves what its functions compute, and in which registers, as it is
+			  */
 	struct sheet **sheets;
 	size_t sheet_count;
 	/* Optional: the room of replacements or probes, and its content, which stays the caller's.

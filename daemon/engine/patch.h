@@ -106,7 +106,7 @@ struct binding {
 	size_t kernel_count, variable_count;
 	struct bound_rule rule; /* of a redirect */
 	/* Of a probe. */
-	uint64_t counters; /* in the room; 0 for one of the timer's */
+	uint64_t counters; /* in the room; 0 for a temporary one */
 	struct span ring;  /* for its records, in a host arena; empty if it makes none */
 };
 
@@ -116,9 +116,10 @@ struct patch {
 	bool removed;
 	bool saved;    /* to a cubin or a patch file, by this daemon */
 	bool exported; /* by the latest export, which its client may yet fail to store */
-	/* These two are for commands that change code only while they run, and are not in the
+	/* These three are for commands that change code only while they run, and are not in the
 	 * journal. */
 	bool temporary;
+	bool relies_on_code; /* a temporary one needs all of its functions to stay as they are */
 	uint32_t covers; /* the patch whose old code it puts back; it is reverted with that one */
 	struct replacement *replacement; /* an edit has neither of these */
 	struct probe *probe;

@@ -9,7 +9,9 @@ struct program {
 	struct catalog catalog;
 	struct patch_list patches;
 	uint64_t last_room_end; /* where the search for room in an arena goes on */
-	bool sites_checked;	/* against the catalog as it is now */
+	const char
+		*vigil; /* the command, nan or catch, that has a blanket on the kernels; or NULL */
+	bool sites_checked; /* against the catalog as it is now */
 };
 
 /* Destroys the backend and closes the journal too. */

@@ -19,6 +19,11 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *patch = &patches->items[i];
 		const struct binding *binding = patch_binding(patch);
+		/* Later blankets go on using the first one's, also once its own kernels have gone.
+		 */
+		if (!binding && patch->temporary && patch->binding_count &&
+		    patch->bindings->ring.end)
+			*APPEND(*ret, count) = patch->bindings->ring;
 		if (!binding)
 			continue;
 		if (binding->room.end)

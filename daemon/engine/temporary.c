@@ -22,12 +22,16 @@ struct error *temporaries_check(const struct draft *draft)
 		     is_in_force(patch) && patch_next_range(patch, &range);)
 			for (size_t i = 0; i < draft->sheet_count; i++)
 				if (range_is_in(range, draft->sheets[i]->function) &&
-				    changes(draft->sheets[i], range->offset, range->size))
+				    (patch->relies_on_code && !draft->is_blanket
+					     ? changes(draft->sheets[i], 0,
+						       draft->sheets[i]->function->elf.size)
+					     : changes(draft->sheets[i], range->offset,
+						       range->size)))
 					return error_new(
 						ERR_BUSY,
-						"cudaliv time or compare is using these "
-						"instructions of %s, "
-						"as patch %u; wait for its end, or interrupt it",
+						"cudaliv time, compare, nan or catch is using this "
+						"code of %s, as patch %u; wait for its end, or "
+						"interrupt it",
 						function_demangled(draft->sheets[i]->function),
 						patch->id);
 	return NULL;
@@ -90,5 +94,31 @@ struct error *temporaries_revert(struct program *program, const struct id_list *
 	struct error *err = revert_chosen(program, chosen, options);
 	program_end(program);
 	cancel_token = token;
+	return err;
+}
+
+struct error *temporaries_revert_orphans(struct program *program,
+					 const struct change_options *options)
+{
+	for (struct patch *patch = program->patches.items;
+	     patch < program->patches.items + program->patches.count; patch++)
+		patch->temporary =
+			patch->probe && patch->binding_count && !patch->bindings->counters;
+	return temporaries_revert(program, NULL, options);
+}
+
+struct error *temporaries_withdraw(struct program_lock *lock, const struct id_list *ids,
+				   const struct change_options *options)
+{
+	struct cancel_token *token = TAKE(cancel_token);
+	struct error *err = lock_acquire(lock);
+	cancel_token = token;
+	if (!err)
+		err = temporaries_revert(lock->program, ids, options);
+	/* A detach reverts them itself. */
+	if (err && err->code == ERR_NOT_ATTACHED)
+		free(TAKE(err));
+	if (err)
+		err->code = ERR_STATE_UNKNOWN;
 	return err;
 }

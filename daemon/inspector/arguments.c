@@ -28,7 +28,7 @@ static void split_signature(const char *name, struct words *types)
 	}
 }
 
-static uint64_t value_of(const struct arguments *arguments, const struct argument *argument)
+uint64_t argument_value(const struct arguments *arguments, const struct argument *argument)
 {
 	uint64_t value = 0;
 	memcpy(&value, arguments->bytes + argument->offset, MIN(argument->size, sizeof value));
@@ -99,8 +99,8 @@ static struct error *add_members(struct arguments *arguments, struct live *live,
 	for (; member.offset + member.size <= whole.offset + whole.size;
 	     member.offset += member.size) {
 		member.pointer = NO_POINTER;
-		if (looks_like_address(value_of(arguments, &member)))
-			TRY(check_pointer(arguments, live, value_of(arguments, &member),
+		if (looks_like_address(argument_value(arguments, &member)))
+			TRY(check_pointer(arguments, live, argument_value(arguments, &member),
 					  &member.pointer));
 		if (member.pointer == POINTER_MAPPED)
 			*APPEND(arguments->items, arguments->count) = member;
@@ -118,7 +118,7 @@ static struct error *describe(struct arguments *arguments, struct live *live,
 		*argument = (struct argument){ i, needs->layout[i].offset, needs->layout[i].size };
 		if (types.count == needs->parameter_count && *types.items[i])
 			argument->declared = xstrdup(types.items[i]);
-		uint64_t value = value_of(arguments, argument);
+		uint64_t value = argument_value(arguments, argument);
 		if (choose_type(argument, value))
 			TRY(check_pointer(arguments, live, value, &argument->pointer));
 		if (!argument->type)
@@ -128,7 +128,7 @@ static struct error *describe(struct arguments *arguments, struct live *live,
 	     item++)
 		for (const struct argument *other = item; other-- > arguments->items;)
 			if (item->pointer && item->pointer != POINTER_NULL && other->pointer &&
-			    value_of(arguments, item) == value_of(arguments, other))
+			    argument_value(arguments, item) == argument_value(arguments, other))
 				item->twin = other;
 	return NULL;
 }

@@ -40,3 +40,6 @@ struct arguments {
 struct error *arguments_catch(struct program_lock *lock, struct live *live, const char *kernel,
 			      uint32_t timeout_ms, struct arguments *ret);
 void arguments_free(struct arguments *arguments);
+
+/* Its first 64 bits. */
+uint64_t argument_value(const struct arguments *arguments, const struct argument *argument);

@@ -1,5 +1,6 @@
 #include "inspector/census.h"
 
+#include "cubin/encode.h"
 #include "editor/listing.h"
 #include "editor/positions.h"
 
@@ -104,6 +105,27 @@ static void sight_replacement(struct census *census, const struct replacement *r
 						      replacement->cubin.size) };
 }
 
+/* Of a probe with many jumps, the one whose code has that address. */
+static const struct range *range_leading_to(const struct program *program,
+					    const struct patch *patch, uint64_t pc)
+{
+	const struct range *best = patch_first_range(patch);
+	uint64_t nearest = 0;
+	for (struct range *range = NULL; patch->probe && patch_next_range(patch, &range);) {
+		const struct function *function =
+			catalog_at(&program->catalog, range->site.address);
+		uint64_t code = function && !range->gone
+					? (uint64_t)word_target(function->module->arch,
+								word_load(range->after))
+					: 0;
+		if (code <= pc && code > nearest) {
+			nearest = code;
+			best = range;
+		}
+	}
+	return best;
+}
+
 static struct error *locate(struct census *census, struct program *program, struct live *live,
 			    struct crowd *crowd)
 {
@@ -122,7 +144,7 @@ static struct error *locate(struct census *census, struct program *program, stru
 		       sizeof crowd->word);
 		return NULL;
 	}
-	const struct range *range = patch ? patch_first_range(patch) : NULL;
+	const struct range *range = patch ? range_leading_to(program, patch, pc) : NULL;
 	if (!range || !(crowd->function = catalog_at(&program->catalog, range->site.address)))
 		return NULL;
 	crowd->offset = range->offset;
@@ -142,6 +164,14 @@ struct error *census_take(struct program *program, struct live *live, struct fun
 	for (size_t i = 0; i < ret->count; i++)
 		TRY(locate(ret, program, live, &ret->crowds[i]));
 	return NULL;
+}
+
+struct error *census_of_warp(struct program *program, struct live *live,
+			     const struct warp_state *warp, struct census *ret)
+{
+	*ret = (struct census){ 0 };
+	APPEND(ret->crowds, ret->count)->first = *warp;
+	return locate(ret, program, live, ret->crowds);
 }
 
 /* A branch's target becomes an offset in the function, or else an address. */
@@ -190,6 +220,7 @@ static struct error *find_sources(struct census *census, const struct sighting *
 			   *caller = positions_caller(&positions, instruction);
 		if (place && !crowd->source) {
 			crowd->source = xstrdup(place);
+			words_add_all(&crowd->chain, &positions.chains[instruction]);
 			crowd->caller = caller ? xstrdup(caller) : NULL;
 		}
 	}
@@ -213,6 +244,7 @@ void census_free(struct census *census)
 		free(census->crowds[i].text);
 		free(census->crowds[i].source);
 		free(census->crowds[i].caller);
+		words_free(&census->crowds[i].chain);
 	}
 	for (size_t i = 0; i < census->sighting_count; i++) {
 		free(census->sightings[i].name);

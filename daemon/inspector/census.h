@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/look.h"
+#include "base/words.h"
 #include "engine/program.h"
 
 /* The warps of one launch that have threads at one address. */
@@ -14,6 +15,7 @@ struct crowd {
 	uint32_t patch;
 	uint8_t word[INSTRUCTION_SIZE];
 	char *text, *source, *caller; /* NULL when unknown */
+	struct words chain;	      /* its line, and those at which that was inlined */
 };
 
 /* Grouped by launch, and then the largest first. */
@@ -30,6 +32,10 @@ struct census {
  * too. */
 struct error *census_take(struct program *program, struct live *live, struct function *kernel,
 			  struct census *ret);
+
+/* Likewise for one warp, which need not be on the GPU any more. */
+struct error *census_of_warp(struct program *program, struct live *live,
+			     const struct warp_state *warp, struct census *ret);
 
 /* After that command, since it runs nvdisasm: fills in the texts and the sources. */
 struct error *census_explain(struct census *census);

@@ -46,6 +46,12 @@ static struct error *choose_route(struct call *call, enum route allowed)
 	return allowed == ROUTE_AGENT ? TAKE(call->no_agent) : NULL;
 }
 
+static struct error *revert_orphans(struct target *target)
+{
+	return temporaries_revert_orphans(
+		&target->program, &(struct change_options){ .timeout_ms = DEFAULT_TIMEOUT_MS });
+}
+
 struct error *call_attach(struct call *call, pid_t pid)
 {
 	enum route allowed;
@@ -60,6 +66,9 @@ struct error *call_attach(struct call *call, pid_t pid)
 	if (!err)
 		err = call_begin(call, &(struct program *){ 0 });
 	call_end(call);
+	/* Any that stay are listed by patches, and a detach tries again. */
+	if (!err)
+		free(revert_orphans(call->target));
 	if (err)
 		targets_remove(call->target);
 	return err;
@@ -148,7 +157,13 @@ static struct error *attach(struct call *call, bool fresh)
 	/* Before any hold, since loading the agent's kernel would end that. */
 	autofree struct error *slow =
 		param_bool(call, "fast") ? live_prepare_agent(target->live) : NULL;
+	autofree struct error *orphaned = fresh ? revert_orphans(target) : NULL;
 	TRY(describe_attached(call));
+	if (orphaned)
+		add_warning(call->result,
+			    "the probes of a command that an earlier daemon ran are still in "
+			    "place, as cudaliv patches shows: %s",
+			    orphaned->message);
 	warn_of_idle_waits(call, false);
 	if (slow)
 		add_warning(call->result, "for now, changes go through the debugger: %s",
@@ -194,7 +209,7 @@ struct error *handle_detach(struct call *call)
 				 "still attached: "));
 		call_end(call);
 	}
-	if (condition <= LIVE_HELD)
+	if (condition <= LIVE_HELD && !live_state(target->live).fault)
 		TRY(error_prefix(temporaries_revert(&target->program, NULL,
 						    &(struct change_options){
 							    .timeout_ms = DEFAULT_TIMEOUT_MS }),

@@ -66,6 +66,7 @@ bool dispatch_must_finish(void)
 static bool may_undo(const struct method *method)
 {
 	return method->id == METHOD_time || method->id == METHOD_compare ||
+	       method->id == METHOD_catch || method->id == METHOD_nan ||
 	       method->id == METHOD_group || method->id == METHOD_apply;
 }
 

@@ -4,7 +4,9 @@
 #include "change/edit.h"
 #include "change/group.h"
 #include "change/targets.h"
-#include "inspector/datatype.h"
+#include "finder/vigil.h"
+#include "inspector/arguments.h"
+#include "inspector/census.h"
 #include "linker/project.h"
 #include "proto/jsonrpc.h"
 #include "sass/dialect.h"
@@ -61,6 +63,9 @@ bool call_is_abandoned(void);
 /* For a call with a request, from its "source". */
 struct recorder call_recorder(struct call *call);
 
+/* For a call with a request. */
+struct vigil call_vigil(struct call *call);
+
 /* NULL unless the client has asked for progress. */
 const struct progress *call_progress(const struct call *call);
 
@@ -97,6 +102,10 @@ void set_member_shape(json_t *object, const struct shape_text *shape);
 /* What a switch of rules has left to tell. */
 void warn_of_rules(json_t *result, const struct commit_result *commit);
 json_t *json_probe(const struct probe *probe);
+json_t *json_words(const struct words *words);
+json_t *json_launch(const struct catalog *catalog, const struct launch_info *launch);
+json_t *json_instruction(const struct crowd *crowd);
+json_t *json_arguments(const struct arguments *arguments);
 json_t *json_index(struct triple index);
 json_t *json_value(const struct datatype *type, const void *bytes);
 

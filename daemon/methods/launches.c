@@ -9,7 +9,7 @@ static json_t *json_name(struct function *function)
 	return function ? json_printable(function_demangled(function)) : NULL;
 }
 
-static json_t *json_launch(const struct catalog *catalog, const struct launch_info *launch)
+json_t *json_launch(const struct catalog *catalog, const struct launch_info *launch)
 {
 	return json_pack("{so? si sI so so}", "kernel",
 			 json_name(catalog_at(catalog, launch->entry)), "device", launch->ordinal,
@@ -17,19 +17,29 @@ static json_t *json_launch(const struct catalog *catalog, const struct launch_in
 			 json_index(launch->blocks), "block_size", json_index(launch->threads));
 }
 
-static json_t *json_crowd(const struct crowd *crowd)
+json_t *json_instruction(const struct crowd *crowd)
 {
-	const struct warp_state *first = &crowd->first;
-	return json_pack("{so? so so? so? so? so? so? si si sb so so}", "kernel",
-			 json_name(crowd->function), "address", json_address(first->pc), "offset",
+	return json_pack("{so? so so? so? so? so? so? so}", "kernel", json_name(crowd->function),
+			 "address", json_address(crowd->first.pc), "offset",
 			 crowd->function ? json_address(crowd->offset) : NULL, "patch",
 			 crowd->patch ? json_integer(crowd->patch) : NULL, "text",
 			 crowd->text ? json_printable(crowd->text) : NULL, "source",
 			 crowd->source ? json_printable(crowd->source) : NULL, "inlined_at",
-			 crowd->caller ? json_printable(crowd->caller) : NULL, "warps",
-			 crowd->warps, "threads", crowd->threads, "faulted", crowd->faulted,
-			 "block", json_index(first->block), "thread",
-			 json_index(thread_of_lane(first, (uint32_t)__builtin_ctz(first->lanes))));
+			 crowd->caller ? json_printable(crowd->caller) : NULL, "chain",
+			 json_words(&crowd->chain));
+}
+
+static json_t *json_crowd(const struct crowd *crowd)
+{
+	const struct warp_state *first = &crowd->first;
+	json_t *item = json_instruction(crowd);
+	json_object_update_new(
+		item,
+		json_pack(
+			"{si si sb so so}", "warps", crowd->warps, "threads", crowd->threads,
+			"faulted", crowd->faulted, "block", json_index(first->block), "thread",
+			json_index(thread_of_lane(first, (uint32_t)__builtin_ctz(first->lanes)))));
+	return item;
 }
 
 struct error *handle_warps(struct call *call)
@@ -80,6 +90,14 @@ static json_t *json_argument(const struct arguments *arguments, const struct arg
 			 item->twin ? json_integer(item->twin->index) : NULL);
 }
 
+json_t *json_arguments(const struct arguments *arguments)
+{
+	json_t *list = json_array();
+	for (size_t i = 0; i < arguments->count; i++)
+		json_array_append_new(list, json_argument(arguments, &arguments->items[i]));
+	return list;
+}
+
 static void warn_of_pointer(json_t *result, const struct argument *item)
 {
 	const char *doubt = item->declared ? "" : ", if it is a pointer";
@@ -100,10 +118,9 @@ struct error *handle_arguments(struct call *call)
 	TRY(call_open_request(call));
 	TRY(arguments_catch(&call->request.lock, call->target->live, param_string(call, "kernel"),
 			    call->request.options.timeout_ms, &arguments));
-	json_t *list = json_array();
 	call->result = json_launch(&call->target->program.catalog, &arguments.launch);
 	json_object_set_new(call->result, "running", json_boolean(!arguments.launch.caught));
-	json_object_set_new(call->result, "parameters", list);
+	json_object_set_new(call->result, "parameters", json_arguments(&arguments));
 	json_object_set_new(call->result, "warnings", json_array());
 	if (arguments.redirect)
 		add_warning(call->result,
@@ -113,9 +130,7 @@ struct error *handle_arguments(struct call *call)
 	if (arguments.is_unchecked)
 		add_warning(call->result, "the agent cannot reach memory just now, so not every "
 					  "pointer was checked; cudaliv peek reads one");
-	for (size_t i = 0; i < arguments.count; i++) {
-		json_array_append_new(list, json_argument(&arguments, &arguments.items[i]));
+	for (size_t i = 0; i < arguments.count; i++)
 		warn_of_pointer(call->result, &arguments.items[i]);
-	}
 	return NULL;
 }

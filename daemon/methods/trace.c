@@ -16,6 +16,12 @@ struct trace {
 	size_t tap_count;
 	uint64_t records, dropped, limit;
 	bool pending;
+	/* A record waits for one turn, in which those that were made before it are read. */
+	struct waiting {
+		uint64_t time_ns, number;
+		json_t *record;
+	} * waiting;
+	size_t waiting_count;
 };
 
 static void trace_free(struct trace *trace)
@@ -24,12 +30,13 @@ static void trace_free(struct trace *trace)
 		tap_free(&trace->taps[i]);
 	free(trace->taps);
 	free(trace->chosen.ids);
+	free(trace->waiting);
 }
 
 static bool makes_records(const struct patch *patch)
 {
 	const struct binding *binding = patch ? patch_binding(patch) : NULL;
-	return binding && binding->ring.end > binding->ring.start;
+	return binding && binding->counters && binding->ring.end > binding->ring.start;
 }
 
 static bool has_tap(const struct trace *trace, uint32_t id)
@@ -56,7 +63,7 @@ static void notify(const char *method, json_t *params)
 	dispatch_outlet->send(dispatch_outlet, jsonrpc_notification(method, params));
 }
 
-static json_t *json_record(uint32_t patch, const struct record *record)
+static json_t *json_record(const struct tap *tap, const struct record *record)
 {
 	json_t *values = json_array();
 	for (const struct datum *datum = record->values; datum < record->values + record->count;
@@ -67,19 +74,44 @@ static json_t *json_record(uint32_t patch, const struct record *record)
 				  datum->name ? json_printable(datum->name) : NULL, "type",
 				  datum->type->name, "value",
 				  datum->absent ? NULL : json_value(datum->type, &datum->bits)));
-	return json_pack("{si so so so sI}", "patch", patch, "block", json_index(record->block),
-			 "thread", json_index(record->thread), "values", values, "omitted",
-			 (json_int_t)record->omitted);
+	return json_pack("{si so so? so so so sI}", "patch", tap->patch, "kernel",
+			 json_printable(tap->kernel), "time_ns",
+			 tap->has_time ? json_integer((json_int_t)record->time_ns) : NULL, "block",
+			 json_index(record->block), "thread", json_index(record->thread), "values",
+			 values, "omitted", (json_int_t)record->omitted);
 }
 
-static struct error *pass_on(struct trace *trace, struct live *live, struct tap *tap)
+static int compare_waiting(const void *one, const void *other)
+{
+	const struct waiting *a = one, *b = other;
+	return a->time_ns != b->time_ns ? (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns)
+					: (a->number > b->number) - (a->number < b->number);
+}
+
+static void send_until(struct trace *trace, uint64_t time_ns)
+{
+	size_t sent = 0;
+	if (!trace->waiting_count)
+		return;
+	qsort(trace->waiting, trace->waiting_count, sizeof *trace->waiting, compare_waiting);
+	for (; sent < trace->waiting_count && trace->waiting[sent].time_ns <= time_ns; sent++)
+		notify("probe.record", trace->waiting[sent].record);
+	trace->waiting_count -= sent;
+	memmove(trace->waiting, trace->waiting + sent,
+		trace->waiting_count * sizeof *trace->waiting);
+}
+
+static struct error *take_records(struct trace *trace, struct live *live, struct tap *tap,
+				  uint64_t most)
 {
 	struct harvest harvest = { 0 };
-	struct error *err = tap_read(live, tap, trace->limit - trace->records, &harvest);
+	struct error *err = tap_read(live, tap, MIN(most, trace->limit - trace->records), &harvest);
 	autofree struct record *records = harvest.records;
 	TRY(err);
 	for (size_t i = 0; i < harvest.count; i++)
-		notify("probe.record", json_record(tap->patch, &records[i]));
+		*APPEND(trace->waiting, trace->waiting_count) =
+			(struct waiting){ records[i].time_ns, trace->records + i,
+					  json_record(tap, &records[i]) };
 	if (harvest.dropped)
 		notify("probe.dropped", json_pack("{si sI}", "patch", tap->patch, "dropped",
 						  (json_int_t)harvest.dropped));
@@ -100,20 +132,44 @@ static bool is_used_again(const struct patch_list *patches, const struct tap *ta
 	return false;
 }
 
+/* How many records each tap has among the earliest that the limit leaves room for. */
+static struct error *share_out(struct trace *trace, struct live *live, uint64_t *shares)
+{
+	uint64_t left = trace->limit - trace->records;
+	bool is_contested = trace->tap_count > 1 && left < trace->tap_count * RING_SLOTS;
+	autofree struct waiting *all = NULL;
+	size_t count = 0;
+	for (size_t i = 0; i < trace->tap_count; i++) {
+		struct harvest harvest = { 0 };
+		shares[i] = is_contested ? 0 : left;
+		struct error *err =
+			is_contested ? tap_peek(live, &trace->taps[i], left, &harvest) : NULL;
+		for (size_t n = 0; n < harvest.count; n++)
+			*APPEND(all, count) = (struct waiting){ harvest.records[n].time_ns, i };
+		free(harvest.records);
+		TRY(err);
+	}
+	if (count)
+		qsort(all, count, sizeof *all, compare_waiting);
+	for (size_t i = 0; i < MIN(count, left); i++)
+		shares[all[i].number]++;
+	return NULL;
+}
+
 /* The ring of a probe that has been reverted is read one last time. */
 static struct error *read_taps(struct trace *trace, struct target *target)
 {
 	const struct patch_list *patches = &target->program.patches;
 	trace->pending = false;
 	TRY(open_taps(trace, patches));
-	for (size_t i = 0; i < trace->tap_count;) {
+	autofree uint64_t *shares = xcalloc(trace->tap_count, sizeof *shares);
+	TRY(share_out(trace, target->live, shares));
+	for (size_t i = trace->tap_count; i--;) {
 		struct tap *tap = &trace->taps[i];
 		if (!is_used_again(patches, tap))
-			TRY(pass_on(trace, target->live, tap));
-		if (makes_records(patch_list_find(patches, tap->patch))) {
-			i++;
+			TRY(take_records(trace, target->live, tap, shares[i]));
+		if (makes_records(patch_list_find(patches, tap->patch)))
 			continue;
-		}
 		tap_free(tap);
 		*tap = trace->taps[--trace->tap_count];
 	}
@@ -160,12 +216,15 @@ static struct error *take_turn(struct trace *trace, const char **end)
 static struct error *follow(struct trace *trace, double deadline, const char **end)
 {
 	for (bool late = false;; sleep_ms(PAUSE_MS)) {
-		TRY(take_turn(trace, end));
+		uint64_t latest =
+			trace->waiting_count ? trace->waiting[trace->waiting_count - 1].time_ns : 0;
+		struct error *err = take_turn(trace, end);
 		/* One more turn settles the records that were being written. */
 		if (!*end && now_ms() >= deadline && (late || !trace->pending))
 			*end = "duration";
-		if (*end)
-			return NULL;
+		send_until(trace, err || *end ? UINT64_MAX : latest);
+		if (err || *end)
+			return err;
 		late = now_ms() >= deadline;
 	}
 }

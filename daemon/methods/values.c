@@ -131,12 +131,17 @@ void warn_of_rules(json_t *result, const struct commit_result *commit)
 			    "which runs a replacement until the program destroys it");
 }
 
-void set_warnings(json_t *result, const struct words *warnings)
+json_t *json_words(const struct words *words)
 {
 	json_t *list = json_array();
-	for (size_t i = 0; i < warnings->count; i++)
-		json_array_append_new(list, json_printable(warnings->items[i]));
-	json_object_set_new(result, "warnings", list);
+	for (size_t i = 0; i < words->count; i++)
+		json_array_append_new(list, json_printable(words->items[i]));
+	return list;
+}
+
+void set_warnings(json_t *result, const struct words *warnings)
+{
+	json_object_set_new(result, "warnings", json_words(warnings));
 }
 
 void add_warning(json_t *result, const char *format, ...)

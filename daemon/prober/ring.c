@@ -8,13 +8,18 @@ struct cursor {
 	bool whole;
 };
 
-uint64_t ring_size(const struct terms *values)
+int ring_time_column(const struct terms *values)
 {
 	uint64_t columns = COLUMN_VALUES + (values->count ? 0 : HOOK_WORDS);
 	for (size_t i = 0; i < values->count; i++)
 		columns +=
 			term_words(&values->items[i]) + term_is_in(&values->items[i], SPACE_SHARED);
-	return RING_HEADER + columns * RING_COLUMN;
+	return (int)columns;
+}
+
+uint64_t ring_size(const struct terms *values)
+{
+	return RING_HEADER + (uint64_t)(ring_time_column(values) + TIME_COLUMNS) * RING_COLUMN;
 }
 
 static struct error *exchange(struct live *live, const struct arena *arena, uint64_t address,
@@ -38,9 +43,13 @@ struct error *tap_open(const struct patch_list *patches, const struct patch *pat
 	struct span ring = patch_binding(patch)->ring;
 	const struct arena *arena = patch_list_arena(patches, ring.start);
 	*ret = (struct tap){ patch->id, .ring = ring };
+	autofree char *name = demangle(patch_binding(patch)->ranges->site.name);
+	ret->kernel = bare_name(name);
 	if (*probe->print)
 		TRY(terms_parse(probe->print, &ret->values));
-	if (!arena || ring.end - ring.start != ring_size(&ret->values))
+	uint64_t lacking = ring_size(&ret->values) - (ring.end - ring.start);
+	ret->has_time = !lacking;
+	if (!arena || (lacking && lacking != (uint64_t)TIME_COLUMNS * RING_COLUMN))
 		return error_new(ERR_MISMATCH,
 				 "the memory for the records of patch %u has gone; revert it",
 				 patch->id);
@@ -50,6 +59,7 @@ struct error *tap_open(const struct patch_list *patches, const struct patch *pat
 
 void tap_free(struct tap *tap)
 {
+	free(tap->kernel);
 	terms_free(&tap->values);
 }
 
@@ -81,12 +91,9 @@ static void take_from_hook(struct cursor *cursor, struct record *record)
 static bool decode(const struct tap *tap, const uint64_t *cells, uint64_t ticket,
 		   struct record *record)
 {
-	const uint32_t thread_mask = (1 << THREAD_BITS) - 1;
 	struct cursor cursor = { cells, ticket, COLUMN_BLOCK_X, true };
 	uint32_t x = take(&cursor), yz = take(&cursor), thread = take(&cursor);
-	*record = (struct record){ { x, yz % (1 << BLOCK_BITS), yz >> BLOCK_BITS },
-				   { thread & thread_mask, thread >> THREAD_BITS & thread_mask,
-				     thread >> 2 * THREAD_BITS } };
+	*record = (struct record){ block_unpack(x, yz), thread_unpack(thread) };
 	if (!tap->values.count)
 		take_from_hook(&cursor, record);
 	for (const struct term *term = tap->values.items;
@@ -96,10 +103,14 @@ static bool decode(const struct tap *tap, const uint64_t *cells, uint64_t ticket
 					 take_value(&cursor, term_words(term)) };
 		datum->absent = term_is_in(term, SPACE_SHARED) && !take(&cursor);
 	}
+	cursor.column = (size_t)ring_time_column(&tap->values);
+	for (int i = 0; tap->has_time && i < TIME_COLUMNS; i++)
+		record->time_ns = record->time_ns << 32 | take(&cursor);
 	return cursor.whole;
 }
 
-struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struct harvest *ret)
+struct error *tap_peek(struct live *live, const struct tap *tap, uint64_t limit,
+		       struct harvest *ret)
 {
 	uint64_t size = tap->ring.end - tap->ring.start, first_part = RING_HEADER + RING_COLUMN,
 		 last = 0;
@@ -126,6 +137,16 @@ struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struc
 		ret->dropped += last + 1 - next;
 		next = last + 1;
 	}
-	tap->overdue = last;
-	return exchange(live, &tap->arena, tap->ring.start, sizeof next, true, &next);
+	ret->next = next;
+	ret->last = last;
+	return NULL;
+}
+
+struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struct harvest *ret)
+{
+	TRY(tap_peek(live, tap, limit, ret));
+	if (!ret->last)
+		return NULL;
+	tap->overdue = ret->last;
+	return exchange(live, &tap->arena, tap->ring.start, sizeof ret->next, true, &ret->next);
 }

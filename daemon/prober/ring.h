@@ -17,6 +17,18 @@ enum { RING_SLOTS = 4096, RING_HEADER = 128, RING_COLUMN = RING_SLOTS * sizeof(u
 enum column { COLUMN_TICKET, COLUMN_BLOCK_X, COLUMN_BLOCK_YZ, COLUMN_THREAD, COLUMN_VALUES };
 enum { BLOCK_BITS = 16, THREAD_BITS = 11 };
 
+static inline struct triple block_unpack(uint32_t x, uint32_t yz)
+{
+	return (struct triple){ x, yz % (1 << BLOCK_BITS), yz >> BLOCK_BITS };
+}
+
+static inline struct triple thread_unpack(uint32_t word)
+{
+	return (struct triple){ word % (1 << THREAD_BITS),
+				(word >> THREAD_BITS) % (1 << THREAD_BITS),
+				word >> 2 * THREAD_BITS };
+}
+
 /*
  * Printed values follow word by word; one from shared memory is followed by whether the block has
  * it. A hook's follow their count, in three words each: its datatype_kind, plus 4 if it is wide,
@@ -24,12 +36,17 @@ enum { BLOCK_BITS = 16, THREAD_BITS = 11 };
  */
 enum { HOOK_VALUES = 12, HOOK_WORDS = 1 + 3 * HOOK_VALUES };
 
+/* The GPU's clock comes last, with its high half first. */
+enum { TIME_COLUMNS = 2 };
+
 /* `values` is empty for a hook. */
+int ring_time_column(const struct terms *values);
 uint64_t ring_size(const struct terms *values);
 struct error *ring_clear(struct live *live, const struct arena *arena, struct span ring);
 
 struct record {
 	struct triple block, thread;
+	uint64_t time_ns;      /* by the GPU's clock; 0 from a ring without that */
 	size_t count, omitted; /* a hook may give more than fit */
 	struct datum {
 		const char *name; /* NULL from a hook */
@@ -42,6 +59,8 @@ struct record {
 /* A reader of one ring. It can outlive the patch. */
 struct tap {
 	uint32_t patch;
+	char *kernel;  /* without its parameters */
+	bool has_time; /* a journal of version 1 can have a probe whose ring lacks those columns */
 	struct arena arena;
 	struct span ring;
 	struct terms values;
@@ -57,8 +76,13 @@ struct harvest {
 	struct record *records; /* the caller frees them */
 	size_t count;
 	uint64_t dropped;
-	bool pending; /* a record is still being written */
+	bool pending;	     /* a record is still being written */
+	uint64_t next, last; /* the first ticket that is left, and the last that has been taken */
 };
 
-/* Takes up to `limit` records out of the ring. Needs no command. */
+/* Gives up to `limit` records, and leaves them in the ring. Needs no command. */
+struct error *tap_peek(struct live *live, const struct tap *tap, uint64_t limit,
+		       struct harvest *ret);
+
+/* Takes them out. */
 struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struct harvest *ret);

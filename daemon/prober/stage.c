@@ -25,6 +25,14 @@ struct error *stage_open(struct snapshot *snapshot, struct function *function, s
 	return NULL;
 }
 
+struct error *stage_open_kernel(struct program *program, struct function *kernel,
+				const struct object *compiled, struct stage *ret)
+{
+	*ret = (struct stage){ .needs = needs_of(compiled,
+						 object_section_of(compiled, kernel->elf.name)) };
+	return revision_open(program, kernel, &ret->revision);
+}
+
 struct error *stage_open_home(struct snapshot *snapshot, struct stage *stage)
 {
 	stage->redirect = patch_list_redirecting(&snapshot->patches, stage->function);

@@ -36,6 +36,10 @@ struct footing {
 /* Within a command, for a function of the program. stage_free() is owed after an error too. */
 struct error *stage_open(struct snapshot *snapshot, struct function *function, struct stage *ret);
 
+/* Likewise for a kernel that gets no hook. `compiled` is its module's image. */
+struct error *stage_open_kernel(struct program *program, struct function *kernel,
+				const struct object *compiled, struct stage *ret);
+
 /* Within the same command, for a hook, once the snapshot has its patches. */
 struct error *stage_open_home(struct snapshot *snapshot, struct stage *stage);
 void stage_free(struct stage *stage);

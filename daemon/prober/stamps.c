@@ -7,12 +7,6 @@
 #define ASKS "[stall=2 write=0] "
 #define ANSWERED "[stall=6 wait=0] "
 
-static void say_clock(struct script *script, const char *guard, int pair)
-{
-	say(script, PLAIN "%sCS2R R%d, SR_GLOBALTIMERLO", guard, pair);
-	say(script, PLAIN "NOP");
-}
-
 /* Makes the address pair that of the SM's cell, less the cells' offset. */
 static void say_cell(struct script *script, const char *guard, int address, int spare)
 {

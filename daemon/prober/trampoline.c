@@ -53,18 +53,23 @@ static void transfer_registers(struct bench *bench, bool save)
 	}
 }
 
-static void enter(struct bench *bench, const struct stage *stage, struct frame frame)
+void trampoline_say_stack(struct script *script, const struct stage *stage, bool at_entry)
 {
-	struct script *script = &bench->script;
 	word_t load = word_load(stage->revision.loaded.data);
 	/* Matrix results take longer than any one stall. */
 	for (int i = 0; stage->has_matrices && i < 2; i++)
 		say(script, PLAIN "NOP");
 	/* A kernel that never uses its stack pointer does not wait for it to be loaded. */
-	if (bench->footing.at_entry || !stage->moves_stack)
+	if (at_entry || !stage->moves_stack)
 		say_word(script,
 			 word_set(word_plain(load) | WORD_MASK(WAIT_AT, BARRIER_COUNT),
 				  WRITE_BARRIER_AT, 3, word_opcode(load) == LDC ? 0 : NO_BARRIER));
+}
+
+static void enter(struct bench *bench, const struct stage *stage, struct frame frame)
+{
+	struct script *script = &bench->script;
+	trampoline_say_stack(script, stage, bench->footing.at_entry);
 	/* With no register to spare yet, the pointer is saved at both places that aligning it may
 	 * lead to. */
 	move_stack(script, -ALIGNMENT);
@@ -134,7 +139,7 @@ static void run_displaced(struct script *script, const struct stage *stage, size
 	say_word(script, word);
 }
 
-static void jump_back(struct script *script, const struct stage *stage, size_t index)
+void trampoline_say_return(struct script *script, const struct stage *stage, size_t index)
 {
 	const struct revision *revision = &stage->revision;
 	uint64_t next =
@@ -156,7 +161,7 @@ static void conclude(struct bench *bench, const struct stage *stage, struct tram
 {
 	if (!bench->footing.after)
 		run_displaced(&bench->script, stage, bench->footing.line, ret);
-	jump_back(&bench->script, stage, bench->footing.line);
+	trampoline_say_return(&bench->script, stage, bench->footing.line);
 	ret->script = bench->script;
 	ret->code = script_reserve(&ret->script, &ret->cargo);
 	ret->code_size = bench->script.count * INSTRUCTION_SIZE;

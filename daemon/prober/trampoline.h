@@ -24,6 +24,12 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 void trampoline_make_stamp(const struct stage *stage, const struct footing *footing,
 			   struct trampoline *ret);
 
+/* Makes the stack pointer usable, and the registers safe to save. */
+void trampoline_say_stack(struct script *script, const struct stage *stage, bool at_entry);
+
+/* To the instruction after that line of the outline. */
+void trampoline_say_return(struct script *script, const struct stage *stage, size_t index);
+
 /* Writes the addresses in. */
 void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring,
 		       uint64_t stamps);

@@ -105,16 +105,27 @@ static void put_column(struct bench *bench, int *column)
 	    RING_HEADER + (*column)++ * RING_COLUMN, bench->footing.data);
 }
 
+void say_clock(struct script *script, const char *guard, int pair)
+{
+	say(script, PLAIN "%sCS2R R%d, SR_GLOBALTIMERLO", guard, pair);
+	say(script, PLAIN "NOP");
+}
+
+void say_indices(struct script *script, int word, int spare, const char *family, const char *axes,
+		 int bits)
+{
+	for (int i = 0; axes[i]; i++) {
+		say(script, LOADS "S2R R%d, SR_%s.%c", i ? spare : word, family, axes[i]);
+		if (i)
+			say(script, PLAIN "LEA R%d, R%d, R%d, %d", word, spare, word, i * bits);
+	}
+}
+
 static void put_indices(struct bench *bench, int *column, const char *family, const char *axes,
 			int bits)
 {
-	int word = bench->footing.data + 1, spare = bench->footing.spare;
-	for (int i = 0; axes[i]; i++) {
-		say(&bench->script, LOADS "S2R R%d, SR_%s.%c", i ? spare : word, family, axes[i]);
-		if (i)
-			say(&bench->script, PLAIN "LEA R%d, R%d, R%d, %d", word, spare, word,
-			    i * bits);
-	}
+	say_indices(&bench->script, bench->footing.data + 1, bench->footing.spare, family, axes,
+		    bits);
 	put_column(bench, column);
 }
 
@@ -146,11 +157,27 @@ void say_skip_unless_any(struct script *script, const char *predicate)
 	say(script, PLAIN "@!P2 BRA recorded");
 }
 
-static void begin_record(struct bench *bench, int *column)
+/* The clock is read into a pair, so the ticket steps aside, and is then swapped back. */
+static void put_time(struct bench *bench, int column)
+{
+	struct script *script = &bench->script;
+	int data = bench->footing.data, spare = bench->footing.spare;
+	say(script, PLAIN "MOV R%d, R%d", spare, data);
+	say_clock(script, "", data);
+	for (int i = 0; i < 3; i++)
+		say(script, PLAIN "LOP3.LUT R%d, R%d, R%d, RZ, 0x3c, !PT", i % 2 ? spare : data,
+		    data, spare);
+	put_column(bench, &column);
+	say(script, PLAIN "MOV R%d, R%d", data + 1, spare);
+	put_column(bench, &column);
+}
+
+static void begin_record(struct bench *bench, const struct terms *values, int *column)
 {
 	say_skip_unless_any(&bench->script, "P0");
 	take_ticket(bench);
 	say_skip_unless_any(&bench->script, "P1");
+	put_time(bench, ring_time_column(values));
 	*column = COLUMN_BLOCK_X;
 	put_indices(bench, column, "CTAID", "X", 0);
 	put_indices(bench, column, "CTAID", "YZ", BLOCK_BITS);
@@ -160,7 +187,7 @@ static void begin_record(struct bench *bench, int *column)
 void say_record(struct bench *bench, const struct terms *values)
 {
 	int word = bench->footing.data + 1, column;
-	begin_record(bench, &column);
+	begin_record(bench, values, &column);
 	for (const struct term *term = values->items; term < values->items + values->count;
 	     term++) {
 		for (uint32_t i = 0; i < term_words(term); i++) {
@@ -181,7 +208,7 @@ void say_record_of_hook(struct bench *bench, int mailbox)
 	int word = bench->footing.data + 1, count = bench->footing.spare, column;
 	say(script, LOADS "LDL R%d, [R1+%d]", count, mailbox);
 	say(script, PLAIN "ISETP.NE.AND P0, PT, R%d, RZ, PT", count);
-	begin_record(bench, &column);
+	begin_record(bench, &(struct terms){ 0 }, &column);
 	say(script, LOADS "LDL R%d, [R1+%d]", count, mailbox);
 	for (int i = 0; i < HOOK_WORDS; i++) {
 		if (i % 3 == 1) {

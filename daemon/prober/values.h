@@ -21,6 +21,10 @@ struct bench {
 /* Copies a word of the term's value, as the kernel has it. It may change the spare register. */
 void say_fetch(struct bench *bench, const struct term *term, uint32_t word, int into);
 
+/* Packs those axes of TID or CTAID into `word`, with that many bits for each. */
+void say_indices(struct script *script, int word, int spare, const char *family, const char *axes,
+		 int bits);
+
 void say_condition(struct bench *bench, const struct recipe *recipe);
 
 /* To the label "recorded". All threads go the same way, so that the warp stays in one piece. */
@@ -32,3 +36,6 @@ void say_record(struct bench *bench, const struct terms *values);
 
 /* For the threads whose hook has left values at that offset in the frame. */
 void say_record_of_hook(struct bench *bench, int mailbox);
+
+/* Reads the GPU's clock into the pair. */
+void say_clock(struct script *script, const char *guard, int pair);

@@ -28,6 +28,13 @@ bool shape_is(const char *shape, const char *operation)
 	return shape_operation(shape) == strlen(operation) && starts_with(shape, operation);
 }
 
+bool shape_is_one_of(const char *shape, const char *const *operations)
+{
+	while (*operations && !shape_is(shape, *operations))
+		operations++;
+	return *operations;
+}
+
 bool shape_same_operation(const char *one, const char *other)
 {
 	return shape_operation(one) == shape_operation(other) &&

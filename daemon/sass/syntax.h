@@ -63,6 +63,7 @@ bool instruction_read(const char *text, struct instruction *ret);
 size_t shape_operation(const char *shape);
 const char *shape_operands(const char *shape);
 bool shape_is(const char *shape, const char *operation);
+bool shape_is_one_of(const char *shape, const char *const *operations); /* ended by NULL */
 bool shape_same_operation(const char *one, const char *other);
 bool shape_has_modifier(const char *shape, const char *modifier);
 

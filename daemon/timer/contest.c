@@ -5,6 +5,7 @@
 #include "backend/hooks.h"
 #include "base/cancel.h"
 #include "engine/redirects.h"
+#include "engine/temporary.h"
 #include "timer/pace.h"
 #include "timer/recorded.h"
 #include "timer/stamped.h"
@@ -40,7 +41,9 @@ static struct error *cover(struct contest *contest)
 static struct error *uncover(struct contest *contest)
 {
 	if (contest->cover)
-		TRY(timer_revert(&contest->timer, &(struct id_list){ &contest->cover, 1 }));
+		TRY(temporaries_withdraw(contest->timer.batch.lock,
+					 &(struct id_list){ &contest->cover, 1 },
+					 &contest->timer.options));
 	contest->cover = 0;
 	return NULL;
 }

@@ -3,7 +3,7 @@
 #include "backend/hooks.h"
 #include "engine/redirects.h"
 
-enum { STRETCH_MS = 100 };
+enum { STRETCH_MS = 100, NAP_MS = 5, WARM_UPS = 2 };
 
 /* When the work that had been launched up to some moment was seen to end. */
 struct milestone {
@@ -34,23 +34,40 @@ static struct error *reach(const struct timer *timer, const struct code_unit *un
 	return err && err->code != ERR_TIMEOUT ? TAKE(err) : NULL;
 }
 
+/* Naps until the kernel has been launched again, or for the timer's timeout. */
+static struct error *move_on(const struct timer *timer, double nap_ms, struct milestone *milestone,
+			     struct code_unit *unit, bool *has_moved)
+{
+	uint64_t before = milestone->own;
+	double until_ms = now_ms() + timer->options.timeout_ms;
+	do {
+		TRY(recorder_nap(&timer->recorder, nap_ms));
+		TRY(count(timer, milestone, unit));
+	} while (milestone->own == before && now_ms() < until_ms);
+	*has_moved = milestone->own > before;
+	return NULL;
+}
+
 struct error *pace_measure(const struct timer *timer, double *ret)
 {
 	struct milestone first, last;
 	struct code_unit unit;
+	bool has_moved = true;
 	*ret = 0;
 	if (timer_has_probes(timer))
 		return NULL;
 	TRY(count(timer, &first, &unit));
-	TRY(reach(timer, &unit, &first));
+	/* The first launch after a switch may have a graph to rebuild. */
+	for (int i = 0; has_moved && i < WARM_UPS; i++)
+		TRY(move_on(timer, NAP_MS, &first, &unit, &has_moved));
+	if (has_moved)
+		TRY(reach(timer, &unit, &first));
 	if (!first.at_ms)
 		return NULL;
-	do {
-		TRY(recorder_nap(&timer->recorder, STRETCH_MS));
-		TRY(count(timer, &last, &unit));
-	} while (last.own == first.own && now_ms() < first.at_ms + timer->options.timeout_ms);
+	last = first;
+	TRY(move_on(timer, STRETCH_MS, &last, &unit, &has_moved));
 	TRY(reach(timer, &unit, &last));
-	if (last.at_ms && last.own > first.own && last.launches > first.launches)
+	if (last.at_ms && has_moved && last.launches > first.launches)
 		*ret = (double)(last.launches - first.launches) * 1000 / (last.at_ms - first.at_ms);
 	return NULL;
 }

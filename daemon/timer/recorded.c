@@ -1,6 +1,8 @@
 #include "timer/recorded.h"
 
 enum { LONGEST_NAP_MS = 50, LEAST_TURN_MS = 250 };
+/* CUPTI makes a launch of this many blocks about a third of a microsecond longer. */
+enum { MANY_BLOCKS = 8192 };
 
 struct error *recorded_start(struct timer *timer, const char *kernel)
 {
@@ -51,8 +53,11 @@ static struct error *add_times(struct timer *timer, const struct recording *reco
 					   "CUPTI cannot tell this kernel from "
 					   "another of that name; leave --source out");
 	}
-	for (size_t i = 0; i < recording->launch_count && times->count < timer->launches; i++)
+	for (size_t i = 0; i < recording->launch_count && times->count < timer->launches; i++) {
+		const uint32_t *grid = recording->launches[i].grid;
+		timer->most_blocks = MAX(timer->most_blocks, (uint64_t)grid[0] * grid[1] * grid[2]);
 		*APPEND(times->values, times->count) = launch_us(&recording->launches[i]);
+	}
 	return NULL;
 }
 
@@ -79,13 +84,9 @@ static struct error *none_timed(struct timer *timer, uint64_t before)
 			 timer->options.timeout_ms);
 }
 
-struct error *recorded_sample(struct timer *timer, struct sample *ret)
+static struct error *record(struct timer *timer, struct code_unit unit, struct sample *ret)
 {
-	struct function *kernel;
-	uint64_t before;
 	double deadline = 0;
-	TRY(count_launches(timer, &kernel, &before));
-	struct code_unit unit = function_unit(kernel);
 	do {
 		CLEANUP(recording_free) struct recording recording = { 0 };
 		enum time_source source = timer->recorder.source;
@@ -101,9 +102,45 @@ struct error *recorded_sample(struct timer *timer, struct sample *ret)
 		TRY(follow(timer, &deadline));
 		TRY(recorder_finish(&timer->recorder, &recording));
 		TRY(add_times(timer, &recording, ret));
-		if (source != timer->recorder.source)
-			deadline = ret->count = 0;
+		if (source != timer->recorder.source) {
+			ret->count = 0;
+			deadline = 0;
+		}
 	} while (ret->count < timer->launches && (!deadline || now_ms() < deadline));
+	return NULL;
+}
+
+/*
+ * CUPTI runs code of its own in every block, and events take in the gap before a launch. Both make
+ * a time longer, so the shorter one is nearer the truth.
+ */
+static struct error *try_events(struct timer *timer, struct code_unit unit, struct sample *best)
+{
+	CLEANUP(sample_free) struct sample times = { 0 };
+	timer->has_tried_events = true;
+	timer->recorder.source = SOURCE_EVENTS;
+	TRY(record(timer, unit, &times));
+	if (times.count < best->count ||
+	    sample_quantile(&times, 0.5) >= sample_quantile(best, 0.5)) {
+		timer->recorder.source = SOURCE_CUPTI;
+		return NULL;
+	}
+	best->count = 0;
+	sample_add_all(best, &times);
+	return NULL;
+}
+
+struct error *recorded_sample(struct timer *timer, struct sample *ret)
+{
+	struct function *kernel;
+	uint64_t before;
+	TRY(count_launches(timer, &kernel, &before));
+	struct code_unit unit = function_unit(kernel);
+	TRY(record(timer, unit, ret));
+	if (timer->recorder.has_choice && timer->recorder.source == SOURCE_CUPTI &&
+	    ret->count == timer->launches && timer->most_blocks >= MANY_BLOCKS &&
+	    !timer->has_tried_events)
+		TRY(try_events(timer, unit, ret));
 	timer->wanted += timer->launches;
 	timer->timed += ret->count;
 	return ret->count ? timer_check(timer) : none_timed(timer, before);

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/cancel.h"
 #include "engine/temporary.h"
 
 static struct error *check_in_place(const struct patch_list *patches, uint32_t id, const char *what)
@@ -86,21 +85,6 @@ void timer_explain(const struct timer *timer, struct words *warnings)
 			  timer->untimable);
 }
 
-struct error *timer_revert(const struct timer *timer, const struct id_list *ids)
-{
-	struct cancel_token *token = TAKE(cancel_token);
-	struct error *err = lock_acquire(timer->batch.lock);
-	cancel_token = token;
-	if (!err)
-		err = temporaries_revert(timer->batch.lock->program, ids, &timer->options);
-	/* A detach reverts them itself. */
-	if (err && err->code == ERR_NOT_ATTACHED)
-		free(TAKE(err));
-	if (err)
-		err->code = ERR_STATE_UNKNOWN;
-	return err;
-}
-
 struct error *timer_stop(struct timer *timer)
 {
 	struct batch *batch = &timer->batch;
@@ -111,7 +95,8 @@ struct error *timer_stop(struct timer *timer)
 		*APPEND(ids, count) = batch->berths[i].patch;
 	if (count)
 		err = error_prefix(
-			timer_revert(timer, &(struct id_list){ ids, count }),
+			temporaries_withdraw(batch->lock, &(struct id_list){ ids, count },
+					     &timer->options),
 			"the timer's probes, from patch %u on, may still be in place: ", *ids);
 	recorder_stop(&timer->recorder);
 	if (timer->site.name && batch->lock->is_held)

@@ -21,6 +21,8 @@ struct timer {
 	struct site site;   /* of the kernel, once it has started */
 	uint64_t changes;   /* that the kernel had then */
 	uint64_t stamps;
+	uint64_t most_blocks; /* in a launch that a recording has timed */
+	bool has_tried_events;
 	uint64_t wanted, timed, untimable; /* launches, in all samples so far */
 };
 
@@ -40,8 +42,5 @@ void timer_accept_changes(struct timer *timer);
 
 /* Adds a sentence for each reason why the samples lack launches, or are less exact. */
 void timer_explain(const struct timer *timer, struct words *warnings);
-
-/* Reverts those of the caller's temporary patches that no other request has. Takes the lock. */
-struct error *timer_revert(const struct timer *timer, const struct id_list *ids);
 
 struct error *timer_stop(struct timer *timer);

@@ -77,9 +77,11 @@ enum channel_op {
 	CHANNEL_TRY,	 /* ERR_INCOMPATIBLE if a known launch could not follow that rule */
 	CHANNEL_RETIRE,	 /* drops the rules that are not in force -> how many can be unloaded */
 	CHANNEL_UNLOAD,	 /* those; this waits for all queued work */
-	/* These need no context. wire/recording.h has what they pass in `bytes`. */
+	/* These need no context. wire/recording.h has what the first two pass in `bytes`. */
 	CHANNEL_RECORD,	  /* a recording_order */
 	CHANNEL_RECORDED, /* the recording_step `length` -> a recording_report */
+	CHANNEL_NEAREST,  /* an `address`, and `length` spans to ignore -> whether a span is the
+			     answer */
 	CHANNEL_OP_COUNT,
 };
 

@@ -1,6 +1,7 @@
 /*
- * The kernel driver's requests for a debugger to read and write a memory object, and to suspend and
- * resume a context. NVIDIA's open kernel modules describe them in ctrl83dedebug.h.
+ * The kernel driver's requests for a debugger to read and write a memory object, to suspend and
+ * resume a context, and to read its faults. NVIDIA's open kernel modules describe them in
+ * ctrl83dedebug.h.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #define RM_WRITE_MEMORY 0x83de0316u
 #define RM_SUSPEND_CONTEXT 0x83de0317u
 #define RM_RESUME_CONTEXT 0x83de0318u
+#define RM_READ_MMU_FAULTS 0x83de0328u
 
 enum { RM_GENERIC_FAILURE = 0xffff };
 
@@ -18,6 +20,15 @@ struct rm_access {
 	uint32_t memory, length;
 	uint64_t offset;
 	void *buffer;
+};
+
+/* The latest of a context's. An address is that of its page. */
+struct rm_mmu_faults {
+	struct {
+		uint64_t address;
+		uint32_t type, access;
+	} items[4];
+	uint32_t count;
 };
 
 struct rm_control {

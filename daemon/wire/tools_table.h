@@ -1,6 +1,7 @@
 /*
  * The table through which a profiler or a debugger subscribes to libcuda's callbacks. NVIDIA does
- * not document it. The id and the place of subscribe are those that libsmctrl uses.
+ * not document it. The id and the place of subscribe are those that libsmctrl uses. The
+ * worker proves both calls in a process of its own.
  */
 #pragma once
 
@@ -14,4 +15,5 @@ struct tools_table {
 	void *other[2];
 	/* Gives a CUresult. A process can have one subscriber. */
 	int (*subscribe)(uint32_t *ret, void *callback, void *context);
+	int (*unsubscribe)(uint32_t subscription);
 };

@@ -46,6 +46,7 @@ enum wire_op {
 	WIRE_INJECT,	 /* the agent's path -> the target's descriptor of its channel */
 	WIRE_ARCH,	 /* -> that of the program's first GPU, such as 90 */
 	WIRE_SUBSCRIBER, /* -> where the target's libcuda keeps its callback for tools, or 0 */
+	WIRE_CATCH,	 /* a count of 1 keeps the debugger, and a fault halted, until one of 0 */
 };
 
 struct wire_request {
@@ -103,11 +104,33 @@ struct running_grid {
 	uint32_t device;
 };
 
+enum fault_kind {
+	FAULT_OTHER,
+	FAULT_TRAP,
+	FAULT_ASSERTION,
+	FAULT_INSTRUCTION,
+	FAULT_PC,
+	/* From here on, an instruction had a bad address. */
+	FAULT_MISALIGNED,
+	FAULT_OUT_OF_RANGE, /* of shared or local memory */
+	FAULT_UNMAPPED,
+};
+
+#define NO_PAGE UINT64_MAX
+
 struct gpu_fault {
 	uint32_t device;
 	uint64_t pc; /* 0 when the driver does not tell */
 	char cause[64];
+	enum fault_kind kind;
+	uint64_t page;		/* with the address that is not mapped, or NO_PAGE */
+	struct warp_state warp; /* at `pc`; without lanes unless the fault has halted it */
 };
+
+static inline bool fault_is_of_address(const struct gpu_fault *fault)
+{
+	return fault->kind >= FAULT_MISALIGNED;
+}
 
 /* At the start of the shared memory. The daemon may read it at any time, even after the worker. */
 struct wire_status {

@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include "worker/calls.h"
+#include "worker/rm_send.h"
 #include "worker/session.h"
 
 enum { NO_PRIORITY = INT32_MAX };
@@ -39,7 +40,8 @@ struct error *health_ask(void)
 		if (dead && !session.status->faulted) {
 			session.status->fault =
 				(struct gpu_fault){ session_ordinal(session.contexts[i].device),
-						    .cause = "an error has ended its context" };
+						    .cause = "an error has ended its context",
+						    .page = rm_faulted_page() };
 			session.status->faulted = true;
 		}
 	}

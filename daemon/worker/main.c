@@ -18,7 +18,7 @@
 #include "worker/requests.h"
 #include "worker/session.h"
 
-enum { TICK_MS = 100, RETRY_MS = 200, GONE_GRACE_MS = 1000 };
+enum { TICK_MS = 100, RETRY_MS = 200, GONE_GRACE_MS = 1000, LOOKING_MS = 30000 };
 
 static int termination;
 
@@ -104,15 +104,17 @@ static void serve_one(struct deadlines *deadlines)
 		send(WIRE_SOCKET_FD, &reply, sizeof reply, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* After a fault we let go at once: the program then gets the error that it would have got anyway.
- */
+/* After a fault we let go at once, unless the daemon is to look at it first. */
 static void let_go_if_due(struct deadlines *deadlines, bool leaving)
 {
 	static double retry_at;
 	static bool complained;
 	bool useless = session.trapped || session.status->unsuspendable;
-	bool due = leaving || (useless && !deadlines->in_command) || !session.attached ||
-		   now_ms() >= deadlines->release_at;
+	bool is_wanted = session.is_catching && !session.status->unsuspendable &&
+			 (!session.trapped || now_ms() < session.faulted_at + LOOKING_MS);
+	bool is_over = (useless && (!deadlines->in_command || session.is_catching)) ||
+		       now_ms() >= deadlines->release_at;
+	bool due = leaving || !session.attached || (is_over && !is_wanted);
 	if (!session.status->held || !due || now_ms() < retry_at)
 		return;
 	autofree struct error *err = session_release();

@@ -46,7 +46,7 @@ static bool any_module_is_outdated(void)
 
 static struct error *serve_begin(const struct job *job)
 {
-	if (any_module_is_outdated())
+	if (any_module_is_outdated() && !session.trapped)
 		TRY(session_release());
 	TRY(session_acquire());
 	session_serve_events();
@@ -295,6 +295,9 @@ struct error *request_serve(const struct job *job)
 	case WIRE_INJECT:
 		TRY(session_release());
 		return inject_agent((char *)job->data, &job->reply->count);
+	case WIRE_CATCH:
+		session.is_catching = request->count;
+		return NULL;
 	case WIRE_SUBSCRIBER:
 		job->reply->count = subscriber_address(&session.process);
 		return NULL;

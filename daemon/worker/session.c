@@ -10,12 +10,14 @@
 #include "worker/borrow.h"
 #include "worker/checks.h"
 #include "worker/exit_handlers.h"
+#include "worker/fault.h"
 #include "worker/gpu_lock.h"
 #include "worker/guard.h"
 #include "worker/libcuda.h"
 #include "worker/resident.h"
 #include "worker/rm_send.h"
 #include "worker/stragglers.h"
+#include "worker/subscriber.h"
 #include "worker/timeout.h"
 #include "worker/warps.h"
 
@@ -128,7 +130,7 @@ static void take_event(const CUDBGEvent *event)
 	case CUDBG_EVENT_ALL_DEVICES_SUSPENDED:
 		session.suspended = session.devices;
 		session.trapped = true;
-		warps_notice_fault();
+		fault_notice();
 		break;
 	case CUDBG_EVENT_INTERNAL_ERROR:
 		internal_error = event->cases.internalError.errorType;
@@ -250,7 +252,7 @@ struct error *session_suspend(void)
 		session.suspended_at = now_ms();
 	/* Driver 580 sends no event for a fault. The kernel just stands still while we are
 	 * attached. */
-	if (session.suspended != before && warps_notice_fault())
+	if (session.suspended != before && fault_notice())
 		session.trapped = true;
 	session.stale = false;
 	return NULL;
@@ -499,6 +501,7 @@ struct error *session_acquire(void)
 	TRY(session_release());
 	TRY(check_suspendable());
 	TRY(checks_before_hold(&session.process));
+	TRY(subscriber_evict(&session.process));
 	TRY(exit_handlers_prevent(&session.process));
 	gpu_lock(session.status, session_serve_events_for);
 	if (session.is_abandoned) {
@@ -555,6 +558,7 @@ static struct error *detach(void)
 	if (stage < CLEANUP_REQUESTED) {
 		for (int attempt = 0; attempt < ATTEMPTS; attempt++)
 			free(session_suspend());
+		fault_repeat();
 		err = request_detach();
 	}
 	/* Also after a failure: the program must not stand still until the next try. */
@@ -570,6 +574,7 @@ static struct error *release(void)
 	TRY(detach());
 	exit_handlers_cancel(&session.process);
 	resident_forget_all();
+	rm_forget_contexts();
 	session.attached = session.trapped = false;
 	session.devices = session.suspended = 0;
 	session.module_count = 0;

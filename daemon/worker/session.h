@@ -20,11 +20,13 @@ struct session {
 	struct process process;
 	struct wire_status *status;
 	CUDBGAPI api;
-	int wakeup;		     /* readable when the driver has queued an event */
-	bool attached;		     /* completely: the calls below may be used */
-	bool trapped;		     /* the GPU stopped by itself, and waits for us to let go */
-	bool dead;		     /* a fault has ended a context, or may have */
-	bool stale;		     /* code was written with no flush, on purpose */
+	int wakeup;	  /* readable when the driver has queued an event */
+	bool attached;	  /* completely: the calls below may be used */
+	bool trapped;	  /* the GPU stopped by itself, and waits for us to let go */
+	bool dead;	  /* a fault has ended a context, or may have */
+	bool stale;	  /* code was written with no flush, on purpose */
+	bool is_catching; /* as WIRE_CATCH has set it */
+	double faulted_at;
 	atomic_bool is_abandoned;    /* by its daemon */
 	uint64_t devices, suspended; /* masks */
 	double suspended_at;

@@ -13,7 +13,9 @@
 
 #include "base/child.h"
 #include "base/procfs.h"
+#include "wire/channel.h"
 #include "wire/tools_table.h"
+#include "worker/calls.h"
 #include "worker/libcuda.h"
 
 enum { TIMEOUT_MS = 3000 };
@@ -38,23 +40,34 @@ __attribute__((no_sanitize_address)) static int find_mark(struct dl_phdr_info *l
 	return 1;
 }
 
-static void subscribe_and_search(uint64_t *offset)
+/* Offsets in the library, or 0. */
+struct tools_layout {
+	uint64_t callback, unsubscribe;
+	uint32_t subscription;
+};
+
+static void subscribe_and_search(struct tools_layout *ret)
 {
 	__typeof__(cuGetExportTable) *get_table = libcuda_symbol("cuGetExportTable");
 	const struct tools_table *table = NULL;
-	uint32_t subscription;
-	if (get_table && !get_table((const void **)&table, &(CUuuid){ TOOLS_TABLE_ID }) &&
-	    table->size >= sizeof *table && !table->subscribe(&subscription, (void *)MARK, NULL))
-		dl_iterate_phdr(find_mark, offset);
+	if (!get_table || get_table((const void **)&table, &(CUuuid){ TOOLS_TABLE_ID }) ||
+	    table->size < sizeof *table || table->subscribe(&ret->subscription, (void *)MARK, NULL))
+		return;
+	dl_iterate_phdr(find_mark, &ret->callback);
+	if (ret->callback && !table->unsubscribe(ret->subscription) &&
+	    !*(const volatile uint64_t *)(libcuda_base() + ret->callback))
+		ret->unsubscribe = (uintptr_t)table->unsubscribe - (uintptr_t)libcuda_base();
 }
 
-/* The variable's offset in the library, or 0. */
-static uint64_t locate_callback(void)
+static struct tools_layout locate_callback(void)
 {
-	uint64_t *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE,
-				MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	static struct tools_layout known;
+	if (known.callback)
+		return known;
+	struct tools_layout *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE,
+					   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (shared == MAP_FAILED)
-		return 0;
+		return known;
 	pid_t child = fork();
 	if (!child) {
 		subscribe_and_search(shared);
@@ -64,9 +77,9 @@ static uint64_t locate_callback(void)
 		kill(child, SIGKILL);
 		child_abandon(child);
 	}
-	uint64_t offset = *shared;
+	known = *shared;
 	munmap(shared, sizeof *shared);
-	return offset;
+	return known;
 }
 
 static bool is_debugger(const char *library)
@@ -76,21 +89,38 @@ static bool is_debugger(const char *library)
 
 uint64_t subscriber_address(const struct process *process)
 {
-	uint64_t offset = locate_callback();
+	uint64_t offset = locate_callback().callback;
 	return offset ? process->libcuda + offset : 0;
 }
 
-char *subscriber_find(const struct process *process)
+static char *find_owner(const struct process *process)
 {
 	uint64_t address = subscriber_address(process), callback;
 	if (!address || !process_read(process, address, &callback, sizeof callback) || !callback)
 		return NULL;
 	/* Reading the mappings anew is slow, but a refusal must not rest on old ones. */
 	autofree char *earlier = maps_code_at(process->maps, callback);
-	if (is_debugger(earlier))
-		return NULL;
-	char *library = proc_code_at(process->pid, callback);
-	if (is_debugger(library))
-		free(TAKE(library));
-	return library;
+	return is_debugger(earlier) ? TAKE(earlier) : proc_code_at(process->pid, callback);
+}
+
+static bool is_agent(const char *library)
+{
+	return library && strstr(library, AGENT_COPY) && locate_callback().unsubscribe;
+}
+
+char *subscriber_find(const struct process *process)
+{
+	autofree char *library = find_owner(process);
+	return is_debugger(library) || is_agent(library) ? NULL : TAKE(library);
+}
+
+struct error *subscriber_evict(const struct process *process)
+{
+	autofree char *library = find_owner(process);
+	struct tools_layout layout = locate_callback();
+	return is_agent(library)
+		       ? series_run(&(struct series){ 0 },
+				    (struct remote_call){ process->libcuda + layout.unsubscribe,
+							  { layout.subscription } })
+		       : NULL;
 }

@@ -1,7 +1,5 @@
 #include "worker/warps.h"
 
-#include <stdio.h>
-
 #include "worker/libcuda.h"
 #include "worker/session.h"
 
@@ -55,7 +53,11 @@ static void walk_warp(struct snapshot *snapshot, struct thread thread, thread_vi
 	take_attributes(snapshot, warp.warpAttributeFlags, sizes->warpInfoAttributeSizes,
 			attributes);
 	thread.grid = warp.gridId;
-	thread.faulted = attributes[CUDBG_WARP_ATTRIBUTE_EXCEPTION];
+	bool has_exception = attributes[CUDBG_WARP_ATTRIBUTE_EXCEPTION],
+	     is_broken = thread.has_trapped;
+	if (has_exception && attributes[CUDBG_WARP_ATTRIBUTE_ERRORPC])
+		memcpy(&thread.error_pc, attributes[CUDBG_WARP_ATTRIBUTE_ERRORPC],
+		       sizeof thread.error_pc);
 	thread.block = triple_of(warp.blockIdx);
 	thread.first_thread = triple_of(warp.baseThreadIdx);
 	for (uint32_t index = 0; index < CUDBG_MAX_LANES; index++) {
@@ -70,6 +72,8 @@ static void walk_warp(struct snapshot *snapshot, struct thread thread, thread_vi
 			take_attributes(snapshot, flags, sizes->laneInfoAttributeSizes,
 					lane_attributes);
 		}
+		thread.has_trapped = is_broken && !has_exception && warp.activeLanes >> index & 1;
+		thread.faulted = has_exception || thread.has_trapped;
 		thread.pc = lane.virtualPC;
 		thread.lane = index;
 		visit(context, &thread);
@@ -86,8 +90,10 @@ static void walk_sm(struct snapshot *snapshot, struct thread thread, thread_visi
 			attributes);
 	for (thread.slot = 0; thread.slot < CUDBG_MAX_WARPS; thread.slot++)
 		if (sm.warpValidMask >> thread.slot & 1 &&
-		    in_mask(attributes[CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK], thread.slot))
+		    in_mask(attributes[CUDBG_SM_ATTRIBUTE_WARP_UPDATE_MASK], thread.slot)) {
+			thread.has_trapped = sm.warpBrokenMask >> thread.slot & 1;
 			walk_warp(snapshot, thread, visit, context);
+		}
 }
 
 /* Kept, since a second query in one suspension gives only what has changed, whatever is asked for.
@@ -222,6 +228,23 @@ static struct launch_info launch_of(const struct warp_list *list, const struct t
 	return warps_describe_launch(thread->device, thread->grid);
 }
 
+static struct warp_state state_of(const struct thread *thread, struct launch_info launch)
+{
+	return (struct warp_state){ launch,
+				    thread->error_pc ? thread->error_pc : thread->pc,
+				    thread->block,
+				    thread->first_thread,
+				    thread->sm,
+				    thread->slot,
+				    .suspension = session.resumptions,
+				    .faulted = thread->faulted };
+}
+
+struct warp_state warps_describe(const struct thread *thread)
+{
+	return state_of(thread, warps_describe_launch(thread->device, thread->grid));
+}
+
 static void collect_warp(void *context, const struct thread *thread)
 {
 	struct warp_list *list = context;
@@ -229,17 +252,11 @@ static void collect_warp(void *context, const struct thread *thread)
 	if (list->count && (state->launch.device != thread->device || state->sm != thread->sm ||
 			    state->slot != thread->slot))
 		state = &list->items[list->warp_start = list->count];
-	while (state < list->items + list->count && state->pc != thread->pc)
+	while (state < list->items + list->count &&
+	       state->pc != (thread->error_pc ? thread->error_pc : thread->pc))
 		state++;
 	if (state == list->items + list->count) {
-		*state = (struct warp_state){ launch_of(list, thread),
-					      thread->pc,
-					      thread->block,
-					      thread->first_thread,
-					      thread->sm,
-					      thread->slot,
-					      .suspension = session.resumptions,
-					      .faulted = thread->faulted };
+		*state = state_of(thread, launch_of(list, thread));
 		list->count++;
 	}
 	state->lanes |= UINT32_C(1) << thread->lane;
@@ -249,85 +266,17 @@ struct error *warps_list(struct warp_state *list, uint64_t *count)
 {
 	struct warp_list found = { list };
 	TRY(warps_walk(collect_warp, &found));
-	*count = found.count;
+	const struct gpu_fault *fault = &session.status->fault;
+	const struct warp_state *own = &fault->warp;
+	bool is_remembered = session.status->faulted && own->lanes;
+	*count = 0;
+	/* Once the program has had its error, the warps are gone, or in fault_repeat()'s loop. */
+	for (const struct warp_state *warp = list; warp < list + found.count; warp++)
+		if (!is_remembered || warp->launch.device != own->launch.device ||
+		    (own->suspension == session.resumptions &&
+		     (warp->sm != own->sm || warp->slot != own->slot)))
+			list[(*count)++] = *warp;
+	if (is_remembered)
+		list[(*count)++] = *own;
 	return NULL;
-}
-
-static const char *exception_name(CUDBGException_t exception)
-{
-	switch (exception) {
-	case CUDBG_EXCEPTION_NONE:
-		return "trap";
-	case CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION:
-		return "illegal instruction";
-	case CUDBG_EXCEPTION_WARP_MISALIGNED_ADDRESS:
-		return "misaligned address";
-	case CUDBG_EXCEPTION_WARP_INVALID_PC:
-		return "invalid program counter";
-	case CUDBG_EXCEPTION_WARP_ASSERT:
-		return "failed assertion";
-	case CUDBG_EXCEPTION_WARP_OUT_OF_RANGE_ADDRESS:
-	case CUDBG_EXCEPTION_WARP_INVALID_ADDRESS_SPACE:
-	case CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS:
-		return "illegal address";
-	default:
-		return "exception";
-	}
-}
-
-struct culprit {
-	uint64_t pc; /* of a thread that has faulted, or else of any */
-	bool faulted;
-};
-
-static void find_culprit(void *context, const struct thread *thread)
-{
-	struct culprit *culprit = context;
-	if (thread->faulted || !culprit->pc)
-		*culprit = (struct culprit){ thread->pc, thread->faulted };
-}
-
-/* *halted is false if the fault's warp has exited, so that the GPU runs on. */
-static bool read_fault(uint32_t device, struct gpu_fault *fault, bool *halted)
-{
-	CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
-	uint64_t sms[CUDBG_MAX_SMS / 64] = { 0 };
-	uint32_t sm_count = 0;
-	bool any = false;
-	if (session.api->getNumSMs(device, &sm_count) || sm_count > CUDBG_MAX_SMS ||
-	    session.api->readDeviceExceptionState(device, sms, (sm_count + 63) / 64))
-		return false;
-	*fault = (struct gpu_fault){ .device = session_ordinal(device) };
-	for (uint32_t sm = 0; sm < sm_count && !fault->pc; sm++) {
-		uint64_t pc;
-		bool valid = false;
-		if (!(sms[sm / 64] >> sm % 64 & 1))
-			continue;
-		any = true;
-		if (!session.api->readSmException(device, sm, &exception, &pc, &valid) && valid)
-			fault->pc = pc;
-	}
-	struct culprit culprit = { 0 };
-	autofree struct error *unlisted = any ? walk_device(device, find_culprit, &culprit) : NULL;
-	*halted = any && (unlisted || culprit.faulted || !fault->pc);
-	/* A fault from before the attach has no address, but its warps are still where it left
-	 * them. */
-	if (!fault->pc)
-		fault->pc = culprit.pc;
-	snprintf(fault->cause, sizeof fault->cause, "%s", exception_name(exception));
-	return any;
-}
-
-bool warps_notice_fault(void)
-{
-	struct gpu_fault fault;
-	bool halted = false;
-	for (uint32_t device = 0; device < WIRE_MAX_DEVICES && !halted; device++) {
-		if (!(session.suspended >> device & 1) || !read_fault(device, &fault, &halted))
-			continue;
-		if (!session.status->faulted)
-			session.status->fault = fault;
-		session.status->faulted = true;
-	}
-	return halted;
 }

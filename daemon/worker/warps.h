@@ -5,8 +5,10 @@
 
 struct thread {
 	uint64_t grid, pc;
+	uint64_t error_pc; /* of the instruction that has faulted, from which it has run on; or 0 */
 	uint32_t device;
 	bool faulted;
+	bool has_trapped; /* with a debugger attached, a trap is no exception but a breakpoint */
 	uint32_t sm, slot, lane; /* slot: the warp's, in its SM */
 	struct triple block, first_thread;
 };
@@ -24,11 +26,11 @@ struct error *warps_list_grids(struct running_grid **ret, size_t *count);
 /* All zero, apart from the first two members, for a grid that the driver does not know. */
 struct launch_info warps_describe_launch(uint32_t device, uint64_t grid);
 
+/* The thread's warp, without lanes. One that has faulted is at the instruction that did. */
+struct warp_state warps_describe(const struct thread *thread);
+
 /* Fills `list`, which has room for every thread of every device. */
 struct error *warps_list(struct warp_state *list, uint64_t *count);
 
 /* Owed when the device is resumed. */
 void warps_forget(uint32_t device);
-
-/* Whether an exception has halted a device. The first of any kind goes to the shared status. */
-bool warps_notice_fault(void);

@@ -16,6 +16,7 @@ enum opcode {
 	LEPC = 0x14e,
 	RET = 0x150,
 	BRXU = 0x158,
+	BPT = 0x15c,
 	LD = 0x180,
 	LDG = 0x181,
 	LDC = 0x182,
@@ -46,8 +47,11 @@ uint64_t read_constant(const struct instruction *in, int handle_field, uint64_t 
 static void *resolve(struct warp *warp, uint64_t address, size_t size)
 {
 	uint64_t offset = address - LOCAL_BASE - (STACK_TOP - sizeof warp->stack);
-	return offset <= sizeof warp->stack - size ? warp->stack + offset
-						   : gpu_resolve(address, size);
+	if (offset <= sizeof warp->stack - size)
+		return warp->stack + offset;
+	void *place = gpu_resolve(address, size);
+	warp->bad_address = place || warp->lateness ? warp->bad_address : address;
+	return place;
 }
 
 /* Narrow loads are taken as unsigned. */
@@ -102,7 +106,8 @@ static CUDBGException_t update_word(const struct instruction *in, uint32_t *plac
 		 old = place ? *place : 0;
 	if (!place)
 		return CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
-	*place = !swaps		  ? old + operand
+	enum { EXCHANGE = 8 };
+	*place = !swaps		  ? (bits(in, 87, 4) == EXCHANGE ? 0 : old) + operand
 		 : old == operand ? (uint32_t)pair_of(in->warp->r, bits(in, 64, 8), RZ)
 				  : old;
 	set(in, old, false);
@@ -186,6 +191,9 @@ bool run_control(const struct instruction *in)
 	switch (opcode) {
 	case LEPC:
 		set(in, warp->pc + (uint64_t)signed_bits(in, 24, 58), true);
+		return true;
+	case BPT:
+		warp->is_broken = true;
 		return true;
 	case EXIT:
 		warp->live = false;

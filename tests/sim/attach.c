@@ -183,6 +183,7 @@ void attach_serve(void)
 		close(listener);
 		cudbgUseExternalDebugger = 0;
 		machine->phase = DETACHED;
+		gpu_forget_fault();
 		events_post((CUDBGEvent){ CUDBG_EVENT_DETACH_COMPLETE });
 	}
 	machine_unlock();

@@ -142,6 +142,9 @@ static CUDBGResult resume(uint32_t dev)
 	client_code_on_resume();
 	machine->flushes += !was_refused;
 	machine->described[dev] = false;
+	for (struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
+		for (size_t i = 0; grid->device == dev && i < MOST_WARPS; i++)
+			grid->warps[i].is_broken = false;
 	machine->suspended[dev] = false;
 	return CUDBG_SUCCESS;
 }

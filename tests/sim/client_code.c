@@ -51,6 +51,13 @@ static uint32_t serve_access(const struct rm_control *control)
 
 static uint32_t serve_control(const struct rm_control *control)
 {
+	if (control->command == RM_READ_MMU_FAULTS) {
+		*(struct rm_mmu_faults *)control->params =
+			(struct rm_mmu_faults){ { { machine->fault.address & ~UINT64_C(0xfff) } },
+						machine->fault.exception ==
+							CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS };
+		return 0;
+	}
 	if (control->command != RM_SUSPEND_CONTEXT && control->command != RM_RESUME_CONTEXT)
 		return serve_access(control);
 	machine->wedged = control->command == RM_SUSPEND_CONTEXT && step_fails("suspend request");

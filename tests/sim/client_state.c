@@ -1,4 +1,5 @@
 /* The debugger API: the device, its warps and its exceptions. Warp n runs on SM n % SM_COUNT. */
+#include <stdio.h>
 #include <string.h>
 
 #include "client.h"
@@ -22,6 +23,7 @@ static CUDBGResult get_sizes(uint32_t dev, CUDBGDeviceInfoSizes *sizes)
 		.smInfoSize = sizeof(CUDBGSMInfo),
 		.warpInfoSize = sizeof(CUDBGWarpInfo),
 		.warpInfoAttributeSizes[CUDBG_WARP_ATTRIBUTE_EXCEPTION] = sizeof(CUDBGException_t),
+		.warpInfoAttributeSizes[CUDBG_WARP_ATTRIBUTE_ERRORPC] = sizeof(uint64_t),
 		.laneInfoSize = sizeof(CUDBGLaneInfo),
 	};
 	return dev < machine->device_count ? CUDBG_SUCCESS : CUDBG_ERROR_INVALID_DEVICE;
@@ -46,10 +48,14 @@ static uint8_t *describe_sm(uint32_t dev, uint32_t sm, uint8_t *start)
 					       .activeLanes = 1 };
 			const CUDBGException_t *exception = &grid->warps[block].exception;
 			warp.warpAttributeFlags =
-				*exception ? 1 << CUDBG_WARP_ATTRIBUTE_EXCEPTION : 0;
+				*exception ? 1 << CUDBG_WARP_ATTRIBUTE_EXCEPTION |
+						     1 << CUDBG_WARP_ATTRIBUTE_ERRORPC
+					   : 0;
 			out = mempcpy(mempcpy(out, &warp, sizeof warp), exception,
 				      *exception ? sizeof *exception : 0);
+			out = mempcpy(out, &own->error_pc, *exception ? sizeof own->error_pc : 0);
 			out = mempcpy(out, &grid->warps[block].pc, sizeof(CUDBGLaneInfo));
+			info.warpBrokenMask |= own->is_broken ? info.warpValidMask + 1 : 0;
 			info.warpValidMask = info.warpValidMask << 1 | 1;
 		}
 	}
@@ -126,8 +132,15 @@ static CUDBGResult get_grid(uint32_t dev, uint64_t id, CUDBGGridInfo120 *info)
 	return CUDBG_ERROR_INVALID_GRID;
 }
 
+static CUDBGResult get_sm_type(uint32_t dev, char *name, uint32_t size)
+{
+	snprintf(name, size, "sm_90");
+	return dev < machine->device_count ? CUDBG_SUCCESS : CUDBG_ERROR_INVALID_DEVICE;
+}
+
 void client_state_fill(struct CUDBGAPI_st *api)
 {
+	api->getSmType = get_sm_type;
 	api->getGridInfo120 = get_grid;
 	api->getNumSMs = get_sm_count;
 	api->getDeviceInfoSizes = get_sizes;

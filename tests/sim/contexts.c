@@ -361,6 +361,19 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
 	return CUDA_SUCCESS;
 }
 
+CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute *attributes,
+				void **data, CUdeviceptr ptr)
+{
+	const struct region *region = machine_region(ptr, 1);
+	for (unsigned i = 0; region && i < numAttributes; i++)
+		*(uint64_t *)data[i] = attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
+					       ? region->address
+				       : attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE
+					       ? region->size
+					       : attributes[i] == CU_POINTER_ATTRIBUTE_MAPPED;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuMemHostRegister_v2(void *p, size_t bytesize, unsigned int Flags)
 {
 	copies_await_break();

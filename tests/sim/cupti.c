@@ -1,6 +1,7 @@
 /*
  * CUPTI's activity records, which libcupti.so.13 of this folder passes on. As with the real one, a
- * graph that has been launched under it, or a kernel that still runs, does not survive its end.
+ * graph that has been launched under it, or a kernel that still runs, does not survive its end. It
+ * keeps the driver's callback for tools.
  */
 #include "wire/cupti.h"
 
@@ -69,7 +70,7 @@ int cuptiSubscribe(void **ret, void (*callback)(void), void *argument)
 	(void)callback;
 	*ret = argument;
 	if (cupti.is_subscribed || step_fails("cuptiSubscribe") ||
-	    (!cupti.is_started && !tools_take((void *)cuptiFinalize)))
+	    (!tools_belong_to((void *)cuptiFinalize) && !tools_take((void *)cuptiFinalize)))
 		return TAKEN;
 	cupti.is_started = cupti.is_subscribed = true;
 	return 0;
@@ -145,6 +146,5 @@ int cuptiFinalize(void)
 	machine_unlock();
 	cupti.is_started = cupti.is_subscribed = cupti.is_enabled = false;
 	cupti.epoch++;
-	tools_give_back();
 	return 0;
 }

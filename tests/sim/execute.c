@@ -124,31 +124,30 @@ static void add(const struct instruction *in, uint64_t sum)
 	set(in, sum, false);
 }
 
-static void compare(const struct instruction *in)
+static void join(const struct instruction *in, bool result)
 {
-	bool is_signed = bits(in, 73, 1), other = predicate(in, 87);
-	int64_t a = is_signed ? (int32_t)in->a : (int64_t)(uint32_t)in->a;
-	int64_t b = is_signed ? (int32_t)in->b : (int64_t)(uint32_t)in->b;
-	bool result = bits(in, a < b ? 76 : a == b ? 77 : 78, 1);
-	if (bits(in, 72, 1) && a == b)
-		result = predicate(in, 68);
 	uint64_t how = bits(in, 74, 2);
+	bool other = predicate(in, 87);
 	predicates(in)[bits(in, 81, 3)] = how == 0   ? result && other
 					  : how == 1 ? result || other
 						     : result != other;
 }
 
-/* Only joined by AND. */
+static void compare(const struct instruction *in)
+{
+	bool is_signed = bits(in, 73, 1);
+	int64_t a = is_signed ? (int32_t)in->a : (int64_t)(uint32_t)in->a;
+	int64_t b = is_signed ? (int32_t)in->b : (int64_t)(uint32_t)in->b;
+	bool result = bits(in, a < b ? 76 : a == b ? 77 : 78, 1);
+	if (bits(in, 72, 1) && a == b)
+		result = predicate(in, 68);
+	join(in, result);
+}
+
 static void compare_reals(const struct instruction *in)
 {
-	float a = as_float(in->a), b = as_float(in->b);
-	predicates(in)[bits(in, 81, 3)] = bits(in,
-					       a < b	? 76
-					       : a == b ? 77
-					       : a > b	? 78
-							: 79,
-					       1) &&
-					  predicate(in, 87);
+	float a = as_float(bits(in, 73, 1) ? in->a & INT32_MAX : in->a), b = as_float(in->b);
+	join(in, bits(in, a < b ? 76 : a == b ? 77 : a > b ? 78 : 79, 1));
 }
 
 static void move_predicates(const struct instruction *in, bool out)

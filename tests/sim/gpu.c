@@ -54,16 +54,14 @@ static const uint8_t *fetch(uint32_t device, uint64_t pc)
 
 /*
  * No event tells of it. The warps stay where they are, also for a debugger that comes later. But
- * under CUDASIM_LATE_FAULTS the warp has exited by the time that an illegal address is noticed. A
- * later debugger then sees nothing. One that is attached keeps the context alive, and sees the
- * fault, from then on in every hold, only if it has asked for such.
+ * under CUDASIM_LATE_FAULTS an illegal address is noticed a while later, or at an error barrier. If
+ * the warp has exited by then, a later debugger sees nothing. One that is attached keeps the
+ * context alive, and sees the fault, from then on in every hold, only if it has asked for such.
  */
-static void raise_fault(const struct grid *grid, struct warp *warp, uint64_t pc)
+static void raise_fault(const struct grid *grid, struct warp *warp)
 {
 	bool attached = machine->phase == ATTACHED;
-	if (warp->exception == CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS &&
-	    getenv("CUDASIM_LATE_FAULTS")) {
-		warp->live = false;
+	if (!warp->live) {
 		if (attached && !(cudbgDebuggerCapabilities &
 				  CUDBG_DEBUGGER_CAPABILITY_REPORT_EXCEPTIONS_IN_EXITED_WARPS))
 			return;
@@ -72,7 +70,45 @@ static void raise_fault(const struct grid *grid, struct warp *warp, uint64_t pc)
 	machine->fault.survived = attached && !warp->live;
 	machine->fault.exception = warp->exception;
 	machine->fault.device = grid->device;
-	machine->fault.pc = attached ? pc : 0;
+	machine->fault.pc = attached ? warp->error_pc : 0;
+	machine->fault.address = warp->bad_address;
+	machine->fault.warp = warp;
+}
+
+void gpu_forget_fault(void)
+{
+	struct warp *warp = machine->fault.warp;
+	if (!machine->fault.pc || machine->fault.survived)
+		return;
+	if (warp->exception == CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION ||
+	    warp->exception == CUDBG_EXCEPTION_WARP_INVALID_PC)
+		return;
+	machine->fault.exception = warp->exception = CUDBG_EXCEPTION_NONE;
+	machine->fault.pc = 0;
+}
+
+static void step(const struct grid *grid, struct warp *warp)
+{
+	enum { LATENESS = 64, ERROR_BARRIER = 0x9ab };
+	uint64_t pc = warp->pc;
+	const uint8_t *word = fetch(grid->device, pc);
+	CUDBGException_t exception =
+		word ? execute(word, grid, warp) : CUDBG_EXCEPTION_WARP_INVALID_PC;
+	if (warp->is_broken && machine->phase != ATTACHED)
+		exception = CUDBG_EXCEPTION_WARP_ILLEGAL_INSTRUCTION;
+	warp->error_pc = exception && !warp->lateness ? pc : warp->error_pc;
+	if (exception == CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS && getenv("CUDASIM_LATE_FAULTS")) {
+		warp->lateness = warp->lateness ? warp->lateness : LATENESS;
+		exception = CUDBG_EXCEPTION_NONE;
+	}
+	if (warp->lateness && (!--warp->lateness || !warp->live ||
+			       (word && (word[0] | (word[1] & 15) << 8) == ERROR_BARRIER))) {
+		warp->lateness = 0;
+		exception = CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+	}
+	warp->exception = exception;
+	if (exception)
+		raise_fault(grid, warp);
 }
 
 /* The GPU's size matters only beside an urgent grid. */
@@ -99,16 +135,9 @@ static void run_grid(struct grid *grid)
 		if (!warp->live && grid->started < grid->blocks && has_room(grid))
 			*warp = (struct warp){ true, grid->started++, grid->entry };
 		for (int left = 1 + rand_r(&seed) % 48;
-		     left-- && warp->live &&
-		     (!machine->fault.exception || machine->fault.survived);) {
-			uint64_t pc = warp->pc;
-			const uint8_t *word = fetch(grid->device, pc);
-			CUDBGException_t exception =
-				word ? execute(word, grid, warp) : CUDBG_EXCEPTION_WARP_INVALID_PC;
-			warp->exception = exception;
-			if (exception)
-				raise_fault(grid, warp, pc);
-		}
+		     left-- && warp->live && !(warp->is_broken && machine->phase == ATTACHED) &&
+		     (!machine->fault.exception || machine->fault.survived);)
+			step(grid, warp);
 		any |= warp->live;
 	}
 	if (any || grid->started < grid->blocks)

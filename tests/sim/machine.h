@@ -53,6 +53,9 @@ struct warp {
 	_Alignas(16) uint8_t shared[MOST_SHARED];
 	bool p[8], up[8];
 	CUDBGException_t exception;
+	uint64_t error_pc, bad_address;
+	bool is_broken;	   /* it has run a trap, after which a debugger's resume lets it go on */
+	unsigned lateness; /* instructions until its illegal address is noticed */
 };
 
 struct grid {
@@ -102,6 +105,8 @@ struct machine {
 		CUDBGException_t exception;
 		uint32_t device;
 		uint64_t pc; /* 0 unless a debugger was there to see it */
+		uint64_t address;
+		struct warp *warp; /* as the program has it */
 		bool delivered, survived;
 		uint32_t shown_to; /* the one session that can see it */
 	} fault;
@@ -165,7 +170,7 @@ bool tools_admit_debugger(void);
 
 /* False if another tool has the callback. */
 bool tools_take(void *callback);
-void tools_give_back(void);
+bool tools_belong_to(void *callback);
 
 /* The machine must be locked. */
 void cupti_note_end(const struct grid *grid);
@@ -177,6 +182,9 @@ extern uint32_t cudbgAttachHandlerAvailable, cudbgDebuggerCapabilities;
 
 void gpu_start(void);
 void gpu_invalidate(void);
+
+/* At a detach, the warp of a fault that the debugger has seen runs on. */
+void gpu_forget_fault(void);
 void gpu_share_host_memory(void *start, size_t size);
 
 /* NULL for an address that a kernel may not touch. */

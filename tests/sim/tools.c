@@ -22,9 +22,15 @@ bool tools_take(void *callback)
 	return !subscribe(&(uint32_t){ 0 }, callback, NULL);
 }
 
-void tools_give_back(void)
+bool tools_belong_to(void *callback)
 {
-	subscriber = NULL;
+	return subscriber == callback;
+}
+
+static int unsubscribe(uint32_t subscription)
+{
+	subscriber = subscription == 1 ? NULL : subscriber;
+	return subscription == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static void *load_debugger(void *unused)
@@ -52,7 +58,8 @@ bool tools_admit_debugger(void)
 
 CUresult cuGetExportTable(const void **ppExportTable, const CUuuid *pExportTableId)
 {
-	static const struct tools_table table = { sizeof table, .subscribe = subscribe };
+	static const struct tools_table table = { sizeof table, .subscribe = subscribe,
+						  unsubscribe };
 	*ppExportTable = &table;
 	return memcmp(pExportTableId, TOOLS_TABLE_ID, sizeof *pExportTableId) != 0
 		       ? CUDA_ERROR_INVALID_VALUE

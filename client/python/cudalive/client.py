@@ -62,6 +62,17 @@ class Client:
                 raise error
         return processes
 
+    def top_many(
+        self,
+        match: str,
+        *,
+        duration_ms: int | None = None,
+        trace: FilePath | None = None,
+        source: str | None = None,
+    ) -> Json:
+        trace = trace and os.path.abspath(trace)
+        return self._call("group.top", locals())
+
     def discover(self) -> Json:
         return self._call("rpc.discover", {})
 

@@ -341,6 +341,20 @@ class Target:
         trace = trace and os.path.abspath(trace)
         return self._call("kernel.top", locals())
 
+    def nan(
+        self,
+        kernel: str | None = None,
+        *,
+        inf: bool | None = None,
+        duration_ms: int | None = None,
+        timeout_ms: int | None = None,
+        dry_run: bool | None = None,
+    ) -> Json:
+        return warned(self._call("nan.find", locals()))
+
+    def catch(self, *, duration_ms: int | None = None) -> Json:
+        return warned(self._call("fault.catch", locals()))
+
     def time(
         self,
         kernel: str,

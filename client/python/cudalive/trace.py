@@ -14,6 +14,8 @@ class Record:
     names: list[str | None]
     values: list[int | float | str | None]
     omitted: int
+    kernel: str
+    time_ns: int | None
 
 
 class Trace:
@@ -40,6 +42,8 @@ class Trace:
                     [item["name"] for item in record["values"]],
                     [item["value"] for item in record["values"]],
                     record["omitted"],
+                    record["kernel"],
+                    record["time_ns"],
                 )
             if message.get("method") == "probe.dropped":
                 self.dropped += message["params"]["dropped"]

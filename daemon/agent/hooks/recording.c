@@ -107,10 +107,10 @@ static bool same_shape(const struct recorded_kernel *one, const struct recorded_
 	       !memcmp(one->block, other->block, sizeof one->block);
 }
 
+/* CUPTI's count of registers is not always the function's. */
 static bool looks_alike(const struct recorded_kernel *one, const struct recorded_kernel *other)
 {
 	return same_shape(one, other) && one->device == other->device &&
-	       one->registers == other->registers && one->static_shared == other->static_shared &&
 	       !strcmp((const char *)one->name, (const char *)other->name);
 }
 
@@ -144,15 +144,15 @@ static uint32_t *slot_by_name(const struct recorded_kernel *facts)
 
 static uint32_t add(struct recorded_kernel facts)
 {
+	struct recorded_kernel *kernels = recording.tables->kernels;
 	uint32_t *named = slot_by_name(&facts);
 	if (recording.kernel_count == MOST_RECORDED_KERNELS ||
 	    !(facts.name = (uintptr_t)strdup((const char *)facts.name)))
 		return NO_KERNEL;
-	struct recorded_kernel *namesake = *named ? &recording.tables->kernels[*named - 1] : NULL;
-	if (namesake && namesake->function)
-		facts.has_namesake = namesake->has_namesake = true;
+	if (*named && kernels[*named - 1].function)
+		facts.has_namesake = kernels[*named - 1].has_namesake = true;
 	facts.first_namesake = facts.has_namesake ? *named - 1 : recording.kernel_count;
-	recording.tables->kernels[recording.kernel_count++] = facts;
+	kernels[recording.kernel_count++] = facts;
 	if (!facts.has_namesake)
 		*named = recording.kernel_count;
 	if (facts.kernel)

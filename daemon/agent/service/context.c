@@ -42,6 +42,15 @@ static struct error *map_mailbox(struct context *context)
 	return cuda_error(result, "cuMemHostRegister");
 }
 
+bool context_owns(uint64_t address)
+{
+	for (size_t i = 0; i < MOST_CONTEXTS; i++)
+		if (contexts[i].mailbox &&
+		    address - (uintptr_t)contexts[i].mailbox < sizeof(struct mailbox))
+			return true;
+	return false;
+}
+
 /* Goes on from where an earlier failure left off. */
 static struct error *furnish(struct context *context)
 {

@@ -23,6 +23,9 @@ struct error *context_set_current(uint64_t handle);
 /* Likewise, and gives it a stream and a mailbox at the first call. That waits for no work. */
 struct error *context_enter(uint64_t handle, struct context **ret);
 
+/* Whether the address lies in the mailbox of any context. */
+bool context_owns(uint64_t address);
+
 /* Whether the agent's stream has run dry in time. */
 bool context_await(const struct context *context, double timeout_ms);
 

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <link.h>
 
+#include "agent/hooks/detour.h"
 #include "wire/cupti.h"
 
 enum { BUFFER_SIZE = 1 << 20 };
@@ -20,6 +21,32 @@ static struct {
 	CALLS(X)
 #undef X
 } cupti;
+
+/*
+ * A finalized CUPTI keeps the driver's one callback for tools, and expects to have it when it is
+ * used again. Meanwhile a function of the agent's stands in, by which the agent and the worker can
+ * tell that nobody uses it. It steps aside at its first call.
+ */
+static driver_call *_Atomic *slot;
+static driver_call *_Atomic finalized;
+
+static int stand_in(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e, uintptr_t f,
+		    uintptr_t g, uintptr_t h)
+{
+	atomic_compare_exchange_strong(slot, &(driver_call *){ stand_in }, finalized);
+	return finalized(a, b, c, d, e, f, g, h);
+}
+
+static bool finalize(void)
+{
+	if (cupti.cuptiFinalize())
+		return false;
+	if (slot && *slot && *slot != stand_in) {
+		finalized = *slot;
+		*slot = stand_in;
+	}
+	return true;
+}
 
 static int copy_path(struct dl_phdr_info *loaded, size_t size, void *path)
 {
@@ -52,7 +79,9 @@ static struct error *taken(void)
 
 struct error *cupti_find(const struct recording_order *order)
 {
-	if (order->subscriber && *(const volatile uint64_t *)order->subscriber)
+	if (order->subscriber)
+		slot = (void *)order->subscriber;
+	if (slot && *slot && *slot != stand_in)
 		return taken();
 	if (cupti.cuptiFinalize)
 		return NULL;
@@ -116,12 +145,14 @@ static bool is_free(void)
 
 struct error *cupti_start(void)
 {
+	if (slot)
+		atomic_compare_exchange_strong(slot, &(driver_call *){ stand_in }, finalized);
 	if (!is_free())
 		return taken();
 	if (!cupti.cuptiActivityRegisterCallbacks(give_buffer, take_buffer) &&
 	    !cupti.cuptiActivityEnable(CUPTI_KIND_CONCURRENT_KERNEL))
 		return NULL;
-	cupti.cuptiFinalize();
+	finalize();
 	return decline("CUPTI does not trace kernels on this GPU");
 }
 
@@ -133,5 +164,5 @@ bool cupti_stop(bool is_quiet)
 	}
 	cupti.cuptiActivityDisable(CUPTI_KIND_CONCURRENT_KERNEL);
 	cupti.cuptiActivityFlushAll(is_quiet ? CUPTI_FLUSH_FORCED : 0);
-	return is_quiet && !cupti.cuptiFinalize();
+	return is_quiet && finalize();
 }

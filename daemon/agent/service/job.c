@@ -2,6 +2,7 @@
 
 #include "agent/hooks/gates.h"
 #include "agent/hooks/pause.h"
+#include "agent/service/allocations.h"
 #include "agent/service/code.h"
 #include "agent/service/launches.h"
 #include "agent/service/memory.h"
@@ -100,6 +101,9 @@ static struct error *serve_without_context(const struct job *job, uint64_t *ret)
 	case CHANNEL_RECORD:
 		TRY(launches_check_hooks());
 		return recorder_start(job);
+	case CHANNEL_NEAREST:
+		allocations_find_nearest(job, ret);
+		return NULL;
 	case CHANNEL_RECORDED:
 		recorder_report(job);
 		return NULL;
@@ -119,8 +123,7 @@ static struct error *carry_out(const struct job *job, uint64_t *ret)
 	if (op == CHANNEL_LOAD || op == CHANNEL_SWITCH ||
 	    (op >= CHANNEL_STAGE && op <= CHANNEL_UNLOAD))
 		recorder_interrupt("another command has loaded or switched kernels");
-	if ((op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT) || op == CHANNEL_RECORD ||
-	    op == CHANNEL_RECORDED)
+	if ((op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT) || op >= CHANNEL_RECORD)
 		return serve_without_context(job, ret);
 	TRY(gate_close(GATE_UNLOADS));
 	if (job->request.unloads != gate_unloads()->ended)

@@ -9,7 +9,7 @@
 
 enum { MOST_CONTEXTS = 64, LEAST_FREE_BYTES = 128 << 20 };
 /* CUPTI is not started beside work that lasts longer than the first. */
-enum { SHORT_WORK_MS = 1000, LONG_WORK_MS = 3500, BREAK_MS = 20 };
+enum { SHORT_WORK_MS = 1000, LONG_WORK_MS = 3500, BREAK_MS = 20, RETRY_MS = 250 };
 #define POLL_MS 0.02
 
 static atomic_bool is_running;
@@ -130,19 +130,22 @@ static void end_cupti(void)
 }
 
 /* It stays running, with no source, for as long as a thread of the program is in a launch. */
-static void end(void)
+static void end(double patience_ms)
 {
 	if (signals.recording == SOURCE_CUPTI)
 		end_cupti();
 	signals.recording = SOURCE_NONE;
-	ends_at = 0;
-	is_running = !recording_exclude(BREAK_MS);
-	let_program_go();
-	if (is_running)
-		return;
-	double until_ms = now_ms() + LONG_WORK_MS;
-	graphs_stop_timing(until_ms);
-	laps_finish(until_ms);
+	is_running = !recording_exclude(patience_ms);
+	recording_admit();
+	/* A context must not go while its events are read. */
+	is_running = is_running || gate_close(GATE_UNLOADS);
+	if (!is_running) {
+		double until_ms = now_ms() + LONG_WORK_MS;
+		graphs_stop_timing(until_ms);
+		laps_finish(until_ms);
+	}
+	gate_open(GATE_UNLOADS);
+	ends_at = now_ms() + RETRY_MS;
 }
 
 bool recorder_is_running(void)
@@ -152,9 +155,9 @@ bool recorder_is_running(void)
 
 void recorder_tend(void)
 {
-	if (is_running && (now_ms() >= ends_at || recording.interruption ||
-			   recording.seen >= recording.order.most_launches))
-		end();
+	bool is_done = recording.interruption || recording.seen >= recording.order.most_launches;
+	if (is_running && (now_ms() >= ends_at || (signals.recording && is_done)))
+		end(BREAK_MS);
 }
 
 void recorder_interrupt(const char *reason)
@@ -162,13 +165,13 @@ void recorder_interrupt(const char *reason)
 	if (signals.recording != SOURCE_CUPTI)
 		return;
 	recording.interruption = reason;
-	end();
+	end(BREAK_MS);
 }
 
 void recorder_drop(void)
 {
 	if (is_running)
-		end();
+		end(LONG_WORK_MS);
 	if (!is_running)
 		recording_close();
 }
@@ -179,7 +182,7 @@ void recorder_report(const struct job *job)
 	if (job->request.length == RECORDING_DROP)
 		recorder_drop();
 	else if (job->request.length == RECORDING_END && is_running)
-		end();
+		end(LONG_WORK_MS);
 	*report = (struct recording_report){ !is_running, keeps_cupti, recording.seen,
 					     recording.untimed };
 	const char *interruption = recording.interruption;

@@ -1,0 +1,80 @@
+#include "agent/service/allocations.h"
+
+#include "agent/service/context.h"
+#include "cuda/calls.h"
+
+/* Small allocations share a block of addresses, and large ones start at one. */
+enum { SMALLEST = 256, BLOCK = 2 << 20 };
+#define FARTHEST (UINT64_C(256) << 30)
+
+struct search {
+	const struct span *ignored;
+	size_t ignored_count;
+};
+
+/* Reserved addresses count only as far as they are mapped. */
+static bool look_at(const struct search *search, uint64_t address, struct span *ret)
+{
+	CUpointer_attribute wanted[] = { CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+					 CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+					 CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+					 CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+					 CU_POINTER_ATTRIBUTE_MAPPED };
+	uint64_t start = 0, size = 0, base = 0, mapped_size = 0, is_mapped = 0;
+	if (cuda.cuPointerGetAttributes(
+		    ARRAY_SIZE(wanted), wanted,
+		    (void *[]){ &start, &size, &base, &mapped_size, &is_mapped }, address) ||
+	    !is_mapped || !size || context_owns(start))
+		return false;
+	for (size_t i = 0; i < search->ignored_count; i++)
+		if (address >= search->ignored[i].start && address < search->ignored[i].end)
+			return false;
+	*ret = mapped_size
+		       ? (struct span){ MAX(start, base), MIN(start + size, base + mapped_size) }
+		       : (struct span){ start, start + size };
+	return true;
+}
+
+static bool find_above(const struct search *search, uint64_t address, struct span *ret)
+{
+	for (uint64_t at = address - address % SMALLEST; at - address + SMALLEST < FARTHEST;
+	     at += at < address + BLOCK ? SMALLEST : BLOCK - at % BLOCK)
+		if (look_at(search, at, ret))
+			return true;
+	return false;
+}
+
+/* The last allocation in the block, of those that start at that address or below. */
+static bool find_in_block(const struct search *search, uint64_t last, struct span *ret)
+{
+	for (uint64_t left = last % BLOCK / SMALLEST + 1; left--;)
+		if (look_at(search, last - last % BLOCK + left * SMALLEST, ret))
+			return true;
+	return false;
+}
+
+static bool find_below(const struct search *search, uint64_t address, struct span *ret)
+{
+	if (find_in_block(search, address, ret))
+		return true;
+	for (uint64_t at = address - address % BLOCK; at && address - at < FARTHEST;)
+		if (at -= BLOCK, address - at < 2 * BLOCK || look_at(search, at, ret))
+			if (find_in_block(search, at + BLOCK - 1, ret))
+				return true;
+	return false;
+}
+
+void allocations_find_nearest(const struct job *job, uint64_t *ret)
+{
+	struct span *spans = (void *)job->channel->bytes, above, below;
+	struct search search = { spans, MIN(job->request.length, CHANNEL_CAPACITY(*spans)) };
+	uint64_t address = job->request.address;
+	bool has_above = find_above(&search, address, &above),
+	     has_below = find_below(&search, address, &below);
+	*ret = has_above || has_below;
+	if (has_below &&
+	    (!has_above || address < below.end || address - below.end <= above.start - address))
+		*spans = below;
+	else if (has_above)
+		*spans = above;
+}

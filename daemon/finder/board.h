@@ -1,0 +1,54 @@
+/*
+ * The GPU memory in which the watch for NaNs logs its events. Each event takes a ticket, and the
+ * slot of that number. The first bad store sets a limit, so that the events around it stay.
+ *
+ * A site logs one event for each launch. Its cell has the number of the last launch that it has
+ * logged. The cell of a kernel's entry counts the launches, and the next serves all its stores.
+ */
+#pragma once
+
+#include "backend/look.h"
+#include "engine/program.h"
+
+enum { BOARD_SITES = 1 << 16, BOARD_EVENTS = 1 << 15, EVENT_VALUES = 10 };
+enum { EVENTS_AFTER = BOARD_EVENTS / 4 * 3 };
+#define NO_LIMIT UINT32_MAX
+
+struct event {
+	uint32_t ticket, site, launch;
+	uint32_t block_x, block_yz, thread; /* packed as in a probe's ring */
+	uint32_t values[EVENT_VALUES];	    /* the site's operands, word by word */
+};
+
+struct board {
+	struct board_head {
+		uint32_t tickets, rest_of_line[31];
+		uint32_t limit, rest_of_next[31];
+	} head;
+	uint32_t cells[BOARD_SITES];
+	struct event events[BOARD_EVENTS];
+};
+
+/* Starts with the members up to its address. */
+struct board_reader {
+	struct live *live;
+	struct program *program;
+	struct arena arena; /* that has it */
+	uint64_t address;
+	uint32_t first; /* the ticket at which it was last opened */
+};
+
+struct events {
+	struct event *items; /* in order */
+	size_t count;
+};
+
+void events_free(struct events *events);
+
+/* These are for within a command. The first fails once a reset of the GPU has freed the board. */
+struct error *board_check(const struct board_reader *reader);
+struct error *board_peek(struct board_reader *reader, bool *has_bad_store, bool *is_full);
+struct error *board_read(const struct board_reader *reader, struct events *ret);
+
+/* Lifts the limit. Later readings start here. */
+struct error *board_reopen(struct board_reader *reader);

@@ -1,0 +1,31 @@
+/*
+ * Waiting for a GPU fault, and explaining it. The debugger is held meanwhile: without one, the
+ * driver ends the context before anybody can look, and keeps only the address's page.
+ */
+#pragma once
+
+#include "finder/exits.h"
+#include "finder/fault_address.h"
+#include "inspector/arguments.h"
+#include "inspector/census.h"
+
+/* Starts with its vigil as that asks, and with `duration_ms`. */
+struct catch
+{
+	struct vigil vigil;
+	double duration_ms;
+	struct exit_guards guards;
+	/* What was found. The rest is as far as the driver tells. */
+	const char *end; /* "fault", "duration" or "exited" */
+	struct gpu_fault fault;
+	struct census place; /* one crowd, or none */
+	struct bad_access access;
+	struct span allocation; /* empty if none is near */
+	struct arguments arguments;
+	bool has_arguments;
+	struct words warnings;
+};
+
+/* Starts with the lock held. It leaves no patch, and lets the program have its error. */
+struct error *catch_run(struct catch *catch);
+void catch_free(struct catch *catch);

@@ -1,0 +1,42 @@
+/* Following a bad value back from a store, through the instructions that one launch has logged. */
+#pragma once
+
+#include "finder/board.h"
+#include "finder/dataflow.h"
+#include "finder/tripwire.h"
+
+/* In rising order of what they explain. */
+enum cause {
+	CAUSE_UNKNOWN,
+	CAUSE_MEMORY,
+	CAUSE_TENSOR, /* whose operands no thread has */
+	CAUSE_ARGUMENT,
+	CAUSE_CONSTANT, /* an instruction that gives one whatever its operands */
+	CAUSE_MADE,
+};
+
+/* What a site has logged in one launch. */
+struct witness {
+	const struct tripwire *tripwire; /* NULL where the line is not watched */
+	const struct event *event;	 /* NULL if it had no bad value */
+};
+
+struct verdict {
+	enum cause cause;
+	size_t line;
+	struct witness witness; /* the nearest that had the value; that line's, if it has one */
+};
+
+/* Sets the lines of all arithmetic that can lead to the stores. */
+void cause_mark_slice(const struct dataflow *flow, const struct lines *stores, bool *marks);
+
+/* `lines` has an entry for each. */
+struct verdict cause_find(const struct dataflow *flow, const struct witness *lines,
+			  struct witness store, bool with_inf);
+
+/* The words that an event has for one of its tripwire's values. */
+const uint32_t *witness_words(struct witness witness, size_t index);
+bool witness_is_bad(struct witness witness, size_t index, bool with_inf);
+
+/* Whether the line is a step of a division, by its use of a reciprocal. */
+bool cause_divides(const struct dataflow *flow, size_t line);

@@ -1,0 +1,98 @@
+#include "finder/exits.h"
+
+#include "cubin/encode.h"
+#include "engine/redirects.h"
+#include "prober/blanket.h"
+
+/* So that a program with thousands of kernels has patches of a size that the agent can write. */
+enum { MOST_SITES = 4096 };
+
+void exit_guards_free(struct exit_guards *guards)
+{
+	free(guards->seen);
+}
+
+/* Whether it differs from a plain exit only in its predicates and control fields. */
+static bool is_exit(word_t word)
+{
+	const word_t free_bits = CONTROL_MASK | WORD_MASK(GUARD_AT, 4) | WORD_MASK(CONDITION_AT, 4);
+	return (word & ~free_bits) == OPCODE_EXIT;
+}
+
+/* The whole warp comes, so that it stays in one piece. Only the threads that exit wait. */
+static void add_site(struct blanket *blanket, const struct function *kernel, uint64_t offset,
+		     word_t exit)
+{
+	uint64_t guard = word_get(exit, GUARD_AT, 4);
+	word_t code[] = { word_set(encode_fence(), GUARD_AT, 4, guard),
+			  word_set(encode_error_barrier(), GUARD_AT, 4, guard), exit,
+			  encode_jump(kernel->module->arch,
+				      kernel->elf.address + offset + INSTRUCTION_SIZE) };
+	*APPEND(blanket->sites, blanket->site_count) =
+		(struct blanket_site){ kernel->elf.address, offset, exit,
+				       cargo_add(&blanket->cargo, code, sizeof code) };
+}
+
+static struct error *add_kernel(struct blanket *blanket, struct program *program,
+				struct function *kernel)
+{
+	autofree uint8_t *code = NULL;
+	autofree struct error *unused = patch_list_check_in_use(&program->patches, kernel, 0);
+	if (unused && !patch_list_probing(&program->patches, kernel, 0))
+		return NULL;
+	TRY(program_read(program, kernel, CODE_RESIDENT_IN_SERIES, &code));
+	for (uint64_t at = 0; at + INSTRUCTION_SIZE < kernel->elf.size; at += INSTRUCTION_SIZE)
+		if (is_exit(word_load(code + at)))
+			add_site(blanket, kernel, at, word_load(code + at));
+	return NULL;
+}
+
+static bool is_new(const struct exit_guards *guards, const struct function *function)
+{
+	return function->elf.is_kernel &&
+	       launch_tallies_find(guards->seen, guards->seen_count, function->elf.address) !=
+		       function->module->info.serial;
+}
+
+/* One blanket's worth. */
+static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil, bool *has_more)
+{
+	struct program_lock *lock = vigil->lock;
+	CLEANUP(blanket_free) struct blanket blanket = { "cudaliv catch" };
+	const struct catalog *catalog = &lock->program->catalog;
+	autofree struct launch_tally *seen = NULL;
+	size_t count = 0;
+	*has_more = false;
+	TRY(lock_begin(lock));
+	for (size_t i = 0; i < catalog->loaded_count; i++) {
+		struct function *kernel = catalog->loaded[i];
+		uint32_t device = kernel->module->info.device;
+		if (is_new(guards, kernel) && blanket.site_count &&
+		    (blanket.site_count >= MOST_SITES || device != blanket.cargo.device)) {
+			*has_more = true;
+			continue;
+		}
+		*APPEND(seen, count) =
+			(struct launch_tally){ kernel->elf.address, kernel->module->info.serial };
+		if (!is_new(guards, kernel))
+			continue;
+		blanket.cargo.device = device;
+		TRY(add_kernel(&blanket, lock->program, kernel));
+	}
+	if (blanket.site_count) {
+		TRY(blanket_find_room(&blanket, lock));
+		TRY(blanket_lay(&blanket, lock, &vigil->options, &vigil->blankets));
+	}
+	launch_tallies_sort(seen, count);
+	free(guards->seen);
+	guards->seen = TAKE(seen);
+	guards->seen_count = count;
+	return NULL;
+}
+
+struct error *exit_guards_extend(struct exit_guards *guards, struct vigil *vigil)
+{
+	for (bool has_more = true; has_more;)
+		TRY(guard_some(guards, vigil, &has_more));
+	return NULL;
+}

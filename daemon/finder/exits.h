@@ -1,0 +1,17 @@
+/*
+ * Keeping a warp on the GPU until its stores have arrived. A bad store is noticed about a
+ * microsecond late, and a warp that has exited by then leaves no trace of its block and threads.
+ */
+#pragma once
+
+#include "finder/vigil.h"
+
+/* Starts as all zero. */
+struct exit_guards {
+	struct launch_tally *seen; /* each kernel's address, with its module's serial */
+	size_t seen_count;
+};
+
+/* Takes the lock, and guards the exits of the kernels that have been loaded since the last call. */
+struct error *exit_guards_extend(struct exit_guards *guards, struct vigil *vigil);
+void exit_guards_free(struct exit_guards *guards);

@@ -1,0 +1,17 @@
+/*
+ * Which thread of a faulted warp had the bad address. The GPU tells only the warp and the page, so
+ * the address is worked out again from each thread's registers.
+ */
+#pragma once
+
+#include "backend/look.h"
+
+struct bad_access {
+	bool has_lane, has_address;
+	uint32_t lane;
+	uint64_t address;
+};
+
+/* Within a command, while the fault halts the GPU. `text` is the instruction's. */
+struct error *fault_address_find(struct live *live, const struct gpu_fault *fault, const char *text,
+				 struct bad_access *ret);

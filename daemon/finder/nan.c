@@ -1,0 +1,383 @@
+#include "finder/nan.h"
+
+#include "prober/batch.h"
+
+/*
+ * A program that makes a NaN in every step stores them all along once the watch begins. The launch
+ * in which they start is taken to be the one after the longest run of clean launches. So events are
+ * collected for a while, and the likeliest kernels are looked at one after the other.
+ */
+enum {
+	POLL_MS = 50,
+	DEBUGGER_POLL_MS = 400,
+	COLLECTING_MS = 1000,
+	MOST_SUSPECTS = 3,
+	READINGS = 3
+};
+
+void hunt_free(struct hunt *hunt)
+{
+	watch_free(&hunt->watch);
+	census_free(&hunt->store);
+	census_free(&hunt->place);
+	words_free(&hunt->warnings);
+}
+
+static struct error *check_running(struct hunt *hunt)
+{
+	struct live_state state = vigil_state(&hunt->watch.vigil);
+	hunt->end = state.condition == LIVE_EXITED ? "exited" : hunt->end;
+	if (state.condition == LIVE_EXITED)
+		return error_new(ERR_EXITED, "the program has ended");
+	return state.fault ? faulted_error() : NULL;
+}
+
+static struct error *take_turn(struct hunt *hunt)
+{
+	struct watch *watch = &hunt->watch;
+	TRY(vigil_begin_turn(&watch->vigil));
+	return vigil_end_turn(&watch->vigil, watch_extend(watch));
+}
+
+/* Leaves *ret empty if no bad value is stored until then. */
+static struct error *collect(struct hunt *hunt, double until_ms, struct events *ret)
+{
+	struct watch *watch = &hunt->watch;
+	bool has_bad_store = false, is_full = false;
+	for (bool was_clean = true; !is_full && now_ms() < until_ms;) {
+		bool has_agent = vigil_state(&watch->vigil).has_agent;
+		TRY(vigil_sleep(
+			&watch->vigil,
+			MIN(now_ms() + (has_agent ? POLL_MS : DEBUGGER_POLL_MS), until_ms)));
+		TRY(check_running(hunt));
+		TRY(take_turn(hunt));
+		if (watch->board.address)
+			TRY(board_peek(&watch->board, &has_bad_store, &is_full));
+		if (has_bad_store && was_clean)
+			until_ms = now_ms() + COLLECTING_MS;
+		was_clean = !has_bad_store;
+	}
+	return has_bad_store ? board_read(&watch->board, ret) : NULL;
+}
+
+static const struct site_of_watch *site_of_event(const struct watch *watch,
+						 const struct event *event)
+{
+	return event->site < watch->site_count && watch->sites[event->site].kernel
+		       ? &watch->sites[event->site]
+		       : NULL;
+}
+
+/* An event, by the launch that it belongs to. */
+struct keyed {
+	uint64_t key;
+	const struct event *event;
+};
+
+static int compare_keyed(const void *one, const void *other)
+{
+	const struct keyed *a = one, *b = other;
+	return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
+				: (a->event > b->event) - (a->event < b->event);
+}
+
+struct reading {
+	struct events events;
+	struct keyed *keyed;
+	struct suspect *suspects; /* in order */
+	size_t keyed_count, suspect_count;
+};
+
+static void reading_free(struct reading *reading)
+{
+	events_free(&reading->events);
+	free(reading->keyed);
+	free(reading->suspects);
+}
+
+static uint64_t key_of(const struct watched *kernel, uint32_t launch)
+{
+	return (uint64_t)kernel->entry << 32 | launch;
+}
+
+/* The first of a launch's events, or where those would be. */
+static const struct keyed *events_of(const struct reading *reading, uint64_t key)
+{
+	size_t low = 0;
+	for (size_t high = reading->keyed_count, middle; low < high;)
+		if (reading->keyed[middle = (low + high) / 2].key < key)
+			low = middle + 1;
+		else
+			high = middle;
+	return reading->keyed + low;
+}
+
+#define FOR_EVENTS_OF(each, reading, wanted)                                                       \
+	for (const struct keyed *(each) = events_of(reading, wanted);                              \
+	     (each) < (reading)->keyed + (reading)->keyed_count && (each)->key == (wanted);        \
+	     (each)++)
+
+static void judge(const struct watch *watch, const struct reading *reading, struct suspect *suspect)
+{
+	const struct dataflow *flow = &suspect->kernel->flow;
+	autofree struct witness *lines = xcalloc(flow->listing->count, sizeof *lines);
+	uint64_t key = key_of(suspect->kernel, suspect->store.launch);
+	for (const struct site_of_watch *site = watch->sites;
+	     site < watch->sites + watch->site_count; site++)
+		if (site->kernel == suspect->kernel && site->tripwire.kind == TRIPWIRE_RESULT)
+			lines[site->tripwire.line].tripwire = &site->tripwire;
+	FOR_EVENTS_OF(each, reading, key)
+	{
+		const struct tripwire *tripwire = &watch->sites[each->event->site].tripwire;
+		if (tripwire->kind == TRIPWIRE_RESULT)
+			lines[tripwire->line].event = each->event;
+	}
+	struct verdict verdict = cause_find(
+		flow, lines,
+		(struct witness){ &watch->sites[suspect->store.site].tripwire, &suspect->store },
+		watch->with_inf);
+	suspect->cause = verdict.cause;
+	suspect->line = verdict.line;
+	suspect->witness = *verdict.witness.event;
+}
+
+static void find_suspects(const struct watch *watch, struct reading *reading)
+{
+	const struct events *events = &reading->events;
+	struct suspect next = { 0 };
+	for (const struct event *event = events->items; event < events->items + events->count;
+	     event++)
+		if (site_of_event(watch, event))
+			*APPEND(reading->keyed, reading->keyed_count) = (struct keyed){
+				key_of(site_of_event(watch, event)->kernel, event->launch), event
+			};
+	if (reading->keyed_count)
+		qsort(reading->keyed, reading->keyed_count, sizeof *reading->keyed, compare_keyed);
+	for (const struct event *event = events->items; event < events->items + events->count;
+	     event++) {
+		const struct site_of_watch *site = site_of_event(watch, event);
+		if (!site || site->tripwire.kind != TRIPWIRE_ENTRY)
+			continue;
+		uint64_t key = key_of(site->kernel, event->launch);
+		next.kernel = NULL;
+		FOR_EVENTS_OF(each, reading, key)
+		{
+			if (next.kernel ||
+			    watch->sites[each->event->site].tripwire.kind != TRIPWIRE_STORE)
+				continue;
+			next.kernel = site->kernel;
+			next.store = *each->event;
+			*APPEND(reading->suspects, reading->suspect_count) = next;
+		}
+		next.clean = next.kernel ? 0 : next.clean + 1;
+		memmove(next.before + 1, next.before,
+			(LAUNCHES_BEFORE - 1) * sizeof(struct watched *));
+		*next.before = site->kernel;
+	}
+}
+
+/* Leaves *ret without suspects if there are none until then. */
+static struct error *read_suspects(struct hunt *hunt, double until_ms, struct reading *ret)
+{
+	struct watch *watch = &hunt->watch;
+	do {
+		reading_free(ret);
+		*ret = (struct reading){ 0 };
+		TRY(collect(hunt, until_ms, &ret->events));
+		find_suspects(watch, ret);
+		if (ret->events.count)
+			TRY(board_reopen(&watch->board));
+	} while (!ret->suspect_count && now_ms() < until_ms);
+	return NULL;
+}
+
+/* How well a later launch of the lead's kernel stands for the lead. In rising order. */
+enum likeness { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
+
+static enum likeness likeness_of(const struct suspect *later, const struct suspect *lead)
+{
+	const struct event *own = &later->store, *first = &lead->store;
+	if (!later->kernel || later->cause >= CAUSE_CONSTANT)
+		return later->kernel ? MAKES_IT : UNLIKE;
+	if (2 * later->clean >= MIN(lead->clean, (size_t)LAUNCHES_BEFORE))
+		return AFTER_CLEAN_RUN;
+	return own->site == first->site && own->block_x == first->block_x &&
+			       own->block_yz == first->block_yz && own->thread == first->thread
+		       ? SAME_THREAD
+		       : UNLIKE;
+}
+
+static void keep_best(struct hunt *hunt, const struct reading *reading, const struct suspect *lead,
+		      struct suspect *best)
+{
+	for (size_t i = 0; i < reading->suspect_count; i++) {
+		struct suspect suspect = reading->suspects[i];
+		if (suspect.kernel != lead->kernel)
+			continue;
+		judge(&hunt->watch, reading, &suspect);
+		enum likeness own = likeness_of(&suspect, lead), other = likeness_of(best, lead);
+		*best = own > other || (own == other && suspect.clean >= best->clean) ? suspect
+										      : *best;
+	}
+}
+
+/* Leaves *ret without a kernel if that stores no bad value again. */
+static struct error *look_closely(struct hunt *hunt, const struct reading *first,
+				  const struct suspect *lead, struct suspect *ret)
+{
+	struct watch *watch = &hunt->watch;
+	if (lead->kernel->is_close) {
+		keep_best(hunt, first, lead, ret);
+		return NULL;
+	}
+	autofree char *name = demangle(lead->kernel->stage.revision.site.name),
+		      *bare = bare_name(name);
+	progress_say(watch->vigil.progress, "%s has stored %s; watching its instructions", bare,
+		     watch->with_inf ? "a NaN or an infinity" : "a NaN");
+	TRY(watch_closely(watch, lead->kernel));
+	TRY(lock_begin(watch->vigil.lock));
+	TRY(board_reopen(&watch->board));
+	double until_ms = now_ms() + watch->vigil.options.timeout_ms;
+	for (int i = 0;
+	     i < READINGS && likeness_of(ret, lead) < AFTER_CLEAN_RUN && now_ms() < until_ms; i++) {
+		CLEANUP(reading_free) struct reading reading = { 0 };
+		TRY(read_suspects(hunt, until_ms, &reading));
+		keep_best(hunt, &reading, lead, ret);
+	}
+	return NULL;
+}
+
+/* The launch after the longest clean run, of a kernel that has not been tried. */
+static const struct suspect *next_lead(const struct reading *reading,
+				       const struct suspect *const *tried, size_t count)
+{
+	const struct suspect *best = NULL;
+	for (const struct suspect *each = reading->suspects;
+	     each < reading->suspects + reading->suspect_count; each++) {
+		bool is_new = true;
+		for (size_t i = 0; i < count; i++)
+			is_new &= tried[i]->kernel != each->kernel;
+		best = is_new && (!best || each->clean > best->clean) ? each : best;
+	}
+	return best && (!count || 2 * best->clean >= tried[0]->clean) ? best : NULL;
+}
+
+static struct error *find_culprit(struct hunt *hunt, const struct reading *first)
+{
+	const struct suspect *leads[MOST_SUSPECTS];
+	enum likeness likeness = UNLIKE;
+	for (size_t i = 0; i < MOST_SUSPECTS && hunt->culprit.cause < CAUSE_CONSTANT &&
+			   (leads[i] = next_lead(first, leads, i));
+	     i++) {
+		struct suspect found = { 0 };
+		if (!i)
+			hunt->culprit = *leads[0];
+		TRY(look_closely(hunt, first, leads[i], &found));
+		/* A launch that merely passes on what earlier ones have left explains nothing. */
+		enum likeness own = likeness_of(&found, leads[i]);
+		if (own == MAKES_IT || (!i && own)) {
+			hunt->culprit = found;
+			likeness = own;
+		}
+	}
+	if (likeness != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
+	    2 * leads[0]->clean < LAUNCHES_BEFORE)
+		words_add(&hunt->warnings,
+			  "nearly every launch has stored one since the watch began, so it may "
+			  "have started earlier, in another kernel");
+	else if (likeness == SAME_THREAD)
+		words_add(&hunt->warnings,
+			  "the instruction is from a later launch, when bad values had spread. If "
+			  "the kernel's own results come back to it, its first launch may have "
+			  "made one: name the kernel to watch it from the start");
+	return NULL;
+}
+
+static struct error *start(struct hunt *hunt)
+{
+	struct watch *watch = &hunt->watch;
+	struct program_lock *lock = watch->vigil.lock;
+	struct location at = { 0 };
+	TRY(lock_begin(lock));
+	if (hunt->kernel)
+		TRY(location_find(&lock->program->catalog, hunt->kernel, &at));
+	if (at.function && (at.offset || !at.function->elf.is_kernel))
+		return not_a_kernel_error();
+	watch->named = at.function ? at.function->elf.address : 0;
+	watch->has_device = at.function;
+	watch->device = at.function ? at.function->module->info.device : 0;
+	TRY(watch->dry_run ? watch_extend(watch) : take_turn(hunt));
+	struct function *named =
+		watch->named ? catalog_at(&lock->program->catalog, watch->named) : NULL;
+	struct watched *kernel = named ? watch_find(watch, named) : NULL;
+	if (watch->named && (!kernel || !kernel->entry))
+		return error_new(ERR_UNSAFE, "%s cannot be watched: %s", hunt->kernel,
+				 kernel ? kernel->gap : "it has just changed; try again");
+	if (kernel)
+		TRY(watch_closely(watch, kernel));
+	size_t count = 0, stores = 0;
+	for (size_t i = 0; i < watch->kernel_count; i++) {
+		count += watch->kernels[i]->entry != 0;
+		stores += watch->kernels[i]->stores.count;
+	}
+	if (!watch->dry_run)
+		progress_say(
+			watch->vigil.progress,
+			"watching %zu floating-point stores in %zu kernels; Ctrl-C ends the wait",
+			stores, count);
+	return NULL;
+}
+
+static struct error *search(struct hunt *hunt)
+{
+	CLEANUP(reading_free) struct reading first = { 0 };
+	TRY(start(hunt));
+	if (hunt->watch.dry_run)
+		return NULL;
+	TRY(read_suspects(hunt, now_ms() + hunt->duration_ms, &first));
+	return first.suspect_count ? find_culprit(hunt, &first) : NULL;
+}
+
+static struct error *locate(struct hunt *hunt, size_t line, struct census *ret)
+{
+	const struct vigil *vigil = &hunt->watch.vigil;
+	const struct revision *revision = &hunt->culprit.kernel->stage.revision;
+	struct warp_state warp = { .pc = revision->site.address +
+					 outline_offset(&revision->old, line) };
+	TRY(lock_begin(vigil->lock));
+	TRY(census_of_warp(vigil->lock->program, vigil->live, &warp, ret));
+	return census_explain(ret);
+}
+
+static struct error *explain(struct hunt *hunt)
+{
+	const struct suspect *culprit = &hunt->culprit;
+	TRY(locate(hunt, hunt->watch.sites[culprit->store.site].tripwire.line, &hunt->store));
+	hunt->divides = culprit->cause == CAUSE_MADE &&
+			cause_divides(&culprit->kernel->flow, culprit->line);
+	return culprit->cause ? locate(hunt, culprit->line, &hunt->place) : NULL;
+}
+
+struct error *hunt_run(struct hunt *hunt)
+{
+	hunt->watch.board.live = hunt->watch.vigil.live;
+	hunt->watch.board.program = hunt->watch.vigil.lock->program;
+	if (hunt->watch.board.program->patches.timers && !hunt->watch.board.program->vigil)
+		return error_new(ERR_BUSY,
+				 "cudaliv time or compare is measuring a kernel; wait for its end");
+	TRY(vigil_start(&hunt->watch.vigil, "cudaliv nan"));
+	autofree struct error *err = search(hunt);
+	if (err)
+		free(check_running(hunt));
+	if (hunt->end)
+		free(TAKE(err));
+	TRY(error_first(vigil_end(&hunt->watch.vigil), TAKE(err)));
+	if (hunt->culprit.kernel && (err = explain(hunt)))
+		words_add(&hunt->warnings, "the instructions and their lines are left out: %s",
+			  err->message);
+	hunt->end = hunt->culprit.kernel  ? "found"
+		    : hunt->end		  ? hunt->end
+		    : hunt->watch.dry_run ? "dry_run"
+					  : "duration";
+	return NULL;
+}

@@ -1,0 +1,37 @@
+/*
+ * Finding where a NaN starts. All kernels' floating-point stores are watched until one stores a
+ * NaN. The arithmetic of that kernel is then watched too, until it does so again.
+ */
+#pragma once
+
+#include "finder/watch.h"
+#include "inspector/census.h"
+
+enum { LAUNCHES_BEFORE = 8 };
+
+/* A launch that has stored a bad value. */
+struct suspect {
+	struct watched *kernel;
+	struct event store, witness;
+	enum cause cause;
+	size_t line;				 /* of the cause */
+	size_t clean;				 /* launches since the last bad one */
+	struct watched *before[LAUNCHES_BEFORE]; /* the latest first; NULL where there are fewer */
+};
+
+/* Starts with its watch as that asks, and with the members up to `duration_ms`. */
+struct hunt {
+	struct watch watch;
+	const char *kernel; /* to be watched closely from the start; or NULL */
+	double duration_ms;
+	const char *end; /* "found", "duration", "exited" or "dry_run" */
+	struct suspect culprit;
+	bool divides;
+	struct census store,
+		place; /* one crowd each; the second has none if the cause is unknown */
+	struct words warnings;
+};
+
+/* Starts with the lock held, and leaves no patch. */
+struct error *hunt_run(struct hunt *hunt);
+void hunt_free(struct hunt *hunt);

@@ -1,0 +1,46 @@
+/* The tripwires of the watch for NaNs, in the kernels of one GPU. */
+#pragma once
+
+#include "finder/cause.h"
+#include "finder/vigil.h"
+
+struct watched {
+	struct stage stage;
+	struct dataflow flow;
+	uint32_t entry; /* the number of that site; 0 unless the kernel is watched */
+	int free_predicate;
+	uint64_t serial;     /* of its module, when it was last seen */
+	bool is_gone;	     /* it has been unloaded */
+	bool is_separate;    /* as its module is */
+	struct lines stores; /* that have tripwires */
+	bool is_close;	     /* its arithmetic has them too */
+	char *gap;	     /* why it is not watched, or not wholly; else NULL */
+};
+
+/* Starts with its vigil, and with `with_inf` and `dry_run`. */
+struct watch {
+	struct vigil vigil;
+	bool with_inf, dry_run;
+	bool has_device;
+	uint32_t device;
+	uint64_t named; /* the address of a kernel that is watched even if it is not launched; or 0
+			 */
+	struct board_reader board;
+	struct watched **kernels;
+	struct site_of_watch {
+		struct tripwire tripwire;
+		struct watched *kernel; /* NULL for a number that stands for a cell alone */
+	} * sites;			/* by number */
+	size_t kernel_count, site_count, gone_count;
+};
+
+/* Takes the lock. Watches the entries and stores of the kernels that are new since the last call.
+ */
+struct error *watch_extend(struct watch *watch);
+
+/* Takes the lock. Adds the arithmetic that can lead to the kernel's stores. */
+struct error *watch_closely(struct watch *watch, struct watched *kernel);
+
+/* NULL if it has not been seen. */
+struct watched *watch_find(const struct watch *watch, struct function *function);
+void watch_free(struct watch *watch);

@@ -1,0 +1,17 @@
+/* A GPU exception: noticing it, and seeing to it that the program gets its error. */
+#pragma once
+
+#include "wire/wire.h"
+
+/*
+ * With the devices suspended: whether an exception has halted one. The first of any kind goes to
+ * the shared status.
+ */
+bool fault_notice(void);
+
+/*
+ * With the devices suspended, before a detach. The driver clears an exception as it resumes, and
+ * the warp would run on as if nothing had happened. So its next instructions become a loop that
+ * faults in the same way, which ends the context once the debugger has gone.
+ */
+void fault_repeat(void);
