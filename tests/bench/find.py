@@ -4,10 +4,12 @@ find.py [top|timing|nan]... [eager|graph]...
 """
 
 import json
+import re
 import sys
 import time
 from statistics import mean, median
 
+from harness.chain import Waiting, lines_of
 from harness.decode import Decoder
 from harness.rig import Rig
 from harness.sources import PROGRAMS, compile_to
@@ -91,28 +93,30 @@ def vector_add(rig):
     target = rig.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
     by_events = median(float(target.tell(str(1 << 24)).split()[0]) for _ in range(3))
     rig.run("attach", target.pid)
-    for source in "auto", "events", "probes":
+    for source in "auto", "cupti", "events", "probes":
         timing = rig.start_cli("time", "--json", "vector_add", "--source", source)
         while timing.poll() is None:
             assert target.tell(str(1 << 24)).split()[1] == "0"
         result = json.load(timing.stdout)
-        name = f"time by {result['source']}, the program's events"
+        name = f"time {source} ({result['source']}), the program's events"
         if source == "auto":
             judge(name, result["median_us"], by_events, "us", 0.97, 1.03)
         else:
             report(name, result["median_us"], by_events, "us")
 
 
-def busywork(rounds):
-    return compile_to(PROGRAMS / "busywork.cu", f"-DROUNDS={rounds}")
+def busywork(rounds, addend):
+    return compile_to(PROGRAMS / "busywork.cu", f"-DROUNDS={rounds}", f"-DADDEND={addend}")
 
 
 def timing(rig, mode):
-    decoder = Decoder(rig, mode, busywork(ROUNDS)).wait()
+    decoder = Decoder(rig, mode, busywork(ROUNDS, 12345)).wait()
     rig.run("attach", decoder.pid)
     decoder.ask("run")
     for share, verdict in (1.05, "slower"), (1, "noise"):
-        (new,) = rig.cli("replace", "busywork", busywork(int(share * ROUNDS)))["replacements"]
+        # Identical code would be no patch, so a constant differs.
+        cubin = busywork(int(share * ROUNDS), 12347)
+        (new,) = rig.cli("replace", "busywork", cubin)["replacements"]
         result = rig.cli("compare", new["patch"], "--launches", 10)
         name = f"{mode}: compare calls {share} times the work {verdict}"
         ratio, step = result["with"]["median_us"] / result["without"]["median_us"], result["step"]
@@ -122,8 +126,73 @@ def timing(rig, mode):
     assert decoder.is_right("stop")
 
 
+# What is planted, and nan's flags. Then part of the kernel's name, the cause, and the operation.
+CAUSES = [
+    ("division", [], "DivFunctor", "made", ("FFMA", "FMUL", "FADD", "MUFU")),
+    ("f16", ["--inf"], "MulFunctor", "made", "F2F"),
+    ("f16", [], "CUDAFunctor_add<c10::Half>", "made", ("FFMA", "FADD")),
+    ("triton", ["--inf"], "naive_softmax", "made", "MUFU.EX2"),
+    ("triton", [], "naive_softmax", "made", "FMUL"),
+    ("f64", [], "log_kernel", "made", ("DFMA", "DMUL", "DADD")),
+    ("bf16", [], "rsqrt_kernel", "made", "MUFU.RSQ"),
+    ("tensor", [], "nvjet|gemm", "tensor", ("HGMMA", "HMMA")),
+    ("memory", [], "MulFunctor", "memory", "LDG"),
+]
+
+
+def describe(found):
+    origin = found["origin"] or found["store"]
+    values = ", ".join(f"{item['name']}={item['value']}" for item in origin["operands"])
+    where = f"block {origin['block'][0]} thread {origin['thread'][0]}"
+    place = f"{origin['place']['text']} {lines_of(origin['place'])}"
+    return f"{found['cause']} in {found['kernel']['short']}: {place} with {values}, {where}"
+
+
+def nan(rig, mode):
+    decoder = Decoder(rig, mode, "planted").wait()
+    rig.env["XDG_CACHE_HOME"] = str(rig.folder)
+    rig.run("attach", decoder.pid)
+    decoder.ask("run")
+    plain, start = step_ms(decoder, lambda: time.sleep(1)), time.monotonic()
+    search = Waiting(rig, "nan", "--json", "--for", "2s")
+    judge(f"{mode}: a machine's first nan starts, 10 s", time.monotonic() - start, 10, "s", most=1)
+    judge(
+        f"{mode}: a step during nan, alone",
+        step_ms(decoder, lambda: time.sleep(1)),
+        plain,
+        "ms",
+        most=2,
+    )
+    result = search.result()
+    kernels = result["kernels"]
+    gaps = [f"{kernel['short']}: {kernel['gap']}" for kernel in kernels if kernel["gap"]]
+    stores = sum(len(kernel["stores"]) for kernel in kernels)
+    check(
+        f"{mode}: a clean run is called so",
+        not result["found"],
+        f"{stores} stores in {len(kernels)} kernels {gaps}",
+    )
+    for plant, flags, names, cause, operation in CAUSES:
+        # A graph shows how one starts, and eager steps how one is found that goes on already.
+        search = mode == "graph" and Waiting(rig, "nan", "--json", "--for", "5s", *flags)
+        decoder.ask(f"plant {plant}")
+        found = (search or Waiting(rig, "nan", "--json", "--for", "5s", *flags)).result()["found"]
+        is_right = found and found["cause"] == cause
+        is_right = is_right and re.search(names, found["kernel"]["name"])
+        is_right = is_right and re.sub(r"^@\S+ ", "", found["origin"]["place"]["text"]).startswith(
+            operation
+        )
+        check(f"{mode}: nan {' '.join(flags)} finds {plant}", is_right, found and describe(found))
+        decoder.ask("plant none")
+    decoder.ask("stop")
+    check(
+        f"{mode}: the logits are as before",
+        decoder.is_right() and not rig.cli("diff")["differences"],
+    )
+
+
 def main():
-    measurements = {"top": top, "timing": timing}
+    measurements = {"top": top, "timing": timing, "nan": nan}
     names = [name for name in sys.argv[1:] if name in measurements] or measurements
     modes = [mode for mode in ("eager", "graph") if mode in sys.argv] or ["eager", "graph"]
     if "timing" in names:

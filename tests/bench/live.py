@@ -1,6 +1,5 @@
 """cudalive's speed on this GPU, as ratios within one run. docs/tested.md has the method."""
 
-import json
 import os
 import random
 import shutil
@@ -190,24 +189,13 @@ def counting_probe(rig):
         report(name, ours, theirs, "us", "at most 1.2")
 
 
-def timer(rig):
-    target = rig.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
-    by_events = float(target.tell(str(1 << 24)).split()[0])
-    rig.run("attach", target.pid)
-    timing = rig.start_cli("time", "--json", "vector_add")
-    while timing.poll() is None:
-        assert target.tell(str(1 << 24)).split()[1] == "0"
-    ours = json.load(timing.stdout)["median_us"]
-    report("cudaliv time, the program's events", ours, by_events, "us", "about 1")
-
-
 def main():
     if not gpu_capability() or not shutil.which("cuda-gdb"):
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(f"{'':46} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
     measures = [small_program, pytorch, held_write, idle_target, save_to_result, counting_probe]
-    measures += [timer, routes, many_patches, cupy_writes, many_modules]
+    measures += [routes, many_patches, cupy_writes, many_modules]
     for measure in [*measures, cycles, profiler, module_churn]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
             with Rig(simulated=False, route="auto") as rig:

@@ -9,7 +9,7 @@ program says "ready". It obeys a line at a time, and answers each with JSON:
 | run, stop | Takes steps from now on, or no more | As for take |
 | take | Nothing | The end of each step since the last answer, and the digests of their logits |
 | profile N | N steps under torch.profiler | Each kernel's name, count and mean microseconds |
-| plant CAUSE | With `planted`: changes data so that steps make a NaN; "none" puts that back | As for take |
+| plant CAUSE | With `planted`: steps make a NaN from now on, or "none" | As for take |
 """
 
 import ctypes

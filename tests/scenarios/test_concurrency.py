@@ -199,7 +199,8 @@ def start_measuring(sim, command, *flags):
     load_plugin(sim, target, OTHER)
     sim.cli("write", sim.place("plugin", OTHER), word(OTHER + 1))
     what = {"time": ["plugin"], "compare": [1]}[command]
-    process = sim.start_cli(command, "--json", *what, *flags, "--timeout", 600_000)
+    flags = *flags, "--timeout", 600_000, "--source", "probes"
+    process = sim.start_cli(command, "--json", *what, *flags)
     wait_for(lambda: any(p["probe"] for p in sim.cli("patches")["patches"]), "no probe comes", 300)
     return target, process
 
@@ -258,7 +259,7 @@ def test_the_old_code_that_compare_puts_back_goes_with_its_patch(sim):
         return sum(not patch["probe"] for patch in sim.cli("patches")["patches"]) == 2
 
     wait_for(is_covered, "the patch is not covered", 60)
-    assert "time or compare" in sim.refused("busy", "write", place, word(OTHER + 2))
+    assert "time, compare" in sim.refused("busy", "write", place, word(OTHER + 2))
     (change,) = sim.cli("export")["kernels"][0]["changes"]
     assert word(OTHER + 1) in change["after"]
     assert len(sim.cli("revert", 1)["reverted"]) == 2

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.marks import thorough
 from harness.rig import BUILD, ROOT
 
 pytestmark = [
@@ -31,7 +32,7 @@ def configure(source, folder, *extra):
     run("meson", "setup", folder, source, "-Dtests=disabled", *kept, *extra)
 
 
-@pytest.fixture(scope="module", params=["clone", "tarball"])
+@pytest.fixture(scope="module", params=["clone", thorough("tarball")])
 def prefix(request, tmp_path_factory):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git checkout")

@@ -80,7 +80,7 @@ def test_a_journal_of_version_1(sim):
     assert without_addresses(sim.cli("patches", "-p", target.pid)["patches"]) == listed
     assert outputs(target) == CHANGED
     record = json.loads(sim.run("trace", "--json", "--for", 0).splitlines()[0])
-    assert record["values"][0]["value"] == 0x44440000
+    assert (record["values"][0]["value"], record["time_ns"]) == (0x44440000, None)
     assert sim.cli("probes")["probes"][0]["hits"] == target.board.blocks
     exported = json.loads((DATA / "patches.json").read_text())
     assert sim.cli("export") == exported

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+import cudalive
 from harness.board import FIRST, wait_for
+from harness.chain import Chain
 from harness.listing import Listing
 from harness.rig import ROOT, Target, word
 from harness.rpc import request
@@ -254,3 +256,18 @@ def test_counting_probes_in_cublas_and_pytorch(gpu):
     assert all(probe["hits"] % 2 == 0 for probe in reached)
     gpu.cli("detach", "--revert")
     assert target.tell("") == before
+
+
+def test_the_records_of_several_probes_come_in_the_order_of_time(rig):
+    chain = Chain(rig)
+    for kernel in "scatter", "first", "square":
+        rig.cli("probe", kernel, "--print", "ctaid.x", "--if", "ctaid.x < 2 && tid.x == 0")
+    assert chain.is_right() and chain.is_right()
+    order = ["first", "first", "square", "square", "scatter", "scatter"] * 2
+    with cudalive.Client(rig.socket) as client:
+        target = client.attach(chain.target.pid)
+        records = [*target.trace(limit=4), *target.trace(duration_ms=0)]
+    assert [record.kernel for record in records] == order
+    times = [record.time_ns for record in records]
+    assert times == sorted(times) and 0 < times[-1] - times[0] < 60e9
+    assert chain.is_right() and "  (first, 0.000 us)" in rig.run("trace", "--for", 0)

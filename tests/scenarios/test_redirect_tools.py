@@ -350,8 +350,7 @@ def test_a_comparison_that_ends_in_a_pause_leaves_the_right_kernel(rig, event):
         assert target.launch() == Seen(version)
     attach(rig, target)
     assert target.launch() == Seen(version)
-    probes = [patch for patch in rig.cli("patches")["patches"] if patch["probe"]]
-    assert bool(probes) == (event == "kill")
+    assert not any(patch["probe"] for patch in rig.cli("patches")["patches"])
     rig.cli("revert", "--all")
     assert target.launch() == Seen(1)
 

@@ -94,7 +94,7 @@ def test_a_job_that_gets_no_answer(sim, watched, event):
         command = sim.start_cli("disasm", "count")
         wait_for(lambda: is_sent_a_job(watched.daemon.pid), "there is no job")
         if event == "cancelling":
-            command.send_signal(signal.SIGINT)
+            command.send_signal(signal.SIGTERM)
             wait_for(lambda: not is_sent_a_job(watched.daemon.pid), "the job goes on")
     finally:
         os.kill(pid, signal.SIGKILL if event == "death" else signal.SIGCONT)

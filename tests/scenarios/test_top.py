@@ -160,7 +160,9 @@ def test_a_recording_ends_with_its_daemon_and_with_its_program(rig):
         if victim == "daemon":
             os.kill(rig.cli("status")["pid"], signal.SIGKILL)
             assert command.wait(60) != 0 and len(target.replay(graph)) == 2
-            wait_for(lambda: rig.run("attach", target.pid, status=None).startswith("attached"), "")
+            wait_for(
+                lambda pid=target.pid: "attached" in rig.run("attach", pid, status=None)[:8], ""
+            )
             assert rig.cli("top", "--for", 50)["source"] == "cupti"
             assert len(target.replay(graph)) == 2
             rig.cli("detach")
@@ -199,8 +201,8 @@ def test_timelines_ranks_and_terminals(rig, monkeypatch):
     while shown.count(b" once") < 2:
         assert select.select([terminal], [], [], 60)[0]
         shown += os.read(terminal, 4096)
-    command.send_signal(signal.SIGINT)
-    assert command.wait(60) == -signal.SIGINT and shown.count(b"\033[H") >= 2
+    command.send_signal(signal.SIGTERM)
+    assert command.wait(60) == -signal.SIGTERM and shown.count(b"\033[H") >= 2
     for descriptor in terminal, own:
         os.close(descriptor)
 

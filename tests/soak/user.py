@@ -214,6 +214,23 @@ class User:
         pointers = [parameter["pointer"] for parameter in parameters[:2]]
         require(pointers == ["mapped"] * 2, f"args: not the two buffers: {parameters}")
 
+    def top(self):
+        if self.has_agent:
+            rows = self.run("top", "--for", 300)["kernels"]
+            require(all(row["launches"] for row in rows), f"top: a row without launches: {rows}")
+
+    def await_trouble(self, command):
+        """The program's results are checked during the wait too."""
+        process = self.rig.start_cli(command, "--json", "--for", 300, start_new_session=True)
+        limit = time.monotonic() + self.program.patience_s + LEARNING_S
+        while process.poll() is None and time.monotonic() < limit:
+            self.program.check(self.factor)
+        output, errors = self.await_end(process, command)
+        self.note(f"{command}: {errors.decode()}")
+        is_clean = not process.returncode and json.loads(output)["end"] == "duration"
+        require(is_clean, f"{command}: {(output + errors).decode()[:2000]}")
+        require(not self.run("patches")["patches"], f"{command} has left a patch")
+
     def probe(self, kernel=None):
         self.run("probe", kernel or self.kernel, "--count")
         if not all(probe["hits"] for probe in self.run("probes")["probes"]):
@@ -321,7 +338,10 @@ class User:
         self.program.check(FACTOR)
         self.attach()
         self.find_kernel()
+        # Once the debugger has been taken, top has no CUPTI.
+        self.top()
         kinds = self.kinds_of_change()
+        searches = [functools.partial(self.await_trouble, name) for name in ("nan", "catch")]
         looks = [
             functools.partial(self.run, name) for name in ("patches", "status", "flush", "warps")
         ]
@@ -329,11 +349,14 @@ class User:
         reads = [["disasm"], ["read"], ["time", "--launches", 3]]
         reads = [functools.partial(self.run, name, self.kernel, *flags) for name, *flags in reads]
         untouched = self.deal([*reads, self.arguments, self.list_kernel])
+        searching = self.deal([*searches, self.top])
         for count, change in enumerate(self.deal(kinds), 1):
             change()
             next(patched)()
             self.revert()
             next(untouched)()
+            if count % 2:
+                next(searching)()
             if self.chance.random() < 0.5:
                 self.interrupt()
             self.kill_daemon()
