@@ -230,6 +230,9 @@ const struct patch **patch_list_by_instruction(const struct patch_list *list,
 /* The newest patch to the function around this address, or NULL. */
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
 
+/* Likewise of those that are not temporary. */
+struct patch *patch_list_lasting_near(const struct patch_list *list, uint64_t address);
+
 /* The replacement that keeps the function's instruction at this offset from running, or NULL. */
 struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,
 				   uint64_t offset);

@@ -60,9 +60,11 @@ size_t patch_list_annexes(const struct patch_list *list, const struct function *
 }
 
 static struct patch *newest_around(const struct patch_list *list, uint64_t address,
-				   bool whole_function)
+				   bool whole_function, bool is_lasting)
 {
 	for (size_t i = list->count; i--;) {
+		if (is_lasting && list->items[i].temporary)
+			continue;
 		struct span room = patch_room(&list->items[i]);
 		if (address >= room.start && address < room.end)
 			return &list->items[i];
@@ -80,7 +82,7 @@ static struct patch *newest_around(const struct patch_list *list, uint64_t addre
 
 struct patch *patch_list_at(const struct patch_list *list, uint64_t address)
 {
-	return newest_around(list, address, false);
+	return newest_around(list, address, false, false);
 }
 
 const struct patch **patch_list_by_instruction(const struct patch_list *list,
@@ -100,7 +102,12 @@ const struct patch **patch_list_by_instruction(const struct patch_list *list,
 
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address)
 {
-	return newest_around(list, address, true);
+	return newest_around(list, address, true, false);
+}
+
+struct patch *patch_list_lasting_near(const struct patch_list *list, uint64_t address)
+{
+	return newest_around(list, address, true, true);
 }
 
 struct patch *patch_list_replacing(const struct patch_list *list, const struct function *function,

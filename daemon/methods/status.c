@@ -17,7 +17,7 @@ static json_t *describe_fault(const struct gpu_fault *fault, const struct progra
 					    fault->pc ? json_address(fault->pc) : NULL, "offset");
 	const struct patch *patch = program ? patch_list_at(&program->patches, fault->pc) : NULL;
 	if (program && !patch)
-		patch = patch_list_near(&program->patches, fault->pc);
+		patch = patch_list_lasting_near(&program->patches, fault->pc);
 	if (function && !patch)
 		patch = patch_list_redirecting(&program->patches, function);
 	json_object_set_new(item, "cause", json_printable(fault->cause));
@@ -29,7 +29,8 @@ static json_t *describe_fault(const struct gpu_fault *fault, const struct progra
 static void warn_of_newest_patch(json_t *item, const struct program *program, const char *event)
 {
 	for (size_t i = program->patches.count; i--;) {
-		if (!patch_is_gone(&program->patches.items[i])) {
+		if (!patch_is_gone(&program->patches.items[i]) &&
+		    !program->patches.items[i].temporary) {
 			add_warning(item, "%s while it had patches; the newest is patch %u", event,
 				    program->patches.items[i].id);
 			return;

@@ -96,7 +96,8 @@ static void add_counted_rows(struct profile *profile, const struct tallies *befo
 		struct function *function = catalog_at(&program->catalog, now->address);
 		if (now->launches == earlier)
 			continue;
-		const struct patch *patch = patch_list_near(&program->patches, now->address);
+		const struct patch *patch =
+			patch_list_lasting_near(&program->patches, now->address);
 		struct profile_row *row =
 			add_row(profile, function->elf.name, function->module->info.device);
 		row->address = now->address;

@@ -32,6 +32,7 @@ def test_a_stray_store_is_explained_and_the_program_gets_its_error(rig, mode):
     assert fault["allocation"]["size"] >> 20 != 3, "that is the agent's own memory"
     (state,) = rig.cli("status")["targets"]
     assert state["fault"]["address"] == fault["place"]["address"]
+    assert (state["fault"]["patch"], state["warnings"]) == (None, [])
     (crowd,) = rig.cli("warps")["launches"][0]["places"]
     assert (crowd["address"], crowd["faulted"]) == (fault["place"]["address"], True)
     rig.cli("detach")
