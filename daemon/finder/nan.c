@@ -266,12 +266,15 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 {
 	const struct suspect *leads[MOST_SUSPECTS];
 	enum likeness likeness = UNLIKE;
+	size_t longest_clean = 0;
 	for (size_t i = 0; i < MOST_SUSPECTS && hunt->culprit.cause < CAUSE_CONSTANT &&
 			   (leads[i] = next_lead(first, leads, i));
 	     i++) {
 		struct suspect found = { 0 };
-		if (!i)
+		if (!i) {
 			hunt->culprit = *leads[0];
+			longest_clean = leads[0]->clean;
+		}
 		TRY(look_closely(hunt, first, leads[i], &found));
 		/* A launch that merely passes on what earlier ones have left explains nothing. */
 		enum likeness own = likeness_of(&found, leads[i]);
@@ -281,7 +284,7 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 		}
 	}
 	if (likeness != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
-	    2 * leads[0]->clean < LAUNCHES_BEFORE)
+	    2 * longest_clean < LAUNCHES_BEFORE)
 		words_add(&hunt->warnings,
 			  "nearly every launch has stored one since the watch began, so it may "
 			  "have started earlier, in another kernel");
