@@ -2,8 +2,8 @@
  * The GPU memory in which the watch for NaNs logs its events. Each event takes a ticket, and the
  * slot of that number. The first bad store sets a limit, so that the events around it stay.
  *
- * A site logs one event for each launch. Its cell has the number of the last launch that it has
- * logged. The cell of a kernel's entry counts the launches, and the next serves all its stores.
+ * The entries of all kernels count the launches together. Any other site logs one event for each
+ * count that it sees, and keeps the last in its cell. A kernel's stores share its entry's cell.
  */
 #pragma once
 
@@ -13,6 +13,8 @@
 enum { BOARD_SITES = 1 << 16, BOARD_EVENTS = 1 << 15, EVENT_VALUES = 10 };
 enum { EVENTS_AFTER = BOARD_EVENTS / 4 * 3 };
 #define NO_LIMIT UINT32_MAX
+/* No empty cell has this count. */
+#define FIRST_HEAD ((struct board_head){ .launches = 1, .limit = NO_LIMIT })
 
 struct event {
 	uint32_t ticket, site, launch;
@@ -22,7 +24,7 @@ struct event {
 
 struct board {
 	struct board_head {
-		uint32_t tickets, rest_of_line[31];
+		uint32_t tickets, launches, rest_of_line[30];
 		uint32_t limit, rest_of_next[31];
 	} head;
 	uint32_t cells[BOARD_SITES];

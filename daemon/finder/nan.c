@@ -60,122 +60,6 @@ static struct error *collect(struct hunt *hunt, double until_ms, struct events *
 	return has_bad_store ? board_read(&watch->board, ret) : NULL;
 }
 
-static const struct site_of_watch *site_of_event(const struct watch *watch,
-						 const struct event *event)
-{
-	return event->site < watch->site_count && watch->sites[event->site].kernel
-		       ? &watch->sites[event->site]
-		       : NULL;
-}
-
-/* An event, by the launch that it belongs to. */
-struct keyed {
-	uint64_t key;
-	const struct event *event;
-};
-
-static int compare_keyed(const void *one, const void *other)
-{
-	const struct keyed *a = one, *b = other;
-	return a->key != b->key ? (a->key > b->key) - (a->key < b->key)
-				: (a->event > b->event) - (a->event < b->event);
-}
-
-struct reading {
-	struct events events;
-	struct keyed *keyed;
-	struct suspect *suspects; /* in order */
-	size_t keyed_count, suspect_count;
-};
-
-static void reading_free(struct reading *reading)
-{
-	events_free(&reading->events);
-	free(reading->keyed);
-	free(reading->suspects);
-}
-
-static uint64_t key_of(const struct watched *kernel, uint32_t launch)
-{
-	return (uint64_t)kernel->entry << 32 | launch;
-}
-
-/* The first of a launch's events, or where those would be. */
-static const struct keyed *events_of(const struct reading *reading, uint64_t key)
-{
-	size_t low = 0;
-	for (size_t high = reading->keyed_count, middle; low < high;)
-		if (reading->keyed[middle = (low + high) / 2].key < key)
-			low = middle + 1;
-		else
-			high = middle;
-	return reading->keyed + low;
-}
-
-#define FOR_EVENTS_OF(each, reading, wanted)                                                       \
-	for (const struct keyed *(each) = events_of(reading, wanted);                              \
-	     (each) < (reading)->keyed + (reading)->keyed_count && (each)->key == (wanted);        \
-	     (each)++)
-
-static void judge(const struct watch *watch, const struct reading *reading, struct suspect *suspect)
-{
-	const struct dataflow *flow = &suspect->kernel->flow;
-	autofree struct witness *lines = xcalloc(flow->listing->count, sizeof *lines);
-	uint64_t key = key_of(suspect->kernel, suspect->store.launch);
-	for (const struct site_of_watch *site = watch->sites;
-	     site < watch->sites + watch->site_count; site++)
-		if (site->kernel == suspect->kernel && site->tripwire.kind == TRIPWIRE_RESULT)
-			lines[site->tripwire.line].tripwire = &site->tripwire;
-	FOR_EVENTS_OF(each, reading, key)
-	{
-		const struct tripwire *tripwire = &watch->sites[each->event->site].tripwire;
-		if (tripwire->kind == TRIPWIRE_RESULT)
-			lines[tripwire->line].event = each->event;
-	}
-	struct verdict verdict = cause_find(
-		flow, lines,
-		(struct witness){ &watch->sites[suspect->store.site].tripwire, &suspect->store },
-		watch->with_inf);
-	suspect->cause = verdict.cause;
-	suspect->line = verdict.line;
-	suspect->witness = *verdict.witness.event;
-}
-
-static void find_suspects(const struct watch *watch, struct reading *reading)
-{
-	const struct events *events = &reading->events;
-	struct suspect next = { 0 };
-	for (const struct event *event = events->items; event < events->items + events->count;
-	     event++)
-		if (site_of_event(watch, event))
-			*APPEND(reading->keyed, reading->keyed_count) = (struct keyed){
-				key_of(site_of_event(watch, event)->kernel, event->launch), event
-			};
-	if (reading->keyed_count)
-		qsort(reading->keyed, reading->keyed_count, sizeof *reading->keyed, compare_keyed);
-	for (const struct event *event = events->items; event < events->items + events->count;
-	     event++) {
-		const struct site_of_watch *site = site_of_event(watch, event);
-		if (!site || site->tripwire.kind != TRIPWIRE_ENTRY)
-			continue;
-		uint64_t key = key_of(site->kernel, event->launch);
-		next.kernel = NULL;
-		FOR_EVENTS_OF(each, reading, key)
-		{
-			if (next.kernel ||
-			    watch->sites[each->event->site].tripwire.kind != TRIPWIRE_STORE)
-				continue;
-			next.kernel = site->kernel;
-			next.store = *each->event;
-			*APPEND(reading->suspects, reading->suspect_count) = next;
-		}
-		next.clean = next.kernel ? 0 : next.clean + 1;
-		memmove(next.before + 1, next.before,
-			(LAUNCHES_BEFORE - 1) * sizeof(struct watched *));
-		*next.before = site->kernel;
-	}
-}
-
 /* Leaves *ret without suspects if there are none until then. */
 static struct error *read_suspects(struct hunt *hunt, double until_ms, struct reading *ret)
 {
@@ -184,7 +68,7 @@ static struct error *read_suspects(struct hunt *hunt, double until_ms, struct re
 		reading_free(ret);
 		*ret = (struct reading){ 0 };
 		TRY(collect(hunt, until_ms, &ret->events));
-		find_suspects(watch, ret);
+		reading_find_suspects(ret, watch);
 		if (ret->events.count)
 			TRY(board_reopen(&watch->board));
 	} while (!ret->suspect_count && now_ms() < until_ms);
@@ -214,7 +98,7 @@ static void keep_best(struct hunt *hunt, const struct reading *reading, const st
 		struct suspect suspect = reading->suspects[i];
 		if (suspect.kernel != lead->kernel)
 			continue;
-		judge(&hunt->watch, reading, &suspect);
+		reading_judge(reading, &hunt->watch, &suspect);
 		enum likeness own = likeness_of(&suspect, lead), other = likeness_of(best, lead);
 		*best = own > other || (own == other && suspect.clean >= best->clean) ? suspect
 										      : *best;

@@ -4,20 +4,8 @@
  */
 #pragma once
 
-#include "finder/watch.h"
+#include "finder/reading.h"
 #include "inspector/census.h"
-
-enum { LAUNCHES_BEFORE = 8 };
-
-/* A launch that has stored a bad value. */
-struct suspect {
-	struct watched *kernel;
-	struct event store, witness;
-	enum cause cause;
-	size_t line;				 /* of the cause */
-	size_t clean;				 /* launches since the last bad one */
-	struct watched *before[LAUNCHES_BEFORE]; /* the latest first; NULL where there are fewer */
-};
 
 /* Starts with its watch as that asks, and with the members up to `duration_ms`. */
 struct hunt {

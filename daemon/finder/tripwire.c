@@ -86,7 +86,7 @@ static void say_entry(const struct writer *writer)
 	say_address(script, "[stall=1] ", 2, (struct place){ PLACE_BOARD });
 	say(script, SOON "MOV R5, 0x1");
 	say(script, ASKS "@P0 ATOMG.E.ADD.STRONG.GPU PT, R0, [R2+%zu], R5",
-	    cell(writer->tripwire->site));
+	    offsetof(struct board, head.launches));
 	say(script, ASKS "@P0 ATOMG.E.ADD.STRONG.GPU PT, R4, [R2], R5");
 	say(script, ASKS "@P0 LDG.E.STRONG.GPU R1, [R2+%zu]", offsetof(struct board, head.limit));
 	say(script, "[stall=2 wait=0] ISETP.LT.U32.AND P0, PT, R4, R1, P0");
@@ -231,11 +231,11 @@ static void say_ticket(const struct writer *writer)
 	struct script *script = writer->script;
 	int address = writer->footing.address, launch = writer->footing.data, other = launch + 1,
 	    ticket = writer->footing.spare, bad = writer->bad;
-	size_t own = cell(tripwire->kind == TRIPWIRE_STORE ? tripwire->entry + 1 : tripwire->site),
+	size_t own = cell(tripwire->kind == TRIPWIRE_STORE ? tripwire->entry : tripwire->site),
 	       limit = offsetof(struct board, head.limit);
 	say_address(script, SOON, address, (struct place){ PLACE_BOARD });
 	say(script, ASKS "@P%d LDG.E.STRONG.GPU R%d, [R%d+%zu]", bad, launch, address,
-	    cell(tripwire->entry));
+	    offsetof(struct board, head.launches));
 	say(script, ASKS "@P%d LDG.E.STRONG.GPU R%d, [R%d+%zu]", bad, other, address, own);
 	say(script, PLAIN "ISETP.NE.AND P%d, PT, R%d, R%d, P%d", bad, launch, other, bad);
 	say_leave_unless_bad(writer);

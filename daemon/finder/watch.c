@@ -62,7 +62,7 @@ static struct error *add_tripwire(struct weaving *weaving, struct watched *kerne
 	const struct revision *revision = &stage->revision;
 	uint64_t offset = outline_offset(&revision->old, tripwire.line);
 	struct footing footing;
-	if (watch->site_count + 2 > BOARD_SITES)
+	if (watch->site_count == BOARD_SITES)
 		return error_new(ERR_LIMIT, "the watch has %d sites already", BOARD_SITES);
 	TRY(stage_judge(stage, &(struct recipe){ 0 }, 0, offset, false, &footing));
 	if (footing.line != tripwire.line)
@@ -91,7 +91,6 @@ static struct error *add_entry(struct weaving *weaving, struct watched *kernel)
 	uint32_t site = (uint32_t)weaving->watch->site_count;
 	TRY(add_tripwire(weaving, kernel, (struct tripwire){ TRIPWIRE_ENTRY }));
 	kernel->entry = site;
-	APPEND(weaving->watch->sites, weaving->watch->site_count)->kernel = NULL;
 	return NULL;
 }
 
@@ -166,7 +165,7 @@ static struct weaving weaving_make(struct watch *watch)
 		return weaving;
 	struct cargo *cargo = &weaving.blanket.cargo;
 	weaving.board = cargo_add(cargo, NULL, sizeof(struct board));
-	((struct board_head *)(cargo->content.data + weaving.board))->limit = NO_LIMIT;
+	*(struct board_head *)(cargo->content.data + weaving.board) = FIRST_HEAD;
 	return weaving;
 }
 

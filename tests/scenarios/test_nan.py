@@ -56,6 +56,16 @@ def test_a_nan_in_the_data_is_put_down_to_memory(rig):
     assert lines_of(found["origin"]["place"]) == [line_of("the first read")]
 
 
+@pytest.mark.parametrize("steps", [3, 4, 5])
+def test_a_store_that_overtakes_the_first_block_belongs_to_its_own_launch(sim, steps):
+    chain = Chain(sim, env={"CUDASIM_LATE_BLOCKS": "1"})
+    search = Waiting(sim, "nan", "--json", "--timeout", 100)
+    assert all(chain.is_right() for _ in range(steps))
+    chain.tell(f"input {chain.index} nan")
+    found = search.result()["found"]
+    assert (found["kernel"]["short"], len(found["before"])) == ("first", 8)
+
+
 def test_a_nan_that_comes_once_needs_its_kernel_named(rig):
     chain = Chain(rig)
     for kernel, cause in ([], "unknown"), (["square"], "made"):

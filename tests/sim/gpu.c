@@ -14,6 +14,7 @@ static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1, lines_cached;
 
 /* All processes count their turns on the GPU here. Another's turn empties our cache. */
 static atomic_uint *turns;
+static bool has_late_blocks;
 
 void gpu_share_host_memory(void *start, size_t size)
 {
@@ -126,6 +127,17 @@ static bool has_room(const struct grid *wanting)
 	return live < MOST_WARPS;
 }
 
+/* No GPU promises an order. Under CUDASIM_LATE_BLOCKS, every third grid's first block runs last. */
+static bool must_wait(const struct grid *grid, const struct warp *warp)
+{
+	if (!has_late_blocks || warp->block || grid->id % 3)
+		return false;
+	for (int i = 0; i < MOST_WARPS; i++)
+		if (grid->warps[i].live && grid->warps[i].block)
+			return true;
+	return grid->started < grid->blocks;
+}
+
 /* Each warp gets an uneven share, so that a suspension finds them anywhere. */
 static void run_grid(struct grid *grid)
 {
@@ -134,7 +146,7 @@ static void run_grid(struct grid *grid)
 	for (struct warp *warp = grid->warps; warp < grid->warps + MOST_WARPS; warp++) {
 		if (!warp->live && grid->started < grid->blocks && has_room(grid))
 			*warp = (struct warp){ true, grid->started++, grid->entry };
-		for (int left = 1 + rand_r(&seed) % 48;
+		for (int left = must_wait(grid, warp) ? 0 : 1 + rand_r(&seed) % 48;
 		     left-- && warp->live && !(warp->is_broken && machine->phase == ATTACHED) &&
 		     (!machine->fault.exception || machine->fault.survived);)
 			step(grid, warp);
@@ -174,6 +186,7 @@ static void *run(void *unused)
 void gpu_start(void)
 {
 	char path[256];
+	has_late_blocks = getenv("CUDASIM_LATE_BLOCKS");
 	cache = mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	machine_path(path, "gpu", 0);
 	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
