@@ -156,14 +156,11 @@ def nan(rig, mode):
     plain, start = step_ms(decoder, lambda: time.sleep(1)), time.monotonic()
     search = Waiting(rig, "nan", "--json", "--for", "2s")
     judge(f"{mode}: a machine's first nan starts, 10 s", time.monotonic() - start, 10, "s", most=1)
-    judge(
-        f"{mode}: a step during nan, alone",
-        step_ms(decoder, lambda: time.sleep(1)),
-        plain,
-        "ms",
-        most=2,
-    )
+    watched = step_ms(decoder, lambda: time.sleep(1))
     result = search.result()
+    # A loop that has only just started may be slow, which would hide the watch's cost.
+    plain = min(plain, *(step_ms(decoder, lambda: time.sleep(1)) for _ in range(3)))
+    judge(f"{mode}: a step during nan, alone", watched, plain, "ms", most=2)
     kernels = result["kernels"]
     gaps = [f"{kernel['short']}: {kernel['gap']}" for kernel in kernels if kernel["gap"]]
     stores = sum(len(kernel["stores"]) for kernel in kernels)
