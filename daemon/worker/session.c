@@ -52,6 +52,20 @@ static void note_device(uint32_t device)
 		session.devices |= UINT64_C(1) << device;
 }
 
+static void remove_context(uint64_t handle)
+{
+	for (size_t i = session.context_count; i--;)
+		if (session.contexts[i].handle == handle)
+			session.contexts[i] = session.contexts[--session.context_count];
+}
+
+static void add_context(uint32_t device, uint64_t handle)
+{
+	note_device(device);
+	remove_context(handle);
+	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
+}
+
 static void remove_module(uint32_t device, uint64_t handle)
 {
 	size_t kept = 0;
@@ -64,7 +78,11 @@ static void remove_module(uint32_t device, uint64_t handle)
 static void add_module(const struct elfImageLoaded_st *image)
 {
 	static uint32_t sightings;
-	note_device(image->dev);
+	/*
+	 * Where the processors are busy, driver 580 may lose the replay's first event, which
+	 * announces a context. Every context has modules of the driver's, so it is learned here.
+	 */
+	add_context(image->dev, image->context);
 	if (image->properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM)
 		return;
 	/* One that is loaded during the attach may be announced twice. */
@@ -76,21 +94,6 @@ static void add_module(const struct elfImageLoaded_st *image)
 		.handle = image->handle,
 		.size = image->size,
 	};
-}
-
-static void remove_context(uint64_t handle)
-{
-	for (size_t i = session.context_count; i--;)
-		if (session.contexts[i].handle == handle)
-			session.contexts[i] = session.contexts[--session.context_count];
-}
-
-static void add_context(uint32_t device, uint64_t handle)
-{
-	note_device(device);
-	/* Like a module, it counts once however often it is announced. */
-	remove_context(handle);
-	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }
 
 uint32_t session_ordinal(uint32_t device)

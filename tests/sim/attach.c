@@ -51,6 +51,7 @@ static CUDBGEvent module_event(const struct module *module)
 	uint64_t handle = (uint64_t)(module - machine->modules) + 1;
 	return (CUDBGEvent){ CUDBG_EVENT_ELF_IMAGE_LOADED,
 			     .cases.elfImageLoaded = { .dev = module->device,
+						       .context = module->context,
 						       .module = module->id,
 						       .size = module->size,
 						       .handle = handle } };
