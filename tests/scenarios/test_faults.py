@@ -176,6 +176,19 @@ def test_an_undo_that_fails_is_reported_and_can_be_reverted(sim):
     target.board.shows(FIRST)
 
 
+def test_a_cleanup_that_the_driver_refuses_is_asked_for_again(sim):
+    target = sim.attached("once", "--hold")
+    sim.cli("write", sim.place("once", FIRST), word(FIRST + 1))
+    target.board.shows(FIRST + 1)
+    sim.faults.arm("requestCleanupOnDetach", times=1000)
+    assert "requestCleanupOnDetach" in sim.refused("driver_error", "detach", "--revert")
+    target.board.shows(FIRST)
+    sim.faults.release()
+    wait_for(lambda: sim.state()["state"] == "idle", "the debugger is not released")
+    sim.cli("detach")
+    target.board.shows(FIRST)
+
+
 def test_a_call_into_the_target_that_outlasts_its_deadline(sim):
     target = sim.attached()
     place = sim.place("once", FIRST)
