@@ -12,7 +12,7 @@ enum { ENTRY_REGISTERS = 6, TRIPWIRE_STACK = 32 };
 
 struct tripwire {
 	enum tripwire_kind { TRIPWIRE_ENTRY, TRIPWIRE_STORE, TRIPWIRE_RESULT } kind;
-	uint32_t site, entry; /* its own number, and that of its kernel's entry */
+	uint32_t site, entry; /* its own number and, for a store, that of its kernel's entry */
 	size_t line;
 	/* What its events record: a store's values, or an instruction's result and then its
 	 * operands.

@@ -68,7 +68,7 @@ static struct error *add_tripwire(struct weaving *weaving, struct watched *kerne
 	if (footing.line != tripwire.line)
 		return error_new(ERR_UNSAFE, "the instruction depends on its own address");
 	tripwire.site = (uint32_t)watch->site_count;
-	tripwire.entry = tripwire.kind == TRIPWIRE_ENTRY ? tripwire.site : kernel->entry;
+	tripwire.entry = kernel->entry;
 	*APPEND(watch->sites, watch->site_count) = (struct site_of_watch){ tripwire, kernel };
 	struct script *script = *APPEND(weaving->scripts, weaving->script_count) =
 		xcalloc(1, sizeof *script);

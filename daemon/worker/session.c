@@ -46,12 +46,6 @@ static void on_event(callback_data *unused)
 	eventfd_write(session.wakeup, 1);
 }
 
-static void note_device(uint32_t device)
-{
-	if (device < WIRE_MAX_DEVICES)
-		session.devices |= UINT64_C(1) << device;
-}
-
 static void remove_context(uint64_t handle)
 {
 	for (size_t i = session.context_count; i--;)
@@ -61,7 +55,8 @@ static void remove_context(uint64_t handle)
 
 static void add_context(uint32_t device, uint64_t handle)
 {
-	note_device(device);
+	if (device < WIRE_MAX_DEVICES)
+		session.devices |= UINT64_C(1) << device;
 	remove_context(handle);
 	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }

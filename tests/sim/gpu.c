@@ -14,6 +14,7 @@ static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1, lines_cached;
 
 /* All processes count their turns on the GPU here. Another's turn empties our cache. */
 static atomic_uint *turns;
+
 static bool has_late_blocks;
 
 void gpu_share_host_memory(void *start, size_t size)
