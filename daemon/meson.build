@@ -17,7 +17,7 @@ server_sources = files('server/connections.c', 'server/listener.c', 'server/main
 worker_sources = files(
   'worker/arena.c', 'worker/borrow.c', 'worker/boundary.c', 'worker/calls.c', 'worker/checks.c', 'worker/claim.c',
   'worker/context.c', 'worker/exit_handlers.c', 'worker/fault.c',
-  'worker/gpu_lock.c', 'worker/gpus.c',
+  'worker/connection.c', 'worker/gpu_lock.c', 'worker/gpus.c',
   'worker/guard.c', 'worker/health.c', 'worker/inject.c', 'worker/launch.c', 'worker/libcuda.c',
   'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
   'worker/resident.c', 'worker/rm_send.c', 'worker/session.c', 'worker/stragglers.c',

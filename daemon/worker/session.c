@@ -9,6 +9,7 @@
 #include "wire/callback_slot.h"
 #include "worker/borrow.h"
 #include "worker/checks.h"
+#include "worker/connection.h"
 #include "worker/exit_handlers.h"
 #include "worker/fault.h"
 #include "worker/gpu_lock.h"
@@ -73,11 +74,6 @@ static void remove_module(uint32_t device, uint64_t handle)
 static void add_module(const struct elfImageLoaded_st *image)
 {
 	static uint32_t sightings;
-	/*
-	 * Where the processors are busy, driver 580 may lose the replay's first event, which
-	 * announces a context. Every context has modules of the driver's, so it is learned here.
-	 */
-	add_context(image->dev, image->context);
 	if (image->properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM)
 		return;
 	/* One that is loaded during the attach may be announced twice. */
@@ -358,6 +354,10 @@ static void enter_stage(int next)
 {
 	stage = next;
 	session.status->held = stage != RELEASED;
+	if (stage == TRIGGERED)
+		connection_expect(session.process.pid);
+	else if (stage == RELEASED)
+		connection_forget();
 }
 
 static struct error *call_in_target(const char *function, pid_t *entered)
@@ -436,7 +436,7 @@ static struct error *initialize(CUDBGResult *refusal)
 			enter_stage(RELEASED);
 			return NULL;
 		}
-		CUDBGResult result = session.api->initialize();
+		CUDBGResult result = connection_initialize(session.api);
 		if (!result) {
 			enter_stage(INITIALIZED);
 			return NULL;
@@ -517,24 +517,30 @@ struct error *session_acquire(void)
 	return NULL;
 }
 
-/* Runs with the devices suspended. */
+/*
+ * Runs with the devices suspended. After clearAttachState only finalize can resume them. So it
+ * comes after the call into the target, which can time out, and a refused cleanup does not end the
+ * release.
+ */
 static struct error *request_detach(void)
 {
 	CUDBGResult result;
 	if (stage == INITIALIZED) {
-		INSIST(result, session.api->clearAttachState());
-		TRY(api_error(result, "clearAttachState"));
 		session.attached = false;
 		TRY(call_in_target("cudbgApiDetach", &(pid_t){ 0 }));
 		enter_stage(DETACH_CALLED);
 	}
+	INSIST(result, session.api->clearAttachState());
+	TRY(api_error(result, "clearAttachState"));
 	uint32_t cleanup = process_get(&session.process, "cudbgResumeForAttachDetach");
-	if (cleanup) {
+	if (cleanup)
 		INSIST(result, session.api->requestCleanupOnDetach(cleanup));
-		TRY(api_error(result, "requestCleanupOnDetach"));
-	} else {
-		detach_complete = true;
-	}
+	if (result && process_alive(&session.process))
+		fprintf(stderr,
+			"cudalive-worker: the driver refused its cleanup in process %d (%s), which "
+			"goes on without it\n",
+			session.process.pid, cudbgGetErrorString(result));
+	detach_complete |= !cleanup || result;
 	TRY(put("cudbgDebuggerCapabilities", 0));
 	TRY(put("cudbgDebuggerInitialized", 0));
 	enter_stage(CLEANUP_REQUESTED);

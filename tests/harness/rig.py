@@ -65,6 +65,18 @@ def alive(pid):
         return False
 
 
+def workers_of(daemon):
+    tasks = f"/proc/{daemon.pid}/task"
+    children = []
+    for task in os.listdir(tasks):
+        try:
+            with open(f"{tasks}/{task}/children") as file:
+                children += map(int, file.read().split())
+        except OSError:
+            pass
+    return children
+
+
 class Target:
     def __init__(self, process, board=None):
         self.process, self.board, self.pid = process, board, process.pid

@@ -24,4 +24,5 @@ custom_target(output: 'runtime_target', input: 'runtime_target.cu',
   command: [nvcc, '-arch=sm_90', '@INPUT@', '-o', '@OUTPUT@'], build_by_default: true)
 executable('self_patcher', 'self_patcher.c', cuda_sources, link_with: base_library,
   include_directories: includes, kwargs: uses_libcuda)
+shared_module('slow_debugger', 'slow_debugger.c', override_options: 'b_sanitize=none')
 shared_module('ptracer_log', 'ptracer_log.c', override_options: 'b_sanitize=none')

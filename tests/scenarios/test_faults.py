@@ -14,7 +14,7 @@ import pytest
 from harness.board import FIRST, SECOND, wait_for
 from harness.faults import IN_KERNEL
 from harness.marks import thorough
-from harness.rig import alive, word
+from harness.rig import alive, word, workers_of
 from harness.rpc import request
 
 
@@ -45,18 +45,6 @@ def recover(rig, target):
     assert len(rig.cli("diff", "once")["differences"]) == 3 * in_place
     rig.cli("detach", "--revert")
     assert not outcome(target)
-
-
-def workers_of(daemon):
-    tasks = f"/proc/{daemon.pid}/task"
-    children = []
-    for task in os.listdir(tasks):
-        try:
-            with open(f"{tasks}/{task}/children") as file:
-                children += map(int, file.read().split())
-        except OSError:
-            pass
-    return children
 
 
 class Flow:
@@ -173,19 +161,6 @@ def test_an_undo_that_fails_is_reported_and_can_be_reverted(sim):
     target.board.shows(FIRST + 1)
     assert sim.cli("patches")["patches"][0]["state"] == "partial"
     sim.cli("revert", 1)
-    target.board.shows(FIRST)
-
-
-def test_a_cleanup_that_the_driver_refuses_is_asked_for_again(sim):
-    target = sim.attached("once", "--hold")
-    sim.cli("write", sim.place("once", FIRST), word(FIRST + 1))
-    target.board.shows(FIRST + 1)
-    sim.faults.arm("requestCleanupOnDetach", times=1000)
-    assert "requestCleanupOnDetach" in sim.refused("driver_error", "detach", "--revert")
-    target.board.shows(FIRST)
-    sim.faults.release()
-    wait_for(lambda: sim.state()["state"] == "idle", "the debugger is not released")
-    sim.cli("detach")
     target.board.shows(FIRST)
 
 

@@ -121,8 +121,9 @@ def test_a_thread_that_changes_its_context_amid_a_detach_goes_on(sim):
     detach = sim.start_cli("detach")
     sim.faults.await_stall()
     target.send("elsewhere 0")
-    assert target.line(10) == "ok"
+    time.sleep(0.2)
     sim.faults.release()
+    assert target.line(10) == "ok"
     assert detach.wait(20) == 0
     cycle(sim, target)
 

@@ -51,7 +51,6 @@ static CUDBGEvent module_event(const struct module *module)
 	uint64_t handle = (uint64_t)(module - machine->modules) + 1;
 	return (CUDBGEvent){ CUDBG_EVENT_ELF_IMAGE_LOADED,
 			     .cases.elfImageLoaded = { .dev = module->device,
-						       .context = module->context,
 						       .module = module->id,
 						       .size = module->size,
 						       .handle = handle } };
@@ -180,7 +179,7 @@ void attach_serve(void)
 	machine_lock();
 	if (due && machine->phase == REPLAY_DUE && !cudbgRpcEnabled && listener >= 0)
 		replay();
-	if (machine->phase == CLEANUP_DUE && !machine->suspended[0] && !machine->suspended[1]) {
+	if (machine->phase == CLEANUP_DUE) {
 		close(listener);
 		cudbgUseExternalDebugger = 0;
 		machine->phase = DETACHED;

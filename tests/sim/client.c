@@ -18,6 +18,13 @@ enum { STRAGGLER_NS = 50000000 };
 static void (*callback)(callback_data *);
 static pthread_t notifier;
 static atomic_bool notifying, straggling;
+/* From clearAttachState until finalize, the GPUs stay as they are. */
+static bool detaching;
+
+static pid_t target_pid(void)
+{
+	return (pid_t)strtol(machine->service_pipe + strlen("/proc/"), NULL, 10);
+}
 
 static void tell(unsigned *told)
 {
@@ -29,9 +36,11 @@ static void tell(unsigned *told)
 }
 
 /* After the detach the real driver's threads sleep, once they have answered the last launch. */
-static void *notify(void *unused)
+static void *notify(void *has_missed_replay)
 {
 	unsigned told = 0;
+	if (!has_missed_replay && client_sockets_have_greeted(true))
+		machine->phase = REPLAY_DUE;
 	while (notifying && machine->phase != DETACHED) {
 		tell(&told);
 		if (!straggling)
@@ -44,7 +53,7 @@ static void *notify(void *unused)
 	for (uint64_t end = machine_ns() + STRAGGLER_NS; straggling && machine_ns() < end;)
 		sched_yield();
 	straggling = false;
-	return unused;
+	return NULL;
 }
 
 /* A call of the real API can get behind a request to the program's service thread. */
@@ -78,22 +87,10 @@ static CUDBGResult initialize(void)
 	await_descriptor();
 	machine->posted = machine->read = machine->acknowledged = 0;
 	machine->session++;
-	machine->phase = REPLAY_DUE;
+	client_sockets_open(target_pid());
 	notifying = true;
-	pthread_create(&notifier, NULL, notify, NULL);
-	return CUDBG_SUCCESS;
-}
-
-static CUDBGResult finalize(void)
-{
-	STEP("finalize");
-	/* The real launch goes on in memory that this has freed. */
-	if (straggling)
-		kill((pid_t)strtol(machine->service_pipe + strlen("/proc/"), NULL, 10), SIGSEGV);
-	notifying = false;
-	pthread_join(notifier, NULL);
-	munmap(machine, sizeof *machine);
-	machine = NULL;
+	pthread_create(&notifier, NULL, notify,
+		       client_sockets_have_greeted(false) ? machine : NULL);
 	return CUDBG_SUCCESS;
 }
 
@@ -127,6 +124,8 @@ static bool was_refused;
 static CUDBGResult suspend(uint32_t dev)
 {
 	STEP("suspendDevice");
+	if (detaching)
+		return CUDBG_SUCCESS;
 	was_refused = !client_code_suspend();
 	machine_lock();
 	bool already = atomic_exchange(&machine->suspended[dev], true);
@@ -134,9 +133,8 @@ static CUDBGResult suspend(uint32_t dev)
 	return already ? CUDBG_ERROR_SUSPENDED_DEVICE : CUDBG_SUCCESS;
 }
 
-static CUDBGResult resume(uint32_t dev)
+static CUDBGResult let_run(uint32_t dev)
 {
-	STEP("resumeDevice");
 	if (!machine->suspended[dev])
 		return CUDBG_ERROR_RUNNING_DEVICE;
 	client_code_on_resume();
@@ -149,9 +147,34 @@ static CUDBGResult resume(uint32_t dev)
 	return CUDBG_SUCCESS;
 }
 
+static CUDBGResult resume(uint32_t dev)
+{
+	STEP("resumeDevice");
+	return detaching ? CUDBG_SUCCESS : let_run(dev);
+}
+
+static CUDBGResult finalize(void)
+{
+	STEP("finalize");
+	/* The real launch goes on in memory that this has freed. */
+	if (straggling)
+		kill(target_pid(), SIGSEGV);
+	notifying = detaching = false;
+	pthread_join(notifier, NULL);
+	for (uint32_t dev = 0; dev < MOST_DEVICES; dev++)
+		let_run(dev);
+	if (machine->phase != DETACHED)
+		machine->phase = CLEANUP_DUE;
+	client_sockets_close();
+	munmap(machine, sizeof *machine);
+	machine = NULL;
+	return CUDBG_SUCCESS;
+}
+
 static CUDBGResult clear_attach_state(void)
 {
 	STEP("clearAttachState");
+	detaching = true;
 	return CUDBG_SUCCESS;
 }
 
@@ -160,6 +183,8 @@ static CUDBGResult request_cleanup(uint32_t flag)
 	STEP("requestCleanupOnDetach");
 	if (!flag || !machine->detach_called)
 		return CUDBG_ERROR_INVALID_ARGS;
+	if (!client_sockets_can_detach())
+		return CUDBG_ERROR_INTERNAL;
 	await_descriptor();
 	straggling = step_fails("queued launch");
 	machine_lock();

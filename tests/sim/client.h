@@ -24,3 +24,8 @@ bool client_code_suspend(void);
 
 /* What a resume does about the breakpoints that have been unset. */
 void client_code_on_resume(void);
+
+void client_sockets_open(pid_t target);
+bool client_sockets_have_greeted(bool wait);
+bool client_sockets_can_detach(void);
+void client_sockets_close(void);

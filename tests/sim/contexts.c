@@ -31,12 +31,10 @@ static CUDBGEvent context_event(CUcontext context)
 						      .context = (uintptr_t)context } };
 }
 
-/* Driver 580 loses the replay's first event now and then, where the processors are busy. */
 void contexts_replay(void)
 {
-	int to_lose = getenv("CUDASIM_LOSES_FIRST_EVENT") != NULL;
 	for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
-		if (context->id && to_lose-- <= 0)
+		if (context->id)
 			events_post(context_event(context));
 }
 

@@ -42,7 +42,6 @@ struct module {
 	uint64_t plain, relocated; /* the two images */
 	uint64_t only_shown;	   /* unless 0, the debugger sees no other function's address */
 	uint64_t data[DATA_SECTIONS];
-	uint64_t context;
 };
 
 struct warp {

@@ -1,6 +1,7 @@
 # Hidden from users' loaders: only LD_LIBRARY_PATH leads to these folders.
 sim_sources = files('access.c', 'attach.c', 'client.c', 'client_code.c', 'client_data.c',
-  'client_state.c', 'contexts.c', 'cupti.c', 'executables.c', 'execute.c', 'functions.c', 'gpu.c', 'graphs.c',
+  'client_sockets.c', 'client_state.c', 'contexts.c', 'cupti.c', 'executables.c', 'execute.c',
+  'functions.c', 'gpu.c', 'graphs.c',
   'identity.c', 'launches.c', 'loader.c', 'machine.c', 'mappings.c', 'modules.c', 'nodes.c',
   'pool.c', 'streams.c', 'tools.c')
 sim_args = ['-DPTXAS="@0@"'.format(fs.parent(nvcc.full_path()) / 'ptxas')]

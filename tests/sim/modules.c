@@ -119,7 +119,6 @@ static CUresult do_cuModuleLoadData(CUmodule *module, const void *image)
 			misuse("more modules than it can hold");
 	size_t size = image_size(image);
 	*slot = (struct module){ true, context->device, (uintptr_t)*module, size };
-	slot->context = (uintptr_t)context;
 	slot->plain = machine_allocate(REGION_IMAGE, size);
 	slot->relocated = machine_allocate(REGION_IMAGE, size);
 	memcpy(machine_bytes(slot->plain), image, size);

@@ -1,0 +1,63 @@
+"""The debugger library's connection to the program, whichever of their threads is the quicker."""
+
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness.board import FIRST, wait_for
+from harness.rig import PROGRAMS, word, workers_of
+
+
+def patch_and_release(rig, target):
+    rig.cli("attach", target.pid, "--hold")
+    rig.cli("write", rig.place("once", FIRST), word(FIRST + 1))
+    target.board.shows(FIRST + 1)
+    rig.cli("detach", "--revert")
+    target.board.shows(FIRST)
+
+
+def log_of(rig):
+    return (rig.folder / "daemon.log").read_text()
+
+
+@pytest.mark.parametrize("slow", [{}, {"SLOW_SUBSCRIPTION": "1"}], ids=["bind", "subscription"])
+def test_a_slow_worker_loses_neither_events_nor_the_means_to_detach(rig, slow):
+    """The simulated driver needs no delay to be too quick."""
+    if not rig.simulated:
+        rig.env |= {"LD_PRELOAD": str(PROGRAMS / "libslow_debugger.so"), **slow}
+    rig.daemon()
+    patch_and_release(rig, rig.target())
+    assert "cleanup" not in log_of(rig)
+
+
+def test_the_program_goes_on_without_a_cleanup_that_the_driver_refuses(sim):
+    sim.daemon()
+    target = sim.target()
+    sim.faults.arm("detach descriptor")
+    patch_and_release(sim, target)
+    patch_and_release(sim, target)
+    assert log_of(sim).count("refused its cleanup") == 1
+
+
+def listeners_of(pid):
+    """A set, since the kernel's table can repeat a row while other sockets come and go."""
+    sockets = {os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()}
+    tables = "".join(table.read_text() for table in Path("/proc/net").glob("tcp*"))
+    rows = map(str.split, tables.splitlines())
+    return {row[1] for row in rows if f"socket:[{row[9]}]" in sockets}
+
+
+def test_the_librarys_port_lets_nobody_in(rig):
+    daemon = rig.daemon()
+    target = rig.attached("once", "--hold")
+    # A worker is briefly in no list as the daemon's thread that started it ends.
+    (worker,) = wait_for(lambda: workers_of(daemon), "there is no worker")
+    (listener,) = wait_for(lambda: listeners_of(worker), "the worker has no port")
+    address, port = listener.split(":")
+    assert address == "0100007F"
+    with pytest.raises(TimeoutError):
+        socket.create_connection(("127.0.0.1", int(port, 16)), timeout=0.3)
+    rig.cli("detach")
+    target.board.shows(FIRST)
