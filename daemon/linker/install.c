@@ -1,4 +1,6 @@
 /* The last steps of a project, in which it needs the program again. */
+#include <inttypes.h>
+
 #include "engine/redirects.h"
 #include "linker/redirect.h"
 #include "linker/services.h"
@@ -40,6 +42,13 @@ struct error *project_check(struct project *project)
 			TRY(program_begin(project->snapshot.lock->program));
 			TRY(backend->ops->stack(backend, job->cargo->device, &limit));
 		}
+		if (!limit)
+			return error_new(ERR_INCOMPATIBLE,
+					 "the new code of %s needs %" PRIu64 " bytes of stack. "
+					 "cudalive can ask only a GPU's primary context for its "
+					 "limit, and the program uses another; use no more than "
+					 "%" PRIu64 ", or restart the program with the new code",
+					 job->title, job->stack, job->stack_provided);
 		if (job->stack > limit)
 			return needs_unmet(job->title, "bytes of stack", job->stack,
 					   MAX(limit, job->stack_provided),

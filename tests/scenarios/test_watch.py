@@ -151,7 +151,8 @@ def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
     sim.env["CUDASIM_NO_PRIMARY"] = "1"
     sim.attached()
     source = source_of_once(sim, "[&] { volatile int a[40]; a[b->gate] = 0; return a[b->stop]; }()")
-    assert "provides 0" in sim.refused("incompatible", "replace", source, "--", f"-I{PROGRAMS}")
+    message = sim.refused("incompatible", "replace", source, "--", f"-I{PROGRAMS}")
+    assert "primary context" in message and "use no more than 0" in message
 
 
 @pytest.mark.debugger
