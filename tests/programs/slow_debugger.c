@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { ATTACH_REQUEST = 59, ATTACH_REPLY = 27, DELAY_US = 100000 };
+enum { ATTACH_REQUEST = 59, ATTACH_REPLY = 27, HANDSHAKE = 26, DELAY_US = 100000 };
 
 #define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
@@ -37,7 +37,10 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
 	return result;
 }
 
-/* These two let the program's descriptor overtake the reply, at which the worker binds a socket. */
+/*
+ * The worker binds its socket at the reply, and the program sends its descriptor after a handshake.
+ * These two let the handshake overtake the reply.
+ */
 ssize_t recv(int fd, void *data, size_t size, int flags)
 {
 	static int count;
@@ -49,7 +52,8 @@ ssize_t recv(int fd, void *data, size_t size, int flags)
 ssize_t send(int fd, const void *data, size_t size, int flags)
 {
 	static int count;
-	if (!is_worker() && size == ATTACH_REPLY && !count++)
+	ssize_t sent = NEXT(send)(fd, data, size, flags);
+	if (!is_worker() && size == HANDSHAKE && !count++)
 		delay(__builtin_return_address(0), 1);
-	return NEXT(send)(fd, data, size, flags);
+	return sent;
 }
