@@ -53,6 +53,14 @@ static _Noreturn void leave_with_target(void)
 	_exit(0);
 }
 
+/* Without the driver's exit handlers, which may block. Its files may take a stall to close. */
+static _Noreturn void leave(void)
+{
+	if (session.process.pid)
+		claim_abandon(&session.process);
+	_exit(0);
+}
+
 /* A driver call may wait for ever on a target that has gone, and for long after the daemon has. */
 static void *watch_target(void *unused)
 {
@@ -156,7 +164,7 @@ int main(void)
 		look_for_fault_if_due(&deadlines);
 		let_go_if_due(&deadlines, leaving);
 		if (leaving && !session.status->held)
-			_exit(0); /* without the driver's exit handlers, which may block */
+			leave();
 		resume_if_due(&deadlines);
 
 		double wait = session.status->held ? TICK_MS : GONE_GRACE_MS;

@@ -1,6 +1,7 @@
 """Whatever happens to cudalive, the target runs on, with all of a patch or none of it."""
 
 import collections
+import ctypes
 import json
 import os
 import random
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,8 @@ from harness.faults import IN_KERNEL
 from harness.marks import thorough
 from harness.rig import alive, word, workers_of
 from harness.rpc import request
+
+PIDFD_GETFD = 438
 
 
 def padding(rig):
@@ -281,6 +285,27 @@ def test_releases_amid_many_launching_threads(gpu, cores):
         rounds = target.board.side_rounds
         wait_for(lambda r=rounds: target.board.side_rounds > r + 2, "the program stands still")
     assert gpu.state()["holds"] >= 100 and not target.board.wrong
+
+
+def test_an_attach_waits_for_a_worker_that_is_slow_to_end(sim):
+    """A stall delays the closing of its files. Here a copy of its claim stays open instead."""
+    target = sim.attached()
+    worker = sim.state()["worker"]
+    (claim,) = (
+        int(fd.name)
+        for fd in Path(f"/proc/{worker}/fd").iterdir()
+        if os.readlink(fd) == f"/proc/{target.pid}/mem"
+    )
+    with open(os.pidfd_open(worker)) as handle:
+        copy = ctypes.CDLL(None).syscall(PIDFD_GETFD, handle.fileno(), claim, 0)
+    if copy < 0:
+        pytest.skip("needs pidfd_getfd")
+    sim.cli("detach")
+    attach = sim.start_cli("attach", target.pid)
+    time.sleep(2.3)
+    os.close(copy)
+    assert attach.wait(20) == 0, attach.stderr.read()
+    target.board.shows(FIRST)
 
 
 def test_a_worker_that_dies_while_idle_is_replaced(rig):

@@ -303,7 +303,7 @@ def test_signals_and_system_calls_are_left_alone(rig):
                 os.kill(target.pid, signal.SIGRTMIN)
                 sent += 1
                 time.sleep(0.001)
-            assert process.returncode == 0
+            assert process.returncode == 0, process.stderr.read()
     assert target.tell("signals") == f"{sent} 0 1 ok"
     for thread in Path(f"/proc/{target.pid}/task").iterdir():
         assert "TracerPid:\t0\n" in (thread / "status").read_text()
