@@ -7,8 +7,7 @@
 #include "base/child.h"
 #include "base/procfs.h"
 
-/* Another process's debugger can stall the GPU, and so the agent, for 4 s. This outlasts two. */
-enum { ANSWER_MS = 9000, LOADING_MS = 60000, ATTEMPTS = 5 };
+enum { LOADING_MS = 60000, ATTEMPTS = 5 };
 
 static struct error *give_up(struct channel *channel, struct error *reason)
 {
@@ -62,8 +61,8 @@ static struct error *exchange(struct agent *agent, struct channel_request reques
 		return decline(
 			"the program's agent is of an earlier release, which cannot do that");
 	send_request(agent, request);
-	struct error *err =
-		await_answer(agent, loads ? LOADING_MS : ANSWER_MS + 2. * request.patience_ms);
+	struct error *err = await_answer(
+		agent, loads ? LOADING_MS : CHANNEL_STALLS_MS + 2. * request.patience_ms);
 	if (err)
 		return give_up(channel, err);
 	*ret = reply->value;

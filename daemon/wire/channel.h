@@ -35,6 +35,9 @@ enum { CHANNEL_WORDS = 1 << 16, CHANNEL_PARTS = 64, CHANNEL_TEXT_SIZE = 1024 };
  */
 enum { CHANNEL_DOZE_MS = 250, CHANNEL_DOZING_NAP_NS = 100000 };
 
+/* Another process's debugger can stall the GPU, and so the agent, for 4 s. This outlasts two. */
+enum { CHANNEL_STALLS_MS = 9000 };
+
 /* What the worker passes to the library's entry point. */
 struct agent_opening {
 	uint32_t size; /* of this structure */

@@ -91,6 +91,18 @@ def test_threads_that_copy_without_a_break_do_not_keep_the_agent_out(rig):
     assert by_agent(rig, "peek", "weights")["values"][0] == 77
 
 
+def test_a_write_to_memory_outlasts_a_stall_of_the_gpu(sim):
+    target = sim.target()
+    assert target.tell(f"load {watched_cubin()}") == "ok"
+    attach(sim, target)
+    by_agent(sim, "peek", "weights")
+    sim.faults.take_log()
+    by_agent(sim, "poke", "weights", 76)
+    sim.faults.arm("prompt copy", skip=sim.faults.take_log().count("prompt copy") - 1)
+    by_agent(sim, "poke", "weights", 77)
+    assert sim.faults.reached and by_agent(sim, "peek", "weights")["values"][0] == 77
+
+
 def test_a_revert_that_fails_leaves_the_agents_route_open(sim):
     target = attach(sim, sim.target(), "--reserve", 1000, "--linger", 0)
     assert target.other(f"run {FILL_MORE}") == {OTHER + 3}

@@ -13,6 +13,7 @@ struct CUstream_st {
 	struct {
 		void *to, *from;
 		size_t size;
+		uint64_t due_ns;
 	} copy; /* one that waits for its turn */
 };
 

@@ -184,7 +184,7 @@ CUresult cuStreamQuery(CUstream hStream)
 	CUstream stream = stream_behind(hStream);
 	bool busy = false;
 	machine_lock();
-	if (stream->copy.size && free_slot(stream)) {
+	if (stream->copy.size && machine_ns() >= stream->copy.due_ns && free_slot(stream)) {
 		memcpy(stream->copy.to, stream->copy.from, stream->copy.size);
 		stream->copy.size = 0;
 	}
@@ -198,6 +198,7 @@ CUresult cuStreamQuery(CUstream hStream)
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
 {
 	CUstream stream = stream_behind(hStream);
+	stream->copy.due_ns = step_fails("prompt copy") ? machine_ns() + UINT64_C(2500000000) : 0;
 	stream->copy.to = gpu_resolve(dst, ByteCount);
 	stream->copy.from = gpu_resolve(src, ByteCount);
 	stream->copy.size = stream->copy.to && stream->copy.from ? ByteCount : 0;

@@ -49,7 +49,8 @@ static struct error *exchange(const struct job *job, const struct context *conte
 		return held_up();
 	if (cuda.cuMemcpyAsync(request->address, staged, request->length, context->stream))
 		return decline("the driver refuses a copy to that memory");
-	return context_await(context, request->patience_ms)
+	/* It cannot be taken back, so there is nothing to gain from giving up during a stall. */
+	return context_await(context, CHANNEL_STALLS_MS)
 		       ? NULL
 		       : error_new(ERR_STATE_UNKNOWN,
 				   "the write is queued behind the program's work, and happens "
