@@ -58,6 +58,7 @@ static void add_context(uint32_t device, uint64_t handle)
 {
 	if (device < WIRE_MAX_DEVICES)
 		session.devices |= UINT64_C(1) << device;
+	/* Like a module, it counts once however often it is announced. */
 	remove_context(handle);
 	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from .board import Board, map_struct, wait_for
+from .board import FIRST, Board, map_struct, wait_for
 from .faults import Faults
 from .rpc import Client
 
@@ -65,16 +65,14 @@ def alive(pid):
         return False
 
 
-def workers_of(daemon):
-    tasks = f"/proc/{daemon.pid}/task"
-    children = []
-    for task in os.listdir(tasks):
-        try:
-            with open(f"{tasks}/{task}/children") as file:
-                children += map(int, file.read().split())
-        except OSError:
-            pass
-    return children
+def cycle(rig, target, value=FIRST + 1, flags=()):
+    """Attaches, patches the kernel "once" and detaches, and checks the output at each step."""
+    rig.cli("attach", target.pid, *flags)
+    target.board.shows(FIRST)
+    rig.cli("write", rig.place("once", FIRST), word(value))
+    target.board.shows(value)
+    rig.cli("detach", "--revert")
+    target.board.shows(FIRST)
 
 
 class Target:

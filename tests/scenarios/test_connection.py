@@ -7,15 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.board import FIRST, wait_for
-from harness.rig import PROGRAMS, word, workers_of
-
-
-def patch_and_release(rig, target):
-    rig.cli("attach", target.pid, "--hold")
-    rig.cli("write", rig.place("once", FIRST), word(FIRST + 1))
-    target.board.shows(FIRST + 1)
-    rig.cli("detach", "--revert")
-    target.board.shows(FIRST)
+from harness.rig import PROGRAMS, cycle
 
 
 def log_of(rig):
@@ -28,7 +20,7 @@ def test_a_slow_worker_loses_neither_events_nor_the_means_to_detach(rig, slow):
     if not rig.simulated:
         rig.env |= {"LD_PRELOAD": str(PROGRAMS / "libslow_debugger.so"), **slow}
     rig.daemon()
-    patch_and_release(rig, rig.target())
+    cycle(rig, rig.target(), flags=["--hold"])
     assert "cleanup" not in log_of(rig)
 
 
@@ -36,8 +28,8 @@ def test_the_program_goes_on_without_a_cleanup_that_the_driver_refuses(sim):
     sim.daemon()
     target = sim.target()
     sim.faults.arm("detach descriptor")
-    patch_and_release(sim, target)
-    patch_and_release(sim, target)
+    cycle(sim, target, flags=["--hold"])
+    cycle(sim, target, flags=["--hold"])
     assert log_of(sim).count("refused its cleanup") == 1
 
 
@@ -50,10 +42,8 @@ def listeners_of(pid):
 
 
 def test_the_librarys_port_lets_nobody_in(rig):
-    daemon = rig.daemon()
     target = rig.attached("once", "--hold")
-    # A worker is briefly in no list as the daemon's thread that started it ends.
-    (worker,) = wait_for(lambda: workers_of(daemon), "there is no worker")
+    worker = rig.state()["worker"]
     (listener,) = wait_for(lambda: listeners_of(worker), "the worker has no port")
     address, port = listener.split(":")
     assert address == "0100007F"

@@ -16,7 +16,7 @@ import pytest
 from harness.board import FIRST, SECOND, wait_for
 from harness.faults import IN_KERNEL
 from harness.marks import thorough
-from harness.rig import alive, word, workers_of
+from harness.rig import alive, word
 from harness.rpc import request
 
 PIDFD_GETFD = 438
@@ -49,6 +49,18 @@ def recover(rig, target):
     assert len(rig.cli("diff", "once")["differences"]) == 3 * in_place
     rig.cli("detach", "--revert")
     assert not outcome(target)
+
+
+def workers_of(daemon):
+    tasks = f"/proc/{daemon.pid}/task"
+    children = []
+    for task in os.listdir(tasks):
+        try:
+            with open(f"{tasks}/{task}/children") as file:
+                children += map(int, file.read().split())
+        except OSError:
+            pass
+    return children
 
 
 class Flow:

@@ -10,18 +10,9 @@ from subprocess import PIPE
 import pytest
 
 from harness.board import FIRST, OTHER, wait_for
-from harness.rig import NOBODY, Rig, alive, word
+from harness.rig import NOBODY, Rig, alive, cycle, word
 
 FILL_MORE = "_ZN6shapes9fill_moreEP5board"
-
-
-def cycle(rig, target, value=FIRST + 1):
-    rig.cli("attach", target.pid)
-    target.board.shows(FIRST)
-    rig.cli("write", rig.place("once", FIRST), word(value))
-    target.board.shows(value)
-    rig.cli("detach", "--revert")
-    target.board.shows(FIRST)
 
 
 def stop(target):

@@ -158,6 +158,8 @@ def test_a_context_that_cannot_be_asked_provides_no_more_stack(sim):
 @pytest.mark.debugger
 @pytest.mark.parametrize("call", ["cuDevicePrimaryCtxGetState", "cuCtxGetLimit"])
 def test_a_refused_question_about_the_stack_is_named_and_asked_again(sim, call):
+    """A context that the debugger announces twice is still the program's only one."""
+    sim.env["CUDASIM_CONTEXTS_TWICE"] = "1"
     target = sim.attached()
     step = "[&] { volatile int a[40]; a[b->gate] = 1; return a[b->gate]; }()"
     words = ["replace", source_of_once(sim, step), "--", f"-I{PROGRAMS}"]

@@ -33,9 +33,10 @@ static CUDBGEvent context_event(CUcontext context)
 
 void contexts_replay(void)
 {
-	for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
-		if (context->id)
-			events_post(context_event(context));
+	for (int times = getenv("CUDASIM_CONTEXTS_TWICE") ? 2 : 1; times--;)
+		for (CUcontext context = contexts; context < contexts + MOST_CONTEXTS; context++)
+			if (context->id)
+				events_post(context_event(context));
 }
 
 /* A primary one may exist already. */

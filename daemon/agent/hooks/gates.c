@@ -15,7 +15,10 @@
 	X(cuMemUnmap, GATE_UNMAPS)
 /* clang-format on */
 
-/* An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU. */
+/*
+ * An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU,
+ * except for a write to memory that a stall holds up.
+ */
 enum { CLOSING_MS = 2000, LONGEST_HOLD_MS = 4000 };
 #define POLL_MS 0.05
 
