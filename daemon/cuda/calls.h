@@ -19,7 +19,7 @@
 	X(cuStreamBeginCapture_v2) X(cuStreamEndCapture) X(cuThreadExchangeStreamCaptureMode) \
 	X(cuEventCreate) X(cuEventQuery) X(cuPointerGetAttribute) \
 	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
-	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2)
+	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) X(cuStreamAddCallback)
 
 /* For redirecting and timing. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
 #define CUDA_LAUNCH_CALLS(X) \

@@ -518,6 +518,14 @@ struct error *session_acquire(void)
 	return NULL;
 }
 
+static void go_without_cleanup(const char *what, const char *cause)
+{
+	fprintf(stderr,
+		"cudalive-worker: the driver %s its cleanup in process %d (%s), which goes on "
+		"without it\n",
+		what, session.process.pid, cause);
+}
+
 /*
  * Runs with the devices suspended. After clearAttachState only finalize can resume them. So it
  * comes after the call into the target, which can time out, and a refused cleanup does not end the
@@ -537,14 +545,22 @@ static struct error *request_detach(void)
 	if (cleanup)
 		INSIST(result, session.api->requestCleanupOnDetach(cleanup));
 	if (result && process_alive(&session.process))
-		fprintf(stderr,
-			"cudalive-worker: the driver refused its cleanup in process %d (%s), which "
-			"goes on without it\n",
-			session.process.pid, cudbgGetErrorString(result));
+		go_without_cleanup("refused", cudbgGetErrorString(result));
 	detach_complete |= !cleanup || result;
 	TRY(put("cudbgDebuggerCapabilities", 0));
 	TRY(put("cudbgDebuggerInitialized", 0));
 	enter_stage(CLEANUP_REQUESTED);
+	return NULL;
+}
+
+/* The program's GPU work stands still until finalize, so only a stopped one is waited for again. */
+static struct error *await_cleanup(void)
+{
+	autofree struct error *err = await(&detach_complete, DETACH_TIMEOUT_MS, "detach");
+	if (err) {
+		TRY(borrow_possible(&session.process));
+		go_without_cleanup("did not finish", error_name(err->code));
+	}
 	return NULL;
 }
 
@@ -568,7 +584,7 @@ static struct error *detach(void)
 	}
 	/* Also after a failure: the program must not stand still until the next try. */
 	TRY(error_first(err, session_resume()));
-	TRY(await(&detach_complete, DETACH_TIMEOUT_MS, "detach"));
+	TRY(await_cleanup());
 	stragglers_await(&session.process, session_serve_events_for);
 	return NULL;
 }

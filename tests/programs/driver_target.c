@@ -265,6 +265,23 @@ static void start_copiers(void)
 		start(copy_loop);
 }
 
+enum { MAPPING_SIZE = 2 << 20 };
+
+static void map_memory(void)
+{
+	CUmemAccessDesc access = { { CU_MEM_LOCATION_TYPE_DEVICE },
+				   CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	CUmemAllocationProp kind = { CU_MEM_ALLOCATION_TYPE_PINNED, .location = access.location };
+	CUmemGenericAllocationHandle handle = 0;
+	CUdeviceptr address = 0;
+	check(cuMemCreate(&handle, MAPPING_SIZE, &kind, 0));
+	check(cuMemAddressReserve(&address, MAPPING_SIZE, 0, 0, 0));
+	check(cuMemMap(address, MAPPING_SIZE, 0, handle, 0));
+	check(cuMemSetAccess(address, MAPPING_SIZE, &access, 1));
+	check(cuMemRelease(handle));
+	printf("%#llx ", address);
+}
+
 static void obey_gpu_command(const char *command, const char *argument)
 {
 	static CUstream stream;
@@ -288,6 +305,10 @@ static void obey_gpu_command(const char *command, const char *argument)
 		launch(kernel(module, argument), stream, on_gpu);
 	else if (!strcmp(command, "copy"))
 		start_copiers();
+	else if (!strcmp(command, "map"))
+		map_memory();
+	else if (!strcmp(command, "unmap"))
+		check(cuMemUnmap(strtoull(argument, NULL, 0), MAPPING_SIZE));
 	else if (!strcmp(command, "replay"))
 		check(cuGraphLaunch(end_capture(stream), stream));
 	else

@@ -1,6 +1,7 @@
 """What the agent leaves to the debugger, and what it does when it or the program is stuck."""
 
 import os
+import select
 import signal
 import time
 
@@ -101,6 +102,26 @@ def test_a_write_to_memory_outlasts_a_stall_of_the_gpu(sim):
     sim.faults.arm("prompt copy", skip=sim.faults.take_log().count("prompt copy") - 1)
     by_agent(sim, "poke", "weights", 77)
     assert sim.faults.reached and by_agent(sim, "peek", "weights")["values"][0] == 77
+
+
+def test_an_unmap_waits_for_a_copy_that_the_agent_has_given_up_on(rig):
+    target = idle_target(rig)
+    looked_at, other = (target.tell("map").split()[0] for _ in range(2))
+    assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
+    attach(rig, target)
+    by_agent(rig, "peek", looked_at)
+    target.tell("launch gated")
+    wait_for(lambda: target.board.values() == {FIRST}, "it does not start")
+    # From here on, the driver holds new copies back until that kernel ends.
+    rig.cli("flush", "--method", "suspend")
+    assert rig.cli("peek", looked_at)["route"] == "debugger"
+    rig.cli("detach")
+    assert target.tell(f"unmap {other}") == "ok"
+    target.send(f"unmap {looked_at}")
+    assert not select.select([target.process.stdout], [], [], 4.5)[0]
+    target.board.gate = 1
+    assert target.line() == "ok"
+    assert target.other(f"run {FILL_MORE}") == {OTHER + 3}
 
 
 def test_a_revert_that_fails_leaves_the_agents_route_open(sim):

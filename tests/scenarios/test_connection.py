@@ -24,13 +24,16 @@ def test_a_slow_worker_loses_neither_events_nor_the_means_to_detach(rig, slow):
     assert "cleanup" not in log_of(rig)
 
 
-def test_the_program_goes_on_without_a_cleanup_that_the_driver_refuses(sim):
+@pytest.mark.parametrize(
+    ("step", "what"), [("detach descriptor", "refused"), ("detach complete", "did not finish")]
+)
+def test_the_program_goes_on_without_the_drivers_cleanup(sim, step, what):
     sim.daemon()
     target = sim.target()
-    sim.faults.arm("detach descriptor")
+    sim.faults.arm(step)
     cycle(sim, target, flags=["--hold"])
     cycle(sim, target, flags=["--hold"])
-    assert log_of(sim).count("refused its cleanup") == 1
+    assert log_of(sim).count(f"{what} its cleanup") == 1
 
 
 def listeners_of(pid):

@@ -184,7 +184,8 @@ void attach_serve(void)
 		cudbgUseExternalDebugger = 0;
 		machine->phase = DETACHED;
 		gpu_forget_fault();
-		events_post((CUDBGEvent){ CUDBG_EVENT_DETACH_COMPLETE });
+		if (!step_fails("detach complete"))
+			events_post((CUDBGEvent){ CUDBG_EVENT_DETACH_COMPLETE });
 	}
 	machine_unlock();
 }

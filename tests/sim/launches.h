@@ -15,6 +15,7 @@ struct CUstream_st {
 		size_t size;
 		uint64_t due_ns;
 	} copy; /* one that waits for its turn */
+	CUstreamCallback callback;
 };
 
 struct launch_attributes {

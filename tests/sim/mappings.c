@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include "contexts.h"
+#include "stubs.h"
 
 enum { GRANULARITY = 1 << 16 };
 
@@ -53,6 +54,13 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
 		       ? CUDA_ERROR_INVALID_VALUE
 		       : CUDA_SUCCESS;
 }
+
+/* It waits for no work. */
+static CUresult do_cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+	return machine_region(ptr, size) ? cuMemFree(ptr) : CUDA_ERROR_INVALID_VALUE;
+}
+STUB(cuMemUnmap);
 
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
 {

@@ -205,6 +205,26 @@ CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstr
 	return stream->copy.size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+static void *call_back(void *argument)
+{
+	CUstream stream = argument;
+	while (cuStreamQuery(stream) == CUDA_ERROR_NOT_READY)
+		machine_pause();
+	stream->callback(stream, sticky_error(), NULL);
+	return NULL;
+}
+
+CUresult cuStreamAddCallback(CUstream hStream, CUstreamCallback callback, void *userData,
+			     unsigned int flags)
+{
+	pthread_t thread;
+	stream_behind(hStream)->callback = callback;
+	if (userData || flags || pthread_create(&thread, NULL, call_back, stream_behind(hStream)))
+		return CUDA_ERROR_NOT_SUPPORTED;
+	pthread_detach(thread);
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream hStream)
 {
 	CUstream stream = stream_behind(hStream);

@@ -15,10 +15,7 @@
 	X(cuMemUnmap, GATE_UNMAPS)
 /* clang-format on */
 
-/*
- * An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU,
- * except for a write to memory that a stall holds up.
- */
+/* An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU. */
 enum { CLOSING_MS = 2000, LONGEST_HOLD_MS = 4000 };
 #define POLL_MS 0.05
 
@@ -51,13 +48,22 @@ static struct {
 
 static _Atomic pid_t home; /* a forked child has the hooks, and no agent to open a gate */
 
+static _Atomic uint64_t pinned_start, pinned_end; /* the end is 0 while nothing is pinned */
+
+static bool is_pinned(size_t index, const struct arguments *arguments)
+{
+	uint64_t address = arguments->values[0], size = arguments->values[1];
+	return index == HOOK_cuMemUnmap && address < pinned_end && pinned_start < address + size;
+}
+
 static int wait_and_pass(size_t index, const struct arguments *arguments)
 {
 	__typeof__(*gates) *gate = &gates[hooks[index].gate];
 	/* A call counts itself before it looks, and the agent closes before it counts. */
 	gate->calls.under_way++;
-	for (double until = now_ms() + LONGEST_HOLD_MS; gate->closed && getpid() == home;) {
-		if (now_ms() > until) {
+	double until = now_ms() + LONGEST_HOLD_MS;
+	while ((gate->closed || is_pinned(index, arguments)) && getpid() == home) {
+		if (now_ms() > until && !is_pinned(index, arguments)) {
 			gate->calls.ended++;
 			break;
 		}
@@ -110,6 +116,20 @@ struct error *gate_close(enum gate_name name)
 void gate_open(enum gate_name name)
 {
 	gates[name].closed = false;
+}
+
+bool gate_pin(uint64_t address, uint64_t size)
+{
+	if (pinned_end)
+		return false;
+	pinned_start = address;
+	pinned_end = address + size;
+	return true;
+}
+
+void gate_unpin(void)
+{
+	pinned_end = 0;
 }
 
 struct agent_unloads *gate_unloads(void)

@@ -28,4 +28,11 @@ struct error *gate_lay(enum gate_name name);
 struct error *gate_close(enum gate_name name);
 void gate_open(enum gate_name name);
 
+/*
+ * Until gate_unpin(), an unmap of any part of this range waits, for however long. Unlike cuMemFree,
+ * that call does not wait for queued copies by itself. False while another range is pinned.
+ */
+bool gate_pin(uint64_t address, uint64_t size);
+void gate_unpin(void);
+
 struct agent_unloads *gate_unloads(void);

@@ -23,7 +23,13 @@ static struct error *held_up(void)
 	return decline("the GPU does not start the agent's copy");
 }
 
-static struct error *exchange(const struct job *job, const struct context *context)
+static bool copy_ends(const struct context *context, double timeout_ms, bool *is_queued)
+{
+	*is_queued = !context_await(context, timeout_ms);
+	return !*is_queued;
+}
+
+static struct error *exchange(const struct job *job, const struct context *context, bool *is_queued)
 {
 	const struct channel_request *request = &job->request;
 	uint8_t *staging = (uint8_t *)context->mailbox->words, *bytes = job->channel->bytes;
@@ -32,11 +38,9 @@ static struct error *exchange(const struct job *job, const struct context *conte
 	if (!is_known(request->address) || !is_known(request->address + request->length - 1))
 		return unmapped();
 	/* A write is queued only behind a read that has ended, or it might land long afterwards. */
-	if (!context_await(context, LEFTOVER_MS))
-		return held_up();
 	if (cuda.cuMemcpyAsync(staged, request->address, request->length, context->stream))
 		return unmapped();
-	if (!context_await(context, request->patience_ms))
+	if (!copy_ends(context, request->patience_ms, is_queued))
 		return held_up();
 	for (size_t i = 0; i < request->length; i++) {
 		uint8_t old = staging[i];
@@ -50,18 +54,31 @@ static struct error *exchange(const struct job *job, const struct context *conte
 	if (cuda.cuMemcpyAsync(request->address, staged, request->length, context->stream))
 		return decline("the driver refuses a copy to that memory");
 	/* It cannot be taken back, so there is nothing to gain from giving up during a stall. */
-	return context_await(context, CHANNEL_STALLS_MS)
+	return copy_ends(context, CHANNEL_STALLS_MS, is_queued)
 		       ? NULL
 		       : error_new(ERR_STATE_UNKNOWN,
 				   "the write is queued behind the program's work, and happens "
 				   "when that ends; cudaliv peek shows the values");
 }
 
+/* Unlike a host function, a stream's callback also runs after an error has ended the context. */
+static void after_copy(CUstream stream, CUresult result, void *unused)
+{
+	(void)stream, (void)result, (void)unused;
+	gate_unpin();
+}
+
 struct error *memory_access(const struct job *job, const struct context *context)
 {
 	if (!job->request.length || job->request.length > sizeof job->channel->bytes)
 		return decline("that is more data than the agent takes at once");
-	struct error *err = exchange(job, context);
+	if (!context_await(context, LEFTOVER_MS) ||
+	    !gate_pin(job->request.address, job->request.length))
+		return held_up();
+	bool is_queued = false;
+	struct error *err = exchange(job, context, &is_queued);
+	if (!is_queued || cuda.cuStreamAddCallback(context->stream, after_copy, NULL, 0))
+		gate_unpin();
 	gate_open(GATE_UNMAPS);
 	return err;
 }
