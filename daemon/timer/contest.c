@@ -1,6 +1,7 @@
 #include "timer/contest.h"
 
 #include <inttypes.h>
+#include <sys/random.h>
 
 #include "backend/hooks.h"
 #include "base/cancel.h"
@@ -233,16 +234,24 @@ static struct error *take_turn(struct contest *contest, bool with, double *diffe
 	return NULL;
 }
 
-/* The times of two sources do not mix, so all starts again if CUPTI has had to go. */
+/*
+ * A coin decides which turn comes first, as chance_of_noise() assumes: a load that rises and falls
+ * in step with a fixed order would pass for the patch's doing.
+ *
+ * The times of two sources do not mix, so all starts again if CUPTI has had to go.
+ */
 static struct error *play_round(struct contest *contest)
 {
 	struct timer *timer = &contest->timer;
 	enum time_source source = timer->recorder.source;
-	bool is_even = contest->differences.count % 2 == 0;
+	uint8_t coin;
+	if (getrandom(&coin, sizeof coin, 0) != sizeof coin)
+		return error_new(ERR_INTERNAL, "there are no random numbers; please report this");
+	bool starts_with = coin % 2;
 	double *difference = APPEND(contest->differences.values, contest->differences.count);
-	TRY(take_turn(contest, is_even, difference));
+	TRY(take_turn(contest, starts_with, difference));
 	source = contest->differences.count == 1 ? timer->recorder.source : source;
-	TRY(take_turn(contest, !is_even, difference));
+	TRY(take_turn(contest, !starts_with, difference));
 	if (source != timer->recorder.source)
 		timer->wanted = timer->timed = contest->with.count = contest->without.count =
 			contest->differences.count = contest->paces[0].count =

@@ -121,6 +121,7 @@ def timing(rig, mode):
         name = f"{mode}: compare calls {share} times the work {verdict}"
         ratio, step = result["with"]["median_us"] / result["without"]["median_us"], result["step"]
         remark = f"{ratio:.4f} by {result['source']}; step {step['change']:+.4f}, {step['verdict']}"
+        remark += f", p = {step['chance']:.3f}"
         check(name, result["verdict"] == verdict, remark)
         rig.run("revert", "--all")
     assert decoder.is_right("stop")

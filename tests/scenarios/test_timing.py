@@ -53,6 +53,24 @@ def test_compare_finds_a_longer_wait_and_leaves_the_patch(rig):
     target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
+def test_compare_takes_its_turns_in_no_fixed_order(sim):
+    """A load that rises and falls in step with a fixed order would pass for the patch's doing."""
+    target, rounds, covers = sim.attached("once", "--hold"), 20, []
+    place = sim.place("once", FIRST)
+    for _ in range(2):
+        patch = sim.cli("write", place, word(FIRST + 1))["patch"]["id"]
+        sim.cli("compare", patch, "--launches", 1, "--rounds", rounds)
+        target.board.shows(FIRST + 1)
+        # Each stretch of the old code is a patch, and so has taken an id.
+        covers.append(sim.cli("write", place, word(FIRST + 2))["patch"]["id"] - patch)
+        sim.cli("revert", "--all")
+    # Strict alternation takes 10 a run, and the timer and the write 5. Coin tosses take about 5
+    # more, and fall under this bound in fewer than one of 100,000 tries.
+    assert sum(covers) > 2 * 15 + 1
+    target.board.shows(FIRST)
+
+
 def test_what_cannot_be_timed_is_left_as_it_was(sim):
     target = sim.attached("once", "--hold")
     place, last = sim.place("once", FIRST), Listing(sim, "once").place("EXIT")
