@@ -1,10 +1,10 @@
 #include "timer/contest.h"
 
 #include <inttypes.h>
-#include <sys/random.h>
 
 #include "backend/hooks.h"
 #include "base/cancel.h"
+#include "base/random.h"
 #include "engine/redirects.h"
 #include "engine/temporary.h"
 #include "timer/pace.h"
@@ -245,8 +245,7 @@ static struct error *play_round(struct contest *contest)
 	struct timer *timer = &contest->timer;
 	enum time_source source = timer->recorder.source;
 	uint8_t coin;
-	if (getrandom(&coin, sizeof coin, 0) != sizeof coin)
-		return error_new(ERR_INTERNAL, "there are no random numbers; please report this");
+	TRY(random_fill(&coin, sizeof coin));
 	bool starts_with = coin % 2;
 	double *difference = APPEND(contest->differences.values, contest->differences.count);
 	TRY(take_turn(contest, starts_with, difference));

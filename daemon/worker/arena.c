@@ -6,8 +6,8 @@
 #include "worker/arena.h"
 
 #include <cuda.h>
-#include <sys/random.h>
 
+#include "base/random.h"
 #include "worker/calls.h"
 #include "worker/libcuda.h"
 #include "worker/session.h"
@@ -93,8 +93,7 @@ struct error *arena_allocate(struct arena *arena)
 	 * detaches. */
 	TRY(session_release());
 	TRY(allocate(arena));
-	if (getrandom(&arena->token, sizeof arena->token, 0) != sizeof arena->token)
-		return error_new(ERR_INTERNAL, "there are no random numbers; please report this");
+	TRY(random_fill(&arena->token, sizeof arena->token));
 	if (!arena->host ||
 	    process_write(&session.process, arena->address, &arena->token, sizeof arena->token))
 		return NULL;
