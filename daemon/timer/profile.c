@@ -3,8 +3,8 @@
 #include "engine/redirects.h"
 #include "timer/labels.h"
 
-/* A timed launch costs a program about a microsecond, so this many cost it 1% of its time. */
-enum { LAUNCHES_PER_MS = 10, FEWEST_LAUNCHES = 5000, NAP_MS = 20 };
+/* A timed launch costs a program up to 5 microseconds, so this many cost it 2% of its time. */
+enum { LAUNCHES_PER_MS = 4, FEWEST_LAUNCHES = 5000, NAP_MS = 20 };
 
 #define OWN_PREFIX "cudalive_"
 

@@ -38,7 +38,7 @@ bool recorder_leave_cupti(struct recorder *recorder, const char *reason)
 	return true;
 }
 
-/* A launch between events costs the program this many times as much as one under CUPTI. */
+/* A launch between events costs the program more than one under CUPTI, so fewer are timed. */
 enum { EVENT_COST = 8, FEWEST_BY_EVENTS = 2000 };
 
 static struct error *try_start(struct recorder *recorder, struct recording_request request)

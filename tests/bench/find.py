@@ -7,7 +7,10 @@ import json
 import re
 import sys
 import time
-from statistics import mean, median
+from bisect import bisect
+from itertools import pairwise
+from math import ceil, sqrt
+from statistics import mean, median, stdev
 
 from harness.chain import Waiting, lines_of
 from harness.decode import Decoder
@@ -15,7 +18,8 @@ from harness.rig import Rig
 from harness.sources import PROGRAMS, compile_to
 from harness.timing import report
 
-STEPS, WINDOW_S, PAIRS, ROUNDS = 20, 2, 6, 4000
+STEPS, WINDOW_S, WINDOWS, ROUNDS = 20, 2, 12, 4000
+NEIGHBOURS, LATEST_START_S = 5, 0.1
 missed = []
 
 
@@ -33,16 +37,57 @@ def check(name, is_met, remark=""):
         missed.append(name)
 
 
-def step_ms(decoder, action):
-    """The mean time of the steps that end during the action."""
-    decoder.ask("take")
-    start = time.monotonic()
-    action()
-    end = time.monotonic()
+def take_ends(decoder):
     answer = decoder.ask("take")
     assert answer["digests"] == [decoder.digest], "the logits have changed"
-    ends = [at for at in answer["ends"] if start <= at <= end]
-    return (ends[-1] - ends[0]) * 1000 / (len(ends) - 1)
+    return answer["ends"]
+
+
+def mean_step_ms(ends, start, end):
+    inside = [at for at in ends if start <= at <= end]
+    return (inside[-1] - inside[0]) * 1000 / (len(inside) - 1)
+
+
+def step_ms(decoder):
+    """The mean time of the steps of the next second."""
+    start = time.monotonic()
+    time.sleep(1)
+    return mean_step_ms(take_ends(decoder), start, start + 1)
+
+
+def lost_ms(ends, start, timed_steps):
+    """What the steps that top times take beyond their neighbours, with CUPTI's start and end."""
+    steps = [(end - earlier) * 1000 for earlier, end in pairwise(ends)]
+    first = bisect(ends, start) - 1
+    before = median(steps[first - NEIGHBOURS : first])
+    last = first + ceil(timed_steps + LATEST_START_S * 1000 / before)
+    usual = mean([before, median(steps[last : last + NEIGHBOURS])])
+    return sum(steps[first:last]) - usual * (last - first)
+
+
+def cost_of_top(rig, decoder, mode):
+    """A host's speed can change by half within a second, so neighbouring steps tell the most."""
+    ratios, losses, delays = [], [], []
+    for _ in range(WINDOWS):
+        time.sleep(WINDOW_S / 2)
+        start = time.monotonic()
+        result = rig.cli("top", "--for", f"{WINDOW_S}s")
+        end, ends = time.monotonic(), take_ends(decoder)
+        assert result["source"] == "cupti", result["warnings"]
+        watched = mean_step_ms(ends, start, end)
+        timed = sum(row["timed"] for row in result["kernels"])
+        counted = sum(row["launches"] for row in result["kernels"])
+        losses.append(lost_ms(ends, start, timed / counted * WINDOW_S * 1000 / watched))
+        ratios.append(watched / mean_step_ms(ends, start - WINDOW_S / 2, start))
+        delays.append(end - start - WINDOW_S)
+    window_ms = WINDOW_S * 1000
+    print(f"{mode}: each window's lost ms:", *(f"{loss:.0f}" for loss in losses))
+    name = f"{mode}: a window of top, less the lost time"
+    judge(name, window_ms, window_ms - median(losses), "ms", most=1.05)
+    ratio, error = mean(ratios), stdev(ratios) / sqrt(WINDOWS)
+    name = f"{mode}: whole windows do not contradict that"
+    check(name, ratio - 2 * error <= 1.05, f"{ratio:.3f} ± {error:.3f}")
+    judge(f"{mode}: top's longest delay, 1 s", max(delays) * 1000, 1000, "ms", most=1)
 
 
 def top_of_steps(rig, decoder):
@@ -54,23 +99,10 @@ def top_of_steps(rig, decoder):
 
 
 def top(rig, mode):
-    decoder, delays = Decoder(rig, mode).wait(), []
+    decoder = Decoder(rig, mode).wait()
     rig.run("attach", decoder.pid)
     decoder.ask("run")
-
-    def look():
-        start = time.monotonic()
-        result = rig.cli("top", "--for", f"{WINDOW_S}s")
-        delays.append(time.monotonic() - start - WINDOW_S)
-        assert result["source"] == "cupti", result["warnings"]
-
-    pairs = [
-        (step_ms(decoder, look), step_ms(decoder, lambda: time.sleep(WINDOW_S / 2)))
-        for _ in range(PAIRS)
-    ]
-    watched, plain = (mean(each) for each in zip(*pairs, strict=True))
-    judge(f"{mode}: a step during top, alone", watched, plain, "ms", most=1.05)
-    judge(f"{mode}: top's longest delay, 1 s", max(delays) * 1000, 1000, "ms", most=1)
+    cost_of_top(rig, decoder, mode)
     print(rig.run("top", "--for", "1s"))
     decoder.ask("stop")
     result, rows = top_of_steps(rig, decoder)
@@ -154,13 +186,13 @@ def nan(rig, mode):
     rig.env["XDG_CACHE_HOME"] = str(rig.folder)
     rig.run("attach", decoder.pid)
     decoder.ask("run")
-    plain, start = step_ms(decoder, lambda: time.sleep(1)), time.monotonic()
+    plain, start = step_ms(decoder), time.monotonic()
     search = Waiting(rig, "nan", "--json", "--for", "2s")
     judge(f"{mode}: a machine's first nan starts, 10 s", time.monotonic() - start, 10, "s", most=1)
-    watched = step_ms(decoder, lambda: time.sleep(1))
+    watched = step_ms(decoder)
     result = search.result()
     # A loop that has only just started may be slow, which would hide the watch's cost.
-    plain = min(plain, *(step_ms(decoder, lambda: time.sleep(1)) for _ in range(3)))
+    plain = min(plain, *(step_ms(decoder) for _ in range(3)))
     judge(f"{mode}: a step during nan, alone", watched, plain, "ms", most=2)
     kernels = result["kernels"]
     gaps = [f"{kernel['short']}: {kernel['gap']}" for kernel in kernels if kernel["gap"]]
