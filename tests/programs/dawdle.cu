@@ -17,9 +17,3 @@ extern "C" __global__ void once(board *b)
 	for (uint32_t start = now(); now() - start < NANOSECONDS;)
 		;
 }
-
-// In the mode "busy", two streams launch this one at the same time.
-extern "C" __global__ void count(uint32_t *counters)
-{
-	counters[blockIdx.x] += 1;
-}

@@ -1,9 +1,9 @@
 /*
  * driver_target MODE BOARD CUBIN: a program of the driver API, so it runs on the simulated driver
- * too. Modes: idle, once, graph, spin, gated, busy (more threads and streams), churn (also loads
- * and unloads a module) late (CUDA starts when the gate opens), and waves, waves_graph and crowd
- * (launches of many blocks, with no pause between them). It obeys commands on its standard input,
- * and answers each with a line.
+ * too. Modes: idle, once, twins (each launch has a twin in a second stream), graph, spin, gated,
+ * busy (more threads and streams), churn (also loads and unloads a module), late (CUDA starts when
+ * the gate opens), and waves, waves_graph and crowd (launches of many blocks, with no pause between
+ * them). It obeys commands on its standard input, and answers each with a line.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -79,7 +79,7 @@ static void *main_loop(void *unused)
 	check(cuCtxSetCurrent(context));
 	bool own_kernel = !strcmp(mode, "spin") || !strcmp(mode, "gated");
 	CUfunction function = kernel(module, own_kernel ? mode : "once");
-	CUstream stream = new_stream();
+	CUstream stream = new_stream(), twin = strcmp(mode, "twins") == 0 ? new_stream() : NULL;
 	CUgraphExec replay = NULL;
 	if (!strcmp(mode, "graph")) {
 		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
@@ -91,6 +91,8 @@ static void *main_loop(void *unused)
 			check(cuGraphLaunch(replay, stream));
 		else
 			launch(function, stream, on_gpu);
+		if (twin)
+			run(function, twin, on_gpu);
 		check(cuStreamSynchronize(stream));
 	}
 	return unused;

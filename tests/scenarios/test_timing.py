@@ -178,10 +178,10 @@ def test_time_ends_when_its_client_does(sim):
 
 @pytest.mark.debugger
 def test_time_goes_on_when_its_log_is_full(sim):
-    """The log holds 128 launches of 256 blocks, and those that overlap give no time."""
-    target, _ = dawdler(sim, "busy")
+    """The log holds 128 launches of 256 blocks, and one that starts with its twin gives no time."""
+    target = sim.attached("twins")
     target.board.blocks = 256
-    times = sim.cli("time", "count", "--launches", 126)
+    times = sim.cli("time", "once", "--launches", 126)
     print(times)
     assert times["launches"] == 126 and target.board.error == 0
     (warning,) = times["warnings"]
