@@ -7,16 +7,37 @@
 #define ASKS "[stall=2 write=0] "
 #define ANSWERED "[stall=6 wait=0] "
 
-/* Makes the address pair that of the SM's cell, less the cells' offset. */
-static void say_cell(struct script *script, const char *guard, int address, int spare)
+#define MASK_THEN_OR "0xea"
+
+enum { GRID_IN_WORD = STAMP_GRID_AT - 32 };
+
+/*
+ * Makes the address pair that of the warp's cell, less the cells' offset, and leaves the grid id in
+ * `spare`, shifted as in a stamp's upper word. It changes the scratch pair.
+ */
+static void say_cell(struct script *script, const char *guard, int address, int spare, int scratch)
 {
 	autofree char *control = xasprintf(SOON "%s", guard);
-	say(script, LOADS "%sS2R R%d, SR_VIRTUALSMID", guard, spare);
+	int cell = scratch, lane = scratch + 1;
+	say(script, LOADS "%sS2R R%d, SR_VIRTUALSMID", guard, cell);
+	say(script, ASKS "%sLDC R%d, c[0x0][%#x]", guard, spare,
+	    (unsigned)launch_constants_of(script->arch).grid_id);
 	say_address(script, control, address, (struct place){ PLACE_STAMPS });
-	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, spare, spare,
+	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, cell, cell,
 	    STAMP_SMS - 1);
-	say(script, "%sIMAD.WIDE.U32 R%d, R%d, %#zx, R%d", control, address, spare,
-	    sizeof((struct stamps *)NULL)->cells[0], address);
+	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, lane, spare,
+	    STAMP_LANES - 1);
+	say(script, "%sIMAD R%d, R%d, %#x, R%d", control, cell, cell, STAMP_LANES, lane);
+	say(script, "%sIMAD R%d, R%d, %#x, RZ", control, spare, spare, 1U << GRID_IN_WORD);
+	say(script, "%sIMAD.WIDE.U32 R%d, R%d, %#zx, R%d", control, address, cell, sizeof(uint64_t),
+	    address);
+}
+
+/* Turns the time in the pair into a stamp, with the grid id as say_cell() has left it. */
+static void say_stamp(struct script *script, const char *guard, int pair, int grid)
+{
+	say(script, SOON "%sLOP3.LUT R%d, R%d, %#x, R%d, " MASK_THEN_OR ", !PT", guard, pair + 1,
+	    pair + 1, (1U << GRID_IN_WORD) - 1, grid);
 }
 
 /* Leaves P0 set in the first thread of each of the first blocks, and the block's number in R0. */
@@ -42,17 +63,19 @@ void say_start(struct script *script)
 {
 	say_choice(script);
 	say_clock(script, "", 4);
-	say_cell(script, "", 10, 6);
+	say_cell(script, "", 10, 8, 6);
+	say_stamp(script, "", 4, 8);
 	say(script, ASKS "@P0 LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
 	say_address(script, SOON, 2, (struct place){ PLACE_STAMPS });
 	say(script, SOON "MOV R8, 0x1");
 	say(script, SOON "MOV R9, RZ");
 	say(script, ASKS "@P0 ATOMG.E.ADD.64.STRONG.GPU PT, R8, [R2], R8");
-	say(script, SOON "LOP3.LUT R4, R4, 0x1, RZ, 0xfc, !PT");
 	say(script, PLAIN "ISETP.NE.AND P1, PT, R0, RZ, PT");
-	say(script, SOON "@P1 LOP3.LUT R4, R4, 0x1, RZ, 0x3c, !PT");
+	say(script, SOON "LOP3.LUT R9, R9, %#x, RZ, 0xc0, !PT", STAMP_TURN);
+	say(script, SOON "LOP3.LUT R4, R4, %#x, R9, " MASK_THEN_OR ", !PT", ~(unsigned)STAMP_FLAGS);
+	say(script, SOON "@!P1 LOP3.LUT R4, R4, %#x, RZ, 0xfc, !PT", STAMP_FIRST);
 	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_SMS);
-	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp));
+	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp_pair));
 	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
 	say_label(script, "recorded");
 }
@@ -61,8 +84,9 @@ void say_end(struct bench *bench, const char *guard)
 {
 	struct script *script = &bench->script;
 	const struct footing *footing = &bench->footing;
-	say_cell(script, guard, footing->address, footing->spare);
+	say_cell(script, guard, footing->address, footing->spare, footing->data);
 	say_clock(script, guard, footing->data);
+	say_stamp(script, guard, footing->data, footing->spare);
 	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, footing->address,
 	    offsetof(struct stamps, cells), footing->data);
 }

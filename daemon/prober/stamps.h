@@ -1,21 +1,27 @@
 /*
- * The code by which probes time a kernel. A warp that ends cannot tell which launch it belongs to,
- * so it just stores the time in its SM's cell. The first blocks of a launch reach every SM before
- * any warp of that launch ends there, and each of them logs the cell, with its own start.
+ * The code by which probes time a kernel. A warp that ends stores the time in a cell, which its SM
+ * and its launch's grid id choose. The first blocks of a launch reach every SM before any warp of
+ * that launch ends there, and each of them logs what the cell held, with its own start.
  */
 #pragma once
 
 #include "prober/values.h"
 
-enum { STAMP_SMS = 256, STAMP_LAUNCHES = 128, STAMP_REGISTERS = 12 };
+/* A launch's lane is its grid id modulo STAMP_LANES. */
+enum { STAMP_SMS = 256, STAMP_LANES = 16, STAMP_LAUNCHES = 128, STAMP_REGISTERS = 12 };
 
-/* Times are in nanoseconds. */
+/* A stamp has nanoseconds below this bit, and the grid id's low bits from it on. */
+enum { STAMP_GRID_AT = 48 };
+
+/* In place of its lowest bits, a start has the log's turn, and a mark for a launch's block 0. */
+enum { STAMP_TURN = 0xf, STAMP_FIRST = 0x10, STAMP_FLAGS = STAMP_TURN | STAMP_FIRST };
+
 struct stamps {
-	uint64_t logged, rest_of_line[15];
-	uint64_t cells[STAMP_SMS][16];
-	struct stamp {
-		uint64_t start; /* odd in a launch's first block alone */
-		uint64_t end;
+	uint32_t logged, turn;
+	uint64_t rest_of_line[15];
+	uint64_t cells[STAMP_SMS][STAMP_LANES];
+	struct stamp_pair {
+		uint64_t start, end;
 	} log[STAMP_LAUNCHES * STAMP_SMS];
 };
 

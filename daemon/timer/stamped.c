@@ -1,6 +1,6 @@
 #include "timer/stamped.h"
 
-#include "prober/stamps.h"
+#include "timer/stamp_log.h"
 
 /*
  * Each look suspends the GPU and so spoils a launch's time, and taking the debugger for it costs
@@ -8,8 +8,6 @@
  */
 enum { FIRST_WAIT_MS = 20, FIRST_RELEASED_WAIT_MS = 250, GROWTH = 3 };
 enum { NAP_MS = 100 };
-/* Other blocks may start this much before a launch's first. */
-enum { SKEW_NS = 1000 };
 
 #define NEEDS_PROBES "timing needs probes: "
 
@@ -64,81 +62,30 @@ static struct error *transfer(struct timer *timer, size_t size, bool write, stru
 	return err;
 }
 
-struct launches {
-	struct span *items; /* each from its start to its end, which is 0 while unknown */
-	size_t count;
-};
-
-static void find_starts(const struct stamp *log, size_t count, struct launches *ret)
-{
-	for (size_t i = 0; i < count; i++) {
-		uint64_t start = log[i].start,
-			 earlier = ret->count ? ret->items[ret->count - 1].start : 0;
-		/* One that is still being written has the time of an earlier turn. */
-		if (start % 2 == 0 || start <= earlier)
-			continue;
-		for (size_t other = i; other-- && log[other].start % 2 == 0;)
-			if (log[other].start + SKEW_NS > log[i].start)
-				start = MIN(start, log[other].start);
-		APPEND(ret->items, ret->count)->start = start;
-	}
-}
-
-/* An end belongs to the last launch that had started by then. */
-static void note_end(struct launches *launches, uint64_t end)
-{
-	size_t low = 0;
-	for (size_t high = launches->count; low < high;) {
-		size_t middle = (low + high) / 2;
-		if (launches->items[middle].start <= end)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low)
-		launches->items[low - 1].end = MAX(launches->items[low - 1].end, end);
-}
-
 /* What one reading of the log has shown. */
 struct reading {
 	size_t untimable;
 	bool full;
 };
 
-/*
- * Adds the log's launches to `times`. The last launch may not have ended, and in a full log it has
- * not saved all ends of the one before.
- */
+/* Adds the log's launches to `times`. */
 static struct error *collect(struct timer *timer, struct stamps *stamps, struct sample *times,
 			     struct reading *ret)
 {
-	struct launches launches = { 0 };
 	TRY(transfer(timer, sizeof stamps->logged, false, stamps));
 	size_t count = MIN(stamps->logged, ARRAY_SIZE(stamps->log));
 	TRY(transfer(timer, offsetof(struct stamps, log) + count * sizeof *stamps->log, false,
 		     stamps));
-	find_starts(stamps->log, count, &launches);
-	autofree struct span *items = launches.items;
-	for (size_t i = 0; i < count; i++)
-		note_end(&launches, stamps->log[i].end);
-	for (size_t i = 0; i < STAMP_SMS; i++)
-		note_end(&launches, *stamps->cells[i]);
-	size_t unsure = 1 + (stamps->logged > count);
-	*ret = (struct reading){ .full = count == ARRAY_SIZE(stamps->log) };
-	for (size_t i = 0; i + unsure < launches.count && times->count < timer->launches; i++) {
-		if (items[i].end > items[i].start)
-			*APPEND(times->values, times->count) =
-				(double)(items[i].end - items[i].start) / 1000;
-		else
-			ret->untimable++;
-	}
+	ret->untimable = stamp_log_read(stamps, count, timer->launches, times);
+	ret->full = count == ARRAY_SIZE(stamps->log);
 	return NULL;
 }
 
 static struct error *clear_log(struct timer *timer, struct stamps *stamps)
 {
 	stamps->logged = 0;
-	return transfer(timer, sizeof stamps->logged, true, stamps);
+	timer->turn = stamps->turn = timer->turn % STAMP_TURN + 1;
+	return transfer(timer, offsetof(struct stamps, rest_of_line), true, stamps);
 }
 
 static struct error *let_run(const struct timer *timer, bool release, double duration_ms)

@@ -79,9 +79,7 @@ void timer_explain(const struct timer *timer, struct words *warnings)
 				: "raise --timeout, or give --launches without it to wait for them "
 				  "all");
 	if (timer->untimable)
-		words_add(warnings,
-			  "%" PRIu64 " launches were left out: each " UNTIMABLE
-			  "; where launches overlap, the others' times are wrong too",
+		words_add(warnings, "%" PRIu64 " launches were left out: each " UNTIMABLE,
 			  timer->untimable);
 }
 

@@ -7,7 +7,8 @@
 #include "timer/recorder.h"
 #include "timer/statistics.h"
 
-#define UNTIMABLE "overlapped the next, or was shorter than a tick of the GPU's clock"
+#define UNTIMABLE                                                                                  \
+	"was mixed up with one that overlapped it, or was shorter than a tick of the clock"
 
 /* Starts with its recorder as that asks, its batch's lock, live and progress, and up to `patient`.
  */
@@ -21,6 +22,7 @@ struct timer {
 	struct site site;   /* of the kernel, once it has started */
 	uint64_t changes;   /* that the kernel had then */
 	uint64_t stamps;
+	uint32_t turn;	      /* of the stamps' log, from 1 on */
 	uint64_t most_blocks; /* in a launch that a recording has timed */
 	bool has_tried_events;
 	uint64_t wanted, timed, untimable; /* launches, in all samples so far */

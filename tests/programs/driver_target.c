@@ -1,9 +1,9 @@
 /*
  * driver_target MODE BOARD CUBIN: a program of the driver API, so it runs on the simulated driver
- * too. Modes: idle, once, twins (each launch has a twin in a second stream), graph, spin, gated,
- * busy (more threads and streams), churn (also loads and unloads a module), late (CUDA starts when
- * the gate opens), and waves, waves_graph and crowd (launches of many blocks, with no pause between
- * them). It obeys commands on its standard input, and answers each with a line.
+ * too. Modes: idle, once, graph, twins and twins_graph (each launch has a twin in a second stream),
+ * spin, gated, busy (more threads and streams), churn (also loads and unloads a module), late (CUDA
+ * starts when the gate opens), and waves, waves_graph and crowd (launches of many blocks, with no
+ * pause between them). It obeys commands on its standard input, and answers each with a line.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -79,21 +79,26 @@ static void *main_loop(void *unused)
 	check(cuCtxSetCurrent(context));
 	bool own_kernel = !strcmp(mode, "spin") || !strcmp(mode, "gated");
 	CUfunction function = kernel(module, own_kernel ? mode : "once");
-	CUstream stream = new_stream(), twin = strcmp(mode, "twins") == 0 ? new_stream() : NULL;
-	CUgraphExec replay = NULL;
-	if (!strcmp(mode, "graph")) {
-		check(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-		launch(function, stream, on_gpu);
-		replay = end_capture(stream);
+	size_t count = strncmp(mode, "twins", strlen("twins")) == 0 ? 2 : 1;
+	CUstream streams[2];
+	CUgraphExec replays[2] = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		streams[i] = new_stream();
+		if (!strstr(mode, "graph"))
+			continue;
+		check(cuStreamBeginCapture(streams[i], CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+		launch(function, streams[i], on_gpu);
+		replays[i] = end_capture(streams[i]);
 	}
 	for (; going(); board->rounds++) {
-		if (replay)
-			check(cuGraphLaunch(replay, stream));
-		else
-			launch(function, stream, on_gpu);
-		if (twin)
-			run(function, twin, on_gpu);
-		check(cuStreamSynchronize(stream));
+		for (size_t i = 0; i < count; i++) {
+			if (replays[i])
+				check(cuGraphLaunch(replays[i], streams[i]));
+			else
+				launch(function, streams[i], on_gpu);
+		}
+		for (size_t i = 0; i < count; i++)
+			check(cuStreamSynchronize(streams[i]));
 	}
 	return unused;
 }

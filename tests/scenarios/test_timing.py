@@ -38,6 +38,19 @@ def test_time_is_never_less_than_the_kernel_waits(rig, mode):
     target.board.shows(FIRST)
 
 
+@pytest.mark.debugger
+@pytest.mark.parametrize("mode", ["twins", "twins_graph"])
+def test_probes_time_launches_that_overlap(rig, mode):
+    """Some blocks of a launch end before its twin starts, and one long after."""
+    target, nanoseconds = dawdler(rig, mode)
+    times = rig.cli("time", "once", "--launches", 40, "--source", "probes")
+    print(times)
+    assert (times["launches"], times["warnings"]) == (40, [])
+    assert times["lower_quartile_us"] >= nanoseconds / 1000 * share(rig)
+    assert rig.simulated or times["upper_quartile_us"] <= nanoseconds / 1000 * 1.1
+    target.board.shows(FIRST)
+
+
 def test_compare_finds_a_longer_wait_and_leaves_the_patch(rig):
     target, nanoseconds = dawdler(rig)
     places = [rig.place("once", nanoseconds), rig.place("once", FIRST)]
@@ -178,11 +191,8 @@ def test_time_ends_when_its_client_does(sim):
 
 @pytest.mark.debugger
 def test_time_goes_on_when_its_log_is_full(sim):
-    """The log holds 128 launches of 256 blocks, and one that starts with its twin gives no time."""
-    target = sim.attached("twins")
+    """The log holds 128 launches of 256 blocks, and the last in each of 16 lanes gives no time."""
+    target = sim.attached("once")
     target.board.blocks = 256
     times = sim.cli("time", "once", "--launches", 126)
-    print(times)
-    assert times["launches"] == 126 and target.board.error == 0
-    (warning,) = times["warnings"]
-    assert "launches were left out: each overlapped the next" in warning
+    assert (times["launches"], times["warnings"], target.board.error) == (126, [], 0)

@@ -186,6 +186,7 @@ CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *i
 	launch_require_function(launch);
 	const struct CUfunc_st *function = launch->function;
 	fill_bank(grid->bank, launch);
+	memcpy(grid->bank + 0x30, &grid->id, sizeof grid->id);
 	memcpy(grid->banks, function->banks, sizeof grid->banks);
 	memcpy(grid->size, launch->grid, sizeof grid->size);
 	grid->device = function->device;

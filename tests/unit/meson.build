@@ -1,4 +1,4 @@
-foreach name : ['text', 'engine', 'fuzz', 'host_changes', 'shape', 'reshape']
+foreach name : ['text', 'engine', 'fuzz', 'host_changes', 'shape', 'reshape', 'stamp_log']
   test(name, executable('test_' + name, 'test_@0@.c'.format(name), 'memory_backend.c',
     c_args: '-DPROGRAMS="@0@"'.format(meson.project_build_root() / 'tests/programs'),
     dependencies: [methods, cmocka]), depends: modules, timeout: 300)

@@ -1,0 +1,174 @@
+/* Times from stamps, which a model of the probes writes for launches of known length. */
+#include "timer/stamp_log.h"
+#include "unit.h"
+
+/* Each launch has a block on each of these SMs. One warp ends at once, and one at the end. */
+enum { SMS = 4, TICK = 32, QUICK = 10 * TICK, SHORT = 250 * TICK, LONG = 1000 * TICK };
+enum { PERIOD = 2 * LONG, LAG = 50 * TICK, ROUNDS = 100, ALL = 1000 };
+
+static const uint64_t wrap = UINT64_C(1) << STAMP_GRID_AT;
+
+static struct stamps stamps;
+static struct sample times;
+static struct event {
+	uint64_t at;
+	unsigned grid;
+	bool is_start;
+} events[3 * ALL];
+static size_t event_count;
+
+static int reset(void **state __attribute__((unused)))
+{
+	memset(&stamps, 0, sizeof stamps);
+	stamps.turn = 1;
+	event_count = times.count = 0;
+	return 0;
+}
+
+static void launch(unsigned grid, uint64_t start, uint64_t length)
+{
+	/* The clock wraps around in the middle of each test. */
+	start += wrap - UINT64_C(10) * PERIOD;
+	events[event_count++] = (struct event){ start, grid, true };
+	events[event_count++] = (struct event){ start + MIN(QUICK, length), grid };
+	events[event_count++] = (struct event){ start + length, grid };
+}
+
+static int by_time(const void *left, const void *right)
+{
+	const struct event *one = left, *other = right;
+	return one->at == other->at ? other->is_start - one->is_start
+				    : (one->at > other->at) - (one->at < other->at);
+}
+
+static void play(void)
+{
+	qsort(events, event_count, sizeof *events, by_time);
+	for (const struct event *event = events; event < events + event_count; event++) {
+		uint64_t stamp = event->at % wrap | (uint64_t)event->grid << STAMP_GRID_AT;
+		for (size_t sm = 0; sm < SMS; sm++) {
+			uint64_t *cell = &stamps.cells[sm][event->grid % STAMP_LANES];
+			uint64_t flags = stamps.turn | (sm ? 0 : STAMP_FIRST);
+			if (event->is_start)
+				stamps.log[stamps.logged++] =
+					(struct stamp_pair){ stamp | flags, *cell };
+			else
+				*cell = stamp;
+		}
+	}
+	event_count = 0;
+}
+
+static size_t read_all(void)
+{
+	play();
+	return stamp_log_read(&stamps, stamps.logged, ALL, &times);
+}
+
+static void expect_in_turn(uint64_t first, uint64_t second)
+{
+	for (size_t i = 0; i < times.count; i++)
+		assert_int_equal(times.values[i] * 1000, i % 2 ? second : first);
+}
+
+TEST(all_but_the_last_launch_are_timed)
+{
+	for (unsigned step = 0; step <= STAMP_LANES; step++) {
+		reset(NULL);
+		for (uint64_t i = 0; i < ROUNDS; i++)
+			launch(UINT16_MAX - 9 + i * step, i * PERIOD, i % 2 ? SHORT : LONG);
+		assert_int_equal(read_all(), 0);
+		assert_int_equal(times.count, ROUNDS - 1);
+		expect_in_turn(LONG, SHORT);
+	}
+}
+
+TEST(launches_that_overlap_keep_their_own_times)
+{
+	for (unsigned way = 0; way < 4; way++) {
+		unsigned step = way & 1 ? 2 : 0; /* eager, or a graph's nodes */
+		uint64_t second = way & 2 ? SHORT : LONG;
+		reset(NULL);
+		for (uint64_t i = 0; i < ROUNDS; i++) {
+			launch(i * step + 1, i * PERIOD, LONG);
+			launch(i * step + 2, i * PERIOD + LAG, second);
+		}
+		assert_int_equal(read_all(), 0);
+		assert_int_equal(times.count, 2 * ROUNDS - 2);
+		expect_in_turn(LONG, second);
+	}
+}
+
+TEST(a_launch_that_still_runs_beside_the_last_has_no_time)
+{
+	for (uint64_t i = 0; i < 2; i++) {
+		launch(2 * i + 1, i * PERIOD, LONG);
+		event_count -= i;
+		launch(2 * i + 2, i * PERIOD + LAG, SHORT);
+	}
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2);
+	expect_in_turn(LONG, SHORT);
+}
+
+TEST(launches_that_overlap_in_one_lane_are_left_out)
+{
+	launch(1, 0, LONG);
+	launch(1 + STAMP_LANES, LAG, SHORT);
+	launch(2, PERIOD, LONG);
+	assert_int_equal(read_all(), 2);
+	assert_int_equal(times.count, 0);
+}
+
+TEST(a_launch_within_one_tick_is_left_out)
+{
+	launch(1, 0, 0);
+	launch(2, PERIOD, LONG);
+	assert_int_equal(read_all(), 1);
+	assert_int_equal(times.count, 0);
+}
+
+TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
+{
+	for (uint64_t i = 0; i < ROUNDS; i++)
+		launch(i + 1, i * PERIOD, LONG);
+	play();
+	for (size_t count = 0; count < stamps.logged; count++) {
+		times.count = 0;
+		assert_int_equal(stamp_log_read(&stamps, count, ALL, &times), 0);
+		assert_true(times.count + STAMP_LANES + 1 >= count / SMS);
+		expect_in_turn(LONG, LONG);
+	}
+}
+
+TEST(what_an_earlier_turn_has_logged_is_passed_over)
+{
+	for (uint64_t i = 0; i < ROUNDS; i++)
+		launch(1, i * PERIOD, SHORT);
+	play();
+	stamps.logged = 0;
+	stamps.turn++;
+	for (uint64_t i = ROUNDS; i < ROUNDS + 3; i++)
+		launch(1, i * PERIOD, LONG);
+	play();
+	stamps.logged += 2 * SMS;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2);
+	expect_in_turn(LONG, LONG);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(all_but_the_last_launch_are_timed, reset),
+		cmocka_unit_test_setup(launches_that_overlap_keep_their_own_times, reset),
+		cmocka_unit_test_setup(a_launch_that_still_runs_beside_the_last_has_no_time, reset),
+		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
+		cmocka_unit_test_setup(a_launch_within_one_tick_is_left_out, reset),
+		cmocka_unit_test_setup(a_log_that_is_cut_anywhere_gives_no_wrong_time, reset),
+		cmocka_unit_test_setup(what_an_earlier_turn_has_logged_is_passed_over, reset),
+	};
+	int failed = cmocka_run_group_tests(tests, NULL, NULL);
+	sample_free(&times);
+	return failed;
+}
