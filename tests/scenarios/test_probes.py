@@ -142,11 +142,14 @@ def test_a_stream_of_records_and_its_ends(sim):
     sim.cli("probe", "branchy+16", "--print", "R0", "--if", "ctaid.x > 2")
     sim.cli("revert", 1)
     program.ask("run branchy")
+    # The trace looks for new probes in turns, and this record shows that it has found the second.
+    assert client.receive()["params"]["patch"] == 2
+    program.ask("run branchy")
     sim.cli("revert", 2)
     assert client.receive()["params"]["patch"] == 2
     assert (
         client.receive()["result"].items()
-        >= {"records": 5, "dropped": 0, "end": "reverted"}.items()
+        >= {"records": 6, "dropped": 0, "end": "reverted"}.items()
     )
 
     sim.cli("probe", "branchy", "--print", "ctaid.x")
