@@ -76,6 +76,6 @@ word_t encode_add(unsigned destination, uint32_t value)
 struct launch_constants launch_constants_of(uint32_t arch)
 {
 	if (arch >= 100)
-		return (struct launch_constants){ 0x370, 0x140, 0x120 };
-	return (struct launch_constants){ 0xc, 0x30, arch >= 90 ? 0xd0 : 0x50 };
+		return (struct launch_constants){ 0x360, 0x370, 0x140, 0x120 };
+	return (struct launch_constants){ 0, 0xc, 0x30, arch >= 90 ? 0xd0 : 0x50 };
 }

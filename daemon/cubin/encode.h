@@ -45,7 +45,7 @@ word_t encode_add(unsigned destination, uint32_t value);
 
 /* Where a launch puts these in constant bank 0. */
 struct launch_constants {
-	uint16_t grid_size, grid_id, bank_3_address;
+	uint16_t block_size, grid_size, grid_id, bank_3_address;
 };
 
 struct launch_constants launch_constants_of(uint32_t arch);

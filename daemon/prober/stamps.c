@@ -11,6 +11,9 @@
 
 enum { GRID_IN_WORD = STAMP_GRID_AT - 32 };
 
+/* No GPU starts more at once. */
+enum { WAVE_BLOCKS = 5120, WAVE_THREADS = 64 * WAVE_BLOCKS };
+
 /*
  * Makes the address pair that of the warp's cell, less the cells' offset, and leaves the grid id in
  * `spare`, shifted as in a stamp's upper word. It changes the scratch pair.
@@ -40,32 +43,44 @@ static void say_stamp(struct script *script, const char *guard, int pair, int gr
 	    pair + 1, (1U << GRID_IN_WORD) - 1, grid);
 }
 
-/* Leaves P0 set in the first thread of each of the first blocks, and the block's number in R0. */
-static void say_choice(struct script *script)
+/* Lets only the blocks of a launch's first wave go on, with the block's number in R0. */
+static void say_first_wave(struct script *script)
 {
-	for (int i = 0; i < 3; i++)
-		say(script, ASKS "S2R R%d, SR_TID.%c", 2 + i, 'X' + i);
-	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R4, 0xfe, !PT");
-	say(script, PLAIN "ISETP.EQ.AND P0, PT, R2, RZ, PT");
-	say_skip_unless_any(script, "P0");
+	struct launch_constants constants = launch_constants_of(script->arch);
 	for (int i = 0; i < 3; i++)
 		say(script, ASKS "S2R R%d, SR_CTAID.%c", 6 + i, 'X' + i);
 	for (int i = 0; i < 2; i++)
 		say(script, ASKS "LDC R%d, c[0x0][%#x]", 2 + i,
-		    (unsigned)launch_constants_of(script->arch).grid_size + 4 * i);
+		    (unsigned)constants.grid_size + 4 * i);
+	say(script, ASKS "LDC R4, c[0x0][%#x]", (unsigned)constants.block_size);
 	say(script, ANSWERED "IMAD R0, R8, R3, R7");
 	say(script, SOON "IMAD R0, R0, R2, R6");
-	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_SMS);
+	say(script, SOON "IMAD R4, R0, R4, RZ");
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, PT", WAVE_BLOCKS);
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R4, %d, P0", WAVE_THREADS);
 	say_skip_unless_any(script, "P0");
+}
+
+/* Leaves P0 set in the first thread of each of the first blocks. It changes R2, R3 and R9. */
+static void say_choice(struct script *script)
+{
+	static const int axes[] = { 2, 3, 9 };
+	for (int i = 0; i < 3; i++)
+		say(script, ASKS "S2R R%d, SR_TID.%c", axes[i], 'X' + i);
+	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R9, 0xfe, !PT");
+	say(script, PLAIN "ISETP.EQ.AND P0, PT, R2, RZ, PT");
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_SMS);
 }
 
 void say_start(struct script *script)
 {
-	say_choice(script);
+	say_first_wave(script);
 	say_clock(script, "", 4);
+	say_choice(script);
 	say_cell(script, "", 10, 8, 6);
 	say_stamp(script, "", 4, 8);
-	say(script, ASKS "@P0 LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
+	/* Every warp waits for this load, so that one that ends at once is too late to spoil it. */
+	say(script, ASKS "LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
 	say_address(script, SOON, 2, (struct place){ PLACE_STAMPS });
 	say(script, SOON "MOV R8, 0x1");
 	say(script, SOON "MOV R9, RZ");

@@ -13,6 +13,7 @@ struct launch {
 
 struct history {
 	uint64_t origin;
+	unsigned first_grid;
 	struct launch *launches;
 	size_t count;
 	uint64_t last_start;
@@ -42,9 +43,11 @@ static bool is_written(const struct stamps *stamps, size_t index)
 static void add_launch(struct history *history, const struct stamps *stamps, size_t index)
 {
 	uint64_t first = stamps->log[index].start;
-	if (!history->count)
+	if (!history->count) {
+		history->first_grid = grid_of(first);
 		history->origin =
 			(first & ~(uint64_t)STAMP_FLAGS) - (UINT64_C(1) << (STAMP_GRID_AT - 1));
+	}
 	uint64_t start = time_of(history, first);
 	while (index-- && !(stamps->log[index].start & STAMP_FIRST)) {
 		uint64_t other = stamps->log[index].start;
@@ -54,7 +57,6 @@ static void add_launch(struct history *history, const struct stamps *stamps, siz
 	}
 	*APPEND(history->launches, history->count) =
 		(struct launch){ .start = start, .grid = grid_of(first) };
-	history->last_start = MAX(history->last_start, start);
 }
 
 static int by_start(const void *left, const void *right)
@@ -69,21 +71,50 @@ static int by_grid(const void *left, const void *right)
 	return one->grid == other->grid ? by_start(left, right) : (int)one->grid - (int)other->grid;
 }
 
-/* Needs them by grid. An end belongs to the last launch with its id that had started by then. */
-static void note_end(struct history *history, uint64_t stamp)
+/* Needs them by grid. How many come before a launch that has the stamp's id and starts later. */
+static size_t rank_of(const struct history *history, uint64_t stamp, uint64_t leeway)
 {
-	uint64_t end = time_of(history, stamp);
-	struct launch bound = { .start = end + EARLY_END_NS, .grid = grid_of(stamp) };
+	struct launch bound = { .start = time_of(history, stamp) + leeway, .grid = grid_of(stamp) };
 	size_t low = 0;
-	for (size_t high = stamp ? history->count : 0; low < high;) {
+	for (size_t high = history->count; low < high;) {
 		size_t middle = (low + high) / 2;
 		if (by_grid(&history->launches[middle], &bound) <= 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (low && history->launches[low - 1].grid == bound.grid)
-		history->launches[low - 1].end = MAX(history->launches[low - 1].end, end);
+	return low;
+}
+
+static bool has_grid(const struct history *history, size_t index, uint64_t stamp)
+{
+	return index < history->count && history->launches[index].grid == grid_of(stamp);
+}
+
+/* Where only one launch has an id, every block with that id is its own, however early. */
+static void note_starts(struct history *history, const struct stamps *stamps, size_t count)
+{
+	bool has_begun = false;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t stamp = stamps->log[i].start;
+		if (!is_written(stamps, i))
+			continue;
+		/* The log may begin with the rest of a launch whose node comes again. */
+		has_begun |= grid_of(stamp) == history->first_grid;
+		size_t rank = rank_of(history, stamp, 0);
+		if (has_begun && has_grid(history, rank, stamp) &&
+		    !has_grid(history, rank - 1, stamp) && !has_grid(history, rank + 1, stamp))
+			history->launches[rank].start = time_of(history, stamp);
+	}
+}
+
+/* An end belongs to the last launch with its id that had started by then. */
+static void note_end(struct history *history, uint64_t stamp)
+{
+	size_t index = rank_of(history, stamp, EARLY_END_NS) - 1;
+	if (stamp && has_grid(history, index, stamp))
+		history->launches[index].end =
+			MAX(history->launches[index].end, time_of(history, stamp));
 }
 
 static void note_ends(struct history *history, const struct stamps *stamps, size_t count)
@@ -109,7 +140,9 @@ static void find_overlaps(struct history *history)
 		struct launch *launch = &history->launches[i];
 		struct launch *before = latest[launch->grid % STAMP_LANES];
 		latest[launch->grid % STAMP_LANES] = launch;
-		if (i + 1 < history->count && launch->end > launch[1].start)
+		/* A later end may be that of a node's launch which the log has no room for. */
+		if (i + 1 < history->count && launch->end > launch[1].start &&
+		    launch->end <= history->last_start)
 			history->longest_overlapping =
 				MAX(history->longest_overlapping, launch->end - launch->start);
 		if (!before)
@@ -150,6 +183,9 @@ size_t stamp_log_read(const struct stamps *stamps, size_t count, size_t most, st
 	if (!launches)
 		return 0;
 	qsort(launches, history.count, sizeof *launches, by_grid);
+	note_starts(&history, stamps, count);
+	for (size_t i = 0; i < history.count; i++)
+		history.last_start = MAX(history.last_start, launches[i].start);
 	note_ends(&history, stamps, count);
 	qsort(launches, history.count, sizeof *launches, by_start);
 	find_overlaps(&history);

@@ -1,6 +1,7 @@
 """time and compare, judged by patches whose cost is known."""
 
 import json
+import sys
 import time
 
 import pytest
@@ -49,6 +50,20 @@ def test_probes_time_launches_that_overlap(rig, mode):
     assert times["lower_quartile_us"] >= nanoseconds / 1000 * share(rig)
     assert rig.simulated or times["upper_quartile_us"] <= nanoseconds / 1000 * 1.1
     target.board.shows(FIRST)
+
+
+@pytest.mark.parametrize("blocks", [100, 1000])
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_probes_time_a_launch_within_another_whose_warps_end_at_once(gpu, mode, blocks):
+    script = PROGRAMS / "forked_target.py"
+    target = gpu.program([sys.executable, script, mode, blocks, 200_000, 60_000])
+    assert target.line(120) == "ready"
+    gpu.cli("attach", target.pid)
+    times = gpu.cli("time", "waiter", "--source", "probes")
+    print(times)
+    assert (times["launches"], times["warnings"]) == (100, [])
+    assert 59 < times["least_us"] <= times["lower_quartile_us"] < 66
+    assert 199 < times["upper_quartile_us"] < 206
 
 
 def test_compare_finds_a_longer_wait_and_leaves_the_patch(rig):

@@ -130,15 +130,44 @@ TEST(a_launch_within_one_tick_is_left_out)
 
 TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
 {
-	for (uint64_t i = 0; i < ROUNDS; i++)
+	for (unsigned way = 0; way < 4; way++) {
+		unsigned step = way & 1 ? 2 : 0;
+		reset(NULL);
+		for (uint64_t i = 0; i < ROUNDS; i++) {
+			launch(i * step + 1, 2 * i * PERIOD, LONG);
+			launch(i * step + 2, 2 * i * PERIOD + (way & 2 ? LAG : PERIOD), LONG);
+		}
+		play();
+		for (size_t count = 0; count < stamps.logged; count++) {
+			times.count = 0;
+			assert_int_equal(stamp_log_read(&stamps, count, ALL, &times), 0);
+			assert_true(times.count + STAMP_LANES + 2 >= count / SMS);
+			expect_in_turn(LONG, LONG);
+		}
+	}
+}
+
+TEST(a_launch_begins_with_its_earliest_block)
+{
+	for (uint64_t i = 0; i < 3; i++)
 		launch(i + 1, i * PERIOD, LONG);
 	play();
-	for (size_t count = 0; count < stamps.logged; count++) {
-		times.count = 0;
-		assert_int_equal(stamp_log_read(&stamps, count, ALL, &times), 0);
-		assert_true(times.count + STAMP_LANES + 1 >= count / SMS);
-		expect_in_turn(LONG, LONG);
-	}
+	stamps.log[0].start += SHORT;
+	stamps.log[SMS].start += SHORT;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2);
+	expect_in_turn(LONG, LONG);
+}
+
+TEST(the_rest_of_a_nodes_earlier_launch_is_no_part_of_its_next)
+{
+	for (uint64_t i = 0; i < 4; i++)
+		launch(i % 2 + 1, i * PERIOD, LONG);
+	play();
+	stamps.log[0].start &= ~(uint64_t)STAMP_FIRST;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2);
+	expect_in_turn(LONG, LONG);
 }
 
 TEST(what_an_earlier_turn_has_logged_is_passed_over)
@@ -166,6 +195,9 @@ int main(void)
 		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
 		cmocka_unit_test_setup(a_launch_within_one_tick_is_left_out, reset),
 		cmocka_unit_test_setup(a_log_that_is_cut_anywhere_gives_no_wrong_time, reset),
+		cmocka_unit_test_setup(a_launch_begins_with_its_earliest_block, reset),
+		cmocka_unit_test_setup(the_rest_of_a_nodes_earlier_launch_is_no_part_of_its_next,
+				       reset),
 		cmocka_unit_test_setup(what_an_earlier_turn_has_logged_is_passed_over, reset),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
