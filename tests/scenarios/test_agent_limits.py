@@ -204,9 +204,15 @@ def test_a_stall_of_the_whole_gpu_is_no_reason_to_take_the_debugger(sim):
     target.board.shows(FIRST)
 
 
+def stall_the_agent(sim, target):
+    """The hook of the program's first launch makes the same call, and must not get the stall."""
+    target.board.shows(FIRST)
+    sim.faults.arm("cuCtxGetId", stall=True)
+
+
 def test_an_attach_outwaits_the_stalled_request_of_a_dead_daemon(sim):
     daemon, target = sim.daemon(), attach(sim, sim.target())
-    sim.faults.arm("cuCtxGetId", stall=True)
+    stall_the_agent(sim, target)
     sim.start_cli("flush", "--no-start", "--method", "agent")
     sim.faults.await_stall()
     daemon.kill()
@@ -223,7 +229,7 @@ def test_an_agent_that_is_stuck_does_not_hang_an_unload(sim):
     target = sim.target()
     target.tell(f"load {sim.module('plugin1')}")
     attach(sim, target)
-    sim.faults.arm("cuCtxGetId", stall=True)
+    stall_the_agent(sim, target)
     assert "does not answer" in sim.refused("no_fast_route", "flush", "--method", "agent")
     assert target.tell("unload") == "ok"
     sim.faults.release()
