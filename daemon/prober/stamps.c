@@ -14,21 +14,34 @@ enum { GRID_IN_WORD = STAMP_GRID_AT - 32 };
 /* No GPU starts more at once. */
 enum { WAVE_BLOCKS = 5120, WAVE_THREADS = 64 * WAVE_BLOCKS };
 
+/* Leaves the block's number in the first of `pair`. It changes the other pair and `spare`. */
+static void say_block(struct script *script, const char *guard, int pair, int other, int spare)
+{
+	say(script, LOADS "%sS2R R%d, SR_CTAID.X", guard, pair);
+	say(script, ASKS "%sS2R R%d, SR_CTAID.Y", guard, pair + 1);
+	say(script, ASKS "%sS2R R%d, SR_CTAID.Z", guard, spare);
+	for (int i = 0; i < 2; i++)
+		say(script, ASKS "%sLDC R%d, c[0x0][%#x]", guard, other + i,
+		    (unsigned)launch_constants_of(script->arch).grid_size + 4 * i);
+	say(script, ANSWERED "%sIMAD R%d, R%d, R%d, R%d", guard, pair + 1, spare, other + 1,
+	    pair + 1);
+	say(script, SOON "%sIMAD R%d, R%d, R%d, R%d", guard, pair, pair + 1, other, pair);
+}
+
 /*
- * Makes the address pair that of the warp's cell, less the cells' offset, and leaves the grid id in
- * `spare`, shifted as in a stamp's upper word. It changes the scratch pair.
+ * Uses up the pair that say_block() has left. Makes the address pair that of the warp's cell, less
+ * the cells' offset, and leaves the grid id in `spare`, shifted as in a stamp's upper word.
  */
-static void say_cell(struct script *script, const char *guard, int address, int spare, int scratch)
+static void say_cell(struct script *script, const char *guard, int pair, int address, int spare)
 {
 	autofree char *control = xasprintf(SOON "%s", guard);
-	int cell = scratch, lane = scratch + 1;
-	say(script, LOADS "%sS2R R%d, SR_VIRTUALSMID", guard, cell);
+	int cell = pair, lane = pair + 1;
 	say(script, ASKS "%sLDC R%d, c[0x0][%#x]", guard, spare,
 	    (unsigned)launch_constants_of(script->arch).grid_id);
 	say_address(script, control, address, (struct place){ PLACE_STAMPS });
-	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, cell, cell,
-	    STAMP_SMS - 1);
-	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, lane, spare,
+	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, cell, cell,
+	    STAMP_BLOCKS - 1);
+	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, lane, spare,
 	    STAMP_LANES - 1);
 	say(script, "%sIMAD R%d, R%d, %#x, R%d", control, cell, cell, STAMP_LANES, lane);
 	say(script, "%sIMAD R%d, R%d, %#x, RZ", control, spare, spare, 1U << GRID_IN_WORD);
@@ -43,18 +56,17 @@ static void say_stamp(struct script *script, const char *guard, int pair, int gr
 	    pair + 1, (1U << GRID_IN_WORD) - 1, grid);
 }
 
-/* Lets only the blocks of a launch's first wave go on, with the block's number in R0. */
+/* Lets only the blocks of a launch's first wave go on, with the block's number in R0 and R6. */
 static void say_first_wave(struct script *script)
 {
-	struct launch_constants constants = launch_constants_of(script->arch);
-	for (int i = 0; i < 3; i++)
-		say(script, ASKS "S2R R%d, SR_CTAID.%c", 6 + i, 'X' + i);
-	for (int i = 0; i < 2; i++)
-		say(script, ASKS "LDC R%d, c[0x0][%#x]", 2 + i,
-		    (unsigned)constants.grid_size + 4 * i);
-	say(script, ASKS "LDC R4, c[0x0][%#x]", (unsigned)constants.block_size);
-	say(script, ANSWERED "IMAD R0, R8, R3, R7");
-	say(script, SOON "IMAD R0, R0, R2, R6");
+	/* Most blocks of a large grid get away with this first test. */
+	say(script, ASKS "S2R R6, SR_CTAID.X");
+	say(script, ASKS "LDC R4, c[0x0][%#x]",
+	    (unsigned)launch_constants_of(script->arch).block_size);
+	say(script, PLAIN "ISETP.GE.U32.AND P0, PT, R6, %d, PT", WAVE_BLOCKS);
+	say(script, SOON "@P0 BRA recorded");
+	say_block(script, "", 6, 2, 8);
+	say(script, SOON "MOV R0, R6");
 	say(script, SOON "IMAD R4, R0, R4, RZ");
 	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, PT", WAVE_BLOCKS);
 	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R4, %d, P0", WAVE_THREADS);
@@ -69,7 +81,7 @@ static void say_choice(struct script *script)
 		say(script, ASKS "S2R R%d, SR_TID.%c", axes[i], 'X' + i);
 	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R9, 0xfe, !PT");
 	say(script, PLAIN "ISETP.EQ.AND P0, PT, R2, RZ, PT");
-	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_SMS);
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_BLOCKS);
 }
 
 void say_start(struct script *script)
@@ -77,7 +89,7 @@ void say_start(struct script *script)
 	say_first_wave(script);
 	say_clock(script, "", 4);
 	say_choice(script);
-	say_cell(script, "", 10, 8, 6);
+	say_cell(script, "", 6, 10, 8);
 	say_stamp(script, "", 4, 8);
 	/* Every warp waits for this load, so that one that ends at once is too late to spoil it. */
 	say(script, ASKS "LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
@@ -89,7 +101,7 @@ void say_start(struct script *script)
 	say(script, SOON "LOP3.LUT R9, R9, %#x, RZ, 0xc0, !PT", STAMP_TURN);
 	say(script, SOON "LOP3.LUT R4, R4, %#x, R9, " MASK_THEN_OR ", !PT", ~(unsigned)STAMP_FLAGS);
 	say(script, SOON "@!P1 LOP3.LUT R4, R4, %#x, RZ, 0xfc, !PT", STAMP_FIRST);
-	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_SMS);
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_BLOCKS);
 	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp_pair));
 	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
 	say_label(script, "recorded");
@@ -99,7 +111,8 @@ void say_end(struct bench *bench, const char *guard)
 {
 	struct script *script = &bench->script;
 	const struct footing *footing = &bench->footing;
-	say_cell(script, guard, footing->address, footing->spare, footing->data);
+	say_block(script, guard, footing->data, footing->address, footing->spare);
+	say_cell(script, guard, footing->data, footing->address, footing->spare);
 	say_clock(script, guard, footing->data);
 	say_stamp(script, guard, footing->data, footing->spare);
 	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, footing->address,

@@ -1,14 +1,15 @@
 /*
- * The code by which probes time a kernel. A warp that ends stores the time in a cell, which its SM
- * and its launch's grid id choose. The first blocks of a launch reach every SM before any warp of
- * that launch ends there, and each of them logs what the cell held, with its own start.
+ * The code by which probes time a kernel. A warp that ends stores the time in a cell, which its
+ * block's number and its launch's grid id choose. The first blocks of a launch have one cell each,
+ * and log what an earlier launch has left there, with their own start. Cells by SM would lose ends,
+ * since a launch's first blocks need not reach every SM that its later ones do.
  */
 #pragma once
 
 #include "prober/values.h"
 
-/* A launch's lane is its grid id modulo STAMP_LANES. */
-enum { STAMP_SMS = 256, STAMP_LANES = 16, STAMP_LAUNCHES = 128, STAMP_REGISTERS = 12 };
+/* A block's number counts modulo STAMP_BLOCKS, and a launch's lane is its id modulo STAMP_LANES. */
+enum { STAMP_BLOCKS = 256, STAMP_LANES = 16, STAMP_LAUNCHES = 128, STAMP_REGISTERS = 12 };
 
 /* A stamp has nanoseconds below this bit, and the grid id's low bits from it on. */
 enum { STAMP_GRID_AT = 48 };
@@ -19,10 +20,10 @@ enum { STAMP_TURN = 0xf, STAMP_FIRST = 0x10, STAMP_FLAGS = STAMP_TURN | STAMP_FI
 struct stamps {
 	uint32_t logged, turn;
 	uint64_t rest_of_line[15];
-	uint64_t cells[STAMP_SMS][STAMP_LANES];
+	uint64_t cells[STAMP_BLOCKS][STAMP_LANES];
 	struct stamp_pair {
 		uint64_t start, end;
-	} log[STAMP_LAUNCHES * STAMP_SMS];
+	} log[STAMP_LAUNCHES * STAMP_BLOCKS];
 };
 
 /* Stands for the stamps, until those have an address. */

@@ -47,7 +47,7 @@ def test_probes_time_launches_that_overlap(rig, mode):
     times = rig.cli("time", "once", "--launches", 40, "--source", "probes")
     print(times)
     assert (times["launches"], times["warnings"]) == (40, [])
-    assert times["lower_quartile_us"] >= nanoseconds / 1000 * share(rig)
+    assert times["least_us"] >= nanoseconds / 1000 * share(rig)
     assert rig.simulated or times["upper_quartile_us"] <= nanoseconds / 1000 * 1.1
     target.board.shows(FIRST)
 
@@ -208,6 +208,6 @@ def test_time_ends_when_its_client_does(sim):
 def test_time_goes_on_when_its_log_is_full(sim):
     """The log holds 128 launches of 256 blocks, and the last in each of 16 lanes gives no time."""
     target = sim.attached("once")
-    target.board.blocks = 256
+    target.board.blocks = 260
     times = sim.cli("time", "once", "--launches", 126)
     assert (times["launches"], times["warnings"], target.board.error) == (126, [], 0)

@@ -2,8 +2,8 @@
 #include "timer/stamp_log.h"
 #include "unit.h"
 
-/* Each launch has a block on each of these SMs. One warp ends at once, and one at the end. */
-enum { SMS = 4, TICK = 32, QUICK = 10 * TICK, SHORT = 250 * TICK, LONG = 1000 * TICK };
+/* In each block a warp ends at once, and in the last block another ends the launch. */
+enum { BLOCKS = 4, TICK = 32, QUICK = 10 * TICK, SHORT = 250 * TICK, LONG = 1000 * TICK };
 enum { PERIOD = 2 * LONG, LAG = 50 * TICK, ROUNDS = 100, ALL = 1000 };
 
 static const uint64_t wrap = UINT64_C(1) << STAMP_GRID_AT;
@@ -12,8 +12,8 @@ static struct stamps stamps;
 static struct sample times;
 static struct event {
 	uint64_t at;
-	unsigned grid;
-	bool is_start;
+	unsigned grid, blocks;
+	enum { START, FIRST_ENDS, LAST_END } kind;
 } events[3 * ALL];
 static size_t event_count;
 
@@ -25,19 +25,25 @@ static int reset(void **state __attribute__((unused)))
 	return 0;
 }
 
-static void launch(unsigned grid, uint64_t start, uint64_t length)
+static void launch_of(unsigned blocks, unsigned grid, uint64_t start, uint64_t length)
 {
 	/* The clock wraps around in the middle of each test. */
 	start += wrap - UINT64_C(10) * PERIOD;
-	events[event_count++] = (struct event){ start, grid, true };
-	events[event_count++] = (struct event){ start + MIN(QUICK, length), grid };
-	events[event_count++] = (struct event){ start + length, grid };
+	events[event_count++] = (struct event){ start, grid, blocks, START };
+	events[event_count++] =
+		(struct event){ start + MIN(QUICK, length), grid, blocks, FIRST_ENDS };
+	events[event_count++] = (struct event){ start + length, grid, blocks, LAST_END };
+}
+
+static void launch(unsigned grid, uint64_t start, uint64_t length)
+{
+	launch_of(BLOCKS, grid, start, length);
 }
 
 static int by_time(const void *left, const void *right)
 {
 	const struct event *one = left, *other = right;
-	return one->at == other->at ? other->is_start - one->is_start
+	return one->at == other->at ? (int)one->kind - (int)other->kind
 				    : (one->at > other->at) - (one->at < other->at);
 }
 
@@ -46,13 +52,13 @@ static void play(void)
 	qsort(events, event_count, sizeof *events, by_time);
 	for (const struct event *event = events; event < events + event_count; event++) {
 		uint64_t stamp = event->at % wrap | (uint64_t)event->grid << STAMP_GRID_AT;
-		for (size_t sm = 0; sm < SMS; sm++) {
-			uint64_t *cell = &stamps.cells[sm][event->grid % STAMP_LANES];
-			uint64_t flags = stamps.turn | (sm ? 0 : STAMP_FIRST);
-			if (event->is_start)
+		for (size_t block = 0; block < event->blocks; block++) {
+			uint64_t *cell = &stamps.cells[block][event->grid % STAMP_LANES];
+			uint64_t flags = stamps.turn | (block ? 0 : STAMP_FIRST);
+			if (event->kind == START)
 				stamps.log[stamps.logged++] =
 					(struct stamp_pair){ stamp | flags, *cell };
-			else
+			else if (event->kind == FIRST_ENDS || block + 1 == event->blocks)
 				*cell = stamp;
 		}
 	}
@@ -141,10 +147,33 @@ TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
 		for (size_t count = 0; count < stamps.logged; count++) {
 			times.count = 0;
 			assert_int_equal(stamp_log_read(&stamps, count, ALL, &times), 0);
-			assert_true(times.count + STAMP_LANES + 2 >= count / SMS);
+			assert_true(times.count + STAMP_LANES + 2 >= count / BLOCKS);
 			expect_in_turn(LONG, LONG);
 		}
 	}
+}
+
+TEST(a_launch_has_no_time_once_an_end_that_no_smaller_one_has_logged_is_lost)
+{
+	static const unsigned sizes[] = { BLOCKS, 1, 1, 1, BLOCKS };
+	for (uint64_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		launch_of(sizes[i], i * STAMP_LANES + 1, i * PERIOD, LONG);
+	play();
+	assert_int_equal(stamp_log_read(&stamps, stamps.logged - BLOCKS, ALL, &times), 0);
+	assert_int_equal(times.count, 2);
+	expect_in_turn(LONG, LONG);
+}
+
+TEST(a_pause_in_one_launch_does_not_cost_the_times_of_later_ones)
+{
+	uint64_t pause = UINT64_C(2) * ROUNDS * PERIOD;
+	for (uint64_t i = 0; i < ROUNDS; i++) {
+		uint64_t start = i * PERIOD + (i ? pause : 0);
+		launch(1, start, i ? LONG : pause);
+		launch(2, start + LAG, SHORT);
+	}
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2 * ROUNDS - 2);
 }
 
 TEST(a_launch_begins_with_its_earliest_block)
@@ -153,7 +182,7 @@ TEST(a_launch_begins_with_its_earliest_block)
 		launch(i + 1, i * PERIOD, LONG);
 	play();
 	stamps.log[0].start += SHORT;
-	stamps.log[SMS].start += SHORT;
+	stamps.log[BLOCKS].start += SHORT;
 	assert_int_equal(read_all(), 0);
 	assert_int_equal(times.count, 2);
 	expect_in_turn(LONG, LONG);
@@ -180,7 +209,7 @@ TEST(what_an_earlier_turn_has_logged_is_passed_over)
 	for (uint64_t i = ROUNDS; i < ROUNDS + 3; i++)
 		launch(1, i * PERIOD, LONG);
 	play();
-	stamps.logged += 2 * SMS;
+	stamps.logged += 2 * BLOCKS;
 	assert_int_equal(read_all(), 0);
 	assert_int_equal(times.count, 2);
 	expect_in_turn(LONG, LONG);
@@ -195,6 +224,11 @@ int main(void)
 		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
 		cmocka_unit_test_setup(a_launch_within_one_tick_is_left_out, reset),
 		cmocka_unit_test_setup(a_log_that_is_cut_anywhere_gives_no_wrong_time, reset),
+		cmocka_unit_test_setup(
+			a_launch_has_no_time_once_an_end_that_no_smaller_one_has_logged_is_lost,
+			reset),
+		cmocka_unit_test_setup(a_pause_in_one_launch_does_not_cost_the_times_of_later_ones,
+				       reset),
 		cmocka_unit_test_setup(a_launch_begins_with_its_earliest_block, reset),
 		cmocka_unit_test_setup(the_rest_of_a_nodes_earlier_launch_is_no_part_of_its_next,
 				       reset),
