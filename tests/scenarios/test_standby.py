@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -79,10 +80,12 @@ def test_one_that_has_died_is_reaped_and_replaced(sim, watched):
 
 def is_sent_a_job(daemon):
     """A job has files for its input and outputs."""
-    try:
-        return any("memfd:input" in os.readlink(fd) for fd in Path(f"/proc/{daemon}/fd").iterdir())
-    except OSError:
-        return False
+    for fd in Path(f"/proc/{daemon}/fd").iterdir():
+        # Another file may be closed meanwhile, which says nothing about the job.
+        with suppress(FileNotFoundError):
+            if "memfd:input" in os.readlink(fd):
+                return True
+    return False
 
 
 @pytest.mark.parametrize("event", ["death", "cancelling"])
@@ -95,6 +98,7 @@ def test_a_job_that_gets_no_answer(sim, watched, event):
         wait_for(lambda: is_sent_a_job(watched.daemon.pid), "there is no job")
         if event == "cancelling":
             command.send_signal(signal.SIGTERM)
+            command.wait(timeout=60)
             wait_for(lambda: not is_sent_a_job(watched.daemon.pid), "the job goes on")
     finally:
         os.kill(pid, signal.SIGKILL if event == "death" else signal.SIGCONT)
