@@ -78,20 +78,36 @@ static size_t rank_of(const struct history *history, uint64_t stamp, uint64_t le
 	return low;
 }
 
-static bool has_grid(const struct history *history, size_t index, uint64_t stamp)
+/* NULL unless there is a launch at that index, and it has the stamp's id. */
+static struct launch *launch_at(const struct history *history, size_t index, uint64_t stamp)
 {
-	return index < history->count && history->launches[index].grid == grid_of(stamp);
+	return index < history->count && history->launches[index].grid == grid_of(stamp)
+		       ? &history->launches[index]
+		       : NULL;
+}
+
+/* The last launch with the stamp's id that had started by its time and the leeway, or NULL. */
+static struct launch *latest_launch(const struct history *history, uint64_t stamp, uint64_t leeway)
+{
+	size_t rank = rank_of(history, stamp, leeway);
+	return rank ? launch_at(history, rank - 1, stamp) : NULL;
+}
+
+/* For a stamp that comes before every launch with its id: that launch, if there is just one. */
+static struct launch *only_launch(const struct history *history, uint64_t stamp)
+{
+	size_t rank = rank_of(history, stamp, 0);
+	return launch_at(history, rank + 1, stamp) ? NULL : launch_at(history, rank, stamp);
 }
 
 static void note_start(struct history *history, uint64_t stamp, bool has_begun)
 {
-	size_t index = rank_of(history, stamp, SKEW_NS) - 1;
+	struct launch *launch = latest_launch(history, stamp, SKEW_NS);
 	/* Where only one launch has an id, every block with that id is its own, however early. */
-	if (has_begun && !has_grid(history, index, stamp) && !has_grid(history, index + 2, stamp))
-		index++;
-	if (!has_grid(history, index, stamp))
+	if (!launch && has_begun)
+		launch = only_launch(history, stamp);
+	if (!launch)
 		return;
-	struct launch *launch = &history->launches[index];
 	launch->start = MIN(launch->start, time_of(history, stamp));
 	launch->blocks++;
 }
@@ -110,13 +126,11 @@ static void note_starts(struct history *history, const struct stamps *stamps, si
 		history->last_start = MAX(history->last_start, history->launches[i].start);
 }
 
-/* An end belongs to the last launch with its id that had started by then. */
 static void note_end(struct history *history, uint64_t stamp)
 {
-	size_t index = rank_of(history, stamp, EARLY_END_NS) - 1;
-	if (!stamp || !has_grid(history, index, stamp))
+	struct launch *launch = stamp ? latest_launch(history, stamp, EARLY_END_NS) : NULL;
+	if (!launch)
 		return;
-	struct launch *launch = &history->launches[index];
 	launch->end = MAX(launch->end, time_of(history, stamp));
 	launch->ends++;
 }
