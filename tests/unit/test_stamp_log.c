@@ -1,5 +1,6 @@
 /* Times from stamps, which a model of the probes writes for launches of known length. */
 #include "timer/stamp_log.h"
+#include "timer/timer.h"
 #include "unit.h"
 
 /* In each block a warp ends at once, and in the last block another ends the launch. */
@@ -134,6 +135,19 @@ TEST(a_launch_within_one_tick_is_left_out)
 	assert_int_equal(times.count, 0);
 }
 
+TEST(a_warning_tells_of_launches_that_were_left_out)
+{
+	CLEANUP(words_free) struct words warnings = { 0 };
+	launch(1, 0, LONG);
+	launch(1 + STAMP_LANES, LAG, SHORT);
+	launch(2, PERIOD, LONG);
+	struct timer timer = { .recorder.lock = &(struct program_lock){ 0 },
+			       .untimable = read_all() };
+	timer_explain(&timer, &warnings);
+	assert_int_equal(warnings.count, 1);
+	assert_non_null(strstr(*warnings.items, "2 launches were left out: each was mixed up"));
+}
+
 TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
 {
 	for (unsigned way = 0; way < 4; way++) {
@@ -223,6 +237,7 @@ int main(void)
 		cmocka_unit_test_setup(a_launch_that_still_runs_beside_the_last_has_no_time, reset),
 		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
 		cmocka_unit_test_setup(a_launch_within_one_tick_is_left_out, reset),
+		cmocka_unit_test_setup(a_warning_tells_of_launches_that_were_left_out, reset),
 		cmocka_unit_test_setup(a_log_that_is_cut_anywhere_gives_no_wrong_time, reset),
 		cmocka_unit_test_setup(
 			a_launch_has_no_time_once_an_end_that_no_smaller_one_has_logged_is_lost,
