@@ -139,15 +139,20 @@ static bool must_wait(const struct grid *grid, const struct warp *warp)
 	return grid->started < grid->blocks;
 }
 
-/* Each warp gets an uneven share, so that a suspension finds them anywhere. */
+/*
+ * Each warp gets an uneven share, so that a suspension finds them anywhere. A grid's first block
+ * gets a full one to begin with, since no GPU starts the others long before it.
+ */
 static void run_grid(struct grid *grid)
 {
 	static unsigned seed = 1;
+	enum { FULL_SHARE = 48 };
 	bool any = false;
 	for (struct warp *warp = grid->warps; warp < grid->warps + MOST_WARPS; warp++) {
+		int share = grid->started ? 1 + rand_r(&seed) % FULL_SHARE : FULL_SHARE;
 		if (!warp->live && grid->started < grid->blocks && has_room(grid))
 			*warp = (struct warp){ true, grid->started++, grid->entry };
-		for (int left = must_wait(grid, warp) ? 0 : 1 + rand_r(&seed) % 48;
+		for (int left = must_wait(grid, warp) ? 0 : share;
 		     left-- && warp->live && !(warp->is_broken && machine->phase == ATTACHED) &&
 		     (!machine->fault.exception || machine->fault.survived);)
 			step(grid, warp);

@@ -173,7 +173,7 @@ static void fill_bank(uint8_t *bank, const struct launch *launch)
 	memcpy(bank + PARAMETER_BASE, values_of(launch), launch->parameters_size);
 }
 
-CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *id)
+CUresult launch_submit(struct launch *launch, CUstream stream, uint64_t *id)
 {
 	/* A debugger sees every launch, which is slow, and never ends once the debugger has died.
 	 */
@@ -186,7 +186,8 @@ CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *i
 	launch_require_function(launch);
 	const struct CUfunc_st *function = launch->function;
 	fill_bank(grid->bank, launch);
-	memcpy(grid->bank + 0x30, &grid->id, sizeof grid->id);
+	launch->first_grid = launch->first_grid ?: grid->id;
+	memcpy(grid->bank + 0x30, &launch->first_grid, sizeof launch->first_grid);
 	memcpy(grid->banks, function->banks, sizeof grid->banks);
 	memcpy(grid->size, launch->grid, sizeof grid->size);
 	grid->device = function->device;

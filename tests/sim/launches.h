@@ -36,6 +36,7 @@ struct launch {
 	/* One allocation: a pointer to each parameter, and then their values. */
 	void **parameters;
 	size_t parameter_count, parameters_size;
+	uint64_t first_grid; /* a graph's node shows that id to its kernel in every replay */
 };
 
 /* Takes either kind of handle, and loads the code. NULL for no handle. */
@@ -58,7 +59,7 @@ struct launch launch_copy(const struct launch *launch);
 void launch_require_function(const struct launch *launch);
 
 /* Waits for its turn. Gives the grid's id. */
-CUresult launch_submit(const struct launch *launch, CUstream stream, uint64_t *id);
+CUresult launch_submit(struct launch *launch, CUstream stream, uint64_t *id);
 
 /* The stream itself, also for the handles of the legacy and the thread's own stream. */
 CUstream stream_behind(CUstream handle);
