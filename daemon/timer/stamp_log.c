@@ -3,6 +3,9 @@
 /* Other blocks may start this much before a launch's first, and a warp may end before them all. */
 enum { SKEW_NS = 1000, EARLY_END_NS = 256 };
 
+/* So few launches in doubt are to be expected, as any launch may be held up and look long. */
+enum { FEW_DOUBTS = 2, TIMES_PER_DOUBT = 20 };
+
 /* A graph's node has the same grid id in each of its launches. */
 struct launch {
 	uint64_t start, end; /* the end is 0 while none is known */
@@ -11,6 +14,8 @@ struct launch {
 	unsigned ends;	 /* that have been found in those cells */
 	bool has_next_in_lane;
 	bool is_mixed_up; /* with another that ran in its lane at the same time */
+	bool is_in_doubt;
+	bool is_passed_over; /* for a reason that calls for no warning */
 };
 
 struct history {
@@ -163,6 +168,32 @@ static void find_overlaps(struct history *history)
 		before->has_next_in_lane = true;
 		if (!before->end || before->end > launch->start)
 			before->is_mixed_up = launch->is_mixed_up = true;
+		/*
+		 * Had the earlier launch been as long as this one, this one would have overwritten
+		 * its last ends. The launches of one node cannot overlap.
+		 */
+		before->is_in_doubt = before->grid != launch->grid &&
+				      before->start + launch->end > 2 * launch->start;
+		before->is_passed_over = before->is_in_doubt && !before->is_mixed_up &&
+					 launch->end > history->last_start;
+	}
+}
+
+/* Needs them by start. A calm counts from its first launch, since the clocks cannot be compared. */
+static void find_pauses(struct history *history, struct calms *calms)
+{
+	struct launch *launch = history->launches, *end = launch + history->count;
+	uint64_t last = history->last_start;
+	for (size_t i = 0; i < history->count; i++)
+		last = MAX(last, launch[i].end);
+	calms->items[calms->count - 1].last_stamp = history->origin + last;
+	for (const struct calm *calm = calms->items; calm < calms->items + calms->count; calm++) {
+		last = time_of(history, calm->last_stamp);
+		for (const struct launch *first = launch; launch < end && launch->start <= last;
+		     launch++)
+			launch->is_passed_over |=
+				launch->end >
+				MIN(last, first->start + (uint64_t)(calm->length_ms * 1e6));
 	}
 }
 
@@ -174,32 +205,40 @@ static bool has_ended(const struct history *history, const struct launch *launch
 		launch->end <= history->last_start);
 }
 
-size_t stamp_log_read(const struct stamps *stamps, size_t count, size_t most, struct sample *times)
+size_t stamp_log_read(const struct stamps *stamps, size_t count, struct calms *calms, size_t most,
+		      struct sample *times)
 {
 	struct history history = { 0 };
 	for (size_t i = 0; i < count; i++)
 		if (is_written(stamps, i) && stamps->log[i].start & STAMP_FIRST)
 			add_launch(&history, stamps->log[i].start);
 	autofree struct launch *launches = history.launches;
-	if (!launches)
+	if (!launches) {
+		calms->count = 0;
 		return 0;
+	}
 	qsort(launches, history.count, sizeof *launches, by_grid);
 	note_starts(&history, stamps, count);
 	note_ends(&history, stamps, count);
 	qsort(launches, history.count, sizeof *launches, by_start);
 	find_overlaps(&history);
-	size_t untimable = 0;
+	if (calms->count)
+		find_pauses(&history, calms);
+	size_t untimable = 0, doubts = 0, timed_before = times->count;
 	for (size_t i = 0; i < history.count && times->count < most; i++) {
 		const struct launch *launch = &launches[i];
-		if (!has_ended(&history, launch))
+		if (!has_ended(&history, launch) || launch->is_passed_over)
 			continue;
 		/* A launch that the log has no room for may have overwritten some ends. */
 		bool is_whole = launch->ends >= launch->blocks;
 		if (launch->is_mixed_up || (is_whole && launch->end <= launch->start))
 			untimable++;
+		else if (launch->is_in_doubt)
+			doubts++;
 		else if (is_whole)
 			*APPEND(times->values, times->count) =
 				(double)(launch->end - launch->start) / 1000;
 	}
-	return untimable;
+	bool are_few = doubts <= FEW_DOUBTS + (times->count - timed_before) / TIMES_PER_DOUBT;
+	return untimable + (are_few ? 0 : doubts);
 }

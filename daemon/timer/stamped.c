@@ -51,19 +51,22 @@ struct error *stamped_start(struct timer *timer, const char *kernel)
 }
 
 /* The stamps lie in the first probe's room, which another patch may get once that is reverted. */
-static struct error *transfer(struct timer *timer, size_t size, bool write, struct stamps *stamps)
+static struct error *begin_look(struct timer *timer)
 {
 	TRY(lock_begin(timer->batch.lock));
-	TRY(timer_check(timer));
-	struct error *err = look_at_memory(
-		timer->batch.live,
-		&(struct access){ SPACE_GLOBAL, timer->stamps, (uint32_t)size, write }, stamps);
-	program_end(timer->batch.lock->program);
-	return err;
+	return timer_check(timer);
 }
 
-/* What one reading of the log has shown. */
+static struct error *transfer(struct timer *timer, size_t size, bool write, struct stamps *stamps)
+{
+	return look_at_memory(
+		timer->batch.live,
+		&(struct access){ SPACE_GLOBAL, timer->stamps, (uint32_t)size, write }, stamps);
+}
+
+/* What the readings have shown since the log was cleared. */
 struct reading {
+	struct calms calms;
 	size_t untimable;
 	bool full;
 };
@@ -76,7 +79,7 @@ static struct error *collect(struct timer *timer, struct stamps *stamps, struct 
 	size_t count = MIN(stamps->logged, ARRAY_SIZE(stamps->log));
 	TRY(transfer(timer, offsetof(struct stamps, log) + count * sizeof *stamps->log, false,
 		     stamps));
-	ret->untimable = stamp_log_read(stamps, count, timer->launches, times);
+	ret->untimable = stamp_log_read(stamps, count, &ret->calms, timer->launches, times);
 	ret->full = count == ARRAY_SIZE(stamps->log);
 	return NULL;
 }
@@ -88,6 +91,10 @@ static struct error *clear_log(struct timer *timer, struct stamps *stamps)
 	return transfer(timer, offsetof(struct stamps, rest_of_line), true, stamps);
 }
 
+/*
+ * The debugger pauses the GPU as it goes. So it goes within the look's own suspension, before any
+ * further launch can start.
+ */
 static struct error *let_run(const struct timer *timer, bool release, double duration_ms)
 {
 	if (release)
@@ -120,38 +127,57 @@ static struct error *none_timed(const struct timer *timer, size_t untimable)
 				 "; time a kernel that runs alone and longer",
 				 untimable);
 	return error_new(ERR_TIMEOUT,
-			 "the kernel was not launched twice in %u ms, and a launch is "
-			 "timed once the next starts; raise --timeout",
+			 "the kernel was not launched twice in %u ms, or the debugger paused each "
+			 "launch; a launch is timed once the next starts, so raise --timeout",
 			 timer->options.timeout_ms);
 }
 
-struct error *stamped_sample(struct timer *timer, bool release, struct sample *ret)
+static struct error *sample(struct timer *timer, bool release, struct reading *reading,
+			    struct sample *ret)
 {
 	autofree struct stamps *stamps = xcalloc(1, sizeof *stamps);
 	struct schedule schedule = { 0, timer->options.timeout_ms,
 				     release ? FIRST_RELEASED_WAIT_MS : FIRST_WAIT_MS };
-	struct reading reading = { .full = true };
 	size_t kept = 0, untimable = 0;
+	bool has_agent = live_state(timer->batch.live).has_agent;
+	/* The agent's looks suspend nothing, so the debugger must go before the log begins. */
+	if (release && has_agent)
+		TRY(live_release(timer->batch.live));
+	TRY(begin_look(timer));
 	do {
 		/* A full log starts afresh, and the times taken from it stay. */
-		if (reading.full) {
+		if (reading->full) {
 			kept = ret->count;
-			untimable += reading.untimable;
+			untimable += reading->untimable;
+			reading->calms.count = 0;
 			TRY(clear_log(timer, stamps));
 		}
 		double wait = MIN(schedule.wait, schedule.deadline - schedule.spent);
 		TRY(let_run(timer, release, wait));
+		if (release && !has_agent)
+			APPEND(reading->calms.items, reading->calms.count)->length_ms = wait;
+		TRY(begin_look(timer));
 		schedule.spent += wait;
 		schedule.wait = wait * GROWTH;
 		size_t before = ret->count;
 		ret->count = kept;
-		TRY(collect(timer, stamps, ret, &reading));
+		TRY(collect(timer, stamps, ret, reading));
 		if (timer->patient && ret->count > before)
 			extend(timer, ret->count, &schedule);
 	} while (ret->count < timer->launches && schedule.spent < schedule.deadline);
-	untimable += reading.untimable;
+	untimable += reading->untimable;
 	timer->wanted += timer->launches;
 	timer->timed += ret->count;
 	timer->untimable += untimable;
 	return ret->count ? NULL : none_timed(timer, untimable);
+}
+
+struct error *stamped_sample(struct timer *timer, bool release, struct sample *ret)
+{
+	struct reading reading = { .full = true };
+	struct error *err = sample(timer, release, &reading, ret);
+	free(reading.calms.items);
+	if (timer->batch.lock->is_held)
+		program_end(timer->batch.lock->program);
+	return err;
 }

@@ -8,7 +8,8 @@
 #include "timer/statistics.h"
 
 #define UNTIMABLE                                                                                  \
-	"was mixed up with one that overlapped it, or was shorter than a tick of the clock"
+	"may have been mixed up with one that overlapped it, or was shorter than a tick of the "   \
+	"clock"
 
 /* Starts with its recorder as that asks, its batch's lock, live and progress, and up to `patient`.
  */

@@ -1,6 +1,7 @@
-"""forked_target.py eager|graph BLOCKS LONG SHORT: two launches that wait for so many nanoseconds.
+"""forked_target.py eager|graph BLOCKS FIRST SECOND [BETWEEN]: two launches of so many nanoseconds.
 
-They run side by side. All warps but the last block's first end at once.
+They run side by side. All warps but the last block's first end at once. The second comes after
+BETWEEN launches of another kernel.
 """
 
 import select
@@ -23,18 +24,24 @@ extern "C" __global__ void waiter(unsigned nanoseconds)
     for (unsigned long long start = now(); now() - start < nanoseconds;)
         ;
 }
+
+extern "C" __global__ void filler() {}
 """
 
-blocks, *waits = map(int, sys.argv[2:])
-kernel = cupy.RawKernel(SOURCE, "waiter")
-main, side = (cupy.cuda.Stream(non_blocking=True) for _ in waits)
+blocks, first, second = map(int, sys.argv[2:5])
+between = int(sys.argv[5]) if sys.argv[5:] else 0
+kernel, filler = (cupy.RawKernel(SOURCE, name) for name in ("waiter", "filler"))
+main, side = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
 
 
 def fork():
     side.wait_event(main.record())
-    for stream, wait in zip((main, side), waits, strict=True):
-        with stream:
-            kernel((blocks,), (128,), (cupy.uint32(wait),))
+    with main:
+        kernel((blocks,), (128,), (cupy.uint32(first),))
+    with side:
+        for _ in range(between):
+            filler((1,), (1,), ())
+        kernel((blocks,), (128,), (cupy.uint32(second),))
     main.wait_event(side.record())
 
 

@@ -52,18 +52,35 @@ def test_probes_time_launches_that_overlap(rig, mode):
     target.board.shows(FIRST)
 
 
-@pytest.mark.parametrize("blocks", [100, 1000])
-@pytest.mark.parametrize("mode", ["eager", "graph"])
-def test_probes_time_a_launch_within_another_whose_warps_end_at_once(gpu, mode, blocks):
-    script = PROGRAMS / "forked_target.py"
-    target = gpu.program([sys.executable, script, mode, blocks, 200_000, 60_000])
+def forked_times(gpu, *arguments):
+    target = gpu.program([sys.executable, PROGRAMS / "forked_target.py", *arguments])
     assert target.line(120) == "ready"
     gpu.cli("attach", target.pid)
     times = gpu.cli("time", "waiter", "--source", "probes")
     print(times)
+    return times
+
+
+@pytest.mark.parametrize("blocks", [100, 1000])
+@pytest.mark.parametrize("mode", ["eager", "graph"])
+def test_probes_time_a_launch_within_another_whose_warps_end_at_once(gpu, mode, blocks):
+    times = forked_times(gpu, mode, blocks, 200_000, 60_000)
     assert (times["launches"], times["warnings"]) == (100, [])
     assert 59 < times["least_us"] <= times["lower_quartile_us"] < 66
-    assert 199 < times["upper_quartile_us"] < 206
+    assert 199 < times["upper_quartile_us"] < 206 and times["most_us"] < 5000
+
+
+def test_probes_leave_out_a_launch_whose_ends_its_twin_overwrites(gpu):
+    times = forked_times(gpu, "eager", 100, 1_000_000, 1_000_000, 15)
+    assert times["launches"] == 100 and times["least_us"] > 999
+    assert any("mixed up" in warning for warning in times["warnings"])
+
+
+def test_probes_time_no_launch_that_the_debugger_has_paused(gpu):
+    """So many launches take several looks, and each look finds two running."""
+    times = forked_times(gpu, "eager", 1, 40_000_000, 40_000_000)
+    assert (times["launches"], times["warnings"]) == (100, [])
+    assert 39_999 < times["least_us"] <= times["most_us"] < 45_000
 
 
 def test_compare_finds_a_longer_wait_and_leaves_the_patch(rig):

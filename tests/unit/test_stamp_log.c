@@ -11,6 +11,7 @@ static const uint64_t wrap = UINT64_C(1) << STAMP_GRID_AT;
 
 static struct stamps stamps;
 static struct sample times;
+static struct calms calms;
 static struct event {
 	uint64_t at;
 	unsigned grid, blocks;
@@ -22,7 +23,7 @@ static int reset(void **state __attribute__((unused)))
 {
 	memset(&stamps, 0, sizeof stamps);
 	stamps.turn = 1;
-	event_count = times.count = 0;
+	event_count = times.count = calms.count = 0;
 	return 0;
 }
 
@@ -69,7 +70,7 @@ static void play(void)
 static size_t read_all(void)
 {
 	play();
-	return stamp_log_read(&stamps, stamps.logged, ALL, &times);
+	return stamp_log_read(&stamps, stamps.logged, &calms, ALL, &times);
 }
 
 static void expect_in_turn(uint64_t first, uint64_t second)
@@ -127,6 +128,64 @@ TEST(launches_that_overlap_in_one_lane_are_left_out)
 	assert_int_equal(times.count, 0);
 }
 
+TEST(a_launch_whose_last_end_its_twin_may_have_overwritten_has_no_time)
+{
+	for (uint64_t i = 0; i < ROUNDS; i++) {
+		launch(i + 1, i * PERIOD, LONG);
+		launch(i + 1 + STAMP_LANES, i * PERIOD + LAG, LONG);
+	}
+	assert_int_equal(read_all(), ROUNDS - 1);
+	assert_int_equal(times.count, ROUNDS - 1);
+	expect_in_turn(LONG, LONG);
+}
+
+TEST(one_launch_that_is_held_up_causes_no_warning)
+{
+	uint64_t delay = UINT64_C(2) * ROUNDS * PERIOD;
+	for (uint64_t i = 0; i < ROUNDS; i++)
+		launch(i + 1, i * PERIOD + (i > ROUNDS / 2 ? delay : 0),
+		       i == ROUNDS / 2 ? delay : LONG);
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, ROUNDS - 2);
+}
+
+static size_t read_after_calm(uint64_t length)
+{
+	APPEND(calms.items, calms.count)->length_ms = (double)length / 1e6;
+	times.count = 0;
+	return read_all();
+}
+
+/* In each round the debugger comes during the fourth launch, and reads during the fifth. */
+TEST(launches_that_the_debugger_may_have_paused_have_no_time)
+{
+	uint64_t start = 0, pause = UINT64_C(5) * PERIOD;
+	for (unsigned grid = 1, round = 1; round <= 3; round++) {
+		for (unsigned i = 0; i < 3; i++, start += PERIOD)
+			launch(grid++, start, LONG);
+		launch(grid++, start, pause);
+		start += pause + LAG;
+		launch(grid++, start, pause);
+		start += pause + LAG;
+		struct event last_end = events[--event_count];
+		assert_int_equal(read_after_calm(UINT64_C(3) * PERIOD), 0);
+		assert_int_equal(times.count, 3 * round);
+		expect_in_turn(LONG, LONG);
+		events[event_count++] = last_end;
+	}
+}
+
+TEST(launches_that_are_rare_lose_nothing_to_the_debugger)
+{
+	assert_int_equal(read_after_calm(PERIOD), 0);
+	for (uint64_t i = 0; i < ROUNDS; i++) {
+		launch(i + 1, i * ROUNDS * PERIOD, LONG);
+		assert_int_equal(read_after_calm(PERIOD), 0);
+		assert_int_equal(times.count, i);
+	}
+	expect_in_turn(LONG, LONG);
+}
+
 TEST(a_launch_within_one_tick_is_left_out)
 {
 	launch(1, 0, 0);
@@ -145,7 +204,8 @@ TEST(a_warning_tells_of_launches_that_were_left_out)
 			       .untimable = read_all() };
 	timer_explain(&timer, &warnings);
 	assert_int_equal(warnings.count, 1);
-	assert_non_null(strstr(*warnings.items, "2 launches were left out: each was mixed up"));
+	assert_non_null(
+		strstr(*warnings.items, "2 launches were left out: each may have been mixed up"));
 }
 
 TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
@@ -160,7 +220,7 @@ TEST(a_log_that_is_cut_anywhere_gives_no_wrong_time)
 		play();
 		for (size_t count = 0; count < stamps.logged; count++) {
 			times.count = 0;
-			assert_int_equal(stamp_log_read(&stamps, count, ALL, &times), 0);
+			assert_int_equal(stamp_log_read(&stamps, count, &calms, ALL, &times), 0);
 			assert_true(times.count + STAMP_LANES + 2 >= count / BLOCKS);
 			expect_in_turn(LONG, LONG);
 		}
@@ -173,7 +233,7 @@ TEST(a_launch_has_no_time_once_an_end_that_no_smaller_one_has_logged_is_lost)
 	for (uint64_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		launch_of(sizes[i], i * STAMP_LANES + 1, i * PERIOD, LONG);
 	play();
-	assert_int_equal(stamp_log_read(&stamps, stamps.logged - BLOCKS, ALL, &times), 0);
+	assert_int_equal(stamp_log_read(&stamps, stamps.logged - BLOCKS, &calms, ALL, &times), 0);
 	assert_int_equal(times.count, 2);
 	expect_in_turn(LONG, LONG);
 }
@@ -236,6 +296,12 @@ int main(void)
 		cmocka_unit_test_setup(launches_that_overlap_keep_their_own_times, reset),
 		cmocka_unit_test_setup(a_launch_that_still_runs_beside_the_last_has_no_time, reset),
 		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
+		cmocka_unit_test_setup(
+			a_launch_whose_last_end_its_twin_may_have_overwritten_has_no_time, reset),
+		cmocka_unit_test_setup(one_launch_that_is_held_up_causes_no_warning, reset),
+		cmocka_unit_test_setup(launches_that_the_debugger_may_have_paused_have_no_time,
+				       reset),
+		cmocka_unit_test_setup(launches_that_are_rare_lose_nothing_to_the_debugger, reset),
 		cmocka_unit_test_setup(a_launch_within_one_tick_is_left_out, reset),
 		cmocka_unit_test_setup(a_warning_tells_of_launches_that_were_left_out, reset),
 		cmocka_unit_test_setup(a_log_that_is_cut_anywhere_gives_no_wrong_time, reset),
@@ -251,5 +317,6 @@ int main(void)
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 	sample_free(&times);
+	free(calms.items);
 	return failed;
 }
