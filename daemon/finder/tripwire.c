@@ -6,7 +6,7 @@
 #include "prober/trampoline.h"
 #include "prober/values.h"
 
-enum { PREDICATE_COUNT = 7, BORROWED = 5 };
+enum { BORROWED = 5 };
 
 /* Control fields: before a plain use of a result, before a use of a predicate, and for a request.
  */
@@ -27,24 +27,6 @@ struct writer {
 	int keeper;   /* a borrowed register that is not tested, and has the kernel's predicates */
 	int borrowed[BORROWED];
 };
-
-int tripwire_free_predicate(const struct listing *listing)
-{
-	unsigned used = 0;
-	for (const struct line *line = listing->lines; line < listing->lines + listing->count;
-	     line++) {
-		const struct instruction *own = &line->instruction;
-		if (!*own->shape || strstr(shape_operands(own->shape), "PR"))
-			return -1;
-		for (size_t i = 0; i <= own->value_count; i++) {
-			const struct value *value =
-				i < own->value_count ? &own->values[i] : &own->guard;
-			if (value->kind == VALUE_PREDICATE && value->integer != ALL_ONES)
-				used |= 1U << value->integer;
-		}
-	}
-	return used == (1U << PREDICATE_COUNT) - 1 ? -1 : __builtin_ctz(~used);
-}
 
 static size_t cell(uint32_t site)
 {

@@ -21,9 +21,6 @@ struct tripwire {
 	size_t value_count;
 };
 
-/* A predicate that no line of the kernel names, or -1. */
-int tripwire_free_predicate(const struct listing *listing);
-
 void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
 		  const struct footing *footing, int free_predicate, bool with_inf,
 		  struct script *script);

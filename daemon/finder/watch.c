@@ -107,7 +107,7 @@ static struct error *add_kernel(struct weaving *weaving, struct watched *kernel)
 	const struct listing *listing = &kernel->stage.revision.old.listing;
 	TRY(stage_survey(&kernel->stage));
 	kernel->flow = dataflow_make(listing);
-	kernel->free_predicate = tripwire_free_predicate(listing);
+	kernel->free_predicate = stage_unused_predicate(&kernel->stage);
 	autofree struct error *refusal = add_entry(weaving, kernel);
 	if (refusal)
 		kernel->gap = xstrdup(refusal->message);

@@ -182,6 +182,25 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
 }
 
+int stage_unused_predicate(const struct stage *stage)
+{
+	const struct listing *listing = &stage->revision.old.listing;
+	unsigned used = 0;
+	for (const struct line *line = listing->lines; line < listing->lines + listing->count;
+	     line++) {
+		const struct instruction *own = &line->instruction;
+		if (!*own->shape || strstr(shape_operands(own->shape), "PR"))
+			return -1;
+		for (size_t i = 0; i <= own->value_count; i++) {
+			const struct value *value =
+				i < own->value_count ? &own->values[i] : &own->guard;
+			if (value->kind == VALUE_PREDICATE && value->integer != ALL_ONES)
+				used |= 1U << value->integer;
+		}
+	}
+	return used == (1U << PREDICATE_COUNT) - 1 ? -1 : __builtin_ctz(~used);
+}
+
 static const char *why_immovable(const struct stage *stage, size_t index)
 {
 	const struct line *line = &stage->revision.old.listing.lines[index];

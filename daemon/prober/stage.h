@@ -7,7 +7,7 @@
 #include "linker/needs.h"
 #include "prober/expression.h"
 
-enum { REGISTER_COUNT = 256 };
+enum { REGISTER_COUNT = 256, PREDICATE_COUNT = 7 };
 
 struct stage {
 	struct function *function; /* the snapshot's */
@@ -46,6 +46,9 @@ void stage_free(struct stage *stage);
 
 /* Without the lock, since it runs nvdisasm. */
 struct error *stage_survey(struct stage *stage);
+
+/* A predicate that no line of the function names, or -1. */
+int stage_unused_predicate(const struct stage *stage);
 
 /* How many registers every thread has both before and after the instruction at that offset. */
 uint32_t stage_registers(const struct stage *stage, uint64_t offset);

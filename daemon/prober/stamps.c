@@ -107,14 +107,19 @@ void say_start(struct script *script)
 	say_label(script, "recorded");
 }
 
-void say_end(struct bench *bench, const char *guard)
+void say_end(struct bench *bench, const char *guard, int predicate)
 {
 	struct script *script = &bench->script;
 	const struct footing *footing = &bench->footing;
+	if (*guard && predicate >= 0) {
+		say(script, PLAIN "VOTE.ANY P%d, %s", predicate, guard + strlen("@"));
+		say(script, SOON "@!P%d BRA recorded", predicate);
+	}
 	say_block(script, guard, footing->data, footing->address, footing->spare);
 	say_cell(script, guard, footing->data, footing->address, footing->spare);
 	say_clock(script, guard, footing->data);
 	say_stamp(script, guard, footing->data, footing->spare);
 	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, footing->address,
 	    offsetof(struct stamps, cells), footing->data);
+	say_label(script, "recorded");
 }

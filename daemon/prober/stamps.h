@@ -32,5 +32,8 @@ struct stamps {
 /* At a kernel's entry, where it takes the lowest STAMP_REGISTERS. */
 void say_start(struct script *script);
 
-/* Changes registers only in the threads that the guard, such as "@P0 " or "", lets through. */
-void say_end(struct bench *bench, const char *guard);
+/*
+ * Changes registers only in the threads that the guard, such as "@P0 " or "", lets through. With a
+ * predicate to spare, and not -1, a warp that has no such thread skips nearly all of it.
+ */
+void say_end(struct bench *bench, const char *guard, int predicate);
