@@ -4,9 +4,11 @@
 
 #include "backend/agent_rules.h"
 #include "backend/routes.h"
+#include "base/cancel.h"
 
 /* A request that waits for its turn asks more often than this. */
 enum { WAITING_MS = 200 };
+enum { ENDING_NAP_MS = 20 };
 
 void recording_free(struct recording *recording)
 {
@@ -113,6 +115,26 @@ static struct error *fetch(const struct walk *walk, struct recording *ret)
 	return NULL;
 }
 
+/*
+ * A stall of the GPU can keep a thread in its launch for longer than the agent holds the others up.
+ * The agent then keeps trying by itself.
+ */
+static struct error *end(struct agent *agent, struct recording_report *ret)
+{
+	double deadline = now_ms() + CHANNEL_STALLS_MS;
+	TRY(agent_report_recording(agent, RECORDING_END, ret));
+	while (!ret->is_over) {
+		if (now_ms() > deadline)
+			return error_new(ERR_TIMEOUT,
+					 "a thread of the program is stuck in a launch, so there "
+					 "are no times; cudaliv warps shows what runs");
+		TRY(cancel_check());
+		sleep_ms(ENDING_NAP_MS);
+		TRY(agent_report_recording(agent, RECORDING_ASK, ret));
+	}
+	return NULL;
+}
+
 struct error *recording_finish(struct live *live, const void *owner, struct recording *ret)
 {
 	struct agent *agent = &live->agent;
@@ -120,12 +142,8 @@ struct error *recording_finish(struct live *live, const void *owner, struct reco
 	TRY(check_owner(live, owner));
 	live->recorder.owner = NULL;
 	live->recorder.has_cupti = false;
-	if (ret && !(err = agent_report_recording(agent, RECORDING_END, &ret->report)))
-		err = ret->report.is_over
-			      ? fetch(&agent->inventory.walk, ret)
-			      : error_new(ERR_TIMEOUT,
-					  "a thread of the program is stuck in a launch, so there "
-					  "are no times; cudaliv warps shows what runs");
+	if (ret && !(err = end(agent, &ret->report)))
+		err = fetch(&agent->inventory.walk, ret);
 	return error_first(err, agent_report_recording(agent, RECORDING_DROP,
 						       &(struct recording_report){ 0 }));
 }

@@ -170,6 +170,26 @@ def test_a_recording_ends_with_its_daemon_and_with_its_program(rig):
     assert command.wait(60) != 0
 
 
+@pytest.mark.parametrize("outlasts", [False, True])
+def test_a_launch_that_a_stall_of_the_gpu_holds_up_is_waited_for_a_while(sim, outlasts):
+    target = attach(sim, sim.target())
+    target.board.shows(FIRST)
+    sim.faults.arm("cuEventRecord", stall=True)
+    command = sim.start_cli("top", "--json", "--for", 2000, "--source", "events")
+    sim.faults.await_stall()
+    if outlasts:
+        assert b"stuck in a launch" in command.communicate(timeout=60)[0]
+        sim.faults.release()
+        result = sim.cli("top", "--for", 2000, "--source", "events")
+    else:
+        # Another process's debugger causes such stalls, of 4 s each.
+        time.sleep(2 + 4)
+        sim.faults.release()
+        result = json.loads(command.communicate(timeout=60)[0])
+    assert [row["short"] for row in result["kernels"]] == ["once"]
+    target.board.shows(FIRST)
+
+
 def test_a_kernel_that_never_returns_is_not_waited_for(rig):
     target = attach(rig, rig.target("spin"))
     result = rig.cli("top", "--for", 100)

@@ -112,6 +112,8 @@ CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
+	/* It can only be stalled. */
+	step_fails("cuEventRecord");
 	CUstream stream = stream_behind(hStream);
 	if (stream->captured)
 		return CUDA_ERROR_NOT_SUPPORTED;
