@@ -8,7 +8,6 @@
 
 /* A request that waits for its turn asks more often than this. */
 enum { WAITING_MS = 200 };
-enum { ENDING_NAP_MS = 20 };
 
 void recording_free(struct recording *recording)
 {
@@ -129,7 +128,7 @@ static struct error *end(struct agent *agent, struct recording_report *ret)
 					 "a thread of the program is stuck in a launch, so there "
 					 "are no times; cudaliv warps shows what runs");
 		TRY(cancel_check());
-		sleep_ms(ENDING_NAP_MS);
+		sleep_ms(CANCEL_POLL_MS);
 		TRY(agent_report_recording(agent, RECORDING_ASK, ret));
 	}
 	return NULL;

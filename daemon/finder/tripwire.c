@@ -348,8 +348,7 @@ static bool is_tested(const struct tripwire *tripwire, int number)
 }
 
 void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
-		  const struct footing *footing, int free_predicate, bool with_inf,
-		  struct script *script)
+		  const struct footing *footing, bool with_inf, struct script *script)
 {
 	const struct value *guard =
 		&stage->revision.old.listing.lines[tripwire->line].instruction.guard;
@@ -361,12 +360,12 @@ void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
 				 .borrowed = { footing->spare, footing->address,
 					       footing->address + 1, footing->data,
 					       footing->data + 1 } };
-	bool keeps_predicates = free_predicate < 0;
+	bool keeps_predicates = stage->unused_predicate < 0;
 	if (tripwire->kind == TRIPWIRE_ENTRY) {
 		say_entry(&writer);
 		return;
 	}
-	writer.bad = keeps_predicates ? guard->kind && !guard->integer : free_predicate;
+	writer.bad = keeps_predicates ? guard->kind && !guard->integer : stage->unused_predicate;
 	writer.any = (writer.bad + 1) % PREDICATE_COUNT;
 	for (size_t i = BORROWED; i--;)
 		writer.keeper = is_tested(tripwire, writer.borrowed[i]) ? writer.keeper

@@ -22,5 +22,4 @@ struct tripwire {
 };
 
 void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
-		  const struct footing *footing, int free_predicate, bool with_inf,
-		  struct script *script);
+		  const struct footing *footing, bool with_inf, struct script *script);

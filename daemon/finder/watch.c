@@ -73,7 +73,7 @@ static struct error *add_tripwire(struct weaving *weaving, struct watched *kerne
 	struct script *script = *APPEND(weaving->scripts, weaving->script_count) =
 		xcalloc(1, sizeof *script);
 	script->arch = weaving->blanket.cargo.arch = revision->arch;
-	tripwire_say(&tripwire, stage, &footing, kernel->free_predicate, watch->with_inf, script);
+	tripwire_say(&tripwire, stage, &footing, watch->with_inf, script);
 	*APPEND(weaving->blanket.sites, weaving->blanket.site_count) =
 		(struct blanket_site){ revision->site.address, offset,
 				       word_load(revision->resident.data + offset),
@@ -107,7 +107,6 @@ static struct error *add_kernel(struct weaving *weaving, struct watched *kernel)
 	const struct listing *listing = &kernel->stage.revision.old.listing;
 	TRY(stage_survey(&kernel->stage));
 	kernel->flow = dataflow_make(listing);
-	kernel->free_predicate = stage_unused_predicate(&kernel->stage);
 	autofree struct error *refusal = add_entry(weaving, kernel);
 	if (refusal)
 		kernel->gap = xstrdup(refusal->message);

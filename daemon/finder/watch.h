@@ -7,8 +7,7 @@
 struct watched {
 	struct stage stage;
 	struct dataflow flow;
-	uint32_t entry; /* the number of that site; 0 unless the kernel is watched */
-	int free_predicate;
+	uint32_t entry;	     /* the number of that site; 0 unless the kernel is watched */
 	uint64_t serial;     /* of its module, when it was last seen */
 	bool is_gone;	     /* it has been unloaded */
 	bool is_separate;    /* as its module is */

@@ -105,6 +105,24 @@ static bool *find_collective(const struct listing *listing)
 	return within;
 }
 
+static int find_unused_predicate(const struct listing *listing)
+{
+	unsigned used = 0;
+	for (const struct line *line = listing->lines; line < listing->lines + listing->count;
+	     line++) {
+		const struct instruction *own = &line->instruction;
+		if (!*own->shape || strstr(shape_operands(own->shape), "PR"))
+			return -1;
+		for (size_t i = 0; i <= own->value_count; i++) {
+			const struct value *value =
+				i < own->value_count ? &own->values[i] : &own->guard;
+			if (value->kind == VALUE_PREDICATE && value->integer != ALL_ONES)
+				used |= 1U << value->integer;
+		}
+	}
+	return used == (1U << PREDICATE_COUNT) - 1 ? -1 : __builtin_ctz(~used);
+}
+
 struct error *stage_survey(struct stage *stage)
 {
 	const struct listing *listing = &stage->revision.old.listing;
@@ -115,6 +133,7 @@ struct error *stage_survey(struct stage *stage)
 	stage->budget = budget_make(listing, &stage->revision.unprobed.listing,
 				    needs_registers_provided(&stage->needs));
 	stage->collective = find_collective(listing);
+	stage->unused_predicate = find_unused_predicate(listing);
 	stage->has_stack = !is_kernel || (word_bank(first, &offset) == 0 &&
 					  word_get(first, OPERANDS_AT, 8) == STACK_POINTER);
 	stage->moves_stack = !is_kernel;
@@ -180,25 +199,6 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 	}
 	/* The probe loads the same value again, and waits for it. */
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
-}
-
-int stage_unused_predicate(const struct stage *stage)
-{
-	const struct listing *listing = &stage->revision.old.listing;
-	unsigned used = 0;
-	for (const struct line *line = listing->lines; line < listing->lines + listing->count;
-	     line++) {
-		const struct instruction *own = &line->instruction;
-		if (!*own->shape || strstr(shape_operands(own->shape), "PR"))
-			return -1;
-		for (size_t i = 0; i <= own->value_count; i++) {
-			const struct value *value =
-				i < own->value_count ? &own->values[i] : &own->guard;
-			if (value->kind == VALUE_PREDICATE && value->integer != ALL_ONES)
-				used |= 1U << value->integer;
-		}
-	}
-	return used == (1U << PREDICATE_COUNT) - 1 ? -1 : __builtin_ctz(~used);
 }
 
 static const char *why_immovable(const struct stage *stage, size_t index)

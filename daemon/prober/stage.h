@@ -20,6 +20,7 @@ struct stage {
 	struct needs needs;
 	/* Filled in by stage_survey(). */
 	struct budget budget;
+	int unused_predicate; /* one that no line names, or -1 */
 	bool has_stack, moves_stack, has_matrices;
 	bool *collective; /* by line: whether it lies within a sequence that a warp runs as one */
 	bool lent[REGISTER_COUNT]; /* to matrix instructions that run in the background */
@@ -46,9 +47,6 @@ void stage_free(struct stage *stage);
 
 /* Without the lock, since it runs nvdisasm. */
 struct error *stage_survey(struct stage *stage);
-
-/* A predicate that no line of the function names, or -1. */
-int stage_unused_predicate(const struct stage *stage);
 
 /* How many registers every thread has both before and after the instruction at that offset. */
 uint32_t stage_registers(const struct stage *stage, uint64_t offset);

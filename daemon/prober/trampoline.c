@@ -224,13 +224,13 @@ void trampoline_make_stamp(const struct stage *stage, const struct footing *foot
 		ret->stamps = cargo_add(&ret->cargo, NULL, sizeof(struct stamps));
 		say_start(&bench.script);
 	} else if (word_get(word, CONDITION_AT, 4) == GUARD_ALWAYS) {
-		say_end(&bench, text, stage_unused_predicate(stage));
+		say_end(&bench, text, stage->unused_predicate);
 	} else {
 		memset(bench.saved, -1, sizeof bench.saved);
 		struct frame frame = plan_frame(&bench, &(struct recipe){ 0 }, NULL);
 		ret->stack = (uint32_t)frame.size + 2 * ALIGNMENT;
 		enter(&bench, stage, frame);
-		say_end(&bench, text, stage_unused_predicate(stage));
+		say_end(&bench, text, stage->unused_predicate);
 		leave(&bench, frame);
 	}
 	conclude(&bench, stage, ret);
