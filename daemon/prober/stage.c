@@ -257,7 +257,7 @@ static int take_registers(uint32_t registers, struct flight *flight, int count)
 }
 
 static struct error *borrow(uint32_t registers, struct flight *flight, uint32_t hook_registers,
-			    struct footing *footing)
+			    bool at_exit, struct footing *footing)
 {
 	bool taken = flight->predicates || flight->registers[STACK_POINTER];
 	for (uint32_t i = 0; hook_registers && i < MAX(hook_registers, HOOK_WORKSPACE); i++)
@@ -265,7 +265,8 @@ static struct error *borrow(uint32_t registers, struct flight *flight, uint32_t 
 	footing->address = take_registers(registers, flight, 2);
 	footing->data = take_registers(registers, flight, 2);
 	footing->spare = take_registers(registers, flight, 1);
-	if (taken || footing->data < 0 || footing->spare < 0)
+	footing->extra = take_registers(registers, flight, 1);
+	if (taken || footing->data < 0 || footing->spare < 0 || (at_exit && footing->extra < 0))
 		return error_new(ERR_UNSAFE, "values may be on their way into the registers that "
 					     "the probe needs, with no barrier to wait on");
 	return NULL;
@@ -304,5 +305,6 @@ struct error *stage_judge(const struct stage *stage, const struct recipe *recipe
 				 "the hook needs %u registers, and threads have only %u there",
 				 hook_registers, registers);
 	TRY(check_terms(recipe, MAX(registers, stage->budget.used[line + after]), &flight));
-	return borrow(registers, &flight, hook_registers, ret);
+	return borrow(registers, &flight, hook_registers,
+		      shape_is(listing->lines[line].instruction.shape, "EXIT"), ret);
 }

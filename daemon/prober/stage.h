@@ -32,6 +32,7 @@ struct footing {
 	bool at_entry;		  /* no register holds anything yet */
 	bool after;		  /* the probe runs once the instruction has */
 	int address, data, spare; /* two pairs, and a single one */
+	int extra;		  /* for threads that end, so never saved */
 };
 
 /* Within a command, for a function of the program. stage_free() is owed after an error too. */

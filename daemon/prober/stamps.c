@@ -4,12 +4,13 @@
 
 /* Every warp runs some of this, so it waits no longer than it must. */
 #define SOON "[stall=6] "
+#define AT_ONCE "[stall=2] "
 #define ASKS "[stall=2 write=0] "
 #define ANSWERED "[stall=6 wait=0] "
 
 #define MASK_THEN_OR "0xea"
 
-enum { GRID_IN_WORD = STAMP_GRID_AT - 32 };
+enum { EXIT_STALL = 5, BALANCE_AT = offsetof(struct stamps, cells[0][0].balance) };
 
 /* No GPU starts more at once. */
 enum { WAVE_BLOCKS = 5120, WAVE_THREADS = 64 * WAVE_BLOCKS };
@@ -28,32 +29,34 @@ static void say_block(struct script *script, const char *guard, int pair, int ot
 	say(script, SOON "%sIMAD R%d, R%d, R%d, R%d", guard, pair, pair + 1, other, pair);
 }
 
-/*
- * Uses up the pair that say_block() has left. Makes the address pair that of the warp's cell, less
- * the cells' offset, and leaves the grid id in `spare`, shifted as in a stamp's upper word.
- */
-static void say_cell(struct script *script, const char *guard, int pair, int address, int spare)
+static void say_grid_id(struct script *script, const char *guard, int id)
 {
-	autofree char *control = xasprintf(SOON "%s", guard);
-	int cell = pair, lane = pair + 1;
-	say(script, ASKS "%sLDC R%d, c[0x0][%#x]", guard, spare,
+	say(script, ASKS "%sLDC R%d, c[0x0][%#x]", guard, id,
 	    (unsigned)launch_constants_of(script->arch).grid_id);
-	say_address(script, control, address, (struct place){ PLACE_STAMPS });
-	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, cell, cell,
-	    STAMP_BLOCKS - 1);
-	say(script, ANSWERED "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", guard, lane, spare,
-	    STAMP_LANES - 1);
-	say(script, "%sIMAD R%d, R%d, %#x, R%d", control, cell, cell, STAMP_LANES, lane);
-	say(script, "%sIMAD R%d, R%d, %#x, RZ", control, spare, spare, 1U << GRID_IN_WORD);
-	say(script, "%sIMAD.WIDE.U32 R%d, R%d, %#zx, R%d", control, address, cell, sizeof(uint64_t),
-	    address);
 }
 
-/* Turns the time in the pair into a stamp, with the grid id as say_cell() has left it. */
-static void say_stamp(struct script *script, const char *guard, int pair, int grid)
+/*
+ * Uses up the pair that say_block() has left. Makes the address pair that of the warp's cell, less
+ * the cells' offset.
+ */
+static void say_cell(struct script *script, const char *guard, int pair, int address, int id)
 {
-	say(script, SOON "%sLOP3.LUT R%d, R%d, %#x, R%d, " MASK_THEN_OR ", !PT", guard, pair + 1,
-	    pair + 1, (1U << GRID_IN_WORD) - 1, grid);
+	autofree char *control = xasprintf(AT_ONCE "%s", guard);
+	int cell = pair, lane = pair + 1;
+	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, cell, cell,
+	    STAMP_BLOCKS - 1);
+	say(script, "%sLOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", control, lane, id, STAMP_LANES - 1);
+	say_address(script, control, address, (struct place){ PLACE_STAMPS });
+	say(script, SOON "%sIMAD R%d, R%d, %#x, R%d", guard, cell, cell, STAMP_LANES, lane);
+	say(script, SOON "%sIMAD.WIDE.U32 R%d, R%d, %#zx, R%d", guard, address, cell,
+	    sizeof(struct stamp_cell), address);
+}
+
+/* Turns the time in the pair into a stamp. */
+static void say_stamp(struct script *script, const char *guard, int pair, int id)
+{
+	_Static_assert(STAMP_GRID_AT == 48, "the upper word has two bytes of each");
+	say(script, SOON "%sPRMT R%d, R%d, 0x5410, R%d", guard, pair + 1, pair + 1, id);
 }
 
 /* Lets only the blocks of a launch's first wave go on, with the block's number in R0 and R6. */
@@ -73,53 +76,134 @@ static void say_first_wave(struct script *script)
 	say_skip_unless_any(script, "P0");
 }
 
-/* Leaves P0 set in the first thread of each of the first blocks. It changes R2, R3 and R9. */
+/* Multiplies the three sizes at that place in the constant bank. It changes R2 and R3. */
+static void say_volume(struct script *script, int volume, unsigned sizes)
+{
+	for (int i = 0; i < 3; i++)
+		say(script, ASKS "LDC R%d, c[0x0][%#x]", i ? i + 1 : volume, sizes + 4 * i);
+	say(script, ANSWERED "IMAD R2, R2, R3, RZ");
+	say(script, SOON "IMAD R%d, R%d, R2, RZ", volume, volume);
+}
+
+/*
+ * Leaves in R9 how many threads will end in the cell of one of the first blocks. Sets P3 in the
+ * last of those blocks, and P1 in all but block 0. It changes R2, R3 and R8.
+ */
+static void say_threads(struct script *script)
+{
+	struct launch_constants constants = launch_constants_of(script->arch);
+	say_volume(script, 9, constants.block_size);
+	say_volume(script, 8, constants.grid_size);
+	say(script, SOON "LOP3.LUT R2, R0, 0x0, RZ, 0xf, !PT");
+	say_add(script, SOON, 8, 8, "R2");
+	say(script, PLAIN "ISETP.EQ.AND P3, PT, R8, RZ, PT");
+	say(script, SOON "ISETP.EQ.OR P3, PT, R0, %d, P3", STAMP_BLOCKS - 1);
+	say(script, SOON "ISETP.NE.AND P1, PT, R0, RZ, PT");
+	say(script, SOON "SHF.R.U32.HI R8, RZ, %d, R8", __builtin_ctz(STAMP_BLOCKS));
+	say(script, SOON "IMAD R9, R8, R9, R9");
+}
+
+/* Leaves P0 set in the first thread of each of the first blocks. It changes R2, R3 and R7. */
 static void say_choice(struct script *script)
 {
-	static const int axes[] = { 2, 3, 9 };
+	static const int axes[] = { 2, 3, 7 };
 	for (int i = 0; i < 3; i++)
 		say(script, ASKS "S2R R%d, SR_TID.%c", axes[i], 'X' + i);
-	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R9, 0xfe, !PT");
+	say(script, ANSWERED "LOP3.LUT R2, R2, R3, R7, 0xfe, !PT");
 	say(script, PLAIN "ISETP.EQ.AND P0, PT, R2, RZ, PT");
 	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R0, %d, P0", STAMP_BLOCKS);
+}
+
+/* Logs the start in R4 and the end in R6, whose cell had the balance in R0. */
+static void say_log(struct script *script)
+{
+	say_address(script, SOON, 2, (struct place){ PLACE_STAMPS });
+	say(script, SOON "MOV R8, 0x1");
+	say(script, SOON "MOV R9, RZ");
+	say(script, ASKS "@P0 ATOMG.E.ADD.64.STRONG.GPU PT, R8, [R2], R8");
+	say(script, PLAIN "ISETP.NE.AND P2, PT, R0, RZ, PT");
+	say(script, AT_ONCE "LOP3.LUT R9, R9, %#x, RZ, 0xc0, !PT", STAMP_TURN);
+	say(script, SOON "LOP3.LUT R6, R6, %#x, RZ, 0xc0, !PT", ~(unsigned)STAMP_FLAGS);
+	say(script, AT_ONCE "LOP3.LUT R4, R4, %#x, R9, " MASK_THEN_OR ", !PT",
+	    ~(unsigned)STAMP_FLAGS);
+	say(script, SOON "@P2 LOP3.LUT R6, R6, %#x, RZ, 0xfc, !PT", STAMP_UNBALANCED);
+	say(script, AT_ONCE "@!P1 LOP3.LUT R4, R4, %#x, RZ, 0xfc, !PT", STAMP_FIRST);
+	say(script, AT_ONCE "@P3 LOP3.LUT R6, R6, %#x, RZ, 0xfc, !PT", STAMP_LAST);
+	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_BLOCKS);
+	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp_pair));
+	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
 }
 
 void say_start(struct script *script)
 {
 	say_first_wave(script);
+	say_threads(script);
 	say_clock(script, "", 4);
+	say_grid_id(script, "", 8);
 	say_choice(script);
 	say_cell(script, "", 6, 10, 8);
 	say_stamp(script, "", 4, 8);
+	/* ~id | 1 is minus the unit. */
+	say(script, SOON "LOP3.LUT R8, R8, 0x1, RZ, 0xcf, !PT");
+	say(script, SOON "IMAD R0, R8, R9, RZ");
+	/* The balance comes first here and last at an exit, so one of 0 goes with the last end. */
+	say(script, ASKS "@P0 ATOMG.E.EXCH.STRONG.GPU PT, R0, [R10+%d], R0", BALANCE_AT);
 	/* Every warp waits for this load, so that one that ends at once is too late to spoil it. */
 	say(script, ASKS "LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
-	say_address(script, SOON, 2, (struct place){ PLACE_STAMPS });
-	say(script, SOON "MOV R8, 0x1");
-	say(script, SOON "MOV R9, RZ");
-	say(script, ASKS "@P0 ATOMG.E.ADD.64.STRONG.GPU PT, R8, [R2], R8");
-	say(script, PLAIN "ISETP.NE.AND P1, PT, R0, RZ, PT");
-	say(script, SOON "LOP3.LUT R9, R9, %#x, RZ, 0xc0, !PT", STAMP_TURN);
-	say(script, SOON "LOP3.LUT R4, R4, %#x, R9, " MASK_THEN_OR ", !PT", ~(unsigned)STAMP_FLAGS);
-	say(script, SOON "@!P1 LOP3.LUT R4, R4, %#x, RZ, 0xfc, !PT", STAMP_FIRST);
-	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_BLOCKS);
-	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp_pair));
-	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
+	say_log(script);
 	say_label(script, "recorded");
 }
 
-void say_end(struct bench *bench, const char *guard, int predicate)
+/* The predicate in that field of the instruction, as an operand. */
+static char *predicate_at(word_t word, int field)
+{
+	unsigned predicate = (unsigned)word_get(word, field, 4);
+	return xasprintf("%sP%c", predicate > GUARD_ALWAYS ? "!" : "",
+			 "0123456T"[predicate & GUARD_ALWAYS]);
+}
+
+void say_who_ends(struct bench *bench, word_t exit)
+{
+	autofree char *guard = predicate_at(exit, GUARD_AT);
+	autofree char *condition = predicate_at(exit, CONDITION_AT);
+	int spare = bench->footing.spare;
+	say(&bench->script, PLAIN "SEL R%d, RZ, 0x1, %s", spare, guard);
+	say(&bench->script, PLAIN "ISETP.EQ.AND P0, PT, R%d, RZ, %s", spare, condition);
+}
+
+/*
+ * The GPU would make a warp's additions to one balance in turn, so the lowest thread adds for all.
+ * The others end before that: a kernel may have no predicate left to set them apart by.
+ */
+void say_end(struct bench *bench, word_t exit, int predicate)
 {
 	struct script *script = &bench->script;
-	const struct footing *footing = &bench->footing;
+	int address = bench->footing.address, data = bench->footing.data, id = bench->footing.spare,
+	    threads = bench->footing.extra;
+	unsigned field = (unsigned)word_get(exit, GUARD_AT, 4), is_other = !(field & GUARD_ALWAYS);
+	autofree char *ends = predicate_at(exit, GUARD_AT);
+	autofree char *guard = field == GUARD_ALWAYS ? xstrdup("") : xasprintf("@%s ", ends);
 	if (*guard && predicate >= 0) {
-		say(script, PLAIN "VOTE.ANY P%d, %s", predicate, guard + strlen("@"));
+		say(script, PLAIN "VOTE.ANY P%d, %s", predicate, ends);
 		say(script, SOON "@!P%d BRA recorded", predicate);
 	}
-	say_block(script, guard, footing->data, footing->address, footing->spare);
-	say_cell(script, guard, footing->data, footing->address, footing->spare);
-	say_clock(script, guard, footing->data);
-	say_stamp(script, guard, footing->data, footing->spare);
-	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, footing->address,
-	    offsetof(struct stamps, cells), footing->data);
+	say(script, "[stall=2 " AFTER_ALL "] %sVOTE.ANY R%d, PT, %s", guard, threads, ends);
+	say_block(script, guard, data, address, id);
+	say(script, ASKS "%sS2R R%d, SR_LTMASK", guard, address);
+	say_grid_id(script, guard, id);
+	say(script, "[stall=2 wait=0] %sLOP3.LUT P%u, RZ, R%d, R%d, RZ, 0xc0, !PT", guard, is_other,
+	    address, threads);
+	say(script, ASKS "%sPOPC R%d, R%d", guard, threads, threads);
+	say_cell(script, guard, data, address, id);
+	say(script, SOON "%sLOP3.LUT R%d, R%d, 0x1, RZ, 0xfc, !PT", guard, data, id);
+	say(script, "[stall=2 wait=0] %sIMAD R%d, R%d, R%d, RZ", guard, threads, threads, data);
+	exit = word_set(word_set(word_plain(exit), GUARD_AT, 4, field), CONDITION_AT, 4, is_other);
+	say_word(script, word_set(exit, STALL_AT, 4, EXIT_STALL));
+	say_clock(script, guard, data);
+	say_stamp(script, guard, data, id);
+	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, address,
+	    offsetof(struct stamps, cells), data);
+	say(script, "[stall=2 read=0] %s%s.E.ADD.STRONG.GPU [R%d+%d], R%d", guard,
+	    reduction_mnemonic(bench), address, BALANCE_AT, threads);
 	say_label(script, "recorded");
 }

@@ -3,6 +3,10 @@
  * block's number and its launch's grid id choose. The first blocks of a launch have one cell each,
  * and log what an earlier launch has left there, with their own start. Cells by SM would lose ends,
  * since a launch's first blocks need not reach every SM that its later ones do.
+ *
+ * A cell also has a balance. The first blocks set it to minus the threads that will end there, and
+ * each thread that ends adds one, so it is 0 only when they all have. Both count in units of the
+ * grid id, made odd, so that another launch's threads cannot stand in for those that still run.
  */
 #pragma once
 
@@ -17,10 +21,16 @@ enum { STAMP_GRID_AT = 48 };
 /* In place of its lowest bits, a start has the log's turn, and a mark for a launch's block 0. */
 enum { STAMP_TURN = 0xf, STAMP_FIRST = 0x10, STAMP_FLAGS = STAMP_TURN | STAMP_FIRST };
 
+/* A logged end has marks there: its cell had a balance; the block is the last of the first. */
+enum { STAMP_UNBALANCED = 1, STAMP_LAST = 2 };
+
 struct stamps {
 	uint32_t logged, turn;
 	uint64_t rest_of_line[15];
-	uint64_t cells[STAMP_BLOCKS][STAMP_LANES];
+	struct stamp_cell {
+		uint64_t end;
+		uint32_t balance, padding;
+	} cells[STAMP_BLOCKS][STAMP_LANES];
 	struct stamp_pair {
 		uint64_t start, end;
 	} log[STAMP_LAUNCHES * STAMP_BLOCKS];
@@ -33,7 +43,11 @@ struct stamps {
 void say_start(struct script *script);
 
 /*
- * Changes registers only in the threads that the guard, such as "@P0 " or "", lets through. With a
- * predicate to spare, and not -1, a warp that has no such thread skips nearly all of it.
+ * Before that EXIT, which has no condition but its guard. It changes only the threads that the
+ * guard lets through, and ends all but one of them. With a predicate to spare, and not -1, a warp
+ * that has no such thread skips nearly all of it.
  */
-void say_end(struct bench *bench, const char *guard, int predicate);
+void say_end(struct bench *bench, word_t exit, int predicate);
+
+/* Sets P0 in the threads that both the guard and the condition of that EXIT let through. */
+void say_who_ends(struct bench *bench, word_t exit);

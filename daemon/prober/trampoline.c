@@ -214,23 +214,19 @@ void trampoline_make_stamp(const struct stage *stage, const struct footing *foot
 {
 	struct bench bench = { { stage->revision.arch }, *footing };
 	word_t word = stage->revision.old.listing.lines[footing->line].word;
-	unsigned guard = (unsigned)word_get(word, GUARD_AT, 4);
-	autofree char *text = guard == GUARD_ALWAYS
-				      ? xstrdup("")
-				      : xasprintf("@%sP%c ", guard > GUARD_ALWAYS ? "!" : "",
-						  "0123456T"[guard & GUARD_ALWAYS]);
 	*ret = (struct trampoline){ { bench.script.arch } };
 	if (footing->at_entry) {
 		ret->stamps = cargo_add(&ret->cargo, NULL, sizeof(struct stamps));
 		say_start(&bench.script);
 	} else if (word_get(word, CONDITION_AT, 4) == GUARD_ALWAYS) {
-		say_end(&bench, text, stage->unused_predicate);
+		say_end(&bench, word, stage->unused_predicate);
 	} else {
 		memset(bench.saved, -1, sizeof bench.saved);
 		struct frame frame = plan_frame(&bench, &(struct recipe){ 0 }, NULL);
 		ret->stack = (uint32_t)frame.size + 2 * ALIGNMENT;
 		enter(&bench, stage, frame);
-		say_end(&bench, text, stage->unused_predicate);
+		say_who_ends(&bench, word);
+		say_end(&bench, word_set(word, GUARD_AT, 4, 0), 2);
 		leave(&bench, frame);
 	}
 	conclude(&bench, stage, ret);

@@ -2,7 +2,7 @@
 
 #include "prober/ring.h"
 
-static const char *reduction(const struct bench *bench)
+const char *reduction_mnemonic(const struct bench *bench)
 {
 	return bench->script.arch >= 90 ? "REDG" : "RED";
 }
@@ -95,7 +95,7 @@ void say_count(struct bench *bench, const char *hit)
 	    address);
 	say(script, "[stall=9] MOV R%d, RZ", data + 1);
 	say(script, "[stall=2 read=0 wait=0] @P1 %s.E.ADD.64.STRONG.GPU [R%d], R%d",
-	    reduction(bench), address, data);
+	    reduction_mnemonic(bench), address, data);
 }
 
 /* The ticket is in the data pair's low half, and the word in its high half. */
@@ -147,8 +147,8 @@ static void take_ticket(struct bench *bench)
 	say(script, PLAIN "ISETP.LT.U32.AND P1, PT, R%d, %d, P0", spare, RING_SLOTS);
 	say(script, PLAIN "LOP3.LUT R%d, R%d, %d, RZ, 0xc0, !PT", spare, data, RING_SLOTS - 1);
 	say(script, PLAIN "IMAD.WIDE.U32 R%d, R%d, 0x8, R%d", address, spare, address);
-	say(script, STORES "@P0 %s.E.MAX.64.STRONG.SYS [R%d+%d], R%d", reduction(bench), address,
-	    RING_HEADER, data);
+	say(script, STORES "@P0 %s.E.MAX.64.STRONG.SYS [R%d+%d], R%d", reduction_mnemonic(bench),
+	    address, RING_HEADER, data);
 }
 
 void say_skip_unless_any(struct script *script, const char *predicate)

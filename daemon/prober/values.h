@@ -18,6 +18,8 @@ struct bench {
 	int saved[REGISTER_COUNT], predicates;
 };
 
+const char *reduction_mnemonic(const struct bench *bench);
+
 /* Copies a word of the term's value, as the kernel has it. It may change the spare register. */
 void say_fetch(struct bench *bench, const struct term *term, uint32_t word, int into);
 

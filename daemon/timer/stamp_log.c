@@ -3,18 +3,14 @@
 /* Other blocks may start this much before a launch's first, and a warp may end before them all. */
 enum { SKEW_NS = 1000, EARLY_END_NS = 256 };
 
-/* So few launches in doubt are to be expected, as any launch may be held up and look long. */
-enum { FEW_DOUBTS = 2, TIMES_PER_DOUBT = 20 };
-
 /* A graph's node has the same grid id in each of its launches. */
 struct launch {
 	uint64_t start, end; /* the end is 0 while none is known */
 	unsigned grid;
 	unsigned blocks; /* that have logged their start; each has a cell */
-	unsigned ends;	 /* that have been found in those cells */
-	bool has_next_in_lane;
-	bool is_mixed_up; /* with another that ran in its lane at the same time */
-	bool is_in_doubt;
+	unsigned ends;	 /* that have been found in those cells, with no balance */
+	bool has_last_block;
+	bool is_mixed_up; /* a later launch has found one of its stamps in a cell with a balance */
 	bool is_passed_over; /* for a reason that calls for no warning */
 };
 
@@ -24,7 +20,6 @@ struct history {
 	struct launch *launches;
 	size_t count;
 	uint64_t last_start;
-	uint64_t longest_overlapping;
 };
 
 static unsigned grid_of(uint64_t stamp)
@@ -105,8 +100,9 @@ static struct launch *only_launch(const struct history *history, uint64_t stamp)
 	return launch_at(history, rank + 1, stamp) ? NULL : launch_at(history, rank, stamp);
 }
 
-static void note_start(struct history *history, uint64_t stamp, bool has_begun)
+static void note_start(struct history *history, const struct stamp_pair *pair, bool has_begun)
 {
+	uint64_t stamp = pair->start;
 	struct launch *launch = latest_launch(history, stamp, SKEW_NS);
 	/* Where only one launch has an id, every block with that id is its own, however early. */
 	if (!launch && has_begun)
@@ -115,6 +111,7 @@ static void note_start(struct history *history, uint64_t stamp, bool has_begun)
 		return;
 	launch->start = MIN(launch->start, time_of(history, stamp));
 	launch->blocks++;
+	launch->has_last_block |= !!(pair->end & STAMP_LAST);
 }
 
 static void note_starts(struct history *history, const struct stamps *stamps, size_t count)
@@ -125,58 +122,48 @@ static void note_starts(struct history *history, const struct stamps *stamps, si
 		if (!is_written(stamps, i))
 			continue;
 		has_begun |= grid_of(stamps->log[i].start) == history->first_grid;
-		note_start(history, stamps->log[i].start, has_begun);
+		note_start(history, &stamps->log[i], has_begun);
 	}
 	for (size_t i = 0; i < history->count; i++)
 		history->last_start = MAX(history->last_start, history->launches[i].start);
 }
 
+/* NULL for a cell in which no warp has ended, or none of a launch that the log has. */
+static struct launch *launch_of_end(const struct history *history, uint64_t stamp)
+{
+	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, EARLY_END_NS) : NULL;
+}
+
 static void note_end(struct history *history, uint64_t stamp)
 {
-	struct launch *launch = stamp ? latest_launch(history, stamp, EARLY_END_NS) : NULL;
+	struct launch *launch = launch_of_end(history, stamp);
 	if (!launch)
 		return;
 	launch->end = MAX(launch->end, time_of(history, stamp));
 	launch->ends++;
 }
 
+static void note_logged_end(struct history *history, const struct stamp_pair *pair)
+{
+	struct launch *launch = launch_of_end(history, pair->end);
+	/* A later block may end before the one that logs their cell has started. */
+	if (launch && launch == latest_launch(history, pair->start, SKEW_NS))
+		launch->is_passed_over = true;
+	else if (!(pair->end & STAMP_UNBALANCED))
+		note_end(history, pair->end);
+	else if (launch)
+		launch->is_mixed_up = true;
+}
+
 static void note_ends(struct history *history, const struct stamps *stamps, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (is_written(stamps, i))
-			note_end(history, stamps->log[i].end);
+			note_logged_end(history, &stamps->log[i]);
 	for (size_t block = 0; block < STAMP_BLOCKS; block++)
 		for (size_t lane = 0; lane < STAMP_LANES; lane++)
-			note_end(history, stamps->cells[block][lane]);
-}
-
-/* Needs them by start. */
-static void find_overlaps(struct history *history)
-{
-	struct launch *latest[STAMP_LANES] = { 0 };
-	for (size_t i = 0; i < history->count; i++) {
-		struct launch *launch = &history->launches[i];
-		struct launch *before = latest[launch->grid % STAMP_LANES];
-		latest[launch->grid % STAMP_LANES] = launch;
-		/* A later end may be that of a node's launch which the log has no room for. */
-		if (i + 1 < history->count && launch->end > launch[1].start &&
-		    launch->end <= history->last_start)
-			history->longest_overlapping =
-				MAX(history->longest_overlapping, launch->end - launch->start);
-		if (!before)
-			continue;
-		before->has_next_in_lane = true;
-		if (!before->end || before->end > launch->start)
-			before->is_mixed_up = launch->is_mixed_up = true;
-		/*
-		 * Had the earlier launch been as long as this one, this one would have overwritten
-		 * its last ends. The launches of one node cannot overlap.
-		 */
-		before->is_in_doubt = before->grid != launch->grid &&
-				      before->start + launch->end > 2 * launch->start;
-		before->is_passed_over = before->is_in_doubt && !before->is_mixed_up &&
-					 launch->end > history->last_start;
-	}
+			if (!stamps->cells[block][lane].balance)
+				note_end(history, stamps->cells[block][lane].end);
 }
 
 /* Needs them by start. A calm counts from its first launch, since the clocks cannot be compared. */
@@ -197,14 +184,6 @@ static void find_pauses(struct history *history, struct calms *calms)
 	}
 }
 
-/* No stamp tells that a launch's last warp has ended: the start of a later launch must do. */
-static bool has_ended(const struct history *history, const struct launch *launch)
-{
-	return launch->has_next_in_lane ||
-	       (launch->start + history->longest_overlapping < history->last_start &&
-		launch->end <= history->last_start);
-}
-
 size_t stamp_log_read(const struct stamps *stamps, size_t count, struct calms *calms, size_t most,
 		      struct sample *times)
 {
@@ -221,24 +200,22 @@ size_t stamp_log_read(const struct stamps *stamps, size_t count, struct calms *c
 	note_starts(&history, stamps, count);
 	note_ends(&history, stamps, count);
 	qsort(launches, history.count, sizeof *launches, by_start);
-	find_overlaps(&history);
 	if (calms->count)
 		find_pauses(&history, calms);
-	size_t untimable = 0, doubts = 0, timed_before = times->count;
+	size_t untimable = 0;
 	for (size_t i = 0; i < history.count && times->count < most; i++) {
 		const struct launch *launch = &launches[i];
-		if (!has_ended(&history, launch) || launch->is_passed_over)
+		/* An end after the last start may be that of a node's launch which the log lacks.
+		 */
+		if (launch->is_passed_over || launch->end > history.last_start)
 			continue;
-		/* A launch that the log has no room for may have overwritten some ends. */
-		bool is_whole = launch->ends >= launch->blocks;
-		if (launch->is_mixed_up || (is_whole && launch->end <= launch->start))
+		if (!launch->has_last_block || launch->ends < launch->blocks)
+			untimable += launch->is_mixed_up;
+		else if (launch->end <= launch->start)
 			untimable++;
-		else if (launch->is_in_doubt)
-			doubts++;
-		else if (is_whole)
+		else
 			*APPEND(times->values, times->count) =
 				(double)(launch->end - launch->start) / 1000;
 	}
-	bool are_few = doubts <= FEW_DOUBTS + (times->count - timed_before) / TIMES_PER_DOUBT;
-	return untimable + (are_few ? 0 : doubts);
+	return untimable;
 }

@@ -1,7 +1,7 @@
 """forked_target.py eager|graph BLOCKS FIRST SECOND [BETWEEN]: two launches of so many nanoseconds.
 
-They run side by side. All warps but the last block's first end at once. The second comes after
-BETWEEN launches of another kernel.
+They run side by side. All threads but some of the last block's first warp end at once. The second
+comes after BETWEEN launches of another kernel, which last until shortly before the first ends.
 """
 
 import select
@@ -17,19 +17,28 @@ static __device__ unsigned long long now()
     return nanoseconds;
 }
 
-extern "C" __global__ void waiter(unsigned nanoseconds)
+static __device__ void wait(unsigned nanoseconds)
 {
-    if (threadIdx.x >= 32 || blockIdx.x + 1 < gridDim.x)
-        return;
     for (unsigned long long start = now(); now() - start < nanoseconds;)
         ;
 }
 
-extern "C" __global__ void filler() {}
+extern "C" __global__ void waiter(unsigned nanoseconds)
+{
+    bool is_last = blockIdx.x + blockIdx.y + blockIdx.z + 3 == gridDim.x + gridDim.y + gridDim.z;
+    if (is_last && threadIdx.x % 2 && !threadIdx.y && !threadIdx.z)
+        wait(nanoseconds);
+}
+
+extern "C" __global__ void filler(unsigned nanoseconds)
+{
+    wait(nanoseconds);
+}
 """
 
 blocks, first, second = map(int, sys.argv[2:5])
 between = int(sys.argv[5]) if sys.argv[5:] else 0
+grid, block = (blocks // 10, 5, 2) if blocks > 1 else (1,), (15, 3, 3)
 kernel, filler = (cupy.RawKernel(SOURCE, name) for name in ("waiter", "filler"))
 main, side = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
 
@@ -37,11 +46,11 @@ main, side = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
 def fork():
     side.wait_event(main.record())
     with main:
-        kernel((blocks,), (128,), (cupy.uint32(first),))
+        kernel(grid, block, (cupy.uint32(first),))
     with side:
         for _ in range(between):
-            filler((1,), (1,), ())
-        kernel((blocks,), (128,), (cupy.uint32(second),))
+            filler((1,), (1,), (cupy.uint32((first - second // 2) // between),))
+        kernel(grid, block, (cupy.uint32(second),))
     main.wait_event(side.record())
 
 

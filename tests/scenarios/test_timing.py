@@ -52,10 +52,29 @@ def test_probes_time_launches_that_overlap(rig, mode):
     target.board.shows(FIRST)
 
 
-def forked_times(gpu, *arguments):
+@pytest.mark.debugger
+def test_probes_count_only_the_threads_that_meet_an_exits_condition(rig, tmp_path):
+    nanoseconds = 10_000_001
+    code = compile_to(PROGRAMS / "dawdle.cu", f"-DNANOSECONDS={nanoseconds}").read_bytes()
+    # @!P0 EXIT becomes EXIT !P0.
+    guarded, conditional = b"\x4d\x89" + bytes(8) + b"\x80\x03", b"\x4d\x79" + bytes(9) + b"\x04"
+    assert code.count(guarded) == 1
+    (tmp_path / "conditional.cubin").write_bytes(code.replace(guarded, conditional))
+    target = rig.attached("once", module=tmp_path / "conditional.cubin")
+    times = rig.cli("time", "once", "--launches", 10, "--source", "probes")
+    assert (times["launches"], times["warnings"]) == (10, [])
+    assert times["least_us"] >= nanoseconds / 1000 * share(rig)
+    target.board.shows(FIRST)
+
+
+def attach_forked(gpu, *arguments):
     target = gpu.program([sys.executable, PROGRAMS / "forked_target.py", *arguments])
     assert target.line(120) == "ready"
     gpu.cli("attach", target.pid)
+
+
+def forked_times(gpu, *arguments):
+    attach_forked(gpu, *arguments)
     times = gpu.cli("time", "waiter", "--source", "probes")
     print(times)
     return times
@@ -70,10 +89,13 @@ def test_probes_time_a_launch_within_another_whose_warps_end_at_once(gpu, mode, 
     assert 199 < times["upper_quartile_us"] < 206 and times["most_us"] < 5000
 
 
-def test_probes_leave_out_a_launch_whose_ends_its_twin_overwrites(gpu):
-    times = forked_times(gpu, "eager", 100, 1_000_000, 1_000_000, 15)
-    assert times["launches"] == 100 and times["least_us"] > 999
-    assert any("mixed up" in warning for warning in times["warnings"])
+def test_probes_give_no_time_to_a_launch_whose_end_a_short_one_overwrites(gpu):
+    """Should the host be late with the second launch, the two do not overlap and have times."""
+    attach_forked(gpu, "eager", 100, 8_000_000, 2_000_000, 15)
+    arguments = ["waiter", "--source", "probes", "--timeout", 1000, "--json"]
+    times = json.loads(gpu.run("time", *arguments, status=None))
+    print(times)
+    assert "mixed up" in str(times) and times.get("least_us", 2000) > 1999
 
 
 def test_probes_time_no_launch_that_the_debugger_has_paused(gpu):

@@ -100,8 +100,10 @@ static CUDBGException_t reduce(const struct instruction *in, uint64_t *place, bo
 	return CUDBG_EXCEPTION_NONE;
 }
 
-static CUDBGException_t update_word(const struct instruction *in, uint32_t *place, bool swaps)
+static CUDBGException_t update_word(const struct instruction *in, uint32_t *place,
+				    enum opcode opcode)
 {
+	bool swaps = opcode == ATOMG_CAS;
 	uint32_t operand = (uint32_t)pair_of(in->warp->r, bits(in, 32, 8), RZ),
 		 old = place ? *place : 0;
 	if (!place)
@@ -110,7 +112,8 @@ static CUDBGException_t update_word(const struct instruction *in, uint32_t *plac
 	*place = !swaps		  ? (bits(in, 87, 4) == EXCHANGE ? 0 : old) + operand
 		 : old == operand ? (uint32_t)pair_of(in->warp->r, bits(in, 64, 8), RZ)
 				  : old;
-	set(in, old, false);
+	if (opcode != REDG)
+		set(in, old, false);
 	return CUDBG_EXCEPTION_NONE;
 }
 
@@ -142,9 +145,9 @@ bool run_memory(const struct instruction *in, CUDBGException_t *exception)
 	case ATOMG:
 	case ATOMG_CAS:
 		*exception =
-			opcode != REDG && !bits(in, 73, 3)
+			!bits(in, 73, 3)
 				? update_word(in, gpu_resolve(in->a + offset, sizeof(uint32_t)),
-					      opcode == ATOMG_CAS)
+					      opcode)
 				: reduce(in, gpu_resolve(in->a + offset, sizeof(uint64_t)),
 					 opcode == ATOMG);
 		return true;
@@ -196,7 +199,7 @@ bool run_control(const struct instruction *in)
 		warp->is_broken = true;
 		return true;
 	case EXIT:
-		warp->live = false;
+		warp->live = !predicate(in, 87);
 		return true;
 	case BRXU:
 		warp->pc += target + pair_of(warp->ur, bits(in, 24, 6), URZ);

@@ -49,21 +49,30 @@ static int by_time(const void *left, const void *right)
 				    : (one->at > other->at) - (one->at < other->at);
 }
 
+static void play_block(const struct event *event, size_t block)
+{
+	uint64_t stamp = event->at % wrap | (uint64_t)event->grid << STAMP_GRID_AT;
+	struct stamp_cell *cell = &stamps.cells[block][event->grid % STAMP_LANES];
+	uint32_t unit = event->grid | 1;
+	bool is_last = block + 1 == event->blocks;
+	if (event->kind == START) {
+		stamps.log[stamps.logged++] =
+			(struct stamp_pair){ stamp | stamps.turn | (block ? 0 : STAMP_FIRST),
+					     cell->end | (cell->balance ? STAMP_UNBALANCED : 0) |
+						     (is_last ? STAMP_LAST : 0) };
+		cell->balance = -unit * (1 + is_last);
+	} else if (event->kind == FIRST_ENDS || is_last) {
+		cell->end = stamp;
+		cell->balance += unit;
+	}
+}
+
 static void play(void)
 {
 	qsort(events, event_count, sizeof *events, by_time);
-	for (const struct event *event = events; event < events + event_count; event++) {
-		uint64_t stamp = event->at % wrap | (uint64_t)event->grid << STAMP_GRID_AT;
-		for (size_t block = 0; block < event->blocks; block++) {
-			uint64_t *cell = &stamps.cells[block][event->grid % STAMP_LANES];
-			uint64_t flags = stamps.turn | (block ? 0 : STAMP_FIRST);
-			if (event->kind == START)
-				stamps.log[stamps.logged++] =
-					(struct stamp_pair){ stamp | flags, *cell };
-			else if (event->kind == FIRST_ENDS || block + 1 == event->blocks)
-				*cell = stamp;
-		}
-	}
+	for (const struct event *event = events; event < events + event_count; event++)
+		for (size_t block = 0; block < event->blocks; block++)
+			play_block(event, block);
 	event_count = 0;
 }
 
@@ -119,23 +128,71 @@ TEST(a_launch_that_still_runs_beside_the_last_has_no_time)
 	expect_in_turn(LONG, SHORT);
 }
 
-TEST(launches_that_overlap_in_one_lane_are_left_out)
+TEST(a_launch_within_another_of_its_lane_keeps_its_time_and_the_other_is_left_out)
 {
 	launch(1, 0, LONG);
 	launch(1 + STAMP_LANES, LAG, SHORT);
+	launch(1 + 2 * STAMP_LANES, LAG + 2 * SHORT, SHORT);
 	launch(2, PERIOD, LONG);
-	assert_int_equal(read_all(), 2);
+	assert_int_equal(read_all(), 1);
+	assert_int_equal(times.count, 1);
+	expect_in_turn(SHORT, SHORT);
+}
+
+TEST(a_launch_that_ends_during_another_of_its_lane_has_no_time)
+{
+	for (unsigned way = 0; way < 4; way++) {
+		unsigned step = way & 1 ? 2 * STAMP_LANES : 0;
+		uint64_t second = way & 2 ? SHORT : LONG;
+		reset(NULL);
+		for (uint64_t i = 0; i < ROUNDS; i++) {
+			launch(i * step + 1, i * PERIOD, LONG);
+			launch(i * step + 1 + STAMP_LANES, i * PERIOD + LONG - LAG, second);
+		}
+		assert_int_equal(read_all(), 2 * ROUNDS - 1);
+		assert_int_equal(times.count, 0);
+	}
+}
+
+TEST(the_threads_of_one_launch_do_not_stand_in_for_those_of_the_next)
+{
+	for (uint64_t i = 0; i < ROUNDS; i++)
+		launch(i * STAMP_LANES + 1, i * (LONG - LAG), LONG);
+	assert_true(read_all() >= ROUNDS - 2);
 	assert_int_equal(times.count, 0);
 }
 
-TEST(a_launch_whose_last_end_its_twin_may_have_overwritten_has_no_time)
+TEST(a_launch_that_still_runs_has_no_time_however_many_have_followed)
 {
-	for (uint64_t i = 0; i < ROUNDS; i++) {
-		launch(i + 1, i * PERIOD, LONG);
-		launch(i + 1 + STAMP_LANES, i * PERIOD + LAG, LONG);
-	}
-	assert_int_equal(read_all(), ROUNDS - 1);
-	assert_int_equal(times.count, ROUNDS - 1);
+	launch(1, 0, LONG);
+	event_count--;
+	for (uint64_t i = 1; i < STAMP_LANES; i++)
+		launch(i + 1, i * PERIOD, SHORT);
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, STAMP_LANES - 2);
+	expect_in_turn(SHORT, SHORT);
+}
+
+TEST(a_launch_whose_last_blocks_have_yet_to_start_has_no_time)
+{
+	launch(1, 0, SHORT);
+	launch(2, PERIOD, LONG);
+	play();
+	stamps.log[BLOCKS - 1].end &= ~(uint64_t)STAMP_LAST;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 0);
+}
+
+TEST(a_block_that_ends_before_its_cell_is_logged_costs_two_times_and_no_warning)
+{
+	for (uint64_t i = 0; i < 5; i++)
+		launch(i * STAMP_LANES + 1, i * PERIOD, LONG);
+	play();
+	struct stamp_pair *early = &stamps.log[2 * BLOCKS + 1];
+	early->end = (early->start & ~(uint64_t)STAMP_FLAGS) | STAMP_UNBALANCED;
+	early[BLOCKS].end |= STAMP_UNBALANCED;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 2);
 	expect_in_turn(LONG, LONG);
 }
 
@@ -146,7 +203,7 @@ TEST(one_launch_that_is_held_up_causes_no_warning)
 		launch(i + 1, i * PERIOD + (i > ROUNDS / 2 ? delay : 0),
 		       i == ROUNDS / 2 ? delay : LONG);
 	assert_int_equal(read_all(), 0);
-	assert_int_equal(times.count, ROUNDS - 2);
+	assert_int_equal(times.count, ROUNDS - 1);
 }
 
 static size_t read_after_calm(uint64_t length)
@@ -198,8 +255,8 @@ TEST(a_warning_tells_of_launches_that_were_left_out)
 {
 	CLEANUP(words_free) struct words warnings = { 0 };
 	launch(1, 0, LONG);
-	launch(1 + STAMP_LANES, LAG, SHORT);
-	launch(2, PERIOD, LONG);
+	launch(1 + STAMP_LANES, LAG, LONG);
+	launch(1 + 2 * STAMP_LANES, PERIOD, LONG);
 	struct timer timer = { .recorder.lock = &(struct program_lock){ 0 },
 			       .untimable = read_all() };
 	timer_explain(&timer, &warnings);
@@ -295,9 +352,20 @@ int main(void)
 		cmocka_unit_test_setup(all_but_the_last_launch_are_timed, reset),
 		cmocka_unit_test_setup(launches_that_overlap_keep_their_own_times, reset),
 		cmocka_unit_test_setup(a_launch_that_still_runs_beside_the_last_has_no_time, reset),
-		cmocka_unit_test_setup(launches_that_overlap_in_one_lane_are_left_out, reset),
 		cmocka_unit_test_setup(
-			a_launch_whose_last_end_its_twin_may_have_overwritten_has_no_time, reset),
+			a_launch_within_another_of_its_lane_keeps_its_time_and_the_other_is_left_out,
+			reset),
+		cmocka_unit_test_setup(a_launch_that_ends_during_another_of_its_lane_has_no_time,
+				       reset),
+		cmocka_unit_test_setup(
+			the_threads_of_one_launch_do_not_stand_in_for_those_of_the_next, reset),
+		cmocka_unit_test_setup(
+			a_launch_that_still_runs_has_no_time_however_many_have_followed, reset),
+		cmocka_unit_test_setup(a_launch_whose_last_blocks_have_yet_to_start_has_no_time,
+				       reset),
+		cmocka_unit_test_setup(
+			a_block_that_ends_before_its_cell_is_logged_costs_two_times_and_no_warning,
+			reset),
 		cmocka_unit_test_setup(one_launch_that_is_held_up_causes_no_warning, reset),
 		cmocka_unit_test_setup(launches_that_the_debugger_may_have_paused_have_no_time,
 				       reset),
