@@ -216,6 +216,14 @@ static uint32_t unsigned_minimum(uint64_t a, uint64_t b)
 	return (uint32_t)a < (uint32_t)b ? (uint32_t)a : (uint32_t)b;
 }
 
+/* Only votes are counted here. The one thread that runs has voted for all that its block shows. */
+static uint32_t count_votes(const struct instruction *in)
+{
+	uint32_t block[3];
+	memcpy(block, in->grid->bank, sizeof block);
+	return (uint32_t)__builtin_popcount((uint32_t)in->b) * block[0] * block[1] * block[2];
+}
+
 static bool compute(const struct instruction *in, enum opcode opcode)
 {
 	switch (opcode) {
@@ -242,7 +250,7 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 		set(in, predicates(in)[bits(in, 81, 3)] = predicate(in, 87), false);
 		return !in->uniform;
 	case POPC:
-		set(in, (uint64_t)__builtin_popcount((uint32_t)in->b), false);
+		set(in, count_votes(in), false);
 		return true;
 	case IADD3:
 		add(in, addend(in, in->a, bits(in, 72, 1)) +
