@@ -201,6 +201,16 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
 }
 
+/* A probe's own store waits for earlier ones to read their registers, but not for a surface's. */
+static void spare_surface_stores(const struct listing *listing, size_t site, struct flight *flight)
+{
+	for (const struct line *line = listing->lines; line < listing->lines + site; line++)
+		if ((shape_is(line->instruction.shape, "SUST") ||
+		     shape_is(line->instruction.shape, "SURED")) &&
+		    word_get(line->word, READ_BARRIER_AT, 3) == NO_BARRIER)
+			mark_operands(flight->registers, &line->instruction);
+}
+
 static const char *why_immovable(const struct stage *stage, size_t index)
 {
 	const struct line *line = &stage->revision.old.listing.lines[index];
@@ -305,6 +315,7 @@ struct error *stage_judge(const struct stage *stage, const struct recipe *recipe
 				 "the hook needs %u registers, and threads have only %u there",
 				 hook_registers, registers);
 	TRY(check_terms(recipe, MAX(registers, stage->budget.used[line + after]), &flight));
+	spare_surface_stores(listing, line + after, &flight);
 	return borrow(registers, &flight, hook_registers,
 		      shape_is(listing->lines[line].instruction.shape, "EXIT"), ret);
 }

@@ -10,7 +10,7 @@
 
 #define MASK_THEN_OR "0xea"
 
-enum { EXIT_STALL = 5, BALANCE_AT = offsetof(struct stamps, cells[0][0].balance) };
+enum { EXIT_STALL = 5, MOST_POLLS = 64, BALANCE_AT = offsetof(struct stamps, cells[0][0].balance) };
 
 /* No GPU starts more at once. */
 enum { WAVE_BLOCKS = 5120, WAVE_THREADS = 64 * WAVE_BLOCKS };
@@ -87,20 +87,20 @@ static void say_volume(struct script *script, int volume, unsigned sizes)
 
 /*
  * Leaves in R9 how many threads will end in the cell of one of the first blocks. Sets P3 in the
- * last of those blocks, and P1 in all but block 0. It changes R2, R3 and R8.
+ * last of those blocks, and P1 in all but block 0. It changes R2, R3 and R6.
  */
 static void say_threads(struct script *script)
 {
 	struct launch_constants constants = launch_constants_of(script->arch);
 	say_volume(script, 9, constants.block_size);
-	say_volume(script, 8, constants.grid_size);
+	say_volume(script, 6, constants.grid_size);
 	say(script, SOON "LOP3.LUT R2, R0, 0x0, RZ, 0xf, !PT");
-	say_add(script, SOON, 8, 8, "R2");
-	say(script, PLAIN "ISETP.EQ.AND P3, PT, R8, RZ, PT");
+	say_add(script, SOON, 6, 6, "R2");
+	say(script, PLAIN "ISETP.EQ.AND P3, PT, R6, RZ, PT");
 	say(script, SOON "ISETP.EQ.OR P3, PT, R0, %d, P3", STAMP_BLOCKS - 1);
 	say(script, SOON "ISETP.NE.AND P1, PT, R0, RZ, PT");
-	say(script, SOON "SHF.R.U32.HI R8, RZ, %d, R8", __builtin_ctz(STAMP_BLOCKS));
-	say(script, SOON "IMAD R9, R8, R9, R9");
+	say(script, SOON "SHF.R.U32.HI R6, RZ, %d, R6", __builtin_ctz(STAMP_BLOCKS));
+	say(script, SOON "IMAD R9, R6, R9, R9");
 }
 
 /* Leaves P0 set in the first thread of each of the first blocks. It changes R2, R3 and R7. */
@@ -134,22 +134,42 @@ static void say_log(struct script *script)
 	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
 }
 
+/*
+ * A warp that ended before its cell was logged would spoil two launches' times. So all but the warp
+ * that logs wait for the balance. They give up in the end, as the launch may be older than the
+ * probe.
+ */
+static void say_wait_for_balance(struct script *script)
+{
+	say(script, PLAIN "VOTE.ANY P2, P0");
+	say(script, SOON "@P2 BRA chosen");
+	say(script, SOON "MOV R2, %d", MOST_POLLS);
+	say_label(script, "poll");
+	say(script, ASKS "LDG.E.STRONG.SYS R3, [R10+%d]", BALANCE_AT);
+	say_add(script, SOON, 2, 2, "-0x1");
+	say(script, PLAIN "ISETP.NE.AND P1, PT, R2, RZ, PT");
+	say(script, PLAIN "ISETP.EQ.AND P1, PT, R3, RZ, P1");
+	say_skip_unless_any(script, "P1");
+	say(script, SOON "BRA poll");
+	say_label(script, "chosen");
+}
+
 void say_start(struct script *script)
 {
 	say_first_wave(script);
-	say_threads(script);
-	say_clock(script, "", 4);
 	say_grid_id(script, "", 8);
 	say_choice(script);
 	say_cell(script, "", 6, 10, 8);
+	say_wait_for_balance(script);
+	say_threads(script);
+	say_clock(script, "", 4);
 	say_stamp(script, "", 4, 8);
 	/* ~id | 1 is minus the unit. */
 	say(script, SOON "LOP3.LUT R8, R8, 0x1, RZ, 0xcf, !PT");
 	say(script, SOON "IMAD R0, R8, R9, RZ");
 	/* The balance comes first here and last at an exit, so one of 0 goes with the last end. */
 	say(script, ASKS "@P0 ATOMG.E.EXCH.STRONG.GPU PT, R0, [R10+%d], R0", BALANCE_AT);
-	/* Every warp waits for this load, so that one that ends at once is too late to spoil it. */
-	say(script, ASKS "LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
+	say(script, ASKS "@P0 LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
 	say_log(script);
 	say_label(script, "recorded");
 }
@@ -187,7 +207,12 @@ void say_end(struct bench *bench, word_t exit, int predicate)
 		say(script, PLAIN "VOTE.ANY P%d, %s", predicate, ends);
 		say(script, SOON "@!P%d BRA recorded", predicate);
 	}
-	say(script, "[stall=2 " AFTER_ALL "] %sVOTE.ANY R%d, PT, %s", guard, threads, ends);
+	/*
+	 * A kernel's last stores have no barrier, and may have yet to read their registers. Stores
+	 * read them in order, also one that no thread makes.
+	 */
+	say(script, STORES "@!PT STG.E [R%d], RZ", address);
+	say(script, "[stall=2 wait=0] %sVOTE.ANY R%d, PT, %s", guard, threads, ends);
 	say_block(script, guard, data, address, id);
 	say(script, ASKS "%sS2R R%d, SR_LTMASK", guard, address);
 	say_grid_id(script, guard, id);

@@ -1,7 +1,7 @@
 #include "timer/stamp_log.h"
 
-/* Other blocks may start this much before a launch's first, and a warp may end before them all. */
-enum { SKEW_NS = 1000, EARLY_END_NS = 256 };
+/* Other blocks may start this much before a launch's first. */
+enum { SKEW_NS = 1000 };
 
 /* A graph's node has the same grid id in each of its launches. */
 struct launch {
@@ -10,8 +10,8 @@ struct launch {
 	unsigned blocks; /* that have logged their start; each has a cell */
 	unsigned ends;	 /* that have been found in those cells, with no balance */
 	bool has_last_block;
-	bool is_mixed_up; /* a later launch has found one of its stamps in a cell with a balance */
-	bool is_passed_over; /* for a reason that calls for no warning */
+	bool is_mixed_up; /* one of its ends was logged too early, or with a balance */
+	bool is_paused;	  /* perhaps, by the debugger */
 };
 
 struct history {
@@ -131,7 +131,7 @@ static void note_starts(struct history *history, const struct stamps *stamps, si
 /* NULL for a cell in which no warp has ended, or none of a launch that the log has. */
 static struct launch *launch_of_end(const struct history *history, uint64_t stamp)
 {
-	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, EARLY_END_NS) : NULL;
+	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, 0) : NULL;
 }
 
 static void note_end(struct history *history, uint64_t stamp)
@@ -146,13 +146,12 @@ static void note_end(struct history *history, uint64_t stamp)
 static void note_logged_end(struct history *history, const struct stamp_pair *pair)
 {
 	struct launch *launch = launch_of_end(history, pair->end);
-	/* A later block may end before the one that logs their cell has started. */
-	if (launch && launch == latest_launch(history, pair->start, SKEW_NS))
-		launch->is_passed_over = true;
-	else if (!(pair->end & STAMP_UNBALANCED))
-		note_end(history, pair->end);
-	else if (launch)
+	if (!launch)
+		return;
+	if (pair->end & STAMP_UNBALANCED || launch == latest_launch(history, pair->start, SKEW_NS))
 		launch->is_mixed_up = true;
+	else
+		note_end(history, pair->end);
 }
 
 static void note_ends(struct history *history, const struct stamps *stamps, size_t count)
@@ -178,7 +177,7 @@ static void find_pauses(struct history *history, struct calms *calms)
 		last = time_of(history, calm->last_stamp);
 		for (const struct launch *first = launch; launch < end && launch->start <= last;
 		     launch++)
-			launch->is_passed_over |=
+			launch->is_paused |=
 				launch->end >
 				MIN(last, first->start + (uint64_t)(calm->length_ms * 1e6));
 	}
@@ -207,7 +206,7 @@ size_t stamp_log_read(const struct stamps *stamps, size_t count, struct calms *c
 		const struct launch *launch = &launches[i];
 		/* An end after the last start may be that of a node's launch which the log lacks.
 		 */
-		if (launch->is_passed_over || launch->end > history.last_start)
+		if (launch->is_paused || launch->end > history.last_start)
 			continue;
 		if (!launch->has_last_block || launch->ends < launch->blocks)
 			untimable += launch->is_mixed_up;

@@ -67,6 +67,19 @@ def test_probes_count_only_the_threads_that_meet_an_exits_condition(rig, tmp_pat
     target.board.shows(FIRST)
 
 
+def test_probes_leave_a_kernels_last_store_its_registers(gpu):
+    """That store has no barrier, and waits long for its turn when memory is busy."""
+    target = gpu.program([compile_to(PROGRAMS / "vector_add.cu", "-O3", kind="program")])
+    alone = float(target.tell(str(1 << 24)).split()[0])
+    gpu.cli("attach", target.pid)
+    timing = gpu.start_cli("time", "--json", "vector_add", "--source", "probes")
+    while timing.poll() is None:
+        assert target.tell(str(1 << 24)).split()[1] == "0"
+    times = json.load(timing.stdout)
+    print(times, alone)
+    assert (times["launches"], times["warnings"]) == (100, [])
+
+
 def attach_forked(gpu, *arguments):
     target = gpu.program([sys.executable, PROGRAMS / "forked_target.py", *arguments])
     assert target.line(120) == "ready"

@@ -94,6 +94,19 @@ def test_a_load_without_a_barrier_keeps_its_registers(sim):
     )
 
 
+def test_a_surface_store_without_a_barrier_keeps_its_registers(sim):
+    source = sim.folder / "paint.cu"
+    source.write_text(
+        'extern "C" __global__ void paint(cudaSurfaceObject_t s){ surf1Dwrite(7, s, threadIdx.x); }'
+    )
+    sim.cli("open", compile_to(source, arch="90"))
+    texts = [line["text"] for line in sim.cli("disasm", "paint")["instructions"]]
+    store = next(text for text in texts if text.startswith("SUST"))
+    (probe,) = dry(sim, Listing(sim, "paint").place("EXIT"))
+    changed = set().union(*map(written, probe["code"][:-2]))
+    assert changed and not changed & set(map(int, re.findall(r"\bR(\d+)", store)))
+
+
 def test_a_kernel_that_fills_its_stack_is_refused(sim):
     source = sim.folder / "deep.cu"
     source.write_text(

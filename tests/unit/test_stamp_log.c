@@ -183,7 +183,7 @@ TEST(a_launch_whose_last_blocks_have_yet_to_start_has_no_time)
 	assert_int_equal(times.count, 0);
 }
 
-TEST(a_block_that_ends_before_its_cell_is_logged_costs_two_times_and_no_warning)
+TEST(a_block_that_ends_before_its_cell_is_logged_costs_two_times)
 {
 	for (uint64_t i = 0; i < 5; i++)
 		launch(i * STAMP_LANES + 1, i * PERIOD, LONG);
@@ -191,7 +191,7 @@ TEST(a_block_that_ends_before_its_cell_is_logged_costs_two_times_and_no_warning)
 	struct stamp_pair *early = &stamps.log[2 * BLOCKS + 1];
 	early->end = (early->start & ~(uint64_t)STAMP_FLAGS) | STAMP_UNBALANCED;
 	early[BLOCKS].end |= STAMP_UNBALANCED;
-	assert_int_equal(read_all(), 0);
+	assert_int_equal(read_all(), 1);
 	assert_int_equal(times.count, 2);
 	expect_in_turn(LONG, LONG);
 }
@@ -363,9 +363,8 @@ int main(void)
 			a_launch_that_still_runs_has_no_time_however_many_have_followed, reset),
 		cmocka_unit_test_setup(a_launch_whose_last_blocks_have_yet_to_start_has_no_time,
 				       reset),
-		cmocka_unit_test_setup(
-			a_block_that_ends_before_its_cell_is_logged_costs_two_times_and_no_warning,
-			reset),
+		cmocka_unit_test_setup(a_block_that_ends_before_its_cell_is_logged_costs_two_times,
+				       reset),
 		cmocka_unit_test_setup(one_launch_that_is_held_up_causes_no_warning, reset),
 		cmocka_unit_test_setup(launches_that_the_debugger_may_have_paused_have_no_time,
 				       reset),
