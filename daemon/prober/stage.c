@@ -204,11 +204,14 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 /* A probe's own store waits for earlier ones to read their registers, but not for a surface's. */
 static void spare_surface_stores(const struct listing *listing, size_t site, struct flight *flight)
 {
+	bool stack = flight->registers[STACK_POINTER];
 	for (const struct line *line = listing->lines; line < listing->lines + site; line++)
 		if ((shape_is(line->instruction.shape, "SUST") ||
 		     shape_is(line->instruction.shape, "SURED")) &&
 		    word_get(line->word, READ_BARRIER_AT, 3) == NO_BARRIER)
 			mark_operands(flight->registers, &line->instruction);
+	/* No operand that starts at R0 reaches into the stack pointer. */
+	flight->registers[STACK_POINTER] = stack;
 }
 
 static const char *why_immovable(const struct stage *stage, size_t index)

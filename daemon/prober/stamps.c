@@ -131,7 +131,7 @@ static void say_log(struct script *script)
 	say(script, AT_ONCE "@P3 LOP3.LUT R6, R6, %#x, RZ, 0xfc, !PT", STAMP_LAST);
 	say(script, PLAIN "ISETP.LT.U32.AND P0, PT, R8, %d, P0", STAMP_LAUNCHES * STAMP_BLOCKS);
 	say(script, SOON "IMAD.WIDE.U32 R2, R8, %#zx, R2", sizeof(struct stamp_pair));
-	say(script, STORES "@P0 STG.E.128 [R2+%zu], R4", offsetof(struct stamps, log));
+	say(script, STORES "@P0 STG.E.128.STRONG.GPU [R2+%zu], R4", offsetof(struct stamps, log));
 }
 
 /*
@@ -211,7 +211,7 @@ void say_end(struct bench *bench, word_t exit, int predicate)
 	 * A kernel's last stores have no barrier, and may have yet to read their registers. Stores
 	 * read them in order, also one that no thread makes.
 	 */
-	say(script, STORES "@!PT STG.E [R%d], RZ", address);
+	say(script, STORES "@!PT STG.E.STRONG.GPU [R%d], RZ", address);
 	say(script, "[stall=2 wait=0] %sVOTE.ANY R%d, PT, %s", guard, threads, ends);
 	say_block(script, guard, data, address, id);
 	say(script, ASKS "%sS2R R%d, SR_LTMASK", guard, address);
@@ -226,7 +226,7 @@ void say_end(struct bench *bench, word_t exit, int predicate)
 	say_word(script, word_set(exit, STALL_AT, 4, EXIT_STALL));
 	say_clock(script, guard, data);
 	say_stamp(script, guard, data, id);
-	say(script, STORES "%sSTG.E.64 [R%d+%zu], R%d", guard, address,
+	say(script, STORES "%sSTG.E.64.STRONG.GPU [R%d+%zu], R%d", guard, address,
 	    offsetof(struct stamps, cells), data);
 	say(script, "[stall=2 read=0] %s%s.E.ADD.STRONG.GPU [R%d+%d], R%d", guard,
 	    reduction_mnemonic(bench), address, BALANCE_AT, threads);

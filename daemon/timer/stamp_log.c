@@ -10,7 +10,7 @@ struct launch {
 	unsigned blocks; /* that have logged their start; each has a cell */
 	unsigned ends;	 /* that have been found in those cells, with no balance */
 	bool has_last_block;
-	bool is_mixed_up; /* one of its ends was logged too early, or with a balance */
+	bool is_mixed_up; /* one of its ends was logged with a balance */
 	bool is_paused;	  /* perhaps, by the debugger */
 };
 
@@ -100,6 +100,12 @@ static struct launch *only_launch(const struct history *history, uint64_t stamp)
 	return launch_at(history, rank + 1, stamp) ? NULL : launch_at(history, rank, stamp);
 }
 
+/* NULL for a cell in which no warp has ended, or none of a launch that the log has. */
+static struct launch *launch_of_end(const struct history *history, uint64_t stamp)
+{
+	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, 0) : NULL;
+}
+
 static void note_start(struct history *history, const struct stamp_pair *pair, bool has_begun)
 {
 	uint64_t stamp = pair->start;
@@ -107,6 +113,10 @@ static void note_start(struct history *history, const struct stamp_pair *pair, b
 	/* Where only one launch has an id, every block with that id is its own, however early. */
 	if (!launch && has_begun)
 		launch = only_launch(history, stamp);
+	/* A block that finds a node's launch ended belongs to its next, however early. */
+	else if (launch && !(pair->end & STAMP_UNBALANCED) &&
+		 launch == launch_of_end(history, pair->end))
+		launch = launch_at(history, (size_t)(launch - history->launches) + 1, stamp);
 	if (!launch)
 		return;
 	launch->start = MIN(launch->start, time_of(history, stamp));
@@ -128,12 +138,6 @@ static void note_starts(struct history *history, const struct stamps *stamps, si
 		history->last_start = MAX(history->last_start, history->launches[i].start);
 }
 
-/* NULL for a cell in which no warp has ended, or none of a launch that the log has. */
-static struct launch *launch_of_end(const struct history *history, uint64_t stamp)
-{
-	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, 0) : NULL;
-}
-
 static void note_end(struct history *history, uint64_t stamp)
 {
 	struct launch *launch = launch_of_end(history, stamp);
@@ -146,12 +150,10 @@ static void note_end(struct history *history, uint64_t stamp)
 static void note_logged_end(struct history *history, const struct stamp_pair *pair)
 {
 	struct launch *launch = launch_of_end(history, pair->end);
-	if (!launch)
-		return;
-	if (pair->end & STAMP_UNBALANCED || launch == latest_launch(history, pair->start, SKEW_NS))
-		launch->is_mixed_up = true;
-	else
+	if (!(pair->end & STAMP_UNBALANCED))
 		note_end(history, pair->end);
+	else if (launch)
+		launch->is_mixed_up = true;
 }
 
 static void note_ends(struct history *history, const struct stamps *stamps, size_t count)

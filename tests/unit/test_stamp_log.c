@@ -319,6 +319,17 @@ TEST(a_launch_begins_with_its_earliest_block)
 	expect_in_turn(LONG, LONG);
 }
 
+TEST(a_nodes_launch_begins_with_its_earliest_block_too)
+{
+	for (uint64_t i = 0; i < 4; i++)
+		launch(1, i * PERIOD, LONG);
+	play();
+	stamps.log[BLOCKS].start += SHORT;
+	assert_int_equal(read_all(), 0);
+	assert_int_equal(times.count, 3);
+	expect_in_turn(LONG, LONG);
+}
+
 TEST(the_rest_of_a_nodes_earlier_launch_is_no_part_of_its_next)
 {
 	for (uint64_t i = 0; i < 4; i++)
@@ -378,6 +389,7 @@ int main(void)
 		cmocka_unit_test_setup(a_pause_in_one_launch_does_not_cost_the_times_of_later_ones,
 				       reset),
 		cmocka_unit_test_setup(a_launch_begins_with_its_earliest_block, reset),
+		cmocka_unit_test_setup(a_nodes_launch_begins_with_its_earliest_block_too, reset),
 		cmocka_unit_test_setup(the_rest_of_a_nodes_earlier_launch_is_no_part_of_its_next,
 				       reset),
 		cmocka_unit_test_setup(what_an_earlier_turn_has_logged_is_passed_over, reset),
