@@ -105,6 +105,12 @@ static void put_column(struct bench *bench, int *column)
 	    RING_HEADER + (*column)++ * RING_COLUMN, bench->footing.data);
 }
 
+/* Stores read their registers in order, also one that no thread makes. */
+void say_await_stores(struct script *script)
+{
+	say(script, STORES "@!PT STG.E.STRONG.GPU [R2], RZ");
+}
+
 void say_clock(struct script *script, const char *guard, int pair)
 {
 	say(script, PLAIN "%sCS2R R%d, SR_GLOBALTIMERLO", guard, pair);

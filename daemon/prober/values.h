@@ -39,5 +39,8 @@ void say_record(struct bench *bench, const struct terms *values);
 /* For the threads whose hook has left values at that offset in the frame. */
 void say_record_of_hook(struct bench *bench, int mailbox);
 
+/* Holds barrier 0 until the kernel's stores have read their registers, which can take long. */
+void say_await_stores(struct script *script);
+
 /* Reads the GPU's clock into the pair. */
 void say_clock(struct script *script, const char *guard, int pair);

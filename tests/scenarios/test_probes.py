@@ -12,6 +12,7 @@ from harness.chain import Chain
 from harness.listing import Listing
 from harness.rig import ROOT, Target, word
 from harness.rpc import request
+from harness.sources import PROGRAMS, compile_to
 from harness.watched import Watched, line_of, values_of
 
 RING_SLOTS = 4096
@@ -51,6 +52,18 @@ def test_a_probe_at_every_instruction_changes_no_result(rig):
     assert program.is_as_before() and sum(map(bool, program.hits())) > len(places) / 2
     rig.cli("revert", "--all")
     assert program.is_as_before()
+
+
+def test_a_probe_lets_stores_to_the_stack_read_its_pointer(gpu):
+    """The stores just before the load have no barrier."""
+    target = gpu.program([compile_to(PROGRAMS / "stacked.cu", "-O3", kind="program")])
+    assert target.tell("run") == "0"
+    gpu.cli("attach", target.pid)
+    gpu.cli("probe", Listing(gpu, "stacked").place("LDL"), "--count")
+    assert [target.tell("run") for _ in range(5)] == ["0"] * 5
+    assert gpu.cli("probes")["probes"][0]["hits"] == 5 << 21
+    gpu.cli("revert", "--all")
+    assert target.tell("run") == "0"
 
 
 def test_a_probe_in_a_kernel_that_is_running(rig):

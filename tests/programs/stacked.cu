@@ -1,0 +1,38 @@
+// For each line that it reads, prints how many values came back wrong from the stack. Scattered
+// stores keep each warp's stores to the stack waiting.
+#include <cstdio>
+#include <sys/prctl.h>
+#include <unistd.h>
+#include <vector>
+
+#include "board.h"
+
+enum { BLOCKS = 8192, BLOCK = 256, THREADS = BLOCKS * BLOCK, STRIDE = 33, VALUES = 128 };
+
+extern "C" __global__ void stacked(unsigned *results, const unsigned *zeros, unsigned salt)
+{
+	unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+	volatile unsigned values[VALUES];
+	for (int k = 0; k < VALUES; k++)
+		values[k] = zeros[k] + i + salt + k;
+	results[i * STRIDE % THREADS] = values[i % VALUES];
+}
+
+int main()
+{
+	alarm(LIFETIME_S);
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	std::vector<unsigned> host(THREADS);
+	unsigned *results, salt = 0;
+	cudaMalloc(&results, (THREADS + VALUES) * sizeof *results);
+	cudaMemset(results + THREADS, 0, VALUES * sizeof *results);
+	for (char line[16]; fgets(line, sizeof line, stdin);) {
+		stacked<<<BLOCKS, BLOCK>>>(results, results + THREADS, salt += THREADS + 1);
+		cudaMemcpy(host.data(), results, THREADS * sizeof *results, cudaMemcpyDeviceToHost);
+		int wrong = 0;
+		for (unsigned i = 0; i < THREADS; i++)
+			wrong += host[i * STRIDE % THREADS] != i + salt + i % VALUES;
+		printf("%d\n", wrong);
+		fflush(stdout);
+	}
+}
