@@ -127,6 +127,7 @@ static void say_keep_predicates(const struct writer *writer)
 {
 	struct script *script = writer->script;
 	trampoline_say_stack(script, writer->stage, false);
+	say_await_stores(script);
 	say(script, STORES "STL [R1+%d], R%d", slot_of_borrowed(writer, writer->keeper),
 	    writer->keeper);
 	say(script, "[stall=6 wait=0] P2R R%d, PR, RZ, 0x7f", writer->keeper);

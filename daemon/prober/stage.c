@@ -181,12 +181,18 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 			struct flight *flight)
 {
 	const struct listing *listing = &stage->revision.old.listing;
+	static const char *const fetches[] = { "TEX", "TLD", "TLD4", "TXD", "SULD", NULL };
 	size_t site = footing->line + footing->after;
 	memcpy(flight->registers, stage->lent, sizeof stage->lent);
 	for (size_t i = site; i-- && (i == footing->line || !listing->lines[i + 1].label);) {
 		const struct instruction *instruction = &listing->lines[i].instruction;
 		struct register_run result = usage_of(instruction).written;
-		if (!result.count || !is_unawaitable(listing, i, site))
+		if (!is_unawaitable(listing, i, site))
+			continue;
+		/* These have two results, and read their operands in a queue of their own. */
+		if (shape_is_one_of(instruction->shape, fetches))
+			mark_operands(flight->registers, instruction);
+		if (!result.count)
 			continue;
 		bool wide = strstr(instruction->shape, "64") ||
 			    !has_variable_latency(instruction->shape) ||
@@ -201,7 +207,7 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
 }
 
-/* A probe's own store waits for earlier ones to read their registers, but not for a surface's. */
+/* They wait in the textures' queue, which say_await_stores() leaves out. */
 static void spare_surface_stores(const struct listing *listing, size_t site, struct flight *flight)
 {
 	bool stack = flight->registers[STACK_POINTER];

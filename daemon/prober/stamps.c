@@ -207,7 +207,6 @@ void say_end(struct bench *bench, word_t exit, int predicate)
 		say(script, PLAIN "VOTE.ANY P%d, %s", predicate, ends);
 		say(script, SOON "@!P%d BRA recorded", predicate);
 	}
-	/* A kernel's last stores have no barrier. */
 	say_await_stores(script);
 	say(script, "[stall=2 wait=0] %sVOTE.ANY R%d, PT, %s", guard, threads, ends);
 	say_block(script, guard, data, address, id);

@@ -70,8 +70,7 @@ static void enter(struct bench *bench, const struct stage *stage, struct frame f
 {
 	struct script *script = &bench->script;
 	trampoline_say_stack(script, stage, bench->footing.at_entry);
-	/* The kernel's stores may have yet to read the pointer, and have no barrier to wait on. */
-	if (stage->moves_stack)
+	if (!bench->footing.at_entry)
 		say_await_stores(script);
 	/* With no register to spare yet, the pointer is saved at both places that aligning it may
 	 * lead to. */

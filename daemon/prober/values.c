@@ -105,10 +105,12 @@ static void put_column(struct bench *bench, int *column)
 	    RING_HEADER + (*column)++ * RING_COLUMN, bench->footing.data);
 }
 
-/* Stores read their registers in order, also one that no thread makes. */
+/* Global and local accesses wait in one queue, and shared ones in another. No thread makes these.
+ */
 void say_await_stores(struct script *script)
 {
 	say(script, STORES "@!PT STG.E.STRONG.GPU [R2], RZ");
+	say(script, "[stall=2 read=0] @!PT STS [R2], RZ");
 }
 
 void say_clock(struct script *script, const char *guard, int pair)

@@ -39,7 +39,11 @@ void say_record(struct bench *bench, const struct terms *values);
 /* For the threads whose hook has left values at that offset in the frame. */
 void say_record_of_hook(struct bench *bench, int mailbox);
 
-/* Holds barrier 0 until the kernel's stores have read their registers, which can take long. */
+/*
+ * A store reads its registers only when its turn comes, and often has no barrier. This holds
+ * barrier 0 until the kernel's stores have read theirs. Before that, a probe must change no
+ * register.
+ */
 void say_await_stores(struct script *script);
 
 /* Reads the GPU's clock into the pair. */

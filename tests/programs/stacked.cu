@@ -1,5 +1,5 @@
-// For each line that it reads, prints how many values came back wrong from the stack. Scattered
-// stores keep each warp's stores to the stack waiting.
+// Runs the kernel that each line names, and prints how many values came back wrong from the stack
+// or from shared memory. Scattered stores and bank conflicts keep each warp's stores waiting.
 #include <cstdio>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -18,6 +18,15 @@ extern "C" __global__ void stacked(unsigned *results, const unsigned *zeros, uns
 	results[i * STRIDE % THREADS] = values[i % VALUES];
 }
 
+extern "C" __global__ void banked(unsigned *results, const unsigned *, unsigned salt)
+{
+	__shared__ volatile unsigned values[BLOCK][32];
+	unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+	for (int k = 0; k < 8; k++)
+		values[threadIdx.x][k] = i + salt + i % VALUES / 8 * 8 + k;
+	results[i * STRIDE % THREADS] = values[threadIdx.x][i % 8];
+}
+
 int main()
 {
 	alarm(LIFETIME_S);
@@ -27,7 +36,8 @@ int main()
 	cudaMalloc(&results, (THREADS + VALUES) * sizeof *results);
 	cudaMemset(results + THREADS, 0, VALUES * sizeof *results);
 	for (char line[16]; fgets(line, sizeof line, stdin);) {
-		stacked<<<BLOCKS, BLOCK>>>(results, results + THREADS, salt += THREADS + 1);
+		auto kernel = *line == 's' ? stacked : banked;
+		kernel<<<BLOCKS, BLOCK>>>(results, results + THREADS, salt += THREADS + 1);
 		cudaMemcpy(host.data(), results, THREADS * sizeof *results, cudaMemcpyDeviceToHost);
 		int wrong = 0;
 		for (unsigned i = 0; i < THREADS; i++)

@@ -54,16 +54,17 @@ def test_a_probe_at_every_instruction_changes_no_result(rig):
     assert program.is_as_before()
 
 
-def test_a_probe_lets_stores_to_the_stack_read_its_pointer(gpu):
+@pytest.mark.parametrize(("kernel", "load"), [("stacked", "LDL"), ("banked", "LDS")])
+def test_a_probe_lets_earlier_stores_read_their_registers(gpu, kernel, load):
     """The stores just before the load have no barrier."""
     target = gpu.program([compile_to(PROGRAMS / "stacked.cu", "-O3", kind="program")])
-    assert target.tell("run") == "0"
+    assert target.tell(kernel) == "0"
     gpu.cli("attach", target.pid)
-    gpu.cli("probe", Listing(gpu, "stacked").place("LDL"), "--count")
-    assert [target.tell("run") for _ in range(5)] == ["0"] * 5
+    gpu.cli("probe", Listing(gpu, kernel).place(load), "--count")
+    assert [target.tell(kernel) for _ in range(5)] == ["0"] * 5
     assert gpu.cli("probes")["probes"][0]["hits"] == 5 << 21
     gpu.cli("revert", "--all")
-    assert target.tell("run") == "0"
+    assert target.tell(kernel) == "0"
 
 
 def test_a_probe_in_a_kernel_that_is_running(rig):

@@ -94,17 +94,24 @@ def test_a_load_without_a_barrier_keeps_its_registers(sim):
     )
 
 
-def test_a_surface_store_without_a_barrier_keeps_its_registers(sim):
+@pytest.mark.parametrize(
+    ("operation", "body"),
+    [
+        ("SUST", "surf1Dwrite(7, s, i);"),
+        ("TLD", "*p = tex1Dfetch<int>(s, i) + tex1Dfetch<int>(s, i * 5);"),
+    ],
+)
+def test_a_surface_or_texture_access_without_a_barrier_keeps_its_registers(sim, operation, body):
     source = sim.folder / "paint.cu"
     source.write_text(
-        'extern "C" __global__ void paint(cudaSurfaceObject_t s){ surf1Dwrite(7, s, threadIdx.x); }'
+        f'extern "C" __global__ void paint(long s, int *p){{ int i = threadIdx.x; {body} }}'
     )
     sim.cli("open", compile_to(source, arch="90"))
     texts = [line["text"] for line in sim.cli("disasm", "paint")["instructions"]]
-    store = next(text for text in texts if text.startswith("SUST"))
-    (probe,) = dry(sim, Listing(sim, "paint").place("EXIT"))
+    at = next(i for i, text in enumerate(texts) if text.startswith(operation))
+    (probe,) = dry(sim, f"paint+{16 * (at + 1)}")
     changed = set().union(*map(written, probe["code"][:-2]))
-    assert changed and not changed & set(map(int, re.findall(r"\bR(\d+)", store)))
+    assert changed and not changed & set(map(int, re.findall(r"\bR(\d+)", texts[at])))
 
 
 def test_a_kernel_that_fills_its_stack_is_refused(sim):
