@@ -206,8 +206,7 @@ size_t stamp_log_read(const struct stamps *stamps, size_t count, struct calms *c
 	size_t untimable = 0;
 	for (size_t i = 0; i < history.count && times->count < most; i++) {
 		const struct launch *launch = &launches[i];
-		/* An end after the last start may be that of a node's launch which the log lacks.
-		 */
+		/* An end after the last start may be that of a node's next launch. */
 		if (launch->is_paused || launch->end > history.last_start)
 			continue;
 		if (!launch->has_last_block || launch->ends < launch->blocks)
