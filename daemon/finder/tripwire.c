@@ -8,11 +8,8 @@
 
 enum { BORROWED = 5 };
 
-/* Control fields: before a plain use of a result, before a use of a predicate, and for a request.
- */
-#define SOON "[stall=6] "
+/* Control fields: before a use of a predicate, and for a store among several. */
 #define DECIDES "[stall=13] "
-#define ASKS "[stall=2 write=0] "
 #define SAVES "[stall=2 read=0] "
 
 #define EVENT(member) (offsetof(struct board, events) + offsetof(struct event, member))

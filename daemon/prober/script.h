@@ -11,6 +11,10 @@
 #define LOADS "[stall=2 write=0 " AFTER_ALL "] "
 #define STORES "[stall=2 read=0 " AFTER_ALL "] "
 
+/* These wait for nothing: before a plain use of a result, and for a request. */
+#define SOON "[stall=6] "
+#define ASKS "[stall=2 write=0] "
+
 /* Stands for the probe's ring, until that has an address. */
 #define PLACE_RING PLACE_UNKNOWN
 

@@ -3,9 +3,7 @@
 #include "cubin/encode.h"
 
 /* Every warp runs some of this, so it waits no longer than it must. */
-#define SOON "[stall=6] "
 #define AT_ONCE "[stall=2] "
-#define ASKS "[stall=2 write=0] "
 #define ANSWERED "[stall=6 wait=0] "
 
 #define MASK_THEN_OR "0xea"
