@@ -6,6 +6,7 @@
 #include "editor/budget.h"
 #include "editor/flow.h"
 #include "editor/latency.h"
+#include "editor/overwrites.h"
 #include "editor/usage.h"
 
 enum { SHOWN_FINDINGS = 20 };
@@ -170,6 +171,22 @@ static void check_readers(struct review *review)
 	}
 }
 
+static void check_overwrites(struct review *review)
+{
+	autofree struct overwrite *before = overwrites_find(review->old);
+	autofree struct overwrite *after = overwrites_find(review->changed);
+	for (size_t i = 0; i < review->changed->count; i++) {
+		size_t old = review->revision->origins[i];
+		if (!after[i].is_early || (old != NOWHERE && before[old].is_early &&
+					   before[old].number == after[i].number))
+			continue;
+		report(review, i,
+		       "R%d is changed before the store at +0x%" PRIx64 " has surely read it; give "
+		       "that store a read barrier and wait on it, or use another register",
+		       after[i].number, outline_offset(&review->revision->changed, after[i].store));
+	}
+}
+
 struct error *hazards_check(const struct revision *revision)
 {
 	struct review review = { revision, &revision->old.listing, &revision->changed.listing };
@@ -177,6 +194,7 @@ struct error *hazards_check(const struct revision *revision)
 		check_line(&review, i);
 	check_registers(&review);
 	check_readers(&review);
+	check_overwrites(&review);
 	if (flow_overruns(review.changed) && !flow_overruns(review.old))
 		report(&review, MIN(flow_end(review.changed), review.changed->count - 1),
 		       "a thread can get past the end of the code, with no EXIT or RET on its way");

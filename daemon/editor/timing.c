@@ -14,8 +14,7 @@ bool timing_varies(const struct listing *kernel, const char *shape)
 word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction)
 {
 	const char *shape = instruction->shape;
-	bool stores = starts_with(shape, "ST") || (starts_with(shape, "RED") && strchr(shape, '['));
-	if (stores)
+	if (reads_in_turn(shape))
 		return word_set(control_safe(), READ_BARRIER_AT, 3, SPARE_BARRIER);
 	if (timing_varies(kernel, shape))
 		return word_set(control_safe(), WRITE_BARRIER_AT, 3, SPARE_BARRIER);

@@ -10,6 +10,12 @@ bool has_variable_latency(const char *shape)
 	return shape_is_one_of(shape, operations);
 }
 
+bool reads_in_turn(const char *shape)
+{
+	return starts_with(shape, "ST") || (starts_with(shape, "RED") && strchr(shape, '[')) ||
+	       shape_is(shape, "SUST") || shape_is(shape, "SURED");
+}
+
 static int data_width(const char *shape)
 {
 	static const char *const doubles[] = { "DADD", "DMUL", "DFMA", "DSETP", NULL };

@@ -28,3 +28,6 @@ int usage_reads(const struct usage *usage, struct register_run run);
 
 /* Whether the result arrives after a time that no stall can cover, on every architecture. */
 bool has_variable_latency(const char *shape);
+
+/* Whether it is a store or a reduction, which reads its registers only when its turn comes. */
+bool reads_in_turn(const char *shape);

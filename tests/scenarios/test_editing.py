@@ -11,6 +11,7 @@ import pytest
 from harness.board import FIRST, OTHER, SECOND, wait_for
 from harness.listing import Listing, calls_result
 from harness.rig import ROOT
+from harness.sources import PROGRAMS, compile_to
 
 STORE = r"STG.*\+0x20\]"
 
@@ -106,6 +107,26 @@ def test_lines_that_change_places_need_no_annex(sim):
     assert not change["annex"] and bytes.fromhex(change["after"])[:16] == old[16:]
     target.board.shows(FIRST)
     target.board.shows(SECOND, "second")
+
+
+def test_a_register_that_a_store_has_yet_to_read_is_not_changed(sim):
+    sim.cli("open", compile_to(PROGRAMS / "stacked.cu", "-O3", arch="90"))
+    listing = Listing(sim, "banked")
+    at = listing.find("LDS") - 1
+    shared = re.findall(r"\bR\d+", listing.lines[at])[-1]
+    address = listing.register("STG")
+    change = f"MOV {address}, RZ"
+    message = listing.after("STG", change).refused("unsafe")
+    assert f"{address} is changed before the store at" in message
+    # A barrier in the global queue does not tell that a shared store has had its turn.
+    listing = Listing(sim, "banked").before("LDS", "LDL R20, [R1]", f"MOV {shared}, RZ")
+    assert f"{shared} is changed before" in listing.refused("unsafe")
+    Listing(sim, "banked").after("LDS", f"MOV {shared}, RZ").apply()
+    sim.cli("revert", "--all")
+    sim.cli("write", listing.place("STG"), "--control", "read=5")
+    Listing(sim, "banked").after("STG", change).apply()
+    listing = Listing(sim, "banked")
+    assert listing.find("STG") < listing.find(change) < listing.find("EXIT")
 
 
 def test_what_cannot_move_is_refused_with_the_reason(sim):
