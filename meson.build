@@ -42,6 +42,7 @@ dl = cc.find_library('dl', required: false)
 jansson = dependency('jansson', version: '>=2.12')
 libevent = dependency('libevent_core', version: '>=2.1')
 libelf = dependency('libelf')
+zstd = dependency('libzstd', version: '>=1.4')
 libmd = dependency('libmd')
 xxhash = dependency('libxxhash', version: '>=0.8').partial_dependency(compile_args: true)
 demangler = declare_dependency(link_args: '-l:libstdc++.so.6')
@@ -92,6 +93,8 @@ cudalived = executable('cudalived', server_sources, dependencies: [methods, libe
 executable('cudalive-worker', worker_sources, dependencies: [base, cuda_headers, dl],
   link_args: '-Wl,--export-dynamic', install: true, install_dir: private_dir)
 executable('cudalive-gpu', gpu_sources, dependencies: [base, cuda_headers, dl],
+  install: true, install_dir: private_dir)
+executable('cudalive-sandbox', sandbox_sources, dependencies: [capture, cuda_headers, dl],
   install: true, install_dir: private_dir)
 executable('cudalive-nvrtc', 'daemon/nvrtc/main.c', dependencies: [base, dl],
   install: true, install_dir: private_dir)

@@ -69,6 +69,12 @@ static struct error *set_param(struct invocation *invocation, const char *name, 
 				ERR_INVALID_PARAMS, "%s must be a whole number%s, not '%s'", label,
 				is_time ? " of milliseconds, or a time such as 2s" : "", text);
 		value = json_integer((json_int_t)number);
+	} else if (field->type == FIELD_NUMBER) {
+		char *end;
+		double real = strtod(text, &end);
+		if (end == text || *end || !(value = json_real(real)))
+			return error_new(ERR_INVALID_PARAMS,
+					 "%s must be a number such as 1e-3, not '%s'", label, text);
 	} else if (field->type != FIELD_BOOL) {
 		TRY(argument_string(text, &value));
 	}
@@ -104,6 +110,14 @@ static struct error *take_flag(struct invocation *invocation, const struct flag 
 	return NULL;
 }
 
+static const struct flag *flag_for(const struct command *command, int option)
+{
+	const struct flag *flag = command->flags + MAX(option - FIRST_FLAG, 0);
+	while (option < FIRST_FLAG && flag->letter != option)
+		flag++;
+	return flag;
+}
+
 static struct error *take_option(struct parser *parser, int option, const char *word)
 {
 	struct invocation *invocation = parser->invocation;
@@ -132,8 +146,7 @@ static struct error *take_option(struct parser *parser, int option, const char *
 	case '?':
 		return error_new(ERR_INVALID_PARAMS, "%s is not an option here", word);
 	default:
-		return take_flag(invocation, &invocation->command->flags[option - FIRST_FLAG],
-				 optarg);
+		return take_flag(invocation, flag_for(invocation->command, option), optarg);
 	}
 }
 
@@ -143,22 +156,25 @@ static struct error *take_options(struct parser *parser, int argc, char **argv,
 {
 	const struct command *command = parser->invocation->command;
 	autofree struct option *options = NULL;
+	autofree char *letters = xstrdup(stop_at_operand ? "+:p:h" : ":p:h");
 	size_t count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(common_options); i++)
 		*APPEND(options, count) = common_options[i];
-	for (int i = 0; command && command->flags && command->flags[i].name; i++)
+	for (int i = 0; command && command->flags && command->flags[i].name; i++) {
+		const struct flag *flag = &command->flags[i];
 		*APPEND(options, count) =
-			(struct option){ command->flags[i].name,
-					 command->flags[i].value ? required_argument : no_argument,
-					 NULL, FIRST_FLAG + i };
+			(struct option){ flag->name, flag->value ? required_argument : no_argument,
+					 NULL, flag->letter ? flag->letter : FIRST_FLAG + i };
+		if (flag->letter)
+			append_text(&letters, "%c:", flag->letter);
+	}
 	if (command && command_takes_match(command))
 		*APPEND(options, count) =
 			(struct option){ "match", required_argument, NULL, OPTION_MATCH };
 	APPEND(options, count)->name = NULL;
 	struct error *err = NULL;
 	optind = 0;
-	for (int option; (option = getopt_long(argc, argv, stop_at_operand ? "+:p:h" : ":p:h",
-					       options, NULL)) != -1;)
+	for (int option; (option = getopt_long(argc, argv, letters, options, NULL)) != -1;)
 		err = error_first(err, take_option(parser, option, argv[optind - 1]));
 	return err;
 }

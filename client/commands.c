@@ -9,6 +9,7 @@
 #include "client/replace.h"
 #include "client/sass.h"
 #include "client/top.h"
+#include "client/trial.h"
 
 /* clang-format off */
 #define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
@@ -20,6 +21,8 @@
 #define SHAPE { "grid", "EXPRESSIONS", "grid" }, { "block", "EXPRESSIONS", "block" }, { "shared", "EXPRESSION", "shared" }, \
 	{ "cluster", "EXPRESSIONS", "cluster" }, { "args", "EXPRESSIONS", "args" }, { "strategy", "STRATEGY", "strategy" }, \
 	{ "set", "NAME=VALUE", "set" }
+#define NO_CHECK { "no-check", NULL, "no_check" }
+#define WHICH_LAUNCH { "if", "CONDITION", "if" }, { "timeout", "MS", "timeout_ms" }
 #define WHOSE { "as", "TYPE", "type" }, { "kernel", "KERNEL", "kernel" }, { "block", "INDEX", "block" }, { "thread", "INDEX", "thread" }
 
 const struct command commands[] = {
@@ -51,13 +54,25 @@ const struct command commands[] = {
 	{ "replace", "[KERNEL] FILE [-- NVCC-FLAG...]", METHOD_replace, .operands = { "path" },
 	  .flags = FLAGS({ "from", "NAME", "from" }, { "dry-run", NULL, "dry_run" }, { "force", NULL, "force" },
 			 { "same-launch", NULL, "same_launch" }, SHAPE, NO_DATABASE, WAITING, MANY("all"),
-			 { "wait", NULL, "wait" }),
+			 { "wait", NULL, "wait" }, NO_CHECK),
 	  .prepare = prepare_replace, .print = print_change },
 	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
 	  .operands = { "path" },
 	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" },
-			 SHAPE, NO_DATABASE, WAITING),
+			 SHAPE, NO_DATABASE, WAITING, NO_CHECK),
 	  .prepare = prepare_watch, .run = run_watch },
+	{ "try", "[KERNEL|CAPTURE] FILE [-- NVCC-FLAG...]", METHOD_try, .operands = { "path" },
+	  .flags = FLAGS({ "rtol", "SHARE", "rtol" }, { "atol", "AMOUNT", "atol" }, { "as", "TYPE", "types" },
+			 { "apply", NULL, "apply" }, { "sweep", "SETTINGS", "sweep" }, { "limit", "MS", "limit_ms" }, WHICH_LAUNCH,
+			 { "from", "NAME", "from" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" }, SHAPE,
+			 NO_DATABASE),
+	  .prepare = prepare_try, .print = print_try, .verdict = verdict_try },
+	{ "capture", "KERNEL -o FILE", METHOD_capture, .operands = { "kernel" },
+	  .flags = FLAGS({ "output", "FILE", "path", "the file; only an earlier capture is replaced", .letter = 'o' },
+			 { "count", "COUNT", "count" }, WHICH_LAUNCH),
+	  .prepare = prepare_capture, .print = print_captures },
+	{ "replay", "CAPTURE", METHOD_COUNT, "Run a captured launch in a plain process, for ncu, compute-sanitizer or cuda-gdb",
+	  .prepare = exec_replay },
 	{ "warps", "[KERNEL]", METHOD_warps, .operands = { "kernel" }, .print = print_warps },
 	{ "args", "KERNEL", METHOD_arguments, .operands = { "kernel" }, .flags = FLAGS({ "timeout", "MS", "timeout_ms" }),
 	  .print = print_arguments },

@@ -11,6 +11,7 @@ struct flag {
 	const char *param;   /* NULL when the command's prepare() reads it from `local` */
 	const char *summary; /* only needed without a parameter */
 	bool repeats;	     /* likewise; `local` then has an array */
+	char letter;	     /* of its short form, which takes a value; or 0 */
 };
 
 struct invocation {

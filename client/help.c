@@ -4,7 +4,8 @@
 
 static const char exit_statuses[] =
 	"\nExit status: 0 done; 1 failed, with nothing changed; 2 wrong usage; 3 no daemon;\n"
-	"4 cannot attach; 5 the target's state is unknown.\n";
+	"4 cannot attach; 5 the target's state is unknown. From try and replay: 6 different;\n"
+	"7 faulted; 8 hung.\n";
 
 static void print_option(const char *option, const char *value, const char *summary)
 {
@@ -23,12 +24,16 @@ static void print_command(const struct command *command)
 	if (strstr(command->synopsis, "DATA"))
 		printf("DATA is %s.\n\n",
 		       field_find(methods[command->method].params, "at")->summary);
-	for (const struct flag *flag = command->flags; flag && flag->name; flag++)
-		print_option(flag->name, flag->value,
+	for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
+		autofree char *name = flag->letter
+					      ? xasprintf("-%c, --%s", flag->letter, flag->name)
+					      : xstrdup(flag->name);
+		print_option(name, flag->value,
 			     flag->summary
 				     ? flag->summary
 				     : field_find(methods[command->method].params, flag->param)
 					       ->summary);
+	}
 	if (command_takes_pid(command))
 		print_option("-p, --pid", "PID",
 			     field_find(methods[command->method].params, "pid")->summary);

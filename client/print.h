@@ -66,3 +66,7 @@ void print_catch(json_t *result);
 
 void print_time(json_t *result);
 void print_comparison(json_t *result);
+
+void print_try(json_t *result);
+void print_checks(json_t *result);
+void print_captures(json_t *result);

@@ -164,6 +164,7 @@ void print_change(json_t *result)
 						: "no change: the code is like that already");
 	FOR_EACH (patch, result, "waiting")
 		print_waiting(patch);
+	print_checks(result);
 	print_replacements(result);
 }
 

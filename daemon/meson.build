@@ -1,5 +1,6 @@
 # Each uses only those before it.
 subdir('base')
+subdir('capture')
 subdir('cubin')
 subdir('backend')
 subdir('sass')
@@ -11,6 +12,7 @@ subdir('inspector')
 subdir('prober')
 subdir('timer')
 subdir('finder')
+subdir('trial')
 subdir('change')
 
 server_sources = files('server/connections.c', 'server/listener.c', 'server/main.c')
@@ -22,10 +24,12 @@ worker_sources = files(
   'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
   'worker/resident.c', 'worker/rm_send.c', 'worker/session.c', 'worker/stragglers.c',
   'worker/subscriber.c', 'worker/timeout.c', 'worker/transaction.c', 'worker/warps.c')
-cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cuda/shape.c',
+cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cuda/pages.c', 'cuda/shape.c',
   'cuda/twin.c')
 gpu_sources = cuda_sources + files('cuda/walk.c', 'gpu/graphs.c', 'gpu/learn.c', 'gpu/main.c',
   'gpu/prove.c', 'gpu/samples.c')
+sandbox_sources = cuda_sources + files('sandbox/kernel.c', 'sandbox/main.c', 'sandbox/replay.c',
+  'sandbox/runs.c', 'sandbox/space.c')
 subdir('agent')
 subdir('triton')
 

@@ -35,6 +35,38 @@
 	{ "shared", FIELD_STRING, "its bytes of dynamic shared memory, as an expression" }, \
 	{ "cluster", FIELD_STRING, "its cluster, as up to three expressions" }, \
 	{ "args", FIELD_STRING, "its arguments, as an expression for each of the new kernel's parameters" }
+#define FROM { "from", FIELD_STRING, "its name in the file, if that is another" }
+#define FORCE_POINTERS { "force", FIELD_BOOL, "go on although function pointers would change their values" }
+#define SAME_LAUNCH { "same_launch", FIELD_BOOL, "the program's launches suit the new code, although that cannot be shown" }
+#define STRATEGY { "strategy", FIELD_STRING, "auto; redirect, or fail; entry-jump, which keeps the old launch's resources", .choices = strategy_choice_names }
+#define SETTINGS { "set", FIELD_STRINGS, "NAME=VALUE for a Triton kernel's .py: a constexpr, or an option such as num_warps" }
+#define WHICH_LAUNCH \
+	{ "if", FIELD_STRING, "take a launch that meets this, as in 'grid.x>100 && arg3==4096'" }, \
+	{ "timeout_ms", FIELD_INT, "how long to wait for a launch (5000)", .most = 600000 }
+#define CAPTURED_LAUNCH \
+	INDEX("grid_size", "in blocks"), INDEX("block_size", "in threads"), \
+	{ "shared", FIELD_INT, "bytes of dynamic shared memory" }, \
+	{ "bytes", FIELD_INT, "of the memory that it reaches" }
+#define BUFFER \
+	{ "title", FIELD_STRING, "for people" }, \
+	{ "kind", FIELD_STRING, "argument, variable, pointed (to from one of those) or neighbour (in their allocations)" }, \
+	{ "argument", FIELD_INT, "the index of the parameter that leads to it; else null" }, \
+	{ "member", FIELD_INT, "the pointer's offset in that, if it is a structure; else null" }, \
+	{ "address", FIELD_STRING, "in hex" }
+#define CAPTURE \
+	{ "path", FIELD_STRING, "of the file" }, \
+	{ "kernel", FIELD_STRING, "its demangled name" }, \
+	{ "arch", FIELD_STRING, "such as sm_90" }, \
+	{ "replaced", FIELD_BOOL, "whether a replacement ran in its place" }, \
+	CAPTURED_LAUNCH, \
+	{ "memory_size", FIELD_INT, "of the pages that hold those bytes, and so of each unpacked file" }, \
+	{ "arguments", FIELD_STRINGS, "the bytes of each, in hex" }, \
+	{ "buffers", FIELD_OBJECTS, "in the order of their addresses", \
+	  .fields = FIELDS(BUFFER, { "type", FIELD_STRING, "of its values, if the kernel's name tells" }, \
+			   { "variable", FIELD_STRING, "the one that it is, or that leads to it, mangled; else null" }, \
+			   { "size", FIELD_INT, "in bytes, up to the next buffer or the end of its allocation" }, \
+			   { "offset", FIELD_INT, "in the unpacked files" }, \
+			   { "changed", FIELD_INT, "how many of its bytes the launch has changed" }) }
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }
@@ -193,6 +225,47 @@ static const struct field replacement_fields[] = {
 	{ "patch", FIELD_INT, "its patch; null when nothing was written" },
 	{ "strategy", FIELD_STRING, "redirect or entry-jump" },
 	{ "shape", FIELD_STRING, "of its launches, as flags; null if they keep the program's" },
+	{ 0 },
+};
+
+static const struct field speed_fields[] = {
+	{ "old_us", FIELD_NUMBER, "the old kernel's median time" },
+	{ "new_us", FIELD_NUMBER, "the new one's" },
+	{ "ratio", FIELD_NUMBER, "the median of each round's new time over its old time" },
+	{ "low", FIELD_NUMBER, "the lower end of its 95% interval" },
+	{ "high", FIELD_NUMBER, "the upper end" },
+	{ "rounds", FIELD_INT, "in which the two took turns" },
+	{ "verdict", FIELD_STRING, "faster or slower if that interval is 1% or more from 1; else noise; unsure under 6 rounds" },
+	{ 0 },
+};
+
+static const struct field trial_fields[] = {
+	{ "kernel", FIELD_STRING, "its demangled name" },
+	{ "verdict", FIELD_STRING, "same, within_tolerance, different, faulted, hung or unchecked" },
+	{ "trusted", FIELD_BOOL, "whether it has run on a trusted capture" },
+	{ "reason", FIELD_STRING, "why not; else null" },
+	{ "launch", FIELD_OBJECT, "the program's, which was captured; else null", .fields = FIELDS(CAPTURED_LAUNCH) },
+	{ "differences", FIELD_OBJECTS, "the first 16 buffers that differ; those beyond the tolerance come first",
+	  .fields = FIELDS(BUFFER, { "name", FIELD_STRING, "of that parameter, if the source tells" },
+			   { "type", FIELD_STRING, "of its values; x8 if that is not known" },
+			   { "count", FIELD_INT, "how many differ" },
+			   { "beyond_tolerance", FIELD_INT, "how many of those the tolerance does not cover" },
+			   { "first", FIELD_INT, "the index of the first of the latter, or else of the former" },
+			   { "expected", FIELD_VALUE, "the old kernel's value there" },
+			   { "got", FIELD_VALUE, "the new one's" },
+			   { "largest_error", FIELD_VALUE, "absolute; inf between a NaN and a number; null without a type" },
+			   { "own_count", FIELD_INT, "how many differ between two runs of the old kernel" },
+			   { "own_error", FIELD_VALUE, "the largest error between those" }) },
+	{ "fault", FIELD_OBJECT, "null unless it has faulted or hung; each part but the cause is null where the driver does not tell",
+	  .fields = FIELDS({ "cause", FIELD_STRING, "such as illegal address" },
+			   { "offset", FIELD_STRING, "of the instruction, in hex" },
+			   { "text", FIELD_STRING, "as nvdisasm reads it" },
+			   { "source", FIELD_STRING, "its FILE:LINE" },
+			   { "chain", FIELD_STRINGS, "the innermost FILE:LINE, and then each at which that was inlined" },
+			   INDEX("block", "that ran it"), INDEX("thread", "the first that has faulted"),
+			   { "address", FIELD_STRING, "that it has accessed, in hex" }) },
+	{ "cold", FIELD_OBJECT, "the times with an empty L2 cache; null if not measured", .fields = speed_fields },
+	{ "warm", FIELD_OBJECT, "the times straight after another launch; likewise", .fields = speed_fields },
 	{ 0 },
 };
 

@@ -92,7 +92,7 @@ conda_debugger_headers() {
 need_build_tools() {
 	need_debian build-essential:g++ pkg-config:pkg-config meson:meson ninja-build:ninja \
 		libevent-dev:pc:libevent_core libjansson-dev:pc:jansson libelf-dev:pc:libelf \
-		libmd-dev:pc:libmd libxxhash-dev:pc:libxxhash libcmocka-dev:pc:cmocka
+		libmd-dev:pc:libmd libxxhash-dev:pc:libxxhash libzstd-dev:pc:libzstd libcmocka-dev:pc:cmocka
 	find_cuda
 }
 

@@ -12,6 +12,7 @@ foreach stub : glibc_stubs
 endforeach
 agent_sources = cuda_sources + files('hooks/arrivals.c', 'hooks/detour.c', 'hooks/functions.c',
   'hooks/gates.c', 'hooks/graph.c', 'hooks/graph_nodes.c', 'hooks/graph_timing.c', 'hooks/graphs.c',
+  'hooks/capture.c', 'hooks/frees.c', 'hooks/graph_capture.c', 'hooks/mappings.c', 'service/capturer.c',
   'hooks/laps.c', 'hooks/launches.c', 'hooks/recording.c', 'service/allocations.c', 'service/cupti.c',
   'service/recorder.c',
   'hooks/pause.c', 'hooks/rules.c', 'service/code.c', 'service/context.c', 'service/job.c',

@@ -7,13 +7,6 @@
 /* A copy may share its way to the GPU with a stream of the program's. */
 enum { COPY_MS = 2000 };
 
-static bool is_in_memory(const struct object *object, const struct symbol *symbol)
-{
-	return symbol->kind == SYMBOL_VARIABLE &&
-	       (is_constant(object, symbol) ||
-		starts_with(object->sections[symbol->section].name, ".nv.global"));
-}
-
 static int compare_names(const void *one, const void *other)
 {
 	return strcmp((*(const struct symbol *const *)one)->name,
@@ -42,7 +35,7 @@ static struct error *relocate(struct agent *agent, uint64_t serial, uint64_t mod
 		if (object.sections[i].type == SHT_SYMTAB && object.sections[i].data)
 			table = (size_t)(object.sections[i].data - object.image.data);
 	for (size_t i = 0; table && i < object.symbol_count; i++)
-		if (is_in_memory(&object, &object.symbols[i]))
+		if (symbol_is_in_memory(&object, &object.symbols[i]))
 			*APPEND(variables, count) = &object.symbols[i];
 	if (count)
 		qsort(variables, count, sizeof(struct symbol *), compare_names);

@@ -15,8 +15,11 @@ struct error *faults_await(struct live *live, bool is_on)
 		return live->linger_ms >= 0 || live->link.status->faulted ? live_release(live)
 									  : NULL;
 	}
+	/* A hold whose linger is over may end before the worker hears of the wait. */
 	if (live->link.status->held)
-		return tell_worker(live, true);
+		TRY(tell_worker(live, true));
+	if (live->link.status->held)
+		return NULL;
 	/* It may have come while the debugger was away. */
 	if (live->has_agent)
 		TRY(live_look_for_fault(live));

@@ -30,6 +30,11 @@ struct backend *live_backend(struct live *live)
 	return &live->backend;
 }
 
+pid_t live_pid(const struct live *live)
+{
+	return live->pid;
+}
+
 struct error *live_start_agent(struct live *live)
 {
 	struct walk walk = { live->pid, live->link.status->libcuda };

@@ -34,6 +34,8 @@ struct live_report {
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct backend *live_backend(struct live *live);
 
+pid_t live_pid(const struct live *live);
+
 /* Each outside a command. Without an agent, the debugger does everything. */
 struct error *live_start_agent(struct live *live);
 void live_stop_agent(struct live *live);

@@ -18,7 +18,7 @@ struct process_list processes_find(void)
 	for (size_t i = 0; i < count; i++) {
 		if (!proc_find_library(pids[i], "libcuda.so", NULL, NULL) ||
 		    has_name(pids[i], "cudalive-worker") || has_name(pids[i], "cudalive-gpu") ||
-		    has_name(pids[i], "cudalived"))
+		    has_name(pids[i], "cudalive-sandbo") || has_name(pids[i], "cudalived"))
 			continue;
 		char *command = proc_command_line(pids[i]);
 		if (command)

@@ -22,9 +22,8 @@ static void load_nvml(void)
 	get_memory = dlsym(library, "nvmlDeviceGetMemoryInfo");
 }
 
-/* UINT64_MAX where NVML does not tell. A MIG instance is asked by its own handle, as any user may.
- */
-static uint64_t ask_free_mib(const struct gpu_id *id)
+/* A MIG instance is asked by its own handle, as any user may. */
+uint64_t gpu_free_mib(const struct gpu_id *id)
 {
 	char name[GPU_NAME_SIZE];
 	struct nvml_gpu *gpu;
@@ -46,7 +45,7 @@ bool reserve_is_checked(const struct wire_status *status)
 {
 	uint64_t mask = candidates(status);
 	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++)
-		if (mask >> ordinal & 1 && ask_free_mib(&status->gpus[ordinal]) == UINT64_MAX)
+		if (mask >> ordinal & 1 && gpu_free_mib(&status->gpus[ordinal]) == UINT64_MAX)
 			return false;
 	return true;
 }
@@ -57,7 +56,7 @@ struct error *reserve_check(const struct wire_status *status, uint32_t reserve_m
 	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++) {
 		if (!(mask >> ordinal & 1))
 			continue;
-		uint64_t mib = ask_free_mib(&status->gpus[ordinal]);
+		uint64_t mib = gpu_free_mib(&status->gpus[ordinal]);
 		least = MIN(least, mib);
 		most = MAX(most, mib);
 	}
@@ -78,7 +77,7 @@ struct error *reserve_find_room(const struct wire_status *status, uint64_t mib,
 	uint64_t most = 0;
 	*ret = status->gpus;
 	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++) {
-		uint64_t free_mib = ask_free_mib(&status->gpus[ordinal]);
+		uint64_t free_mib = gpu_free_mib(&status->gpus[ordinal]);
 		if (free_mib > most)
 			*ret = &status->gpus[ordinal];
 		most = MAX(most, free_mib);

@@ -21,5 +21,8 @@ bool reserve_is_checked(const struct wire_status *status);
 struct error *reserve_find_room(const struct wire_status *status, uint64_t mib,
 				const struct gpu_id **ret);
 
+/* UINT64_MAX where NVML does not tell. */
+uint64_t gpu_free_mib(const struct gpu_id *id);
+
 /* False too where NVML does not tell. */
 bool machine_has_one_gpu(void);

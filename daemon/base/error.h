@@ -10,6 +10,10 @@ enum exit_status {
 	EXIT_NO_DAEMON = 3,
 	EXIT_CANNOT_ATTACH = 4,
 	EXIT_STATE_UNKNOWN = 5,
+	/* The verdicts of a trial or a replay. */
+	EXIT_DIFFERENT = 6,
+	EXIT_FAULTED = 7,
+	EXIT_HUNG = 8,
 };
 
 /* Constant, JSON-RPC code, name, exit status. Codes and names never change. */
@@ -61,6 +65,8 @@ enum exit_status {
 	X(ERR_UNSAFE, 1501, "unsafe", EXIT_FAILED) \
 	X(ERR_COMPILE, 1502, "compile_error", EXIT_FAILED) \
 	X(ERR_INCOMPATIBLE, 1503, "incompatible", EXIT_FAILED) \
+	X(ERR_UNTRUSTED, 1600, "untrusted_capture", EXIT_FAILED) \
+	X(ERR_CHECK_FAILED, 1601, "check_failed", EXIT_FAILED) \
 	X(ERR_STATE_UNKNOWN, 1400, "state_unknown", EXIT_STATE_UNKNOWN) \
 	X(ERR_WORKER_LOST, 1401, "worker_lost", EXIT_STATE_UNKNOWN)
 /* clang-format on */

@@ -121,7 +121,7 @@ bool write_all(int fd, const void *data, size_t size)
 	return true;
 }
 
-struct error *file_replace(const char *path, const void *data, size_t size)
+static struct error *replace(const char *path, const void *data, size_t size, bool is_private)
 {
 	struct stat old;
 	bool exists = stat(path, &old) == 0;
@@ -133,7 +133,9 @@ struct error *file_replace(const char *path, const void *data, size_t size)
 	const char *destination = resolved ? resolved : path;
 	autofree char *draft = xasprintf("%s.%d.new", destination, gettid());
 	autoclose int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				exists ? old.st_mode & 0777 : 0666);
+				is_private ? 0600
+				: exists   ? old.st_mode & 0777
+					   : 0666);
 	if (fd < 0)
 		return failed("write", path);
 	/* A network file system tells of a full disk or quota only at the close. */
@@ -143,6 +145,16 @@ struct error *file_replace(const char *path, const void *data, size_t size)
 	struct error *err = failed("write", path);
 	unlink(draft);
 	return err;
+}
+
+struct error *file_replace(const char *path, const void *data, size_t size)
+{
+	return replace(path, data, size, false);
+}
+
+struct error *file_replace_privately(const char *path, const void *data, size_t size)
+{
+	return replace(path, data, size, true);
 }
 
 char *path_under(const char *folder, const char *path)

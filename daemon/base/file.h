@@ -26,6 +26,9 @@ bool write_all(int fd, const void *data, size_t size);
 /* Afterwards the file holds either all that it held or all of data. */
 struct error *file_replace(const char *path, const void *data, size_t size);
 
+/* Likewise, and only its owner may read it. */
+struct error *file_replace_privately(const char *path, const void *data, size_t size);
+
 /* The path itself if it is absolute, and otherwise under the folder. */
 char *path_under(const char *folder, const char *path);
 

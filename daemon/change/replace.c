@@ -42,6 +42,13 @@ static struct error *compile_ahead(struct request *request, struct changes *chan
 	return changes_prepare(changes, &last.catalog);
 }
 
+static bool is_held_back(const struct replace *replace)
+{
+	const struct examination *examination = replace->examination;
+	return replace->is_only_tried || (examination && !examination->is_check &&
+					  examination_verdict(examination) >= VERDICT_DIFFERENT);
+}
+
 static struct error *try_replace(struct request *request, struct replace *replace)
 {
 	struct project *project = &replace->project;
@@ -61,6 +68,10 @@ static struct error *try_replace(struct request *request, struct replace *replac
 	TRY(project_resume(project));
 	TRY(replace->check(replace));
 	TRY(project_check(project));
+	if (replace->examination)
+		TRY(examine_project(request, project, replace->examination));
+	if (is_held_back(replace))
+		return NULL;
 	return request->dry_run ? project_rehearse(project)
 				: project_install(project, &request->options);
 }

@@ -1,7 +1,7 @@
 /* Replacing kernels and device functions by those of a file. */
 #pragma once
 
-#include "change/request.h"
+#include "change/examine.h"
 #include "linker/changes.h"
 
 struct replace {
@@ -13,6 +13,8 @@ struct replace {
 	/* For a file that another front end compiles: in place of changes_resolve() and _add(). */
 	void (*resolve)(struct replace *);
 	struct error *(*add)(struct replace *);
+	struct examination *examination; /* of the new code, before it goes in; or NULL */
+	bool is_only_tried;		 /* it is not to go in, whatever that finds */
 };
 
 /* An empty project for the request's target. */

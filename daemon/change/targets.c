@@ -25,6 +25,7 @@ void target_unpin(struct target *target)
 		return;
 	pthread_mutex_destroy(&target->lock);
 	waiter_free(&target->waiter);
+	kept_replays_free(&target->replays);
 	free(target->command);
 	free(target);
 }
@@ -180,6 +181,33 @@ static struct target *find_file(const char *path)
 	return NULL;
 }
 
+/* Locked before anyone else can find it, so that they only ever lock an open target. */
+static struct target *make_locked(pid_t pid, uint64_t start_time, const char *command)
+{
+	struct target *target = xcalloc(1, sizeof *target);
+	target->pid = pid;
+	target->start_time = start_time;
+	target->command = xstrdup(command);
+	target->references = target->pins = 1;
+	target->replays = KEPT_REPLAYS;
+	pthread_mutex_init(&target->lock, NULL);
+	target_try_lock(target);
+	return target;
+}
+
+struct target *target_open_private(const char *path)
+{
+	struct target *target = make_locked(FIRST_FILE_NUMBER, 0, path);
+	target->references++;
+	return target;
+}
+
+void target_close_private(struct target **target)
+{
+	if (*target)
+		unreference(TAKE(*target));
+}
+
 /* A pid of 0 stands for the file whose path is the command. */
 static struct error *claim(pid_t pid, uint64_t start_time, const char *command, struct target **ret)
 {
@@ -188,17 +216,9 @@ static struct error *claim(pid_t pid, uint64_t start_time, const char *command, 
 	pthread_mutex_lock(&registry);
 	struct target *target = pid ? find(pid) : find_file(command);
 	bool fresh = !target && target_count < MOST_TARGETS;
-	if (fresh) {
-		target = targets[target_count++] = xcalloc(1, sizeof *target);
-		target->pid = pid ? pid : next_file++;
-		target->start_time = start_time;
-		target->command = xstrdup(command);
-		target->references = target->pins = 1;
-		pthread_mutex_init(&target->lock, NULL);
-		/* Before anyone else can find it, so that they only ever lock an open target. */
-		target_try_lock(target);
-		*ret = target;
-	}
+	if (fresh)
+		*ret = target = targets[target_count++] =
+			make_locked(pid ? pid : next_file++, start_time, command);
 	if (target)
 		target->references++;
 	pthread_mutex_unlock(&registry);

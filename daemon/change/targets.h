@@ -7,6 +7,7 @@
 #include "backend/live.h"
 #include "change/waiter.h"
 #include "engine/program.h"
+#include "trial/kept.h"
 
 /* Files are numbered in place of a pid, from above the highest that Linux gives. */
 enum { FIRST_FILE_NUMBER = 5000001 };
@@ -21,6 +22,7 @@ struct target {
 	struct program program;
 	bool removed;
 	struct waiter waiter;
+	struct kept_replays replays; /* with a lock of their own; they last as long as the struct */
 	/* The registry's own. */
 	pthread_mutex_t lock;
 	unsigned references; /* these keep the program open, and together have one pin */
@@ -32,6 +34,10 @@ struct error *targets_claim(pid_t pid, struct target **ret);
 
 /* Likewise for a file. One that was added has no backend yet. */
 struct error *targets_claim_file(const char *path, struct target **ret);
+
+/* Makes a locked target for a file that is on no list. target_close_private() is owed. */
+struct target *target_open_private(const char *path);
+void target_close_private(struct target **target);
 
 bool target_is_file(const struct target *target);
 

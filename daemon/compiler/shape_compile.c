@@ -302,7 +302,9 @@ struct error *shape_compile(struct shape *shape, enum shape_part part, const cha
 			    const struct signature *old, const struct signature *new)
 {
 	static const enum dimension firsts[] = { GRID_X, BLOCK_X, SHARED_BYTES, CLUSTER_X };
-	struct parser parser = { shape, part, text, text, old, count_steps(shape) };
+	struct parser parser = {
+		shape, shape_part_names[part], text, text, old, count_steps(shape)
+	};
 	if (strnlen(text, LONGEST_PART + 1) > LONGEST_PART)
 		return error_new(ERR_LIMIT, "--%s has more than %d bytes; shorten it",
 				 shape_part_names[part], LONGEST_PART);

@@ -36,8 +36,8 @@ struct error *parser_error(const struct parser *parser, const char *place, const
 	va_end(args);
 	autofree char *where =
 		*place ? xasprintf("character %td", place - parser->text + 1) : xstrdup("the end");
-	return error_new(ERR_INVALID_PARAMS, "--%s '%.*s%s', at %s: %s",
-			 shape_part_names[parser->part], LONGEST_SHOWN, parser->text,
+	return error_new(ERR_INVALID_PARAMS, "--%s '%.*s%s', at %s: %s", parser->flag,
+			 LONGEST_SHOWN, parser->text,
 			 strlen(parser->text) > LONGEST_SHOWN ? "..." : "", where, cause);
 }
 

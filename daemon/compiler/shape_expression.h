@@ -1,4 +1,5 @@
-/* Reading one integer expression of a shape. This is for shape_compile() and shape_format(). */
+/* Reading one integer expression of a shape. This is for the compilers of shapes and of
+ * conditions, and for shape_format(). */
 #pragma once
 
 #include "compiler/shape.h"
@@ -21,7 +22,7 @@ extern const struct cast casts[CAST_COUNT];
 
 struct parser {
 	struct shape *shape;
-	enum shape_part part;
+	const char *flag; /* whose value the text is, without its dashes */
 	const char *text, *at;
 	const struct signature *old;
 	size_t step_count; /* of the whole shape */

@@ -39,6 +39,16 @@ static const struct {
 	{ "int8_t", WORD_SIGNED | WORD_CHAR },
 };
 
+/* The types of numbers that are no built-in ones, and the vectors of them. */
+static const struct {
+	const char *names, *element;
+} named_numbers[] = {
+	{ "__half half __half2 half2 Half half_t", "f16" },
+	{ "__nv_bfloat16 nv_bfloat16 __nv_bfloat162 nv_bfloat162 BFloat16 bfloat16_t", "bf16" },
+	{ "float2 float3 float4", "f32" },
+	{ "double2 double3 double4", "f64" },
+};
+
 static const char ignored[] = "__restrict__ __restrict restrict __grid_constant__ struct class "
 			      "union enum typename";
 
@@ -49,10 +59,37 @@ struct declarator {
 	unsigned qualifiers; /* since the last star */
 	uint64_t levels;     /* a hash of the qualifiers before each star */
 	const char *name;
+	const char *type_word; /* the last of the type's name */
+	const char *element;
 };
+
+static uint32_t size_of(unsigned words)
+{
+	if (words & (WORD_CHAR | WORD_BOOL))
+		return 1;
+	return words & WORD_SHORT ? 2 : words & (WORD_DOUBLE | 3 * WORD_LONG) ? 8 : 4;
+}
+
+/* For the first star. */
+static const char *element_of(const struct declarator *declarator)
+{
+	static const char *const integers[][2] = {
+		{ "s8", "u8" }, { "s16", "u16" }, { "s32", "u32" }, { "s64", "u64" }
+	};
+	unsigned words = declarator->words;
+	for (size_t i = 0; declarator->type_word && i < ARRAY_SIZE(named_numbers); i++)
+		if (flag_is_among(declarator->type_word, named_numbers[i].names))
+			return named_numbers[i].element;
+	if (!declarator->has_type || declarator->is_named_type || words & WORD_VOID)
+		return NULL;
+	if (words & (WORD_FLOAT | WORD_DOUBLE))
+		return words & WORD_FLOAT ? "f32" : "f64";
+	return integers[__builtin_ctz(size_of(words))][!!(words & (WORD_UNSIGNED | WORD_BOOL))];
+}
 
 static void add_star(struct declarator *declarator)
 {
+	declarator->element = declarator->is_pointer ? NULL : element_of(declarator);
 	declarator->levels = hash_add(declarator->levels, 1 + declarator->qualifiers);
 	declarator->qualifiers = 0;
 	declarator->is_pointer = true;
@@ -77,6 +114,7 @@ static void take_word(struct declarator *declarator, const struct spelling *word
 		}
 	}
 	declarator->is_named_type |= !may_be_name || declarator->name;
+	declarator->type_word = may_be_name ? declarator->type_word : word->text;
 	declarator->name = may_be_name ? word->text : NULL;
 }
 
@@ -107,13 +145,6 @@ static void take_token(struct declarator *declarator, const struct spellings *sp
 	declarator->name = NULL;
 }
 
-static uint32_t size_of(unsigned words)
-{
-	if (words & (WORD_CHAR | WORD_BOOL))
-		return 1;
-	return words & WORD_SHORT ? 2 : words & (WORD_DOUBLE | 3 * WORD_LONG) ? 8 : 4;
-}
-
 static struct formal formal_of(const struct declarator *declarator)
 {
 	struct formal formal = { declarator->name ? xstrdup(declarator->name) : NULL };
@@ -126,6 +157,7 @@ static struct formal formal_of(const struct declarator *declarator)
 	if (declarator->is_pointer) {
 		formal.kind = TYPE_POINTER;
 		formal.size = sizeof(uint64_t);
+		formal.element = declarator->element;
 	} else if (is_built_in) {
 		formal.kind = words & (WORD_FLOAT | WORD_DOUBLE)    ? TYPE_FLOAT
 			      : words & (WORD_UNSIGNED | WORD_BOOL) ? TYPE_UNSIGNED

@@ -20,6 +20,7 @@ struct formal {
 	uint32_t size; /* 0 if unknown */
 	uint64_t
 		type; /* a hash of a built-in type or of a pointer to one, with its const; else 0 */
+	const char *element; /* of a pointer to numbers: their type, such as "f32"; else NULL */
 };
 
 struct signature {

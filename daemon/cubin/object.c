@@ -231,6 +231,13 @@ bool is_constant(const struct object *object, const struct symbol *symbol)
 	       starts_with(object->sections[symbol->section].name, ".nv.constant3");
 }
 
+bool symbol_is_in_memory(const struct object *object, const struct symbol *symbol)
+{
+	return symbol->kind == SYMBOL_VARIABLE &&
+	       (is_constant(object, symbol) ||
+		starts_with(object->sections[symbol->section].name, ".nv.global"));
+}
+
 bool object_relocates(const struct object *object, uint32_t section, uint64_t offset, uint64_t size)
 {
 	for (size_t i = 0; i < object->relocation_count; i++)

@@ -71,6 +71,9 @@ bool is_stand_in(const struct section *code);
 /* Whether it is a __constant__ variable. */
 bool is_constant(const struct object *object, const struct symbol *symbol);
 
+/* Whether it is a variable in global or constant memory. */
+bool symbol_is_in_memory(const struct object *object, const struct symbol *symbol);
+
 /* Whether an address goes into those bytes of the section. */
 bool object_relocates(const struct object *object, uint32_t section, uint64_t offset,
 		      uint64_t size);

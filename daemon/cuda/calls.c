@@ -4,16 +4,21 @@
 
 struct cuda_calls cuda;
 
-struct error *cuda_error(CUresult result, const char *call)
+const char *result_name(CUresult result)
 {
 	const char *name = NULL;
+	cuda.cuGetErrorName(result, &name);
+	return name ? name : "an unknown error";
+}
+
+struct error *cuda_error(CUresult result, const char *call)
+{
 	if (result == CUDA_SUCCESS)
 		return NULL;
-	cuda.cuGetErrorName(result, &name);
 	return error_new(ERR_DRIVER,
 			 "cudalive cannot run its own kernels: %s gave %s; check that the GPU has "
 			 "free memory and is not in exclusive mode",
-			 call, name ? name : "an unknown error");
+			 call, result_name(result));
 }
 
 static CUresult unsupported(void)

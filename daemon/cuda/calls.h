@@ -21,7 +21,7 @@
 	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
 	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) X(cuStreamAddCallback)
 
-/* For redirecting and timing. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
+/* For redirecting, timing and replaying. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
 #define CUDA_LAUNCH_CALLS(X) \
 	X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuModuleUnload) X(cuKernelGetFunction) \
 	X(cuFuncGetModule) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
@@ -38,7 +38,9 @@
 	X(cuGraphChildGraphNodeGetGraph) X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) \
 	X(cuGraphExecGetFlags) X(cuGraphExecUpdate_v2) X(cuGraphExecKernelNodeSetParams_v2) \
 	X(cuGraphExecDestroy) X(cuMemGetInfo_v2) X(cuDriverGetVersion) X(cuEventElapsedTime_v2) \
-	X(cuPointerGetAttributes)
+	X(cuPointerGetAttributes) X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemCreate) \
+	X(cuMemRelease) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess) X(cuMemcpyDtoDAsync_v2) \
+	X(cuLaunchKernelEx) X(cuCtxSetLimit) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2)
 /* clang-format on */
 
 extern struct cuda_calls {
@@ -60,6 +62,9 @@ extern struct cuda_calls {
 
 /* Loads the library and initialises CUDA, once. */
 struct error *cuda_load(void);
+
+/* Such as "CUDA_ERROR_INVALID_VALUE". */
+const char *result_name(CUresult result);
 
 struct error *cuda_error(CUresult result, const char *call);
 

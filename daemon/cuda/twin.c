@@ -55,7 +55,7 @@ const char *twin_obstacle(CUgraphExec executable)
 
 static CUresult build(const void *inner, struct twin_editor *editor, CUgraph *ret);
 
-/* A node's copy lies between `first` and `last`, which are NULL unless it has events. */
+/* A node's copy lies between `first` and `last`, which are NULL unless it has events or copies. */
 struct pair {
 	CUgraphNode original, copy, first, last;
 };
@@ -65,6 +65,36 @@ static CUresult add_events(CUgraph graph, const CUevent events[2], struct pair *
 	CUDA_CHECK(cuda.cuGraphAddEventRecordNode(&pair->first, graph, NULL, 0, events[0]));
 	CUDA_CHECK(cuda.cuGraphAddEventRecordNode(&pair->last, graph, &pair->copy, 1, events[1]));
 	return cuda.cuGraphAddDependencies_v2(graph, &pair->first, &pair->copy, NULL, 1);
+}
+
+/* Adds them one after the other behind *last, and moves that on. */
+static CUresult add_copies(CUgraph graph, CUcontext context, const struct twin_copy *copies,
+			   size_t count, CUgraphNode *last)
+{
+	for (size_t i = 0; i < count; i++) {
+		CUgraphNode before = *last;
+		CUDA_MEMCPY3D copy = { .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+				       .srcDevice = copies[i].from,
+				       .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+				       .dstDevice = copies[i].to,
+				       .WidthInBytes = copies[i].size,
+				       .Height = 1,
+				       .Depth = 1 };
+		CUDA_CHECK(cuda.cuGraphAddMemcpyNode(last, graph, &before, 1, &copy, context));
+	}
+	return CUDA_SUCCESS;
+}
+
+static CUresult add_copies_around(CUgraph graph, const struct twin_kernel *kernel,
+				  struct pair *pair)
+{
+	CUcontext context = pointer_at(kernel->body, graph_layout.context);
+	CUDA_CHECK(cuda.cuGraphAddEmptyNode(&pair->first, graph, NULL, 0));
+	pair->last = pair->first;
+	CUDA_CHECK(add_copies(graph, context, kernel->copies[0], kernel->copy_count, &pair->last));
+	CUDA_CHECK(cuda.cuGraphAddDependencies_v2(graph, &pair->last, &pair->copy, NULL, 1));
+	pair->last = pair->copy;
+	return add_copies(graph, context, kernel->copies[1], kernel->copy_count, &pair->last);
 }
 
 static CUresult add_kernel(CUgraph graph, CUgraphNode body, struct twin_editor *editor,
@@ -78,6 +108,8 @@ static CUresult add_kernel(CUgraph graph, CUgraphNode body, struct twin_editor *
 	CUDA_CHECK(cuda.cuGraphKernelNodeCopyAttributes(*ret, body));
 	if (*kernel.events)
 		CUDA_CHECK(add_events(graph, kernel.events, pair));
+	if (kernel.copy_count)
+		CUDA_CHECK(add_copies_around(graph, &kernel, pair));
 	return kernel.cluster.clusterDim.x
 		       ? cuda.cuGraphKernelNodeSetAttribute(
 				 *ret, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &kernel.cluster)

@@ -6,12 +6,19 @@
 
 #include "cuda/executable.h"
 
+struct twin_copy {
+	CUdeviceptr to, from;
+	size_t size;
+};
+
 /* A kernel's node, as it is about to be added. */
 struct twin_kernel {
 	CUgraphNode body;
 	CUDA_KERNEL_NODE_PARAMS_v2 parameters;
-	CUkernelNodeAttrValue cluster; /* all zero to keep the body's */
-	CUevent events[2];	       /* to be recorded before and after it; or NULL */
+	CUkernelNodeAttrValue cluster;	   /* all zero to keep the body's */
+	CUevent events[2];		   /* to be recorded before and after it; or NULL */
+	const struct twin_copy *copies[2]; /* in place of those: to be made before and after it */
+	size_t copy_count;
 };
 
 struct twin_editor {

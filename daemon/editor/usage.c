@@ -10,10 +10,15 @@ bool has_variable_latency(const char *shape)
 	return shape_is_one_of(shape, operations);
 }
 
+bool is_surface_store(const char *shape)
+{
+	return shape_is(shape, "SUST") || shape_is(shape, "SURED");
+}
+
 bool reads_in_turn(const char *shape)
 {
 	return starts_with(shape, "ST") || (starts_with(shape, "RED") && strchr(shape, '[')) ||
-	       shape_is(shape, "SUST") || shape_is(shape, "SURED");
+	       is_surface_store(shape);
 }
 
 static int data_width(const char *shape)

@@ -29,5 +29,7 @@ int usage_reads(const struct usage *usage, struct register_run run);
 /* Whether the result arrives after a time that no stall can cover, on every architecture. */
 bool has_variable_latency(const char *shape);
 
+bool is_surface_store(const char *shape);
+
 /* Whether it is a store or a reduction, which reads its registers only when its turn comes. */
 bool reads_in_turn(const char *shape);

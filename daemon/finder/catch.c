@@ -85,6 +85,8 @@ static struct error *await_fault(struct catch *catch)
 		return NULL;
 	TRY(measure_rate(catch, false, &free_rate));
 	TRY(take_turn(catch));
+	if (catch->when_ready)
+		catch->when_ready(catch);
 	progress_say(catch->vigil.progress,
 		     "waiting for a GPU fault with the debugger held, which slows launches down; "
 		     "Ctrl-C ends the wait");

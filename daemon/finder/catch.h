@@ -9,11 +9,12 @@
 #include "inspector/arguments.h"
 #include "inspector/census.h"
 
-/* Starts with its vigil as that asks, and with `duration_ms`. */
+/* Starts with its vigil as that asks, and with the next two members. */
 struct catch
 {
 	struct vigil vigil;
 	double duration_ms;
+	void (*when_ready)(struct catch *); /* once a fault would be caught; may be NULL */
 	struct exit_guards guards;
 	/* What was found. The rest is as far as the driver tells. */
 	const char *end; /* "fault", "duration" or "exited" */

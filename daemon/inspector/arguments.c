@@ -6,6 +6,7 @@
 #include "inspector/launch_shape.h"
 #include "linker/launch_kind.h"
 #include "linker/needs.h"
+#include "wire/capture.h"
 
 void arguments_free(struct arguments *arguments)
 {
@@ -35,11 +36,6 @@ uint64_t argument_value(const struct arguments *arguments, const struct argument
 	return value;
 }
 
-static bool looks_like_address(uint64_t value)
-{
-	return value >> 32 && !(value >> 48);
-}
-
 static bool looks_real(uint64_t value, uint32_t size)
 {
 	enum { LIKELY_EXPONENT = 40 };
@@ -54,7 +50,7 @@ static bool choose_type(struct argument *argument, uint64_t value)
 	const char *declared = argument->declared;
 	bool pointer =
 		argument->size == sizeof value && (declared ? declared[strlen(declared) - 1] == '*'
-							    : !value || looks_like_address(value));
+							    : !value || may_be_address(value));
 	if (pointer)
 		argument->type = datatype_of(KIND_HEX, sizeof value);
 	else if (declared)
@@ -99,7 +95,7 @@ static struct error *add_members(struct arguments *arguments, struct live *live,
 	for (; member.offset + member.size <= whole.offset + whole.size;
 	     member.offset += member.size) {
 		member.pointer = NO_POINTER;
-		if (looks_like_address(argument_value(arguments, &member)))
+		if (may_be_address(argument_value(arguments, &member)))
 			TRY(check_pointer(arguments, live, argument_value(arguments, &member),
 					  &member.pointer));
 		if (member.pointer == POINTER_MAPPED)

@@ -117,6 +117,27 @@ struct error *datatype_parse(const struct datatype *type, const char *text, uint
 		plain, type->name);
 }
 
+/* Whole tensors pass through here, so the common types take a short way. */
+double datatype_value(const struct datatype *type, uint64_t bits)
+{
+	enum { HALF_EXPONENT = 0x7c00, HALF_SIGN = 0x8000 };
+	int unused = 64 - 8 * (int)type->size;
+	float single;
+	if (type->kind != KIND_REAL)
+		return type->kind == KIND_SIGNED ? (double)((int64_t)(bits << unused) >> unused)
+						 : (double)bits;
+	enum number_format format = format_of(type);
+	if (format == FORMAT_F64 ||
+	    (format == FORMAT_F16 && (bits & HALF_EXPONENT) == HALF_EXPONENT))
+		return float_decode(format, bits);
+	uint32_t word = (uint32_t)(format == FORMAT_F32 ? bits
+				   : format == FORMAT_BF16
+					   ? bits << 16
+					   : (bits & HALF_SIGN) << 16 | (bits % HALF_SIGN) << 13);
+	memcpy(&single, &word, sizeof single);
+	return format == FORMAT_F16 ? single * 0x1p112 : single;
+}
+
 char *datatype_format(const struct datatype *type, const void *bytes)
 {
 	enum { FEWEST_DIGITS = 6, MOST_DIGITS = 17 };

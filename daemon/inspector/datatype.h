@@ -20,5 +20,8 @@ const struct datatype *datatype_of(enum datatype_kind kind, uint64_t size);
 /* Gives the value's bits. Hex after "0x" is taken as bits for every type. */
 struct error *datatype_parse(const struct datatype *type, const char *text, uint64_t *ret);
 
+/* The number that those bits are. */
+double datatype_value(const struct datatype *type, uint64_t bits);
+
 /* Text that reads back as the same value. The caller frees it. */
 char *datatype_format(const struct datatype *type, const void *bytes);

@@ -15,6 +15,7 @@ void job_free(struct job *job)
 	substitution_free(&job->substitution);
 	shape_text_free(&job->shape);
 	redirect_destroy(job->redirect);
+	signature_free(&job->told);
 	free(job->title);
 	free(job->newcomers);
 	*job = (struct job){ 0 };

@@ -24,6 +24,7 @@ struct job {
 	struct cargo *cargo;	   /* the project's for its GPU */
 	struct build *build;
 	const struct product *product; /* the build's, of a kernel; else NULL */
+	struct signature told; /* the old kernel's parameters, by another front end; or empty */
 };
 
 /* A kernel or function that is left as it runs, although the file may have changed it. */

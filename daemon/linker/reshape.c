@@ -4,7 +4,6 @@
 
 #include "compiler/kernel_heads.h"
 #include "cubin/mangling.h"
-#include "linker/needs.h"
 
 /* One of the two kernels. */
 struct side {
@@ -19,17 +18,23 @@ static void side_free(struct side *side)
 	signature_free(&side->signature);
 }
 
+struct signature signature_of_kernel(const char *name, const struct needs *needs)
+{
+	struct signature signature = signature_of_name(name);
+	if (signature.count != needs->parameter_count)
+		signature_free(&signature);
+	signature.known = true;
+	while (signature.count < needs->parameter_count)
+		APPEND(signature.items, signature.count)->kind = TYPE_UNKNOWN;
+	for (size_t i = 0; i < signature.count; i++)
+		signature.items[i].size = needs->layout[i].size;
+	return signature;
+}
+
 static struct side side_of(const struct object *object, uint32_t section, const char *name)
 {
-	struct side side = { name, needs_of(object, section), signature_of_name(name) };
-	struct signature *signature = &side.signature;
-	if (signature->count != side.needs.parameter_count)
-		signature_free(signature);
-	signature->known = true;
-	while (signature->count < side.needs.parameter_count)
-		APPEND(signature->items, signature->count)->kind = TYPE_UNKNOWN;
-	for (size_t i = 0; i < signature->count; i++)
-		signature->items[i].size = side.needs.layout[i].size;
+	struct side side = { name, needs_of(object, section) };
+	side.signature = signature_of_kernel(name, &side.needs);
 	return side;
 }
 
@@ -110,13 +115,17 @@ static struct formal common_formal(const struct head_list *list, size_t index)
 	for (size_t i = 1; i < list->count; i++) {
 		const struct formal *other = &list->items[i]->signature.items[index];
 		common.name = same_text(common.name, other->name) ? common.name : NULL;
+		common.element = same_text(common.element, other->element) ? common.element : NULL;
 		common.kind = common.kind == other->kind ? common.kind : TYPE_UNKNOWN;
 	}
 	return common;
 }
 
-static void learn(struct formal *formal, const char *name, enum type_kind kind)
+static void learn(struct formal *formal, const struct formal *source, enum type_kind kind)
 {
+	const char *name = source->name;
+	if (!formal->element)
+		formal->element = source->element;
 	if (name && !formal->alias && !same_text(formal->name, name))
 		*(formal->name ? &formal->alias : &formal->name) = xstrdup(name);
 	if (!formal->kind)
@@ -131,7 +140,7 @@ static bool learn_from_heads(struct side *side, const struct head_list *list)
 			return false;
 	for (size_t i = 0; list->count && i < side->signature.count; i++) {
 		struct formal common = common_formal(list, i);
-		learn(&side->signature.items[i], common.name, common.kind);
+		learn(&side->signature.items[i], &common, common.kind);
 	}
 	return list->count;
 }
@@ -195,8 +204,7 @@ static void learn_from_new(struct side *old, const struct side *new, bool has_ar
 	for (size_t i = 0; i < signature->count; i++) {
 		const struct formal *formal = &new->signature.items[i];
 		if (!doubtful[i])
-			learn(&signature->items[i], formal->name,
-			      has_args ? TYPE_UNKNOWN : formal->kind);
+			learn(&signature->items[i], formal, has_args ? TYPE_UNKNOWN : formal->kind);
 	}
 }
 
@@ -281,6 +289,24 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 	TRY(compile_parts(given, head, &old, &new, ret));
 	*text = shape_format(ret);
 	return NULL;
+}
+
+struct signature reshape_old_signature(const struct reshape *reshape, bool has_args)
+{
+	const struct host *host = reshape->host;
+	CLEANUP(side_free)
+	struct side old = side_of(&host->compiled, host_section(host, reshape->kernel),
+				  reshape->kernel->elf.name);
+	CLEANUP(side_free)
+	struct side new = side_of(reshape->object,
+				  object_section_of(reshape->object, reshape->from), reshape->from);
+	const struct kernel_heads *heads = heads_of(reshape->build, true);
+	CLEANUP(head_list_free) struct head_list of_new = kernel_heads_find(heads, new.name);
+	learn_from_heads(&new, &of_new);
+	learn_old(reshape, heads, &of_new, &old, &new, has_args);
+	struct signature signature = old.signature;
+	old.signature = (struct signature){ 0 };
+	return signature;
 }
 
 static bool states(struct build *build, const char *name, bool only_args)

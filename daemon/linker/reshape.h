@@ -4,6 +4,7 @@
 #include "compiler/build.h"
 #include "compiler/shape.h"
 #include "linker/host.h"
+#include "linker/needs.h"
 
 struct reshape {
 	const struct shape_text *given; /* by the request; each part beats that of a comment */
@@ -23,6 +24,12 @@ struct reshape {
  */
 struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *text,
 			      struct shape *ret);
+
+/* What the two kernels' names and sources tell of the old one's parameters. */
+struct signature reshape_old_signature(const struct reshape *reshape, bool has_args);
+
+/* What a kernel's mangled name tells, with an item and a size for each parameter. */
+struct signature signature_of_kernel(const char *name, const struct needs *needs);
 
 /* Whether a comment above that kernel of the source states a shape. `name` is mangled. */
 bool reshape_is_stated(struct build *build, const char *name);

@@ -67,7 +67,7 @@ static bool may_undo(const struct method *method)
 {
 	return method->id == METHOD_time || method->id == METHOD_compare ||
 	       method->id == METHOD_catch || method->id == METHOD_nan ||
-	       method->id == METHOD_group || method->id == METHOD_apply;
+	       method->id == METHOD_group || method->id == METHOD_apply || method->id == METHOD_try;
 }
 
 struct error *call_run(struct call *call, const struct method *method)

@@ -22,7 +22,8 @@ struct call {
 	struct outcome *outcome; /* in a group, where the ids of its patches go; else NULL */
 	struct error *no_agent;	 /* why this call's attach has left the process without one */
 	bool is_in_group;
-	struct words *timeline; /* in group.top, where its events go; else NULL */
+	struct words *timeline;	   /* in group.top, where its events go; else NULL */
+	struct trial_share *share; /* in kernel.try; else NULL */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);

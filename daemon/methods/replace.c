@@ -5,7 +5,7 @@
 #include "compiler/includes.h"
 #include "compiler/python_text.h"
 #include "methods/baseline.h"
-#include "methods/handlers.h"
+#include "methods/trials.h"
 #include "methods/triton.h"
 #include "methods/triton_source.h"
 #include "methods/waiting.h"
@@ -124,10 +124,11 @@ static json_t *json_result(const struct replace_call *own)
 		compile_ms += part->compile_ms;
 	}
 	autofree char *in_host = host_changes ? host_changes_any(host_changes) : NULL;
-	return json_pack("{ss sf si so so? s[]}", "compiler", compiler, "compile_ms", compile_ms,
+	return json_pack("{ss sf si so so? so s[]}", "compiler", compiler, "compile_ms", compile_ms,
 			 "suspensions", project->result.suspensions, "refused",
 			 json_refusals(project), "host_change",
-			 in_host ? json_printable(in_host) : NULL, "warnings");
+			 in_host ? json_printable(in_host) : NULL, "checks",
+			 json_trials(own->replace.examination), "warnings");
 }
 
 enum strategy_choice param_strategy(const struct call *call)
@@ -147,7 +148,8 @@ static bool has_old_launch(const struct project *project)
 	return !project->job_count;
 }
 
-static struct error *replace_loaded(struct call *call)
+struct error *call_replace_examined(struct call *call, struct examination *examination,
+				    bool is_only_tried)
 {
 	CLEANUP(build_free) struct build build = { 0 };
 	CLEANUP(source_comparison_free) struct source_comparison comparison = { 0 };
@@ -170,7 +172,9 @@ static struct error *replace_loaded(struct call *call)
 		{ { &build, param_string(call, "kernel"), param_string(call, "from") },
 		  project_for(&call->request),
 		  param_bool(call, "keep_going"),
-		  check_inputs },
+		  check_inputs,
+		  .examination = examination,
+		  .is_only_tried = is_only_tried },
 		call,
 		&comparison,
 		{ call, &build },
@@ -193,6 +197,7 @@ static struct error *replace_loaded(struct call *call)
 	TRY(change_replace(&call->request, &own.replace));
 	call->result = json_result(&own);
 	call_report_replacements(call, project);
+	warn_of_trials(call->result, examination);
 	if (comparison.lacks_baseline && project->settings.doubts_launches &&
 	    has_old_launch(project))
 		add_warning(call->result,
@@ -200,6 +205,17 @@ static struct error *replace_loaded(struct call *call)
 			    "host code in %s is not applied; cudaliv watch notices such changes",
 			    path);
 	return NULL;
+}
+
+bool call_checks(const struct call *call)
+{
+	return !param_bool(call, "no_check") && !env_value("CUDALIVE_NO_CHECK");
+}
+
+static struct error *replace_loaded(struct call *call)
+{
+	CLEANUP(examination_free) struct examination check = examination_for_check();
+	return call_replace_examined(call, call_checks(call) ? &check : NULL, false);
 }
 
 struct error *handle_replace(struct call *call)

@@ -10,8 +10,6 @@
 
 enum { TIMED_LAUNCHES = 100, COMPARED_LAUNCHES = 30, ROUNDS = 10 };
 #define MOST_CHANCE 0.01
-/* The same code runs up to this much faster or slower at another address. */
-#define PLACEMENT_SHARE 0.01
 
 struct recorder call_recorder(struct call *call)
 {

@@ -167,6 +167,21 @@ static struct error *ask(struct triton_source *source, struct snapshot *snapshot
 	return json_is_object(error) ? error_of(error) : NULL;
 }
 
+static struct signature signature_in(json_t *compiled)
+{
+	struct signature signature = { .known = true };
+	json_t *item;
+	size_t i;
+	json_array_foreach (json_object_get(compiled, "parameters"), i, item) {
+		const struct datatype *type = NULL;
+		free(datatype_find(text_at(item, "element"), &type));
+		*APPEND(signature.items, signature.count) =
+			(struct formal){ xstrdup(text_at(item, "name")),
+					 .element = type ? type->name : NULL };
+	}
+	return signature;
+}
+
 /* The front end gives no cubin where the file compiles to the code as it was loaded. */
 static struct error *add_job(struct triton_source *source, struct project *project,
 			     struct function *kernel, json_t *compiled, const char *folder)
@@ -188,9 +203,12 @@ static struct error *add_job(struct triton_source *source, struct project *proje
 	if (!param_string(source->call, "kernel"))
 		TRY(subject_differs(project, &subject, build,
 				    subject_patch(&project->snapshot.patches, &subject), &differs));
-	return differs ? project_add(project, &subject, build, text_at(compiled, "from"),
-				     &project->settings.shape)
-		       : NULL;
+	if (!differs)
+		return NULL;
+	TRY(project_add(project, &subject, build, text_at(compiled, "from"),
+			&project->settings.shape));
+	project->jobs[project->job_count - 1].told = signature_in(compiled);
+	return NULL;
 }
 
 static struct error *add_jobs(struct triton_source *source, struct project *project,

@@ -7,6 +7,7 @@
 #include "change/wait.h"
 #include "compiler/python_text.h"
 #include "linker/preview.h"
+#include "methods/trials.h"
 
 static json_t *json_failures(const struct wait *wait)
 {
@@ -178,10 +179,15 @@ static void report_early(struct call *call, struct early *early)
 	const struct project *project = &early->project;
 	json_t *text;
 	if (!call->result)
-		call->result = json_pack("{s[] s[] s[] ss sf si s[] sn s[]}", "replacements",
+		call->result = json_pack("{s[] s[] s[] ss sf si s[] sn s[] s[]}", "replacements",
 					 "waiting", "superseded", "compiler", early->build.compiler,
 					 "compile_ms", early->build.compile_ms, "suspensions", 0,
-					 "refused", "host_change", "warnings");
+					 "refused", "host_change", "checks", "warnings");
+	if (!json_array_size(json_object_get(call->result, "replacements")) && call_checks(call))
+		for (size_t i = 0; i < project->job_count; i++)
+			json_array_append_new(
+				json_object_get(call->result, "checks"),
+				json_unchecked(project->jobs[i].title, "it is not loaded yet"));
 	struct call own = { .result = json_pack("{s[]}", "warnings") };
 	call_report_replacements(&own, project);
 	if (call->request.dry_run)

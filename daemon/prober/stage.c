@@ -212,8 +212,7 @@ static void spare_surface_stores(const struct listing *listing, size_t site, str
 {
 	bool stack = flight->registers[STACK_POINTER];
 	for (const struct line *line = listing->lines; line < listing->lines + site; line++)
-		if ((shape_is(line->instruction.shape, "SUST") ||
-		     shape_is(line->instruction.shape, "SURED")) &&
+		if (is_surface_store(line->instruction.shape) &&
 		    word_get(line->word, READ_BARRIER_AT, 3) == NO_BARRIER)
 			mark_operands(flight->registers, &line->instruction);
 	/* No operand that starts at R0 reaches into the stack pointer. */

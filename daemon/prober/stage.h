@@ -6,8 +6,9 @@
 #include "linker/host.h"
 #include "linker/needs.h"
 #include "prober/expression.h"
+#include "wire/state.h"
 
-enum { REGISTER_COUNT = 256, PREDICATE_COUNT = 7 };
+enum { REGISTER_COUNT = 256 };
 
 struct stage {
 	struct function *function; /* the snapshot's */

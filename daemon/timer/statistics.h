@@ -3,6 +3,9 @@
 
 #include "base/base.h"
 
+/* The same code runs up to this much faster or slower at another address. */
+#define PLACEMENT_SHARE 0.01
+
 struct sample {
 	double *values;
 	size_t count;

@@ -13,7 +13,7 @@ from triton.compiler.errors import CompilationError
 
 import tiles
 import values
-from bind import Binding, as_stated, refuse, runtime_names, split_arguments
+from bind import Binding, as_stated, refuse, runtime_names, runtime_parameters, split_arguments
 from kernels import Definition, read_definitions
 from loader import Loader, Unknown
 from memo import Memo, memo_of_process
@@ -385,6 +385,7 @@ class Replacer:
             Path(name).write_bytes(cubin)
         self.reply.compiled.append(
             {"kernels": kernels, "cubin": name, "from": metadata["name"], "shape": shape}
+            | {"parameters": runtime_parameters(job.binding.old)}
         )
 
     def run(self) -> None:

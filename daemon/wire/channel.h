@@ -85,6 +85,12 @@ enum channel_op {
 	CHANNEL_RECORDED, /* the recording_step `length` -> a recording_report */
 	CHANNEL_NEAREST,  /* an `address`, and `length` spans to ignore -> whether a span is the
 			     answer */
+	/* Nor do these two. wire/capture.h has what the captures pass in `bytes`. */
+	CHANNEL_CAPTURED, /* the capture_step `length` -> a capture_report */
+	CHANNEL_MAPPED,	  /* `length` addresses -> how many are left, without the unmapped ones */
+	/* These name a context again. */
+	CHANNEL_CAPTURE, /* a capture_order */
+	CHANNEL_FETCH,	 /* `length` bytes from `address` on in the capture's copy -> `bytes` */
 	CHANNEL_OP_COUNT,
 };
 

@@ -89,3 +89,11 @@ static inline void *launch_argument(const struct launch_values *launch, size_t i
 	return launch->pointers ? launch->pointers[index]
 				: (void *)(launch->buffer + launch->parameters[index].offset);
 }
+
+/* Lays its arguments out as in a parameter buffer. */
+static inline void launch_pack(const struct launch_values *launch, uint8_t *buffer)
+{
+	for (size_t i = 0; i < launch->parameter_count; i++)
+		memcpy(buffer + launch->parameters[i].offset, launch_argument(launch, i),
+		       launch->parameters[i].size);
+}

@@ -3,7 +3,7 @@
 
 #include "wire/code.h"
 
-enum { WARP_SIZE = 32 };
+enum { WARP_SIZE = 32, PREDICATE_COUNT = 7 };
 
 struct triple {
 	uint32_t x, y, z;

@@ -5,7 +5,7 @@
 #include "worker/libcuda.h"
 #include "worker/session.h"
 
-enum { PREDICATE_COUNT = 7, WARP_RESOURCES_REVISION = 152 };
+enum { WARP_RESOURCES_REVISION = 152 };
 
 /* Pinned memory, and managed memory that the host has at present, are the debugger's to reach. */
 static CUDBGResult in_host(const struct access *access, bool write, void *bytes)

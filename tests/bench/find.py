@@ -14,27 +14,13 @@ from statistics import mean, median, stdev
 
 from harness.chain import Waiting, lines_of
 from harness.decode import Decoder
+from harness.goals import check, judge, missed
 from harness.rig import Rig
 from harness.sources import PROGRAMS, compile_to
 from harness.timing import report
 
 STEPS, WINDOW_S, WINDOWS, ROUNDS = 20, 2, 12, 4000
 NEIGHBOURS, LATEST_START_S = 5, 0.1
-missed = []
-
-
-def judge(name, ours, theirs, unit, least=None, most=None):
-    ratio = ours / theirs
-    goal = f"at most {most}" if least is None else f"{least} to {most}"
-    report(name, ours, theirs, unit, goal)
-    if not (least or 0) <= ratio <= most:
-        missed.append(name)
-
-
-def check(name, is_met, remark=""):
-    print(f"{name:46} {'yes' if is_met else 'NO'}  {remark}", flush=True)
-    if not is_met:
-        missed.append(name)
 
 
 def take_ends(decoder):

@@ -95,8 +95,8 @@ def framework(rig, name, env=None):
 
 
 class Watch(Talker):
-    def __init__(self, rig, source):
-        super().__init__(rig, rig.build / "cudaliv", "watch", "--json", source)
+    def __init__(self, rig, source, *flags):
+        super().__init__(rig, rig.build / "cudaliv", "watch", "--json", source, *flags)
         self.source = source
         wait_for(lambda: "watching" in self.errors.read_text(), self.errors.read_text, PATIENCE_S)
 

@@ -108,8 +108,8 @@ class Target:
 
 
 class Rig:
-    def __init__(self, simulated, user=None, route="debugger"):
-        """The route is the daemon's default: "auto" is the product's."""
+    def __init__(self, simulated, user=None, route="debugger", checks=False):
+        """The route is the daemon's default: "auto" is the product's, and so is `checks`."""
         self.simulated, self.user, self.route = simulated, user, route
         self.folder = Path(tempfile.mkdtemp(prefix="cudalive-"))
         self.socket = self.folder / "socket"
@@ -118,6 +118,7 @@ class Rig:
             **os.environ,
             "CUDALIVE_SOCKET": str(self.socket),
             "CUDALIVE_ROUTE": route,
+            "CUDALIVE_NO_CHECK": "" if checks else "1",
             "XDG_STATE_HOME": str(self.folder),
             "XDG_CACHE_HOME": str(CACHE),
             "TMPDIR": str(self.folder),

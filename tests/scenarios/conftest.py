@@ -14,6 +14,9 @@ ON_THE_DEFAULT_ROUTE = ["agent", "agent_limits", "catch", "getting_in", "nan", "
 ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_steps"]
 ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads", "redirect_tools"]
 ON_THE_DEFAULT_ROUTE += ["triton_front_end", "triton_source"]
+# These have replace check its new code too, as the product does by default.
+WITH_CHECKS = ["capture", "capture_frameworks", "checks", "sweep", "try"]
+ON_THE_DEFAULT_ROUTE += WITH_CHECKS
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 
 
@@ -61,7 +64,8 @@ def turn(request):
 
 def set_up(request):
     machine, _, agent = request.param.partition("+")
-    with Rig(machine == "sim", route="auto" if agent else "debugger") as rig:
+    checks = request.module.__name__.removeprefix("test_") in WITH_CHECKS
+    with Rig(machine == "sim", route="auto" if agent else "debugger", checks=checks) as rig:
         yield rig
 
 

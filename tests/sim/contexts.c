@@ -293,7 +293,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *dptr, size_t bytesize)
 	return *dptr ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuMemFree_v2(CUdeviceptr dptr)
+static CUresult do_cuMemFree_v2(CUdeviceptr dptr)
 {
 	machine_lock();
 	struct region *region = machine_region(dptr, 1);
@@ -302,6 +302,7 @@ CUresult cuMemFree_v2(CUdeviceptr dptr)
 	machine_unlock();
 	return region ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
+STUB(cuMemFree_v2);
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
 {
@@ -349,6 +350,34 @@ CUresult cuMemcpyHtoD_v2(CUdeviceptr dstDevice, const void *srcHost, size_t Byte
 	return copy(dstDevice, NULL, srcHost, ByteCount);
 }
 
+/* These three wait for the stream, where the real ones only queue the copy. */
+static CUresult copy_in_turn(void *to, const void *from, size_t size, CUstream stream)
+{
+	CUresult result = to && from ? cuStreamSynchronize(stream) : CUDA_ERROR_INVALID_VALUE;
+	if (!result)
+		memcpy(to, from, size);
+	return result;
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr dstDevice, CUdeviceptr srcDevice, size_t ByteCount,
+			      CUstream hStream)
+{
+	return copy_in_turn(gpu_resolve(dstDevice, ByteCount), gpu_resolve(srcDevice, ByteCount),
+			    ByteCount, hStream);
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
+			      CUstream hStream)
+{
+	return copy_in_turn(gpu_resolve(dstDevice, ByteCount), srcHost, ByteCount, hStream);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount,
+			      CUstream hStream)
+{
+	return copy_in_turn(dstHost, gpu_resolve(srcDevice, ByteCount), ByteCount, hStream);
+}
+
 /* As with the real driver, code is no memory that a query knows. */
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
 {
@@ -361,16 +390,33 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
 	return CUDA_SUCCESS;
 }
 
+static uint64_t attribute_of(const struct region *region, CUpointer_attribute attribute)
+{
+	switch (attribute) {
+	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+		return region->address;
+	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+		return region->size;
+	case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+		return CU_MEMORYTYPE_HOST;
+	default:
+		return attribute == CU_POINTER_ATTRIBUTE_MAPPED;
+	}
+}
+
+/* No memory belongs to one GPU here, so all of it counts as the host's. */
 CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute *attributes,
 				void **data, CUdeviceptr ptr)
 {
-	const struct region *region = machine_region(ptr, 1);
-	for (unsigned i = 0; region && i < numAttributes; i++)
-		*(uint64_t *)data[i] = attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR
-					       ? region->address
-				       : attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE
-					       ? region->size
-					       : attributes[i] == CU_POINTER_ATTRIBUTE_MAPPED;
+	const struct region *known = machine_region(ptr, 1);
+	struct region region = known ? *known : (struct region){ 0 };
+	for (size_t i = 0; i < MOST_HOST_RANGES; i++)
+		if (ptr - (uintptr_t)machine->host_ranges[i].start < machine->host_ranges[i].size)
+			region = (struct region){ REGION_DATA,
+						  (uintptr_t)machine->host_ranges[i].start,
+						  machine->host_ranges[i].size };
+	for (unsigned i = 0; region.kind == REGION_DATA && i < numAttributes; i++)
+		*(uint64_t *)data[i] = attribute_of(&region, attributes[i]);
 	return CUDA_SUCCESS;
 }
 

@@ -67,6 +67,11 @@ uint64_t machine_allocate(enum region_kind kind, uint64_t size)
 	 */
 	uint64_t address = MEMORY_BASE + (kind == REGION_CODE ? 0 : MEMORY_SIZE / 2);
 	struct region *slot = NULL;
+	for (size_t i = 0; i < MOST_HOST_RANGES; i++)
+		if ((uintptr_t)machine->host_ranges[i].start - address < MEMORY_SIZE / 2 &&
+		    kind != REGION_CODE)
+			address = (uintptr_t)machine->host_ranges[i].start +
+				  machine->host_ranges[i].size;
 	size = (size + 255) & ~UINT64_C(255);
 	for (size_t i = 0; i < MOST_REGIONS; i++) {
 		struct region *region = &machine->regions[i];

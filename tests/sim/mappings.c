@@ -1,4 +1,7 @@
-/* The driver API's virtual memory calls. Reserving an address is what takes the memory. */
+/*
+ * The driver API's virtual memory calls. Reserving an address is what takes the memory. At an
+ * address that the caller has asked for, the host's memory stands in for the GPU's.
+ */
 #include <sys/mman.h>
 
 #include "contexts.h"
@@ -7,7 +10,8 @@
 enum { GRANULARITY = 1 << 16 };
 
 static atomic_bool accessible[MOST_REGIONS];
-static _Thread_local bool for_host; /* the last handle that was created */
+static _Thread_local bool is_placed; /* the last reservation */
+static _Thread_local bool for_host;  /* the last handle that was created */
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const CUmemAllocationProp *prop,
 				       CUmemAllocationGranularity_flags option)
@@ -39,18 +43,26 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
 			     unsigned long long flags)
 {
-	if (step_fails("cuMemAddressReserve") || alignment || addr || flags)
+	if (step_fails("cuMemAddressReserve") || alignment || flags)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (!for_host)
+	if (!for_host && !addr)
 		return cuMemAlloc(ptr, size);
-	*ptr = (uintptr_t)mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	is_placed = addr;
+	*ptr = (uintptr_t)mmap((void *)(uintptr_t)addr, size, PROT_NONE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
+{
+	return ptr && size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
 		  unsigned long long flags)
 {
-	return offset || flags || handle != size || (!for_host && !machine_region(ptr, size))
+	return offset || flags || handle != size ||
+			       (!for_host && !is_placed && !machine_region(ptr, size))
 		       ? CUDA_ERROR_INVALID_VALUE
 		       : CUDA_SUCCESS;
 }
@@ -65,7 +77,7 @@ STUB(cuMemUnmap);
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
 {
 	struct region *region = machine_region(ptr, size);
-	if (step_fails("cuMemSetAccess") || count != (region ? 1 : 2))
+	if (step_fails("cuMemSetAccess") || count != (region || is_placed ? 1 : 2))
 		return CUDA_ERROR_INVALID_VALUE;
 	if (!region) {
 		mprotect((void *)(uintptr_t)ptr, size, PROT_READ | PROT_WRITE);

@@ -270,9 +270,7 @@ void function_keep_sample(struct function *function, const struct launch_values 
 		memcpy(sample->dimensions, launch->dimensions, sizeof sample->dimensions);
 		sample->is_cooperative = is_cooperative;
 		sample->size = function->parameter_size;
-		for (size_t i = 0; i < launch->parameter_count; i++)
-			memcpy(sample->arguments + launch->parameters[i].offset,
-			       launch_argument(launch, i), launch->parameters[i].size);
+		launch_pack(launch, sample->arguments);
 		function->wants_sample = false;
 	}
 	pthread_mutex_unlock(&function->sample_lock);

@@ -33,7 +33,7 @@ struct function {
 	const _Atomic uint32_t *open_captures; /* in its context */
 	struct parameter *parameters;
 	uint32_t parameter_count, parameter_size;
-	atomic_bool wants_sample;
+	atomic_bool wants_sample, wants_capture;
 	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
 	_Atomic uint64_t admitted;    /* for this list of awaited names */
 	struct identity identity;
@@ -110,7 +110,8 @@ static inline bool alias_suits_any_stream(const struct alias *alias)
 static inline bool function_is_ordinary(const struct function *function)
 {
 	return !(signals.switching | signals.pauses | signals.recording | signals.awaited_list |
-		 (uintptr_t)function->rule | function->wants_sample | *function->open_captures);
+		 (uintptr_t)function->rule | function->wants_sample | function->wants_capture |
+		 *function->open_captures);
 }
 
 /* The way of most launches, with no call and no loop. NULL leaves it to function_find(). */

@@ -1,6 +1,7 @@
 #include "agent/hooks/gates.h"
 
 #include "agent/hooks/detour.h"
+#include "agent/hooks/frees.h"
 #include "agent/hooks/recording.h"
 
 /* clang-format off */
@@ -79,12 +80,26 @@ static int wait_and_pass(size_t index, const struct arguments *arguments)
 
 static int pass_gate(size_t index, const struct arguments *arguments)
 {
-	if (hooks[index].gate != GATE_CAPTURES)
+	if (hooks[index].gate == GATE_UNLOADS)
 		return wait_and_pass(index, arguments);
+	if (hooks[index].gate == GATE_UNMAPS) {
+		frees_enter_unmap(arguments->values[0], arguments->values[1]);
+		int result = wait_and_pass(index, arguments);
+		frees_leave();
+		return result;
+	}
 	recording_enter_without_cupti("the program has captured a graph");
 	int result = wait_and_pass(index, arguments);
 	recording_leave();
 	return result;
+}
+
+struct error *detour_error(const char *name)
+{
+	return error_new(ERR_NO_FAST_ROUTE,
+			 "the agent has no known way to see calls of %s, in this driver or beside "
+			 "another tool",
+			 name);
 }
 
 struct error *gate_lay(enum gate_name name)
@@ -93,12 +108,10 @@ struct error *gate_lay(enum gate_name name)
 		home = getpid();
 	/* The agent unloads its own modules behind the closed gate. */
 	hooks[HOOK_cuModuleUnload].detour.bypass = &cuda.cuModuleUnload;
+	hooks[HOOK_cuMemUnmap].detour.bypass = &cuda.cuMemUnmap;
 	for (size_t i = 0; i < HOOK_COUNT; i++)
 		if (hooks[i].gate == name && !detour_lay(&hooks[i].detour))
-			return error_new(ERR_NO_FAST_ROUTE,
-					 "the agent has no known way to see calls of %s, in this "
-					 "driver or beside another tool",
-					 hooks[i].detour.name);
+			return detour_error(hooks[i].detour.name);
 	return NULL;
 }
 

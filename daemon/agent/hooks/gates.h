@@ -18,6 +18,9 @@ enum gate_name {
 	GATE_COUNT,
 };
 
+/* For the agent's thread, when the hook on the function of that name cannot be laid. */
+struct error *detour_error(const char *name);
+
 /* Lays the gate's hooks, unless they are in place. */
 struct error *gate_lay(enum gate_name name);
 

@@ -219,6 +219,29 @@ static void edit_twin(struct twin_editor *editor, struct twin_kernel *kernel)
 		redirect_node(use, &old, &rebuilding->room, kernel);
 }
 
+/* A node that has been updated in place has its rule's kernel already. */
+static const struct use *use_behind(const struct graph *graph, CUfunction handle)
+{
+	const struct use *use = graph_use_of(graph, handle);
+	for (size_t i = 0; !use && i < graph->use_count; i++)
+		if (graph->uses[i].rule && graph->uses[i].rule->kernel == handle)
+			use = &graph->uses[i];
+	return use;
+}
+
+const struct use *graph_redirect_node(const struct graph *graph, struct twin_kernel *kernel,
+				      struct reshaped *room)
+{
+	const struct use *use = use_behind(graph, handle_of(kernel->body));
+	struct node_launch old;
+	if (!use || !use->function)
+		return NULL;
+	if (use->rule && use->handle == handle_of(kernel->body) && use->missed < use->enabled &&
+	    node_read(use->function, kernel->body, &old))
+		node_redirect(use->rule, &old, room, kernel);
+	return use;
+}
+
 static bool has_memory_to_spare(void)
 {
 	size_t available = SIZE_MAX, total;

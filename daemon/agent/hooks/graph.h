@@ -64,6 +64,13 @@ CUresult graph_launch(struct graph *graph, CUgraphExec stand_in, CUstream stream
 /* NULL if it has no such nodes. */
 struct use *graph_use_of(const struct graph *graph, CUfunction handle);
 
+/*
+ * For the editor of a stand-in: makes the node follow its rule as far as the graph does. Gives the
+ * node's use, or NULL if its function is not known.
+ */
+const struct use *graph_redirect_node(const struct graph *graph, struct twin_kernel *kernel,
+				      struct reshaped *room);
+
 /* In its context, before a launch: makes a twin, or updates the one that is given. */
 CUresult graph_build_twin(struct graph *graph, struct twin_editor *editor, CUgraphExec *twin);
 

@@ -1,6 +1,6 @@
 #include "agent/hooks/graph_nodes.h"
 
-static CUkernelNodeAttrValue attribute_of(CUgraphNode body, CUkernelNodeAttrID id)
+CUkernelNodeAttrValue node_attribute(CUgraphNode body, CUkernelNodeAttrID id)
 {
 	CUkernelNodeAttrValue value = { 0 };
 	return cuda.cuGraphKernelNodeGetAttribute(body, id, &value) ? (CUkernelNodeAttrValue){ 0 }
@@ -13,13 +13,13 @@ bool node_read(const struct function *function, CUgraphNode body, struct node_la
 	*ret = (struct node_launch){ 0 };
 	if (cuda.cuGraphKernelNodeGetParams_v2(body, p))
 		return false;
-	CUkernelNodeAttrValue value = attribute_of(body, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+	CUkernelNodeAttrValue value = node_attribute(body, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
 	ret->values =
 		(struct launch_values){ { p->gridDimX, p->gridDimY, p->gridDimZ, p->blockDimX,
 					  p->blockDimY, p->blockDimZ, p->sharedMemBytes,
 					  MAX(value.clusterDim.x, 1), MAX(value.clusterDim.y, 1),
 					  MAX(value.clusterDim.z, 1) } };
-	ret->is_cooperative = attribute_of(body, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative;
+	ret->is_cooperative = node_attribute(body, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative;
 	return function_read_launch(function, p->kernelParams, p->extra, &ret->values);
 }
 

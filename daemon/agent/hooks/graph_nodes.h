@@ -10,6 +10,9 @@ struct node_launch {
 	bool is_cooperative;
 };
 
+/* All zero where the driver does not tell. */
+CUkernelNodeAttrValue node_attribute(CUgraphNode body, CUkernelNodeAttrID id);
+
 bool node_read(const struct function *function, CUgraphNode body, struct node_launch *ret);
 
 /* Gives the node's new parameters, which point into `room`; or a clause, as rule_fit() does. */

@@ -1,7 +1,5 @@
 #include "agent/hooks/graph_timing.h"
 
-#include "agent/hooks/graph_nodes.h"
-
 /* A launch overwrites the times of the one before, so it waits this long for that one's end. */
 enum { READING_MS = 1000 };
 
@@ -31,30 +29,15 @@ const char *timing_obstacle(const struct timing *timing, const struct graph *gra
 		       : NULL;
 }
 
-/* A node that has been updated in place has its rule's kernel already. */
-static const struct use *use_behind(const struct graph *graph, CUfunction handle)
-{
-	const struct use *use = graph_use_of(graph, handle);
-	for (size_t i = 0; !use && i < graph->use_count; i++)
-		if (graph->uses[i].rule && graph->uses[i].rule->kernel == handle)
-			use = &graph->uses[i];
-	return use;
-}
-
 static void edit(struct twin_editor *editor, struct twin_kernel *kernel)
 {
 	struct building *building = (struct building *)editor;
 	const CUDA_KERNEL_NODE_PARAMS_v2 *p = &kernel->parameters;
-	CUfunction handle = pointer_at(kernel->body, graph_layout.function);
-	const struct use *use = use_behind(building->graph, handle);
-	struct node_launch old;
+	const struct use *use = graph_redirect_node(building->graph, kernel, &building->room);
 	struct lap lap;
-	if (!use || !use->function)
+	if (!use)
 		return;
-	if (use->rule && use->handle == handle && use->missed < use->enabled &&
-	    node_read(use->function, kernel->body, &old) &&
-	    !node_redirect(use->rule, &old, &building->room, kernel))
-		handle = use->rule->kernel;
+	CUfunction handle = use->rule && p->func == use->rule->kernel ? p->func : use->handle;
 	CUlaunchConfig config = { p->gridDimX,	p->gridDimY,  p->gridDimZ,	 p->blockDimX,
 				  p->blockDimY, p->blockDimZ, p->sharedMemBytes, building->stream };
 	if (lap_make(use->function, handle, &config, &lap) && laps_add(building->laps, &lap))

@@ -2,6 +2,7 @@
 
 #include "agent/hooks/arrivals.h"
 #include "agent/hooks/detour.h"
+#include "agent/hooks/graph_capture.h"
 #include "agent/hooks/graph_timing.h"
 #include "agent/hooks/pause.h"
 
@@ -257,6 +258,7 @@ struct detention {
 static struct detention try_launch(size_t index, const struct arguments *arguments, CUstream stream,
 				   int *ret)
 {
+	*ret = CUDA_SUCCESS;
 	graph_launcher *original = (graph_launcher *)(void (*)(void))hooks[index].original;
 	CLEANUP(leave) struct entry *entry = enter((CUgraphExec)arguments->values[0], stream);
 	bool has_cupti = recording_source() == SOURCE_CUPTI;
@@ -269,6 +271,9 @@ static struct detention try_launch(size_t index, const struct arguments *argumen
 	}
 	if ((has_cupti && (detention.obstacle = timing_obstacle(&entry->timing, &entry->graph))) ||
 	    (detention.awaited = graph_prepare(&entry->graph)))
+		return detention;
+	if (graph_launch_capturing(&entry->graph, stream, original) ||
+	    (!entry->graph.is_ready && (detention.awaited = graph_prepare(&entry->graph))))
 		return detention;
 	CUgraphExec twin =
 		recording_source() ? timing_prepare(&entry->timing, &entry->graph, stream) : NULL;

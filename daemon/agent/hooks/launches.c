@@ -1,6 +1,7 @@
 #include "agent/hooks/launches.h"
 
 #include "agent/hooks/arrivals.h"
+#include "agent/hooks/capture.h"
 #include "agent/hooks/detour.h"
 #include "agent/hooks/laps.h"
 #include "agent/hooks/pause.h"
@@ -195,9 +196,45 @@ static inline CUresult uncount_if_refused(struct function *function, CUresult re
 	return result;
 }
 
+static CUresult run(const struct function *function, struct rule *rule, const struct launch *launch)
+{
+	return rule ? follow(rule, launch) : submit(function, function->identity.handle, launch);
+}
+
+static bool begin_capture(const struct function *function, const struct rule *rule,
+			  const struct launch *launch)
+{
+	struct launch_values values;
+	bool is_cooperative;
+	if (!capture_claim(function))
+		return false;
+	if (!read_launch(function, launch, &values, &is_cooperative) || !capture_wants(&values)) {
+		capture_pass();
+		return false;
+	}
+	struct launch_facts facts = facts_of(function, &values);
+	facts.is_cooperative = is_cooperative;
+	for (size_t i = 0; launch->config.attrs && i < launch->config.numAttrs; i++)
+		facts_take_attribute(&facts, launch->config.attrs[i].id,
+				     &launch->config.attrs[i].value);
+	return capture_begin(&values, &facts, rule);
+}
+
+static CUresult run_capturing(const struct function *function, struct rule *rule,
+			      const struct launch *launch, CUstream stream)
+{
+	if (!begin_capture(function, rule, launch))
+		return run(function, rule, launch);
+	CUresult copying = capture_queue(false, stream), result = run(function, rule, launch);
+	capture_end(stream, copying ? copying : result ? result : capture_queue(true, stream));
+	return result;
+}
+
 static CUresult attend(struct function *function, const struct launch *launch, CUstream stream)
 {
-	bool may_change = function->rule || signals.awaited_list || signals.recording;
+	bool wants_capture = function->wants_capture;
+	bool may_change =
+		function->rule || signals.awaited_list || signals.recording || wants_capture;
 	if (is_captured(function, stream, may_change))
 		return pass_on(launch);
 	if (function->wants_sample)
@@ -211,9 +248,9 @@ static CUresult attend(struct function *function, const struct launch *launch, C
 		return pass_on(launch);
 	}
 	function_count(function, 1);
-	return uncount_if_refused(function,
-				  rule ? follow(rule, launch)
-				       : submit(function, function->identity.handle, launch));
+	return uncount_if_refused(function, wants_capture
+						    ? run_capturing(function, rule, launch, stream)
+						    : run(function, rule, launch));
 }
 
 static CUresult intercept(const struct launch *launch)
@@ -320,7 +357,7 @@ OTHER_HOOKS(X)
 static struct detour hooks[HOOK_COUNT] = {
 	{ "cuLaunchKernel", OWN(plain), &cuda.cuLaunchKernel },
 	{ "cuLaunchKernel_ptsz", OWN(plain_ptsz) },
-	{ "cuLaunchKernelEx", OWN(extended) },
+	{ "cuLaunchKernelEx", OWN(extended), &cuda.cuLaunchKernelEx },
 	{ "cuLaunchKernelEx_ptsz", OWN(extended_ptsz) },
 	{ "cuLaunchCooperativeKernel", OWN(cooperative) },
 	{ "cuLaunchCooperativeKernel_ptsz", OWN(cooperative_ptsz) },

@@ -1,6 +1,7 @@
 #include "agent/hooks/rules.h"
 
 #include <sched.h>
+#include <stdio.h>
 
 enum { MOST_GRID_YZ = 65535, MOST_BLOCK_Z = 64, MOST_CLUSTER = 16 };
 
@@ -164,9 +165,9 @@ void reason_set(struct reason *reason, const char *clause, const char *detail)
 	reason->clause = clause;
 }
 
-const char *result_name(CUresult result)
+void reason_describe(const struct reason *reason, char *text, size_t size)
 {
-	const char *name = NULL;
-	cuda.cuGetErrorName(result, &name);
-	return name ? name : "an unknown error";
+	const char *clause = reason->clause, *detail = reason->detail;
+	snprintf(text, size, "%s%s%s", clause ? clause : "", detail ? ": " : "",
+		 detail ? detail : "");
 }

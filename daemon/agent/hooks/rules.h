@@ -33,11 +33,11 @@ struct rule {
 	_Atomic(const char *) misfit; /* likewise, of a node's shape */
 	atomic_bool is_stuck;	      /* a graph has its kernel for good */
 	_Atomic uint64_t missed;
+	_Atomic uint32_t patch;
 	struct reason miss;
 
 	/* The agent's thread alone uses these. */
 	uint64_t id; /* 0 for a free one */
-	uint32_t patch;
 	enum rule_state state;
 	bool is_retired, is_unheld; /* the second lets the next CHANNEL_UNLOAD take it */
 	bool is_orphan;		    /* the program has unloaded its function */
@@ -84,6 +84,4 @@ static inline bool rule_sets_cluster(const struct rule *rule)
 }
 
 void reason_set(struct reason *reason, const char *clause, const char *detail);
-
-/* Such as "CUDA_ERROR_INVALID_VALUE". */
-const char *result_name(CUresult result);
+void reason_describe(const struct reason *reason, char *text, size_t size);

@@ -1,7 +1,7 @@
 #include "agent/service/allocations.h"
 
+#include "agent/hooks/mappings.h"
 #include "agent/service/context.h"
-#include "cuda/calls.h"
 
 /* Small allocations share a block of addresses, and large ones start at one. */
 enum { SMALLEST = 256, BLOCK = 2 << 20 };
@@ -15,23 +15,13 @@ struct search {
 /* Reserved addresses count only as far as they are mapped. */
 static bool look_at(const struct search *search, uint64_t address, struct span *ret)
 {
-	CUpointer_attribute wanted[] = { CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-					 CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-					 CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
-					 CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
-					 CU_POINTER_ATTRIBUTE_MAPPED };
-	uint64_t start = 0, size = 0, base = 0, mapped_size = 0, is_mapped = 0;
-	if (cuda.cuPointerGetAttributes(
-		    ARRAY_SIZE(wanted), wanted,
-		    (void *[]){ &start, &size, &base, &mapped_size, &is_mapped }, address) ||
-	    !is_mapped || !size || context_owns(start))
+	struct gpu_mapping mapping;
+	if (!mapping_at(address, &mapping) || context_owns(mapping.range.start))
 		return false;
 	for (size_t i = 0; i < search->ignored_count; i++)
 		if (address >= search->ignored[i].start && address < search->ignored[i].end)
 			return false;
-	*ret = mapped_size
-		       ? (struct span){ MAX(start, base), MIN(start + size, base + mapped_size) }
-		       : (struct span){ start, start + size };
+	*ret = mapping.piece;
 	return true;
 }
 

@@ -13,16 +13,12 @@ static struct context contexts[MOST_CONTEXTS];
 
 struct error *context_set_current(uint64_t handle)
 {
-	const char *name = "an unknown error";
 	int lowest, highest;
 	CUDA_TRY(cuCtxSetCurrent, (CUcontext)(uintptr_t)handle);
 	/* Of the calls that give a context's sticky error, this one waits for no lock and no work.
 	 */
 	CUresult sticky = cuda.cuCtxGetStreamPriorityRange(&lowest, &highest);
-	if (!sticky)
-		return NULL;
-	cuda.cuGetErrorName(sticky, &name);
-	return error_new(ERR_FAULTED, "%s", name);
+	return sticky ? error_new(ERR_FAULTED, "%s", result_name(sticky)) : NULL;
 }
 
 /* Not the driver's memory, which a reset would unmap under us. */

@@ -3,6 +3,7 @@
 #include "agent/hooks/gates.h"
 #include "agent/hooks/pause.h"
 #include "agent/service/allocations.h"
+#include "agent/service/capturer.h"
 #include "agent/service/code.h"
 #include "agent/service/launches.h"
 #include "agent/service/memory.h"
@@ -80,6 +81,10 @@ static struct error *work_in_context(const struct job *job, uint64_t *ret)
 		return context_load(context);
 	case CHANNEL_READ:
 		return code_read(job, context);
+	case CHANNEL_CAPTURE:
+		return capturer_arm(job);
+	case CHANNEL_FETCH:
+		return capturer_fetch(job, context);
 	default:
 		return memory_access(job, context);
 	}
@@ -107,6 +112,12 @@ static struct error *serve_without_context(const struct job *job, uint64_t *ret)
 	case CHANNEL_RECORDED:
 		recorder_report(job);
 		return NULL;
+	case CHANNEL_CAPTURED:
+		capturer_report(job);
+		return NULL;
+	case CHANNEL_MAPPED:
+		capturer_keep_mapped(job, ret);
+		return NULL;
 	default:
 		return launches_await(job);
 	}
@@ -123,14 +134,15 @@ static struct error *carry_out(const struct job *job, uint64_t *ret)
 	if (op == CHANNEL_LOAD || op == CHANNEL_SWITCH ||
 	    (op >= CHANNEL_STAGE && op <= CHANNEL_UNLOAD))
 		recorder_interrupt("another command has loaded or switched kernels");
-	if ((op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT) || op >= CHANNEL_RECORD)
+	if ((op >= CHANNEL_HOOK && op <= CHANNEL_ADMIT) ||
+	    (op >= CHANNEL_RECORD && op < CHANNEL_CAPTURE))
 		return serve_without_context(job, ret);
 	TRY(gate_close(GATE_UNLOADS));
 	if (job->request.unloads != gate_unloads()->ended)
 		return error_new(ERR_BUSY, "the program keeps unloading modules");
 	if (op == CHANNEL_WRITE)
 		return code_write(job);
-	if (op < CHANNEL_SAMPLE)
+	if (op < CHANNEL_SAMPLE || op >= CHANNEL_CAPTURE)
 		return op <= CHANNEL_VARIABLE ? ask_context(job, ret) : work_in_context(job, ret);
 	TRY(context_set_current(job->request.context));
 	return op == CHANNEL_SAMPLE ? launches_sample(job, ret) : rules_serve(job, ret);

@@ -4,6 +4,7 @@
 #include "agent/hooks/gates.h"
 #include "agent/hooks/graphs.h"
 #include "agent/hooks/launches.h"
+#include "agent/service/capturer.h"
 #include "agent/service/recorder.h"
 #include "agent/service/rules.h"
 #include "cuda/executable.h"
@@ -26,12 +27,7 @@ struct error *launches_check_hooks(void)
 	const char *missing = launch_hooks_lay();
 	if (!missing && graph_layout.inner)
 		missing = graph_hooks_lay();
-	return missing ? error_new(
-				 ERR_NO_FAST_ROUTE,
-				 "the agent has no known way to see calls of %s, in this driver or "
-				 "beside another tool",
-				 missing)
-		       : NULL;
+	return missing ? detour_error(missing) : NULL;
 }
 
 struct error *launches_hook(const struct job *job, uint64_t *ret)
@@ -107,5 +103,6 @@ void launches_dismiss(const struct channel *channel)
 	owner = NULL;
 	signals.awaited_list = 0;
 	recorder_drop();
+	capturer_drop();
 	rules_resume();
 }

@@ -16,6 +16,6 @@ struct error *launches_await(const struct job *job);
 struct error *launches_find(uint64_t handle, struct function **ret);
 struct error *launches_sample(const struct job *job, uint64_t *ret);
 
-/* Ends what lasts only as long as that channel's daemon: its pauses, its recording, and the wait
- * for names. */
+/* Ends what lasts only as long as that channel's daemon: its pauses, its recording, its capture,
+ * and the wait for names. */
 void launches_dismiss(const struct channel *channel);

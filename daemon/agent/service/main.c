@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 
 #include "agent/hooks/recording.h"
+#include "agent/service/capturer.h"
 #include "agent/service/launches.h"
 #include "agent/service/recorder.h"
 #include "wire/startup.h"
@@ -68,11 +69,18 @@ static bool answer(struct channel *channel)
 	return holding;
 }
 
+static bool needs_tending(void)
+{
+	return recorder_is_running() || capturer_is_running();
+}
+
 static void tend(void)
 {
-	if (!recorder_is_running() || !start_working(TURN_WAIT_S))
+	if (!needs_tending() || !start_working(TURN_WAIT_S))
 		return;
-	recorder_tend();
+	if (recorder_is_running())
+		recorder_tend();
+	capturer_tend();
 	pthread_mutex_unlock(&working);
 }
 
@@ -82,9 +90,9 @@ static void serve_daemon(struct channel *channel)
 	double doze_until = 0;
 	for (uint32_t last = 0; !daemon_has_gone(channel);) {
 		tend();
-		const struct timespec *rest = now_ms() < doze_until   ? &doze
-					      : recorder_is_running() ? &tending
-								      : &nap;
+		const struct timespec *rest = now_ms() < doze_until ? &doze
+					      : needs_tending()	    ? &tending
+								    : &nap;
 		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
 			spin = atomic_exchange(&channel->roused, false);
 			if (holding)
@@ -120,6 +128,8 @@ static void *serve(void *argument)
 		pthread_mutex_unlock(&working);
 	}
 	munmap(opened.channel, sizeof *opened.channel);
+	for (; capturer_is_running(); nanosleep(&short_nap, NULL))
+		tend();
 	return NULL;
 }
 

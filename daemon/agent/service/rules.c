@@ -1,7 +1,5 @@
 #include "agent/service/rules.h"
 
-#include <stdio.h>
-
 #include "agent/hooks/gates.h"
 #include "agent/hooks/graphs.h"
 #include "agent/hooks/pause.h"
@@ -163,13 +161,6 @@ static bool settle_graphs(double timeout_ms)
 	return all;
 }
 
-static void describe(const struct reason *reason, char *text, size_t size)
-{
-	const char *clause = reason->clause, *detail = reason->detail;
-	snprintf(text, size, "%s%s%s", clause ? clause : "", detail ? ": " : "",
-		 detail ? detail : "");
-}
-
 /* An entry jump is compiled within the old registers, which suit the old block. */
 static enum error_code code_of_misfit(const struct rule *rule, const char *misfit)
 {
@@ -208,7 +199,7 @@ static struct error *try_out(const struct job *job, struct rule *rule)
 	rules_generation++;
 	bool all = settle_graphs(TRIAL_MS);
 	rule->on_trial = false;
-	describe(&rule->obstacle, text, sizeof text);
+	reason_describe(&rule->obstacle, text, sizeof text);
 	if (rule->misfit)
 		return error_new(code_of_misfit(rule, rule->misfit), "%s, in a node of a graph",
 				 rule->misfit);
@@ -356,7 +347,7 @@ void rules_report(const struct job *job, uint64_t *ret)
 						rule->missed,
 						is_orphan(rule),
 						rule->is_stuck };
-		describe(&rule->miss, report->miss, sizeof report->miss);
+		reason_describe(&rule->miss, report->miss, sizeof report->miss);
 	}
 }
 

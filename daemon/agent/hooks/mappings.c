@@ -1,0 +1,46 @@
+#include "agent/hooks/mappings.h"
+
+#include "cuda/calls.h"
+#include "wire/capture.h"
+
+enum { REACHES_IN_A_WHOLE = 8 };
+
+bool mapping_at(uint64_t address, struct gpu_mapping *ret)
+{
+	CUpointer_attribute wanted[] = { CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+					 CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+					 CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+					 CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+					 CU_POINTER_ATTRIBUTE_MAPPED,
+					 CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+					 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL };
+	uint64_t start = 0, size = 0, base = 0, mapped_size = 0, is_mapped = 0, type = 0, gpu = 0;
+	void *values[] = { &start, &size, &base, &mapped_size, &is_mapped, &type, &gpu };
+	if (cuda.cuPointerGetAttributes(ARRAY_SIZE(wanted), wanted, values, address) ||
+	    !is_mapped || address - start >= size)
+		return false;
+	struct span range = { start, start + size };
+	*ret = (struct gpu_mapping){ range, range, type == CU_MEMORYTYPE_DEVICE ? (int)gpu : -1 };
+	if (address - base < mapped_size)
+		ret->piece = (struct span){ MAX(start, base), MIN(range.end, base + mapped_size) };
+	return true;
+}
+
+struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address, uint64_t reach,
+			   bool *is_cut)
+{
+	uint64_t whole = REACHES_IN_A_WHOLE * reach, page = address - address % CAPTURE_PAGE;
+	struct span extent = mapping->piece;
+	struct gpu_mapping next;
+	while (extent.end < mapping->range.end && extent.end - address <= whole &&
+	       mapping_at(extent.end, &next) && next.device == mapping->device)
+		extent.end = next.piece.end;
+	while (extent.start > mapping->range.start && address - extent.start <= whole &&
+	       mapping_at(extent.start - 1, &next) && next.device == mapping->device)
+		extent.start = next.piece.start;
+	if (extent.end - extent.start <= whole)
+		return extent;
+	*is_cut = true;
+	return (struct span){ MAX(extent.start, page - MIN(page, reach / REACHES_IN_A_WHOLE)),
+			      MIN(extent.end, page + CAPTURE_PAGE + reach) };
+}

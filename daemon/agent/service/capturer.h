@@ -1,0 +1,18 @@
+/* The requests about a capture. The agent makes one at a time. */
+#pragma once
+
+#include "agent/service/context.h"
+#include "agent/service/job.h"
+
+/* These are CHANNEL_CAPTURE, CHANNEL_CAPTURED, CHANNEL_FETCH and CHANNEL_MAPPED. */
+struct error *capturer_arm(const struct job *job);
+void capturer_report(const struct job *job);
+struct error *capturer_fetch(const struct job *job, const struct context *context);
+void capturer_keep_mapped(const struct job *job, uint64_t *ret);
+
+/* Frees it, at once or as soon as its copies have ended. */
+void capturer_drop(void);
+
+/* While this holds, capturer_tend() is owed soon: the program's unmaps may be waiting for that. */
+bool capturer_is_running(void);
+void capturer_tend(void);

@@ -1,0 +1,29 @@
+/* Running and timing kernels on a capture's memory, which is put back before each launch. */
+#pragma once
+
+#include "sandbox/kernel.h"
+#include "wire/sandbox.h"
+
+/* Starts as all zero. */
+struct runner {
+	struct capture capture; /* without its memory */
+	struct kernel kernels[SLOT_EMPTY];
+	CUstream stream;
+	uint8_t *shared;   /* with the daemon */
+	CUdeviceptr start; /* the memory as each launch is to find it */
+	CUdeviceptr filler;
+	size_t filler_size; /* writing it empties the L2 cache */
+	struct kernel scrubber;
+	CUevent *events;
+	size_t event_count;
+};
+
+/* For a runner that has its capture. */
+struct error *runner_open(struct runner *runner);
+
+/* These are SANDBOX_SET, SANDBOX_RUN and SANDBOX_TIME. */
+struct error *runner_set(struct runner *runner, struct span span);
+struct error *runner_run(struct runner *runner, const struct sandbox_request *request,
+			 struct sandbox_reply *reply);
+struct error *runner_time(struct runner *runner, const struct sandbox_request *request,
+			  struct sandbox_reply *reply);

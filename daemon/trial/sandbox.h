@@ -1,0 +1,43 @@
+/* Starting cudalive-sandbox for a capture, and calling it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "capture/capture.h"
+#include "wire/sandbox.h"
+
+/* Neither a capture nor a sandbox takes the last of a GPU's memory, which the program may need. */
+#define PROGRAMS_SPARE_BYTES (UINT64_C(1) << 30)
+
+/* Where a sandbox runs. All zero is the daemon's first GPU. */
+struct sandbox_place {
+	pid_t program;
+	struct gpu_id gpu;
+};
+
+/* All zero is one that does not run. */
+struct sandbox {
+	pid_t pid;
+	int socket, description;
+	struct bytes memory; /* shared with it */
+};
+
+bool sandbox_is_running(const struct sandbox *sandbox);
+
+/* Each of its runs starts with that memory. After any error of these calls it does not run. */
+struct error *sandbox_start(struct sandbox *sandbox, const struct sandbox_place *place,
+			    const struct capture *capture, const struct bytes *memory);
+void sandbox_stop(struct sandbox *sandbox);
+
+/* From now on its runs start with those bytes at that offset. */
+struct error *sandbox_set(struct sandbox *sandbox, uint64_t offset, const struct bytes *bytes);
+
+/* Loads the kernel of `described`, with its variables. */
+struct error *sandbox_load(struct sandbox *sandbox, enum slot slot, const struct capture *described,
+			   struct sandbox_reply *reply);
+
+struct error *sandbox_call(struct sandbox *sandbox, const struct sandbox_request *request,
+			   struct sandbox_reply *reply);
+
+/* The first half of a call whose reply nobody needs. */
+void sandbox_send(const struct sandbox *sandbox, const struct sandbox_request *request);
