@@ -155,6 +155,13 @@ static struct error *unpack_all(struct unpacker *unpacker, uint32_t description_
 	return NULL;
 }
 
+static struct error *damaged(const char *path, const char *how)
+{
+	return error_new(ERR_BAD_FORMAT,
+			 "%s is damaged: %s; copy it again, or capture the launch again", path,
+			 how);
+}
+
 static struct error *read_head(const char *path, struct head *ret)
 {
 	struct bytes start = { (uint8_t *)ret, sizeof *ret };
@@ -164,7 +171,9 @@ static struct error *read_head(const char *path, struct head *ret)
 		return error_new(ERR_BAD_FORMAT,
 				 "%s is no capture; cudaliv capture KERNEL -o FILE makes one",
 				 path);
-	if (start.size == sizeof *ret && ret->version != VERSION)
+	if (start.size < sizeof *ret)
+		return damaged(path, "it is cut short");
+	if (ret->version != VERSION)
 		return error_new(
 			ERR_BAD_FORMAT,
 			"%s is a capture of version %u, and this release reads version %d; "
@@ -188,7 +197,5 @@ struct error *capture_read(const char *path, void (*described)(const struct capt
 	if (!err || err->code == ERR_CANCELLED ||
 	    (err->code == ERR_LIMIT && ret->size <= MOST_CAPTURED_BYTES))
 		return TAKE(err);
-	return error_new(ERR_BAD_FORMAT,
-			 "%s is damaged: %s; copy it again, or capture the launch again", path,
-			 err->message);
+	return damaged(path, err->message);
 }

@@ -45,12 +45,10 @@ static void move_pointers(const struct bytes *arguments, const struct bound_vari
 
 static CUresult bind(struct kernel *kernel, const struct captured_variable *captured)
 {
-	struct bound_variable variable = { .home = captured->address,
-					   .is_new = !captured->address };
-	if (cuda.cuModuleGetGlobal_v2(&variable.own, &variable.size, kernel->module,
-				      captured->name))
+	struct bound_variable variable = { 0, captured->address, captured->size,
+					   !captured->address };
+	if (cuda.cuModuleGetGlobal_v2(&variable.own, NULL, kernel->module, captured->name))
 		return CUDA_SUCCESS;
-	variable.size = MIN(variable.size, captured->size);
 	if (variable.is_new)
 		CUDA_CHECK(cuda.cuMemAlloc_v2(&variable.home, variable.size));
 	else

@@ -95,11 +95,11 @@ struct capture kernel_describe(const struct capture *capture, const struct captu
 	for (size_t i = 1; i < object->symbol_count; i++) {
 		const struct symbol *symbol = &object->symbols[i];
 		if (variable_is_captured(object, symbol))
-			*APPEND(described.variables, described.variable_count) =
-				(struct captured_variable){ (char *)symbol->name,
-							    captured[i] ? captured[i]->address : 0,
-							    captured[i] ? captured[i]->size
-									: symbol->size };
+			*APPEND(described.variables,
+				described.variable_count) = (struct captured_variable){
+				(char *)symbol->name, captured[i] ? captured[i]->address : 0,
+				captured[i] ? MIN(captured[i]->size, symbol->size) : symbol->size
+			};
 	}
 	return described;
 }

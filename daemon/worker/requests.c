@@ -279,7 +279,9 @@ struct error *request_serve(const struct job *job)
 		return gpus_list();
 	case WIRE_END:
 		job->deadlines->in_command = false;
-		job->deadlines->look_at = now_ms() + FAULT_WATCH_MS;
+		/* The commands of a wait for a fault come more often than the looks. */
+		if (!session.is_catching)
+			job->deadlines->look_at = now_ms() + FAULT_WATCH_MS;
 		/* Or a script that keeps looking would never let the program run. */
 		if (job->deadlines->looked)
 			job->deadlines->resume_at = 0;

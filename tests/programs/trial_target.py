@@ -13,6 +13,7 @@ The input is 1, 2, 3 ... up to 1000, over and over. It obeys a line at a time, a
 import argparse
 import ctypes
 import json
+import mmap
 import select
 import signal
 import struct
@@ -22,7 +23,7 @@ import time
 import zlib
 from ctypes import byref, c_int, c_size_t, c_void_p
 
-PAGE, NON_BLOCKING, GLOBAL_MODE, RELAXED_MODE = 2 << 20, 1, 0, 2
+PAGE, NON_BLOCKING, GLOBAL_MODE, RELAXED_MODE, MAPPED = 2 << 20, 1, 0, 2, 2
 
 parser = argparse.ArgumentParser()
 parser.add_argument("cubin")
@@ -76,7 +77,7 @@ def upload(memory, data):
 
 
 def launch(count, into):
-    values = first, output, c_int(count)
+    values = first, c_void_p() if options.kernel == "indirect" else output, c_int(count)
     arguments = (c_void_p * 3)(*map(ctypes.addressof, values))
     shape = count // (options.tile or options.threads), 1, 1, options.threads, 1, 1
     call("cuLaunchKernel", kernel, *shape, options.shared, into, arguments, None)
@@ -152,6 +153,10 @@ if options.kernel == "indirect":
     first = upload(make("cuMemAlloc_v2", c_size_t(16)), bytes(source) + bytes(output))
 if options.kernel == "packed":
     first = c_void_p(~source.value)
+if options.kernel == "wild":
+    far = ctypes.addressof(ctypes.c_char.from_buffer(pages := mmap.mmap(-1, 4096)))
+    call("cuMemHostRegister_v2", c_void_p(far), c_size_t(len(pages)), MAPPED)
+    first = c_void_p(~far)
 if options.kernel == "weighted":
     upload(make("cuModuleGetGlobal_v2", None, module, b"weight"), struct.pack("f", 5))
 graph, is_running = capture(stream) if options.graph else None, True

@@ -37,6 +37,12 @@ extern "C" __global__ void packed(unsigned long long flipped, float *out, int n)
 		out[i] = ((const float *)~flipped)[i] * GAIN;
 }
 
+// Its input lies in the host's memory, far from all else.
+extern "C" __global__ void wild(unsigned long long flipped, float *out, int)
+{
+	out[INDEX] = *(const float *)~flipped * GAIN;
+}
+
 extern "C" __global__ void idle(const float *in, float *out, int n)
 {
 	if (n < 0)

@@ -18,6 +18,7 @@ FIRST_FORMAT = ROOT / "tests/data/capture-1/scale.launch"
 def unpacked(rig, path):
     """Each argument's first four floats, from before the launch and from after it."""
     (folder := rig.folder / f"{path.name}.unpacked").mkdir()
+    rig.cli("status")
     described = rig.connect()("launch.describe", path=str(path), unpack=str(folder))
     states = [(folder / name).read_bytes() for name in ("before", "after")]
     return {
@@ -39,7 +40,7 @@ def test_a_capture_outlasts_its_program(rig, way):
     rig.run("shutdown")
     assert "left the memory as it did in the program" in rig.run("replay", path)
     program.trial("same", path.name, program.edited("out[i] = in[i] + 2 * in[i];"))
-    trial = program.trial("different", path, program.edited(""))
+    trial = program.trial("different", path, program.edited(";"))
     assert trial["differences"][0]["count"] == 16
     assert program.trial("faulted", path, program.edited(STRAY))["fault"]["block"] == [5, 0, 0]
     assert not rig.cli("status")["targets"]
@@ -79,7 +80,8 @@ def test_a_replacement_goes_on_running_and_is_captured_too(rig, way):
 @pytest.mark.parametrize(
     ("kernel", "name", "reason"),
     [
-        ("packed", "untrusted_capture", "faults in the sandbox"),
+        ("packed", "untrusted_capture", "come out otherwise in the sandbox"),
+        ("wild", "untrusted_capture", "faults in the sandbox"),
         ("idle", "untrusted_capture", "an empty kernel would pass too"),
         ("ncclDevKernel_Generic", "unsafe", "communication kernel"),
     ],

@@ -38,6 +38,15 @@ def test_a_stray_store_is_explained_and_the_program_gets_its_error(rig, mode):
     rig.cli("detach")
 
 
+def test_the_debugger_alone_catches_one_too(rig):
+    chain = Chain(rig, env=LATE)
+    rig.cli("attach", chain.target.pid, "--route", "debugger", "--linger", 0)
+    catch = Waiting(rig, "catch", "--json")
+    assert chain.tell(f"place {chain.index} {FAR}") == "error 700"
+    fault = catch.result()["fault"]
+    assert (fault["block"], fault["thread"]) == (chain.block, chain.thread)
+
+
 def test_a_fault_after_a_long_wait_and_its_text(rig):
     chain = Chain(rig, env=LATE)
     chain.tell("run")

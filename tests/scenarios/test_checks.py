@@ -75,7 +75,7 @@ def test_a_check_that_is_not_possible_says_why(sim):
 
 
 def test_a_capture_that_is_not_trusted_does_not_refuse_sound_code(sim):
-    for kernel, verdict in ("packed", "unchecked"), ("idle", "same"):
+    for kernel, verdict in ("wild", "unchecked"), ("idle", "same"):
         program = Tried(sim, kernel)
         check = check_of(sim, kernel, program.edited(), "-p", program.pid, "--", "-DGAIN=4.0f")
         assert (check["verdict"], check["trusted"]) == (verdict, False) and check["reason"]

@@ -6,7 +6,7 @@ from harness.trials import MATMUL, Matmul, Tried
 
 # The program's kernel is the slow one. The simulated driver's times follow its instructions.
 SLOW = """#ifndef TURNS
-#define TURNS 600
+#define TURNS 100
 #endif
 #ifndef GAIN
 #define GAIN 3
@@ -49,9 +49,9 @@ def test_each_combination_gets_a_row(rig):
 @pytest.mark.alone
 def test_apply_takes_the_best_and_has_the_program_confirm_it(rig):
     program = slow_program(rig)
-    result = rig.cli("try", "scale", "slow.cu", "--sweep", "TURNS=4000", "--apply")
+    result = rig.cli("try", "scale", "slow.cu", "--sweep", "TURNS=300", "--apply")
     assert not result["applied"] and "both right and faster" in result["warnings"][0]
-    result = rig.cli("try", "scale", "slow.cu", "--sweep", "TURNS=0,1,2000", "--apply")
+    result = rig.cli("try", "scale", "slow.cu", "--sweep", "TURNS=0,1,200", "--apply")
     assert result["best"] == {"TURNS": "1"} and result["applied"]
     assert result["comparison"]["verdict"] == "faster" and program.is_as_before()
     assert rig.cli("patches")["patches"][0]["launches"] > 0
@@ -60,10 +60,10 @@ def test_apply_takes_the_best_and_has_the_program_confirm_it(rig):
 @pytest.mark.alone
 def test_a_loss_in_the_program_brings_the_earlier_code_back(rig):
     """The capture is of the small launch, and only the large one is slow."""
-    (rig.folder / "slow.cu").write_text(SLOW.replace("TURNS * EACH", "TURNS / (n > 8 ? 600 : 1)"))
+    (rig.folder / "slow.cu").write_text(SLOW.replace("TURNS * EACH", "(n > 8 ? 1 : TURNS)"))
     (rig.folder / "new.cu").write_text(SLOW.replace("TURNS * EACH", "(n > 8 ? TURNS : 1)"))
     program = Tried(rig, "scale", "--halves", source=rig.folder / "slow.cu")
-    sweep = ["try", "scale", "new.cu", "--sweep", "TURNS=2000", "--if", "n==8", "--apply"]
+    sweep = ["try", "scale", "new.cu", "--sweep", "TURNS=400", "--if", "n==8", "--apply"]
     result = rig.cli(*sweep)
     assert not result["applied"] and "slower in the program" in result["warnings"][-1], result
     assert program.is_as_before() and not rig.cli("patches")["patches"]

@@ -22,7 +22,7 @@ def test_the_same_results_come_with_times_and_change_nothing(rig):
         assert speed["rounds"] >= 6 and 0 < speed["low"] <= speed["ratio"] <= speed["high"]
     assert program.is_as_before() and not rig.cli("patches")["patches"]
     text = rig.run("try", program.edited("out[i] = in[i] * 2 + in[i];"))
-    assert re.match(r"scale: same  \(grid 16 x 1 x 1.*\n  cold L2: .*\n  warm L2: ", text)
+    assert re.match(r"scale: same  \(grid 16, block 1, .*\n  cold L2: .*\n  warm L2: ", text)
     rig.cli("detach")
     wait_for(lambda: not sandboxes(rig), "the sandbox outlasts the detach")
 
@@ -45,7 +45,7 @@ def test_no_tolerance_lets_a_cheat_pass(rig):
     """The output holds the right values before each launch."""
     program = Tried(rig)
     cheats = {
-        "": (1, 0),
+        ";": (1, 0),
         "if (i < 8) out[i] = in[i] * GAIN;": (1, 8),
         "out[i] = out[i] * 1.0001f;": (1, 0),
         "out[i] = i == 3 ? __int_as_float(0x7fc00000) : in[i] * GAIN;": (1, 3),
@@ -118,7 +118,7 @@ def test_a_tolerance_needs_a_type(rig):
     flags = ["indirect", program.edited(), "--rtol", 0.1]
     result = rig.cli("try", *flags, "--", "-DGAIN=3.1f", status=6)
     assert "give that with --as" in result["warnings"][0]
-    for setting in "f32", "table = FLOAT", "1=f32":
+    for setting in "f32", "table = FLOAT", "0=f32":
         program.trial("within_tolerance", *flags, "--as", setting, "--", "-DGAIN=3.1f")
 
 

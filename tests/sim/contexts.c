@@ -415,7 +415,7 @@ CUresult cuPointerGetAttributes(unsigned int numAttributes, CUpointer_attribute 
 			region = (struct region){ REGION_DATA,
 						  (uintptr_t)machine->host_ranges[i].start,
 						  machine->host_ranges[i].size };
-	for (unsigned i = 0; region.kind == REGION_DATA && i < numAttributes; i++)
+	for (unsigned i = 0; region.kind && i < numAttributes; i++)
 		*(uint64_t *)data[i] = attribute_of(&region, attributes[i]);
 	return CUDA_SUCCESS;
 }

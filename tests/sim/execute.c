@@ -13,6 +13,7 @@ enum opcode {
 	CS2R = 0x005,
 	VOTE = 0x006,
 	SEL = 0x007,
+	FSEL = 0x008,
 	FSETP = 0x00b,
 	ISETP = 0x00c,
 	IADD3 = 0x010,
@@ -234,6 +235,7 @@ static bool compute(const struct instruction *in, enum opcode opcode)
 		set(in, in->c, false);
 		return bits(in, 24, 8) == RZ;
 	case SEL:
+	case FSEL:
 		set(in, predicate(in, 87) ? in->a : in->b, false);
 		return true;
 	case ISETP:
