@@ -17,14 +17,14 @@ _cudaliv_words() {
 	elif [[ $previous == --source ]]; then
 		printf '%s\n' auto cupti events probes
 	elif [[ $current == -* ]]; then
-		cudaliv "$command" --help | awk '/^  -/ { print $1 == "-p," || $1 == "-h," ? $2 : $1 }'
+		cudaliv "$command" --help | awk '/^  -/ { print $1 ~ /,$/ ? $2 : $1 }'
 	elif [[ $pid ]] && ! cudaliv status --quick "${target[@]}" | grep -Eq "^$pid +(idle|held|file) "; then
 		# A command would attach to that process, which a key press must not.
 		return
-	elif [[ $previous != --file && $previous != --call && $previous != --socket ]]; then
+	elif [[ $previous != --file && $previous != --call && $previous != --socket && $previous != -o && $previous != --output ]]; then
 		case $command in
-		kernels | disasm | edit | read | write | diff | warps | args | probe | time | nan) cudaliv kernels --names --loaded "${target[@]}" ;;
-		replace) [[ $previous != replace ]] || cudaliv kernels --names --loaded "${target[@]}" ;;
+		kernels | disasm | edit | read | write | diff | warps | args | probe | time | nan | capture) cudaliv kernels --names --loaded "${target[@]}" ;;
+		replace | try) [[ $previous != "$command" ]] || cudaliv kernels --names --loaded "${target[@]}" ;;
 		revert | trace | compare) cudaliv patches "${target[@]}" | awk '/^patch / { print $2 }' ;;
 		attach | doctor) cudaliv ps | awk '/^[0-9]/ { print $1 }' ;;
 		detach) cudaliv status --quick --no-start | awk '/^[0-9]/ { print $1 }' ;;

@@ -56,7 +56,7 @@ void memory_free(struct bytes *memory)
 
 struct error *capture_check_replayable(const char *name)
 {
-	if (!strstr(name, "nccl") && !strstr(name, "nvshmem"))
+	if (!strstr(name, "nccl") && !strstr(name, "nvshmem") && !strstr(name, "multimem"))
 		return NULL;
 	return error_new(ERR_UNSAFE,
 			 "it is a communication kernel, which waits for its peers and is "

@@ -293,6 +293,14 @@ struct error *targets_lock(pid_t pid, struct target **ret)
 	return lock(target, ret);
 }
 
+void targets_drop_idle_replays(void)
+{
+	pthread_mutex_lock(&registry);
+	for (size_t i = 0; i < target_count; i++)
+		kept_drop_idle(&targets[i]->replays);
+	pthread_mutex_unlock(&registry);
+}
+
 bool targets_has(pid_t pid)
 {
 	pthread_mutex_lock(&registry);

@@ -65,6 +65,9 @@ void targets_unlist(struct target **list, size_t count);
 bool target_try_lock(struct target *target);
 void target_unlock(struct target *target);
 
+/* For the event loop: kept_drop_idle() for each. */
+void targets_drop_idle_replays(void);
+
 bool targets_has(pid_t pid);
 bool targets_empty(void);
 bool targets_file_is_locked(void);

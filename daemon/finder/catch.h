@@ -9,7 +9,7 @@
 #include "inspector/arguments.h"
 #include "inspector/census.h"
 
-/* Starts with its vigil as that asks, and with the next two members. */
+/* Starts with its vigil as that asks, and with the members up to `guards`. */
 struct catch
 {
 	struct vigil vigil;

@@ -19,22 +19,37 @@ static bool is_exit(word_t word)
 	return (word & ~free_bits) == OPCODE_EXIT;
 }
 
+/* LD, LDG, LDL, LDS, ST, STG, STL, STS, ATOM, ATOMS, RED, REDG and ATOMG. */
+static bool is_access(word_t word)
+{
+	static const uint16_t operations[] = { 0x180, 0x181, 0x183, 0x184, 0x185, 0x186, 0x187,
+					       0x188, 0x18a, 0x18c, 0x18e, 0x1a6, 0x1a8 };
+	for (size_t i = 0; i < ARRAY_SIZE(operations); i++)
+		if (word_get(word, 0, OPERATION_BITS) == operations[i])
+			return true;
+	return false;
+}
+
 /* The whole warp comes, so that it stays in one piece. Only the threads that exit wait. */
 static void add_site(struct blanket *blanket, const struct function *kernel, uint64_t offset,
-		     word_t exit)
+		     word_t word)
 {
-	uint64_t guard = word_get(exit, GUARD_AT, 4);
-	word_t code[] = { word_set(encode_fence(), GUARD_AT, 4, guard),
-			  word_set(encode_error_barrier(), GUARD_AT, 4, guard), exit,
-			  encode_jump(kernel->module->arch,
-				      kernel->elf.address + offset + INSTRUCTION_SIZE) };
+	uint64_t guard = is_exit(word) ? word_get(word, GUARD_AT, 4) : GUARD_ALWAYS;
+	word_t fence = word_set(encode_fence(), GUARD_AT, 4, guard),
+	       barrier = word_set(encode_error_barrier(), GUARD_AT, 4, guard),
+	       back = encode_jump(kernel->module->arch,
+				  kernel->elf.address + offset + INSTRUCTION_SIZE);
+	const word_t before_exit[] = { fence, barrier, word, back },
+		     after_access[] = { word, fence, barrier, back };
 	*APPEND(blanket->sites, blanket->site_count) =
-		(struct blanket_site){ kernel->elf.address, offset, exit,
-				       cargo_add(&blanket->cargo, code, sizeof code) };
+		(struct blanket_site){ kernel->elf.address, offset, word,
+				       cargo_add(&blanket->cargo,
+						 is_exit(word) ? before_exit : after_access,
+						 sizeof before_exit) };
 }
 
 static struct error *add_kernel(struct blanket *blanket, struct program *program,
-				struct function *kernel)
+				struct function *kernel, bool with_accesses)
 {
 	autofree uint8_t *code = NULL;
 	autofree struct error *unused = patch_list_check_in_use(&program->patches, kernel, 0);
@@ -42,7 +57,8 @@ static struct error *add_kernel(struct blanket *blanket, struct program *program
 		return NULL;
 	TRY(program_read(program, kernel, CODE_RESIDENT_IN_SERIES, &code));
 	for (uint64_t at = 0; at + INSTRUCTION_SIZE < kernel->elf.size; at += INSTRUCTION_SIZE)
-		if (is_exit(word_load(code + at)))
+		if (is_exit(word_load(code + at)) ||
+		    (with_accesses && is_access(word_load(code + at))))
 			add_site(blanket, kernel, at, word_load(code + at));
 	return NULL;
 }
@@ -77,7 +93,7 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 		if (!is_new(guards, kernel))
 			continue;
 		blanket.cargo.device = device;
-		TRY(add_kernel(&blanket, lock->program, kernel));
+		TRY(add_kernel(&blanket, lock->program, kernel, guards->guards_accesses));
 	}
 	if (blanket.site_count) {
 		TRY(blanket_find_room(&blanket, lock));

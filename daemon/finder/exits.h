@@ -6,8 +6,11 @@
 
 #include "finder/vigil.h"
 
-/* Starts as all zero. */
+/* Starts as all zero, apart from its first member. */
 struct exit_guards {
+	/* Each load and store is followed by such a wait too, which is slow but keeps the registers
+	 * as the access has had them. */
+	bool guards_accesses;
 	struct launch_tally *seen; /* each kernel's address, with its module's serial */
 	size_t seen_count;
 };

@@ -94,7 +94,7 @@ static struct error *learn_inner(const struct specimen *specimen)
 	for (uint32_t *at = &graph_layout.inner; (*at += WORD) < GRAPH_SPAN;)
 		if (word_at(word_at(executable + *at) + graph_layout.template) == executable)
 			return NULL;
-	return layout_unknown("the nodes of graphs");
+	return layout_unknown("the inner graphs of executables");
 }
 
 /* The nodes of the types that can be disabled, of which the graph has one each outside its child.
@@ -108,7 +108,7 @@ static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_
 		if (type < SWITCHABLE_NODE_TYPES)
 			ret[type] = nodes.items[i];
 	}
-	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the nodes of graphs");
+	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the list of a graph's nodes");
 }
 
 /* An inner node points to its body, where that points to the template's node. */
@@ -123,7 +123,7 @@ static struct error *learn_body(const struct specimen *specimen, CUgraphNode inn
 		return find(specimen->nodes[BY_KERNEL], NODE_SPAN, specimen->context,
 			    &graph_layout.context);
 	}
-	return layout_unknown("the nodes of graphs");
+	return layout_unknown("the bodies of nodes");
 }
 
 static struct error *learn_disabled(const struct specimen *specimen, CUgraphNode body)
@@ -150,7 +150,7 @@ static struct error *learn(CUfunction kernel)
 	TRY(learn_inner(&specimen));
 	TRY(list_by_type(pointer_at(specimen.executable, graph_layout.inner), inner));
 	if (!inner[BY_KERNEL] || !inner[BY_COPY] || !inner[BY_MEMSET])
-		return layout_unknown("the nodes of graphs");
+		return layout_unknown("the types of nodes");
 	TRY(learn_body(&specimen, inner[BY_KERNEL]));
 	TRY(find(specimen.nodes[BY_CHILD], NODE_SPAN, specimen.child, &graph_layout.child));
 	return learn_disabled(&specimen, pointer_at(inner[BY_MEMSET], graph_layout.body));
@@ -167,7 +167,7 @@ static struct error *prove_launch(const struct specimen *specimen, CUgraphExec e
 	CUDA_TRY(cuMemcpyDtoH_v2, words, specimen->memory, sizeof words);
 	for (size_t i = 0; i < NODE_COUNT; i++)
 		if (words[i] != (expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER))
-			return layout_unknown("the nodes of graphs");
+			return layout_unknown("the parameters of nodes");
 	return NULL;
 }
 
@@ -191,7 +191,7 @@ static struct error *prove_update(const struct specimen *specimen)
 			   !cuda.cuGraphExecKernelNodeSetParams_v2(
 				   specimen->executable, pointer_at(*body, graph_layout.origin),
 				   &launch);
-	return updated == 2 ? NULL : layout_unknown("the nodes of graphs");
+	return updated == 2 ? NULL : layout_unknown("the origins of nodes");
 }
 
 static bool has_origin(CUgraphExec executable)
@@ -233,7 +233,11 @@ struct error *layout_learn_graphs(struct graph_layout *ret)
 	TRY(cuda_error(executables_start(), "cuGraphCreate"));
 	TRY(sample_load(1, false, &sample));
 	TRY(sample_kernel(&sample, &kernel));
-	TRY(learn(kernel));
+	struct error *e = learn(kernel); /*DBG*/
+	fprintf(stderr, "LAYOUT %x %x %x %x %x %x %x %x\n", graph_layout.template,
+		graph_layout.inner, graph_layout.body, graph_layout.child, graph_layout.origin,
+		graph_layout.context, graph_layout.function, graph_layout.disabled); /*DBG*/
+	TRY(e);									     /*DBG*/
 	for (size_t type = 0; type < SWITCHABLE_NODE_TYPES; type++)
 		TRY(prove(kernel, type));
 	*ret = graph_layout;

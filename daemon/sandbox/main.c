@@ -69,9 +69,8 @@ static bool is_in_the_way(void)
 
 static bool await_request(struct sandbox_request *ret)
 {
-	for (double until = now_ms() + SANDBOX_IDLE_MS;
-	     !wait_readable(SANDBOX_SOCKET_FD, LOOK_EVERY_MS);)
-		if (now_ms() > until || is_in_the_way())
+	while (!wait_readable(SANDBOX_SOCKET_FD, LOOK_EVERY_MS))
+		if (is_in_the_way())
 			return false;
 	return recv(SANDBOX_SOCKET_FD, ret, sizeof *ret, 0) == sizeof *ret;
 }

@@ -52,16 +52,25 @@ void space_claim(const struct capture *capture)
 	}
 }
 
-static struct error *reserve(void)
+/* The driver gives out no address that was taken when it started. */
+static void give_up_claims(void)
 {
 	for (size_t i = 0; i < reservation_count; i++) {
 		struct span span = reservations[i].span;
 		if (reservations[i].is_claimed)
 			munmap((void *)span.start, span.end - span.start);
+	}
+}
+
+static struct error *reserve(void)
+{
+	for (size_t i = 0; i < reservation_count; i++) {
+		struct span span = reservations[i].span;
 		if (pages_reserve(&(CUdeviceptr){ span.start }, span.end - span.start))
 			return error_new(ERR_BUSY,
-					 "the sandbox cannot have the program's address %#" PRIx64
-					 "; try again",
+					 "the driver keeps the program's address %#" PRIx64
+					 " from the sandbox; capture the launch in another run of "
+					 "the program",
 					 span.start);
 	}
 	return NULL;
@@ -71,6 +80,7 @@ struct error *space_open(const struct capture *capture)
 {
 	CUcontext context;
 	size_t stack = 0;
+	give_up_claims();
 	TRY(cuda_load());
 	if (device_attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED))
 		return error_new(ERR_UNSAFE,

@@ -4,7 +4,7 @@
 #include "capture/capture.h"
 #include "cuda/calls.h"
 
-/* As early as can be: keeps the driver and the loader from taking those addresses. */
+/* Before the process maps any large memory: keeps that off those addresses. */
 void space_claim(const struct capture *capture);
 
 /* Starts CUDA on the first visible GPU, and maps the areas. ERR_BUSY if their addresses are taken.

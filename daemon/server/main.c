@@ -104,6 +104,7 @@ static void keep_unsaved(void)
 static void on_tick(evutil_socket_t fd, short what, void *unused)
 {
 	if (server.listener.socket >= 0) {
+		targets_drop_idle_replays();
 		if (connections_count() || !targets_empty())
 			server.last_use = now_ms();
 		bool idle = server.idle_exit_s &&

@@ -89,7 +89,8 @@ static struct error *hunt_down(const struct replay *replay, const struct capture
 				       cancel_requested,
 				       { .timeout_ms = CHANGE_MS } },
 				     CATCHING_MS,
-				     launch };
+				     launch,
+				     { .guards_accesses = true } };
 	TRY(catch_run(&hunt.catch));
 	if (!*hunt.catch.fault.cause)
 		return error_new(ERR_TIMEOUT, "it did not fault again under the debugger");

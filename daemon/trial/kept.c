@@ -1,9 +1,10 @@
 #include "trial/kept.h"
 
 #include "base/cancel.h"
+#include "base/procfs.h"
 
 /* Each replay has a sandbox, with a CUDA context. */
-enum { MOST_REPLAYS = 3, MOST_KEPT = 64, LOCK_MS = 120000 };
+enum { MOST_REPLAYS = 3, MOST_KEPT = 64, LOCK_MS = 120000, IDLE_MS = 600000 };
 #define MOST_KEPT_BYTES (UINT64_C(1) << 30)
 
 /* The most recently used comes last. It has either a replay or a failure. */
@@ -47,6 +48,19 @@ void kept_unlock(struct kept_replays **kept)
 {
 	if (*kept)
 		pthread_mutex_unlock(&(*kept)->lock);
+}
+
+void kept_drop_idle(struct kept_replays *kept)
+{
+	if (pthread_mutex_trylock(&kept->lock))
+		return;
+	for (size_t i = kept->count; i--;) {
+		const struct replay *replay = kept->items[i].replay;
+		if (now_ms() > kept->items[i].used_at + IDLE_MS ||
+		    (replay && !proc_stat(replay->place.program, &(struct proc_stat){ 0 })))
+			drop(kept, i);
+	}
+	pthread_mutex_unlock(&kept->lock);
 }
 
 static bool is_of(const struct kept_replay *item, const struct function *kernel)
@@ -102,14 +116,13 @@ struct error *kept_replay_of(struct kept_replays *kept, const struct function *k
 	struct kept_replay item = { 0 };
 	for (size_t i = kept->count; i--;) {
 		struct kept_replay *each = &kept->items[i];
-		bool is_stale = now_ms() > each->used_at + SANDBOX_IDLE_MS,
-		     is_its = is_of(each, kernel);
-		if (is_its && !is_stale && still_holds(each, kernel, since_ms)) {
+		if (!is_of(each, kernel))
+			continue;
+		if (still_holds(each, kernel, since_ms)) {
 			item = *each;
 			*each = (struct kept_replay){ 0 };
 		}
-		if (is_its || is_stale)
-			drop(kept, i);
+		drop(kept, i);
 	}
 	if (!item.address) {
 		make_room(kept);

@@ -20,6 +20,9 @@ void kept_replays_free(struct kept_replays *kept);
 struct error *kept_lock(struct kept_replays *kept, struct program_lock *lock);
 void kept_unlock(struct kept_replays **kept);
 
+/* Drops those that have not been used for long, or whose program has ended. It never waits. */
+void kept_drop_idle(struct kept_replays *kept);
+
 /*
  * Gives the kernel's replay, which lasts until the unlock. It takes a new one unless it has one
  * from `since_ms` or later; with 0, any will do. A failure is kept in the same way.

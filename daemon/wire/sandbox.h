@@ -11,9 +11,8 @@
 
 enum { SANDBOX_SOCKET_FD = 3, SANDBOX_MEMORY_FD, SANDBOX_DESCRIPTION_FD };
 
-/* It ends, and frees its GPU memory, after that long without a request, or with that little free.
- */
-enum { SANDBOX_IDLE_MS = 600000, SANDBOX_YIELD_MIB = 512 };
+/* It ends, and so frees its GPU memory, once the GPU has less than this free. */
+enum { SANDBOX_YIELD_MIB = 512 };
 
 enum { MOST_SANDBOX_SPANS = 64, MOST_ROUNDS = 31 };
 

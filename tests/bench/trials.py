@@ -38,7 +38,7 @@ def decode_in(way):
             start = time.monotonic()
             result = rig.cli("capture", kernel["address"], "-o", "one.launch", status=None)
             if "error" in result:
-                print(f"  {kernel['short']}: {result['error']['message'][-330:]}", flush=True)
+                print(f"  {kernel['short']}: {result['error']['message'].rpartition(' is not captured: ')[2]}", flush=True)
             else:
                 seconds.append(time.monotonic() - start)
         remark = f"{len(seconds)} of {len(kernels)}, in {median(seconds or [0]):.1f} s each"

@@ -1,6 +1,4 @@
 // A kernel with a tile in dynamic shared memory. Each macro plants one mistake in it.
-#include <cuda_fp16.h>
-
 #ifndef TILE
 #define TILE 1024
 #endif
@@ -28,10 +26,10 @@ extern "C" __global__ void mirror(float *in, float *out, int n)
 	for (int i = threadIdx.x; i < TILE && base + i < n; i += blockDim.x) {
 		float value = tile[TILE - 1 - i] + tile[i];
 #ifdef LOW_PRECISION
-		value = __half2float(__float2half(value));
+		value = __uint_as_float(__float_as_uint(value) & ~0xfffU);
 #endif
 #ifdef ONE_NAN
-		value = base + i == 777 ? nanf("") : value;
+		value = base + i == 777 ? __uint_as_float(0x7fc00000) : value;
 #endif
 #ifdef CHANGED_INPUT
 		in[base + i] *= base + i == 1234 ? 1.0001f : 1;

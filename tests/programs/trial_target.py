@@ -52,14 +52,19 @@ def make(name, *arguments):
 
 
 def map_pieces():
-    """As PyTorch's expandable segments are: page by page, in a large range, and after a hole."""
+    """As PyTorch's expandable segments are: page by page, in a large range, and after a hole.
+
+    The last page is mapped, and the GPU has no access to it yet.
+    """
     start = make("cuMemAddressReserve", c_size_t(16 << 30), c_size_t(0), c_void_p(), c_size_t(0))
     kind, access = (c_int * 8)(1, 0, 1, 0), (c_int * 3)(1, 0, 3)
-    for page in [0, *range(2, 4 + size.value // PAGE)]:
+    last = 4 + size.value // PAGE
+    for page in [0, *range(2, last + 1)]:
         place = c_void_p(start.value + page * PAGE), c_size_t(PAGE)
         memory = make("cuMemCreate", c_size_t(PAGE), kind, c_size_t(0))
         call("cuMemMap", *place, c_size_t(0), memory, c_size_t(0))
-        call("cuMemSetAccess", *place, access, c_size_t(1))
+        if page != last:
+            call("cuMemSetAccess", *place, access, c_size_t(1))
     return c_void_p(start.value + 3 * PAGE - 4096)
 
 

@@ -1,6 +1,7 @@
 """The Python client, and the examples that use it."""
 
 import contextlib
+import importlib.util
 import inspect
 import os
 import subprocess
@@ -13,6 +14,7 @@ import cudalive
 from cudalive.connection import Connection, find_socket
 from harness.board import FIRST
 from harness.rig import NOBODY, ROOT
+from harness.trials import Tried
 from harness.sources import compile_to
 from harness.workspace import build, mix, unshare
 
@@ -52,7 +54,7 @@ def test_it_has_every_method_and_parameter_of_the_daemon(sim, monkeypatch):
                 names = list(inspect.signature(function).parameters)[1:]
                 with pytest.raises(Sent) as sent:
                     function(owner, **{n: {} if n == "params" else "x" for n in names})
-                found[sent.value.args[0]] = set(sent.value.args[1])
+                found.setdefault(sent.value.args[0], set()).update(sent.value.args[1])
     offered = {m["name"]: {p["name"] for p in m["params"]} for m in document["methods"]}
     assert found == {name: params - {"progress"} for name, params in offered.items()}
     kinds = {
@@ -207,3 +209,24 @@ def test_it_looks_for_the_socket_where_cudaliv_does(sim, monkeypatch):
         monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
         done = subprocess.run([*wrapper, "cudaliv", "status", "--no-start"], capture_output=True)
         assert f"no daemon listens on {find_socket()};" in done.stderr.decode()
+
+
+@pytest.mark.parametrize("has_numpy", [True, False])
+def test_captures_and_trials(sim, monkeypatch, has_numpy):
+    if not has_numpy:
+        monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    sim.env["CUDALIVE_ROUTE"] = "auto"
+    program = Tried(sim)
+    near = program.edited("out[i] = in[i] * GAIN + 0.25f;")
+    with cudalive.Client() as client, client.attach(program.pid) as target:
+        (capture,) = target.capture("scale", sim.folder / "one.launch", if_="grid.x==16")
+        values = client.open_capture(capture).argument(1).after("f32")
+        assert list(values[:3]) == [3, 6, 9] and hasattr(values, "dtype") == has_numpy
+        assert capture.argument(0).before("bf16")[1] == (1 if has_numpy else 0x3F80)
+        assert "left the memory as" in capture.replay("env").stdout
+        swept = client.try_capture(capture, near, atol=0.3, sweep={"GAIN": [3, 4]})
+        assert [row["verdict"] for row in swept["sweep"]] == ["within_tolerance", "different"]
+        assert not target.try_(near, "scale", apply=True).is_right and program.is_as_before()
+        with target.try_(near, "scale", atol=0.3, apply=True) as trial:
+            assert trial.verdict == "within_tolerance" and program.ask()["values"][0] == 3.25
+        assert program.is_as_before()

@@ -50,12 +50,18 @@ def test_no_tolerance_lets_a_cheat_pass(rig):
         "out[i] = out[i] * 1.0001f;": (1, 0),
         "out[i] = i == 3 ? __int_as_float(0x7fc00000) : in[i] * GAIN;": (1, 3),
         STORE + "\nif (i == 9) ((float *)in)[i] *= 1.0001f;": (0, 9),
-        STORE + "\nif (i == 0) out[n] = 1e-20f;": (1, 16),
     }
     for statement, place in cheats.items():
         new = program.edited(statement)
         trial = program.trial("different", "scale", new, "--rtol", 1e9, "--atol", 1e9)
         assert (trial["differences"][0]["argument"], trial["differences"][0]["first"]) == place
+
+
+def test_a_store_beside_the_output_is_seen(rig):
+    program = Tried(rig, "scale", "--halves")
+    new = program.edited(STORE + "\nif (i == 0) out[n] += 0.001f;")
+    trial = program.trial("different", "scale", new, "--if", "n==8", "--rtol", 1)
+    assert place_of(trial["differences"][0]) == (1, "out", "f32", 8)
 
 
 def test_new_variables_start_afresh_at_each_run(rig):
@@ -177,7 +183,7 @@ def test_ten_planted_mistakes_get_their_verdicts(gpu, way):
     stray = trials["out of bounds"]["fault"]
     assert stray["source"].endswith(line_of("stray", PLANTED))
     assert (stray["block"], stray["thread"]) == ([3, 0, 0], [37, 0, 0])
-    assert trials["too little shared memory"]["fault"]["source"].startswith(str(PLANTED))
+    assert trials["too little shared memory"]["fault"]["source"].endswith(line_of("load", PLANTED))
     places = {name: place_of(t["differences"][0]) for name, t in trials.items() if t["differences"]}
     assert places["half of the output"] == (1, "out", "f32", 1 << 19)
     assert places["a changed input"] == (0, "in", "f32", 1234)
@@ -188,10 +194,10 @@ def test_ten_planted_mistakes_get_their_verdicts(gpu, way):
 
 
 def test_the_old_kernels_own_spread_is_given(gpu):
-    source = gpu.folder / "sum.cu"
-    source.write_text("""extern "C" __global__ void sum(const float *in, float *out, int n) {
-        int i = blockIdx.x * blockDim.x + threadIdx.x; atomicAdd(&out[i % 256], in[i] / 7); }""")
-    program = Tried(gpu, "sum", "--count", 1 << 20, "--threads", 256, source=source)
-    (difference,) = program.trial("different", "sum", source)["differences"]
+    source = gpu.folder / "last.cu"
+    source.write_text("""extern "C" __global__ void last(const float *in, float *out, int n) {
+        atomicExch(&out[threadIdx.x], in[threadIdx.x] * (1 + blockIdx.x * 1e-6f)); }""")
+    program = Tried(gpu, "last", "--count", 1 << 20, "--threads", 256, source=source)
+    (difference,) = program.trial("different", "last", source)["differences"]
     assert difference["own_count"] > 0 and difference["own_error"] > 0
-    program.trial("within_tolerance", "sum", source, "--rtol", 1e-2)
+    program.trial("within_tolerance", "last", source, "--rtol", 1e-2)

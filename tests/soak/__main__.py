@@ -89,7 +89,7 @@ class Soak:
         user.run("detach")
 
     def run_once(self):
-        with Rig(self.options.simulated, route=self.route) as rig:
+        with Rig(self.options.simulated, route=self.route, checks=True) as rig:
             daemon, program = (
                 rig.daemon(start_new_session=True),
                 Program(rig, self.name, self.options.patience),

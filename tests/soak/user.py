@@ -16,7 +16,7 @@ from .programs import Failure
 LINGER_S = 0.5
 # The first probe on a machine waits for the assembler to learn, and Triton takes long to import.
 LEARNING_S = 120
-SLOW_COMMANDS = {"probe", "time", "replace"}
+SLOW_COMMANDS = {"probe", "time", "replace", "try", "capture"}
 
 
 def require(condition, text):
@@ -219,17 +219,36 @@ class User:
             rows = self.run("top", "--for", 300)["kernels"]
             require(all(row["launches"] for row in rows), f"top: a row without launches: {rows}")
 
-    def await_trouble(self, command):
-        """The program's results are checked during the wait too."""
-        process = self.rig.start_cli(command, "--json", "--for", 300, start_new_session=True)
+    def run_beside(self, command, *words):
+        """The program's results are checked while the command runs. It must leave no patch."""
+        process = self.rig.start_cli(command, "--json", *words, start_new_session=True)
         limit = time.monotonic() + self.program.patience_s + LEARNING_S
         while process.poll() is None and time.monotonic() < limit:
             self.program.check(self.factor)
         output, errors = self.await_end(process, command)
-        self.note(f"{command}: {errors.decode()}")
-        is_clean = not process.returncode and json.loads(output)["end"] == "duration"
-        require(is_clean, f"{command}: {(output + errors).decode()[:2000]}")
+        self.note(f"{command}: {errors.decode()} {' '.join(output.decode().split())[:300]}")
+        require(output, f"{command}: {errors.decode()}")
         require(not self.run("patches")["patches"], f"{command} has left a patch")
+        return json.loads(output)
+
+    def await_trouble(self, command):
+        result = self.run_beside(command, "--for", 300)
+        require(result.get("end") == "duration", f"{command}: {str(result)[:2000]}")
+
+    def try_out(self):
+        """New code that differs, new code that faults, and a capture of any kernel that runs."""
+        words = self.reshaping(self.new_factor())
+        starved = list(words)
+        starved[words.index("--shared") + 1] = "16"
+        for verdict, given in ("different", words), ("faulted", starved):
+            result = self.run_beside("try", *given)
+            require(result.get("verdict") == verdict, f"try: {str(result)[:2000]}")
+        launched = [k for k in self.call("kernels", "--loaded")["kernels"] if k["launches"]]
+        address = self.chance.choice(launched)["address"]
+        result = self.run_beside("capture", address, "-o", "any.launch", "--timeout", 1000)
+        refusal = result.get("error", {}).get("data", {}).get("name")
+        require(refusal in (None, "untrusted_capture", "timeout"), f"capture: {result}")
+        self.write()
 
     def probe(self, kernel=None):
         self.run("probe", kernel or self.kernel, "--count")
@@ -262,6 +281,7 @@ class User:
         """A command that is cancelled at any moment leaves nothing, and one that is not says so."""
         words = self.chance.choice(
             [["time", self.kernel], ["probe", self.kernel], ["args", self.kernel]]
+            + [["capture", self.kernel, "-o", "any.launch"]] * self.has_agent
         )
         delay = 10 ** self.chance.uniform(-2, 0)
         process = self.rig.start_cli(*words, "--json", start_new_session=True)
@@ -328,7 +348,7 @@ class User:
     def kinds_of_change(self):
         kinds = [self.write, self.replace, self.probe, self.probe_library, self.apply]
         if self.has_agent:
-            kinds += [self.reshape, self.replace_by_jump]
+            kinds += [self.reshape, self.replace_by_jump, self.try_out]
             kinds += [self.retune] * bool(self.program.tunable)
             kinds += [self.replace_latecomer] * bool(self.program.late)
         return kinds

@@ -1,5 +1,10 @@
+#include <unistd.h>
+
+#include "capture/file.h"
 #include "compiler/flags.h"
+#include "compiler/launch_condition.h"
 #include "compiler/ptx_edit.h"
+#include "compiler/sweep.h"
 #include "editor/usage.h"
 #include "engine/records.h"
 #include "fuzz.h"
@@ -10,6 +15,7 @@
 #include "prober/expression.h"
 #include "proto/jsonrpc.h"
 #include "sass/descriptor.h"
+#include "trial/buffers.h"
 
 #define WORD "00112233445566778899aabbccddeeff"
 
@@ -276,6 +282,84 @@ TEST(sass)
 			    "[R2.64], R0\nBRA end\nend:");
 }
 
+static struct capture sample_capture(void)
+{
+	static const uint64_t pointers[] = { 0x7f0000000100, 0x7f0000001008 };
+	static struct span regions[] = { { 0x7f0000000100, 0x7f0000000200 },
+					 { 0x7f0000001000, 0x7f0000003000 } };
+	static struct captured_variable variable = { "gain", 0x7f0000002000, 4 };
+	struct captured_kernel kernel = { "scale",
+					  { (uint8_t *)"cubin", 5 },
+					  { (uint8_t *)pointers, sizeof pointers } };
+	return (struct capture){ 90, 1024, kernel, kernel, regions, &variable, ARRAY_SIZE(regions),
+				 1 };
+}
+
+/* The buffers of any capture that is accepted cover its memory exactly. */
+static bool try_description(struct bytes *input)
+{
+	CLEANUP(capture_free) struct capture capture = { 0 };
+	if (!accepted(capture_parse(input, &capture)))
+		return false;
+	assert_ok(memory_make(capture.size, &capture.before));
+	struct buffers buffers = buffers_of(
+		&capture, &(struct parameter){ 0, (uint32_t)capture.kernel.arguments.size }, 1);
+	uint64_t covered = 0;
+	for (size_t i = 0; i < buffers.count; covered += buffers.items[i++].size)
+		assert_int_equal(buffers.items[i].offset, covered);
+	assert_int_equal(covered, capture.size);
+	free(buffers.items);
+	return true;
+}
+
+static char capture_path[] = "/tmp/cudalive-fuzz-XXXXXX";
+
+static bool try_capture_file(struct bytes *input)
+{
+	CLEANUP(capture_free) struct capture capture = { 0 };
+	assert_ok(file_replace(capture_path, input->data, input->size));
+	return accepted(capture_read(capture_path, NULL, &capture));
+}
+
+TEST(captures)
+{
+	struct capture sample = sample_capture();
+	CLEANUP(bytes_free) struct bytes description = capture_describe(&sample), file = { 0 };
+	CLEANUP(capture_free) struct capture capture = { 0 };
+	fuzz(try_description, description.data, description.size, ROUNDS / 4);
+	close(mkstemp(capture_path));
+	assert_ok(capture_parse(&description, &capture));
+	assert_ok(memory_make(capture.size, &capture.before));
+	assert_ok(memory_make(capture.size, &capture.after));
+	capture.after.data[0x100] = 1;
+	assert_ok(capture_write(&capture, capture_path, &(uint64_t){ 0 }));
+	assert_ok(file_read(capture_path, SIZE_MAX, &file));
+	fuzz(try_capture_file, file.data, file.size, ROUNDS / 20);
+	unlink(capture_path);
+}
+
+static bool try_condition(struct bytes *input)
+{
+	struct signature signature = { &(struct formal){ "n", .kind = TYPE_SIGNED, 4 }, 1, true };
+	struct launch_condition condition;
+	return accepted(launch_condition_compile((char *)input->data, &signature, &condition));
+}
+
+static bool try_sweep(struct bytes *input)
+{
+	CLEANUP(sweep_free) struct sweep sweep = { 0 };
+	if (!accepted(sweep_parse((char *)input->data, &sweep)))
+		return false;
+	free(sweep_substitute(&sweep, sweep.combinations - 1, (char *)input->data));
+	return true;
+}
+
+TEST(conditions_and_sweeps)
+{
+	fuzz_text(try_condition, "grid.x > 100 && cdiv(n, 4) != block.x*2 && arg0<=7");
+	fuzz_text(try_sweep, "BLOCK=64,128, 256 num_stages = 2,3");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -291,6 +375,8 @@ int main(void)
 		cmocka_unit_test(expressions),
 		cmocka_unit_test(ptx),
 		cmocka_unit_test(flags),
+		cmocka_unit_test(captures),
+		cmocka_unit_test(conditions_and_sweeps),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,13 +1,16 @@
 """Change the kernels of a running CUDA program, through cudalived."""
 
+from .capture import Buffer, Capture
 from .client import Client, attach, open_file
 from .connection import Json
 from .errors import CannotAttach, Error, GroupFailed, InvalidParams, NoDaemon, StateUnknown
-from .target import Patch, Target
+from .target import Patch, Target, Trial
 from .trace import Record, Trace
 
 __all__ = [
+    "Buffer",
     "CannotAttach",
+    "Capture",
     "Client",
     "Error",
     "GroupFailed",
@@ -19,6 +22,7 @@ __all__ = [
     "StateUnknown",
     "Target",
     "Trace",
+    "Trial",
     "attach",
     "open_file",
 ]

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .capture import Capture
 from .connection import Connection, FilePath, Json, params_from
 from .errors import GroupFailed, error_from
-from .target import Target
+from .target import Shape, Sweep, Target, trial_params, warned
 
 
 class Client:
@@ -47,6 +48,34 @@ class Client:
 
     def open_file(self, path: FilePath, arch: str | None = None) -> Target:
         return self._take("file.open", params_from(locals()))
+
+    def open_capture(self, path: FilePath, *, unpack: FilePath | None = None) -> Capture:
+        return Capture(self.connection, self._call("launch.describe", locals()))
+
+    def try_capture(
+        self,
+        capture: FilePath,
+        path: FilePath,
+        *,
+        from_: str | None = None,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = ".",
+        rtol: float | None = None,
+        atol: float | None = None,
+        types: str | Sequence[str] | None = None,
+        sweep: Sweep | None = None,
+        limit_ms: int | None = None,
+        force: bool | None = None,
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
+        grid: Shape | None = None,
+        block: Shape | None = None,
+        shared: int | str | None = None,
+        cluster: Shape | None = None,
+        args: Shape | None = None,
+    ) -> Json:
+        """As Target.try_(), with no program."""
+        return warned(self._call("kernel.try", trial_params(locals())))
 
     def change_many(
         self, method: str, params: Json, *, match: str | None = None, all: bool | None = None

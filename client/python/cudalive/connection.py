@@ -22,6 +22,7 @@ FilePath = str | os.PathLike[str]
 SPIN_SECONDS = 200e-6
 # A longer request may be half sent when Ctrl-C comes, and would spoil the next.
 SENT_AT_ONCE = 1 << 14
+PATHS = ("path", "folder", "capture", "unpack")
 # nvcc obeys these, and the daemon's own are those of whoever started it.
 COMPILER_VARIABLES = (
     "NVCC_PREPEND_FLAGS",
@@ -77,7 +78,7 @@ def params_from(arguments: Mapping[str, Any]) -> Json:
         ]
         arguments = {**arguments, "environment": settings}
     return {
-        name.rstrip("_"): os.path.abspath(value) if name in ("path", "folder") else value
+        name.rstrip("_"): os.path.abspath(value) if name in PATHS else value
         for name, value in arguments.items()
         if value is not None and name != "self"
     }

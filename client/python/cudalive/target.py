@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .capture import Capture
 from .connection import ENCODER, Connection, FilePath, Json, params_from
 from .errors import Error
 from .trace import Trace
 
 Bytes = builtins.bytes | str
 Shape = int | str | Sequence[int | str]
+Sweep = str | Mapping[str, Sequence[object]]
 
 # After these, no patched code runs any more.
 OVER = ("target_exited", "gpu_fault")
@@ -27,6 +29,17 @@ def as_text(part: Shape | None) -> str | None:
     if part is None or isinstance(part, str):
         return part
     return ",".join(map(str, part)) if isinstance(part, Sequence) else str(part)
+
+
+def trial_params(arguments: Mapping[str, Any]) -> Json:
+    """Those of kernel.try, whose shape, types and sweep may come in Python's own forms."""
+    params = dict(arguments)
+    for part in "grid", "block", "shared", "cluster", "args":
+        params[part] = as_text(params[part])
+    if isinstance(sweep := params["sweep"], Mapping):
+        params["sweep"] = " ".join(f"{name}={as_text(values)}" for name, values in sweep.items())
+    params["types"] = params["types"] and as_list(params["types"])
+    return params
 
 
 def warned(result: Json) -> Json:
@@ -63,6 +76,18 @@ class Patch:
 
     def __exit__(self, *_: object) -> None:
         self.target.take_back([i for i in self.ids if i in self.target.own])
+
+
+class Trial(Patch):
+    """What try_() has found, with the patches that `apply` has made."""
+
+    @property
+    def verdict(self) -> str:
+        return str(self.result["verdict"])
+
+    @property
+    def is_right(self) -> bool:
+        return self.verdict in ("same", "within_tolerance")
 
 
 class Target:
@@ -200,10 +225,54 @@ class Target:
         strategy: str | None = None,
         set: Sequence[str] | None = None,
         wait: bool | None = None,
+        no_check: bool | None = None,
     ) -> Patch:
         """A part of a shape is a number, an expression, or a sequence of those."""
         grid, block, shared, cluster, args = map(as_text, (grid, block, shared, cluster, args))
         return self._change("code.replace", locals())
+
+    def try_(
+        self,
+        path: FilePath,
+        kernel: str | None = None,
+        *,
+        apply: bool | None = None,
+        if_: str | None = None,
+        timeout_ms: int | None = None,
+        same_launch: bool | None = None,
+        strategy: str | None = None,
+        set: Sequence[str] | None = None,
+        from_: str | None = None,
+        flags: Sequence[str] | None = None,
+        folder: FilePath = ".",
+        rtol: float | None = None,
+        atol: float | None = None,
+        types: str | Sequence[str] | None = None,
+        sweep: Sweep | None = None,
+        limit_ms: int | None = None,
+        force: bool | None = None,
+        no_database: bool | None = None,
+        environment: Sequence[str] | None = None,
+        grid: Shape | None = None,
+        block: Shape | None = None,
+        shared: int | str | None = None,
+        cluster: Shape | None = None,
+        args: Shape | None = None,
+    ) -> Trial:
+        """A sweep may map each name to its values."""
+        return Trial(self, warned(self._change("kernel.try", trial_params(locals())).result))
+
+    def capture(
+        self,
+        kernel: str,
+        path: FilePath,
+        *,
+        count: int | None = None,
+        if_: str | None = None,
+        timeout_ms: int | None = None,
+    ) -> list[Capture]:
+        captures = self._call("launch.capture", locals())["captures"]
+        return [Capture(self.connection, info) for info in captures]
 
     def baseline(
         self,

@@ -98,7 +98,8 @@ static enum capture_state add_pointer(uint64_t address, CUdevice device)
 {
 	struct gpu_mapping mapping;
 	bool is_cut = false;
-	if (!may_be_address(address) || !mapping_at(address, &mapping))
+	if (!may_be_address(address) || !mapping_at(address, &mapping) ||
+	    mapping_is_barred(address))
 		return CAPTURE_TAKING;
 	if (mapping.device >= 0 && mapping.device != device)
 		return CAPTURE_HAS_PEERS;

@@ -43,7 +43,16 @@ void frees_leave(void)
 	under_way--;
 }
 
-/* Whether any of those bytes is guarded. With a stream, that one then waits for the event. */
+static bool has_ended(CUevent event)
+{
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	cuda.cuThreadExchangeStreamCaptureMode(&mode);
+	CUresult result = cuda.cuEventQuery(event);
+	cuda.cuThreadExchangeStreamCaptureMode(&mode);
+	return result != CUDA_ERROR_NOT_READY;
+}
+
+/* Whether a copy may still read any of those bytes. With a stream, that one then waits for it. */
 static bool meets_guard(uint64_t address, uint64_t size, const CUstream *stream)
 {
 	bool meets = false;
@@ -52,6 +61,7 @@ static bool meets_guard(uint64_t address, uint64_t size, const CUstream *stream)
 	pthread_mutex_lock(&guard.lock);
 	for (size_t i = 0; i < guard.count; i++)
 		meets |= address < guard.regions[i].end && guard.regions[i].start < address + size;
+	meets = meets && !has_ended(guard.event);
 	if (meets && stream)
 		cuda.cuStreamWaitEvent(*stream, guard.event, 0);
 	pthread_mutex_unlock(&guard.lock);

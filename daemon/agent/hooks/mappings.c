@@ -26,6 +26,19 @@ bool mapping_at(uint64_t address, struct gpu_mapping *ret)
 	return true;
 }
 
+bool mapping_is_barred(uint64_t address)
+{
+	unsigned long long flags = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+	return !cuda.cuPointerGetAttribute(&flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, address) &&
+	       !flags;
+}
+
+static bool goes_on_at(const struct gpu_mapping *mapping, uint64_t address, struct gpu_mapping *ret)
+{
+	return mapping_at(address, ret) && ret->device == mapping->device &&
+	       !mapping_is_barred(address);
+}
+
 struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address, uint64_t reach,
 			   bool *is_cut)
 {
@@ -33,10 +46,10 @@ struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address, 
 	struct span extent = mapping->piece;
 	struct gpu_mapping next;
 	while (extent.end < mapping->range.end && extent.end - address <= whole &&
-	       mapping_at(extent.end, &next) && next.device == mapping->device)
+	       goes_on_at(mapping, extent.end, &next))
 		extent.end = next.piece.end;
 	while (extent.start > mapping->range.start && address - extent.start <= whole &&
-	       mapping_at(extent.start - 1, &next) && next.device == mapping->device)
+	       goes_on_at(mapping, extent.start - 1, &next))
 		extent.start = next.piece.start;
 	if (extent.end - extent.start <= whole)
 		return extent;

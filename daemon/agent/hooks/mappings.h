@@ -12,6 +12,9 @@ struct gpu_mapping {
 /* False where nothing is mapped. */
 bool mapping_at(uint64_t address, struct gpu_mapping *ret);
 
+/* Whether the current context's GPU has not been given access to what is mapped there. */
+bool mapping_is_barred(uint64_t address);
+
 /*
  * The mapped memory around the address, across the pieces of one range. Of more than 8 times
  * `reach` bytes it gives only `reach` from the address on, with a little before, and sets *is_cut.

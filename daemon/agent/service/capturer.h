@@ -13,6 +13,6 @@ void capturer_keep_mapped(const struct job *job, uint64_t *ret);
 /* Frees it, at once or as soon as its copies have ended. */
 void capturer_drop(void);
 
-/* While this holds, capturer_tend() is owed soon: the program's unmaps may be waiting for that. */
+/* While this holds, capturer_tend() is owed now and then. */
 bool capturer_is_running(void);
 void capturer_tend(void);

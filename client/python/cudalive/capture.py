@@ -1,0 +1,89 @@
+"""A capture file, and the memory in it."""
+
+import functools
+import importlib
+import importlib.util
+import mmap
+import os
+import subprocess
+import tempfile
+from typing import Any
+
+from .connection import Connection, Json
+
+# The struct module's letters, which NumPy takes too. It has no bf16.
+FORMATS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "s8": "b", "s16": "h", "s32": "i"}
+FORMATS |= {"s64": "q", "f16": "e", "bf16": "H", "f32": "f", "f64": "d"}
+
+
+def as_array(memory: memoryview, type: str) -> Any:
+    if type not in FORMATS:
+        raise ValueError(f"{type!r} is no type; give one of {', '.join(FORMATS)}")
+    size = int(type.lstrip("usbf")) // 8
+    memory = memory[: len(memory) - len(memory) % size]
+    if not importlib.util.find_spec("numpy"):
+        letter: Any = FORMATS["u16" if type == "f16" else type]
+        return memory.cast(letter)
+    numpy = importlib.import_module("numpy")
+    values = numpy.frombuffer(memory, FORMATS[type])
+    return (values.astype("I") << 16).view("f") if type == "bf16" else values
+
+
+class Buffer:
+    """The memory from where a pointer leads, up to the next such place or its allocation's end.
+
+    Its values are NumPy arrays where NumPy is installed, with bf16 as float32. Otherwise they are
+    memoryviews, in which f16 and bf16 are their bits. Without a type they are bytes, unless the
+    kernel's name tells one.
+    """
+
+    def __init__(self, capture: "Capture", info: Json) -> None:
+        self.capture, self.info = capture, info
+
+    def _values(self, state: str, type: str | None) -> Any:
+        start = self.info["offset"]
+        memory = self.capture.memory[state][start : start + self.info["size"]]
+        return as_array(memory, type or self.info["type"] or "u8")
+
+    def before(self, type: str | None = None) -> Any:
+        return self._values("before", type)
+
+    def after(self, type: str | None = None) -> Any:
+        return self._values("after", type)
+
+
+class Capture:
+    """Its `info` is what launch.describe gives. It can stand wherever a path does."""
+
+    def __init__(self, connection: Connection, info: Json) -> None:
+        self.connection, self.info, self.path = connection, info, str(info["path"])
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [Buffer(self, info) for info in self.info["buffers"]]
+
+    def argument(self, index: int) -> Buffer:
+        """The buffer that this argument points to; of a structure, the first."""
+        for buffer in self.buffers:
+            if (buffer.info["kind"], buffer.info["argument"]) == ("argument", index):
+                return buffer
+        raise LookupError(f"argument {index} has no buffer of its own; see the capture's buffers")
+
+    @functools.cached_property
+    def memory(self) -> dict[str, memoryview]:
+        """All of it, from "before" the launch and from "after" it."""
+        states = {}
+        with tempfile.TemporaryDirectory() as folder:
+            self.connection.call("launch.describe", {"path": self.path, "unpack": folder})
+            for state in "before", "after":
+                with open(os.path.join(folder, state), "rb") as file:
+                    states[state] = memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+        return states
+
+    def replay(self, *tool: str) -> "subprocess.CompletedProcess[str]":
+        """Runs cudaliv replay, under a command such as ncu if one is given."""
+        command = [*tool, "cudaliv", "replay", self.path]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
