@@ -1,7 +1,5 @@
 #include "change/examine.h"
 
-#include <inttypes.h>
-
 #include "backend/captures.h"
 #include "base/cancel.h"
 #include "compiler/launch_condition.h"
@@ -23,7 +21,7 @@ struct examiner {
 
 struct examination examination_for_check(void)
 {
-	return (struct examination){ { .timing_ms = CHECK_TIMING_MS, .locates_faults = true },
+	return (struct examination){ { .timing_ms = CHECK_TIMING_MS },
 				     true,
 				     .timeout_ms = CHECK_WAIT_MS };
 }
@@ -199,28 +197,15 @@ static struct error *try_unlocked(struct examiner *examiner)
 	return try_jobs(examiner, busy);
 }
 
+/* The fault's place takes the debugger, which can stall the GPU, so only a trial looks for it. */
 static struct error *refuse(const struct trial *trial)
 {
-	const struct trial_fault *fault = &trial->fault;
-	autofree char *place = xstrdup("");
-	if (fault->chain.count)
-		append_text(&place, ", at %s", *fault->chain.items);
-	else if (fault->instruction)
-		append_text(&place, ", at +%#" PRIx64 " (%s)", fault->offset, fault->instruction);
-	if (fault->has_block)
-		append_text(&place, ", in block %u,%u,%u", fault->block.x, fault->block.y,
-			    fault->block.z);
-	if (fault->has_thread)
-		append_text(&place, ", thread %u,%u,%u", fault->thread.x, fault->thread.y,
-			    fault->thread.z);
-	if (fault->has_address)
-		append_text(&place, ", for the address %#" PRIx64, fault->address);
-	return error_new(
-		ERR_CHECK_FAILED,
-		"%s is not replaced, since the new code %s on a captured launch: %s%s. The "
-		"program is unchanged; correct the code, or skip this check with --no-check",
-		trial->title, trial->verdict == VERDICT_HUNG ? "hangs" : "faults", fault->cause,
-		place);
+	bool hangs = trial->verdict == VERDICT_HUNG;
+	return error_new(ERR_CHECK_FAILED,
+			 "%s is not replaced, since the new code %s on a captured launch: %s. The "
+			 "program is unchanged; %s, and --no-check skips this check",
+			 trial->title, hangs ? "hangs" : "faults", trial->fault.cause,
+			 hangs ? "cudaliv try --limit gives it longer" : "cudaliv try shows where");
 }
 
 static struct error *conclude(struct examiner *examiner)

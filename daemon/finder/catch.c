@@ -176,14 +176,27 @@ static struct error *clean_up(struct catch *catch)
 	return vigil_end(&catch->vigil);
 }
 
-struct error *catch_run(struct catch *catch)
+static struct error *await_and_explain(struct catch *catch)
 {
-	TRY(vigil_start(&catch->vigil, "cudaliv catch"));
 	struct error *err = await_fault(catch);
 	if (has_ended(catch))
 		free(TAKE(err));
 	if (!err && vigil_state(&catch->vigil).fault)
 		note(catch, "the fault's place is not known", explain(catch));
 	catch->end = catch->end ? catch->end : "duration";
+	return err;
+}
+
+struct error *catch_run(struct catch *catch)
+{
+	TRY(vigil_start(&catch->vigil, "cudaliv catch"));
+	struct error *err = await_and_explain(catch);
 	return error_first(clean_up(catch), err);
+}
+
+struct error *catch_run_to_kill(struct catch *catch)
+{
+	struct error *err = await_and_explain(catch);
+	id_list_free(&catch->vigil.blankets);
+	return err;
 }

@@ -29,4 +29,7 @@ struct catch
 
 /* Starts with the lock held. It leaves no patch, and lets the program have its error. */
 struct error *catch_run(struct catch *catch);
+
+/* Likewise for a process that the caller kills next. It leaves the patches and the hold. */
+struct error *catch_run_to_kill(struct catch *catch);
 void catch_free(struct catch *catch);

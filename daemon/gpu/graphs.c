@@ -163,8 +163,10 @@ static struct error *prove_launch(const struct specimen *specimen, CUgraphExec e
 	uint32_t words[NODE_COUNT];
 	CUDA_TRY(cuMemsetD32Async, specimen->memory, FILLER, NODE_COUNT, NULL);
 	CUDA_TRY(cuMemsetD32Async, word_of(specimen, NODE_COUNT), HELPER_SAMPLE_VALUE, 1, NULL);
+	if (getenv("SYNC")) cuda.cuStreamSynchronize(NULL); /*DBG*/
 	CUDA_TRY(cuGraphLaunch, executable, NULL);
 	CUDA_TRY(cuMemcpyDtoH_v2, words, specimen->memory, sizeof words);
+	for (size_t i = 0; i < NODE_COUNT; i++) if (words[i] != (expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER)) fprintf(stderr, "BAD twin=%d expected=%x word%zu=%x\n", executable != specimen->executable, expected, i, words[i]); /*DBG*/
 	for (size_t i = 0; i < NODE_COUNT; i++)
 		if (words[i] != (expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER))
 			return layout_unknown("the parameters of nodes");
@@ -240,6 +242,7 @@ struct error *layout_learn_graphs(struct graph_layout *ret)
 	TRY(e);									     /*DBG*/
 	for (size_t type = 0; type < SWITCHABLE_NODE_TYPES; type++)
 		TRY(prove(kernel, type));
+	for (int n = 0; getenv("LOOP") && n < 300; n++) free(prove(kernel, n % 3)); /*DBG*/
 	*ret = graph_layout;
 	return NULL;
 }

@@ -7,7 +7,10 @@
 #include "wire/channel.h"
 
 /* Each kernel's launches in a round, with each state of the cache. The shortest counts. */
-enum { REPEATS = 2, ROUND_EVENTS = 2 * REPEATS * CACHE_STATES * SLOT_EMPTY };
+enum { REPEATS = 2, LAUNCHES = REPEATS * CACHE_STATES * SLOT_EMPTY };
+
+/* The last two have nothing between them, and so show what events add to a time. */
+enum { ROUND_EVENTS = 2 * (LAUNCHES + 1) };
 enum { SCRUBBING_THREADS = 1024, SCRUBS_PER_SM = 4 };
 
 /* A kernel that lacks a barrier could otherwise read the right values that the last run has left.
@@ -176,7 +179,7 @@ static enum cache_state cache_at(size_t index)
 static CUresult queue_round(const struct runner *runner, const struct sandbox_request *request,
 			    size_t round)
 {
-	for (size_t i = 0; i < ROUND_EVENTS / 2; i++) {
+	for (size_t i = 0; i < LAUNCHES; i++) {
 		for (size_t j = 0; j < request->span_count; j++)
 			CUDA_CHECK(restore(runner, request->spans[j]));
 		if (cache_at(i) == CACHE_COLD)
@@ -186,19 +189,22 @@ static CUresult queue_round(const struct runner *runner, const struct sandbox_re
 		CUDA_CHECK(start_between(runner, &runner->kernels[slot_at(i, round)],
 					 runner->events + round * ROUND_EVENTS + 2 * i));
 	}
-	return CUDA_SUCCESS;
+	return start_between(runner, &(struct kernel){ 0 },
+			     runner->events + (round + 1) * ROUND_EVENTS - 2);
 }
 
 static struct error *read_round(const struct runner *runner, uint32_t limit_ms, size_t round,
 				struct sandbox_reply *reply)
 {
-	for (size_t i = 0; !reply->end && i < ROUND_EVENTS / 2; i++) {
+	for (size_t i = 0; !reply->end && i < LAUNCHES; i++) {
 		double *least = &reply->times_us[round][slot_at(i, round)][cache_at(i)], us = 0;
 		TRY(await_launch(runner->events + round * ROUND_EVENTS + 2 * i, limit_ms, reply,
 				 &us));
 		*least = i % REPEATS ? MIN(*least, us) : us;
 	}
-	return NULL;
+	return reply->end ? NULL
+			  : await_launch(runner->events + (round + 1) * ROUND_EVENTS - 2, limit_ms,
+					 reply, &reply->events_us[round]);
 }
 
 /* Few rounds are queued ahead, since a full queue would make a launch wait behind one that hangs.

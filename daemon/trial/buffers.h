@@ -25,6 +25,7 @@ struct buffer {
 	uint64_t size, offset;
 	/* What the unchanged kernel does, once a sandbox has shown that. */
 	struct span written; /* offsets in the buffer; empty if it changes nothing there */
+	bool is_output;	     /* it reads nothing of that, which is poisoned */
 	bool is_unsteady;    /* its runs differ from each other */
 };
 

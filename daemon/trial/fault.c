@@ -5,7 +5,7 @@
 #include "finder/catch.h"
 #include "inspector/reference.h"
 
-enum { CATCHING_MS = 15000, HALTED_MS = 120000, CHANGE_MS = 5000 };
+enum { CATCHING_MS = 15000, HALTED_MS = 120000, CHANGE_MS = 5000, FIRST_LOOK_MS = 100 };
 
 void trial_fault_free(struct trial_fault *fault)
 {
@@ -24,8 +24,8 @@ struct hunt {
 static void hunt_free(struct hunt *hunt)
 {
 	catch_free(&hunt->catch);
-	program_free(&hunt->program);
 	sandbox_stop(&hunt->sandbox);
+	program_free(&hunt->program);
 }
 
 /* No other request knows of this program. */
@@ -44,6 +44,8 @@ static void launch(struct catch *catch)
 {
 	sandbox_send(&((struct hunt *)catch)->sandbox,
 		     &(struct sandbox_request){ SANDBOX_RUN, SLOT_NEW, .limit_ms = HALTED_MS });
+	sleep_ms(FIRST_LOOK_MS);
+	free(live_look_for_fault(catch->vigil.live));
 }
 
 static void take_findings(const struct catch *catch, struct trial_fault *ret)
@@ -80,6 +82,8 @@ static struct error *hunt_down(const struct replay *replay, const struct capture
 	proc_stat(hunt.sandbox.pid, &stat);
 	TRY(live_open(hunt.sandbox.pid, stat.start_time, &live));
 	live_set_linger(live, CATCHING_MS);
+	/* Each suspension can stall the program, and the agent needs none for the guards. */
+	free(live_start_agent(live));
 	hunt.program.backend = live_backend(live);
 	hunt.lock = (struct program_lock){ &hunt.program, take_freely, give_freely, true };
 	hunt.catch = (struct catch){ { &hunt.lock,
@@ -91,7 +95,7 @@ static struct error *hunt_down(const struct replay *replay, const struct capture
 				     CATCHING_MS,
 				     launch,
 				     { .guards_accesses = true } };
-	TRY(catch_run(&hunt.catch));
+	TRY(catch_run_to_kill(&hunt.catch));
 	if (!*hunt.catch.fault.cause)
 		return error_new(ERR_TIMEOUT, "it did not fault again under the debugger");
 	take_findings(&hunt.catch, ret);

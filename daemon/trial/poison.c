@@ -10,7 +10,7 @@ enum { MOST_TRIED = 64, MOST_FAULTS = 2 };
 
 struct poisoning {
 	struct replay *replay;
-	const struct buffer *buffer;
+	struct buffer *buffer;
 	struct bytes given; /* what the kernel gets in it */
 	unsigned faults;
 };
@@ -77,32 +77,39 @@ static bool puts_back(const struct poisoning *poisoning)
 	return any;
 }
 
-static struct error *try_given(struct poisoning *poisoning, bool *is_output)
+static struct error *try_given(struct poisoning *poisoning)
 {
 	struct replay *replay = poisoning->replay;
 	struct sandbox_reply reply;
 	TRY(sandbox_set(&replay->sandbox, poisoning->buffer->offset, &poisoning->given));
 	TRY(replay_run(replay, SLOT_OLD, replay_limit_ms(replay), &reply));
 	poisoning->faults += reply.end != RUN_ENDED;
-	*is_output = !reply.end && puts_back(poisoning) && gives_the_rest(poisoning);
+	poisoning->buffer->is_output =
+		!reply.end && puts_back(poisoning) && gives_the_rest(poisoning);
 	return NULL;
+}
+
+static void take_written(uint8_t *start, const uint8_t *given, const uint8_t *got, uint64_t size)
+{
+	for (uint64_t at = 0; at < size; at++)
+		start[at] = got[at] != given[at] ? given[at] : start[at];
 }
 
 static struct error *try_buffer(struct poisoning *poisoning)
 {
 	struct replay *replay = poisoning->replay;
-	const struct buffer *buffer = poisoning->buffer;
+	struct buffer *buffer = poisoning->buffer;
 	uint8_t *start = replay->start.data + buffer->offset;
-	bool is_output;
+	const uint8_t *given = poisoning->given.data;
 	nudge(poisoning);
-	TRY(try_given(poisoning, &is_output));
-	if (is_output) {
+	TRY(try_given(poisoning));
+	if (buffer->is_output) {
 		poison(poisoning);
-		TRY(try_given(poisoning, &is_output));
+		TRY(try_given(poisoning));
 	}
-	for (uint64_t at = 0; is_output && at < buffer->size; at++)
-		if (replay->sandbox.memory.data[buffer->offset + at] != poisoning->given.data[at])
-			start[at] = poisoning->given.data[at];
+	if (buffer->is_output)
+		take_written(start, given, replay->sandbox.memory.data + buffer->offset,
+			     buffer->size);
 	return sandbox_is_running(&replay->sandbox)
 		       ? sandbox_set(&replay->sandbox, buffer->offset,
 				     &(struct bytes){ start, buffer->size })

@@ -11,14 +11,17 @@ enum { LAUNCHES_IN_A_ROUND = 4, ROUND_OVERHEAD_US = 500 };
 static struct speed speed_of(const struct sandbox_reply *reply, uint32_t rounds,
 			     enum cache_state state)
 {
-	const double normal_quantile = 1.96, resolution_us = 0.01;
+	const double normal_quantile = 1.96, resolution_us = 0.1;
 	CLEANUP(sample_free) struct sample old = { 0 }, new = { 0 }, ratios = { 0 };
+	double events_us = INFINITY;
+	for (uint32_t i = 0; i < rounds; i++)
+		events_us = MIN(events_us, reply->events_us[i]);
 	for (uint32_t i = 0; i < rounds; i++) {
-		double before = *APPEND(old.values, old.count) =
-			reply->times_us[i][SLOT_OLD][state];
-		double after = *APPEND(new.values, new.count) = reply->times_us[i][SLOT_NEW][state];
-		*APPEND(ratios.values, ratios.count) =
-			MAX(after, resolution_us) / MAX(before, resolution_us);
+		double before = MAX(reply->times_us[i][SLOT_OLD][state] - events_us, resolution_us),
+		       after = MAX(reply->times_us[i][SLOT_NEW][state] - events_us, resolution_us);
+		*APPEND(old.values, old.count) = before;
+		*APPEND(new.values, new.count) = after;
+		*APPEND(ratios.values, ratios.count) = after / before;
 	}
 	struct speed speed = { rounds, sample_quantile(&old, 0.5), sample_quantile(&new, 0.5),
 			       sample_quantile(&ratios, 0.5) };

@@ -221,7 +221,7 @@ static struct error *measure(const struct trying *trying)
 	autofree struct span *spans = NULL;
 	size_t count = 0;
 	for (size_t i = 0; i < buffers->count; i++)
-		if (trying->written[i].end)
+		if (trying->written[i].end && !buffers->items[i].is_output)
 			*APPEND(spans, count) =
 				(struct span){ buffers->items[i].offset + trying->written[i].start,
 					       buffers->items[i].offset + trying->written[i].end };

@@ -40,7 +40,7 @@ struct launch_condition {
 
 struct capture_order {
 	uint64_t function; /* the program's handle */
-	/* Of a large allocation, the bytes after a pointer that are taken. */
+	/* Of a pool, the bytes after a pointer that are taken. */
 	uint64_t reach;
 	uint64_t most_bytes, spare_bytes; /* to take; and to leave free on the GPU */
 	uint32_t node;			  /* which one, of a graph's that meet the condition */

@@ -21,7 +21,7 @@ enum sandbox_op {
 	SANDBOX_SET,  /* each run starts with the first span as the shared file has it now */
 	SANDBOX_LOAD, /* the described kernel, in place of the slot's last one */
 	SANDBOX_RUN,  /* leaves the memory in the shared file */
-	SANDBOX_TIME, /* both kernels in turns, which write only the spans */
+	SANDBOX_TIME, /* both kernels in turns; only the spans are put back between them */
 };
 
 enum slot { SLOT_OLD, SLOT_NEW, SLOT_EMPTY };
@@ -43,5 +43,6 @@ struct sandbox_reply {
 	enum run_end end;
 	double elapsed_us;
 	double times_us[MOST_ROUNDS][SLOT_EMPTY][CACHE_STATES];
-	char text[WIRE_TEXT_SIZE]; /* the error, or the driver's word for a bad end */
+	double events_us[MOST_ROUNDS]; /* between two events with no launch */
+	char text[WIRE_TEXT_SIZE];     /* the error, or the driver's word for a bad end */
 };

@@ -1,6 +1,6 @@
 """capture, try and the check of replace, against their goals.
 
-trials.py [decode|stall|check|ratio]... [eager|graph|expandable]...
+trials.py [decode|stall|check|ratio|fault]... [eager|graph|expandable]...
 """
 
 import sys
@@ -84,7 +84,7 @@ def save_ms(rig, *flags):
         result = watch.save(text.replace("/ 7;", f"/ {100 * len(flags) + turn + 8};"))
         times.append((time.monotonic() - start) * 1000)
         assert [c["verdict"] for c in result["checks"]] == ["different"] * (not flags), result
-    watch.stop()
+    watch.target.stop()
     return times[0], median(times[1:])
 
 
@@ -104,13 +104,27 @@ def ratio(_):
             tried = rig.cli("try", *flags, "--apply")
             compared = rig.cli("compare", tried["replacements"][0]["patch"])
             live = compared["with"]["median_us"] / compared["without"]["median_us"]
-            print(f"  {tried['trials'][0]['warm']}")
+            print(f"  {tried['trials'][0]['warm']}; live", compared["with"]["median_us"], compared["without"]["median_us"])
             ours = tried["trials"][0]["warm"]["ratio"]
             judge(f"BLOCK={block}: try's ratio, over compare's", ours, live, "", 0.95, 1.05)
             rig.cli("revert", "--all")
 
 
-MEASUREMENTS = {"decode": decode, "stall": stall, "check": warm_check, "ratio": ratio}
+def fault(_):
+    """What new code that faults costs the program. There is no goal."""
+    with new_rig() as rig:
+        program = planted(rig, 1 << 20, "--rest", 0)
+        for command in "replace", "try":
+            for flags in ["--", "-DOUT_OF_BOUNDS"], ["--shared", 1024]:
+                program.ask("times")
+                start = time.monotonic()
+                said = rig.run(command, "mirror", PLANTED, *flags, status=7 if command == "try" else 1)
+                seconds, stalled = time.monotonic() - start, max(program.ask("times"))
+                check(f"{command} {flags[-1]}: the program lives", program.is_as_before(), f"{seconds:.1f} s, stalled {stalled:.0f} ms")
+                assert command != "try" or "thread" in said, said
+
+
+MEASUREMENTS = {"decode": decode, "stall": stall, "check": warm_check, "ratio": ratio, "fault": fault}
 
 if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if word not in WAYS] or MEASUREMENTS:

@@ -6,7 +6,6 @@ import signal
 from harness.board import wait_for
 from harness.redirects import Watch
 from harness.trials import ENDLESS, PLANTED, STRAY, Tried, planted, sandboxes
-from harness.watched import line_of
 
 
 def check_of(rig, *arguments):
@@ -36,7 +35,7 @@ def test_a_fault_and_a_hang_are_refused(rig):
     program = Tried(rig)
     new = program.edited(STRAY)
     message = rig.refused("check_failed", "replace", "scale", new)
-    assert f"{line_of('store', new)}, in block 5,0,0, thread 0,0,0" in message
+    assert "the new code faults" in message and "cudaliv try shows where" in message
     assert "hangs" in rig.refused("check_failed", "replace", program.edited(ENDLESS), "--dry-run")
     assert program.is_as_before() and not rig.cli("patches")["patches"]
 

@@ -103,7 +103,7 @@ static enum capture_state add_pointer(uint64_t address, CUdevice device)
 		return CAPTURE_TAKING;
 	if (mapping.device >= 0 && mapping.device != device)
 		return CAPTURE_HAS_PEERS;
-	struct span extent = mapping_extent(&mapping, address, capturing.order->reach, &is_cut);
+	struct span extent = mapping_extent(&mapping, address, capturing.order, &is_cut);
 	capturing.report->is_cut |= is_cut;
 	return add_region(extent);
 }

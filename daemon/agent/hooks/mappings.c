@@ -1,7 +1,6 @@
 #include "agent/hooks/mappings.h"
 
 #include "cuda/calls.h"
-#include "wire/capture.h"
 
 enum { REACHES_IN_A_WHOLE = 8 };
 
@@ -39,18 +38,27 @@ static bool goes_on_at(const struct gpu_mapping *mapping, uint64_t address, stru
 	       !mapping_is_barred(address);
 }
 
-struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address, uint64_t reach,
-			   bool *is_cut)
+static struct span walk(const struct gpu_mapping *mapping, uint64_t address, uint64_t most)
 {
-	uint64_t whole = REACHES_IN_A_WHOLE * reach, page = address - address % CAPTURE_PAGE;
 	struct span extent = mapping->piece;
 	struct gpu_mapping next;
-	while (extent.end < mapping->range.end && extent.end - address <= whole &&
+	while (extent.end < mapping->range.end && extent.end - address <= most &&
 	       goes_on_at(mapping, extent.end, &next))
 		extent.end = next.piece.end;
-	while (extent.start > mapping->range.start && address - extent.start <= whole &&
+	while (extent.start > mapping->range.start && address - extent.start <= most &&
 	       goes_on_at(mapping, extent.start - 1, &next))
 		extent.start = next.piece.start;
+	return extent;
+}
+
+struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address,
+			   const struct capture_order *order, bool *is_cut)
+{
+	uint64_t reach = order->reach, page = address - address % CAPTURE_PAGE;
+	bool is_one_buffer = address == mapping->range.start &&
+			     mapping->range.end - address <= order->most_bytes;
+	uint64_t whole = is_one_buffer ? order->most_bytes : REACHES_IN_A_WHOLE * reach;
+	struct span extent = walk(mapping, address, whole);
 	if (extent.end - extent.start <= whole)
 		return extent;
 	*is_cut = true;

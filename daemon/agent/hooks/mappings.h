@@ -1,7 +1,7 @@
 /* What the driver tells of the memory at an address. */
 #pragma once
 
-#include "wire/code.h"
+#include "wire/capture.h"
 
 struct gpu_mapping {
 	struct span range; /* the allocation, or the reserved addresses */
@@ -16,8 +16,9 @@ bool mapping_at(uint64_t address, struct gpu_mapping *ret);
 bool mapping_is_barred(uint64_t address);
 
 /*
- * The mapped memory around the address, across the pieces of one range. Of more than 8 times
- * `reach` bytes it gives only `reach` from the address on, with a little before, and sets *is_cut.
+ * The mapped memory around the address, across the pieces of one range. A range of more than 8
+ * times the order's reach counts as a pool, unless the address is its start and the order can take
+ * it all. Of a pool it gives only the reach, with a little before it, and sets *is_cut.
  */
-struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address, uint64_t reach,
-			   bool *is_cut);
+struct span mapping_extent(const struct gpu_mapping *mapping, uint64_t address,
+			   const struct capture_order *order, bool *is_cut);
