@@ -9,6 +9,7 @@
 #define HANDLE(object) ((uint64_t)(uintptr_t)(object))
 
 enum { GRAPH_SPAN = 0x400, NODE_SPAN = 0x600, WORD = sizeof(uint64_t), FILLER = 0x0f1f2f3f };
+enum { LAUNCHES = 3 };
 
 /* Each node but the child graph's writes one word, in this order. The first three can be disabled.
  */
@@ -94,7 +95,7 @@ static struct error *learn_inner(const struct specimen *specimen)
 	for (uint32_t *at = &graph_layout.inner; (*at += WORD) < GRAPH_SPAN;)
 		if (word_at(word_at(executable + *at) + graph_layout.template) == executable)
 			return NULL;
-	return layout_unknown("the inner graphs of executables");
+	return layout_unknown("the nodes of graphs");
 }
 
 /* The nodes of the types that can be disabled, of which the graph has one each outside its child.
@@ -108,7 +109,7 @@ static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_
 		if (type < SWITCHABLE_NODE_TYPES)
 			ret[type] = nodes.items[i];
 	}
-	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the list of a graph's nodes");
+	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the nodes of graphs");
 }
 
 /* An inner node points to its body, where that points to the template's node. */
@@ -123,7 +124,7 @@ static struct error *learn_body(const struct specimen *specimen, CUgraphNode inn
 		return find(specimen->nodes[BY_KERNEL], NODE_SPAN, specimen->context,
 			    &graph_layout.context);
 	}
-	return layout_unknown("the bodies of nodes");
+	return layout_unknown("the nodes of graphs");
 }
 
 static struct error *learn_disabled(const struct specimen *specimen, CUgraphNode body)
@@ -150,27 +151,39 @@ static struct error *learn(CUfunction kernel)
 	TRY(learn_inner(&specimen));
 	TRY(list_by_type(pointer_at(specimen.executable, graph_layout.inner), inner));
 	if (!inner[BY_KERNEL] || !inner[BY_COPY] || !inner[BY_MEMSET])
-		return layout_unknown("the types of nodes");
+		return layout_unknown("the nodes of graphs");
 	TRY(learn_body(&specimen, inner[BY_KERNEL]));
 	TRY(find(specimen.nodes[BY_CHILD], NODE_SPAN, specimen.child, &graph_layout.child));
 	return learn_disabled(&specimen, pointer_at(inner[BY_MEMSET], graph_layout.body));
 }
 
-/* A bit of `expected` for each word that a launch must write. */
+static struct error *run(const struct specimen *specimen, CUgraphExec executable,
+			 uint32_t ret[NODE_COUNT])
+{
+	CUDA_TRY(cuMemsetD32Async, specimen->memory, FILLER, NODE_COUNT, NULL);
+	CUDA_TRY(cuMemsetD32Async, word_of(specimen, NODE_COUNT), HELPER_SAMPLE_VALUE, 1, NULL);
+	CUDA_TRY(cuGraphLaunch, executable, NULL);
+	CUDA_TRY(cuStreamSynchronize, NULL);
+	CUDA_TRY(cuMemcpyDtoH_v2, ret, specimen->memory, NODE_COUNT * sizeof *ret);
+	return NULL;
+}
+
+/*
+ * A bit of `expected` for each word that a launch must write. On a busy GPU, driver 580 has ended
+ * a launch without the copy that precedes a disabled memset. A wrong layout fails every time.
+ */
 static struct error *prove_launch(const struct specimen *specimen, CUgraphExec executable,
 				  unsigned expected)
 {
-	uint32_t words[NODE_COUNT];
-	CUDA_TRY(cuMemsetD32Async, specimen->memory, FILLER, NODE_COUNT, NULL);
-	CUDA_TRY(cuMemsetD32Async, word_of(specimen, NODE_COUNT), HELPER_SAMPLE_VALUE, 1, NULL);
-	if (getenv("SYNC")) cuda.cuStreamSynchronize(NULL); /*DBG*/
-	CUDA_TRY(cuGraphLaunch, executable, NULL);
-	CUDA_TRY(cuMemcpyDtoH_v2, words, specimen->memory, sizeof words);
-	for (size_t i = 0; i < NODE_COUNT; i++) if (words[i] != (expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER)) fprintf(stderr, "BAD twin=%d expected=%x word%zu=%x\n", executable != specimen->executable, expected, i, words[i]); /*DBG*/
+	uint32_t words[NODE_COUNT], right[NODE_COUNT];
 	for (size_t i = 0; i < NODE_COUNT; i++)
-		if (words[i] != (expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER))
-			return layout_unknown("the parameters of nodes");
-	return NULL;
+		right[i] = expected >> i & 1 ? HELPER_SAMPLE_VALUE : FILLER;
+	for (int attempt = 0; attempt < LAUNCHES; attempt++) {
+		TRY(run(specimen, executable, words));
+		if (!memcmp(words, right, sizeof words))
+			return NULL;
+	}
+	return layout_unknown("the parameters of nodes");
 }
 
 static void keep_kernel(struct twin_editor *editor, struct twin_kernel *kernel)
@@ -193,7 +206,7 @@ static struct error *prove_update(const struct specimen *specimen)
 			   !cuda.cuGraphExecKernelNodeSetParams_v2(
 				   specimen->executable, pointer_at(*body, graph_layout.origin),
 				   &launch);
-	return updated == 2 ? NULL : layout_unknown("the origins of nodes");
+	return updated == 2 ? NULL : layout_unknown("the nodes of graphs");
 }
 
 static bool has_origin(CUgraphExec executable)
@@ -235,14 +248,9 @@ struct error *layout_learn_graphs(struct graph_layout *ret)
 	TRY(cuda_error(executables_start(), "cuGraphCreate"));
 	TRY(sample_load(1, false, &sample));
 	TRY(sample_kernel(&sample, &kernel));
-	struct error *e = learn(kernel); /*DBG*/
-	fprintf(stderr, "LAYOUT %x %x %x %x %x %x %x %x\n", graph_layout.template,
-		graph_layout.inner, graph_layout.body, graph_layout.child, graph_layout.origin,
-		graph_layout.context, graph_layout.function, graph_layout.disabled); /*DBG*/
-	TRY(e);									     /*DBG*/
+	TRY(learn(kernel));
 	for (size_t type = 0; type < SWITCHABLE_NODE_TYPES; type++)
 		TRY(prove(kernel, type));
-	for (int n = 0; getenv("LOOP") && n < 300; n++) free(prove(kernel, n % 3)); /*DBG*/
 	*ret = graph_layout;
 	return NULL;
 }

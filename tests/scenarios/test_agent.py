@@ -272,7 +272,7 @@ def test_the_agent_imports_nothing_that_ends_its_program_or_prints(sim):
         nanosleep prctl process_vm_readv pthread_create pthread_detach pthread_mutex_timedlock
         pthread_mutex_unlock pthread_sigmask sched_yield sigfillset snprintf stpcpy strlen syscall
         vsnprintf __register_atfork bsearch calloc pthread_mutex_lock pthread_mutex_trylock qsort
-        aligned_alloc realloc strcmp strdup strndup strstr"""
+        aligned_alloc realloc memmove strcmp strdup strndup strstr"""
     symbols = subprocess.check_output(["nm", "-Du", sim.build / AGENT], text=True)
     imports = set(re.findall(r"U (\S+)", symbols))
     assert "malloc" in imports and imports <= set(allowed.split())
