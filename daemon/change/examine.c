@@ -193,8 +193,10 @@ static struct error *try_unlocked(struct examiner *examiner)
 	struct kept_replays *kept = examiner->examination->replay ? examiner->examination->guard
 								  : &request->target->replays;
 	autofree struct error *busy = kept_lock(kept, &request->lock);
-	CLEANUP(kept_unlock) struct kept_replays *locked = busy ? NULL : kept;
-	return try_jobs(examiner, busy);
+	struct error *err = try_jobs(examiner, busy);
+	if (!busy)
+		kept_unlock(kept);
+	return err;
 }
 
 /* The fault's place takes the debugger, which can stall the GPU, so only a trial looks for it. */

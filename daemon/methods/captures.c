@@ -128,27 +128,32 @@ static struct error *capture_to(struct call *call, const struct taking *taking, 
 	return NULL;
 }
 
-struct error *handle_capture(struct call *call)
+static struct error *capture_all(struct call *call, struct taking *taking, const char *title)
 {
-	const char *path = param_string(call, "path");
 	int64_t count = param_int(call, "count", 1);
-	autofree char *title = NULL;
-	struct taking taking;
-	TRY(check_destinations(path, count));
-	TRY(call_lock_live(call));
-	TRY(call_open_request(call));
-	TRY(resolve(call, &taking, &title));
-	TRY(kept_lock(&call->target->replays, taking.lock));
-	CLEANUP(kept_unlock) struct kept_replays *turn = &call->target->replays;
 	call->result = json_pack("{s[] s[]}", "captures", "warnings");
-	for (int64_t number = 1; number <= count; number++, taking.node++) {
-		autofree char *own = numbered_path(path, number, count);
-		struct error *err = replay_advise(capture_to(call, &taking, own));
+	for (int64_t number = 1; number <= count; number++, taking->node++) {
+		autofree char *path = numbered_path(param_string(call, "path"), number, count);
+		struct error *err = replay_advise(capture_to(call, taking, path));
 		TRY(number == 1 ? error_prefix(err, "%s is not captured: ", title)
 				: error_prefix(err, "only %d of the captures were written: ",
 					       (int)number - 1));
 	}
 	return NULL;
+}
+
+struct error *handle_capture(struct call *call)
+{
+	autofree char *title = NULL;
+	struct taking taking = { 0 };
+	TRY(check_destinations(param_string(call, "path"), param_int(call, "count", 1)));
+	TRY(call_lock_live(call));
+	TRY(call_open_request(call));
+	TRY(resolve(call, &taking, &title));
+	TRY(kept_lock(&call->target->replays, taking.lock));
+	struct error *err = capture_all(call, &taking, title);
+	kept_unlock(&call->target->replays);
+	return err;
 }
 
 static struct error *unpack(const struct capture *capture, const char *folder)

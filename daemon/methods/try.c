@@ -55,8 +55,9 @@ static struct error *try_once(struct call *call)
 	CLEANUP(target_close_private) struct target *stand_in = NULL;
 	bool applies = param_bool(call, "apply");
 	TRY(param_examination(call, &examination));
-	if (param_string(call, "capture")) {
+	if (param_string(call, "capture"))
 		stand_in = open_captured_module(call, &share->replay.capture);
+	if (stand_in) {
 		examination.replay = &share->replay;
 		examination.guard = &share->kept;
 		TRY(call_open_request(call));

@@ -44,10 +44,9 @@ struct error *kept_lock(struct kept_replays *kept, struct program_lock *lock)
 	return error_new(ERR_BUSY, "another command is using the sandbox; try again");
 }
 
-void kept_unlock(struct kept_replays **kept)
+void kept_unlock(struct kept_replays *kept)
 {
-	if (*kept)
-		pthread_mutex_unlock(&(*kept)->lock);
+	pthread_mutex_unlock(&kept->lock);
 }
 
 void kept_drop_idle(struct kept_replays *kept)

@@ -18,7 +18,7 @@ void kept_replays_free(struct kept_replays *kept);
 
 /* For a request that has the target's lock, which it releases. ERR_BUSY after too long a wait. */
 struct error *kept_lock(struct kept_replays *kept, struct program_lock *lock);
-void kept_unlock(struct kept_replays **kept);
+void kept_unlock(struct kept_replays *kept);
 
 /* Drops those that have not been used for long, or whose program has ended. It never waits. */
 void kept_drop_idle(struct kept_replays *kept);

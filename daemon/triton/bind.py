@@ -41,10 +41,12 @@ def runtime_names(specialization: Specialization) -> list[str]:
 
 
 def runtime_parameters(specialization: Specialization) -> list[dict[str, str]]:
-    """Each of those names, with the type of the numbers that it points to as the daemon spells it."""
+    """Each of those names, with the type of what it points to, as the daemon spells that."""
     parameters: list[dict[str, str]] = []
     for name in runtime_names(specialization):
-        match = re.match(r"(?:\*|tensordesc<)(fp|bf|i|u)(\d+)\b", str(specialization.signature[name]))
+        match = re.match(
+            r"(?:\*|tensordesc<)(fp|bf|i|u)(\d+)\b", str(specialization.signature[name])
+        )
         kind = match and {"fp": "f", "i": "s"}.get(match[1], match[1])
         parameters.append({"name": name, "element": f"{kind}{match[2]}" if match else ""})
     return parameters

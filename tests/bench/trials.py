@@ -32,17 +32,22 @@ def decode_in(way):
         rig.cli("attach", decoder.pid)
         decoder.ask("steps 2")
         decoder.ask("run")
-        kernels = [kernel for kernel in rig.cli("kernels", "--loaded")["kernels"] if kernel["launches"]]
+        kernels = [
+            kernel for kernel in rig.cli("kernels", "--loaded")["kernels"] if kernel["launches"]
+        ]
         seconds = []
         for kernel in kernels:
             start = time.monotonic()
             result = rig.cli("capture", kernel["address"], "-o", "one.launch", status=None)
             if "error" in result:
-                print(f"  {kernel['short']}: {result['error']['message'].rpartition(' is not captured: ')[2]}", flush=True)
+                reason = result["error"]["message"].rpartition(" is not captured: ")[2]
+                print(f"  {kernel['short']}: {reason}", flush=True)
             else:
                 seconds.append(time.monotonic() - start)
         remark = f"{len(seconds)} of {len(kernels)}, in {median(seconds or [0]):.1f} s each"
-        check(f"decode, {way}: 90% of the kernels trusted", len(seconds) >= 0.9 * len(kernels), remark)
+        check(
+            f"decode, {way}: 90% of the kernels trusted", len(seconds) >= 0.9 * len(kernels), remark
+        )
         check(f"decode, {way}: the same logits throughout", decoder.is_right("stop"))
 
 
@@ -52,7 +57,7 @@ def decode(ways):
 
 
 def stall_of(mib):
-    """The longest that a step is held up in a command, with the two bare copies, and its seconds."""
+    """The longest that a capture holds a step up, a bare copy to the host, and its seconds."""
     with new_rig() as rig:
         program = Tried(rig, "scale", "--count", mib * MIB // 8, "--threads", 256, "--rest", 0)
         copies, stalls, seconds = program.ask("copy"), [], []
@@ -71,7 +76,13 @@ def stall(_):
     figures = {mib: stall_of(mib) for mib in (128, 512, 1280)}
     for mib, (stalled, copy, seconds) in figures.items():
         judge(f"capture of {mib} MiB: stall, over a bare copy", stalled, copy, "ms", most=2)
-        judge("  its time for each GiB, over that at 128 MiB", seconds * 1024 / mib, figures[128][2] * 8, "s", most=1.25)
+        judge(
+            "  its time for each GiB, over that at 128 MiB",
+            seconds * 1024 / mib,
+            figures[128][2] * 8,
+            "s",
+            most=1.25,
+        )
 
 
 def save_ms(rig, *flags):
@@ -104,7 +115,11 @@ def ratio(_):
             tried = rig.cli("try", *flags, "--apply")
             compared = rig.cli("compare", tried["replacements"][0]["patch"])
             live = compared["with"]["median_us"] / compared["without"]["median_us"]
-            print(f"  {tried['trials'][0]['warm']}; live", compared["with"]["median_us"], compared["without"]["median_us"])
+            print(
+                f"  {tried['trials'][0]['warm']}; live",
+                compared["with"]["median_us"],
+                compared["without"]["median_us"],
+            )
             ours = tried["trials"][0]["warm"]["ratio"]
             judge(f"BLOCK={block}: try's ratio, over compare's", ours, live, "", 0.95, 1.05)
             rig.cli("revert", "--all")
@@ -118,13 +133,25 @@ def fault(_):
             for flags in ["--", "-DOUT_OF_BOUNDS"], ["--shared", 1024]:
                 program.ask("times")
                 start = time.monotonic()
-                said = rig.run(command, "mirror", PLANTED, *flags, status=7 if command == "try" else 1)
+                said = rig.run(
+                    command, "mirror", PLANTED, *flags, status=7 if command == "try" else 1
+                )
                 seconds, stalled = time.monotonic() - start, max(program.ask("times"))
-                check(f"{command} {flags[-1]}: the program lives", program.is_as_before(), f"{seconds:.1f} s, stalled {stalled:.0f} ms")
+                check(
+                    f"{command} {flags[-1]}: the program lives",
+                    program.is_as_before(),
+                    f"{seconds:.1f} s, stalled {stalled:.0f} ms",
+                )
                 assert command != "try" or "thread" in said, said
 
 
-MEASUREMENTS = {"decode": decode, "stall": stall, "check": warm_check, "ratio": ratio, "fault": fault}
+MEASUREMENTS = {
+    "decode": decode,
+    "stall": stall,
+    "check": warm_check,
+    "ratio": ratio,
+    "fault": fault,
+}
 
 if __name__ == "__main__":
     for name in [word for word in sys.argv[1:] if word not in WAYS] or MEASUREMENTS:

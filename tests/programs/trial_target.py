@@ -1,6 +1,6 @@
 """Keeps launching KERNEL(in, out, n) of a cubin through the driver API, for ten minutes at most.
 
-The input is 1, 2, 3 ... up to 1000, over and over. It obeys a line at a time, and answers with JSON:
+The input is 1, 2, 3 ... up to 1000, over and over. It obeys lines, and answers with JSON:
 
 | Line | Does | Answer |
 |---|---|---|

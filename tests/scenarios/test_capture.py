@@ -113,7 +113,9 @@ def test_a_capture_that_nobody_waits_for_leaves_nothing(sim):
     daemon = sim.daemon()
     program = Tried(sim)
     program.ask("pause")
-    assert "no launch came in 100 ms" in sim.refused("timeout", "capture", "scale", "-o", "x", "--timeout", 100)
+    assert "no launch came in 100 ms" in sim.refused(
+        "timeout", "capture", "scale", "-o", "x", "--timeout", 100
+    )
     waiting = sim.start_cli("capture", "scale", "-o", "x", "--if", "grid.x>99", "--timeout", "60s")
     program.ask("resume")
     assert program.is_as_before()

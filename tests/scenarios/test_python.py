@@ -14,8 +14,8 @@ import cudalive
 from cudalive.connection import Connection, find_socket
 from harness.board import FIRST
 from harness.rig import NOBODY, ROOT
-from harness.trials import Tried
 from harness.sources import compile_to
+from harness.trials import Tried
 from harness.workspace import build, mix, unshare
 
 TUNING = ROOT / "examples/tuning"

@@ -30,7 +30,8 @@ struct rule *rule_new(void)
 	rule->state = RULE_IDLE;
 	rule->is_retired = rule->is_unheld = rule->is_orphan = false;
 	rule->alive_at = UINT64_MAX;
-	rule->launches = rule->missed = rule->attributes_seen = rule->filled = rule->patch = 0;
+	rule->launches = rule->missed = rule->attributes_seen = rule->filled = 0;
+	rule->patch = 0;
 	reason_set(&rule->miss, NULL, NULL);
 	return rule;
 }

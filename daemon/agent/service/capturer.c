@@ -114,7 +114,7 @@ void capturer_report(const struct job *job)
 	else
 		capturer_tend();
 	enum capture_state state = capturing.state;
-	if (state >= CAPTURE_DONE)
+	if (state >= CAPTURE_DONE && capturing.report)
 		*report = *capturing.report;
 	report->state = state;
 	report->unmet = capturing.unmet;
