@@ -20,6 +20,7 @@ struct taker {
 	struct opened_kernel opened;
 	struct sandbox_place place;
 	uint64_t stack;
+	bool has_edits;
 	struct capture_order order;
 	struct capture_report report;
 };
@@ -66,6 +67,7 @@ static struct error *resolve(struct taker *taker)
 	TRY(capture_check_replayable(kernel->elf.name));
 	TRY(captures_check(taking->live));
 	taker->kernel = snapshot_add_function(&taker->snapshot, kernel);
+	taker->has_edits = patch_list_has_edits(&program->patches, kernel);
 	struct module *module = taker->kernel->module;
 	taker->place = (struct sandbox_place){ live_pid(taking->live),
 					       live_gpu_id(taking->live, module->info.device) };
@@ -292,7 +294,12 @@ static struct error *attempt(struct taker *taker, struct replay *ret)
 	ret->place = taker->place;
 	TRY(capture_deeply(taker, &ret->capture));
 	TRY(replay_open(ret));
-	return replay_establish_trust(ret);
+	TRY(replay_establish_trust(ret));
+	if (ret->distrust && taker->has_edits)
+		append_text(&ret->distrust,
+			    "; if the kernel's edits or probes cause that, revert them, "
+			    "since the sandbox runs the code as it was loaded");
+	return NULL;
 }
 
 struct error *take_replay(const struct taking *taking, struct replay *ret)

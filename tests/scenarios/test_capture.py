@@ -97,6 +97,7 @@ def test_an_edit_that_changes_the_results_spoils_the_trust(sim):
     program = Tried(sim)
     sim.cli("write", sim.place("scale", 0x40400000), "0000a040")
     message = sim.refused("untrusted_capture", "capture", "scale", "-o", "one.launch")
+    assert "edits or probes cause that, revert them" in message
     assert "bytes of argument 1" in message and program.ask()["values"] == [5, 10, 15, 20]
 
 

@@ -150,6 +150,7 @@ def test_discover_describes_what_every_method_returns(sim, client):
     client("target.attach", pid=target.pid, route="auto")
     call("kernel.top", duration_ms=100)
     call("group.top", match=str(sim.folder), duration_ms=100)
+    client("patch.revert", all=True)
     call("launch.capture", kernel="once", path=f"{sim.folder}/once.launch")
     call("launch.describe", path=f"{sim.folder}/once.launch")
     call("kernel.try", kernel="once", path=str(CALLERS), sweep="UNUSED=1,2")
