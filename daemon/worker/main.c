@@ -126,7 +126,7 @@ static void let_go_if_due(struct deadlines *deadlines, bool leaving)
 	if (!session.status->held || !due || now_ms() < retry_at)
 		return;
 	autofree struct error *err = session_release();
-	if (err && !complained && process_alive(&session.process))
+	if (err && err->code != ERR_EXITED && !complained && process_alive(&session.process))
 		fprintf(stderr,
 			"cudalive-worker: cannot release the debugger yet, and keeps trying: %s\n",
 			err->message);
