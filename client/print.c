@@ -45,12 +45,6 @@ const char *plural(size_t count)
 	return count == 1 ? "" : "s";
 }
 
-const char *text_of(json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
-}
-
 long long int_of(json_t *object, const char *name)
 {
 	return json_integer_value(json_object_get(object, name));

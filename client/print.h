@@ -13,8 +13,7 @@ void print_error(const struct error *err, bool json, bool on_one_line);
 void print_warnings(json_t *result);
 const char *plural(size_t count);
 
-/* A member's value; "" or 0 when it is absent. */
-const char *text_of(json_t *object, const char *name);
+/* A member's value; 0 when it is absent. */
 long long int_of(json_t *object, const char *name);
 double number_of(json_t *object, const char *name);
 bool bool_of(json_t *object, const char *name);

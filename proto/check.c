@@ -136,6 +136,12 @@ struct error *method_check_params(const struct method *method, json_t *params, j
 	return NULL;
 }
 
+const char *text_of(json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+	return text ? text : "";
+}
+
 struct bytes member_bytes(json_t *object, const char *name)
 {
 	struct bytes bytes = { 0 };

@@ -55,6 +55,9 @@ const struct field *field_find(const struct field *fields, const char *name);
 /* Checks an object's members. One that is null counts as absent. `path` goes before their names. */
 struct error *fields_check(const struct field *fields, json_t *object, const char *path);
 
+/* A member's text; "" when it is absent. */
+const char *text_of(json_t *object, const char *name);
+
 /* A member that has passed the check for FIELD_HEX; empty when it is absent. */
 struct bytes member_bytes(json_t *object, const char *name);
 

@@ -59,3 +59,10 @@ void sleep_ms(double ms);
 
 /* False when the descriptor has not become readable in time. */
 bool wait_readable(int fd, double timeout_ms);
+
+/* For qsort() and bsearch(). */
+static inline int compare_uint64(const void *one, const void *other)
+{
+	uint64_t a = *(const uint64_t *)one, b = *(const uint64_t *)other;
+	return (a > b) - (a < b);
+}

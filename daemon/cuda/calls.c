@@ -11,6 +11,13 @@ const char *result_name(CUresult result)
 	return name ? name : "an unknown error";
 }
 
+uint32_t function_attribute(CUfunction function, CUfunction_attribute attribute)
+{
+	int value = 0;
+	cuda.cuFuncGetAttribute(&value, attribute, function);
+	return (uint32_t)value;
+}
+
 struct error *cuda_error(CUresult result, const char *call)
 {
 	if (result == CUDA_SUCCESS)

@@ -66,6 +66,9 @@ struct error *cuda_load(void);
 /* Such as "CUDA_ERROR_INVALID_VALUE". */
 const char *result_name(CUresult result);
 
+/* 0 where the driver does not tell. */
+uint32_t function_attribute(CUfunction function, CUfunction_attribute attribute);
+
 struct error *cuda_error(CUresult result, const char *call);
 
 /* On the current context's GPU. It becomes the current one. */

@@ -30,7 +30,7 @@ CUresult pages_back(CUdeviceptr address, size_t size)
 
 CUresult pages_map(CUdeviceptr *address, size_t size)
 {
-	CUdeviceptr reserved = *address;
+	CUdeviceptr reserved = 0;
 	CUDA_CHECK(pages_reserve(&reserved, size));
 	CUresult result = pages_back(reserved, size);
 	if (result)

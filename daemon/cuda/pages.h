@@ -6,13 +6,13 @@
 
 #include "cuda/calls.h"
 
-/*
- * On the current context's GPU. `size` is a multiple of its pages. Unless *address is 0, the
- * memory lies there, or the result is CUDA_ERROR_ALREADY_MAPPED.
- */
+/* On the current context's GPU, where the driver likes. `size` is a multiple of its pages. */
 CUresult pages_map(CUdeviceptr *address, size_t size);
 void pages_unmap(CUdeviceptr address, size_t size);
 
-/* The two halves of pages_map(). Reserving needs no context. */
+/*
+ * The two halves of pages_map(). Reserving needs no context. Unless *address is 0, the pages lie
+ * there, or the result is CUDA_ERROR_ALREADY_MAPPED.
+ */
 CUresult pages_reserve(CUdeviceptr *address, size_t size);
 CUresult pages_back(CUdeviceptr address, size_t size);

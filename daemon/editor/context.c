@@ -28,12 +28,6 @@ word_t context_nop_for(word_t word)
 	return (word_plain(NOP_OPCODE) & ~kept) | (word & kept);
 }
 
-static int compare_keys(const void *one, const void *other)
-{
-	uint64_t a = *(const uint64_t *)one, b = *(const uint64_t *)other;
-	return (a > b) - (a < b);
-}
-
 static uint64_t key_of(word_t word, size_t index)
 {
 	return word_get(word, 0, OPCODE_BITS) << 32 | index;
@@ -45,7 +39,7 @@ static uint64_t *index_by_opcode(const struct listing *listing)
 	uint64_t *keys = xcalloc(listing->count, sizeof *keys);
 	for (size_t i = 0; i < listing->count; i++)
 		keys[i] = key_of(listing->lines[i].word, i);
-	qsort(keys, listing->count, sizeof *keys, compare_keys);
+	qsort(keys, listing->count, sizeof *keys, compare_uint64);
 	return keys;
 }
 

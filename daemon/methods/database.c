@@ -22,23 +22,17 @@ static void lookup_free(struct lookup *lookup)
 	json_decref(lookup->entries);
 }
 
-static const char *member(json_t *entry, const char *name)
-{
-	const char *text = json_string_value(json_object_get(entry, name));
-	return text ? text : "";
-}
-
 /* A relative one counts from the database. */
 static char *folder_of_entry(const struct lookup *lookup, json_t *entry)
 {
 	autofree char *database = xstrdup(lookup->database);
-	return path_under(dirname(database), member(entry, "directory"));
+	return path_under(dirname(database), text_of(entry, "directory"));
 }
 
 static bool lists_source(const struct lookup *lookup, json_t *entry)
 {
 	autofree char *folder = folder_of_entry(lookup, entry);
-	autofree char *path = path_under(folder, member(entry, "file"));
+	autofree char *path = path_under(folder, text_of(entry, "file"));
 	autofree char *resolved = realpath(path, NULL);
 	return resolved && strcmp(resolved, lookup->source) == 0;
 }
@@ -59,7 +53,7 @@ static struct error *add_entries(struct lookup *lookup, char *text)
 				 lookup->database);
 	for (size_t i = 0; i < json_array_size(all); i++) {
 		json_t *entry = json_array_get(all, i);
-		if (!*member(entry, "file"))
+		if (!*text_of(entry, "file"))
 			return error_new(
 				ERR_BAD_FORMAT,
 				"entry %zu of %s names no file; have the build write it again",
@@ -118,7 +112,7 @@ static struct error *read_command(const struct lookup *lookup, json_t *entry,
 		words_add(&line, "%s", json_string_value(json_array_get(arguments, line.count)));
 	bool whole = line.count == json_array_size(arguments);
 	if (!line.count)
-		words_split(&line, member(entry, "command"));
+		words_split(&line, text_of(entry, "command"));
 	*ret = command_parse(&line);
 	if (!whole || !ret->is_sound)
 		return error_new(

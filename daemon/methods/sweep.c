@@ -81,16 +81,10 @@ static struct error *try_combinations(void *context, size_t thread)
 	return cancel_check();
 }
 
-static const char *text_at(json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
-}
-
 static enum verdict verdict_of(const struct row *row)
 {
 	enum verdict verdict = VERDICT_HUNG;
-	while (verdict && strcmp(verdict_names[verdict], text_at(row->result, "verdict")) != 0)
+	while (verdict && strcmp(verdict_names[verdict], text_of(row->result, "verdict")) != 0)
 		verdict--;
 	return verdict;
 }
@@ -181,7 +175,7 @@ static struct error *confirm(const struct sweeping *sweeping, json_t *earlier)
 	if (comparison)
 		json_object_set_new(result, "comparison", comparison);
 	if (!json_array_size(ids) ||
-	    (comparison && strcmp(text_at(comparison, "verdict"), "slower") != 0))
+	    (comparison && strcmp(text_of(comparison, "verdict"), "slower") != 0))
 		return NULL;
 	TRY(take_back(sweeping, ids, earlier));
 	json_array_foreach (json_object_get(result, "replacements"), i, item)
@@ -201,7 +195,7 @@ static struct error *apply_best(const struct sweeping *sweeping, const struct ro
 	autojson json_t *earlier = NULL;
 	json_t *applied = NULL;
 	if (verdict_of(best) >= VERDICT_DIFFERENT ||
-	    strcmp(text_at(speed_of(best), "verdict"), "faster") != 0) {
+	    strcmp(text_of(speed_of(best), "verdict"), "faster") != 0) {
 		add_warning(call->result,
 			    "nothing was applied, since no combination is both right and faster");
 		return NULL;

@@ -29,17 +29,11 @@ void triton_source_free(struct triton_source *source)
 	free(source->cubins);
 }
 
-static const char *text_at(json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-	return text ? text : "";
-}
-
 static struct error *find_residents(const struct triton_source *source,
 				    const struct catalog *catalog, struct residents *ret)
 {
 	CLEANUP(words_free) struct words names = { 0 };
-	const char *given = text_at(source->call->params, "kernel");
+	const char *given = text_of(source->call->params, "kernel");
 	struct subject subject = { 0 };
 	if (*given) {
 		TRY(subject_find(catalog, given, &subject, &ret->is_exact));
@@ -135,9 +129,9 @@ static struct error *error_of(json_t *object)
 	};
 	enum error_code code = ERR_INTERNAL;
 	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
-		if (!strcmp(error_name(codes[i]), text_at(object, "name")))
+		if (!strcmp(error_name(codes[i]), text_of(object, "name")))
 			code = codes[i];
-	return error_new(code, "%s", text_at(object, "message"));
+	return error_new(code, "%s", text_of(object, "message"));
 }
 
 /* Completes the request, which it consumes. */
@@ -174,9 +168,9 @@ static struct signature signature_in(json_t *compiled)
 	size_t i;
 	json_array_foreach (json_object_get(compiled, "parameters"), i, item) {
 		const struct datatype *type = NULL;
-		free(datatype_find(text_at(item, "element"), &type));
+		free(datatype_find(text_of(item, "element"), &type));
 		*APPEND(signature.items, signature.count) =
-			(struct formal){ xstrdup(text_at(item, "name")),
+			(struct formal){ xstrdup(text_of(item, "name")),
 					 .element = type ? type->name : NULL };
 	}
 	return signature;
@@ -189,7 +183,7 @@ static struct error *add_job(struct triton_source *source, struct project *proje
 	struct build *build = *APPEND(source->cubins, source->cubin_count) =
 		xcalloc(1, sizeof *build);
 	struct subject subject = subject_of(kernel);
-	const char *name = text_at(compiled, "cubin");
+	const char *name = text_of(compiled, "cubin");
 	autofree char *path = path_under(folder, name);
 	struct bytes cubin = { 0 };
 	bool differs = true;
@@ -205,7 +199,7 @@ static struct error *add_job(struct triton_source *source, struct project *proje
 				    subject_patch(&project->snapshot.patches, &subject), &differs));
 	if (!differs)
 		return NULL;
-	TRY(project_add(project, &subject, build, text_at(compiled, "from"),
+	TRY(project_add(project, &subject, build, text_of(compiled, "from"),
 			&project->settings.shape));
 	project->jobs[project->job_count - 1].told = signature_in(compiled);
 	return NULL;
@@ -272,7 +266,7 @@ struct error *triton_source_add(struct triton_source *source, struct project *pr
 	json_array_foreach (json_object_get(reply, "warnings"), i, item)
 		project_warn(project, "%s", json_string_value(item));
 	json_array_foreach (json_object_get(reply, "refused"), i, item)
-		project_refuse(project, text_at(item, "kernel"), error_of(item));
+		project_refuse(project, text_of(item, "kernel"), error_of(item));
 	json_array_foreach (compiled, i, item)
 		TRY(add_jobs(source, project, &residents, item, folder));
 	return json_array_size(compiled) || project->refusal_count ? NULL
@@ -311,6 +305,6 @@ struct error *triton_source_learn(struct call *call, const struct build *file)
 	if (err)
 		add_warning(call->result, "%s", err->message);
 	json_array_foreach (json_object_get(reply, "refused"), i, item)
-		add_warning(call->result, "%s", text_at(item, "message"));
+		add_warning(call->result, "%s", text_of(item, "message"));
 	return NULL;
 }

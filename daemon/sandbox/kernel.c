@@ -1,16 +1,9 @@
 #include "sandbox/kernel.h"
 
-static int attribute_of(CUfunction function, CUfunction_attribute attribute)
-{
-	int value = 0;
-	cuda.cuFuncGetAttribute(&value, attribute, function);
-	return value;
-}
-
 int function_allow_shared(CUfunction function)
 {
 	int size = device_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
-		   attribute_of(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+		   (int)function_attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 	cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size);
 	return size;
 }

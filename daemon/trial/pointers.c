@@ -3,16 +3,10 @@
 /* No two allocations start within this many bytes. */
 enum { ALIGNMENT = 256 };
 
-static int compare_addresses(const void *one, const void *other)
-{
-	uint64_t a = *(const uint64_t *)one, b = *(const uint64_t *)other;
-	return (a > b) - (a < b);
-}
-
 static size_t sort_out(uint64_t *addresses, size_t count)
 {
 	size_t kept = 0;
-	qsort(addresses, count, sizeof *addresses, compare_addresses);
+	qsort(addresses, count, sizeof *addresses, compare_uint64);
 	for (size_t i = 0; i < count; i++)
 		if (!kept || addresses[kept - 1] / ALIGNMENT != addresses[i] / ALIGNMENT)
 			addresses[kept++] = addresses[i];

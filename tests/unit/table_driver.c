@@ -188,7 +188,8 @@ static CUresult function_module(CUmodule *ret, CUfunction function)
 	return CUDA_SUCCESS;
 }
 
-static CUresult function_attribute(int *ret, CUfunction_attribute attribute, CUfunction function)
+static CUresult get_function_attribute(int *ret, CUfunction_attribute attribute,
+				       CUfunction function)
 {
 	REQUIRE(function->version);
 	*ret = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
@@ -448,7 +449,7 @@ static void fill_table(void)
 	cuda.cuModuleLoadData = load;
 	cuda.cuModuleGetFunction = get_function;
 	cuda.cuFuncGetModule = function_module;
-	cuda.cuFuncGetAttribute = function_attribute;
+	cuda.cuFuncGetAttribute = get_function_attribute;
 	cuda.cuFuncGetParamInfo = function_parameter;
 	cuda.cuGraphCreate = create_graph;
 	cuda.cuGraphAddKernelNode_v2 = add_kernel;

@@ -160,13 +160,6 @@ static uint32_t add(struct recorded_kernel facts)
 	return recording.kernel_count - 1;
 }
 
-static uint32_t attribute(CUfunction kernel, CUfunction_attribute which)
-{
-	int value = 0;
-	cuda.cuFuncGetAttribute(&value, which, kernel);
-	return (uint32_t)value;
-}
-
 static void describe(CUcontext context, struct recorded_kernel *facts)
 {
 	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -183,8 +176,8 @@ static void describe(CUcontext context, struct recorded_kernel *facts)
 				  device);
 	cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads,
 							 facts->dynamic_shared);
-	facts->registers = attribute(kernel, CU_FUNC_ATTRIBUTE_NUM_REGS);
-	facts->static_shared = attribute(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+	facts->registers = function_attribute(kernel, CU_FUNC_ATTRIBUTE_NUM_REGS);
+	facts->static_shared = function_attribute(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 	cuda.cuThreadExchangeStreamCaptureMode(&mode);
 	if (is_pushed)
 		cuda.cuCtxPopCurrent_v2(&context);

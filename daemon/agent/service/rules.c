@@ -91,13 +91,6 @@ static struct error *fill(const struct job *job, struct rule *rule)
 	return NULL;
 }
 
-static uint32_t attribute_of(CUfunction function, CUfunction_attribute attribute)
-{
-	int value = 0;
-	cuda.cuFuncGetAttribute(&value, attribute, function);
-	return (uint32_t)value;
-}
-
 /* The new kernel may have all the shared memory and the largest cluster that the GPU has. */
 static CUresult learn_limits(struct rule *rule)
 {
@@ -108,17 +101,18 @@ static CUresult learn_limits(struct rule *rule)
 					     device));
 	CUDA_CHECK(cuda.cuDeviceGetAttribute(
 		&shared, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device));
-	shared -= (int)attribute_of(rule->kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+	shared -= (int)function_attribute(rule->kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 	CUDA_CHECK(cuda.cuFuncSetAttribute(
 		rule->kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared));
 	cuda.cuFuncSetAttribute(rule->kernel, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
 				1);
 	rule->sm_count = (uint32_t)sm_count;
 	rule->most_shared = (uint32_t)shared;
-	rule->most_threads = attribute_of(rule->kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+	rule->most_threads =
+		function_attribute(rule->kernel, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 	for (size_t i = 0; i < ARRAY_SIZE(rule->cluster); i++)
-		rule->cluster[i] =
-			attribute_of(rule->kernel, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + i);
+		rule->cluster[i] = function_attribute(rule->kernel,
+						      CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + i);
 	rule->keeps_cluster &= !*rule->cluster;
 	return CUDA_SUCCESS;
 }
