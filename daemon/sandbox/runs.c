@@ -12,6 +12,7 @@ enum { REPEATS = 2, LAUNCHES = REPEATS * CACHE_STATES * SLOT_EMPTY };
 /* The last two have nothing between them, and so show what events add to a time. */
 enum { ROUND_EVENTS = 2 * (LAUNCHES + 1) };
 enum { SCRUBBING_THREADS = 1024, SCRUBS_PER_SM = 4 };
+enum { SLICE_MS = 50 };
 
 /* A kernel that lacks a barrier could otherwise read the right values that the last run has left.
  */
@@ -52,6 +53,8 @@ struct error *runner_open(struct runner *runner)
 	DRIVER_TRY(cuMemAlloc_v2, &runner->start, size);
 	DRIVER_TRY(cuMemAlloc_v2, &runner->filler, runner->filler_size);
 	DRIVER_TRY(cuStreamCreateWithPriority, &runner->stream, CU_STREAM_NON_BLOCKING, 0);
+	DRIVER_TRY(cuStreamCreateWithPriority, &runner->idle_stream, CU_STREAM_NON_BLOCKING, 0);
+	DRIVER_TRY(cuEventCreate, &runner->heartbeat, 0);
 	return load_scrubber(&runner->scrubber);
 }
 
@@ -112,16 +115,40 @@ static CUresult await(CUevent event, double timeout_ms)
 	return result;
 }
 
-/* A launch's time counts from its start, since another process's debugger can stall the GPU. */
-static struct error *await_launch(const CUevent *events, uint32_t limit_ms,
-				  struct sandbox_reply *reply, double *us)
+static struct error *await_turn(CUevent event, uint32_t limit_ms, CUresult *ret)
+{
+	*ret = await(event, 2. * CHANNEL_STALLS_MS + limit_ms);
+	return *ret == CUDA_ERROR_NOT_READY
+		       ? error_new(ERR_TIMEOUT, "the GPU gives the sandbox no turn; try again")
+		       : NULL;
+}
+
+/*
+ * Another process's debugger, or the driver's handling of a fault, can stall the whole GPU for
+ * seconds. That is no hang, so the limit passes in slices, with a heartbeat after each.
+ */
+static struct error *await_end(const struct runner *runner, CUevent event, uint32_t limit_ms,
+			       CUresult *ret)
+{
+	for (uint32_t left = limit_ms;; left -= MIN(left, SLICE_MS)) {
+		*ret = await(event, MIN(left, SLICE_MS));
+		if (*ret != CUDA_ERROR_NOT_READY || !left || daemon_has_left())
+			return NULL;
+		if (!(*ret = cuda.cuEventRecord(runner->heartbeat, runner->idle_stream)))
+			TRY(await_turn(runner->heartbeat, 0, ret));
+		if (*ret)
+			return NULL;
+	}
+}
+
+static struct error *await_launch(const struct runner *runner, const CUevent *events,
+				  uint32_t limit_ms, struct sandbox_reply *reply, double *us)
 {
 	float ms = 0;
-	CUresult result = await(events[0], 2. * CHANNEL_STALLS_MS + limit_ms);
-	if (result == CUDA_ERROR_NOT_READY)
-		return error_new(ERR_TIMEOUT, "the GPU gives the sandbox no turn; try again");
+	CUresult result;
+	TRY(await_turn(events[0], limit_ms, &result));
 	if (!result)
-		result = await(events[1], limit_ms);
+		TRY(await_end(runner, events[1], limit_ms, &result));
 	if (!result)
 		result = cuda.cuEventElapsedTime_v2(&ms, events[0], events[1]);
 	*us = ms * 1e3;
@@ -151,7 +178,8 @@ struct error *runner_run(struct runner *runner, const struct sandbox_request *re
 	if (result)
 		note_failure(runner, result, reply);
 	else
-		TRY(await_launch(runner->events, request->limit_ms, reply, &reply->elapsed_us));
+		TRY(await_launch(runner, runner->events, request->limit_ms, reply,
+				 &reply->elapsed_us));
 	if (reply->end)
 		return NULL;
 	result = kernel_give_variables(kernel, runner->stream);
@@ -198,13 +226,13 @@ static struct error *read_round(const struct runner *runner, uint32_t limit_ms, 
 {
 	for (size_t i = 0; !reply->end && i < LAUNCHES; i++) {
 		double *least = &reply->times_us[round][slot_at(i, round)][cache_at(i)], us = 0;
-		TRY(await_launch(runner->events + round * ROUND_EVENTS + 2 * i, limit_ms, reply,
-				 &us));
+		TRY(await_launch(runner, runner->events + round * ROUND_EVENTS + 2 * i, limit_ms,
+				 reply, &us));
 		*least = i % REPEATS ? MIN(*least, us) : us;
 	}
 	return reply->end ? NULL
-			  : await_launch(runner->events + (round + 1) * ROUND_EVENTS - 2, limit_ms,
-					 reply, &reply->events_us[round]);
+			  : await_launch(runner, runner->events + (round + 1) * ROUND_EVENTS - 2,
+					 limit_ms, reply, &reply->events_us[round]);
 }
 
 /* Few rounds are queued ahead, since a full queue would make a launch wait behind one that hangs.

@@ -9,6 +9,8 @@ struct runner {
 	struct capture capture; /* without its memory */
 	struct kernel kernels[SLOT_EMPTY];
 	CUstream stream;
+	CUstream idle_stream; /* an event in it is reached unless the whole GPU is stalled */
+	CUevent heartbeat;
 	uint8_t *shared;   /* with the daemon */
 	CUdeviceptr start; /* the memory as each launch is to find it */
 	CUdeviceptr filler;

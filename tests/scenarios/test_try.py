@@ -1,6 +1,7 @@
 """cudaliv try."""
 
 import re
+import time
 
 import pytest
 
@@ -92,6 +93,19 @@ def test_a_hang_and_a_refused_launch_have_their_verdicts(rig):
     refused = program.trial("faulted", "scale", program.edited(), "--grid", "n/100")
     assert "a dimension below 1" in refused["fault"]["cause"]
     assert program.is_as_before()
+
+
+def test_a_stall_of_the_gpu_does_not_count_against_the_limit(sim):
+    sim.daemon(env={"CUDASIM_STALLS": "1"})
+    program = Tried(sim)
+    program.trial("same", "scale", program.edited())
+    sim.faults.arm("long grid", stall=True)
+    command = sim.start_cli("try", "scale", program.edited(ENDLESS), "--limit", "1s")
+    sim.faults.await_stall()
+    time.sleep(1.5)
+    assert command.poll() is None
+    sim.faults.release()
+    assert b"did not end in 1000 ms" in command.communicate()[0]
 
 
 def test_apply_takes_only_what_is_right(rig):

@@ -15,7 +15,7 @@ static uint32_t cached_in[MEMORY_SIZE / CACHE_LINE], era = 1, lines_cached;
 /* All processes count their turns on the GPU here. Another's turn empties our cache. */
 static atomic_uint *turns;
 
-static bool has_late_blocks;
+static bool has_late_blocks, has_stalls;
 
 void gpu_share_host_memory(void *start, size_t size)
 {
@@ -165,6 +165,19 @@ static void run_grid(struct grid *grid)
 	grid->id = 0;
 }
 
+/* Under CUDASIM_STALLS, a test can stall the whole GPU once a grid has run for a while. */
+static void offer_stall(struct grid *grid)
+{
+	enum { LONG_RUN = 100 };
+	if (!has_stalls || ++grid->turns != LONG_RUN)
+		return;
+	machine->stalled_ns = machine_ns();
+	machine_unlock();
+	step_fails("long grid");
+	machine_lock();
+	machine->stalled_ns = 0;
+}
+
 static void *run(void *unused)
 {
 	for (unsigned flushes = 0, own_turn = 0;; machine_pause()) {
@@ -183,6 +196,7 @@ static void *run(void *unused)
 			own_turn = turn;
 			flushes = machine->flushes;
 			run_grid(grid);
+			offer_stall(grid);
 		}
 		machine_unlock();
 	}
@@ -193,6 +207,7 @@ void gpu_start(void)
 {
 	char path[256];
 	has_late_blocks = getenv("CUDASIM_LATE_BLOCKS");
+	has_stalls = getenv("CUDASIM_STALLS");
 	cache = mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	machine_path(path, "gpu", 0);
 	int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);

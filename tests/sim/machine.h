@@ -69,6 +69,7 @@ struct grid {
 	uint32_t registers, shared_size;
 	uint32_t size[3];
 	uint32_t blocks, started; /* they start in order, as others end */
+	uint32_t turns;
 	uint8_t bank[BANK_SIZE];
 	struct warp warps[MOST_WARPS];
 };
@@ -92,6 +93,7 @@ struct machine {
 	atomic_uint descriptors_sent;
 	uint32_t device_count, session;
 	atomic_bool suspended[MOST_DEVICES];
+	_Atomic uint64_t stalled_ns; /* since when no event is reached; else 0 */
 	atomic_bool wedged; /* by a suspension that failed, until the kernel driver resumes it */
 	atomic_bool described[MOST_DEVICES]; /* in this suspension */
 	atomic_uint flushes;

@@ -129,9 +129,9 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 
 CUresult cuEventQuery(CUevent hEvent)
 {
-	bool running = false;
 	live_event(hEvent);
 	machine_lock();
+	bool running = machine->stalled_ns && hEvent->recorded_ns > machine->stalled_ns;
 	for (const struct grid *grid = machine->grids; grid < machine->grids + MOST_GRIDS; grid++)
 		running |= grid->id && grid->id >= hEvent->first_grid &&
 			   grid->id <= hEvent->last_grid && grid->device == hEvent->device;
