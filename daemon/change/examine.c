@@ -78,7 +78,7 @@ static struct error *learn_signature(struct project *project, const struct job *
 				   .from = job->product ? job->substitution.replacement->from
 							: kernel->elf.name,
 				   .kernel = kernel };
-	TRY(project_host(project, kernel->module, &reshape.host));
+	TRY(project_resident_module(project, kernel->module, &reshape.resident_module));
 	*ret = reshape_old_signature(&reshape, job->shape.parts[PART_ARGS]);
 	for (size_t i = 0; i < MIN(ret->count, job->told.count); i++) {
 		free(ret->items[i].name);

@@ -1,6 +1,6 @@
 compiler = declare_dependency(
   link_with: static_library('compiler',
-    'build.c', 'declarations.c', 'declarator.c', 'directives.c', 'donor.c', 'flags.c', 'frontend.c',
+    'build.c', 'declarations.c', 'declarator.c', 'directives.c', 'embedded_ptx.c', 'flags.c', 'frontend.c',
     'host_changes.c', 'includes.c', 'ptx.c', 'ptx_edit.c', 'shape_text.c', 'snapshot.c', 'source_graph.c',
     'tokens.c',
     'kernel_heads.c', 'launch_condition.c', 'shape_compile.c', 'shape_expression.c', 'shape_flags.c', 'shape_format.c',

@@ -82,8 +82,10 @@ static void keep_out_of(struct plan *plan, const struct patch_list *patches,
 	}
 }
 
-/* A replacement is on the list from before its doors are written until after they are gone. */
-static bool is_door(const struct patch_list *patches, const struct function *function, uint64_t at)
+/* A replacement is on the list from before its entry jumps are written until after they are gone.
+ */
+static bool is_entry_jump(const struct patch_list *patches, const struct function *function,
+			  uint64_t at)
 {
 	const struct cubin_callee *callee = cubin_callee_at(&function->elf, at);
 	if (!patches->elaborate || at != (callee ? callee->offset : 0))
@@ -111,8 +113,8 @@ static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
 				"the last instruction of %s, at %#" PRIx64
 				", is padding that the debugger overwrites; leave it as it is",
 				function_demangled(sheet->function), at);
-		/* A door is whole by itself, and so is the jump to a probe. */
-		if (!is_door(&program->patches, sheet->function, at) &&
+		/* An entry jump is whole by itself, and so is the jump to a probe. */
+		if (!is_entry_jump(&program->patches, sheet->function, at) &&
 		    !patch_list_probing(&program->patches, sheet->function, at)) {
 			first = last ? first : at;
 			last = at + INSTRUCTION_SIZE;
@@ -152,19 +154,20 @@ static bool is_entry(const struct plan *plan, size_t write)
 	       plan->writes[write].size == INSTRUCTION_SIZE;
 }
 
-/* A thread in a function that loops back to its first instruction would take the door midway. */
-static void keep_out_of_loop(struct plan *plan, const struct sheet *sheet, uint64_t door)
+/* A thread in a function that loops back to its first instruction would take the entry jump midway.
+ */
+static void keep_out_of_loop(struct plan *plan, const struct sheet *sheet, uint64_t entry_jump)
 {
 	const struct function *function = sheet->function;
-	const struct cubin_callee *callee = cubin_callee_at(&function->elf, door);
+	const struct cubin_callee *callee = cubin_callee_at(&function->elf, entry_jump);
 	uint64_t end = callee ? callee->offset + callee->size : function->elf.size;
-	for (uint64_t at = door; at < end; at += INSTRUCTION_SIZE) {
+	for (uint64_t at = entry_jump; at < end; at += INSTRUCTION_SIZE) {
 		word_t word = word_load(sheet->resident + at);
 		if (word_opcode(word) == OPCODE_BRANCH &&
 		    at + INSTRUCTION_SIZE + (uint64_t)word_target(function->module->arch, word) ==
-			    door)
+			    entry_jump)
 			*APPEND(plan->keep_out, plan->keep_out_count) =
-				(struct span){ function->elf.address + door,
+				(struct span){ function->elf.address + entry_jump,
 					       function->elf.address + end };
 	}
 }
@@ -247,8 +250,8 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 	for (size_t i = 0; draft->gated_count && i < plan->write_count; i++) {
 		drain |= !is_entry(plan, i);
 		if (!is_entry(plan, i) &&
-		    is_door(&draft->program->patches, plan->owners[i]->function,
-			    plan->writes[i].offset))
+		    is_entry_jump(&draft->program->patches, plan->owners[i]->function,
+				  plan->writes[i].offset))
 			keep_out_of_loop(plan, plan->owners[i], plan->writes[i].offset);
 	}
 	if (!options->now)

@@ -8,9 +8,9 @@
 void substitution_free(struct substitution *item)
 {
 	replacement_destroy(item->replacement);
-	for (size_t i = 0; i < item->door_count; i++)
-		free(item->doors[i].site.name);
-	free(item->doors);
+	for (size_t i = 0; i < item->entry_jump_count; i++)
+		free(item->entry_jumps[i].site.name);
+	free(item->entry_jumps);
 	for (size_t i = 0; item->variables && i < item->variable_count; i++)
 		free(item->variables[i].name);
 	free(item->variables);
@@ -19,8 +19,8 @@ void substitution_free(struct substitution *item)
 
 bool substitution_differs(const struct substitution *item)
 {
-	for (size_t i = 0; i < item->door_count; i++)
-		if (item->doors[i].destination)
+	for (size_t i = 0; i < item->entry_jump_count; i++)
+		if (item->entry_jumps[i].destination)
 			return true;
 	return false;
 }
@@ -29,10 +29,11 @@ static bool supersedes(const struct substitution *item, const struct patch *patc
 {
 	if (!patch->replacement || patch_is_gone(patch))
 		return false;
-	for (const struct door *door = item->doors; door < item->doors + item->door_count; door++)
+	for (const struct entry_jump *entry_jump = item->entry_jumps;
+	     entry_jump < item->entry_jumps + item->entry_jump_count; entry_jump++)
 		for (struct range *range = NULL; patch_next_range(patch, &range);)
-			if (range->site.address == door->site.address &&
-			    (!range->offset || range->offset == door->offset ||
+			if (range->site.address == entry_jump->site.address &&
+			    (!range->offset || range->offset == entry_jump->offset ||
 			     strcmp(patch->replacement->name, item->replacement->name) == 0))
 				return true;
 	return false;
@@ -54,12 +55,13 @@ static void add_filling(struct draft *draft, struct sheet *sheet, const struct f
 	}
 }
 
-static struct error *open_door(struct draft *draft, const struct door *door,
-			       const struct substitution *item, struct patch *patch)
+static struct error *open_entry_jump(struct draft *draft, const struct entry_jump *entry_jump,
+				     const struct substitution *item, struct patch *patch)
 {
-	struct function *function = catalog_at(&draft->program->catalog, door->site.address);
+	struct function *function = catalog_at(&draft->program->catalog, entry_jump->site.address);
 	struct sheet *sheet;
-	if (!site_is(&door->site, function) || function->module->info.id != door->site.module_id)
+	if (!site_is(&entry_jump->site, function) ||
+	    function->module->info.id != entry_jump->site.module_id)
 		return error_new(
 			ERR_MODULE_GONE,
 			"the module was unloaded while its new code was being made; try again");
@@ -68,7 +70,7 @@ static struct error *open_door(struct draft *draft, const struct door *door,
 		return NULL;
 	}
 	TRY(draft_sheet(draft, function, &sheet));
-	sheet_put_jump(sheet, door->offset, door->destination, patch);
+	sheet_put_jump(sheet, entry_jump->offset, entry_jump->destination, patch);
 	add_filling(draft, sheet, item->filling);
 	return NULL;
 }
@@ -84,11 +86,11 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 		item->patch = draft->program->patches.last_id + (uint32_t)fresh->count;
 		*patch = (struct patch){ .time = time(NULL),
 					 .replacement = TAKE(item->replacement) };
-		for (size_t i = 0; i < item->door_count; i++)
-			if (item->doors[i].destination)
-				TRY(open_door(draft, &item->doors[i], item, patch));
-		struct binding *binding =
-			patch_bind(patch, item->doors->site.device, item->doors->site.module_id);
+		for (size_t i = 0; i < item->entry_jump_count; i++)
+			if (item->entry_jumps[i].destination)
+				TRY(open_entry_jump(draft, &item->entry_jumps[i], item, patch));
+		struct binding *binding = patch_bind(patch, item->entry_jumps->site.device,
+						     item->entry_jumps->site.module_id);
 		binding->room = item->room;
 		binding->kernels = TAKE(item->kernels);
 		binding->kernel_count = item->kernel_count;
@@ -99,7 +101,8 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 	return NULL;
 }
 
-/* A timer's probe under a door could not be reverted, so the replacement ends that measurement. */
+/* A timer's probe under an entry jump could not be reverted, so the replacement ends that
+ * measurement. */
 static struct error *evict_timers(struct program *program, const struct substitutions *list,
 				  const struct change_options *options)
 {
@@ -107,11 +110,12 @@ static struct error *evict_timers(struct program *program, const struct substitu
 	size_t count = 0;
 	for (size_t n = 0; program->patches.timers && n < list->count; n++) {
 		const struct substitution *item = list->items[n];
-		for (const struct door *door = item->doors; door < item->doors + item->door_count;
-		     door++) {
-			const struct patch *patch =
-				patch_list_at(&program->patches, door->site.address + door->offset);
-			if (door->destination && !item->is_redirect && patch && patch->temporary)
+		for (const struct entry_jump *entry_jump = item->entry_jumps;
+		     entry_jump < item->entry_jumps + item->entry_jump_count; entry_jump++) {
+			const struct patch *patch = patch_list_at(
+				&program->patches, entry_jump->site.address + entry_jump->offset);
+			if (entry_jump->destination && !item->is_redirect && patch &&
+			    patch->temporary)
 				*APPEND(ids, count) = patch->id;
 		}
 	}

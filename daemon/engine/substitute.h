@@ -4,7 +4,7 @@
 #include "engine/revert.h"
 
 /* Where calls or launches leave the old code, and the address that they go to. */
-struct door {
+struct entry_jump {
 	struct site site;
 	uint64_t offset;
 	uint64_t destination; /* 0 where the code as loaded is the new code */
@@ -19,15 +19,16 @@ struct filling {
 struct substitution {
 	struct replacement *replacement; /* taken once its patch is recorded */
 	bool is_redirect;
-	struct door *doors;
-	size_t door_count;
+	struct entry_jump *entry_jumps;
+	size_t entry_jump_count;
 	/* These are as in the patch's binding, which takes them. */
 	struct span room;
 	uint64_t *kernels;
 	struct variable *variables;
 	size_t kernel_count, variable_count;
-	struct listed_rule rule; /* of a redirect, once it is staged; its one door leads there */
-	const struct filling *filling; /* what its doors lead to, if it differs */
+	struct listed_rule
+		rule; /* of a redirect, once it is staged; its one entry jump leads there */
+	const struct filling *filling; /* what its entry jumps lead to, if it differs */
 	uint32_t patch;		       /* its id afterwards, if it has needed one */
 };
 
@@ -42,8 +43,8 @@ void substitution_free(struct substitution *item);
 bool substitution_differs(const struct substitution *item);
 
 /*
- * Within a command. Earlier replacements of the same names, or with the same doors, are reverted in
- * the same transaction, and listed in *superseded.
+ * Within a command. Earlier replacements of the same names, or with the same entry jumps, are
+ * reverted in the same transaction, and listed in *superseded.
  */
 struct error *substitute(struct program *program, struct substitutions *list,
 			 const struct change_options *options, struct id_list *superseded,

@@ -43,9 +43,9 @@ static void add_site(struct blanket *blanket, const struct function *kernel, uin
 		     after_access[] = { word, fence, barrier, back };
 	*APPEND(blanket->sites, blanket->site_count) =
 		(struct blanket_site){ kernel->elf.address, offset, word,
-				       cargo_add(&blanket->cargo,
-						 is_exit(word) ? before_exit : after_access,
-						 sizeof before_exit) };
+				       payload_add(&blanket->payload,
+						   is_exit(word) ? before_exit : after_access,
+						   sizeof before_exit) };
 }
 
 static struct error *add_kernel(struct blanket *blanket, struct program *program,
@@ -84,7 +84,7 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 		struct function *kernel = catalog->loaded[i];
 		uint32_t device = kernel->module->info.device;
 		if (is_new(guards, kernel) && blanket.site_count &&
-		    (blanket.site_count >= MOST_SITES || device != blanket.cargo.device)) {
+		    (blanket.site_count >= MOST_SITES || device != blanket.payload.device)) {
 			*has_more = true;
 			continue;
 		}
@@ -92,7 +92,7 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 			(struct launch_tally){ kernel->elf.address, kernel->module->info.serial };
 		if (!is_new(guards, kernel))
 			continue;
-		blanket.cargo.device = device;
+		blanket.payload.device = device;
 		TRY(add_kernel(&blanket, lock->program, kernel, guards->guards_accesses));
 	}
 	if (blanket.site_count) {

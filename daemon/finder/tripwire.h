@@ -5,7 +5,7 @@
 #include "prober/script.h"
 #include "prober/stage.h"
 
-/* The board's address is the cargo's first service. */
+/* The board's address is the payload's first service. */
 #define PLACE_BOARD PLACE_SERVICE
 
 enum { ENTRY_REGISTERS = 6, TRIPWIRE_STACK = 32 };

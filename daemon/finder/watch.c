@@ -41,7 +41,7 @@ struct weaving {
 	struct blanket blanket;
 	struct script **scripts;
 	size_t script_count;
-	uint64_t board, stack_limit; /* the first is an offset in the cargo, unless it is 0 */
+	uint64_t board, stack_limit; /* the first is an offset in the payload, unless it is 0 */
 };
 
 static void weaving_free(struct weaving *weaving)
@@ -72,12 +72,12 @@ static struct error *add_tripwire(struct weaving *weaving, struct watched *kerne
 	*APPEND(watch->sites, watch->site_count) = (struct site_of_watch){ tripwire, kernel };
 	struct script *script = *APPEND(weaving->scripts, weaving->script_count) =
 		xcalloc(1, sizeof *script);
-	script->arch = weaving->blanket.cargo.arch = revision->arch;
+	script->arch = weaving->blanket.payload.arch = revision->arch;
 	tripwire_say(&tripwire, stage, &footing, watch->with_inf, script);
 	*APPEND(weaving->blanket.sites, weaving->blanket.site_count) =
 		(struct blanket_site){ revision->site.address, offset,
 				       word_load(revision->resident.data + offset),
-				       script_reserve(script, &weaving->blanket.cargo) };
+				       script_reserve(script, &weaving->blanket.payload) };
 	return NULL;
 }
 
@@ -139,7 +139,7 @@ static struct error *lay(struct weaving *weaving)
 			     vigil->progress));
 	if (!blanket->site_count || watch->dry_run)
 		return NULL;
-	blanket->cargo.device = watch->device;
+	blanket->payload.device = watch->device;
 	TRY(blanket_find_room(blanket, vigil->lock));
 	TRY(lock_begin(vigil->lock));
 	if (weaving->board)
@@ -149,7 +149,7 @@ static struct error *lay(struct weaving *weaving)
 	uint64_t board =
 		weaving->board ? blanket->room.address + weaving->board : watch->board.address;
 	blanket->shared = (struct span){ board, board + sizeof(struct board) };
-	cargo_finish(&blanket->cargo, blanket->room.address, &board);
+	payload_finish(&blanket->payload, blanket->room.address, &board);
 	TRY(blanket_lay(blanket, vigil->lock, &vigil->options, &vigil->blankets));
 	watch->board.address = board;
 	return NULL;
@@ -162,9 +162,9 @@ static struct weaving weaving_make(struct watch *watch)
 		APPEND(watch->sites, watch->site_count)->kernel = NULL;
 	if (watch->board.address || watch->dry_run)
 		return weaving;
-	struct cargo *cargo = &weaving.blanket.cargo;
-	weaving.board = cargo_add(cargo, NULL, sizeof(struct board));
-	*(struct board_head *)(cargo->content.data + weaving.board) = FIRST_HEAD;
+	struct payload *payload = &weaving.blanket.payload;
+	weaving.board = payload_add(payload, NULL, sizeof(struct board));
+	*(struct board_head *)(payload->content.data + weaving.board) = FIRST_HEAD;
 	return weaving;
 }
 

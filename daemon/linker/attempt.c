@@ -8,18 +8,20 @@
 struct unit attempt_unit(struct attempt *attempt, const struct function *kernel)
 {
 	struct project *project = attempt->project;
-	return (struct unit){ attempt->job->cargo,
-			      attempt->host,
-			      &attempt->product->object,
-			      kernel,
-			      &project->warnings,
-			      origin_of(&attempt->host->origins, attempt->subject->name) };
+	return (struct unit){
+		attempt->job->payload,
+		attempt->resident_module,
+		&attempt->product->object,
+		kernel,
+		&project->warnings,
+		origin_of(&attempt->resident_module->origins, attempt->subject->name)
+	};
 }
 
 /* With -rdc a pointer is an address, and without it a place in a table. */
 static struct error *check_pointer_kind(const struct unit *unit)
 {
-	bool separate = unit->host->module->separate;
+	bool separate = unit->resident_module->module->separate;
 	bool by_table = reach_has_opcode(unit->object, &unit->reach, OPCODE_CALL_THROUGH_OFFSET);
 	bool by_address = !object_section(unit->object, ".nv.constant4", 0) &&
 			  reach_has_opcode(unit->object, &unit->reach, OPCODE_CALL_THROUGH_ADDRESS);
@@ -34,12 +36,14 @@ static struct error *check_pointer_kind(const struct unit *unit)
 
 static struct error *add_borrowed(const struct unit *unit, uint32_t section, struct needs *needs)
 {
-	const struct object *compiled = &unit->host->compiled;
+	const struct object *compiled = &unit->resident_module->compiled;
 	CLEANUP(needs_free) struct needs theirs = needs_of(compiled, section);
 	CLEANUP(reach_free) struct reach reach = reach_of(compiled, section);
 	CLEANUP(reach_free)
 	struct reach resident =
-		reach_of(compiled, unit->kernel ? host_section(unit->host, unit->kernel) : section);
+		reach_of(compiled,
+			 unit->kernel ? resident_module_section(unit->resident_module, unit->kernel)
+				      : section);
 	needs->registers = MAX(needs->registers, theirs.registers);
 	needs->barriers = MAX(needs->barriers, theirs.barriers);
 	needs->features |= theirs.features;
@@ -60,13 +64,13 @@ struct error *attempt_bind(struct attempt *attempt, struct unit *unit, uint32_t 
 	struct error *err = unit_open(unit, section);
 	if (!err)
 		err = banks_bind(unit);
-	attempt->wish.portable |= unit->unportable;
+	attempt->next_variant.portable |= unit->unportable;
 	TRY(err);
 	TRY(check_pointer_kind(unit));
 	for (size_t i = 0; i < unit->borrowed_count; i++)
 		TRY(add_borrowed(unit, unit->borrowed[i], needs));
-	for (size_t i = 0; i < unit->newcomer_count; i++)
-		*APPEND(job->newcomers, job->newcomer_count) = unit->newcomers[i];
+	for (size_t i = 0; i < unit->new_variable_count; i++)
+		*APPEND(job->new_variables, job->new_variable_count) = unit->new_variables[i];
 	for (size_t i = 0; i < unit->reach.count; i++)
 		job->size += unit->object->sections[unit->reach.sections[i]].size;
 	return NULL;
@@ -76,10 +80,12 @@ struct error *attempt_bind(struct attempt *attempt, struct unit *unit, uint32_t 
 static const char *new_service(const struct attempt *attempt, const struct function *kernel,
 			       uint32_t section)
 {
-	const struct object *new = &attempt->product->object, *old = &attempt->host->compiled;
+	const struct object *new = &attempt->product->object,
+			    *old = &attempt->resident_module->compiled;
 	CLEANUP(reach_free) struct reach ours = reach_of(new, section);
 	CLEANUP(reach_free)
-	struct reach theirs = reach_of(old, host_section(attempt->host, kernel));
+	struct reach theirs =
+		reach_of(old, resident_module_section(attempt->resident_module, kernel));
 	const char *name;
 	for (size_t symbol = 0; (name = reach_next_service(new, &ours, &symbol));)
 		if (!reach_calls(old, &theirs, name))
@@ -89,7 +95,8 @@ static const char *new_service(const struct attempt *attempt, const struct funct
 
 bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section)
 {
-	const struct object *new = &attempt->product->object, *old = &attempt->host->compiled;
+	const struct object *new = &attempt->product->object,
+			    *old = &attempt->resident_module->compiled;
 	CLEANUP(reach_free) struct reach reach = reach_of(new, section);
 	for (size_t i = 0; i < old->symbol_count; i++)
 		if (is_service(old->symbols[i].name))
@@ -102,7 +109,8 @@ static struct error *check_launch_kind(const struct attempt *attempt, uint32_t s
 				       const struct needs *needs, struct function *kernel)
 {
 	struct code_of new = { &attempt->product->object, section },
-		       resident = { &attempt->host->compiled, host_section(attempt->host, kernel) };
+		       resident = { &attempt->resident_module->compiled,
+				    resident_module_section(attempt->resident_module, kernel) };
 	if (!attempt->project->settings.doubts_launches)
 		return NULL;
 	TRY(launch_kind_check(new, resident, function_demangled(kernel)));
@@ -123,7 +131,7 @@ struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struc
 	job->registers = MAX(job->registers, new->registers);
 	job->registers_provided = MIN(job->registers_provided, provided);
 	if (new->registers > provided)
-		attempt->wish.registers = job->registers_provided;
+		attempt->next_variant.registers = job->registers_provided;
 	TRY(needs_check(new, resident, function_demangled(kernel)));
 	TRY(check_launch_kind(attempt, section, new, kernel));
 	autofree char *what = service ? xasprintf("registers to call %s", service) : NULL;
@@ -138,12 +146,12 @@ struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struc
 	return NULL;
 }
 
-void attempt_add_door(struct attempt *attempt, struct function *function, uint64_t offset,
-		      uint64_t destination)
+void attempt_add_entry_jump(struct attempt *attempt, struct function *function, uint64_t offset,
+			    uint64_t destination)
 {
 	struct substitution *substitution = &attempt->job->substitution;
-	*APPEND(substitution->doors, substitution->door_count) =
-		(struct door){ site_of(function), offset, destination };
+	*APPEND(substitution->entry_jumps, substitution->entry_jump_count) =
+		(struct entry_jump){ site_of(function), offset, destination };
 }
 
 void attempt_add_kernel(struct attempt *attempt, const struct function *kernel)

@@ -7,14 +7,14 @@
 
 struct attempt {
 	struct project *project;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	const struct subject *subject;
 	const struct product *product;
 	const char *from;		/* mangled */
 	const struct shape_text *shape; /* as it was asked for */
 	bool from_source;
 	struct job *job;
-	struct variant wish; /* what to try next, should this one fail */
+	struct variant next_variant; /* what to try next, should this one fail */
 };
 
 /* Replaces a whole kernel by the cubin's of that name, or else just the functions in it that
@@ -40,8 +40,8 @@ bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section);
 /* Checks the code in that section against the launches of a kernel, and notes its stack. */
 struct error *attempt_fit(struct attempt *attempt, uint32_t section, const struct needs *new,
 			  const struct needs *resident, struct function *kernel);
-void attempt_add_door(struct attempt *attempt, struct function *function, uint64_t offset,
-		      uint64_t destination);
+void attempt_add_entry_jump(struct attempt *attempt, struct function *function, uint64_t offset,
+			    uint64_t destination);
 void attempt_add_kernel(struct attempt *attempt, const struct function *kernel);
 
 /* Whether the kernel's copy of the subject is in use: it is loaded, and not replaced as a whole. */

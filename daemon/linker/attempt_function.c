@@ -48,14 +48,16 @@ static struct error *check_no_shared(const struct object *unlinked, const char *
 static bool may_call(const struct attempt *attempt, const struct function *kernel)
 {
 	const struct subject *subject = attempt->subject;
-	const struct object *compiled = &attempt->host->compiled;
+	const struct object *compiled = &attempt->resident_module->compiled;
 	if (!kernel->elf.is_kernel)
 		return false;
 	if (!subject->function)
 		return cubin_callee_named(&kernel->elf, subject->name);
 	CLEANUP(reach_free)
-	struct reach reach = reach_of(compiled, host_section(attempt->host, kernel));
-	return reach_has(&reach, host_section(attempt->host, subject->function)) ||
+	struct reach reach =
+		reach_of(compiled, resident_module_section(attempt->resident_module, kernel));
+	return reach_has(&reach,
+			 resident_module_section(attempt->resident_module, subject->function)) ||
 	       reach_has_opcode(compiled, &reach, OPCODE_CALL_THROUGH_ADDRESS) ||
 	       patch_list_replacing(&attempt->project->snapshot.patches, kernel, 0);
 }
@@ -63,13 +65,15 @@ static bool may_call(const struct attempt *attempt, const struct function *kerne
 static struct error *fit_caller(struct attempt *attempt, uint32_t section, const struct needs *own,
 				struct function *kernel)
 {
-	const struct host *host = attempt->host;
+	const struct resident_module *resident_module = attempt->resident_module;
 	const struct function *old = attempt->subject->function;
 	CLEANUP(needs_free)
-	struct needs resident = needs_of(&host->compiled, host_section(host, kernel));
+	struct needs resident = needs_of(&resident_module->compiled,
+					 resident_module_section(resident_module, kernel));
 	CLEANUP(needs_free)
-	struct needs before =
-		old ? needs_of(&host->compiled, host_section(host, old)) : (struct needs){ 0 };
+	struct needs before = old ? needs_of(&resident_module->compiled,
+					     resident_module_section(resident_module, old))
+				  : (struct needs){ 0 };
 	struct needs together = resident;
 	together.registers = own->registers;
 	together.moves_registers = false;
@@ -90,8 +94,8 @@ static struct error *add_caller(struct attempt *attempt, const struct unit *unit
 				 function_demangled(kernel));
 	attempt_add_kernel(attempt, kernel);
 	if (copy)
-		attempt_add_door(attempt, kernel, copy->offset,
-				 unit_add_entrance(unit, target, address));
+		attempt_add_entry_jump(attempt, kernel, copy->offset,
+				       unit_add_entrance(unit, target, address));
 	return NULL;
 }
 
@@ -127,6 +131,6 @@ struct error *attempt_function(struct attempt *attempt)
 			TRY(add_caller(attempt, &unit, unit.sections[section], kernel));
 	}
 	if (subject->function)
-		attempt_add_door(attempt, subject->function, 0, unit.sections[section]);
+		attempt_add_entry_jump(attempt, subject->function, 0, unit.sections[section]);
 	return NULL;
 }

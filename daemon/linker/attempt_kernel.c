@@ -6,9 +6,9 @@
 #include "linker/services.h"
 
 /* A kernel starts by loading its stack pointer. That moves to a way in, which also lowers it. */
-static struct error *lower_stack(struct cargo *cargo, uint64_t *start)
+static struct error *lower_stack(struct payload *payload, uint64_t *start)
 {
-	word_t load = word_load(cargo->content.data + *start);
+	word_t load = word_load(payload->content.data + *start);
 	uint64_t offset;
 	if (word_bank(load, &offset) != 0 || word_get(load, OPERANDS_AT, 8) != STACK_POINTER)
 		return error_new(ERR_INCOMPATIBLE,
@@ -17,11 +17,11 @@ static struct error *lower_stack(struct cargo *cargo, uint64_t *start)
 	load = word_set(word_plain(load), WRITE_BARRIER_AT, 3,
 			word_opcode(load) == LDC ? 0 : NO_BARRIER);
 	word_t words[] = { load, encode_add(STACK_POINTER, (uint32_t)-SERVICE_STACK),
-			   encode_jump(cargo->arch, 0) };
-	uint64_t at = cargo_add(cargo, words, sizeof words);
-	cargo_fix(cargo, (struct fixup){ FIXUP_TARGET,
-					 at + sizeof words - sizeof load,
-					 { PLACE_CARGO, *start + sizeof load } });
+			   encode_jump(payload->arch, 0) };
+	uint64_t at = payload_add(payload, words, sizeof words);
+	payload_fix(payload, (struct fixup){ FIXUP_TARGET,
+					     at + sizeof words - sizeof load,
+					     { PLACE_PAYLOAD, *start + sizeof load } });
 	*start = at;
 	return NULL;
 }
@@ -35,8 +35,8 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 				 function_demangled(kernel));
 	CLEANUP(needs_free) struct needs needs = needs_of(object, new->section);
 	CLEANUP(needs_free)
-	struct needs resident =
-		needs_of(&attempt->host->compiled, host_section(attempt->host, kernel));
+	struct needs resident = needs_of(&attempt->resident_module->compiled,
+					 resident_module_section(attempt->resident_module, kernel));
 	CLEANUP(unit_free) struct unit unit = attempt_unit(attempt, kernel);
 	autofree struct graft *grafts = NULL;
 	size_t count = 0;
@@ -56,17 +56,17 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 		       !patch_list_has_edits(&attempt->project->snapshot.patches, kernel) &&
 		       graft_make(&unit, new, &grafts, &count);
 	for (size_t i = 0; grafted && i < count; i++)
-		attempt_add_door(attempt, kernel, grafts[i].offset,
-				 unit_add_entrance(&unit, grafts[i].target, 0));
+		attempt_add_entry_jump(attempt, kernel, grafts[i].offset,
+				       unit_add_entrance(&unit, grafts[i].target, 0));
 	if (grafted && !count)
-		attempt_add_door(attempt, kernel, 0, 0);
+		attempt_add_entry_jump(attempt, kernel, 0, 0);
 	if (grafted)
 		return NULL;
 	if (!attempt->project->settings.force)
 		TRY(pointers_check(kernel, new, object->sections[new->section].data));
 	uint64_t start = unit.sections[new->section];
 	if (lower)
-		TRY(lower_stack(unit.cargo, &start));
-	attempt_add_door(attempt, kernel, 0, unit_add_entrance(&unit, start, 0));
+		TRY(lower_stack(unit.payload, &start));
+	attempt_add_entry_jump(attempt, kernel, 0, unit_add_entrance(&unit, start, 0));
 	return NULL;
 }

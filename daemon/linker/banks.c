@@ -17,7 +17,7 @@ struct bank {
 
 /* An instruction that is to read elsewhere. */
 struct change {
-	uint64_t at; /* in the cargo */
+	uint64_t at; /* in the payload */
 	const char *text;
 	struct operand operand;
 	bool to_window;
@@ -50,7 +50,8 @@ static struct error *unportable(struct unit *unit, const char *reason)
 
 static bool slot_is_resident(const struct binder *binder, uint64_t offset)
 {
-	const struct object *new = binder->unit->object, *old = &binder->unit->host->compiled;
+	const struct object *new = binder->unit->object,
+			    *old = &binder->unit->resident_module->compiled;
 	const struct relocation *ours =
 		object_relocation(new, binder->banks[ADDRESSES].section, offset);
 	const struct relocation *theirs =
@@ -66,7 +67,7 @@ static bool slot_is_resident(const struct binder *binder, uint64_t offset)
 /* How far the module's copy of a constant lies from ours. False if it has none. */
 static bool find_shift(const struct unit *unit, uint32_t symbol, int64_t *ret)
 {
-	const struct object *old = &unit->host->compiled;
+	const struct object *old = &unit->resident_module->compiled;
 	const struct symbol *ours = &unit->object->symbols[symbol],
 			    *theirs = &old->symbols[unit_counterpart(unit, symbol)];
 	*ret = (int64_t)(theirs->value - ours->value);
@@ -76,14 +77,15 @@ static bool find_shift(const struct unit *unit, uint32_t symbol, int64_t *ret)
 static bool is_resident(const struct binder *binder, int bank)
 {
 	const struct unit *unit = binder->unit;
-	const struct object *new = unit->object, *old = &unit->host->compiled;
+	const struct object *new = unit->object, *old = &unit->resident_module->compiled;
 	const struct section *ours = &new->sections[binder->banks[bank].section];
 	bool same = bank != TABLES;
 	if (bank == TABLES && !unit->is_abroad) {
 		const struct section *theirs =
 			&old->sections[unit->kernel ? object_section(old, ".nv.constant2.",
-								     host_section(unit->host,
-										  unit->kernel))
+								     resident_module_section(
+									     unit->resident_module,
+									     unit->kernel))
 						    : 0];
 		same = ours->data && theirs->data && ours->size == theirs->size &&
 		       !memcmp(ours->data, theirs->data, ours->size);
@@ -162,7 +164,7 @@ static struct error *read_code(struct binder *binder)
 		*APPEND(places, place_count) = unit->sections[cursor.section] + cursor.at;
 		*APPEND(words, count) = cursor.word;
 	}
-	TRY(oracle_decode(unit->cargo->arch, words, count, &binder->decoding));
+	TRY(oracle_decode(unit->payload->arch, words, count, &binder->decoding));
 	for (size_t i = 0; i < count; i++)
 		TRY(take_word(binder, places[i], binder->decoding.texts[i]));
 	return NULL;
@@ -211,16 +213,16 @@ static struct error *open_window(struct binder *binder)
 	while (unit->handle >= FIRST_KEPT_UNIFORM && binder->used_uniforms >> unit->handle & 3)
 		unit->handle -= 2;
 	if (unit->window_size > LARGEST_WINDOW || unit->handle < FIRST_KEPT_UNIFORM ||
-	    unit->cargo->arch < 75)
+	    unit->payload->arch < 75)
 		return unportable(
 			unit, "there is no room, or no uniform register, for a bank of its own");
-	unit->window = cargo_add(unit->cargo, NULL, unit->window_size);
+	unit->window = payload_add(unit->payload, NULL, unit->window_size);
 	for (int i = TABLES; i < BANK_COUNT; i++) {
 		const struct bank *bank = &binder->banks[i];
 		const struct section *section = &unit->object->sections[bank->section];
 		if (!bank->in_window || !section->data)
 			continue;
-		memcpy(unit->cargo->content.data + unit->window + bank->start, section->data,
+		memcpy(unit->payload->content.data + unit->window + bank->start, section->data,
 		       section->size);
 		TRY(i == ADDRESSES ? fill_addresses(binder)
 				   : unit_relocate(unit, bank->section, 0, section->size,
@@ -239,13 +241,13 @@ static struct error *rewrite(struct binder *binder)
 		struct change *change = &binder->changes[i];
 		if (change->to_window)
 			change->shift = (int64_t)binder->banks[change->operand.bank].start;
-		words[i] = operand_shift(word_load(unit->cargo->content.data + change->at),
+		words[i] = operand_shift(word_load(unit->payload->content.data + change->at),
 					 change->shift);
 		if (change->to_window)
 			words[i] = operand_to_window(words[i], unit->handle);
-		memcpy(unit->cargo->content.data + change->at, &words[i], sizeof *words);
+		memcpy(unit->payload->content.data + change->at, &words[i], sizeof *words);
 	}
-	TRY(oracle_decode(unit->cargo->arch, words, binder->change_count, &decoding));
+	TRY(oracle_decode(unit->payload->arch, words, binder->change_count, &decoding));
 	for (size_t i = 0; i < binder->change_count; i++) {
 		const struct change *change = &binder->changes[i];
 		if (!operand_moved(change->text, decoding.texts[i],

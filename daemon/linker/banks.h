@@ -1,7 +1,7 @@
 /*
  * A launch binds the constant banks of the module that was launched. Where those differ from what
  * the new code was compiled for, its reads are pointed at the module's constants or else at a
- * window: a bank in the cargo, which a pair of uniform registers names.
+ * window: a bank in the payload, which a pair of uniform registers names.
  */
 #pragma once
 

@@ -215,9 +215,9 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 	CLEANUP(choice_free) struct choice choice = { 0 };
 	struct name_range range = name_index_find(&residents, bare, stable);
 	size_t jobs = project->job_count;
-	const struct host *host;
-	TRY(project_host(project, subject->module, &host));
-	if (range.end - range.begin > 1 || kinship_is_internal(host, subject))
+	const struct resident_module *resident_module;
+	TRY(project_resident_module(project, subject->module, &resident_module));
+	if (range.end - range.begin > 1 || kinship_is_internal(resident_module, subject))
 		TRY(choose_named(changes, project, subject, range, &choice));
 	if (!choice.count)
 		return add_named_subject(changes, project, subject);
@@ -348,17 +348,17 @@ static struct error *add_part(struct project *project, const struct definitions 
 
 static struct error *nothing_matches(const struct project *project, const char *path)
 {
-	autofree char *in_host = project->settings.host_changes
-					 ? host_changes_any(project->settings.host_changes)
-					 : NULL;
+	autofree char *in_resident_module =
+		project->settings.host_changes ? host_changes_any(project->settings.host_changes)
+					       : NULL;
 	autofree char *notes = xstrdup("");
 	for (size_t i = 0; i < project->warnings.count; i++)
 		append_text(&notes, "\n%s", project->warnings.items[i]);
-	if (in_host)
+	if (in_resident_module)
 		return error_new(ERR_NO_KERNEL,
 				 "%s, and %s now defines nothing that the program has loaded; undo "
 				 "that change, or restart the program%s",
-				 in_host, path, notes);
+				 in_resident_module, path, notes);
 	return error_new(ERR_NO_KERNEL,
 			 "%s defines nothing that the program has loaded; compare its names and "
 			 "parameters with cudaliv kernels --loaded%s",

@@ -52,9 +52,9 @@ struct error *subject_differs(struct project *project, const struct subject *sub
 {
 	struct variant variant = project_variant(subject);
 	const struct product *product;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	TRY(build_product(build, &variant, &product));
-	TRY(project_host(project, subject->module, &host));
+	TRY(project_resident_module(project, subject->module, &resident_module));
 	const char *from = pick_in_object(build, &product->object, subject);
 	struct code_of code = { &product->object, object_section_of(&product->object, from) };
 	/* Resident code calls the module's functions, whose changes are jobs of their own. */
@@ -62,11 +62,14 @@ struct error *subject_differs(struct project *project, const struct subject *sub
 	if (patch)
 		old = patch->replacement->digest;
 	else if (subject->function)
-		old = fingerprint_of(&host->compiled, host_section(host, subject->function), false);
+		old = fingerprint_of(&resident_module->compiled,
+				     resident_module_section(resident_module, subject->function),
+				     false);
 	*ret = memcmp(&new, &old, sizeof new) != 0;
 	if (*ret || !subject_is_kernel(subject))
 		return NULL;
-	struct code_of resident = { &host->compiled, host_section(host, subject->function) };
+	struct code_of resident = { &resident_module->compiled,
+				    resident_module_section(resident_module, subject->function) };
 	*ret = !(patch && patch_redirect(patch) ? has_declaration_of(code, patch->replacement)
 						: suits_declaration(code, resident, false)) ||
 	       has_other_shape(project, subject, build, product, from,

@@ -11,7 +11,7 @@ struct side {
 
 struct comparison {
 	struct side old, new;
-	const uint8_t *linked; /* the new code in the cargo */
+	const uint8_t *linked; /* the new code in the payload */
 	uint32_t arch;
 };
 
@@ -110,21 +110,21 @@ static void return_to_resident(struct unit *unit, const struct comparison *c,
 {
 	for (uint64_t at = callee->offset; at < callee->offset + callee->size; at += sizeof(word_t))
 		if (word_opcode(word_load(c->new.code + at)) == OPCODE_RETURN)
-			cargo_fix(unit->cargo,
-				  (struct fixup){ FIXUP_RETURN,
-						  unit->sections[c->new.kernel->section] + at,
-						  { PLACE_ADDRESS, unit->kernel->elf.address } });
+			payload_fix(unit->payload,
+				    (struct fixup){ FIXUP_RETURN,
+						    unit->sections[c->new.kernel->section] + at,
+						    { PLACE_ADDRESS, unit->kernel->elf.address } });
 }
 
 bool graft_make(struct unit *unit, const struct cubin_function *new, struct graft **ret,
 		size_t *count)
 {
-	const struct object *compiled = &unit->host->compiled;
+	const struct object *compiled = &unit->resident_module->compiled;
 	const struct cubin_function *old =
-		&compiled->cubin.functions[unit->kernel - unit->host->module->functions];
+		&compiled->cubin.functions[unit->kernel - unit->resident_module->module->functions];
 	uint64_t base = unit->sections[new->section];
 	struct comparison c = { side_of(compiled, old), side_of(unit->object, new),
-				unit->cargo->content.data + base, unit->cargo->arch };
+				unit->payload->content.data + base, unit->payload->arch };
 
 	/* Equal instructions may be given different addresses. */
 	if (!same_body(&c) || object_relocates(unit->object, new->section, 0, new->size))

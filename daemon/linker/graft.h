@@ -7,7 +7,7 @@
 
 #include "linker/unit.h"
 
-/* A resident copy, and where its new version lies in the cargo. */
+/* A resident copy, and where its new version lies in the payload. */
 struct graft {
 	uint64_t offset, target;
 };

@@ -147,7 +147,8 @@ static bool is_variable(const struct object *object, const struct symbol *symbol
 	       !starts_with(object->sections[symbol->section].name, ".nv.shared");
 }
 
-static struct error *compare_all(struct project *project, const struct host *host,
+static struct error *compare_all(struct project *project,
+				 const struct resident_module *resident_module,
 				 struct source_origin origin, const struct product *product)
 {
 	const struct object *object = &product->object;
@@ -157,13 +158,15 @@ static struct error *compare_all(struct project *project, const struct host *hos
 		if (!is_variable(object, symbol) || !has_own_value(product, &ptx, symbol))
 			continue;
 		bool in_doubt;
-		uint32_t index = origin_symbol(&host->origins, origin, symbol->name, &in_doubt);
-		struct value old = { &host->compiled, &host->compiled.symbols[index] },
+		uint32_t index =
+			origin_symbol(&resident_module->origins, origin, symbol->name, &in_doubt);
+		struct value old = { &resident_module->compiled,
+				     &resident_module->compiled.symbols[index] },
 			     new = { object, symbol };
 		if (is_variable(old.object, old.symbol))
 			compare(project, old, new);
 		else
-			TRY(compare_with_patches(project, host->module, new));
+			TRY(compare_with_patches(project, resident_module->module, new));
 	}
 	return NULL;
 }
@@ -171,15 +174,15 @@ static struct error *compare_all(struct project *project, const struct host *hos
 struct error *initial_values_check(struct project *project, const struct subject *subject,
 				   const struct product *product)
 {
-	const struct host *host;
-	TRY(project_host(project, subject->module, &host));
-	struct source_origin origin = origin_of(&host->origins, subject->name);
-	struct checked key = { product, host, origin.id };
+	const struct resident_module *resident_module;
+	TRY(project_resident_module(project, subject->module, &resident_module));
+	struct source_origin origin = origin_of(&resident_module->origins, subject->name);
+	struct checked key = { product, resident_module, origin.id };
 	for (size_t i = 0; i < project->checked_count; i++)
 		if (!memcmp(&project->checked[i], &key, sizeof key))
 			return NULL;
 	*APPEND(project->checked, project->checked_count) = key;
-	return compare_all(project, host, origin, product);
+	return compare_all(project, resident_module, origin, product);
 }
 
 /* Far quicker than opening each module. */
@@ -202,14 +205,14 @@ struct error *initial_values_search(struct project *project, const struct produc
 		if (is_variable(object, &object->symbols[i]))
 			words_add(&names, "%s", object->symbols[i].name);
 	for (size_t i = 0; names.count && i < catalog->module_count; i++) {
-		const struct host *host;
+		const struct resident_module *resident_module;
 		bool found = false;
 		if (catalog->modules[i]->function_count)
 			TRY(mentions_any(&project->snapshot, catalog->modules[i], &names, &found));
 		if (!found)
 			continue;
-		TRY(project_host(project, catalog->modules[i], &host));
-		TRY(compare_all(project, host, (struct source_origin){ 0 }, product));
+		TRY(project_resident_module(project, catalog->modules[i], &resident_module));
+		TRY(compare_all(project, resident_module, (struct source_origin){ 0 }, product));
 	}
 	return NULL;
 }

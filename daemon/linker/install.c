@@ -10,10 +10,10 @@ static struct error *check_job(const struct snapshot *snapshot, const struct job
 {
 	const struct substitution *item = &job->substitution;
 	TRY(snapshot_check(snapshot,
-			   catalog_module(&snapshot->catalog, item->doors->site.module_id)));
-	for (size_t i = 0; i < item->door_count; i++) {
+			   catalog_module(&snapshot->catalog, item->entry_jumps->site.module_id)));
+	for (size_t i = 0; i < item->entry_jump_count; i++) {
 		const struct function *function =
-			catalog_at(&snapshot->catalog, item->doors[i].site.address);
+			catalog_at(&snapshot->catalog, item->entry_jumps[i].site.address);
 		if (patch_list_has_edits(&snapshot->patches, function) !=
 		    patch_list_has_edits(&snapshot->lock->program->patches, function))
 			return lock_stale(snapshot->lock, ERR_MISMATCH, "kernel");
@@ -40,7 +40,7 @@ struct error *project_check(struct project *project)
 			continue;
 		if (backend->ops->stack) {
 			TRY(program_begin(project->snapshot.lock->program));
-			TRY(backend->ops->stack(backend, job->cargo->device, &limit));
+			TRY(backend->ops->stack(backend, job->payload->device, &limit));
 		}
 		if (!limit)
 			return error_new(ERR_INCOMPATIBLE,
@@ -58,54 +58,57 @@ struct error *project_check(struct project *project)
 	return NULL;
 }
 
-static void settle(struct job *job, const struct cargo *cargo, uint64_t base)
+static void settle(struct job *job, const struct payload *payload, uint64_t base)
 {
 	struct substitution *item = &job->substitution;
 	if (!job->redirect)
 		item->room = (struct span){ item->room.start + base, item->room.end + base };
-	for (size_t i = 0; !job->redirect && i < item->door_count; i++)
-		if (item->doors[i].destination)
-			item->doors[i].destination += base;
-	for (size_t i = 0; i < job->newcomer_count; i++) {
-		const struct newcomer *newcomer = &cargo->newcomers[job->newcomers[i]];
-		*APPEND(item->variables, item->variable_count) =
-			(struct variable){ xstrdup(newcomer->name),
-					   newcomer->place.value +
-						   (newcomer->place.kind == PLACE_CARGO ? base : 0),
-					   newcomer->size };
+	for (size_t i = 0; !job->redirect && i < item->entry_jump_count; i++)
+		if (item->entry_jumps[i].destination)
+			item->entry_jumps[i].destination += base;
+	for (size_t i = 0; i < job->new_variable_count; i++) {
+		const struct new_variable *new_variable =
+			&payload->new_variables[job->new_variables[i]];
+		*APPEND(item->variables, item->variable_count) = (struct variable){
+			xstrdup(new_variable->name),
+			new_variable->place.value +
+				(new_variable->place.kind == PLACE_PAYLOAD ? base : 0),
+			new_variable->size
+		};
 	}
 }
 
-/* A redirect's part of a cargo is its new variables, if it has any. */
-static struct error *place(struct project *project, struct cargo *cargo, uint32_t timeout_ms,
+/* A redirect's part of a payload is its new variables, if it has any. */
+static struct error *place(struct project *project, struct payload *payload, uint32_t timeout_ms,
 			   struct filling *ret)
 {
 	struct program *program = project->snapshot.lock->program;
 	struct job *end = project->jobs + project->job_count;
 	bool differs = false, has_jumps = false;
 	for (const struct job *job = project->jobs; job < end; job++) {
-		bool own = job->cargo == cargo && substitution_differs(&job->substitution);
+		bool own = job->payload == payload && substitution_differs(&job->substitution);
 		differs |= own;
 		has_jumps |= own && !job->redirect;
 	}
 	if (!differs)
 		return NULL;
-	autofree uint64_t *services = xcalloc(cargo->services.count + 1, sizeof *services);
-	for (size_t i = 0; i < cargo->services.count; i++)
-		TRY(service_find(&project->services, program, cargo, cargo->services.items[i],
+	autofree uint64_t *services = xcalloc(payload->services.count + 1, sizeof *services);
+	for (size_t i = 0; i < payload->services.count; i++)
+		TRY(service_find(&project->services, program, payload, payload->services.items[i],
 				 &services[i]));
-	if (cargo->content.size)
-		TRY(room_find(program, cargo->device, cargo->content.size, NULL, 0, &ret->room));
-	cargo_finish(cargo, ret->room.address, services);
-	if (cargo->content.size && !has_jumps) {
+	if (payload->content.size)
+		TRY(room_find(program, payload->device, payload->content.size, NULL, 0,
+			      &ret->room));
+	payload_finish(payload, ret->room.address, services);
+	if (payload->content.size && !has_jumps) {
 		TRY(program_begin(program));
-		TRY(room_fill(program, &ret->room, cargo->content.data, timeout_ms));
+		TRY(room_fill(program, &ret->room, payload->content.data, timeout_ms));
 	}
-	ret->content = cargo->content.data;
+	ret->content = payload->content.data;
 	for (struct job *job = project->jobs; job < end; job++) {
-		if (job->cargo != cargo)
+		if (job->payload != payload)
 			continue;
-		settle(job, cargo, ret->room.address);
+		settle(job, payload, ret->room.address);
 		job->substitution.filling = ret;
 	}
 	return NULL;
@@ -137,12 +140,12 @@ static struct error *install(struct project *project, const struct change_option
 	struct program *program = project->snapshot.lock->program;
 	autofree struct substitution **items =
 		xcalloc(project->job_count + 1, sizeof(struct substitution *));
-	autofree struct filling *fillings = xcalloc(project->cargo_count + 1, sizeof *fillings);
+	autofree struct filling *fillings = xcalloc(project->payload_count + 1, sizeof *fillings);
 	struct substitutions list = { items, project->job_count };
 	for (size_t i = 0; i < project->job_count; i++)
 		items[i] = &project->jobs[i].substitution;
-	for (size_t i = 0; i < project->cargo_count; i++)
-		TRY(place(project, project->cargos[i], options->timeout_ms, &fillings[i]));
+	for (size_t i = 0; i < project->payload_count; i++)
+		TRY(place(project, project->payloads[i], options->timeout_ms, &fillings[i]));
 	TRY(stage_all(project));
 	TRY(program_begin(program));
 	TRY(substitute(program, &list, options, &project->superseded, &project->result));

@@ -6,17 +6,21 @@
 
 #include "base/file.h"
 
-static bool is_internal(const struct host *host, const struct function *function)
+static bool is_internal(const struct resident_module *resident_module,
+			const struct function *function)
 {
-	uint32_t symbol = host->compiled.cubin.functions[function - host->module->functions].symbol;
+	uint32_t symbol = resident_module->compiled.cubin
+				  .functions[function - resident_module->module->functions]
+				  .symbol;
 	return has_internal_name(function->elf.name) ||
-	       (function->elf.is_kernel && symbol < host->compiled.symbol_count &&
-		host->compiled.symbols[symbol].is_local);
+	       (function->elf.is_kernel && symbol < resident_module->compiled.symbol_count &&
+		resident_module->compiled.symbols[symbol].is_local);
 }
 
-bool kinship_is_internal(const struct host *host, const struct subject *subject)
+bool kinship_is_internal(const struct resident_module *resident_module,
+			 const struct subject *subject)
 {
-	return subject->function ? is_internal(host, subject->function)
+	return subject->function ? is_internal(resident_module, subject->function)
 				 : has_internal_name(subject->name);
 }
 
@@ -35,29 +39,29 @@ static bool is_known(const struct definitions *definitions, struct function *ker
 	return definition && !definition->added;
 }
 
-static bool is_unique(const struct definitions *definitions, const struct host *host,
-		      struct function *kernel)
+static bool is_unique(const struct definitions *definitions,
+		      const struct resident_module *resident_module, struct function *kernel)
 {
 	const char *name = function_demangled(kernel);
-	return !is_internal(host, kernel) && !is_template_instance(name) &&
+	return !is_internal(resident_module, kernel) && !is_template_instance(name) &&
 	       !is_shared(&definitions->sources, name, true);
 }
 
 static struct overlap find_overlap(struct project *project, const struct definitions *definitions,
-				   const struct host *host)
+				   const struct resident_module *resident_module)
 {
-	const struct module *module = host->module;
-	struct overlap overlap = { definitions->build, host };
+	const struct module *module = resident_module->module;
+	struct overlap overlap = { definitions->build, resident_module };
 	for (size_t i = 0; i < project->overlap_count; i++)
 		if (project->overlaps[i].build == overlap.build &&
-		    project->overlaps[i].host == host)
+		    project->overlaps[i].resident_module == resident_module)
 			return project->overlaps[i];
 	for (struct function *kernel = module->functions;
 	     kernel < module->functions + module->function_count; kernel++) {
 		bool known = kernel->elf.is_kernel && is_known(definitions, kernel);
 		overlap.in_module += kernel->elf.is_kernel;
 		overlap.in_both += known;
-		overlap.unique += known && is_unique(definitions, host, kernel);
+		overlap.unique += known && is_unique(definitions, resident_module, kernel);
 	}
 	for (size_t i = 0; i < definitions->names.count; i++)
 		overlap.in_file +=
@@ -87,7 +91,7 @@ static void compare_kernels(const struct definitions *definitions, struct overla
 	kinship->known = overlap.in_both - known;
 	kinship->unknown = overlap.in_module - resident->is_kernel - kinship->known;
 	kinship->knows_external =
-		overlap.unique > (known && is_unique(definitions, overlap.host, kernel));
+		overlap.unique > (known && is_unique(definitions, overlap.resident_module, kernel));
 	kinship->file_has_more =
 		overlap.in_file > kinship->known + (in_file && alike.begin != alike.end);
 	kinship->sibling = find_sibling(&resident->subject);
@@ -133,15 +137,15 @@ struct error *kinship_of(struct project *project, const struct definitions *defi
 			 const struct named *resident, struct kinship *ret)
 {
 	const struct subject *subject = &resident->subject;
-	const struct host *host;
-	TRY(project_host(project, subject->module, &host));
-	*ret = (struct kinship){
-		origin_of(&host->origins, subject->name), kinship_is_internal(host, subject),
-		is_shared(&definitions->sources, resident->stable, resident->is_kernel)
-	};
-	if (!host->origins.several)
-		compare_kernels(definitions, find_overlap(project, definitions, host), resident,
-				ret);
+	const struct resident_module *resident_module;
+	TRY(project_resident_module(project, subject->module, &resident_module));
+	*ret = (struct kinship){ origin_of(&resident_module->origins, subject->name),
+				 kinship_is_internal(resident_module, subject),
+				 is_shared(&definitions->sources, resident->stable,
+					   resident->is_kernel) };
+	if (!resident_module->origins.several)
+		compare_kernels(definitions, find_overlap(project, definitions, resident_module),
+				resident, ret);
 	if (definitions->build->kind != BUILD_SOURCE)
 		compare_with_compiled(definitions, resident, ret);
 	else

@@ -19,7 +19,8 @@ struct kinship {
 	const char *sibling;   /* the demangled name of one, or NULL */
 };
 
-bool kinship_is_internal(const struct host *host, const struct subject *subject);
+bool kinship_is_internal(const struct resident_module *resident_module,
+			 const struct subject *subject);
 
 /* Within a command. */
 struct error *kinship_of(struct project *project, const struct definitions *definitions,

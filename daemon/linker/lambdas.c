@@ -133,14 +133,14 @@ struct error *lambdas_check(struct project *project, const struct subject *subje
 	autofree char *scope = subject_is_kernel(subject) ? lambda_scope(name) : NULL;
 	struct variant variant = project_variant(subject);
 	const struct product *product;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	if (!scope)
 		return NULL;
 	TRY(build_product(build, &variant, &product));
-	TRY(project_host(project, subject->module, &host));
+	TRY(project_resident_module(project, subject->module, &resident_module));
 	CLEANUP(versions_free)
-	struct versions versions = { &host->compiled, &product->object,
-				     list_kernels(&host->compiled, scope),
+	struct versions versions = { &resident_module->compiled, &product->object,
+				     list_kernels(&resident_module->compiled, scope),
 				     list_kernels(&product->object, scope) };
 	if (!object_symbol(versions.new, subject->name))
 		return NULL;

@@ -338,11 +338,11 @@ static struct error *elect(struct election *election)
 static struct error *examine(struct election *election, struct candidate *candidate)
 {
 	const struct subject *subject = &candidate->subject;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	TRY(kinship_of(election->project, election->definitions, candidate->resident,
 		       &candidate->kinship));
-	TRY(project_host(election->project, subject->module, &host));
-	candidate->code = fingerprint_across_modules(&host->compiled, subject->name);
+	TRY(project_resident_module(election->project, subject->module, &resident_module));
+	candidate->code = fingerprint_across_modules(&resident_module->compiled, subject->name);
 	return NULL;
 }
 
@@ -369,14 +369,14 @@ struct error *namesakes_choose(struct project *project, const struct definitions
 {
 	struct election election = { project, definitions, .by_name = by_name };
 	autofree struct candidate *items = NULL;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	TRY(gather(&election, residents, &items));
 	if (!items)
 		return NULL;
-	TRY(project_host(project, items->subject.module, &host));
+	TRY(project_resident_module(project, items->subject.module, &resident_module));
 	if (election.end - items > 1 ||
 	    may_be_foreign(definitions, items->resident,
-			   kinship_is_internal(host, &items->subject))) {
+			   kinship_is_internal(resident_module, &items->subject))) {
 		FOR_EACH_KEPT (candidate, &election)
 			TRY(examine(&election, candidate));
 		TRY(elect(&election));

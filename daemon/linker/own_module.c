@@ -9,24 +9,24 @@
 enum { MANAGED_SYMBOL = 0x04 };
 
 static bool is_programs_constant(const struct object *object, const struct symbol *symbol,
-				 const struct host *host)
+				 const struct resident_module *resident_module)
 {
 	return is_constant(object, symbol) && !is_literal(symbol->name) &&
-	       object_symbol(&host->compiled, symbol->name);
+	       object_symbol(&resident_module->compiled, symbol->name);
 }
 
 bool own_module_shares_constants(const struct object *object, uint32_t section,
-				 const struct host *host)
+				 const struct resident_module *resident_module)
 {
 	CLEANUP(reach_free) struct reach reach = reach_of(object, section);
 	bool reads_bank = reach_may_read_bank(object, &reach, CONSTANTS) ||
 			  reach_takes_constant_address(object, &reach);
 	for (size_t i = 0; reads_bank && i < object->symbol_count; i++)
-		if (is_programs_constant(object, &object->symbols[i], host))
+		if (is_programs_constant(object, &object->symbols[i], resident_module))
 			return true;
 	for (size_t i = 0; i < object->relocation_count; i++)
 		if (is_programs_constant(object, &object->symbols[object->relocations[i].symbol],
-					 host))
+					 resident_module))
 			return true;
 	return false;
 }
@@ -34,7 +34,7 @@ bool own_module_shares_constants(const struct object *object, uint32_t section,
 struct linking {
 	struct unit *unit;
 	const struct object *first;
-	struct cargo *image;
+	struct payload *image;
 	bool *is_read;	  /* by slot of the bank of addresses */
 	bool *is_bound;	  /* by relocation */
 	bool keeps_zeros; /* a variable in .nv.global stays the module's own */
@@ -83,7 +83,7 @@ static bool stays_own(const struct linking *linking, const struct symbol *symbol
 	const struct symbol *earlier = &first->symbols[object_symbol(first, symbol->name)];
 	return is_literal(symbol->name) ||
 	       (is_constant(first, earlier) &&
-		!is_programs_constant(first, earlier, linking->unit->host));
+		!is_programs_constant(first, earlier, linking->unit->resident_module));
 }
 
 static struct error *bind(struct linking *linking, size_t index)
@@ -111,7 +111,7 @@ static struct error *bind(struct linking *linking, size_t index)
 			       .place = *place,
 			       .addend = relocation->addend };
 	TRY(fixup_read(linking->image, relocation, section->size - relocation->offset, &fixup));
-	cargo_fix(linking->image, fixup);
+	payload_fix(linking->image, fixup);
 	linking->is_bound[index] = true;
 	return NULL;
 }
@@ -179,7 +179,7 @@ static void drop_storage(const struct linking *linking)
 static struct error *check_calls(const struct unit *unit)
 {
 	const struct object *object = unit->object;
-	bool separate = object->cubin.separate || unit->host->module->separate;
+	bool separate = object->cubin.separate || unit->resident_module->module->separate;
 	for (size_t i = 0; i < unit->reach.count; i++)
 		if (is_stand_in(&object->sections[unit->reach.sections[i]]))
 			return error_new(ERR_NO_FAST_ROUTE,
@@ -203,11 +203,11 @@ static struct error *check_calls(const struct unit *unit)
 }
 
 struct error *own_module_link(struct unit *unit, uint32_t section, const struct object *first,
-			      struct cargo *ret)
+			      struct payload *ret)
 {
 	const struct object *object = unit->object;
-	*ret = (struct cargo){ object->cubin.arch,
-			       bytes_copy(object->image.data, object->image.size) };
+	*ret = (struct payload){ object->cubin.arch,
+				 bytes_copy(object->image.data, object->image.size) };
 	CLEANUP(linking_free)
 	struct linking linking = { unit, first, ret,
 				   .is_bound = xcalloc(object->relocation_count, sizeof(bool)) };

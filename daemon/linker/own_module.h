@@ -8,13 +8,13 @@
 
 /* Whether the code in that section may use a __constant__ variable that the program has. */
 bool own_module_shares_constants(const struct object *object, uint32_t section,
-				 const struct host *host);
+				 const struct resident_module *resident_module);
 
 /*
- * Makes *ret, whose content is the unit's cubin. New variables go to the unit's cargo. `first` is
+ * Makes *ret, whose content is the unit's cubin. New variables go to the unit's payload. `first` is
  * the cubin as it was before its constants were moved to global memory, or else the unit's.
  * ERR_NO_FAST_ROUTE says why the code in that section cannot run in a module of its own.
- * cargo_free() is owed after an error too.
+ * payload_free() is owed after an error too.
  */
 struct error *own_module_link(struct unit *unit, uint32_t section, const struct object *first,
-			      struct cargo *ret);
+			      struct payload *ret);

@@ -209,11 +209,11 @@ static struct error *read_shape(const struct source *source, const char *name, s
 	}
 	struct function kernel = { *object_function(object, stand_in) };
 	struct module module = { .functions = &kernel, .function_count = 1 };
-	struct host host = { &module, *object };
+	struct resident_module resident_module = { &module, *object };
 	autofree struct shape *shape = xcalloc(1, sizeof *shape);
-	host.compiled.cubin.functions = &kernel.elf;
+	resident_module.compiled.cubin.functions = &kernel.elf;
 	return reshape_resolve(&(struct reshape){ &settings->shape, source->build, NULL, object,
-						  from, &host, &kernel },
+						  from, &resident_module, &kernel },
 			       &job->shape, shape);
 }
 
@@ -244,7 +244,7 @@ static struct error *add_unlisted(const struct source *source, const char *name,
 			     .build = source->build,
 			     .product = product };
 	job->substitution.replacement->from = xstrdup(from);
-	APPEND(job->substitution.doors, job->substitution.door_count)->destination =
+	APPEND(job->substitution.entry_jumps, job->substitution.entry_jump_count)->destination =
 		UNKNOWN_ADDRESS;
 	if (project->snapshot.redirects && project->settings.strategy != CHOOSE_ENTRY_JUMP)
 		job->redirect = xcalloc(1, sizeof *job->redirect);

@@ -17,15 +17,15 @@ void job_free(struct job *job)
 	redirect_destroy(job->redirect);
 	signature_free(&job->told);
 	free(job->title);
-	free(job->newcomers);
+	free(job->new_variables);
 	*job = (struct job){ 0 };
 }
 
 void project_free(struct project *project)
 {
-	for (size_t i = 0; i < project->host_count; i++) {
-		host_free(project->hosts[i]);
-		free(project->hosts[i]);
+	for (size_t i = 0; i < project->resident_module_count; i++) {
+		resident_module_free(project->resident_modules[i]);
+		free(project->resident_modules[i]);
 	}
 	for (size_t i = 0; i < project->job_count; i++)
 		job_free(&project->jobs[i]);
@@ -37,14 +37,14 @@ void project_free(struct project *project)
 		free(project->declined[i].reason);
 	free(project->declined);
 	free(project->refusals);
-	free(project->hosts);
+	free(project->resident_modules);
 	free(project->jobs);
 	free(project->superseded.ids);
-	for (size_t i = 0; i < project->cargo_count; i++) {
-		cargo_free(project->cargos[i]);
-		free(project->cargos[i]);
+	for (size_t i = 0; i < project->payload_count; i++) {
+		payload_free(project->payloads[i]);
+		free(project->payloads[i]);
 	}
-	free(project->cargos);
+	free(project->payloads);
 	free(project->checked);
 	free(project->overlaps);
 	words_free(&project->warnings);
@@ -111,50 +111,51 @@ struct variant project_variant(const struct subject *subject)
 	return variant;
 }
 
-static struct cargo *cargo_for(struct project *project, const struct module *module)
+static struct payload *payload_for(struct project *project, const struct module *module)
 {
-	for (size_t i = 0; i < project->cargo_count; i++)
-		if (project->cargos[i]->device == module->info.device)
-			return project->cargos[i];
-	struct cargo fresh = { module->arch, .device = module->info.device };
-	return *APPEND(project->cargos, project->cargo_count) = xmemdup(&fresh, sizeof fresh);
+	for (size_t i = 0; i < project->payload_count; i++)
+		if (project->payloads[i]->device == module->info.device)
+			return project->payloads[i];
+	struct payload fresh = { module->arch, .device = module->info.device };
+	return *APPEND(project->payloads, project->payload_count) = xmemdup(&fresh, sizeof fresh);
 }
 
 /* The variables that the replacements in place have brought. */
-static void take_in_newcomers(struct project *project, const struct module *module)
+static void take_in_new_variables(struct project *project, const struct module *module)
 {
 	const struct patch_list *patches = &project->snapshot.patches;
-	struct cargo *cargo = cargo_for(project, module);
+	struct payload *payload = payload_for(project, module);
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++) {
 		if (!patch_replaces_in(patch, module))
 			continue;
 		for (size_t i = 0; i < patch_binding(patch)->variable_count; i++) {
 			const struct variable *variable = &patch_binding(patch)->variables[i];
-			*APPEND(cargo->newcomers, cargo->newcomer_count) =
-				(struct newcomer){ xstrdup(variable->name),
-						   variable->size,
-						   module->info.id,
-						   { PLACE_ADDRESS, variable->address } };
+			*APPEND(payload->new_variables, payload->new_variable_count) =
+				(struct new_variable){ xstrdup(variable->name),
+						       variable->size,
+						       module->info.id,
+						       { PLACE_ADDRESS, variable->address } };
 		}
 	}
 }
 
-struct error *project_host(struct project *project, struct module *module, const struct host **ret)
+struct error *project_resident_module(struct project *project, struct module *module,
+				      const struct resident_module **ret)
 {
-	for (size_t i = 0; i < project->host_count; i++)
-		if ((*ret = project->hosts[i])->module == module)
+	for (size_t i = 0; i < project->resident_module_count; i++)
+		if ((*ret = project->resident_modules[i])->module == module)
 			return NULL;
-	struct host *host = xcalloc(1, sizeof *host);
-	struct error *err = host_open(&project->snapshot, module, host);
+	struct resident_module *resident_module = xcalloc(1, sizeof *resident_module);
+	struct error *err = resident_module_open(&project->snapshot, module, resident_module);
 	if (err) {
-		host_free(host);
-		free(host);
+		resident_module_free(resident_module);
+		free(resident_module);
 		return err;
 	}
-	host->origins = origins_read(&host->compiled);
-	*ret = *APPEND(project->hosts, project->host_count) = host;
-	take_in_newcomers(project, module);
+	resident_module->origins = origins_read(&resident_module->compiled);
+	*ret = *APPEND(project->resident_modules, project->resident_module_count) = resident_module;
+	take_in_new_variables(project, module);
 	return NULL;
 }
 
@@ -179,12 +180,12 @@ static struct error *attempt_once(struct attempt *attempt)
 	return attempt_callers(attempt);
 }
 
-static void start_job(struct attempt *attempt, struct cargo *cargo)
+static void start_job(struct attempt *attempt, struct payload *payload)
 {
 	*attempt->job = (struct job){ { xcalloc(1, sizeof(struct replacement)) },
 				      stable_name(attempt->subject->name),
 				      .registers_provided = UINT32_MAX,
-				      .cargo = cargo };
+				      .payload = payload };
 }
 
 /* Compiles again for as long as a failure suggests another way. */
@@ -192,12 +193,12 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 				      struct variant variant)
 {
 	struct project *project = attempt->project;
-	struct cargo *cargo = cargo_for(project, attempt->subject->module);
-	const struct cargo earlier = *cargo;
+	struct payload *payload = payload_for(project, attempt->subject->module);
+	const struct payload earlier = *payload;
 	const size_t warnings = project->warnings.count;
-	for (uint32_t unlimited = 0;; variant = attempt->wish) {
-		start_job(attempt, cargo);
-		attempt->wish = variant;
+	for (uint32_t unlimited = 0;; variant = attempt->next_variant) {
+		start_job(attempt, payload);
+		attempt->next_variant = variant;
 		TRY(build_product(build, &variant, &attempt->product));
 		struct error *err = attempt_once(attempt);
 		if (!err && variant.registers)
@@ -206,13 +207,13 @@ static struct error *attempt_variants(struct attempt *attempt, struct build *bui
 				  "launches provide, which may be slower",
 				  attempt->job->title, unlimited, variant.registers);
 		if (!err || build->kind == BUILD_CUBIN ||
-		    (attempt->wish.portable == variant.portable &&
-		     attempt->wish.registers == variant.registers))
+		    (attempt->next_variant.portable == variant.portable &&
+		     attempt->next_variant.registers == variant.registers))
 			return err;
 		free(err);
 		unlimited = MAX(unlimited, attempt->job->registers);
 		job_free(attempt->job);
-		cargo_rewind(cargo, &earlier);
+		payload_rewind(payload, &earlier);
 		words_cut(&project->warnings, warnings);
 	}
 }
@@ -242,18 +243,18 @@ static struct error *join_callers(struct attempt *attempt, struct build *build,
 	const char *text;
 	char *spliced = NULL;
 	TRY(build_ptx(build, variant, &text));
-	autofree char *donor =
-		text ? donor_find(&attempt->host->compiled, subject->module->functions->elf.name,
-				  attempt->project->settings.origin)
-		     : NULL;
+	autofree char *embedded_ptx = text ? embedded_ptx_find(&attempt->resident_module->compiled,
+							       subject->module->functions->elf.name,
+							       attempt->project->settings.origin)
+					   : NULL;
 	autofree char *name = stable_name(subject->name);
-	if (!donor)
+	if (!embedded_ptx)
 		return error_new(
 			ERR_INCOMPATIBLE,
 			"without -rdc, %s can only be compiled along with the kernels that call "
 			"it, and %s; give a source file that has them too",
 			name, text ? "the program holds no PTX of those" : "the cubin lacks those");
-	TRY(ptx_splice(donor, subject->name, text, attempt->from, &spliced));
+	TRY(ptx_splice(embedded_ptx, subject->name, text, attempt->from, &spliced));
 	return build_take(joined, build->path,
 			  &(struct bytes){ (uint8_t *)spliced, strlen(spliced) });
 }
@@ -296,7 +297,7 @@ static struct error *try_redirect(struct attempt *attempt, struct build *build,
 	struct project *project = attempt->project;
 	const char *obstacle = redirect_obstacle(attempt);
 	struct job *job = attempt->job;
-	start_job(attempt, cargo_for(project, attempt->subject->module));
+	start_job(attempt, payload_for(project, attempt->subject->module));
 	job->redirect = xcalloc(1, sizeof *job->redirect);
 	*has_shape =
 		!shape_text_is_empty(attempt->shape) ||
@@ -314,8 +315,8 @@ static struct error *attempt_strategies(struct attempt *attempt, struct build *b
 					struct variant variant, struct build *joined)
 {
 	struct project *project = attempt->project;
-	struct cargo *cargo = cargo_for(project, attempt->subject->module);
-	const struct cargo earlier = *cargo;
+	struct payload *payload = payload_for(project, attempt->subject->module);
+	const struct payload earlier = *payload;
 	const size_t warnings = project->warnings.count;
 	bool has_shape;
 	autofree struct error *declined = try_redirect(attempt, build, &variant, &has_shape);
@@ -323,7 +324,7 @@ static struct error *attempt_strategies(struct attempt *attempt, struct build *b
 		return TAKE(declined);
 	autofree char *title = TAKE(attempt->job->title);
 	job_free(attempt->job);
-	cargo_rewind(cargo, &earlier);
+	payload_rewind(payload, &earlier);
 	words_cut(&project->warnings, warnings);
 	if (has_shape || project->settings.strategy == CHOOSE_REDIRECT)
 		return error_new(
@@ -385,7 +386,7 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->shape = shape_text_copy(&attempt->job->shape);
 	if (!attempt->job->redirect)
 		attempt->job->substitution.room =
-			(struct span){ start, attempt->job->cargo->content.size };
+			(struct span){ start, attempt->job->payload->content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(
 		&first->object, object_section_of(&first->object, attempt->from), true);
@@ -402,21 +403,21 @@ struct error *project_add(struct project *project, const struct subject *subject
 	struct variant variant = project_variant(subject);
 	CLEANUP(pick_free)
 	struct pick pick = { .has_args = shape->parts[PART_ARGS] };
-	struct cargo *cargo = cargo_for(project, subject->module);
-	uint64_t start = cargo_next(cargo);
-	cargo->arch = subject->module->arch;
+	struct payload *payload = payload_for(project, subject->module);
+	uint64_t start = payload_next(payload);
+	payload->arch = subject->module->arch;
 	if (build->kind == BUILD_CUBIN && is_redirects_image(&build->content))
 		return error_new(
 			ERR_INCOMPATIBLE,
 			"the cubin from %s is one that a redirect had loaded, and has that "
 			"process's addresses; replace the kernel from its source",
 			build->path);
-	TRY(project_host(project, subject->module, &attempt.host));
+	TRY(project_resident_module(project, subject->module, &attempt.resident_module));
 	TRY(pick_for_subject(build, &variant, subject, from, &pick));
 	attempt.from = pick.name;
 	TRY(attempt_strategies(&attempt, build, variant, &joined));
 	build->compile_ms += joined.compile_ms;
-	if (!job.substitution.door_count)
+	if (!job.substitution.entry_jump_count)
 		return error_new(ERR_OVERLAP,
 				 "every kernel that calls %s has been replaced, and has a copy of "
 				 "its own; replace those again, or revert their patches",
@@ -424,9 +425,9 @@ struct error *project_add(struct project *project, const struct subject *subject
 	warn_of_other_copies(&attempt);
 	TRY(describe(&attempt, build, &variant, start));
 	/* A file loads no module. */
-	for (size_t i = 0; project->settings.origin.pid && i < cargo->services.count; i++)
-		TRY(service_prepare(&project->services, &project->snapshot.catalog, cargo,
-				    cargo->services.items[i]));
+	for (size_t i = 0; project->settings.origin.pid && i < payload->services.count; i++)
+		TRY(service_prepare(&project->services, &project->snapshot.catalog, payload,
+				    payload->services.items[i]));
 	job.build = build;
 	job.product = subject_is_kernel(subject) ? attempt.product : NULL;
 	*APPEND(project->jobs, project->job_count) = job;

@@ -3,25 +3,26 @@
 #pragma once
 
 #include "compiler/build.h"
-#include "compiler/donor.h"
+#include "compiler/embedded_ptx.h"
 #include "compiler/host_changes.h"
 #include "engine/substitute.h"
-#include "linker/cargo.h"
-#include "linker/host.h"
+#include "linker/payload.h"
+#include "linker/resident_module.h"
 #include "linker/services.h"
 #include "linker/subjects.h"
 
-/* One subject's replacement. Until the project is installed, addresses are offsets in the cargo. */
+/* One subject's replacement. Until the project is installed, addresses are offsets in the payload.
+ */
 struct job {
 	struct substitution substitution;
 	char *title; /* the subject's name, demangled */
 	uint64_t size;
 	uint32_t registers, registers_provided;
 	uint64_t stack, stack_provided; /* the second by the resident code alone */
-	size_t *newcomers, newcomer_count;
+	size_t *new_variables, new_variable_count;
 	struct shape_text shape;
 	struct redirect *redirect; /* NULL for an entry jump */
-	struct cargo *cargo;	   /* the project's for its GPU */
+	struct payload *payload;   /* the project's for its GPU */
 	struct build *build;
 	const struct product *product; /* the build's, of a kernel; else NULL */
 	struct signature told; /* the old kernel's parameters, by another front end; or empty */
@@ -37,14 +38,14 @@ struct refusal {
 /* A compiled file whose initial values have been compared with those of one source of a module. */
 struct checked {
 	const struct product *product;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	const char *id;
 };
 
 /* How many kernels a file and a module have. kinship.c counts them once. */
 struct overlap {
 	const struct build *build;
-	const struct host *host;
+	const struct resident_module *resident_module;
 	size_t in_file, in_module, in_both;
 	size_t unique; /* those in both that a program can have only one definition of */
 };
@@ -84,10 +85,10 @@ struct project {
 	size_t checked_count, overlap_count;
 	struct refusal *refusals;
 	size_t refusal_count;
-	struct host **hosts;
+	struct resident_module **resident_modules;
 	struct job *jobs;
-	struct cargo **cargos; /* one for each GPU */
-	size_t host_count, job_count, cargo_count;
+	struct payload **payloads; /* one for each GPU */
+	size_t resident_module_count, job_count, payload_count;
 	struct service_modules services;
 	struct words warnings;
 	/* What project_install() leaves. */
@@ -118,7 +119,8 @@ struct refusal *project_refuse(struct project *project, const char *title, struc
 struct variant project_variant(const struct subject *subject);
 
 /* It stays the project's. */
-struct error *project_host(struct project *project, struct module *module, const struct host **ret);
+struct error *project_resident_module(struct project *project, struct module *module,
+				      const struct resident_module **ret);
 
 /*
  * Without the lock: compiles, checks and links. `from` is the name in the file as people type it,

@@ -11,7 +11,7 @@ void redirect_destroy(struct redirect *redirect)
 {
 	if (!redirect)
 		return;
-	cargo_free(&redirect->image);
+	payload_free(&redirect->image);
 	free(redirect->name);
 	free(redirect);
 }
@@ -27,7 +27,7 @@ struct error *redirect_read_shape(struct project *project, const struct subject 
 				   &product->object,
 				   from,
 				   .kernel = subject->function };
-	TRY(project_host(project, subject->module, &reshape.host));
+	TRY(project_resident_module(project, subject->module, &reshape.resident_module));
 	return reshape_resolve(&reshape, text, ret);
 }
 
@@ -56,7 +56,8 @@ static struct error *check_launches(const struct attempt *attempt, struct code_o
 				    const struct needs *needs)
 {
 	struct function *kernel = attempt->subject->function;
-	struct code_of old = { &attempt->host->compiled, host_section(attempt->host, kernel) };
+	struct code_of old = { &attempt->resident_module->compiled,
+			       resident_module_section(attempt->resident_module, kernel) };
 	CLEANUP(needs_free) struct needs resident = needs_of(old.object, old.section);
 	const struct shape_text *text = &attempt->job->shape;
 	struct rule_request *request = &attempt->job->redirect->request;
@@ -89,7 +90,7 @@ static struct error *link_module(struct attempt *attempt, struct build *build,
 	const struct object *first = &attempt->product->object;
 	struct job *job = attempt->job;
 	if (own_module_shares_constants(first, object_section_of(first, attempt->from),
-					attempt->host)) {
+					attempt->resident_module)) {
 		if (build->kind == BUILD_CUBIN)
 			return error_new(
 				ERR_NO_FAST_ROUTE,
@@ -108,8 +109,8 @@ static struct error *link_module(struct attempt *attempt, struct build *build,
 	TRY(own_module_link(&unit, new->section, first, &job->redirect->image));
 	if (!attempt->project->settings.force)
 		TRY(pointers_check(unit.kernel, new, object->sections[new->section].data));
-	for (size_t i = 0; i < unit.newcomer_count; i++)
-		*APPEND(job->newcomers, job->newcomer_count) = unit.newcomers[i];
+	for (size_t i = 0; i < unit.new_variable_count; i++)
+		*APPEND(job->new_variables, job->new_variable_count) = unit.new_variables[i];
 	for (size_t i = 0; i < unit.reach.count; i++)
 		job->size += object->sections[unit.reach.sections[i]].size;
 	job->registers = job->registers_provided = new->registers;
@@ -124,7 +125,8 @@ struct error *attempt_redirect(struct attempt *attempt, struct build *build, str
 	const struct object *object = &attempt->product->object;
 	const struct cubin_function *new = object_function(object, attempt->from);
 	const struct shape_text *text = &job->shape;
-	struct code_of old = { &attempt->host->compiled, host_section(attempt->host, kernel) };
+	struct code_of old = { &attempt->resident_module->compiled,
+			       resident_module_section(attempt->resident_module, kernel) };
 	CLEANUP(needs_free) struct needs needs = needs_of(object, new->section);
 	if (launch_kind_is_by_kernels(old))
 		return error_new(ERR_NO_FAST_ROUTE, "kernels may launch it, which no hook sees");
@@ -136,7 +138,7 @@ struct error *attempt_redirect(struct attempt *attempt, struct build *build, str
 	job->size = differs ? 0 : new->size;
 	job->registers = job->registers_provided = new->registers;
 	attempt_add_kernel(attempt, kernel);
-	attempt_add_door(attempt, kernel, 0, differs ? UNKNOWN_ADDRESS : 0);
+	attempt_add_entry_jump(attempt, kernel, 0, differs ? UNKNOWN_ADDRESS : 0);
 	return differs ? link_module(attempt, build, variant) : NULL;
 }
 
@@ -145,11 +147,11 @@ struct error *redirect_stage(struct project *project, struct job *job, uint64_t 
 	struct program *program = project->snapshot.lock->program;
 	struct redirect *redirect = job->redirect;
 	struct rule_request *request = &redirect->request;
-	const struct site *site = &job->substitution.doors->site;
+	const struct site *site = &job->substitution.entry_jumps->site;
 	struct function *kernel = catalog_at(&program->catalog, site->address);
 	if (!site_is(site, kernel) || kernel->module->info.id != site->module_id)
 		return lock_stale(project->snapshot.lock, ERR_MODULE_GONE, "module");
-	cargo_finish(&redirect->image, base, NULL);
+	payload_finish(&redirect->image, base, NULL);
 	request->kernel = function_unit(kernel);
 	request->cubin = redirect->image.content;
 	request->name = redirect->name;

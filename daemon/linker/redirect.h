@@ -4,8 +4,9 @@
 #include "linker/attempt.h"
 
 struct redirect {
-	struct cargo image; /* the cubin; its fixups count from the project's cargo for its GPU */
-	char *name;	    /* of the kernel in it */
+	struct payload
+		image; /* the cubin; its fixups count from the project's payload for its GPU */
+	char *name;    /* of the kernel in it */
 	struct shape shape;
 	struct rule_request request; /* redirect_stage() completes it */
 };

@@ -264,7 +264,7 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 {
 	const struct shape_text *given =
 		reshape->given ? reshape->given : &(struct shape_text){ 0 };
-	const struct host *host = reshape->host;
+	const struct resident_module *resident_module = reshape->resident_module;
 	const struct kernel_head *head;
 	uint32_t section = object_section_of(reshape->object, reshape->from);
 	*text = (struct shape_text){ 0 };
@@ -272,7 +272,8 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 	if (!section)
 		return error_new(ERR_NO_KERNEL, "the file has no kernel %s; add it", reshape->from);
 	CLEANUP(side_free)
-	struct side old = side_of(&host->compiled, host_section(host, reshape->kernel),
+	struct side old = side_of(&resident_module->compiled,
+				  resident_module_section(resident_module, reshape->kernel),
 				  reshape->kernel->elf.name);
 	CLEANUP(side_free) struct side new = side_of(reshape->object, section, reshape->from);
 	const struct kernel_heads *heads = heads_of(reshape->build, !shape_text_is_empty(given));
@@ -293,9 +294,10 @@ struct error *reshape_resolve(const struct reshape *reshape, struct shape_text *
 
 struct signature reshape_old_signature(const struct reshape *reshape, bool has_args)
 {
-	const struct host *host = reshape->host;
+	const struct resident_module *resident_module = reshape->resident_module;
 	CLEANUP(side_free)
-	struct side old = side_of(&host->compiled, host_section(host, reshape->kernel),
+	struct side old = side_of(&resident_module->compiled,
+				  resident_module_section(resident_module, reshape->kernel),
 				  reshape->kernel->elf.name);
 	CLEANUP(side_free)
 	struct side new = side_of(reshape->object,

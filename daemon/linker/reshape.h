@@ -3,8 +3,8 @@
 
 #include "compiler/build.h"
 #include "compiler/shape.h"
-#include "linker/host.h"
 #include "linker/needs.h"
+#include "linker/resident_module.h"
 
 struct reshape {
 	const struct shape_text *given; /* by the request; each part beats that of a comment */
@@ -12,8 +12,8 @@ struct reshape {
 	struct build *baseline;	     /* the source as the program was built from it, or NULL */
 	const struct object *object; /* made from `build` */
 	const char *from;	     /* the new kernel in it, mangled */
-	const struct host *host;
-	struct function *kernel; /* the host's */
+	const struct resident_module *resident_module;
+	struct function *kernel; /* in the resident module */
 };
 
 /*

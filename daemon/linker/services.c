@@ -59,21 +59,21 @@ static struct error *compile(struct service_modules *modules, uint32_t arch,
 }
 
 struct error *service_prepare(struct service_modules *modules, const struct catalog *catalog,
-			      const struct cargo *cargo, const char *name)
+			      const struct payload *payload, const char *name)
 {
 	const struct product *product;
-	if (find_caller(catalog, cargo->device, caller_of(name)))
+	if (find_caller(catalog, payload->device, caller_of(name)))
 		return NULL;
-	return error_prefix(compile(modules, cargo->arch, caller_of(name), &product), NEEDS_MODULE,
-			    name);
+	return error_prefix(compile(modules, payload->arch, caller_of(name), &product),
+			    NEEDS_MODULE, name);
 }
 
 static struct error *load(struct service_modules *modules, struct backend *backend,
-			  const struct cargo *cargo, const struct caller *caller)
+			  const struct payload *payload, const struct caller *caller)
 {
 	const struct product *product;
-	TRY(compile(modules, cargo->arch, caller, &product));
-	return backend->ops->load(backend, cargo->device, &product->object.image, caller->kernel);
+	TRY(compile(modules, payload->arch, caller, &product));
+	return backend->ops->load(backend, payload->device, &product->object.image, caller->kernel);
 }
 
 static struct error *read_target(struct program *program, struct function *caller, const char *name,
@@ -96,19 +96,19 @@ static struct error *read_target(struct program *program, struct function *calle
 }
 
 struct error *service_find(struct service_modules *modules, struct program *program,
-			   const struct cargo *cargo, const char *name, uint64_t *ret)
+			   const struct payload *payload, const char *name, uint64_t *ret)
 {
 	const struct caller *caller = caller_of(name);
 	*ret = 0;
 	if (!program->backend->ops->load)
 		return NULL;
 	TRY(program_begin(program));
-	struct function *function = find_caller(&program->catalog, cargo->device, caller);
+	struct function *function = find_caller(&program->catalog, payload->device, caller);
 	if (!function) {
-		TRY(error_prefix(load(modules, program->backend, cargo, caller), NEEDS_MODULE,
+		TRY(error_prefix(load(modules, program->backend, payload, caller), NEEDS_MODULE,
 				 name));
 		TRY(program_begin(program));
-		function = find_caller(&program->catalog, cargo->device, caller);
+		function = find_caller(&program->catalog, payload->device, caller);
 	}
 	if (function)
 		TRY(read_target(program, function, name, ret));

@@ -3,7 +3,7 @@
 
 #include "compiler/build.h"
 #include "engine/program.h"
-#include "linker/cargo.h"
+#include "linker/payload.h"
 
 /* Calling one takes this many, which no cubin tells. */
 enum { SERVICE_REGISTERS = 32 };
@@ -22,9 +22,9 @@ struct service_modules {
 
 void service_modules_free(struct service_modules *modules);
 
-/* Without the lock: compiles the module for that service, unless the cargo's GPU has it. */
+/* Without the lock: compiles the module for that service, unless the payload's GPU has it. */
 struct error *service_prepare(struct service_modules *modules, const struct catalog *catalog,
-			      const struct cargo *cargo, const char *name);
+			      const struct payload *payload, const char *name);
 
 /*
  * Runs commands of its own. The debugger hides these addresses, so the program is made to load a
@@ -32,4 +32,4 @@ struct error *service_prepare(struct service_modules *modules, const struct cata
  * first launch of a kernel that may call it, so that module's is launched once.
  */
 struct error *service_find(struct service_modules *modules, struct program *program,
-			   const struct cargo *cargo, const char *name, uint64_t *ret);
+			   const struct payload *payload, const char *name, uint64_t *ret);

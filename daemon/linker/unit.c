@@ -12,7 +12,7 @@ void unit_free(struct unit *unit)
 	free(unit->sections);
 	free(unit->symbols);
 	free(unit->borrowed);
-	free(unit->newcomers);
+	free(unit->new_variables);
 }
 
 static bool has_relocations(const struct object *object, const struct symbol *variable)
@@ -23,7 +23,7 @@ static bool has_relocations(const struct object *object, const struct symbol *va
 static bool same_value(const struct unit *unit, const struct symbol *new, const struct symbol *old)
 {
 	const uint8_t *a = object_value(unit->object, new),
-		      *b = object_value(&unit->host->compiled, old);
+		      *b = object_value(&unit->resident_module->compiled, old);
 	for (uint64_t i = 0; (a || b) && new->size == old->size &&i < new->size; i++)
 		if ((a ? a[i] : 0) != (b ? b[i] : 0))
 			return false;
@@ -32,11 +32,11 @@ static bool same_value(const struct unit *unit, const struct symbol *new, const 
 
 static uint32_t find_namesake(const struct unit *unit, const char *name, bool *in_doubt)
 {
-	const struct host *host = unit->host;
+	const struct resident_module *resident_module = unit->resident_module;
 	*in_doubt = false;
-	return host->origins.several && !is_literal(name)
-		       ? origin_symbol(&host->origins, unit->origin, name, in_doubt)
-		       : object_symbol(&host->compiled, name);
+	return resident_module->origins.several && !is_literal(name)
+		       ? origin_symbol(&resident_module->origins, unit->origin, name, in_doubt)
+		       : object_symbol(&resident_module->compiled, name);
 }
 
 uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol)
@@ -44,12 +44,13 @@ uint32_t unit_counterpart(const struct unit *unit, uint32_t symbol)
 	const struct symbol *new = &unit->object->symbols[symbol];
 	bool in_doubt;
 	uint32_t index = find_namesake(unit, new->name, &in_doubt);
-	const struct symbol *old = &unit->host->compiled.symbols[index];
+	const struct symbol *old = &unit->resident_module->compiled.symbols[index];
 	if (new->kind != old->kind)
 		return 0;
 	if (new->kind == SYMBOL_VARIABLE && is_literal(new->name))
 		return same_value(unit, new, old) && !has_relocations(unit->object, new) &&
-				       unit->host->loaded.symbols[index].value != UNKNOWN_ADDRESS
+				       unit->resident_module->loaded.symbols[index].value !=
+					       UNKNOWN_ADDRESS
 			       ? index
 			       : 0;
 	return index;
@@ -66,7 +67,7 @@ static struct error *add_code(struct unit *unit, uint32_t section)
 	const struct section *code = &unit->object->sections[section];
 	if (unit->sections[section])
 		return NULL;
-	unit->sections[section] = cargo_add(unit->cargo, code->data, code->size);
+	unit->sections[section] = payload_add(unit->payload, code->data, code->size);
 	*APPEND(unit->reach.sections, unit->reach.count) = section;
 	return unit_relocate(unit, section, 0, code->size, unit->sections[section]);
 }
@@ -74,7 +75,7 @@ static struct error *add_code(struct unit *unit, uint32_t section)
 static struct error *bind_undefined(struct unit *unit, const struct symbol *symbol,
 				    struct place *ret)
 {
-	struct words *services = &unit->cargo->services;
+	struct words *services = &unit->payload->services;
 	if (!is_service(symbol->name))
 		return refuse("which only the driver could provide; restart the program with the "
 			      "new code",
@@ -97,12 +98,14 @@ static struct error *bind_function(struct unit *unit, uint32_t index, bool calle
 				       ? unit_counterpart(unit, index)
 				       : 0;
 	struct function *live =
-		counterpart
-			? host_function(unit->host, unit->host->compiled.symbols[counterpart].name)
-			: NULL;
+		counterpart ? resident_module_function(
+				      unit->resident_module,
+				      unit->resident_module->compiled.symbols[counterpart].name)
+			    : NULL;
 	if (live && (live->loaded || declared)) {
 		TRY(function_require_loaded(live));
-		*APPEND(unit->borrowed, unit->borrowed_count) = host_section(unit->host, live);
+		*APPEND(unit->borrowed, unit->borrowed_count) =
+			resident_module_section(unit->resident_module, live);
 		*ret = (struct place){ PLACE_ADDRESS, live->elf.address };
 		return NULL;
 	}
@@ -111,13 +114,13 @@ static struct error *bind_function(struct unit *unit, uint32_t index, bool calle
 			      "compiled function by that name; define it in the file",
 			      symbol->name);
 	TRY(add_code(unit, symbol->section));
-	*ret = (struct place){ PLACE_CARGO, unit->sections[symbol->section] + symbol->value };
+	*ret = (struct place){ PLACE_PAYLOAD, unit->sections[symbol->section] + symbol->value };
 	return NULL;
 }
 
 static struct error *check_existing(struct unit *unit, const struct symbol *new, uint32_t index)
 {
-	const struct symbol *old = &unit->host->compiled.symbols[index];
+	const struct symbol *old = &unit->resident_module->compiled.symbols[index];
 	autofree char *name = stable_name(new->name);
 	if (new->size > old->size)
 		return error_new(ERR_INCOMPATIBLE,
@@ -131,9 +134,9 @@ static struct error *add_variable(struct unit *unit, const struct symbol *symbol
 {
 	if (symbol->size > LARGEST_VARIABLE)
 		return refuse("a new variable of more than 64 MiB; make it smaller", symbol->name);
-	*ret = (struct place){ PLACE_CARGO,
-			       cargo_add(unit->cargo, object_value(unit->object, symbol),
-					 symbol->size) };
+	*ret = (struct place){ PLACE_PAYLOAD,
+			       payload_add(unit->payload, object_value(unit->object, symbol),
+					   symbol->size) };
 	return unit_relocate(unit, symbol->section, symbol->value, symbol->value + symbol->size,
 			     ret->value);
 }
@@ -141,9 +144,10 @@ static struct error *add_variable(struct unit *unit, const struct symbol *symbol
 struct error *unit_bind_variable(struct unit *unit, uint32_t index, struct place *ret)
 {
 	const struct symbol *symbol = &unit->object->symbols[index];
-	struct cargo *cargo = unit->cargo;
+	struct payload *payload = unit->payload;
 	uint32_t counterpart = unit_counterpart(unit, index);
-	*ret = (struct place){ PLACE_ADDRESS, unit->host->loaded.symbols[counterpart].value };
+	*ret = (struct place){ PLACE_ADDRESS,
+			       unit->resident_module->loaded.symbols[counterpart].value };
 	if (counterpart && ret->value == UNKNOWN_ADDRESS)
 		return refuse("whose address the agent cannot find; attach with --route debugger",
 			      symbol->name);
@@ -163,19 +167,19 @@ struct error *unit_bind_variable(struct unit *unit, uint32_t index, struct place
 		return unit->sections ? add_variable(unit, symbol, ret) : NULL;
 	}
 	size_t known = 0;
-	for (const struct newcomer *other = cargo->newcomers; known < cargo->newcomer_count;
-	     other++, known++)
-		if (other->module == unit->host->module->info.id && other->size == symbol->size &&
-		    same_name(other->name, symbol->name))
+	for (const struct new_variable *other = payload->new_variables;
+	     known < payload->new_variable_count; other++, known++)
+		if (other->module == unit->resident_module->module->info.id &&
+		    other->size == symbol->size && same_name(other->name, symbol->name))
 			break;
-	if (known == cargo->newcomer_count) {
+	if (known == payload->new_variable_count) {
 		TRY(add_variable(unit, symbol, ret));
-		*APPEND(cargo->newcomers, cargo->newcomer_count) =
-			(struct newcomer){ xstrdup(symbol->name), symbol->size,
-					   unit->host->module->info.id, *ret };
+		*APPEND(payload->new_variables, payload->new_variable_count) =
+			(struct new_variable){ xstrdup(symbol->name), symbol->size,
+					       unit->resident_module->module->info.id, *ret };
 	}
-	*APPEND(unit->newcomers, unit->newcomer_count) = known;
-	*ret = cargo->newcomers[known].place;
+	*APPEND(unit->new_variables, unit->new_variable_count) = known;
+	*ret = payload->new_variables[known].place;
 	return NULL;
 }
 
@@ -210,9 +214,9 @@ struct error *unit_relocate(struct unit *unit, uint32_t section, uint64_t start,
 			continue;
 		struct fixup fixup = { .at = at + relocation->offset - start,
 				       .addend = relocation->addend };
-		TRY(fixup_read(unit->cargo, relocation, end - relocation->offset, &fixup));
+		TRY(fixup_read(unit->payload, relocation, end - relocation->offset, &fixup));
 		TRY(bind(unit, relocation, &fixup));
-		cargo_fix(unit->cargo, fixup);
+		payload_fix(unit->payload, fixup);
 	}
 	return NULL;
 }
@@ -239,7 +243,8 @@ static void open_symbols(struct unit *unit)
 					       ? unit_counterpart(unit, i)
 					       : 0;
 		if (counterpart)
-			warn_of_size(unit, symbol, &unit->host->compiled.symbols[counterpart]);
+			warn_of_size(unit, symbol,
+				     &unit->resident_module->compiled.symbols[counterpart]);
 	}
 }
 
@@ -270,14 +275,15 @@ uint64_t unit_add_entrance(const struct unit *unit, uint64_t target, uint64_t ke
 	}
 	if (out == words)
 		return target;
-	*out = encode_jump(unit->cargo->arch, 0);
+	*out = encode_jump(unit->payload->arch, 0);
 	uint64_t jump = (uint64_t)(out - words) * sizeof *words,
-		 at = cargo_add(unit->cargo, words, jump + sizeof *words);
-	cargo_fix(unit->cargo, (struct fixup){ FIXUP_TARGET, at + jump, { PLACE_CARGO, target } });
+		 at = payload_add(unit->payload, words, jump + sizeof *words);
+	payload_fix(unit->payload,
+		    (struct fixup){ FIXUP_TARGET, at + jump, { PLACE_PAYLOAD, target } });
 	if (unit->window)
-		cargo_fix(unit->cargo, (struct fixup){ FIXUP_HANDLE,
-						       at,
-						       { PLACE_CARGO, unit->window },
-						       (int64_t)unit->window_size });
+		payload_fix(unit->payload, (struct fixup){ FIXUP_HANDLE,
+							   at,
+							   { PLACE_PAYLOAD, unit->window },
+							   (int64_t)unit->window_size });
 	return at;
 }

@@ -92,16 +92,17 @@ static struct error *doubt(const struct call *call, const struct job *job, struc
 static struct error *read_shape(const struct call *call, struct project *project,
 				const struct job *job, struct launch_shape *ret)
 {
-	const struct host *host;
+	const struct resident_module *resident_module;
 	struct program *program = project->snapshot.lock->program;
 	uint64_t address = *job->substitution.kernels;
 	struct function *kernel = catalog_at(&program->catalog, address),
 			*copy = catalog_at(&project->snapshot.catalog, address);
 	if (!call->target->live || !kernel)
 		return error_new(ERR_NOT_RUNNING, "a file has no launches");
-	TRY(project_host(project, copy->module, &host));
+	TRY(project_resident_module(project, copy->module, &resident_module));
 	CLEANUP(needs_free)
-	struct needs resident = needs_of(&host->compiled, host_section(host, copy));
+	struct needs resident = needs_of(&resident_module->compiled,
+					 resident_module_section(resident_module, copy));
 	return launch_read_shape(program, call->target->live, kernel, resident.shared,
 				 param_change_options(call).timeout_ms, ret);
 }
@@ -110,10 +111,11 @@ static struct error *read_shape(const struct call *call, struct project *project
 static struct error *check_cluster(struct project *project, const struct job *job,
 				   const struct function *kernel, const char *cluster)
 {
-	const struct host *host;
-	TRY(project_host(project, kernel->module, &host));
+	const struct resident_module *resident_module;
+	TRY(project_resident_module(project, kernel->module, &resident_module));
 	CLEANUP(needs_free)
-	struct needs resident = needs_of(&host->compiled, host_section(host, kernel));
+	struct needs resident = needs_of(&resident_module->compiled,
+					 resident_module_section(resident_module, kernel));
 	if (job->shape.parts[PART_GRID] ||
 	    !strcmp(cluster ? cluster : "", resident.cluster ? resident.cluster : ""))
 		return NULL;

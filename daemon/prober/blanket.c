@@ -6,15 +6,15 @@
 
 void blanket_free(struct blanket *blanket)
 {
-	cargo_free(&blanket->cargo);
+	payload_free(&blanket->payload);
 	free(blanket->sites);
 }
 
 struct error *blanket_find_room(struct blanket *blanket, struct program_lock *lock)
 {
 	TRY(lock_acquire(lock));
-	return room_find(lock->program, blanket->cargo.device, cargo_next(&blanket->cargo), NULL, 0,
-			 &blanket->room);
+	return room_find(lock->program, blanket->payload.device, payload_next(&blanket->payload),
+			 NULL, 0, &blanket->room);
 }
 
 static struct error *put_site(const struct blanket *blanket, const struct blanket_site *site,
@@ -43,7 +43,8 @@ struct error *blanket_lay(const struct blanket *blanket, struct program_lock *lo
 	struct draft draft = { program, .is_blanket = true, .room = blanket->room };
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
 	autofree uint8_t *content = xcalloc(blanket->room.size, 1);
-	draft.content = memcpy(content, blanket->cargo.content.data, blanket->cargo.content.size);
+	draft.content =
+		memcpy(content, blanket->payload.content.data, blanket->payload.content.size);
 	struct patch *patch = APPEND(fresh.items, fresh.count);
 	struct probe probe = { xstrdup(""), xstrdup(""), xstrdup(blanket->command) };
 	*patch = (struct patch){ .time = time(NULL),

@@ -6,18 +6,18 @@
 
 #include "cubin/word.h"
 #include "engine/revert.h"
-#include "linker/cargo.h"
+#include "linker/payload.h"
 
-/* Starts with the members up to `cargo`, which has its architecture and its device. */
+/* Starts with the members up to `payload`, which has its architecture and its device. */
 struct blanket {
 	const char *command; /* as patches shows it */
-	struct cargo cargo;
+	struct payload payload;
 	bool relies_on_code; /* as in a patch */
 	struct span shared;  /* optional: memory of an earlier blanket's, which this one uses too */
 	struct blanket_site {
 		uint64_t function, offset; /* the address of a kernel, and one in that */
 		word_t word;		   /* that is expected there */
-		uint64_t code;		   /* in the cargo */
+		uint64_t code;		   /* in the payload */
 	} * sites;
 	size_t site_count;
 	struct room room;
@@ -27,7 +27,7 @@ struct blanket {
 struct error *blanket_find_room(struct blanket *blanket, struct program_lock *lock);
 
 /*
- * Takes the lock, and starts a command. The cargo has been finished. The sites of each kernel lie
+ * Takes the lock, and starts a command. The payload has been finished. The sites of each kernel lie
  * together. Its patch is added to `patches`, also where the outcome is unknown.
  */
 struct error *blanket_lay(const struct blanket *blanket, struct program_lock *lock,

@@ -134,7 +134,7 @@ static void take_frame(struct hook *hook, const struct listing *listing, word_t 
 	}
 }
 
-static void embed(struct hook *hook, const struct listing *listing, struct cargo *cargo,
+static void embed(struct hook *hook, const struct listing *listing, struct payload *payload,
 		  uint64_t at, word_t *words)
 {
 	take_frame(hook, listing, words);
@@ -150,53 +150,54 @@ static void embed(struct hook *hook, const struct listing *listing, struct cargo
 			words[i] = context_nop_for(words[i]);
 		if (!shape_is(instruction->shape, "EXIT"))
 			continue;
-		words[i] =
-			with_guard_of(words[i], word_set(encode_jump(cargo->arch, 0), CONDITION_AT,
-							 4, word_get(words[i], CONDITION_AT, 4)));
-		cargo_fix(cargo,
-			  (struct fixup){ FIXUP_TARGET, at + i * sizeof *words, { PLACE_RETURN } });
+		words[i] = with_guard_of(words[i],
+					 word_set(encode_jump(payload->arch, 0), CONDITION_AT, 4,
+						  word_get(words[i], CONDITION_AT, 4)));
+		payload_fix(
+			payload,
+			(struct fixup){ FIXUP_TARGET, at + i * sizeof *words, { PLACE_RETURN } });
 	}
 }
 
 /* The variables that a redirect's new code has brought. */
-static void take_in_newcomers(const struct stage *stage, struct cargo *cargo)
+static void take_in_new_variables(const struct stage *stage, struct payload *payload)
 {
 	const struct binding *binding = patch_redirect(stage->redirect);
 	for (const struct variable *variable = binding->variables;
 	     variable < binding->variables + binding->variable_count; variable++)
-		*APPEND(cargo->newcomers, cargo->newcomer_count) =
-			(struct newcomer){ xstrdup(variable->name),
-					   variable->size,
-					   stage->home.module->info.id,
-					   { PLACE_ADDRESS, variable->address } };
+		*APPEND(payload->new_variables, payload->new_variable_count) =
+			(struct new_variable){ xstrdup(variable->name),
+					       variable->size,
+					       stage->home.module->info.id,
+					       { PLACE_ADDRESS, variable->address } };
 }
 
-struct error *hook_link(struct hook *hook, const struct stage *stage, struct cargo *cargo,
+struct error *hook_link(struct hook *hook, const struct stage *stage, struct payload *payload,
 			struct words *warnings)
 {
 	const struct object *object = &hook->product->object;
 	CLEANUP(unit_free)
-	struct unit unit = { cargo, &stage->host, object, stage->function, warnings };
+	struct unit unit = { payload, &stage->resident_module, object, stage->function, warnings };
 	CLEANUP(listing_free) struct listing listing = { 0 };
 	if (stage->redirect) {
-		unit.host = &stage->home;
+		unit.resident_module = &stage->home;
 		unit.is_abroad = true;
-		take_in_newcomers(stage, cargo);
+		take_in_new_variables(stage, payload);
 	}
 	TRY(unit_open(&unit, hook->section));
 	TRY(banks_bind(&unit));
-	if (unit.reach.count > 1 || cargo->services.count ||
+	if (unit.reach.count > 1 || payload->services.count ||
 	    reach_has_opcode(object, &unit.reach, OPCODE_CALL_THROUGH_OFFSET))
 		return error_new(
 			ERR_INCOMPATIBLE,
 			"a hook cannot use function pointers; call the functions by their names");
 	uint64_t at = unit.sections[hook->section], size = object->sections[hook->section].size;
-	autofree word_t *words = xmemdup(cargo->content.data + at, size);
-	TRY(listing_make(cargo->arch, cargo->content.data + at, size, &listing));
+	autofree word_t *words = xmemdup(payload->content.data + at, size);
+	TRY(listing_make(payload->arch, payload->content.data + at, size, &listing));
 	TRY(renumber(&stage->revision.old, &listing, unit.window ? (int)unit.handle : -1, words,
 		     &hook->convergence));
-	embed(hook, &listing, cargo, at, words);
-	memcpy(cargo->content.data + at, words, size);
+	embed(hook, &listing, payload, at, words);
+	memcpy(payload->content.data + at, words, size);
 	hook->entrance = unit_add_entrance(&unit, at, 0);
 	return NULL;
 }

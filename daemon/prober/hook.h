@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/build.h"
-#include "linker/cargo.h"
+#include "linker/payload.h"
 #include "prober/ring.h"
 #include "prober/stage.h"
 
@@ -16,7 +16,7 @@ struct hook {
 	uint32_t registers; /* it uses those below */
 	uint32_t stack;	    /* with all that it calls */
 	/* Filled in by hook_link(). */
-	uint64_t entrance;    /* in the cargo */
+	uint64_t entrance;    /* in the payload */
 	uint32_t frame;	      /* which the probe makes for it */
 	unsigned convergence; /* a barrier that is free for the probe */
 };
@@ -28,7 +28,7 @@ struct error *hook_read(struct build *build, const char *path);
 struct error *hook_compile(struct build *build, const char *name, const struct stage *stage,
 			   uint32_t registers, const struct recipe *recipe, struct hook *ret);
 
-/* Puts a copy into the cargo. Each way out of it is a jump, whose fixup leads to PLACE_RETURN. */
+/* Puts a copy into the payload. Each way out of it is a jump, whose fixup leads to PLACE_RETURN. */
 #define PLACE_RETURN PLACE_SERVICE
-struct error *hook_link(struct hook *hook, const struct stage *stage, struct cargo *cargo,
+struct error *hook_link(struct hook *hook, const struct stage *stage, struct payload *payload,
 			struct words *warnings);

@@ -17,7 +17,7 @@ static void lay_out(struct batch *batch, struct room *room, struct room *rings)
 	room->size = rings->size = 0;
 	FOR_EACH_ACCEPTED_BERTH (batch) {
 		uint64_t start = room->address + room->size;
-		room->size += cargo_next(&berth->trampoline.cargo);
+		room->size += payload_next(&berth->trampoline.payload);
 		berth->room = (struct span){ start, room->address + room->size };
 		berth->ring = (struct span){ rings->address + rings->size,
 					     rings->address + rings->size + ring };
@@ -54,7 +54,7 @@ static struct error *finish(struct batch *batch, const struct room *room, uint8_
 	uint64_t size = 0;
 	FOR_EACH_ACCEPTED_BERTH (batch) {
 		struct trampoline *trampoline = &berth->trampoline;
-		const struct bytes *own = &trampoline->cargo.content;
+		const struct bytes *own = &trampoline->payload.content;
 		trampoline_finish(trampoline, berth->room.start, berth->ring.start,
 				  batch->berths->room.start + batch->berths->trampoline.stamps);
 		memcpy(content + (berth->room.start - room->address), own->data, own->size);

@@ -57,14 +57,14 @@ static struct error *translate(uint32_t arch, struct source *source,
 			    "cannot write a probe for sm_%u; please report this: ", arch);
 }
 
-uint64_t script_reserve(struct script *script, struct cargo *cargo)
+uint64_t script_reserve(struct script *script, struct payload *payload)
 {
-	script->cargo = cargo;
-	script->at = cargo_add(cargo, NULL, script->count * sizeof(word_t));
+	script->payload = payload;
+	script->at = payload_add(payload, NULL, script->count * sizeof(word_t));
 	for (size_t i = 0; i < script->fixup_count; i++) {
 		struct fixup fixup = script->fixups[i];
 		fixup.at += script->at;
-		cargo_fix(cargo, fixup);
+		payload_fix(payload, fixup);
 	}
 	return script->at;
 }
@@ -89,7 +89,7 @@ struct error *scripts_assemble(const struct script *const *scripts, size_t count
 	const struct statement *statement = source.statements;
 	for (size_t i = 0; i < count; i++)
 		for (size_t n = 0; n < scripts[i]->count; n++)
-			memcpy(scripts[i]->cargo->content.data + scripts[i]->at +
+			memcpy(scripts[i]->payload->content.data + scripts[i]->at +
 				       n * sizeof(word_t),
 			       &statement++->word, sizeof(word_t));
 	return NULL;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cubin/word.h"
-#include "linker/cargo.h"
+#include "linker/payload.h"
 #include "sass/dialect.h"
 
 /* Control fields. Each of these waits for all that came before. */
@@ -25,7 +25,7 @@ struct script {
 	size_t count;	      /* of instructions */
 	struct fixup *fixups; /* counted from its start */
 	size_t fixup_count;
-	struct cargo *cargo; /* with `at`, where it goes */
+	struct payload *payload; /* with `at`, where it goes */
 	uint64_t at;
 };
 
@@ -41,8 +41,8 @@ void say_address(struct script *script, const char *control, int pair, struct pl
 /* For the instruction that is said next. */
 void script_fix(struct script *script, enum fixup_kind kind, struct place place);
 
-/* Makes room for it at the cargo's end, and gives its offset. */
-uint64_t script_reserve(struct script *script, struct cargo *cargo);
+/* Makes room for it at the payload's end, and gives its offset. */
+uint64_t script_reserve(struct script *script, struct payload *payload);
 
 /* Fills those rooms. All at once, since each go may run nvdisasm. */
 struct error *scripts_assemble(const struct script *const *scripts, size_t count,

@@ -13,9 +13,9 @@ struct error *stage_open(struct snapshot *snapshot, struct function *function, s
 	TRY(revision_open(snapshot->lock->program, function, &ret->revision));
 	function = ret->function = snapshot_add_function(snapshot, function);
 	TRY(snapshot_fetch(snapshot, function->module));
-	TRY(host_open(snapshot, function->module, &ret->host));
-	const struct object *object = &ret->host.compiled;
-	ret->needs = needs_of(object, host_section(&ret->host, function));
+	TRY(resident_module_open(snapshot, function->module, &ret->resident_module));
+	const struct object *object = &ret->resident_module.compiled;
+	ret->needs = needs_of(object, resident_module_section(&ret->resident_module, function));
 	/* Any kernel may be a device function's caller. */
 	for (size_t i = 0; !function->elf.is_kernel && i < object->cubin.function_count; i++) {
 		CLEANUP(needs_free)
@@ -42,14 +42,14 @@ struct error *stage_open_home(struct snapshot *snapshot, struct stage *stage)
 					  patch_first_range(stage->redirect)->site.address);
 	old = snapshot_add_function(snapshot, old);
 	TRY(snapshot_fetch(snapshot, old->module));
-	return host_open(snapshot, old->module, &stage->home);
+	return resident_module_open(snapshot, old->module, &stage->home);
 }
 
 void stage_free(struct stage *stage)
 {
-	host_free(&stage->home);
+	resident_module_free(&stage->home);
 	revision_free(&stage->revision);
-	host_free(&stage->host);
+	resident_module_free(&stage->resident_module);
 	needs_free(&stage->needs);
 	budget_free(&stage->budget);
 	free(stage->collective);

@@ -3,8 +3,8 @@
 
 #include "editor/budget.h"
 #include "editor/revision.h"
-#include "linker/host.h"
 #include "linker/needs.h"
+#include "linker/resident_module.h"
 #include "prober/expression.h"
 #include "wire/state.h"
 
@@ -13,10 +13,10 @@ enum { REGISTER_COUNT = 256 };
 struct stage {
 	struct function *function; /* the snapshot's */
 	struct revision revision;
-	struct host host;
+	struct resident_module resident_module;
 	/* Only in a module that a redirect has loaded: the one that has its variables, and that
 	 * patch. */
-	struct host home;
+	struct resident_module home;
 	const struct patch *redirect; /* the snapshot's */
 	struct needs needs;
 	/* Filled in by stage_survey(). */

@@ -107,7 +107,7 @@ static size_t call_hook(struct bench *bench, const struct terms *registers, cons
 	}
 	say(script, PLAIN "BSSY B%u, joined", hook->convergence);
 	say(script, PLAIN "@!P0 BRA returned");
-	script_fix(script, FIXUP_TARGET, (struct place){ PLACE_CARGO, hook->entrance });
+	script_fix(script, FIXUP_TARGET, (struct place){ PLACE_PAYLOAD, hook->entrance });
 	say_word(script, encode_jump(script->arch, 0));
 	size_t returned = script->count;
 	say_label(script, "returned");
@@ -152,11 +152,11 @@ void trampoline_say_return(struct script *script, const struct stage *stage, siz
 			  STALL_AT, 4, RETURN_STALL));
 }
 
-static void resolve(struct cargo *cargo, enum place_kind kind, struct place place)
+static void resolve(struct payload *payload, enum place_kind kind, struct place place)
 {
-	for (size_t i = 0; i < cargo->fixup_count; i++)
-		if (cargo->fixups[i].place.kind == kind)
-			cargo->fixups[i].place = place;
+	for (size_t i = 0; i < payload->fixup_count; i++)
+		if (payload->fixups[i].place.kind == kind)
+			payload->fixups[i].place = place;
 }
 
 static void conclude(struct bench *bench, const struct stage *stage, struct trampoline *ret)
@@ -165,7 +165,7 @@ static void conclude(struct bench *bench, const struct stage *stage, struct tram
 		run_displaced(&bench->script, stage, bench->footing.line, ret);
 	trampoline_say_return(&bench->script, stage, bench->footing.line);
 	ret->script = bench->script;
-	ret->code = script_reserve(&ret->script, &ret->cargo);
+	ret->code = script_reserve(&ret->script, &ret->payload);
 	ret->code_size = bench->script.count * INSTRUCTION_SIZE;
 	ret->displaced += ret->code;
 }
@@ -180,10 +180,10 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 	*ret = (struct trampoline){ { bench.script.arch } };
 	memset(bench.saved, -1, sizeof bench.saved);
 	ret->counters = bench.counters =
-		cargo_add(&ret->cargo, NULL, TICKETS_AT + sizeof(uint64_t));
-	ret->cargo.content.data[ret->counters + TICKETS_AT] = 1;
+		payload_add(&ret->payload, NULL, TICKETS_AT + sizeof(uint64_t));
+	ret->payload.content.data[ret->counters + TICKETS_AT] = 1;
 	if (hook)
-		TRY(hook_link(hook, stage, &ret->cargo, warnings));
+		TRY(hook_link(hook, stage, &ret->payload, warnings));
 	if (footing->after) {
 		run_displaced(&bench.script, stage, footing->line, ret);
 		/* Its result, or the barrier that it sets, needs some cycles to show. */
@@ -205,8 +205,8 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 	if (frame.size)
 		leave(&bench, frame);
 	conclude(&bench, stage, ret);
-	resolve(&ret->cargo, PLACE_RETURN,
-		(struct place){ PLACE_CARGO, ret->code + returned * INSTRUCTION_SIZE });
+	resolve(&ret->payload, PLACE_RETURN,
+		(struct place){ PLACE_PAYLOAD, ret->code + returned * INSTRUCTION_SIZE });
 	return NULL;
 }
 
@@ -218,7 +218,7 @@ void trampoline_make_stamp(const struct stage *stage, const struct footing *foot
 	word_t word = stage->revision.old.listing.lines[footing->line].word;
 	*ret = (struct trampoline){ { bench.script.arch } };
 	if (footing->at_entry) {
-		ret->stamps = cargo_add(&ret->cargo, NULL, sizeof(struct stamps));
+		ret->stamps = payload_add(&ret->payload, NULL, sizeof(struct stamps));
 		say_start(&bench.script);
 	} else if (word_get(word, CONDITION_AT, 4) == GUARD_ALWAYS) {
 		say_end(&bench, word, stage->unused_predicate);
@@ -236,12 +236,12 @@ void trampoline_make_stamp(const struct stage *stage, const struct footing *foot
 
 void trampoline_finish(struct trampoline *trampoline, uint64_t base, uint64_t ring, uint64_t stamps)
 {
-	resolve(&trampoline->cargo, PLACE_RING, (struct place){ PLACE_ADDRESS, ring });
-	cargo_finish(&trampoline->cargo, base, &stamps);
+	resolve(&trampoline->payload, PLACE_RING, (struct place){ PLACE_ADDRESS, ring });
+	payload_finish(&trampoline->payload, base, &stamps);
 }
 
 void trampoline_free(struct trampoline *trampoline)
 {
-	cargo_free(&trampoline->cargo);
+	payload_free(&trampoline->payload);
 	script_free(&trampoline->script);
 }

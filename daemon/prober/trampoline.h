@@ -5,9 +5,9 @@
 #include "prober/hook.h"
 #include "prober/script.h"
 
-/* Offsets count from the cargo's start. */
+/* Offsets count from the payload's start. */
 struct trampoline {
-	struct cargo cargo;
+	struct payload payload;
 	struct script script; /* its code, which is yet to be assembled */
 	uint64_t counters, stamps, code, code_size;
 	uint64_t displaced; /* where the site's instruction now lies */

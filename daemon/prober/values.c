@@ -84,7 +84,8 @@ void say_count(struct bench *bench, const char *hit)
 	    spare = bench->footing.spare;
 	say(script, "[stall=1 write=0 " AFTER_ALL "] S2R R%d, SR_LTMASK", spare);
 	say(script, "[stall=1 write=1] S2R R%d, SR_VIRTUALSMID", data + 1);
-	say_address(script, "[stall=1] ", address, (struct place){ PLACE_CARGO, bench->counters });
+	say_address(script, "[stall=1] ", address,
+		    (struct place){ PLACE_PAYLOAD, bench->counters });
 	say(script, "[stall=13] VOTE.ANY R%d, PT, %s", data, hit);
 	say(script, "[stall=2 wait=0] LOP3.LUT R%d, R%d, R%d, RZ, 0xc0, !PT", spare, spare, data);
 	say(script, "[stall=2 wait=1] LOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", data + 1, data + 1,
@@ -145,7 +146,7 @@ static void take_ticket(struct bench *bench)
 	    spare = bench->footing.spare;
 	autofree char *unread = xasprintf("-R%d", spare);
 	say_address(script, PLAIN, address,
-		    (struct place){ PLACE_CARGO, bench->counters + TICKETS_AT });
+		    (struct place){ PLACE_PAYLOAD, bench->counters + TICKETS_AT });
 	say(script, PLAIN "MOV R%d, 0x1", data);
 	say(script, PLAIN "MOV R%d, RZ", data + 1);
 	say(script, LOADS "@P0 ATOMG.E.ADD.64.STRONG.GPU PT, R%d, [R%d], R%d", data, address, data);

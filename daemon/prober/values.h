@@ -12,7 +12,7 @@ enum { COUNTER_COUNT = 128, COUNTER_STRIDE = 128, TICKETS_AT = COUNTER_COUNT * C
 struct bench {
 	struct script script;
 	struct footing footing;
-	uint64_t counters; /* in the cargo */
+	uint64_t counters; /* in the payload */
 	/* Offsets in the probe's frame, where the kernel's values are kept; -1 for those that are
 	 * not. */
 	int saved[REGISTER_COUNT], predicates;

@@ -2,7 +2,7 @@
 
 #include "backend/captures.h"
 #include "base/cancel.h"
-#include "linker/host.h"
+#include "linker/resident_module.h"
 #include "trial/pointers.h"
 #include "trial/trust.h"
 #include "wire/errors.h"
@@ -15,7 +15,7 @@ enum { FETCHING_MS = 20 }; /* at a stretch, between which other requests get the
 struct taker {
 	const struct taking *taking;
 	struct snapshot snapshot;
-	struct host host;
+	struct resident_module resident_module;
 	struct function *kernel; /* the snapshot's */
 	struct opened_kernel opened;
 	struct sandbox_place place;
@@ -28,30 +28,32 @@ struct taker {
 static void taker_destroy(struct taker **taker)
 {
 	opened_kernel_free(&(*taker)->opened);
-	host_free(&(*taker)->host);
+	resident_module_free(&(*taker)->resident_module);
 	snapshot_free(&(*taker)->snapshot);
 	free(*taker);
 }
 
-static bool is_captured(const struct host *host, size_t symbol)
+static bool is_captured(const struct resident_module *resident_module, size_t symbol)
 {
-	return variable_is_captured(&host->compiled, &host->compiled.symbols[symbol]) &&
-	       may_be_address(host->loaded.symbols[symbol].value);
+	return variable_is_captured(&resident_module->compiled,
+				    &resident_module->compiled.symbols[symbol]) &&
+	       may_be_address(resident_module->loaded.symbols[symbol].value);
 }
 
 static struct error *add_variables(struct taker *taker)
 {
-	const struct host *host = &taker->host;
+	const struct resident_module *resident_module = &taker->resident_module;
 	struct capture_order *order = &taker->order;
-	for (size_t i = 0; i < host->compiled.symbol_count; i++) {
-		uint64_t address = host->loaded.symbols[i].value;
-		if (!is_captured(host, i))
+	for (size_t i = 0; i < resident_module->compiled.symbol_count; i++) {
+		uint64_t address = resident_module->loaded.symbols[i].value;
+		if (!is_captured(resident_module, i))
 			continue;
 		if (order->extra_count == MOST_REGIONS_CAPTURED)
 			return error_new(ERR_LIMIT, "its module has more than %d variables",
 					 MOST_REGIONS_CAPTURED);
 		order->extras[order->extra_count++] =
-			(struct span){ address, address + host->compiled.symbols[i].size };
+			(struct span){ address,
+				       address + resident_module->compiled.symbols[i].size };
 	}
 	return NULL;
 }
@@ -74,8 +76,9 @@ static struct error *resolve(struct taker *taker)
 	TRY(snapshot_fetch(&taker->snapshot, module));
 	TRY(program->backend->ops->stack(program->backend, module->info.device, &taker->stack));
 	lock_release(taking->lock);
-	TRY(host_open(&taker->snapshot, module, &taker->host));
-	TRY(kernel_of_cubin(&taker->host.compiled.image, taker->kernel->elf.name, &taker->opened));
+	TRY(resident_module_open(&taker->snapshot, module, &taker->resident_module));
+	TRY(kernel_of_cubin(&taker->resident_module.compiled.image, taker->kernel->elf.name,
+			    &taker->opened));
 	return add_variables(taker);
 }
 
@@ -162,11 +165,12 @@ static void describe_replacement(const struct taker *taker, struct capture *ret)
 static struct error *describe(const struct taker *taker, struct capture *ret)
 {
 	const struct capture_report *report = &taker->report;
-	const struct host *host = &taker->host;
+	const struct resident_module *resident_module = &taker->resident_module;
 	*ret = (struct capture){ taker->kernel->module->arch,
 				 (uint32_t)taker->stack,
 				 { xstrdup(taker->kernel->elf.name),
-				   bytes_copy(host->compiled.image.data, host->compiled.image.size),
+				   bytes_copy(resident_module->compiled.image.data,
+					      resident_module->compiled.image.size),
 				   bytes_copy(report->arguments, report->argument_size),
 				   report->launch } };
 	if (taker->opened.needs.cluster)
@@ -174,12 +178,13 @@ static struct error *describe(const struct taker *taker, struct capture *ret)
 		       sizeof report->launch.function_cluster);
 	for (size_t i = 0; i < report->region_count; i++)
 		*APPEND(ret->regions, ret->region_count) = report->regions[i];
-	for (size_t i = 0; i < host->compiled.symbol_count; i++)
-		if (is_captured(host, i))
-			*APPEND(ret->variables, ret->variable_count) =
-				(struct captured_variable){ xstrdup(host->compiled.symbols[i].name),
-							    host->loaded.symbols[i].value,
-							    host->compiled.symbols[i].size };
+	for (size_t i = 0; i < resident_module->compiled.symbol_count; i++)
+		if (is_captured(resident_module, i))
+			*APPEND(ret->variables, ret->variable_count) = (struct captured_variable){
+				xstrdup(resident_module->compiled.symbols[i].name),
+				resident_module->loaded.symbols[i].value,
+				resident_module->compiled.symbols[i].size
+			};
 	describe_replacement(taker, ret);
 	return capture_lay_out(ret);
 }

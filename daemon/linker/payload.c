@@ -1,18 +1,18 @@
-#include "linker/cargo.h"
+#include "linker/payload.h"
 
 #include "cubin/encode.h"
 
 enum { ALIGNMENT = 128 };
 
-uint64_t cargo_next(const struct cargo *cargo)
+uint64_t payload_next(const struct payload *payload)
 {
-	return MAX(cargo->content.size + -cargo->content.size % ALIGNMENT, ALIGNMENT);
+	return MAX(payload->content.size + -payload->content.size % ALIGNMENT, ALIGNMENT);
 }
 
-uint64_t cargo_add(struct cargo *cargo, const void *data, uint64_t size)
+uint64_t payload_add(struct payload *payload, const void *data, uint64_t size)
 {
-	struct bytes *content = &cargo->content;
-	uint64_t at = cargo_next(cargo);
+	struct bytes *content = &payload->content;
+	uint64_t at = payload_next(payload);
 	content->data = xrealloc(content->data, at + size);
 	memset(content->data + content->size, 0, at + size - content->size);
 	if (data)
@@ -21,9 +21,9 @@ uint64_t cargo_add(struct cargo *cargo, const void *data, uint64_t size)
 	return at;
 }
 
-void cargo_fix(struct cargo *cargo, struct fixup fixup)
+void payload_fix(struct payload *payload, struct fixup fixup)
 {
-	*APPEND(cargo->fixups, cargo->fixup_count) = fixup;
+	*APPEND(payload->fixups, payload->fixup_count) = fixup;
 }
 
 bool fixup_kind_of(uint32_t type, enum fixup_kind *ret)
@@ -42,7 +42,7 @@ bool fixup_kind_of(uint32_t type, enum fixup_kind *ret)
 	return false;
 }
 
-struct error *fixup_read(const struct cargo *cargo, const struct relocation *relocation,
+struct error *fixup_read(const struct payload *payload, const struct relocation *relocation,
 			 uint64_t room, struct fixup *fixup)
 {
 	if (!fixup_kind_of(relocation->type, &fixup->kind) ||
@@ -53,17 +53,17 @@ struct error *fixup_read(const struct cargo *cargo, const struct relocation *rel
 			"know; restart the program with the new code",
 			relocation->type);
 	if (relocation->addend_in_place && fixup->kind == FIXUP_WHOLE)
-		memcpy(&fixup->addend, cargo->content.data + fixup->at, sizeof(uint64_t));
+		memcpy(&fixup->addend, payload->content.data + fixup->at, sizeof(uint64_t));
 	return NULL;
 }
 
-void cargo_rewind(struct cargo *cargo, const struct cargo *earlier)
+void payload_rewind(struct payload *payload, const struct payload *earlier)
 {
-	cargo->content.size = earlier->content.size;
-	cargo->fixup_count = earlier->fixup_count;
-	while (cargo->newcomer_count > earlier->newcomer_count)
-		free(cargo->newcomers[--cargo->newcomer_count].name);
-	words_cut(&cargo->services, earlier->services.count);
+	payload->content.size = earlier->content.size;
+	payload->fixup_count = earlier->fixup_count;
+	while (payload->new_variable_count > earlier->new_variable_count)
+		free(payload->new_variables[--payload->new_variable_count].name);
+	words_cut(&payload->services, earlier->services.count);
 }
 
 static void set_immediate(uint8_t *word, uint64_t value)
@@ -77,10 +77,10 @@ static uint64_t handle_of(uint32_t arch, uint64_t address, uint64_t size)
 	return arch >= 90 ? address >> 6 | size >> 4 << 51 : address >> 4 | size >> 4 << 45;
 }
 
-static void apply(const struct cargo *cargo, const struct fixup *fixup, uint64_t base,
+static void apply(const struct payload *payload, const struct fixup *fixup, uint64_t base,
 		  uint64_t address)
 {
-	uint8_t *place = cargo->content.data + fixup->at;
+	uint8_t *place = payload->content.data + fixup->at;
 	uint64_t value = address + (uint64_t)fixup->addend;
 	word_t word;
 	switch (fixup->kind) {
@@ -94,34 +94,34 @@ static void apply(const struct cargo *cargo, const struct fixup *fixup, uint64_t
 	case FIXUP_TARGET:
 	case FIXUP_RETURN:
 		value -= fixup->kind == FIXUP_RETURN ? base + fixup->at + sizeof word : 0;
-		word = word_set_target(cargo->arch, word_load(place), (int64_t)value);
+		word = word_set_target(payload->arch, word_load(place), (int64_t)value);
 		memcpy(place, &word, sizeof word);
 		break;
 	case FIXUP_HANDLE:
-		value = handle_of(cargo->arch, address, (uint64_t)fixup->addend);
+		value = handle_of(payload->arch, address, (uint64_t)fixup->addend);
 		set_immediate(place, value);
 		set_immediate(place + sizeof word, value >> 32);
 		break;
 	}
 }
 
-void cargo_finish(struct cargo *cargo, uint64_t base, const uint64_t *services)
+void payload_finish(struct payload *payload, uint64_t base, const uint64_t *services)
 {
-	for (const struct fixup *fixup = cargo->fixups; fixup < cargo->fixups + cargo->fixup_count;
-	     fixup++) {
+	for (const struct fixup *fixup = payload->fixups;
+	     fixup < payload->fixups + payload->fixup_count; fixup++) {
 		uint64_t value = fixup->place.value;
-		apply(cargo, fixup, base,
-		      fixup->place.kind == PLACE_CARGO	   ? base + value
+		apply(payload, fixup, base,
+		      fixup->place.kind == PLACE_PAYLOAD   ? base + value
 		      : fixup->place.kind == PLACE_SERVICE ? services[value]
 							   : value);
 	}
 }
 
-void cargo_free(struct cargo *cargo)
+void payload_free(struct payload *payload)
 {
-	cargo_rewind(cargo, &(struct cargo){ 0 });
-	free(cargo->content.data);
-	free(cargo->fixups);
-	free(cargo->newcomers);
-	words_free(&cargo->services);
+	payload_rewind(payload, &(struct payload){ 0 });
+	free(payload->content.data);
+	free(payload->fixups);
+	free(payload->new_variables);
+	words_free(&payload->services);
 }

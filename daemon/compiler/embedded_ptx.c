@@ -1,4 +1,4 @@
-#include "compiler/donor.h"
+#include "compiler/embedded_ptx.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -71,7 +71,7 @@ static char *from_fatbin(const char *path, const struct object *module)
 	return best;
 }
 
-char *donor_find(const struct object *module, const char *kernel, struct provenance origin)
+char *embedded_ptx_find(const struct object *module, const char *kernel, struct provenance origin)
 {
 	CLEANUP(words_free) struct words seen = { 0 };
 	char *text = from_lines(module);

@@ -13,4 +13,4 @@ struct provenance {
 
 /* From the module's line information, or else from a fatbin. NULL if there is none. The caller
  * frees it. */
-char *donor_find(const struct object *module, const char *kernel, struct provenance origin);
+char *embedded_ptx_find(const struct object *module, const char *kernel, struct provenance origin);
