@@ -37,7 +37,8 @@ static struct error *await_answer(struct agent *agent, double timeout_ms)
 	static const struct timespec nap = { .tv_nsec = 20000000 };
 	double deadline = now_ms() + timeout_ms;
 	for (bool first = true;
-	     !beacon_wait(&agent->channel->answered, agent->asked - 1, first, &nap); first = false)
+	     !futex_counter_wait(&agent->channel->answered, agent->asked - 1, first, &nap);
+	     first = false)
 		TRY(check_running(agent, deadline));
 	return NULL;
 }
@@ -48,7 +49,7 @@ static void send_request(struct agent *agent, struct channel_request request)
 	request.unloads = inventory_unloads(&agent->inventory);
 	agent->channel->request = request;
 	agent->channel->claim = CLAIM_OPEN;
-	beacon_set(&agent->channel->asked, ++agent->asked);
+	futex_counter_set(&agent->channel->asked, ++agent->asked);
 }
 
 static struct error *exchange(struct agent *agent, struct channel_request request, uint64_t *ret)
@@ -176,7 +177,7 @@ size_t agent_contexts(const struct agent *agent, uint32_t device, uint64_t **ret
 void agent_rouse(const struct agent *agent)
 {
 	agent->channel->roused = true;
-	beacon_wake(&agent->channel->asked);
+	futex_counter_wake(&agent->channel->asked);
 }
 
 bool agent_sees_unload(const struct agent *agent)

@@ -285,8 +285,9 @@ static struct error *sweep(struct agent *agent, uint64_t serial)
 	return run_transaction(agent, &empty);
 }
 
-/* No code leads to the room, but a reverted patch may have left a warp there, from any context. */
-static struct error *fill_room(struct agent *agent, const struct arena_write *write)
+/* No code leads to the allocation, but a reverted patch may have left a warp there, from any
+ * context. */
+static struct error *fill_allocation(struct agent *agent, const struct arena_write *write)
 {
 	autofree uint64_t *serials = NULL;
 	autofree uint8_t *bytes = xmemdup(write->bytes, write->size);
@@ -326,7 +327,7 @@ struct error *agent_commit(struct agent *agent, const struct commit *commit,
 {
 	CLEANUP(transaction_free) struct transaction transaction = { 0 };
 	for (size_t i = 0; i < commit->arena_write_count; i++)
-		TRY(fill_room(agent, &commit->arena_writes[i]));
+		TRY(fill_allocation(agent, &commit->arena_writes[i]));
 	for (size_t i = 0; i < commit->whole_count; i++)
 		TRY(add_write(&transaction, agent, &commit->wholes[i]));
 	for (size_t i = 0; i < commit->write_count; i++)

@@ -10,7 +10,7 @@
 /* With no launch after SOON_MS, the queued work may be one that never ends. */
 enum { SOON_MS = 100, LEAST_WORK_MS = 200, LONGEST_NAP_MS = 20 };
 
-struct vigil {
+struct monitor {
 	struct live *live;
 	const struct code_unit *kernel;
 	const struct idler *idler;
@@ -23,62 +23,62 @@ bool hooks_see_launches(const struct live *live)
 	return route_suits_agent(live) && live->agent.arrivals_at;
 }
 
-static struct error *nap(const struct vigil *vigil)
+static struct error *nap(const struct monitor *monitor)
 {
-	double duration_ms = MIN((now_ms() - vigil->start) / 4, LONGEST_NAP_MS);
-	if (vigil->idler)
-		TRY(vigil->idler->wait(vigil->idler->context, duration_ms));
+	double duration_ms = MIN((now_ms() - monitor->start) / 4, LONGEST_NAP_MS);
+	if (monitor->idler)
+		TRY(monitor->idler->wait(monitor->idler->context, duration_ms));
 	else
 		sleep_ms(duration_ms);
 	TRY(cancel_check());
-	return vigil->live->has_agent ? NULL : decline("the agent has been stopped");
+	return monitor->live->has_agent ? NULL : decline("the agent has been stopped");
 }
 
-static struct error *poll_sample(const struct vigil *vigil, double until_ms)
+static struct error *poll_sample(const struct monitor *monitor, double until_ms)
 {
 	for (;;) {
-		TRY(agent_fetch_sample(&vigil->live->agent, vigil->kernel, vigil->sample));
-		if (*vigil->sample || now_ms() >= vigil->start + until_ms)
+		TRY(agent_fetch_sample(&monitor->live->agent, monitor->kernel, monitor->sample));
+		if (*monitor->sample || now_ms() >= monitor->start + until_ms)
 			return NULL;
-		TRY(nap(vigil));
+		TRY(nap(monitor));
 	}
 }
 
-static struct error *count_launches(const struct vigil *vigil, uint64_t *ret)
+static struct error *count_launches(const struct monitor *monitor, uint64_t *ret)
 {
 	autofree struct launch_tally *tallies = NULL;
 	size_t count = 0;
-	TRY(agent_count_launches(&vigil->live->agent, &tallies, &count));
+	TRY(agent_count_launches(&monitor->live->agent, &tallies, &count));
 	for (size_t i = 0; i < count; i++)
-		if (tallies[i].address == vigil->kernel->address)
+		if (tallies[i].address == monitor->kernel->address)
 			*ret = tallies[i].launches;
 	return NULL;
 }
 
-static struct error *keep_vigil(const struct vigil *vigil, uint32_t timeout_ms)
+static struct error *keep_monitor(const struct monitor *monitor, uint32_t timeout_ms)
 {
-	struct agent *agent = &vigil->live->agent;
+	struct agent *agent = &monitor->live->agent;
 	uint64_t before = 0, since = 0;
 	bool has_ended = false;
-	TRY(agent_want_sample(agent, vigil->kernel));
-	TRY(poll_sample(vigil, MIN(timeout_ms, SOON_MS)));
-	if (*vigil->sample)
+	TRY(agent_want_sample(agent, monitor->kernel));
+	TRY(poll_sample(monitor, MIN(timeout_ms, SOON_MS)));
+	if (*monitor->sample)
 		return NULL;
-	TRY(agent_see_work_end(agent, vigil->kernel->module,
+	TRY(agent_see_work_end(agent, monitor->kernel->module,
 			       MIN(MAX(timeout_ms, LEAST_WORK_MS), WORK_MS), &has_ended));
 	TRY(cancel_check());
-	TRY(count_launches(vigil, &before));
-	TRY(poll_sample(vigil, 0));
-	if (!*vigil->sample && !has_ended)
+	TRY(count_launches(monitor, &before));
+	TRY(poll_sample(monitor, 0));
+	if (!*monitor->sample && !has_ended)
 		return decline("no launch has come, and the program's queued work has not ended");
-	while (!*vigil->sample && now_ms() < vigil->start + timeout_ms) {
-		TRY(count_launches(vigil, &since));
-		TRY(poll_sample(vigil, MIN(now_ms() - vigil->start + SOON_MS, timeout_ms)));
-		if (!*vigil->sample && since > before)
+	while (!*monitor->sample && now_ms() < monitor->start + timeout_ms) {
+		TRY(count_launches(monitor, &since));
+		TRY(poll_sample(monitor, MIN(now_ms() - monitor->start + SOON_MS, timeout_ms)));
+		if (!*monitor->sample && since > before)
 			return decline("the agent cannot read its launches, such as those of "
 				       "cuLaunchGrid");
 	}
-	return *vigil->sample ? NULL : no_launch_error(timeout_ms);
+	return *monitor->sample ? NULL : no_launch_error(timeout_ms);
 }
 
 struct error *hooks_await_launch(struct live *live, const struct code_unit *kernel,
@@ -86,7 +86,7 @@ struct error *hooks_await_launch(struct live *live, const struct code_unit *kern
 				 struct launch_sample **ret)
 {
 	struct error *err =
-		keep_vigil(&(struct vigil){ live, kernel, idler, ret, now_ms() }, timeout_ms);
+		keep_monitor(&(struct monitor){ live, kernel, idler, ret, now_ms() }, timeout_ms);
 	return route_is_settled(live, &err) ? err : NULL;
 }
 

@@ -84,13 +84,13 @@ struct error *file_read_start(const char *path, struct bytes *start)
 struct error *file_decode_text(const struct bytes *data, const char *name, char **ret)
 {
 	char *in = data->size ? (char *)data->data : "";
-	size_t left = data->size, room = 2 * left;
-	autofree char *text = xcalloc(room + 1, 1);
+	size_t left = data->size, capacity = 2 * left;
+	autofree char *text = xcalloc(capacity + 1, 1);
 	char *end = text;
 	if (starts_with(in, "\xff\xfe") || starts_with(in, "\xfe\xff")) {
 		iconv_t converter = iconv_open("UTF-8", "UTF-16");
 		if ((intptr_t)converter != -1) {
-			iconv(converter, &in, &left, &end, &room);
+			iconv(converter, &in, &left, &end, &capacity);
 			iconv_close(converter);
 		}
 	} else {

@@ -10,8 +10,8 @@ struct match {
 struct attempt {
 	struct match *matches;
 	size_t match_count;
-	/* Only if the file has inserted lines, which need room here: its changes, and their
-	 * functions. */
+	/* Only if the file has inserted lines, which need an allocation here: its changes, and
+	 * their functions. */
 	struct draft foreign;
 	struct revisions revisions;
 };
@@ -58,8 +58,8 @@ static struct error *resolve(const struct patchset *set, struct snapshot *snapsh
 	}
 	if (has_annexes)
 		TRY(patchset_draft(set, foreign));
-	for (size_t i = 0; i < foreign->sheet_count; i++)
-		TRY(revision_open(foreign->program, foreign->sheets[i]->function,
+	for (size_t i = 0; i < foreign->copy_count; i++)
+		TRY(revision_open(foreign->program, foreign->copies[i]->function,
 				  APPEND(attempt->revisions.items, attempt->revisions.count)));
 	return NULL;
 }
@@ -85,10 +85,10 @@ static struct error *build_attempt(struct request *request, struct project *proj
 	for (size_t i = 0; i < attempt->match_count; i++)
 		TRY(link_replacement(project, &attempt->matches[i]));
 	for (size_t i = 0; i < list->count; i++) {
-		const struct sheet *sheet = attempt->foreign.sheets[i];
+		const struct function_copy *copy = attempt->foreign.copies[i];
 		TRY(revision_read(&list->items[i]));
-		TRY(revision_import(&list->items[i], sheet->wanted, sheet->foreign,
-				    sheet->foreign_count));
+		TRY(revision_import(&list->items[i], copy->wanted, copy->foreign,
+				    copy->foreign_count));
 	}
 	if (!request->dry_run)
 		TRY(revisions_place(&request->lock, list->items, list->count));

@@ -11,13 +11,13 @@
 struct encounter {
 	struct target *target;
 	uint32_t id;
-	struct sighting sighting;
+	struct loaded_copy loaded_copy;
 	char *title;
 };
 
 static void encounter_free(struct encounter *encounter)
 {
-	sighting_free(&encounter->sighting);
+	loaded_copy_free(&encounter->loaded_copy);
 	free(encounter->title);
 }
 
@@ -62,8 +62,8 @@ static struct error *check_unambiguous(const struct patchset_entry *entry,
 
 static struct error *bind_by_name(const struct encounter *encounter, struct request *request)
 {
-	const struct patchset_entry *entry = encounter->sighting.set.entries;
-	const struct function *function = encounter->sighting.function;
+	const struct patchset_entry *entry = encounter->loaded_copy.set.entries;
+	const struct function *function = encounter->loaded_copy.function;
 	const char *from = entry->replacement->from;
 	autofree char *name = xstrdup(function->elf.name);
 	CLEANUP(build_free) struct build build = { 0 };
@@ -86,7 +86,7 @@ static struct error *bind_by_name(const struct encounter *encounter, struct requ
 static struct error *bind_copy(const struct encounter *encounter, bool is_idle)
 {
 	struct target *target = encounter->target;
-	const struct patchset *set = &encounter->sighting.set;
+	const struct patchset *set = &encounter->loaded_copy.set;
 	struct request request = { { &target->program, keep_lock, keep_lock_still,
 				     .is_held = true },
 				   target,
@@ -102,7 +102,7 @@ static struct error *bind_copy(const struct encounter *encounter, bool is_idle)
 static bool has_newer_replacement(const struct encounter *encounter)
 {
 	const struct patch *patch = patch_list_replacing(&encounter->target->program.patches,
-							 encounter->sighting.function, 0);
+							 encounter->loaded_copy.function, 0);
 	return patch && patch->id > encounter->id && !patch->parent;
 }
 
@@ -138,12 +138,12 @@ static char *describe_failure(const struct encounter *encounter, const struct er
 static void meet(struct encounter *encounter, bool are_held)
 {
 	const struct patch_list *patches = &encounter->target->program.patches;
-	struct function *function = encounter->sighting.function;
+	struct function *function = encounter->loaded_copy.function;
 	struct meeting meeting = { copy_id_of(function) };
 	uint32_t last_id = patches->last_id;
 	uint64_t launches = function->launches;
-	if (!encounter->sighting.set.count) {
-		note(encounter, sighting_as_meeting(&encounter->sighting));
+	if (!encounter->loaded_copy.set.count) {
+		note(encounter, loaded_copy_as_meeting(&encounter->loaded_copy));
 		return;
 	}
 	encounter->title = stable_name(function->elf.name);
@@ -163,13 +163,13 @@ static struct error *find_encounter(struct encounter *ret)
 {
 	struct program *program = &ret->target->program;
 	TRY(program_begin(program));
-	for (size_t i = 0; i < program->patches.count && !ret->sighting.function; i++) {
+	for (size_t i = 0; i < program->patches.count && !ret->loaded_copy.function; i++) {
 		struct patch *patch = &program->patches.items[i];
 		if (!patch->wait)
 			continue;
 		ret->id = patch->id;
 		wait_prune(patch->wait, &program->catalog);
-		TRY(wait_find_copy(patch->wait, program, &ret->sighting));
+		TRY(wait_find_copy(patch->wait, program, &ret->loaded_copy));
 	}
 	return NULL;
 }
@@ -193,7 +193,7 @@ void bind_waiting(struct target *target, bool are_held)
 	for (bool goes_on = true; goes_on && !cancel_requested(); program_end(&target->program)) {
 		CLEANUP(encounter_free) struct encounter encounter = { target };
 		autofree struct error *err = find_encounter(&encounter);
-		goes_on = !err && encounter.sighting.function;
+		goes_on = !err && encounter.loaded_copy.function;
 		if (goes_on)
 			meet(&encounter, are_held);
 		else if (err && err->code != ERR_EXITED && !cancel_requested())

@@ -79,16 +79,17 @@ static struct error *change_unchecked(struct request *request, const struct rewr
 static struct error *change_in_place(const struct request *request, const struct rewrite *rewrite,
 				     struct revision *revision, size_t index)
 {
-	struct seating seating = revision->old.seating;
-	autofree word_t *words = outline_words(&revision->old);
+	struct slot_map slot_map = revision->old.slot_map;
+	autofree word_t *words = linear_listing_words(&revision->old);
 	if (rewrite->text)
 		TRY(rewrite_text(&revision->old, index, rewrite->text, request->progress, words));
 	TRY(change_word(rewrite, &words[index]));
-	seating.seats = xmemdup(seating.seats, seating.count * sizeof *seating.seats);
-	revision->origins = xcalloc(seating.count, sizeof *revision->origins);
-	for (size_t i = 0; i < seating.count; i++)
+	slot_map.line_slots =
+		xmemdup(slot_map.line_slots, slot_map.count * sizeof *slot_map.line_slots);
+	revision->origins = xcalloc(slot_map.count, sizeof *revision->origins);
+	for (size_t i = 0; i < slot_map.count; i++)
 		revision->origins[i] = i;
-	return revision_change(revision, words, seating);
+	return revision_change(revision, words, slot_map);
 }
 
 static struct error *check_place(const struct revision *revision, uint64_t offset,
@@ -119,7 +120,7 @@ static struct error *try_rewrite(struct request *request, const struct rewrite *
 		return change_unchecked(request, rewrite, &revision, offset, ret);
 	lock_release(&request->lock);
 	TRY(revision_read(&revision));
-	size_t index = seating_own(&revision.old.seating, offset / sizeof(word_t));
+	size_t index = slot_map_own(&revision.old.slot_map, offset / sizeof(word_t));
 	if (index == NOWHERE)
 		return error_new(
 			ERR_OUT_OF_RANGE,
@@ -146,14 +147,14 @@ struct error *change_rewrite(struct request *request, const struct rewrite *rewr
 
 /* Lines of a slot. */
 struct run {
-	const struct outline *outline;
+	const struct linear_listing *linear;
 	size_t start, end;
 };
 
-static struct run run_of(const struct outline *outline, size_t slot)
+static struct run run_of(const struct linear_listing *linear, size_t slot)
 {
-	return (struct run){ outline, seating_first(&outline->seating, slot),
-			     seating_first(&outline->seating, slot + 1) };
+	return (struct run){ linear, slot_map_first(&linear->slot_map, slot),
+			     slot_map_first(&linear->slot_map, slot + 1) };
 }
 
 static bool is_unchanged(const struct revision *revision, size_t old, size_t changed)
@@ -174,13 +175,13 @@ static void add_run(struct listing_edit *edit, struct run run)
 {
 	for (size_t i = run.start; i < run.end; i++)
 		*APPEND(edit->differences, edit->difference_count) =
-			(struct differing_line){ run.outline, i };
+			(struct differing_line){ run.linear, i };
 }
 
 static struct error *list_differences(struct listing_edit *edit)
 {
 	const struct revision *revision = &edit->revision;
-	for (size_t slot = 0; slot < revision->old.seating.slot_count; slot++) {
+	for (size_t slot = 0; slot < revision->old.slot_map.slot_count; slot++) {
 		struct run old = run_of(&revision->old, slot),
 			   changed = run_of(&revision->changed, slot);
 		bool same;
@@ -201,11 +202,11 @@ static struct error *list_differences(struct listing_edit *edit)
 	return NULL;
 }
 
-struct digest outline_digest(const struct outline *outline)
+struct digest linear_listing_digest(const struct linear_listing *linear)
 {
-	autofree word_t *words = outline_words(outline);
+	autofree word_t *words = linear_listing_words(linear);
 	struct digest digest;
-	digest_of(words, outline->listing.count * sizeof *words, &digest);
+	digest_of(words, linear->listing.count * sizeof *words, &digest);
 	return digest;
 }
 
@@ -227,7 +228,7 @@ static struct error *try_listing(struct request *request, struct listing_edit *e
 	if (!request->force)
 		TRY(wholeness_check_name(edit->text, revision->elf.name));
 	TRY(revision_read(revision));
-	struct digest digest = outline_digest(&revision->old);
+	struct digest digest = linear_listing_digest(&revision->old);
 	autofree char *hex = hex_format(&digest, sizeof digest);
 	if (edit->digest && strcasecmp(edit->digest, hex) != 0)
 		return error_new(ERR_MISMATCH, "the kernel has changed since it was listed, and "

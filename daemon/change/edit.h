@@ -27,7 +27,8 @@ struct listing_edit {
 	const char *digest; /* in hex, of the listing that it started from; or NULL */
 	struct revision revision;
 	struct differing_line {
-		const struct outline *outline; /* the revision's old one, or its changed one */
+		const struct linear_listing
+			*linear; /* the revision's old one, or its changed one */
 		size_t index;
 	} * differences;
 	size_t difference_count;
@@ -38,7 +39,7 @@ struct error *change_listing(struct request *request, struct listing_edit *edit,
 			     struct edit_result *ret);
 
 /* A fingerprint of the listing, for an edit to name what it started from. */
-struct digest outline_digest(const struct outline *outline);
+struct digest linear_listing_digest(const struct linear_listing *linear);
 
 /* Within a command: commits the draft as a patch, or only checks it in a dry run. */
 struct error *edit_commit(const struct request *request, struct draft *draft,

@@ -6,7 +6,7 @@
 
 #include "change/targets.h"
 #include "engine/revert.h"
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 
 enum { DEFAULT_TIMEOUT_MS = 5000 };
 

@@ -78,24 +78,25 @@ struct error *waiting_add(struct waiting *waiting, const struct patchset *set)
 	return NULL;
 }
 
-/* `loaded` gets the entries for each copy, as a sighting has them. */
+/* `loaded` gets the entries for each copy, as in struct loaded_copy. */
 static struct error *meet_loaded(struct program *program, struct wait *wait,
-				 struct sighting *loaded)
+				 struct loaded_copy *loaded)
 {
 	for (;;) {
-		CLEANUP(sighting_free) struct sighting sighting = { 0 };
-		TRY(wait_find_copy(wait, program, &sighting));
-		if (!sighting.function)
+		CLEANUP(loaded_copy_free) struct loaded_copy loaded_copy = { 0 };
+		TRY(wait_find_copy(wait, program, &loaded_copy));
+		if (!loaded_copy.function)
 			return NULL;
-		*APPEND(wait->meetings, wait->meeting_count) = sighting_as_meeting(&sighting);
-		for (size_t i = 0; i < sighting.set.count; i++)
-			*APPEND(loaded->set.entries, loaded->set.count) = sighting.set.entries[i];
+		*APPEND(wait->meetings, wait->meeting_count) = loaded_copy_as_meeting(&loaded_copy);
+		for (size_t i = 0; i < loaded_copy.set.count; i++)
+			*APPEND(loaded->set.entries, loaded->set.count) =
+				loaded_copy.set.entries[i];
 	}
 }
 
 struct error *waiting_meet_loaded(struct request *request, struct waiting *waiting, bool *any)
 {
-	CLEANUP(sighting_free) struct sighting loaded = { 0 };
+	CLEANUP(loaded_copy_free) struct loaded_copy loaded = { 0 };
 	TRY(lock_begin(&request->lock));
 	for (size_t i = 0; i < waiting->patches.count; i++)
 		TRY(meet_loaded(request->lock.program, waiting->patches.items[i].wait, &loaded));
@@ -183,7 +184,7 @@ struct error *change_apply_waiting(struct request *request, const struct patchse
 				   struct project *project, struct edit_result *edit,
 				   struct waiting *ret)
 {
-	CLEANUP(sighting_free) struct sighting loaded = { 0 };
+	CLEANUP(loaded_copy_free) struct loaded_copy loaded = { 0 };
 	CLEANUP(outcome_free) struct outcome outcome = { 0 };
 	bool has_names = false;
 	TRY(waiting_add(ret, set));

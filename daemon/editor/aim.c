@@ -2,10 +2,10 @@
 
 #include "sass/seeds.h"
 
-bool aim_operands(const struct dialect *dialect, const struct line *line, uint64_t address,
+bool aim_operands(const struct encoding_table *table, const struct line *line, uint64_t address,
 		  const struct instruction *changed, word_t *ret)
 {
-	const struct form_set *set = dialect_forms(dialect, changed->shape);
+	const struct form_set *set = encoding_table_forms(table, changed->shape);
 	for (size_t i = 0; set && i < set->count; i++) {
 		const struct value *culprit;
 		word_t before, after;
@@ -23,14 +23,14 @@ bool aim_operands(const struct dialect *dialect, const struct line *line, uint64
 static struct error *aim(uint32_t arch, const struct line *line, uint64_t address, int64_t distance,
 			 word_t *ret)
 {
-	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	CLEANUP(encoding_table_unlock) struct encoding_table *table = NULL;
 	struct instruction moved = line->instruction;
 	moved.values[line->target - line->instruction.values].integer = (int64_t)address + distance;
-	TRY(dialect_lock(arch, &dialect));
-	TRY(seeds_plant(dialect, NULL));
-	if (!dialect_forms(dialect, moved.shape))
-		TRY(seeds_add_code(dialect, &line->word, &line->text, 1, ORIGIN_NEAR_COMPILER));
-	if (aim_operands(dialect, line, address, &moved, ret))
+	TRY(encoding_table_lock(arch, &table));
+	TRY(seeds_plant(table, NULL));
+	if (!encoding_table_forms(table, moved.shape))
+		TRY(seeds_add_code(table, &line->word, &line->text, 1, ORIGIN_NEAR_COMPILER));
+	if (aim_operands(table, line, address, &moved, ret))
 		return NULL;
 	return error_new(ERR_UNSAFE,
 			 "'%s' could not reach its target from where it would lie; insert the "

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "editor/listing.h"
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 
 /* Changes only the bits in which `changed` differs from the line's own operands. False if it
  * cannot. */
-bool aim_operands(const struct dialect *dialect, const struct line *line, uint64_t address,
+bool aim_operands(const struct encoding_table *table, const struct line *line, uint64_t address,
 		  const struct instruction *changed, word_t *ret);
 
 /* Changes only the bits of the target. `distance` counts from the instruction itself. */

@@ -1,7 +1,7 @@
 /* Finding the lines that two texts have in common. */
 #pragma once
 
-#include "editor/seating.h"
+#include "editor/slot_map.h"
 
 struct keys {
 	char **items; /* a line whose key is NULL pairs with none */

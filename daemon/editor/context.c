@@ -69,17 +69,17 @@ static const struct line *find_relative(const struct listing *listing, const uin
 }
 
 /* Some bits show in no text. */
-static struct error *inherit_hidden_bits(struct dialect *dialect, const struct line *relative,
+static struct error *inherit_hidden_bits(struct encoding_table *table, const struct line *relative,
 					 const struct instruction *instruction,
 					 struct statement *statement)
 {
 	if (!relative)
 		return NULL;
-	TRY(seeds_add_code(dialect, &relative->word, &relative->text, 1, ORIGIN_NEAR_COMPILER));
-	const struct form_set *theirs = dialect_forms(dialect, relative->instruction.shape);
+	TRY(seeds_add_code(table, &relative->word, &relative->text, 1, ORIGIN_NEAR_COMPILER));
+	const struct form_set *theirs = encoding_table_forms(table, relative->instruction.shape);
 	if (!theirs)
 		return NULL;
-	word_t hidden = dialect_encode(dialect, instruction, statement->address).form->hidden &
+	word_t hidden = encoding_table_encode(table, instruction, statement->address).form->hidden &
 			theirs->forms[0]->hidden;
 	statement->word = (statement->word & ~hidden) | (relative->word & hidden);
 	return NULL;
@@ -87,10 +87,10 @@ static struct error *inherit_hidden_bits(struct dialect *dialect, const struct l
 
 /* A number as a branch's target is a slot's offset. So is a label as anything else, such as a
  * return address. */
-static void translate_addresses(const struct dialect *dialect, const struct seating *seating,
+static void translate_addresses(const struct encoding_table *table, const struct slot_map *slot_map,
 				struct instruction *instruction, struct statement *statement)
 {
-	struct encoding typed = dialect_encode(dialect, instruction, statement->address);
+	struct encoding typed = encoding_table_encode(table, instruction, statement->address);
 	const struct value *culprit = NULL;
 	word_t word;
 	for (size_t i = 0; i < instruction->value_count; i++) {
@@ -98,8 +98,9 @@ static void translate_addresses(const struct dialect *dialect, const struct seat
 		bool label = value->kind == VALUE_NUMBER && value->notation == NOTATION_LABEL;
 		bool relative = typed.form->fields[i].format == FORMAT_RELATIVE;
 		if (relative && !label)
-			value->integer = seating_position(seating, value->integer);
-		if (label && !relative && !seating_offset(seating, value->integer, &value->integer))
+			value->integer = slot_map_position(slot_map, value->integer);
+		if (label && !relative &&
+		    !slot_map_offset(slot_map, value->integer, &value->integer))
 			culprit = value;
 	}
 	if (culprit || form_encode(typed.form, instruction, statement->address, &word, &culprit))
@@ -116,11 +117,11 @@ static char *operation_of(const char *shape)
 }
 
 /* A search starts from words of the same operation, so only those lines are worth learning. */
-static struct error *learn_related(struct dialect *dialect, const struct outline *old,
+static struct error *learn_related(struct encoding_table *table, const struct linear_listing *old,
 				   const struct source *source)
 {
 	CLEANUP(words_free) struct words operations = { 0 };
-	autofree word_t *words = outline_words(old);
+	autofree word_t *words = linear_listing_words(old);
 	autofree const char **texts = xcalloc(old->listing.count, sizeof *texts);
 	for (size_t i = 0; i < source->count; i++) {
 		struct instruction instruction;
@@ -136,19 +137,19 @@ static struct error *learn_related(struct dialect *dialect, const struct outline
 		if (words_have(&operations, name))
 			texts[i] = old->listing.lines[i].text;
 	}
-	return seeds_add_code(dialect, words, texts, old->listing.count, ORIGIN_NEAR_COMPILER);
+	return seeds_add_code(table, words, texts, old->listing.count, ORIGIN_NEAR_COMPILER);
 }
 
-struct error *context_assemble(const struct outline *old, const struct seating *seating,
+struct error *context_assemble(const struct linear_listing *old, const struct slot_map *slot_map,
 			       struct source *source, const size_t *near,
 			       const struct progress *progress)
 {
-	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	CLEANUP(encoding_table_unlock) struct encoding_table *table = NULL;
 	autofree uint64_t *keys = index_by_opcode(&old->listing);
-	TRY(dialect_lock(old->arch, &dialect));
-	TRY(seeds_plant(dialect, progress));
-	TRY(learn_related(dialect, old, source));
-	TRY(assemble(dialect, source, progress));
+	TRY(encoding_table_lock(old->arch, &table));
+	TRY(seeds_plant(table, progress));
+	TRY(learn_related(table, old, source));
+	TRY(assemble(table, source, progress));
 	for (size_t i = 0; i < source->count; i++) {
 		struct statement *statement = &source->statements[i];
 		struct instruction instruction;
@@ -157,9 +158,9 @@ struct error *context_assemble(const struct outline *old, const struct seating *
 		if (raw || statement->error)
 			continue;
 		TRY(inherit_hidden_bits(
-			dialect, find_relative(&old->listing, keys, near[i], statement->word),
+			table, find_relative(&old->listing, keys, near[i], statement->word),
 			&instruction, statement));
-		translate_addresses(dialect, seating, &instruction, statement);
+		translate_addresses(table, slot_map, &instruction, statement);
 	}
 	return source_errors(source);
 }

@@ -1,8 +1,8 @@
 /* Assembling lines that go into a function, with what their text leaves to the code around them. */
 #pragma once
 
-#include "editor/outline.h"
-#include "sass/dialect.h"
+#include "editor/linear_listing.h"
+#include "sass/encoding_table.h"
 #include "sass/source.h"
 
 /* Gives the statement the control fields of the word that it replaces, unless it has its own. */
@@ -12,9 +12,9 @@ void context_inherit_control(const struct source *source, struct statement *stat
 word_t context_nop_for(word_t word);
 
 /*
- * The statements are placed at their positions in `seating`. `near` has an old line for each,
+ * The statements are placed at their positions in `slot_map`. `near` has an old line for each,
  * around which to look for the bits that no text shows. Gives the statements' errors.
  */
-struct error *context_assemble(const struct outline *old, const struct seating *seating,
+struct error *context_assemble(const struct linear_listing *old, const struct slot_map *slot_map,
 			       struct source *source, const size_t *near,
 			       const struct progress *progress);

@@ -54,8 +54,9 @@ static struct error *undo_loading(struct revision *revision, const struct patch_
 	autofree const struct relocation **relocations =
 		relocations_by_instruction(&object, function);
 	autofree uint8_t *unpatched = without_patches(revision, patches);
-	for (size_t slot = 0; slot < revision->old.seating.slot_count; slot++) {
-		size_t own = seating_own(&revision->old.seating, slot), at = slot * sizeof(word_t);
+	for (size_t slot = 0; slot < revision->old.slot_map.slot_count; slot++) {
+		size_t own = slot_map_own(&revision->old.slot_map, slot),
+		       at = slot * sizeof(word_t);
 		struct line *line = own == NOWHERE ? NULL : &revision->old.listing.lines[own];
 		word_t compiled = word_load(image->data + function->file_offset + at),
 		       loaded = word_load(revision->loaded.data + at),
@@ -73,15 +74,15 @@ static struct error *undo_loading(struct revision *revision, const struct patch_
 }
 
 /* Compilers put the offset of the slot after a call into a register, shortly before it. */
-static size_t find_return_address(const struct outline *outline, size_t call)
+static size_t find_return_address(const struct linear_listing *linear, size_t call)
 {
 	for (size_t i = call;
-	     i-- && !shape_is(outline->listing.lines[i].instruction.shape, "CALL");) {
-		const struct line *line = &outline->listing.lines[i];
+	     i-- && !shape_is(linear->listing.lines[i].instruction.shape, "CALL");) {
+		const struct line *line = &linear->listing.lines[i];
 		const char *shape = line->instruction.shape;
 		if (strstr(shape, "MOV") && shape[strlen(shape) - 1] == '#' &&
 		    word_get(line->word, IMMEDIATE_AT, 32) ==
-			    outline_offset(outline, call) + sizeof(word_t))
+			    linear_listing_offset(linear, call) + sizeof(word_t))
 			return i;
 	}
 	return NOWHERE;
@@ -90,17 +91,18 @@ static size_t find_return_address(const struct outline *outline, size_t call)
 /* Gives what keeps the code from shifting, or NULL. */
 static const char *correct_returns(const struct revision *revision, word_t *words)
 {
-	const struct outline *outline = &revision->old;
-	int64_t callees = seating_position(&outline->seating, (int64_t)revision->elf.callee_offset);
-	for (size_t i = 0; i < outline->listing.count; i++) {
-		const struct line *line = &outline->listing.lines[i];
+	const struct linear_listing *linear = &revision->old;
+	int64_t callees =
+		slot_map_position(&linear->slot_map, (int64_t)revision->elf.callee_offset);
+	for (size_t i = 0; i < linear->listing.count; i++) {
+		const struct line *line = &linear->listing.lines[i];
 		if (is_rooted(&line->instruction))
 			return "it has a jump table, or reads its own address";
 		if (!shape_is(line->instruction.shape, "CALL") || !line->target)
 			continue;
 		if (counts_from_start(&line->instruction))
 			return "it calls through a pointer";
-		size_t setter = find_return_address(outline, i);
+		size_t setter = find_return_address(linear, i);
 		/* A call that stays within the kernel's own body is a mere jump. */
 		if (setter == NOWHERE && line->target->integer >= callees)
 			return "the return address of one of its calls was not found";
@@ -111,10 +113,10 @@ static const char *correct_returns(const struct revision *revision, word_t *word
 	return NULL;
 }
 
-static void lay_in_line(const struct seating *seating, struct destination *destinations)
+static void lay_in_line(const struct slot_map *slot_map, struct destination *destinations)
 {
-	for (size_t slot = 0; slot < seating->slot_count; slot++) {
-		size_t first = seating_first(seating, slot), own = seating_own(seating, slot);
+	for (size_t slot = 0; slot < slot_map->slot_count; slot++) {
+		size_t first = slot_map_first(slot_map, slot), own = slot_map_own(slot_map, slot);
 		destinations[slot].entry = (uint32_t)(first * sizeof(word_t));
 		destinations[slot].own =
 			(uint32_t)((own == NOWHERE ? first : own) * sizeof(word_t));
@@ -125,18 +127,18 @@ static struct error *lay_with_detours(const struct revision *revision, struct by
 				      struct destination *destinations)
 {
 	CLEANUP(layout_free) struct layout layout = { 0 };
-	const struct seating *seating = &revision->old.seating;
+	const struct slot_map *slot_map = &revision->old.slot_map;
 	size_t size = revision->resident.size, end = size;
 	TRY(layout_make(NULL, &revision->old, revision->resident.data, size, &layout));
-	for (size_t slot = 0; slot < seating->slot_count; slot++) {
-		size_t first = seating_first(seating, slot),
-		       lines = seating_first(seating, slot + 1) - first;
+	for (size_t slot = 0; slot < slot_map->slot_count; slot++) {
+		size_t first = slot_map_first(slot_map, slot),
+		       lines = slot_map_first(slot_map, slot + 1) - first;
 		destinations[slot].entry = destinations[slot].own =
 			(uint32_t)(slot * sizeof(word_t));
 		if (lines > 1) {
 			destinations[slot].own =
 				(uint32_t)(end +
-					   (seating_own(seating, slot) - first) * sizeof(word_t));
+					   (slot_map_own(slot_map, slot) - first) * sizeof(word_t));
 			end += (lines + 1) * sizeof(word_t);
 		}
 	}
@@ -159,17 +161,17 @@ static void pad(struct bytes *code, size_t least)
 struct error *flatten_into(struct revision *revision, const struct patch_list *patches,
 			   struct bytes *image, const char **detours)
 {
-	const struct seating *seating = &revision->old.seating;
+	const struct slot_map *slot_map = &revision->old.slot_map;
 	autofree struct destination *destinations =
-		xcalloc(seating->slot_count, sizeof *destinations);
-	bool plain = seating_is_plain(seating), pinned = false;
+		xcalloc(slot_map->slot_count, sizeof *destinations);
+	bool plain = slot_map_is_plain(slot_map), pinned = false;
 	TRY(undo_loading(revision, patches, image, destinations));
-	lay_in_line(seating, destinations);
+	lay_in_line(slot_map, destinations);
 	if (!plain)
 		TRY(cubin_pins_code(image, revision->elf.name, destinations, &pinned));
-	word_t *words = outline_words(&revision->old);
+	word_t *words = linear_listing_words(&revision->old);
 	CLEANUP(bytes_free)
-	struct bytes code = { (uint8_t *)words, seating->count * sizeof *words };
+	struct bytes code = { (uint8_t *)words, slot_map->count * sizeof *words };
 	*detours = plain ? NULL : correct_returns(revision, words);
 	if (pinned && !*detours)
 		*detours = "the cubin has offsets into it that cudalive cannot correct";

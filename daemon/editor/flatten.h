@@ -1,4 +1,4 @@
-/* Putting a function's outline into its cubin. */
+/* Putting a function's linear listing into its cubin. */
 #pragma once
 
 #include "editor/revision.h"

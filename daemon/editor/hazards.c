@@ -27,7 +27,7 @@ static PRINTF_LIKE(3, 4) void report(struct review *review, size_t index, const 
 	autofree char *text = xvasprintf(format, args);
 	va_end(args);
 	append_text(&review->findings, "\n  +0x%" PRIx64 ": %s",
-		    outline_offset(&review->revision->changed, index), text);
+		    linear_listing_offset(&review->revision->changed, index), text);
 }
 
 static char *register_name(int number)
@@ -48,11 +48,12 @@ static bool leaves_as_before(const struct review *review, size_t index)
 	int64_t before, after;
 	if (origin == NOWHERE || !review->old->lines[origin].target)
 		return false;
-	seating_offset(&revision->old.seating, review->old->lines[origin].target->integer, &before);
-	seating_offset(&revision->changed.seating, review->changed->lines[index].target->integer,
-		       &after);
-	return before == after &&
-	       outline_offset(&revision->old, origin) == outline_offset(&revision->changed, index);
+	slot_map_offset(&revision->old.slot_map, review->old->lines[origin].target->integer,
+			&before);
+	slot_map_offset(&revision->changed.slot_map, review->changed->lines[index].target->integer,
+			&after);
+	return before == after && linear_listing_offset(&revision->old, origin) ==
+					  linear_listing_offset(&revision->changed, index);
 }
 
 static void check_line(struct review *review, size_t index)
@@ -112,8 +113,8 @@ static void check_registers(struct review *review)
 	for (size_t i = 0; i < review->changed->count; i++) {
 		size_t old = revision->origins[i];
 		if (old == NOWHERE)
-			old = seating_first(&revision->old.seating,
-					    revision->changed.seating.seats[i].slot);
+			old = slot_map_first(&revision->old.slot_map,
+					     revision->changed.slot_map.line_slots[i].slot);
 		uint32_t count = usage_register_count(&review->changed->lines[i].instruction),
 			 limit = after.granted[i];
 		if (old < review->old->count && limit >= before.granted[old])
@@ -139,7 +140,7 @@ static unsigned *mask_for(struct early_operands *operands, const struct early_re
 
 static void report_read(struct review *review, const struct early_read *read)
 {
-	uint64_t offset = outline_offset(&review->revision->changed, read->producer);
+	uint64_t offset = linear_listing_offset(&review->revision->changed, read->producer);
 	autofree char *name = register_name(read->first_register);
 	if (read->barrier == NO_BARRIER)
 		report(review, read->reader,
@@ -183,7 +184,8 @@ static void check_overwrites(struct review *review)
 		report(review, i,
 		       "R%d is changed before the store at +0x%" PRIx64 " has surely read it; give "
 		       "that store a read barrier and wait on it, or use another register",
-		       after[i].number, outline_offset(&review->revision->changed, after[i].store));
+		       after[i].number,
+		       linear_listing_offset(&review->revision->changed, after[i].store));
 	}
 }
 

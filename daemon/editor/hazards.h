@@ -3,5 +3,6 @@
 
 #include "editor/revision.h"
 
-/* Gives ERR_UNSAFE with every hazard that the changed outline has and the old one has not. */
+/* Gives ERR_UNSAFE with every hazard that the changed linear listing has and the old one has not.
+ */
 struct error *hazards_check(const struct revision *revision);

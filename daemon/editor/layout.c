@@ -6,22 +6,22 @@
 
 /* The lines of one slot. */
 struct group {
-	const struct outline *outline;
+	const struct linear_listing *linear;
 	size_t first, count;
 };
 
-static struct group group_of(const struct outline *outline, size_t slot)
+static struct group group_of(const struct linear_listing *linear, size_t slot)
 {
-	size_t first = seating_first(&outline->seating, slot);
-	return (struct group){ outline, first, seating_first(&outline->seating, slot + 1) - first };
+	size_t first = slot_map_first(&linear->slot_map, slot);
+	return (struct group){ linear, first, slot_map_first(&linear->slot_map, slot + 1) - first };
 }
 
 /* Encodes the lines as they would lie at that offset from the function's start. */
 static struct error *encode(struct group group, uint64_t offset, word_t *ret)
 {
-	const struct outline *outline = group.outline;
+	const struct linear_listing *linear = group.linear;
 	for (size_t i = 0; i < group.count; i++) {
-		const struct line *line = &outline->listing.lines[group.first + i];
+		const struct line *line = &linear->listing.lines[group.first + i];
 		ret[i] = line->word;
 		if (!line->target)
 			continue;
@@ -30,22 +30,23 @@ static struct error *encode(struct group group, uint64_t offset, word_t *ret)
 		/* A loop back to the first line passes through the slot, and so meets later
 		 * changes. */
 		bool inner = within >= sizeof(word_t) && within < group.count * sizeof(word_t);
-		if (!inner && !seating_offset(&outline->seating, line->target->integer, &target))
+		if (!inner && !slot_map_offset(&linear->slot_map, line->target->integer, &target))
 			return error_new(ERR_UNSAFE,
 					 "the branch at +0x%" PRIx64
 					 " leads into the middle of the lines that are inserted at "
 					 "+0x%" PRIx64
 					 ". Between two old instructions only one line can be a "
 					 "target from elsewhere; move a label",
-					 outline_offset(outline, group.first), (uint64_t)target);
-		TRY(aim_line(outline->arch, &outline->listing, group.first + i,
+					 linear_listing_offset(linear, group.first),
+					 (uint64_t)target);
+		TRY(aim_line(linear->arch, &linear->listing, group.first + i,
 			     (int64_t)((uint64_t)target - offset - i * sizeof(word_t)), &ret[i]));
 	}
 	return NULL;
 }
 
-struct error *layout_compare(const struct outline *old, const struct outline *changed, size_t slot,
-			     bool *same)
+struct error *layout_compare(const struct linear_listing *old, const struct linear_listing *changed,
+			     size_t slot, bool *same)
 {
 	struct group before = group_of(old, slot), after = group_of(changed, slot);
 	*same = false;
@@ -61,7 +62,7 @@ struct error *layout_compare(const struct outline *old, const struct outline *ch
 static struct error *check_movable(struct group group)
 {
 	for (size_t i = 0; i < group.count; i++) {
-		const struct line *line = &group.outline->listing.lines[group.first + i];
+		const struct line *line = &group.linear->listing.lines[group.first + i];
 		const char *reason =
 			is_rooted(&line->instruction) ? "depends on its own address"
 			: (shape_is(line->instruction.shape, "CALL") || line->diverts) &&
@@ -73,8 +74,8 @@ static struct error *check_movable(struct group group)
 					 "to insert lines at +0x%" PRIx64
 					 ", '%s' would have to move, and it %s; insert them at "
 					 "another place",
-					 outline_offset(group.outline, group.first), line->text,
-					 reason);
+					 linear_listing_offset(group.linear, group.first),
+					 line->text, reason);
 	}
 	return NULL;
 }
@@ -95,21 +96,21 @@ static void annex_draft_free(struct annex_draft *annex)
 /* Adds the lines to the annex, and gives the branch to them. */
 static struct error *add_detour(struct group group, struct annex_draft *annex, word_t *ret)
 {
-	const struct outline *outline = group.outline;
-	size_t first = annex->word_count, slot = outline->seating.seats[group.first].slot;
+	const struct linear_listing *linear = group.linear;
+	size_t first = annex->word_count, slot = linear->slot_map.line_slots[group.first].slot;
 	uint64_t offset = annex->offset + first * sizeof(word_t), home = slot * sizeof(word_t);
 	*APPEND(annex->entries, annex->entry_count) = (struct annex_entry){
 		(uint32_t)slot, (uint32_t)group.count,
-		(uint32_t)(seating_own(&outline->seating, slot) - group.first)
+		(uint32_t)(slot_map_own(&linear->slot_map, slot) - group.first)
 	};
 	for (size_t i = 0; i <= group.count; i++)
 		APPEND(annex->words, annex->word_count);
 	TRY(check_movable(group));
 	TRY(encode(group, offset, annex->words + first));
-	TRY(aim_new_branch(outline->arch,
+	TRY(aim_new_branch(linear->arch,
 			   (int64_t)(home + sizeof(word_t) - offset - group.count * sizeof(word_t)),
 			   &annex->words[first + group.count]));
-	return aim_new_branch(outline->arch, (int64_t)(offset - home), ret);
+	return aim_new_branch(linear->arch, (int64_t)(offset - home), ret);
 }
 
 static void close_annex(const struct annex_draft *annex, struct layout *layout)
@@ -123,12 +124,12 @@ static void close_annex(const struct annex_draft *annex, struct layout *layout)
 	memcpy(mempcpy(end, annex->entries, entries_size), &trailer, sizeof trailer);
 }
 
-struct error *layout_make(const struct outline *old, const struct outline *changed,
+struct error *layout_make(const struct linear_listing *old, const struct linear_listing *changed,
 			  const uint8_t *code, uint64_t annex_offset, struct layout *ret)
 {
 	CLEANUP(annex_draft_free) struct annex_draft annex = { annex_offset };
-	*ret = (struct layout){ xmemdup(code, changed->seating.slot_count * sizeof(word_t)) };
-	for (size_t slot = 0; slot < changed->seating.slot_count; slot++) {
+	*ret = (struct layout){ xmemdup(code, changed->slot_map.slot_count * sizeof(word_t)) };
+	for (size_t slot = 0; slot < changed->slot_map.slot_count; slot++) {
 		struct group group = group_of(changed, slot);
 		word_t word = EMPTY_SLOT;
 		bool same = false;

@@ -1,7 +1,7 @@
-/* From an outline to what is stored: the function's slots, and an annex. */
+/* From a linear listing to what is stored: the function's slots, and an annex. */
 #pragma once
 
-#include "editor/outline.h"
+#include "editor/linear_listing.h"
 
 struct layout {
 	uint8_t *code;
@@ -9,14 +9,14 @@ struct layout {
 	size_t annex_code_size; /* without its entries and trailer */
 };
 
-/* Whether two outlines of a function have the same lines in a slot, wherever those lie. */
-struct error *layout_compare(const struct outline *old, const struct outline *changed, size_t slot,
-			     bool *same);
+/* Whether two linear listings of a function have the same lines in a slot, wherever those lie. */
+struct error *layout_compare(const struct linear_listing *old, const struct linear_listing *changed,
+			     size_t slot, bool *same);
 
 /*
  * Starts from `code`, which `old` was read from, and changes the slots that differ. Without `old`
  * it lays out all of them. layout_free() is owed after an error too.
  */
-struct error *layout_make(const struct outline *old, const struct outline *changed,
+struct error *layout_make(const struct linear_listing *old, const struct linear_listing *changed,
 			  const uint8_t *code, uint64_t annex_offset, struct layout *ret);
 void layout_free(struct layout *layout);

@@ -180,7 +180,7 @@ static struct traits read_statement(const struct source *source, const struct st
 				statement->has_noted_address, .shape = instruction->shape };
 }
 
-struct typed *pair_lines(const struct outline *old, struct source *source)
+struct typed *pair_lines(const struct linear_listing *old, struct source *source)
 {
 	size_t old_count = old->listing.count;
 	CLEANUP(side_free)
@@ -195,9 +195,9 @@ struct typed *pair_lines(const struct outline *old, struct source *source)
 		autofree char *raw = line->text ? NULL : listing_text(&old->listing, line);
 		char *text = essence(raw ? raw : line->text,
 				     listing_target(&old->listing, line) ? line->target : NULL);
-		before.lines[i] =
-			(struct traits){ text, outline_offset(old, i), old->seating.seats[i].own,
-					 .shape = line->instruction.shape };
+		before.lines[i] = (struct traits){ text, linear_listing_offset(old, i),
+						   old->slot_map.line_slots[i].own,
+						   .shape = line->instruction.shape };
 	}
 	for (size_t i = 0; i < source->count; i++) {
 		after.lines[i] = read_statement(source, &source->statements[i], &typed[i]);

@@ -1,7 +1,7 @@
 /* What became of a listing's lines in an edited text. */
 #pragma once
 
-#include "editor/outline.h"
+#include "editor/linear_listing.h"
 #include "sass/source.h"
 
 enum fate { LINE_NEW, LINE_KEPT, LINE_MOVED, LINE_EDITED };
@@ -15,4 +15,4 @@ struct typed {
 };
 
 /* An entry for each statement. The caller frees the array. */
-struct typed *pair_lines(const struct outline *old, struct source *source);
+struct typed *pair_lines(const struct linear_listing *old, struct source *source);

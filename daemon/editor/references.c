@@ -38,12 +38,13 @@ void references_free(struct references *references)
 static const struct relocation *find_in_code(const struct references *references,
 					     const struct revision *revision, size_t index)
 {
-	struct seat seat = revision->old.seating.seats[index];
-	const struct relocation *relocation = seat.own ? references->in_code[seat.slot] : NULL;
+	struct line_slot line_slot = revision->old.slot_map.line_slots[index];
+	const struct relocation *relocation =
+		line_slot.own ? references->in_code[line_slot.slot] : NULL;
 	if (!relocation)
 		return NULL;
 	word_t word = revision->old.listing.lines[index].word,
-	       loaded = word_load(revision->loaded.data + seat.slot * sizeof word);
+	       loaded = word_load(revision->loaded.data + line_slot.slot * sizeof word);
 	/* The code as loaded does not show where the driver's own functions are. */
 	if (!references->object.symbols[relocation->symbol].section)
 		loaded ^= (loaded ^ word) & relocation_field(relocation);

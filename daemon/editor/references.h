@@ -16,6 +16,6 @@ struct references {
 void references_read(struct bytes *image, const struct revision *revision, struct references *ret);
 void references_free(struct references *references);
 
-/* What that line of the revision's old outline refers to, or NULL. The caller frees it. */
+/* What that line of the revision's old linear listing refers to, or NULL. The caller frees it. */
 char *references_text(const struct references *references, const struct revision *revision,
 		      size_t index);

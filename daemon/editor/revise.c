@@ -12,7 +12,7 @@
 #include "sass/control.h"
 #include "sass/descriptor.h"
 
-/* A line of the new outline: a statement, or a NOP that keeps the timing safe. */
+/* A line of the new linear listing: a statement, or a NOP that keeps the timing safe. */
 struct row {
 	const struct typed *typed; /* NULL for such a NOP */
 	size_t origin;
@@ -21,7 +21,7 @@ struct row {
 };
 
 struct reviser {
-	const struct outline *old;
+	const struct linear_listing *old;
 	struct source source;
 	struct typed *typed;
 	bool *survives; /* by old line */
@@ -66,7 +66,7 @@ static size_t add_deleted(struct reviser *reviser, size_t end, size_t filler)
 	for (size_t i = reviser->next_old; i < end; i++) {
 		const struct line *line = &listing->lines[i];
 		bool padding = i >= filler;
-		if (reviser->survives[i] || !reviser->old->seating.seats[i].own ||
+		if (reviser->survives[i] || !reviser->old->slot_map.line_slots[i].own ||
 		    (!padding && shape_is(line->instruction.shape, "NOP")))
 			continue;
 		if (line->label && labelled == NOWHERE)
@@ -185,16 +185,19 @@ static bool *find_shifted(const struct reviser *reviser)
 	return shifted;
 }
 
-static struct seating seat_rows(const struct reviser *reviser)
+static struct slot_map place_rows(const struct reviser *reviser)
 {
-	autofree struct guest *guests = xcalloc(reviser->count, sizeof *guests);
+	autofree struct pending_line *pending_lines =
+		xcalloc(reviser->count, sizeof *pending_lines);
 	autofree bool *shifted = find_shifted(reviser);
 	for (size_t i = 0; i < reviser->count; i++) {
 		const struct row *row = &reviser->rows[i];
-		bool seated = row->origin != NOWHERE && !shifted[row->origin];
-		guests[i] = (struct guest){ seated ? reviser->old->seating.seats[row->origin]
-						   : (struct seat){ NOWHERE },
-					    target_of(reviser, row->typed), row->changed };
+		bool has_slot = row->origin != NOWHERE && !shifted[row->origin];
+		pending_lines[i] = (struct pending_line){
+			has_slot ? reviser->old->slot_map.line_slots[row->origin]
+				 : (struct line_slot){ NOWHERE },
+			target_of(reviser, row->typed), row->changed
+		};
 		if (!row->typed)
 			continue;
 		const struct instruction *instruction = &row->typed->instruction;
@@ -202,15 +205,16 @@ static struct seating seat_rows(const struct reviser *reviser)
 			row->origin != NOWHERE && reviser->old->listing.lines[row->origin].diverts;
 		/* BSSY reaches 2 GiB, and an annex may be farther off. A fence differs between a
 		 * file and a process, so a patch that leaves it alone suits both. */
-		guests[i].stays = is_rooted(instruction) || shape_is(instruction->shape, "BSSY") ||
-				  shape_is(instruction->shape, "MEMBAR") || diverts;
-		guests[i].calls = shape_is(instruction->shape, "CALL") || diverts;
+		pending_lines[i].stays = is_rooted(instruction) ||
+					 shape_is(instruction->shape, "BSSY") ||
+					 shape_is(instruction->shape, "MEMBAR") || diverts;
+		pending_lines[i].calls = shape_is(instruction->shape, "CALL") || diverts;
 	}
-	return seating_make(guests, reviser->count, reviser->old->seating.slot_count);
+	return slot_map_make(pending_lines, reviser->count, reviser->old->slot_map.slot_count);
 }
 
 /* Assembles the statements that are not kept. The others' errors count too. */
-static struct error *assemble_changed(struct reviser *reviser, const struct seating *seating,
+static struct error *assemble_changed(struct reviser *reviser, const struct slot_map *slot_map,
 				      const struct progress *progress, word_t *words)
 {
 	struct source part = reviser->source;
@@ -228,7 +232,7 @@ static struct error *assemble_changed(struct reviser *reviser, const struct seat
 		statement->error = NULL;
 	}
 	struct error *err =
-		part.count ? context_assemble(reviser->old, seating, &part, near, progress) : NULL;
+		part.count ? context_assemble(reviser->old, slot_map, &part, near, progress) : NULL;
 	for (size_t i = 0; i < part.count; i++) {
 		words[statements[i].address / sizeof *words] = statements[i].word;
 		free(statements[i].error);
@@ -236,10 +240,10 @@ static struct error *assemble_changed(struct reviser *reviser, const struct seat
 	return err;
 }
 
-static struct error *encode_rows(struct reviser *reviser, const struct seating *seating,
+static struct error *encode_rows(struct reviser *reviser, const struct slot_map *slot_map,
 				 const struct progress *progress, word_t *words)
 {
-	const struct outline *old = reviser->old;
+	const struct linear_listing *old = reviser->old;
 	for (size_t i = 0; i < reviser->count; i++) {
 		const struct row *row = &reviser->rows[i];
 		const struct line *line =
@@ -250,13 +254,13 @@ static struct error *encode_rows(struct reviser *reviser, const struct seating *
 		int64_t position = (int64_t)(target_of(reviser, row->typed) * sizeof *words);
 		word_t aimed;
 		if (!row->typed->label &&
-		    seating_offset(&old->seating, line->target->integer, &position))
-			position = seating_position(seating, position);
+		    slot_map_offset(&old->slot_map, line->target->integer, &position))
+			position = slot_map_position(slot_map, position);
 		TRY(aim_line(old->arch, &old->listing, row->origin,
 			     position - (int64_t)(i * sizeof *words), &aimed));
 		words[i] ^= line->word ^ aimed;
 	}
-	return assemble_changed(reviser, seating, progress, words);
+	return assemble_changed(reviser, slot_map, progress, words);
 }
 
 /* A text that stops early fails in many ways, as by a label that it lacks. This names the cause. */
@@ -268,7 +272,7 @@ static struct error *explain_if_short(const struct reviser *reviser, struct erro
 	return error_prefix(err,
 			    "the text lacks the kernel's lines from +0x%" PRIx64
 			    " on, so it may have been cut off: ",
-			    outline_offset(reviser->old, reviser->rows[end].origin));
+			    linear_listing_offset(reviser->old, reviser->rows[end].origin));
 }
 
 struct error *revise(struct revision *revision, const char *text, const struct progress *progress)
@@ -284,31 +288,31 @@ struct error *revise(struct revision *revision, const char *text, const struct p
 	descriptors_name(revision->arch, &reviser.source, 0);
 	reviser.typed = pair_lines(&revision->old, &reviser.source);
 	make_rows(&reviser);
-	struct seating seating = revision->changed.seating = seat_rows(&reviser);
+	struct slot_map slot_map = revision->changed.slot_map = place_rows(&reviser);
 	autofree word_t *words = xcalloc(reviser.count, sizeof *words);
-	TRY(explain_if_short(&reviser, encode_rows(&reviser, &seating, progress, words)));
+	TRY(explain_if_short(&reviser, encode_rows(&reviser, &slot_map, progress, words)));
 	revision->origins = xcalloc(reviser.count, sizeof *revision->origins);
 	for (size_t i = 0; i < reviser.count; i++)
 		revision->origins[i] = reviser.rows[i].origin;
-	TRY(revision_change(revision, words, seating));
+	TRY(revision_change(revision, words, slot_map));
 	return wholeness_check_end(revision, reviser.entries[reviser.source.count]);
 }
 
-char *listing_with_insertion(const struct outline *outline, size_t index, const char *text)
+char *listing_with_insertion(const struct linear_listing *linear, size_t index, const char *text)
 {
 	char *out = NULL;
 	size_t size;
 	FILE *stream = open_memstream(&out, &size);
-	for (size_t i = 0; stream && i < outline->listing.count; i++) {
-		const struct line *line = &outline->listing.lines[i];
-		autofree char *own = listing_text(&outline->listing, line);
+	for (size_t i = 0; stream && i < linear->listing.count; i++) {
+		const struct line *line = &linear->listing.lines[i];
+		autofree char *own = listing_text(&linear->listing, line);
 		autofree char *control = control_format(line->word);
 		if (line->label)
 			fprintf(stream, LABEL_FORMAT ":\n", line->label);
 		if (i == index)
 			fprintf(stream, ".line 1\n%s\n", text);
-		if (outline->seating.seats[i].own)
-			fprintf(stream, "/*%" PRIx64 "*/", outline_offset(outline, i));
+		if (linear->slot_map.line_slots[i].own)
+			fprintf(stream, "/*%" PRIx64 "*/", linear_listing_offset(linear, i));
 		fprintf(stream, "%s %s\n", control, own);
 	}
 	if (!stream || fclose(stream))

@@ -10,10 +10,10 @@ void revision_free(struct revision *revision)
 	for (size_t i = 0; i < revision->annex_count; i++)
 		bytes_free(&revision->annexes[i].content);
 	free(revision->annexes);
-	outline_free(&revision->old);
-	outline_free(&revision->changed);
+	linear_listing_free(&revision->old);
+	linear_listing_free(&revision->changed);
 	bytes_free(&revision->unprobed_code);
-	outline_free(&revision->unprobed);
+	linear_listing_free(&revision->unprobed);
 	free(revision->origins);
 	layout_free(&revision->layout);
 	*revision = (struct revision){ 0 };
@@ -69,30 +69,33 @@ struct error *revision_open(struct program *program, struct function *function,
 struct error *revision_read(struct revision *revision)
 {
 	if (revision->unprobed_code.size)
-		TRY(outline_read(revision->arch, &revision->unprobed_code, revision->annexes,
-				 revision->annex_count, NULL, &revision->unprobed));
-	return outline_read(revision->arch, &revision->resident, revision->annexes,
-			    revision->annex_count, &revision->unprobed.listing, &revision->old);
+		TRY(linear_listing_read(revision->arch, &revision->unprobed_code, revision->annexes,
+					revision->annex_count, NULL, &revision->unprobed));
+	return linear_listing_read(revision->arch, &revision->resident, revision->annexes,
+				   revision->annex_count, &revision->unprobed.listing,
+				   &revision->old);
 }
 
 struct error *revision_change(struct revision *revision, const word_t *words,
-			      struct seating seating)
+			      struct slot_map slot_map)
 {
-	revision->changed = (struct outline){ revision->arch, .seating = seating };
-	return listing_remake(revision->arch, (const uint8_t *)words, seating.count * sizeof *words,
-			      &revision->old.listing, &revision->changed.listing);
+	revision->changed = (struct linear_listing){ revision->arch, .slot_map = slot_map };
+	return listing_remake(revision->arch, (const uint8_t *)words,
+			      slot_map.count * sizeof *words, &revision->old.listing,
+			      &revision->changed.listing);
 }
 
 /* Reads other code for the function, with more annexes than it has. */
 static struct error *read_other(const struct revision *revision, uint8_t *code,
-				const struct annex *more, size_t more_count, struct outline *ret)
+				const struct annex *more, size_t more_count,
+				struct linear_listing *ret)
 {
 	size_t count = more_count + revision->annex_count;
 	autofree struct annex *annexes = xcalloc(count, sizeof *annexes);
 	for (size_t i = 0; i < count; i++)
 		annexes[i] = i < more_count ? more[i] : revision->annexes[i - more_count];
-	return outline_read(revision->arch, &(struct bytes){ code, revision->resident.size },
-			    annexes, count, &revision->old.listing, ret);
+	return linear_listing_read(revision->arch, &(struct bytes){ code, revision->resident.size },
+				   annexes, count, &revision->old.listing, ret);
 }
 
 struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
@@ -113,12 +116,12 @@ struct error *revision_try(struct revision *revision)
 	return lay_out(revision, revision->resident.size);
 }
 
-/* nvdisasm must read the layout back as the outline that it was made from. */
+/* nvdisasm must read the layout back as the linear listing that it was made from. */
 static struct error *verify(const struct revision *revision)
 {
-	CLEANUP(outline_free) struct outline again = { 0 };
+	CLEANUP(linear_listing_free) struct linear_listing again = { 0 };
 	const struct listing *wanted = &revision->changed.listing;
-	struct annex annex = { revision->room.address - revision->site.address,
+	struct annex annex = { revision->allocation.address - revision->site.address,
 			       revision->layout.annex };
 	TRY(read_other(revision, revision->layout.code, &annex, annex.content.size != 0, &again));
 	bool same = again.listing.count == wanted->count;
@@ -129,17 +132,18 @@ static struct error *verify(const struct revision *revision)
 					      "nothing was written; please report this");
 }
 
-static struct error *find_rooms(struct program_lock *lock, struct revision *revisions, size_t count)
+static struct error *find_allocations(struct program_lock *lock, struct revision *revisions,
+				      size_t count)
 {
-	autofree struct room *taken = xcalloc(count, sizeof *taken);
+	autofree struct allocation *taken = xcalloc(count, sizeof *taken);
 	for (size_t i = 0; i < count; i++) {
 		struct revision *revision = &revisions[i];
 		if (!revision->layout.annex.size)
 			continue;
 		TRY(lock_acquire(lock));
-		TRY(room_find(lock->program, revision->site.device, revision->layout.annex.size,
-			      taken, i, &revision->room));
-		taken[i] = revision->room;
+		TRY(allocation_find(lock->program, revision->site.device,
+				    revision->layout.annex.size, taken, i, &revision->allocation));
+		taken[i] = revision->allocation;
 	}
 	lock_release(lock);
 	return NULL;
@@ -149,18 +153,19 @@ struct error *revisions_place(struct program_lock *lock, struct revision *revisi
 {
 	for (size_t i = 0; i < count; i++)
 		TRY(revision_try(&revisions[i]));
-	TRY(find_rooms(lock, revisions, count));
+	TRY(find_allocations(lock, revisions, count));
 	for (struct revision *revision = revisions; revision < revisions + count; revision++) {
-		if (revision->room.size)
-			TRY(lay_out(revision, revision->room.address - revision->site.address));
-		if (!seating_is_plain(&revision->old.seating) ||
-		    !seating_is_plain(&revision->changed.seating))
+		if (revision->allocation.size)
+			TRY(lay_out(revision,
+				    revision->allocation.address - revision->site.address));
+		if (!slot_map_is_plain(&revision->old.slot_map) ||
+		    !slot_map_is_plain(&revision->changed.slot_map))
 			TRY(verify(revision));
 	}
 	return NULL;
 }
 
-/* A later patch may have the same branches to the same room, with other lines in it. */
+/* A later patch may have the same branches to the same allocation, with other lines in it. */
 static bool has_same_annexes(const struct revision *revision, const struct patch_list *patches,
 			     const struct function *function)
 {
@@ -176,31 +181,31 @@ static bool has_same_annexes(const struct revision *revision, const struct patch
 	return true;
 }
 
-struct error *revision_sheet(const struct revision *revision, struct program_lock *lock,
-			     struct draft *draft, struct sheet **ret)
+struct error *revision_function_copy(const struct revision *revision, struct program_lock *lock,
+				     struct draft *draft, struct function_copy **ret)
 {
 	struct function *function = catalog_at(&draft->program->catalog, revision->site.address);
-	struct sheet *sheet = NULL;
+	struct function_copy *copy = NULL;
 	if (site_is(&revision->site, function) && function->redirect == revision->redirect &&
 	    !patch_list_strands(&draft->program->patches, function))
-		TRY(draft_sheet(draft, function, &sheet));
-	if (!sheet ||
-	    memcmp(sheet->resident, revision->resident.data, revision->resident.size) != 0 ||
+		TRY(draft_function_copy(draft, function, &copy));
+	if (!copy ||
+	    memcmp(copy->resident, revision->resident.data, revision->resident.size) != 0 ||
 	    !has_same_annexes(revision, &draft->program->patches, function))
 		return lock_stale(lock, ERR_MISMATCH, "kernel");
-	*ret = sheet;
+	*ret = copy;
 	return NULL;
 }
 
 struct error *revision_draft(const struct revision *revision, struct program_lock *lock,
 			     struct draft *draft)
 {
-	struct sheet *sheet = NULL;
-	struct error *err = revision_sheet(revision, lock, draft, &sheet);
-	if (!sheet)
+	struct function_copy *copy = NULL;
+	struct error *err = revision_function_copy(revision, lock, draft, &copy);
+	if (!copy)
 		return err;
-	memcpy(sheet->wanted, revision->layout.code, revision->resident.size);
-	sheet->room = revision->room;
-	sheet->annex = revision->layout.annex.data;
-	return room_check(lock, &revision->room);
+	memcpy(copy->wanted, revision->layout.code, revision->resident.size);
+	copy->allocation = revision->allocation;
+	copy->annex = revision->layout.annex.data;
+	return allocation_check(lock, &revision->allocation);
 }

@@ -1,6 +1,6 @@
 /*
- * One function on its way from the program, through a change of its outline, and back. The steps
- * that run tools need no lock, since a revision owns all that it has read.
+ * One function on its way from the program, through a change of its linear listing, and back. The
+ * steps that run tools need no lock, since a revision owns all that it has read.
  */
 #pragma once
 
@@ -16,13 +16,13 @@ struct revision {
 	struct bytes resident, loaded;
 	struct annex *annexes;
 	size_t annex_count;
-	struct outline old, changed;
+	struct linear_listing old, changed;
 	/* Only where probes may hide a USETMAXREG or a path to one: the code without them. */
 	struct bytes unprobed_code;
-	struct outline unprobed;
+	struct linear_listing unprobed;
 	size_t *origins; /* for each changed line: the old one that it comes from, or NOWHERE */
 	struct layout layout;
-	struct room room;
+	struct allocation allocation;
 };
 
 struct revisions {
@@ -40,9 +40,9 @@ struct error *revision_open(struct program *program, struct function *function,
 /* Without the lock: fills in `old`. */
 struct error *revision_read(struct revision *revision);
 
-/* Without the lock: fills in `changed` from its words, and takes the seating. */
+/* Without the lock: fills in `changed` from its words, and takes the slot map. */
 struct error *revision_change(struct revision *revision, const word_t *words,
-			      struct seating seating);
+			      struct slot_map slot_map);
 
 /* Without the lock: fills in `changed` from code that may branch to another process's annexes. */
 struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
@@ -52,12 +52,13 @@ struct error *revision_import(struct revision *revision, uint8_t *code, const st
  */
 struct error *revision_try(struct revision *revision);
 
-/* Lays each out for good. Takes the lock only to find room for the annexes, and releases it. */
+/* Lays each out for good. Takes the lock only to allocate the annexes, and releases it.
+ */
 struct error *revisions_place(struct program_lock *lock, struct revision *revisions, size_t count);
 
-/* Within a command: the function's sheet, if it is still as it was read. */
-struct error *revision_sheet(const struct revision *revision, struct program_lock *lock,
-			     struct draft *draft, struct sheet **ret);
+/* Within a command: the function's function copy, if it is still as it was read. */
+struct error *revision_function_copy(const struct revision *revision, struct program_lock *lock,
+				     struct draft *draft, struct function_copy **ret);
 
 /* Likewise, and puts the layout there. */
 struct error *revision_draft(const struct revision *revision, struct program_lock *lock,

@@ -23,17 +23,17 @@ static void adopt_labels(const struct listing *listing, struct source *source)
 	}
 }
 
-struct error *rewrite_text(const struct outline *old, size_t index, const char *text,
+struct error *rewrite_text(const struct linear_listing *old, size_t index, const char *text,
 			   const struct progress *progress, word_t *words)
 {
 	CLEANUP(source_free) struct source source = { 0 };
-	size_t room = old->listing.count - index;
+	size_t capacity = old->listing.count - index;
 	source_read(text, &source);
 	TRY(source_errors(&source));
-	if (!source.count || source.count > room)
+	if (!source.count || source.count > capacity)
 		return error_new(ERR_OUT_OF_RANGE,
 				 "the text has %zu instructions; give from 1 to %zu at this place",
-				 source.count, room);
+				 source.count, capacity);
 	source_place(&source, index * sizeof(word_t), false);
 	adopt_labels(&old->listing, &source);
 	descriptors_name_within(old->arch, &source, old->listing.decoding.texts,
@@ -43,7 +43,7 @@ struct error *rewrite_text(const struct outline *old, size_t index, const char *
 		near[i] = index + i;
 		context_inherit_control(&source, &source.statements[i], words[index + i]);
 	}
-	TRY(context_assemble(old, &old->seating, &source, near, progress));
+	TRY(context_assemble(old, &old->slot_map, &source, near, progress));
 	for (size_t i = 0; i < source.count; i++)
 		words[index + i] = source.statements[i].word;
 	return NULL;

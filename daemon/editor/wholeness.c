@@ -86,7 +86,7 @@ struct error *wholeness_check_end(const struct revision *revision, size_t end)
 			", and a thread could run on past it, so nothing was changed; give "
 			"the kernel's whole listing, in which every path ends in an EXIT or "
 			"a RET",
-			outline_offset(&revision->changed, end - 1));
+			linear_listing_offset(&revision->changed, end - 1));
 	}
 	return NULL;
 }

@@ -77,13 +77,13 @@ static void place_by_name(struct module *module, struct backend *backend)
 static void module_place(struct module *module, struct backend *backend,
 			 const struct module_info *info, const struct bytes *image)
 {
-	bool is_same_sighting = module->info.serial == info->serial;
+	bool is_same_loaded_copy = module->info.serial == info->serial;
 	module->info = *info;
 	if (backend->lists_placements)
 		place_by_name(module, backend);
 	for (struct function *function = module->functions;
 	     function < module->functions + module->function_count; function++) {
-		if (!is_same_sighting || !function->elf.address) {
+		if (!is_same_loaded_copy || !function->elf.address) {
 			free(TAKE(function->loaded));
 			free(TAKE(function->known));
 		}

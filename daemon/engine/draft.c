@@ -9,40 +9,41 @@
 
 void draft_free(struct draft *draft)
 {
-	for (size_t i = 0; i < draft->sheet_count; i++) {
-		for (size_t a = 0; a < draft->sheets[i]->foreign_count; a++)
-			bytes_free(&draft->sheets[i]->foreign[a].content);
-		free(draft->sheets[i]->foreign);
-		free(draft->sheets[i]->resident);
-		free(draft->sheets[i]->wanted);
-		free(draft->sheets[i]);
+	for (size_t i = 0; i < draft->copy_count; i++) {
+		for (size_t a = 0; a < draft->copies[i]->foreign_count; a++)
+			bytes_free(&draft->copies[i]->foreign[a].content);
+		free(draft->copies[i]->foreign);
+		free(draft->copies[i]->resident);
+		free(draft->copies[i]->wanted);
+		free(draft->copies[i]);
 	}
-	free(draft->sheets);
+	free(draft->copies);
 	free(draft->gated);
 	free(draft->switches);
 	free(draft->redirected);
 }
 
-struct error *draft_sheet(struct draft *draft, struct function *function, struct sheet **ret)
+struct error *draft_function_copy(struct draft *draft, struct function *function,
+				  struct function_copy **ret)
 {
-	for (size_t i = 0; i < draft->sheet_count; i++) {
-		if (draft->sheets[i]->function == function) {
-			*ret = draft->sheets[i];
+	for (size_t i = 0; i < draft->copy_count; i++) {
+		if (draft->copies[i]->function == function) {
+			*ret = draft->copies[i];
 			return NULL;
 		}
 	}
 	enum { LARGEST_ASSUMED = 64 << 10, MOST_ASSUMED = 8 };
-	struct sheet sheet = { .function = function };
-	sheet.is_assumed = draft->assumes_known && draft->program->backend->compares_wholes &&
-			   function->known && function->elf.size <= LARGEST_ASSUMED &&
-			   draft->sheet_count < MOST_ASSUMED;
-	if (sheet.is_assumed)
-		sheet.resident = xmemdup(function->known, function->elf.size);
+	struct function_copy copy = { .function = function };
+	copy.is_assumed = draft->assumes_known && draft->program->backend->compares_wholes &&
+			  function->known && function->elf.size <= LARGEST_ASSUMED &&
+			  draft->copy_count < MOST_ASSUMED;
+	if (copy.is_assumed)
+		copy.resident = xmemdup(function->known, function->elf.size);
 	else
 		TRY(program_read(draft->program, function, CODE_RESIDENT_FOR_WRITE,
-				 &sheet.resident));
-	sheet.wanted = xmemdup(sheet.resident, function->elf.size);
-	*ret = *APPEND(draft->sheets, draft->sheet_count) = xmemdup(&sheet, sizeof sheet);
+				 &copy.resident));
+	copy.wanted = xmemdup(copy.resident, function->elf.size);
+	*ret = *APPEND(draft->copies, draft->copy_count) = xmemdup(&copy, sizeof copy);
 	return NULL;
 }
 
@@ -61,10 +62,10 @@ struct error *draft_put(struct draft *draft, struct location at, const struct by
 			const struct bytes *expected)
 {
 	enum { SHOWN = 64 };
-	struct sheet *sheet;
+	struct function_copy *copy;
 	TRY(check_bounds(at, MAX(bytes->size, expected ? expected->size : 0)));
-	TRY(draft_sheet(draft, at.function, &sheet));
-	uint8_t *place = sheet->wanted + at.offset;
+	TRY(draft_function_copy(draft, at.function, &copy));
+	uint8_t *place = copy->wanted + at.offset;
 	if (expected && memcmp(place, expected->data, expected->size) != 0) {
 		autofree char *found = hex_format(place, MIN(expected->size, SHOWN));
 		autofree char *hoped = hex_format(expected->data, MIN(expected->size, SHOWN));
@@ -77,14 +78,14 @@ struct error *draft_put(struct draft *draft, struct location at, const struct by
 	return NULL;
 }
 
-struct binding *sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
-			       struct patch *patch)
+struct binding *function_copy_put_jump(struct function_copy *copy, uint64_t offset,
+				       uint64_t destination, struct patch *patch)
 {
-	word_t jump = encode_jump(sheet->function->module->arch, destination);
-	struct range range = { site_of(sheet->function), offset, sizeof jump,
-			       xmemdup(sheet->wanted + offset, sizeof jump),
+	word_t jump = encode_jump(copy->function->module->arch, destination);
+	struct range range = { site_of(copy->function), offset, sizeof jump,
+			       xmemdup(copy->wanted + offset, sizeof jump),
 			       xmemdup(&jump, sizeof jump) };
-	memcpy(sheet->wanted + offset, &jump, sizeof jump);
+	memcpy(copy->wanted + offset, &jump, sizeof jump);
 	return patch_take_range(patch, &range);
 }
 
@@ -112,7 +113,7 @@ struct error *draft_commit(struct draft *draft, const struct change_options *opt
 {
 	if (draft->switch_count)
 		return redirects_commit(draft, options, write_code, result);
-	return draft->sheet_count ? write_code(draft, options, result) : NULL;
+	return draft->copy_count ? write_code(draft, options, result) : NULL;
 }
 
 static struct patch patch_from(const struct plan *plan)
@@ -120,18 +121,18 @@ static struct patch patch_from(const struct plan *plan)
 	struct patch patch = { .time = time(NULL) };
 	for (size_t i = 0; i < plan->write_count; i++) {
 		const struct code_write *write = &plan->writes[i];
-		const struct sheet *sheet = plan->owners[i];
+		const struct function_copy *copy = plan->owners[i];
 		struct range range = {
-			.site = site_of(sheet->function),
+			.site = site_of(copy->function),
 			.offset = write->offset,
 			.size = write->size,
 			.before = xmemdup(write->before, write->size),
 			.after = xmemdup(write->after, write->size),
 		};
-		if (sheet->annex && (!i || plan->owners[i - 1] != sheet))
-			range.annex = (struct annex){ sheet->room.address,
-						      { xmemdup(sheet->annex, sheet->room.size),
-							sheet->room.size } };
+		if (copy->annex && (!i || plan->owners[i - 1] != copy))
+			range.annex = (struct annex){ copy->allocation.address,
+						      { xmemdup(copy->annex, copy->allocation.size),
+							copy->allocation.size } };
 		patch_take_range(&patch, &range);
 	}
 	return patch;

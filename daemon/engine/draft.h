@@ -1,31 +1,32 @@
 /* A change in the making: copies of resident functions, edited freely and then committed whole. */
 #pragma once
 
+#include "engine/allocation.h"
 #include "engine/names.h"
-#include "engine/room.h"
 
-struct sheet {
+struct function_copy {
 	struct function *function;
 	uint8_t *resident, *wanted;
 	bool is_assumed; /* `resident` has not been read */
 	/* Optional: an annex to which `wanted` branches. Its content stays the caller's. */
-	struct room room;
+	struct allocation allocation;
 	const uint8_t *annex;
 	/* Set by patchset_draft(), where `wanted` branches to annexes of another process. */
-	struct annex *foreign; /* the sheet's own, with their contents */
+	struct annex *foreign; /* the function copy's own, with their contents */
 	size_t foreign_count;
 };
 
 /* Starts as { program }, within a command. */
 struct draft {
 	struct program *program;
-	bool is_blanket; /* it leaves what its functions compute, and in which registers, as it is
-			  */
-	struct sheet **sheets;
-	size_t sheet_count;
-	/* Optional: the room of replacements or probes, and its content, which stays the caller's.
+	bool is_probe_set; /* it leaves what its functions compute, and in which registers, as it is
+			    */
+	struct function_copy **copies;
+	size_t copy_count;
+	/* Optional: the allocation of replacements or probes, and its content, which stays the
+	 * caller's.
 	 */
-	struct room room;
+	struct allocation allocation;
 	const uint8_t *content;
 	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
 	size_t gated_count;
@@ -48,16 +49,17 @@ struct change_options {
 
 void draft_free(struct draft *draft);
 
-/* The function's sheet, read when it is first asked for. It stays the draft's. */
-struct error *draft_sheet(struct draft *draft, struct function *function, struct sheet **ret);
+/* The function's function copy, read when it is first asked for. It stays the draft's. */
+struct error *draft_function_copy(struct draft *draft, struct function *function,
+				  struct function_copy **ret);
 
 /* With `expected`, only if the draft has those bytes there. */
 struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
 			const struct bytes *expected);
 
 /* Adds the jump to the replacement or probe too, and gives its binding in that module. */
-struct binding *sheet_put_jump(struct sheet *sheet, uint64_t offset, uint64_t destination,
-			       struct patch *patch);
+struct binding *function_copy_put_jump(struct function_copy *copy, uint64_t offset,
+				       uint64_t destination, struct patch *patch);
 
 /* Makes the commit wait for a boundary between the launches that can run a replacement. */
 void draft_wait_for_launches(struct draft *draft, const struct binding *binding);

@@ -48,11 +48,11 @@ static void store(uint8_t *bytes, word_t word)
 	memcpy(bytes, &word, sizeof word);
 }
 
-struct error *gate_make(struct function *kernel, const uint8_t *entry, const struct room *room,
-			struct gate *ret)
+struct error *gate_make(struct function *kernel, const uint8_t *entry,
+			const struct allocation *allocation, struct gate *ret)
 {
 	uint32_t arch = kernel->module->arch;
-	uint64_t base = room->address;
+	uint64_t base = allocation->address;
 	word_t code[GATE_SIZE / sizeof(word_t)] = { 0 }, first = word_load(entry);
 	TRY(displace(kernel, base + ONWARD_AT, &first));
 	word_t *out = set_flag(code, base + GATE_FLAG_AT);
@@ -63,7 +63,7 @@ struct error *gate_make(struct function *kernel, const uint8_t *entry, const str
 	*out++ = first;
 	*out = encode_jump(arch, kernel->elf.address + INSTRUCTION_SIZE);
 
-	*ret = (struct gate){ function_unit(kernel), room->arena, base };
+	*ret = (struct gate){ function_unit(kernel), allocation->arena, base };
 	memcpy(ret->code, code, sizeof code);
 	memcpy(ret->entry, entry, sizeof ret->entry);
 	store(ret->to_gate, encode_jump(arch, base));

@@ -1,8 +1,8 @@
 /* Making the code of a gate. wire/code.h says what one does. */
 #pragma once
 
-#include "engine/room.h"
+#include "engine/allocation.h"
 
-/* `entry` is the kernel's resident first instruction. The room has GATE_SIZE bytes. */
-struct error *gate_make(struct function *kernel, const uint8_t *entry, const struct room *room,
-			struct gate *ret);
+/* `entry` is the kernel's resident first instruction. The allocation has GATE_SIZE bytes. */
+struct error *gate_make(struct function *kernel, const uint8_t *entry,
+			const struct allocation *allocation, struct gate *ret);

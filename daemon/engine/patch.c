@@ -187,10 +187,10 @@ static void probe_destroy(struct probe *probe)
 	free(probe);
 }
 
-struct span patch_room(const struct patch *patch)
+struct span patch_allocation(const struct patch *patch)
 {
 	const struct binding *binding = patch_binding(patch);
-	return binding ? binding->room : (struct span){ 0 };
+	return binding ? binding->allocation : (struct span){ 0 };
 }
 
 static void duplicate(struct bytes *bytes)

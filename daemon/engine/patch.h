@@ -99,14 +99,14 @@ struct binding {
 	uint64_t module_id;
 	struct range *ranges; /* one at least */
 	size_t range_count;
-	struct span room; /* the code and data of a replacement or a probe */
+	struct span allocation; /* the code and data of a replacement or a probe */
 	/* Of a replacement. */
 	uint64_t *kernels; /* the addresses of those whose launches can run it */
 	struct variable *variables;
 	size_t kernel_count, variable_count;
 	struct bound_rule rule; /* of a redirect */
 	/* Of a probe. */
-	uint64_t counters; /* in the room; 0 for a temporary one */
+	uint64_t counters; /* in the allocation; 0 for a temporary one */
 	struct span ring;  /* for its records, in a host arena; empty if it makes none */
 };
 
@@ -200,7 +200,7 @@ struct replacement *replacement_copy(const struct replacement *replacement);
 void replacement_destroy(struct replacement *replacement);
 
 /* The code and data of a replacement or a probe that is in place; else empty. */
-struct span patch_room(const struct patch *patch);
+struct span patch_allocation(const struct patch *patch);
 
 /* Sets the state of every binding. */
 void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state);

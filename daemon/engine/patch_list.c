@@ -65,8 +65,8 @@ static struct patch *newest_around(const struct patch_list *list, uint64_t addre
 	for (size_t i = list->count; i--;) {
 		if (is_lasting && list->items[i].temporary)
 			continue;
-		struct span room = patch_room(&list->items[i]);
-		if (address >= room.start && address < room.end)
+		struct span allocation = patch_allocation(&list->items[i]);
+		if (address >= allocation.start && address < allocation.end)
 			return &list->items[i];
 		for (struct range *range = NULL; patch_next_range(&list->items[i], &range);) {
 			uint64_t offset = address - range->site.address;

@@ -147,17 +147,17 @@ static struct error *put_entry(const struct patchset_entry *given, struct functi
 			       struct draft *draft)
 {
 	CLEANUP(patchset_entry_free) struct patchset_entry entry = { 0 };
-	struct sheet *sheet;
-	TRY(draft_sheet(draft, function, &sheet));
-	TRY(rebase_entry(draft->program, sheet, given, &entry));
+	struct function_copy *copy;
+	TRY(draft_function_copy(draft, function, &copy));
+	TRY(rebase_entry(draft->program, copy, given, &entry));
 	for (size_t i = 0; i < entry.annex_count; i++)
-		*APPEND(sheet->foreign, sheet->foreign_count) = entry.annexes[i];
+		*APPEND(copy->foreign, copy->foreign_count) = entry.annexes[i];
 	entry.annex_count = 0;
 	for (const struct change *change = entry.changes;
 	     change < entry.changes + entry.change_count; change++) {
 		bool done = change->offset <= entry.size &&
 			    change->after.size <= entry.size - change->offset &&
-			    !memcmp(sheet->wanted + change->offset, change->after.data,
+			    !memcmp(copy->wanted + change->offset, change->after.data,
 				    change->after.size);
 		if (!done)
 			TRY(draft_put(draft, (struct location){ function, change->offset },

@@ -36,8 +36,8 @@ void patchset_free(struct patchset *set);
 struct error *patchset_export(struct program *program, const struct id_list *chosen,
 			      struct patchset *ret);
 
-/* Puts each entry's changes into every loaded copy of its code. A sheet that gets foreign annexes
- * cannot be committed until they have been given room here. */
+/* Puts each entry's changes into every loaded copy of its code. A function copy that gets foreign
+ * annexes cannot be committed until they have been given an allocation here. */
 struct error *patchset_draft(const struct patchset *set, struct draft *draft);
 
 /* The loaded functions that have the entry's code, of which there is one at least. The caller frees

@@ -44,7 +44,7 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
 		}
 		if (between && patches->items[i].probe)
 			*APPEND(plan->keep_out, plan->keep_out_count) =
-				patch_room(&patches->items[i]);
+				patch_allocation(&patches->items[i]);
 		if (!annex || !between)
 			continue;
 		*APPEND(plan->keep_out, plan->keep_out_count) =
@@ -60,16 +60,16 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
  * all. A thread in a called function or an annex may be between the two as well.
  */
 static void keep_out_of(struct plan *plan, const struct patch_list *patches,
-			const struct sheet *sheet, uint64_t first, uint64_t end)
+			const struct function_copy *copy, uint64_t first, uint64_t end)
 {
-	const struct function *function = sheet->function;
+	const struct function *function = copy->function;
 	uint64_t base = function->elf.address;
 	if (end - first <= INSTRUCTION_SIZE)
 		return;
 	*APPEND(plan->keep_out, plan->keep_out_count) =
 		(struct span){ base + first + INSTRUCTION_SIZE, base + end };
 	if (!keep_out_of_annexes(plan, patches, function, first, end) &&
-	    !contains_call(sheet->resident, first, end - INSTRUCTION_SIZE))
+	    !contains_call(copy->resident, first, end - INSTRUCTION_SIZE))
 		return;
 	*APPEND(plan->keep_out, plan->keep_out_count) =
 		(struct span){ base + function->elf.callee_offset, base + function->elf.size };
@@ -99,52 +99,52 @@ static bool is_entry_jump(const struct patch_list *patches, const struct functio
 	return false;
 }
 
-static struct error *plan_sheet(struct plan *plan, const struct sheet *sheet,
-				const struct program *program)
+static struct error *plan_function_copy(struct plan *plan, const struct function_copy *copy,
+					const struct program *program)
 {
-	struct code_unit unit = function_unit(sheet->function);
+	struct code_unit unit = function_unit(copy->function);
 	uint64_t first = 0, last = 0, end = 0;
 	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE) {
-		if (!memcmp(sheet->resident + at, sheet->wanted + at, INSTRUCTION_SIZE))
+		if (!memcmp(copy->resident + at, copy->wanted + at, INSTRUCTION_SIZE))
 			continue;
 		if (at >= unit.size - program->backend->reserved_tail)
 			return error_new(
 				ERR_OUT_OF_RANGE,
 				"the last instruction of %s, at %#" PRIx64
 				", is padding that the debugger overwrites; leave it as it is",
-				function_demangled(sheet->function), at);
+				function_demangled(copy->function), at);
 		/* An entry jump is whole by itself, and so is the jump to a probe. */
-		if (!is_entry_jump(&program->patches, sheet->function, at) &&
-		    !patch_list_probing(&program->patches, sheet->function, at)) {
+		if (!is_entry_jump(&program->patches, copy->function, at) &&
+		    !patch_list_probing(&program->patches, copy->function, at)) {
 			first = last ? first : at;
 			last = at + INSTRUCTION_SIZE;
 		}
 		if (!end || end != at) {
 			*APPEND(plan->writes, plan->write_count) =
-				(struct code_write){ unit, at, 0, sheet->resident + at,
-						     sheet->wanted + at };
-			*APPEND(plan->owners, plan->owner_count) = sheet;
+				(struct code_write){ unit, at, 0, copy->resident + at,
+						     copy->wanted + at };
+			*APPEND(plan->owners, plan->owner_count) = copy;
 		}
 		plan->writes[plan->write_count - 1].size += INSTRUCTION_SIZE;
 		plan->instructions++;
 		end = at + INSTRUCTION_SIZE;
 	}
-	keep_out_of(plan, &program->patches, sheet, first, last);
-	if (sheet->annex && end)
+	keep_out_of(plan, &program->patches, copy, first, last);
+	if (copy->annex && end)
 		*APPEND(plan->arena_writes, plan->arena_write_count) =
-			(struct arena_write){ sheet->room.arena, sheet->room.address,
-					      sheet->room.size, sheet->annex };
+			(struct arena_write){ copy->allocation.arena, copy->allocation.address,
+					      copy->allocation.size, copy->annex };
 	return NULL;
 }
 
 struct error *plan_make(const struct draft *draft, struct plan *plan)
 {
-	for (size_t i = 0; i < draft->sheet_count; i++)
-		TRY(plan_sheet(plan, draft->sheets[i], draft->program));
+	for (size_t i = 0; i < draft->copy_count; i++)
+		TRY(plan_function_copy(plan, draft->copies[i], draft->program));
 	if (draft->content)
 		*APPEND(plan->arena_writes, plan->arena_write_count) =
-			(struct arena_write){ draft->room.arena, draft->room.address,
-					      draft->room.size, draft->content };
+			(struct arena_write){ draft->allocation.arena, draft->allocation.address,
+					      draft->allocation.size, draft->content };
 	return NULL;
 }
 
@@ -156,13 +156,14 @@ static bool is_entry(const struct plan *plan, size_t write)
 
 /* A thread in a function that loops back to its first instruction would take the entry jump midway.
  */
-static void keep_out_of_loop(struct plan *plan, const struct sheet *sheet, uint64_t entry_jump)
+static void keep_out_of_loop(struct plan *plan, const struct function_copy *copy,
+			     uint64_t entry_jump)
 {
-	const struct function *function = sheet->function;
+	const struct function *function = copy->function;
 	const struct cubin_callee *callee = cubin_callee_at(&function->elf, entry_jump);
 	uint64_t end = callee ? callee->offset + callee->size : function->elf.size;
 	for (uint64_t at = entry_jump; at < end; at += INSTRUCTION_SIZE) {
-		word_t word = word_load(sheet->resident + at);
+		word_t word = word_load(copy->resident + at);
 		if (word_opcode(word) == OPCODE_BRANCH &&
 		    at + INSTRUCTION_SIZE + (uint64_t)word_target(function->module->arch, word) ==
 			    entry_jump)
@@ -175,28 +176,29 @@ static void keep_out_of_loop(struct plan *plan, const struct sheet *sheet, uint6
 static struct error *plan_gates(struct plan *plan, struct draft *draft)
 {
 	struct program *program = draft->program;
-	autofree struct room *taken = NULL;
+	autofree struct allocation *taken = NULL;
 	size_t taken_count = 0;
-	*APPEND(taken, taken_count) = draft->room;
-	for (size_t i = 0; i < draft->sheet_count; i++)
-		if (draft->sheets[i]->annex)
-			*APPEND(taken, taken_count) = draft->sheets[i]->room;
+	*APPEND(taken, taken_count) = draft->allocation;
+	for (size_t i = 0; i < draft->copy_count; i++)
+		if (draft->copies[i]->annex)
+			*APPEND(taken, taken_count) = draft->copies[i]->allocation;
 	for (size_t i = 0; i < draft->gated_count; i++) {
 		struct function *kernel = catalog_at(&program->catalog, draft->gated[i]);
-		struct room room = { .size = GATE_SIZE };
-		struct sheet *sheet;
+		struct allocation allocation = { .size = GATE_SIZE };
+		struct function_copy *copy;
 		if (!kernel || !kernel->elf.is_kernel)
 			continue;
-		TRY(draft_sheet(draft, kernel, &sheet));
-		if (!room_search(program, kernel->module->info.device, taken, taken_count, &room))
+		TRY(draft_function_copy(draft, kernel, &copy));
+		if (!allocation_search(program, kernel->module->info.device, taken, taken_count,
+				       &allocation))
 			return error_new(ERR_LIMIT,
 					 "there is no room for the code that waits for a launch "
 					 "boundary; revert another patch, or pass --now");
-		*APPEND(taken, taken_count) = room;
+		*APPEND(taken, taken_count) = allocation;
 		struct gate *gate = APPEND(plan->gates, plan->gate_count);
-		TRY(gate_make(kernel, sheet->resident, &room, gate));
+		TRY(gate_make(kernel, copy->resident, &allocation, gate));
 		/* A running launch can only see a change that lies beyond the entry. */
-		gate->may_last = !memcmp(sheet->resident, sheet->wanted, INSTRUCTION_SIZE);
+		gate->may_last = !memcmp(copy->resident, copy->wanted, INSTRUCTION_SIZE);
 	}
 	return NULL;
 }
@@ -215,27 +217,27 @@ static struct error *name_obstacle(struct error *err, const struct catalog *cata
 			 plain->message, function_demangled(function));
 }
 
-static struct error *commit_sheets(const struct draft *draft, struct commit commit,
-				   struct commit_result *result)
+static struct error *commit_function_copies(const struct draft *draft, struct commit commit,
+					    struct commit_result *result)
 {
 	struct backend *backend = draft->program->backend;
 	autofree struct code_write *wholes = NULL;
-	for (size_t i = 0; i < draft->sheet_count; i++) {
-		const struct sheet *sheet = draft->sheets[i];
-		struct code_unit unit = function_unit(sheet->function);
-		if (sheet->is_assumed)
+	for (size_t i = 0; i < draft->copy_count; i++) {
+		const struct function_copy *copy = draft->copies[i];
+		struct code_unit unit = function_unit(copy->function);
+		if (copy->is_assumed)
 			*APPEND(wholes, commit.whole_count) =
 				(struct code_write){ unit, 0, unit.size - backend->reserved_tail,
-						     sheet->resident, sheet->wanted };
+						     copy->resident, copy->wanted };
 	}
 	commit.wholes = wholes;
 	*result = (struct commit_result){ 0 };
 	struct error *err = backend->ops->commit(backend, &commit, result);
-	for (size_t i = 0; i < draft->sheet_count; i++) {
-		struct function *function = draft->sheets[i]->function;
+	for (size_t i = 0; i < draft->copy_count; i++) {
+		struct function *function = draft->copies[i]->function;
 		free(function->known);
 		function->known =
-			err ? NULL : xmemdup(draft->sheets[i]->wanted, function->elf.size);
+			err ? NULL : xmemdup(draft->copies[i]->wanted, function->elf.size);
 	}
 	return err;
 }
@@ -276,7 +278,7 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 		.gate_count = plan->gate_count,
 		.drain = drain,
 	};
-	struct error *err = commit_sheets(draft, commit, result);
+	struct error *err = commit_function_copies(draft, commit, result);
 	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
 		draft_count_changes(draft);
 	return name_obstacle(err, &draft->program->catalog, result->obstacle);

@@ -5,7 +5,7 @@
 
 struct plan {
 	struct code_write *writes;
-	const struct sheet **owners; /* of each write */
+	const struct function_copy **owners; /* of each write */
 	size_t write_count, owner_count;
 	struct span *keep_out;
 	size_t keep_out_count;

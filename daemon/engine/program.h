@@ -8,10 +8,10 @@ struct program {
 	struct journal *journal; /* may be NULL */
 	struct catalog catalog;
 	struct patch_list patches;
-	uint64_t last_room_end; /* where the search for room in an arena goes on */
-	const char
-		*vigil; /* the command, nan or catch, that has a blanket on the kernels; or NULL */
-	bool sites_checked; /* against the catalog as it is now */
+	uint64_t last_allocation_end; /* where the search for free space in an arena goes on */
+	const char *monitor; /* the command, nan or catch, that has a probe set on the kernels; or
+				NULL */
+	bool sites_checked;  /* against the catalog as it is now */
 };
 
 /* Destroys the backend and closes the journal too. */

@@ -13,7 +13,7 @@ struct relocated {
 };
 
 struct rebase {
-	const struct sheet *sheet;
+	const struct function_copy *copy;
 	struct patchset_entry *entry;
 	struct object object;
 	const uint8_t *compiled;	       /* the function's code in the object */
@@ -44,7 +44,7 @@ static struct error *refuse(const struct rebase *rebase, const struct relocated 
 			 "the loader puts an address (%s) into the instruction at %s+%#" PRIx64
 			 ", and the patch %s, so nothing was written; make that change in this "
 			 "target itself",
-			 name ? name : "unnamed", function_demangled(rebase->sheet->function),
+			 name ? name : "unnamed", function_demangled(rebase->copy->function),
 			 old->offset, deed);
 }
 
@@ -52,14 +52,14 @@ static void fill(const struct rebase *rebase, const struct relocated *old, uint8
 {
 	word_t field = relocation_field(old->relocation);
 	word_t word = (word_load(place) & ~field) |
-		      (word_load(rebase->sheet->wanted + old->offset) & field);
+		      (word_load(rebase->copy->wanted + old->offset) & field);
 	memcpy(place, &word, sizeof word);
 }
 
 /* Where a branch at that offset leads, counted like the offset; UINT64_MAX for other words. */
 static uint64_t branch_target(const struct rebase *rebase, uint64_t offset, word_t word)
 {
-	uint64_t distance = (uint64_t)word_target(rebase->sheet->function->module->arch, word);
+	uint64_t distance = (uint64_t)word_target(rebase->copy->function->module->arch, word);
 	return word_opcode(word) == OPCODE_BRANCH ? offset + sizeof word + distance : UINT64_MAX;
 }
 
@@ -101,7 +101,7 @@ static struct error *rebase_fence(const struct rebase *rebase, uint64_t offset, 
 				  const uint8_t *after)
 {
 	word_t compiled = word_load(rebase->compiled + offset),
-	       here = word_load(rebase->sheet->wanted + offset);
+	       here = word_load(rebase->copy->wanted + offset);
 	if (word_load(before) == here || !is_form_of_fence(compiled, word_load(before)) ||
 	    !is_form_of_fence(compiled, here))
 		return NULL;
@@ -111,7 +111,7 @@ static struct error *rebase_fence(const struct rebase *rebase, uint64_t offset, 
 			"the driver rewrites the fence at %s+%#" PRIx64
 			" as it loads it, and the patch changes or moves that fence, so nothing "
 			"was written; make that change in this target itself",
-			function_demangled(rebase->sheet->function), offset);
+			function_demangled(rebase->copy->function), offset);
 	memcpy(before, &here, sizeof here);
 	return NULL;
 }
@@ -121,7 +121,7 @@ static struct error *rebase_word(struct rebase *rebase, uint64_t offset, uint8_t
 {
 	struct relocated old = { word_load(before), offset,
 				 rebase->relocations[offset / sizeof(word_t)] };
-	word_t here = word_load(rebase->sheet->wanted + offset), wanted = word_load(after);
+	word_t here = word_load(rebase->copy->wanted + offset), wanted = word_load(after);
 	if (!old.relocation)
 		return rebase_fence(rebase, offset, before, after);
 	if (word_opcode(here) != word_opcode(old.word) ||
@@ -193,18 +193,18 @@ static struct error *rebase_change(struct rebase *rebase, const struct change *c
 	return NULL;
 }
 
-struct error *rebase_entry(struct program *program, const struct sheet *sheet,
+struct error *rebase_entry(struct program *program, const struct function_copy *copy,
 			   const struct patchset_entry *entry, struct patchset_entry *ret)
 {
-	CLEANUP(rebase_free) struct rebase rebase = { sheet, ret };
+	CLEANUP(rebase_free) struct rebase rebase = { copy, ret };
 	struct bytes image;
 	*ret = patchset_entry_copy(entry);
-	if (fits_as_it_is(entry, sheet->wanted))
+	if (fits_as_it_is(entry, copy->wanted))
 		return NULL;
-	TRY(program_copy_image(program, sheet->function->module, &image));
+	TRY(program_copy_image(program, copy->function->module, &image));
 	TRY(object_open(&image, &rebase.object));
 	const struct cubin_function *compiled =
-		cubin_find(&rebase.object.cubin, sheet->function->elf.name);
+		cubin_find(&rebase.object.cubin, copy->function->elf.name);
 	if (!compiled || compiled->size != entry->size)
 		return NULL;
 	rebase.compiled = rebase.object.image.data + compiled->file_offset;

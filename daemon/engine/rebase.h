@@ -8,8 +8,8 @@
 #include "engine/patchset.h"
 
 /*
- * Copies the entry's changes and annexes for the sheet's code. Refuses a change that would lose an
- * address, or carry one to another place. patchset_entry_free() is owed after an error too.
+ * Copies the entry's changes and annexes for the function copy's code. Refuses a change that would
+ * lose an address, or carry one to another place. patchset_entry_free() is owed after an error too.
  */
-struct error *rebase_entry(struct program *program, const struct sheet *sheet,
+struct error *rebase_entry(struct program *program, const struct function_copy *copy,
 			   const struct patchset_entry *entry, struct patchset_entry *ret);

@@ -64,7 +64,7 @@ static bool take_binding(char **line, struct patch *patch)
 	if (whole && strategy == STRATEGY_REDIRECT)
 		whole = patch->replacement && take_rule(line, &binding->rule);
 	if (whole && take_keyword(line, "room"))
-		whole = take_span(line, &binding->room);
+		whole = take_span(line, &binding->allocation);
 	while (whole && take_keyword(line, "kernel"))
 		whole = take_number(line, INT64_MAX,
 				    APPEND(binding->kernels, binding->kernel_count));
@@ -232,9 +232,9 @@ static void put_binding(FILE *out, const struct patch *patch, const struct bindi
 	if (binding->strategy == STRATEGY_REDIRECT)
 		fprintf(out, " rule %" PRIu64 " %#" PRIx64 " %#" PRIx64, binding->rule.id,
 			binding->rule.address, binding->rule.module_id);
-	if (binding->room.end)
-		fprintf(out, " room %#" PRIx64 " %#" PRIx64, binding->room.start,
-			binding->room.end);
+	if (binding->allocation.end)
+		fprintf(out, " room %#" PRIx64 " %#" PRIx64, binding->allocation.start,
+			binding->allocation.end);
 	for (size_t i = 0; i < binding->kernel_count; i++)
 		fprintf(out, " kernel %#" PRIx64, binding->kernels[i]);
 	for (size_t i = 0; i < binding->variable_count; i++) {

@@ -38,7 +38,7 @@ static bool take_linked_replacement(char *line, struct patch *patch)
 	struct binding *binding = patch->bindings;
 	uint64_t kernels;
 	if (!make_jumps(patch, STRATEGY_ENTRY_JUMP) || !take_replacement(&line, patch) ||
-	    !take_span(&line, &binding->room) || !take_number(&line, UINT32_MAX, &kernels))
+	    !take_span(&line, &binding->allocation) || !take_number(&line, UINT32_MAX, &kernels))
 		return false;
 	while (kernels--)
 		if (!take_number(&line, INT64_MAX, APPEND(binding->kernels, binding->kernel_count)))
@@ -66,7 +66,7 @@ bool record_v1_take(const char *kind, uint32_t id, char *line, struct patch_list
 		return take_linked_replacement(line, patch);
 	struct binding *binding = patch->bindings;
 	return strcmp(kind, "probe") == 0 && make_jumps(patch, STRATEGY_TRAMPOLINE) &&
-	       take_probe(&line, patch) && take_span(&line, &binding->room) &&
+	       take_probe(&line, patch) && take_span(&line, &binding->allocation) &&
 	       take_number(&line, INT64_MAX, &binding->counters) &&
 	       take_span(&line, &binding->ring);
 }

@@ -221,7 +221,7 @@ static struct error *switch_and_write(struct draft *draft, const struct change_o
 		return commit_half_done(switch_rules(draft, false));
 	}
 	TRY(switch_rules(draft, false));
-	struct error *err = draft->sheet_count ? write(draft, options, result) : NULL;
+	struct error *err = draft->copy_count ? write(draft, options, result) : NULL;
 	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
 		return err;
 	return error_first(commit_half_done(switch_rules(draft, true)), err);

@@ -121,11 +121,11 @@ static void covers_add(void **tree, const struct patch *patch)
 static struct error *take_off(struct draft *draft, const struct patch *patch, void *const *covers)
 {
 	for (struct range *range = NULL; patch_next_range(patch, &range);) {
-		struct sheet *sheet;
+		struct function_copy *copy;
 		if (range->gone || !range->size)
 			continue;
-		TRY(draft_sheet(draft, catalog_at(&draft->program->catalog, range->site.address),
-				&sheet));
+		TRY(draft_function_copy(
+			draft, catalog_at(&draft->program->catalog, range->site.address), &copy));
 		for (uint64_t at = 0; at < range->size; at += INSTRUCTION_SIZE) {
 			struct cover *const *later =
 				tfind(&(struct cover){ range->site.address + range->offset + at },
@@ -136,7 +136,7 @@ static struct error *take_off(struct draft *draft, const struct patch *patch, vo
 						 "patch %u; revert it first, or both together",
 						 (*later)->patch, patch->id);
 		}
-		memcpy(sheet->wanted + range->offset, range->before, range->size);
+		memcpy(copy->wanted + range->offset, range->before, range->size);
 	}
 	return NULL;
 }
@@ -144,12 +144,12 @@ static struct error *take_off(struct draft *draft, const struct patch *patch, vo
 /* Reading a function may show that patches to it are gone. */
 static struct error *read_functions(struct draft *draft, const struct patch *patch)
 {
-	struct sheet *sheet;
+	struct function_copy *copy;
 	for (struct range *range = NULL; patch_next_range(patch, &range);)
 		if (!range->gone && range->size)
-			TRY(draft_sheet(draft,
-					catalog_at(&draft->program->catalog, range->site.address),
-					&sheet));
+			TRY(draft_function_copy(
+				draft, catalog_at(&draft->program->catalog, range->site.address),
+				&copy));
 	return NULL;
 }
 

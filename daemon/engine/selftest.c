@@ -108,10 +108,10 @@ static struct error *step_write(struct trial *trial)
 	CLEANUP(draft_free) struct draft draft = { .program = &trial->program };
 	uint32_t old = HELPER_SAMPLE_VALUE, changed = old + 1;
 	struct location at;
-	struct sheet *sheet;
+	struct function_copy *copy;
 	TRY(location_find(&trial->program.catalog, HELPER_SAMPLE_KERNEL, &at));
-	TRY(draft_sheet(&draft, at.function, &sheet));
-	uint8_t *constant = memmem(sheet->wanted, at.function->elf.size, &old, sizeof old);
+	TRY(draft_function_copy(&draft, at.function, &copy));
+	uint8_t *constant = memmem(copy->wanted, at.function->elf.size, &old, sizeof old);
 	if (!constant)
 		return error_new(ERR_ROUTE,
 				 "the test kernel's constant is not in its code, so nothing is "

@@ -39,19 +39,21 @@ static bool supersedes(const struct substitution *item, const struct patch *patc
 	return false;
 }
 
-/* A draft has a room for one GPU. That of any other goes with the first sheet that leads to it. */
-static void add_filling(struct draft *draft, struct sheet *sheet, const struct filling *filling)
+/* A draft has an allocation for one GPU. That of any other goes with the first function copy that
+ * leads to it. */
+static void add_filling(struct draft *draft, struct function_copy *copy,
+			const struct filling *filling)
 {
 	if (!draft->content) {
-		draft->room = filling->room;
+		draft->allocation = filling->allocation;
 		draft->content = filling->content;
 	}
 	bool added = draft->content == filling->content;
-	for (size_t i = 0; !added && i < draft->sheet_count; i++)
-		added = draft->sheets[i]->annex == filling->content;
+	for (size_t i = 0; !added && i < draft->copy_count; i++)
+		added = draft->copies[i]->annex == filling->content;
 	if (!added) {
-		sheet->room = filling->room;
-		sheet->annex = filling->content;
+		copy->allocation = filling->allocation;
+		copy->annex = filling->content;
 	}
 }
 
@@ -59,7 +61,7 @@ static struct error *open_entry_jump(struct draft *draft, const struct entry_jum
 				     const struct substitution *item, struct patch *patch)
 {
 	struct function *function = catalog_at(&draft->program->catalog, entry_jump->site.address);
-	struct sheet *sheet;
+	struct function_copy *copy;
 	if (!site_is(&entry_jump->site, function) ||
 	    function->module->info.id != entry_jump->site.module_id)
 		return error_new(
@@ -69,9 +71,9 @@ static struct error *open_entry_jump(struct draft *draft, const struct entry_jum
 		draft_raise_rule(draft, patch_bind_rule(patch, function, &item->rule), item->patch);
 		return NULL;
 	}
-	TRY(draft_sheet(draft, function, &sheet));
-	sheet_put_jump(sheet, entry_jump->offset, entry_jump->destination, patch);
-	add_filling(draft, sheet, item->filling);
+	TRY(draft_function_copy(draft, function, &copy));
+	function_copy_put_jump(copy, entry_jump->offset, entry_jump->destination, patch);
+	add_filling(draft, copy, item->filling);
 	return NULL;
 }
 
@@ -91,7 +93,7 @@ static struct error *draft_patches(struct draft *draft, struct substitutions *li
 				TRY(open_entry_jump(draft, &item->entry_jumps[i], item, patch));
 		struct binding *binding = patch_bind(patch, item->entry_jumps->site.device,
 						     item->entry_jumps->site.module_id);
-		binding->room = item->room;
+		binding->allocation = item->allocation;
 		binding->kernels = TAKE(item->kernels);
 		binding->kernel_count = item->kernel_count;
 		binding->variables = TAKE(item->variables);

@@ -12,7 +12,7 @@ struct entry_jump {
 
 /* The new code and data for one GPU. */
 struct filling {
-	struct room room;
+	struct allocation allocation;
 	const uint8_t *content;
 };
 
@@ -22,7 +22,7 @@ struct substitution {
 	struct entry_jump *entry_jumps;
 	size_t entry_jump_count;
 	/* These are as in the patch's binding, which takes them. */
-	struct span room;
+	struct span allocation;
 	uint64_t *kernels;
 	struct variable *variables;
 	size_t kernel_count, variable_count;

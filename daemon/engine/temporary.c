@@ -8,9 +8,9 @@ static bool is_in_force(const struct patch *patch)
 	return patch->temporary && patch_state(patch) == PATCH_APPLIED;
 }
 
-static bool changes(const struct sheet *sheet, uint64_t offset, uint64_t size)
+static bool changes(const struct function_copy *copy, uint64_t offset, uint64_t size)
 {
-	return memcmp(sheet->resident + offset, sheet->wanted + offset, size) != 0;
+	return memcmp(copy->resident + offset, copy->wanted + offset, size) != 0;
 }
 
 struct error *temporaries_check(const struct draft *draft)
@@ -20,19 +20,19 @@ struct error *temporaries_check(const struct draft *draft)
 	     list->timers && patch < list->items + list->count; patch++)
 		for (struct range *range = NULL;
 		     is_in_force(patch) && patch_next_range(patch, &range);)
-			for (size_t i = 0; i < draft->sheet_count; i++)
-				if (range_is_in(range, draft->sheets[i]->function) &&
-				    (patch->relies_on_code && !draft->is_blanket
-					     ? changes(draft->sheets[i], 0,
-						       draft->sheets[i]->function->elf.size)
-					     : changes(draft->sheets[i], range->offset,
+			for (size_t i = 0; i < draft->copy_count; i++)
+				if (range_is_in(range, draft->copies[i]->function) &&
+				    (patch->relies_on_code && !draft->is_probe_set
+					     ? changes(draft->copies[i], 0,
+						       draft->copies[i]->function->elf.size)
+					     : changes(draft->copies[i], range->offset,
 						       range->size)))
 					return error_new(
 						ERR_BUSY,
 						"cudaliv time, compare, nan or catch is using this "
 						"code of %s, as patch %u; wait for its end, or "
 						"interrupt it",
-						function_demangled(draft->sheets[i]->function),
+						function_demangled(draft->copies[i]->function),
 						patch->id);
 	return NULL;
 }
@@ -45,9 +45,9 @@ void draft_count_changes(const struct draft *draft)
 		if (kernel)
 			kernel->changes++;
 	}
-	for (size_t i = 0; draft->program->patches.timers && i < draft->sheet_count; i++) {
-		struct function *function = draft->sheets[i]->function;
-		if (changes(draft->sheets[i], 0, function->elf.size))
+	for (size_t i = 0; draft->program->patches.timers && i < draft->copy_count; i++) {
+		struct function *function = draft->copies[i]->function;
+		if (changes(draft->copies[i], 0, function->elf.size))
 			++*(function->elf.is_kernel ? &function->changes
 						    : &function->module->changes);
 	}

@@ -92,9 +92,9 @@ struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id 
 	return NULL;
 }
 
-void sighting_free(struct sighting *sighting)
+void loaded_copy_free(struct loaded_copy *loaded_copy)
 {
-	free(sighting->set.entries);
+	free(loaded_copy->set.entries);
 }
 
 static struct function *find_unmet(const struct wait *wait, const struct catalog *catalog)
@@ -112,7 +112,8 @@ static struct function *find_unmet(const struct wait *wait, const struct catalog
 	return NULL;
 }
 
-struct error *wait_find_copy(const struct wait *wait, struct program *program, struct sighting *ret)
+struct error *wait_find_copy(const struct wait *wait, struct program *program,
+			     struct loaded_copy *ret)
 {
 	if (!(ret->function = find_unmet(wait, &program->catalog)))
 		return NULL;
@@ -139,14 +140,14 @@ bool waits_have_unmet(const struct program *program)
 	return false;
 }
 
-struct meeting sighting_as_meeting(const struct sighting *sighting)
+struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy)
 {
-	struct meeting meeting = { copy_id_of(sighting->function) };
-	if (!sighting->set.count)
+	struct meeting meeting = { copy_id_of(loaded_copy->function) };
+	if (!loaded_copy->set.count)
 		meeting.failure = xasprintf(
 			"%s was loaded with other code than the patch was made for, and runs as it "
 			"is; unless that is another variant, make the patch again for this build",
-			function_demangled(sighting->function));
+			function_demangled(loaded_copy->function));
 	return meeting;
 }
 

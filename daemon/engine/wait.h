@@ -39,22 +39,22 @@ size_t entry_list_namesakes(const struct patchset_entry *entry, const struct cat
 			    struct function ***ret);
 
 /* A loaded function that has the name of one of a waiting patch's entries. */
-struct sighting {
+struct loaded_copy {
 	struct function *function;
 	struct patchset set; /* borrows the entries that have its code too, each for it alone */
 };
 
-void sighting_free(struct sighting *sighting);
+void loaded_copy_free(struct loaded_copy *loaded_copy);
 
 /* Within a command: finds one that the patch has not met, or leaves *ret empty. */
 struct error *wait_find_copy(const struct wait *wait, struct program *program,
-			     struct sighting *ret);
+			     struct loaded_copy *ret);
 
 /* Whether any waiting patch would find one, as the last command has left the catalog. */
 bool waits_have_unmet(const struct program *program);
 
 /* With no patch, and with a failure if the function has other code. */
-struct meeting sighting_as_meeting(const struct sighting *sighting);
+struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy);
 
 struct copy_id copy_id_of(const struct function *function);
 struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id *copy);

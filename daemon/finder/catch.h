@@ -7,19 +7,19 @@
 #include "finder/exits.h"
 #include "finder/fault_address.h"
 #include "inspector/arguments.h"
-#include "inspector/census.h"
+#include "inspector/warp_summary.h"
 
-/* Starts with its vigil as that asks, and with the members up to `guards`. */
+/* Starts with its monitor as that asks, and with the members up to `guards`. */
 struct catch
 {
-	struct vigil vigil;
+	struct monitor monitor;
 	double duration_ms;
 	void (*when_ready)(struct catch *); /* once a fault would be caught; may be NULL */
 	struct exit_guards guards;
 	/* What was found. The rest is as far as the driver tells. */
 	const char *end; /* "fault", "duration" or "exited" */
 	struct gpu_fault fault;
-	struct census place; /* one crowd, or none */
+	struct warp_summary place; /* one warp group, or none */
 	struct bad_access access;
 	struct span allocation; /* empty if none is near */
 	struct arguments arguments;

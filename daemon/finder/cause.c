@@ -4,13 +4,13 @@ const uint32_t *witness_words(struct witness witness, size_t index)
 {
 	const uint32_t *words = witness.event->values;
 	for (size_t i = 0; i < index; i++)
-		words += 1 + (witness.tripwire->values[i].type == REAL_F64);
+		words += 1 + (witness.nan_probe->values[i].type == REAL_F64);
 	return words;
 }
 
 bool witness_is_bad(struct witness witness, size_t index, bool with_inf)
 {
-	const struct real_operand *value = &witness.tripwire->values[index];
+	const struct real_operand *value = &witness.nan_probe->values[index];
 	return real_test_passes(real_test_for(value, with_inf),
 				witness_words(witness, index)[value->type == REAL_F64]);
 }
@@ -91,16 +91,16 @@ void cause_mark_slice(const struct dataflow *flow, const struct lines *stores, b
 static enum cause follow_bad(struct search *search, struct witness witness, size_t first,
 			     bool with_inf)
 {
-	const struct tripwire *tripwire = witness.tripwire;
-	enum cause cause = tripwire->value_count > first ? CAUSE_MADE : CAUSE_CONSTANT;
-	for (size_t i = first; i < tripwire->value_count; i++) {
-		const struct real_operand *value = &tripwire->values[i];
+	const struct nan_probe *nan_probe = witness.nan_probe;
+	enum cause cause = nan_probe->value_count > first ? CAUSE_MADE : CAUSE_CONSTANT;
+	for (size_t i = first; i < nan_probe->value_count; i++) {
+		const struct real_operand *value = &nan_probe->values[i];
 		if (!witness_is_bad(witness, i, with_inf))
 			continue;
 		cause = cause == CAUSE_ARGUMENT || value->kind != VALUE_REGISTER ? CAUSE_ARGUMENT
 										 : CAUSE_UNKNOWN;
 		if (value->kind == VALUE_REGISTER)
-			add_writers(search, tripwire->line,
+			add_writers(search, nan_probe->line,
 				    (int)value->number + (value->type == REAL_F64), witness);
 	}
 	return cause;
@@ -110,7 +110,7 @@ struct verdict cause_find(const struct dataflow *flow, const struct witness *lin
 			  struct witness store, bool with_inf)
 {
 	CLEANUP(search_free) struct search search = search_make(flow);
-	struct verdict best = { CAUSE_UNKNOWN, store.tripwire->line, store };
+	struct verdict best = { CAUSE_UNKNOWN, store.nan_probe->line, store };
 	follow_bad(&search, store, 0, with_inf);
 	for (size_t i = 0; i < search.count; i++) {
 		struct step step = search.steps[i];
@@ -121,7 +121,7 @@ struct verdict cause_find(const struct dataflow *flow, const struct witness *lin
 										 : CAUSE_UNKNOWN;
 		if (lines[step.line].event)
 			cause = follow_bad(&search, step.witness = lines[step.line], 1, with_inf);
-		else if (!lines[step.line].tripwire)
+		else if (!lines[step.line].nan_probe)
 			pass_through(&search, step);
 		/* Shared memory has it from global memory, which a later step may show. */
 		if (cause > best.cause || (role == ROLE_LOAD && best.cause == CAUSE_MEMORY &&

@@ -1,9 +1,9 @@
 /* Following a bad value back from a store, through the instructions that one launch has logged. */
 #pragma once
 
-#include "finder/board.h"
 #include "finder/dataflow.h"
-#include "finder/tripwire.h"
+#include "finder/event_log.h"
+#include "finder/nan_probe.h"
 
 /* In rising order of what they explain. */
 enum cause {
@@ -17,8 +17,8 @@ enum cause {
 
 /* What a site has logged in one launch. */
 struct witness {
-	const struct tripwire *tripwire; /* NULL where the line is not watched */
-	const struct event *event;	 /* NULL if it had no bad value */
+	const struct nan_probe *nan_probe; /* NULL where the line is not watched */
+	const struct event *event;	   /* NULL if it had no bad value */
 };
 
 struct verdict {
@@ -34,7 +34,7 @@ void cause_mark_slice(const struct dataflow *flow, const struct lines *stores, b
 struct verdict cause_find(const struct dataflow *flow, const struct witness *lines,
 			  struct witness store, bool with_inf);
 
-/* The words that an event has for one of its tripwire's values. */
+/* The words that an event has for one of its NaN probe's values. */
 const uint32_t *witness_words(struct witness witness, size_t index);
 bool witness_is_bad(struct witness witness, size_t index, bool with_inf);
 

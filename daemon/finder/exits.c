@@ -2,7 +2,7 @@
 
 #include "cubin/encode.h"
 #include "engine/redirects.h"
-#include "prober/blanket.h"
+#include "prober/probe_set.h"
 
 /* So that a program with thousands of kernels has patches of a size that the agent can write. */
 enum { MOST_SITES = 4096 };
@@ -31,7 +31,7 @@ static bool is_access(word_t word)
 }
 
 /* The whole warp comes, so that it stays in one piece. Only the threads that exit wait. */
-static void add_site(struct blanket *blanket, const struct function *kernel, uint64_t offset,
+static void add_site(struct probe_set *probe_set, const struct function *kernel, uint64_t offset,
 		     word_t word)
 {
 	uint64_t guard = is_exit(word) ? word_get(word, GUARD_AT, 4) : GUARD_ALWAYS;
@@ -41,14 +41,14 @@ static void add_site(struct blanket *blanket, const struct function *kernel, uin
 				  kernel->elf.address + offset + INSTRUCTION_SIZE);
 	const word_t before_exit[] = { fence, barrier, word, back },
 		     after_access[] = { word, fence, barrier, back };
-	*APPEND(blanket->sites, blanket->site_count) =
-		(struct blanket_site){ kernel->elf.address, offset, word,
-				       payload_add(&blanket->payload,
-						   is_exit(word) ? before_exit : after_access,
-						   sizeof before_exit) };
+	*APPEND(probe_set->sites, probe_set->site_count) =
+		(struct probe_set_site){ kernel->elf.address, offset, word,
+					 payload_add(&probe_set->payload,
+						     is_exit(word) ? before_exit : after_access,
+						     sizeof before_exit) };
 }
 
-static struct error *add_kernel(struct blanket *blanket, struct program *program,
+static struct error *add_kernel(struct probe_set *probe_set, struct program *program,
 				struct function *kernel, bool with_accesses)
 {
 	autofree uint8_t *code = NULL;
@@ -59,7 +59,7 @@ static struct error *add_kernel(struct blanket *blanket, struct program *program
 	for (uint64_t at = 0; at + INSTRUCTION_SIZE < kernel->elf.size; at += INSTRUCTION_SIZE)
 		if (is_exit(word_load(code + at)) ||
 		    (with_accesses && is_access(word_load(code + at))))
-			add_site(blanket, kernel, at, word_load(code + at));
+			add_site(probe_set, kernel, at, word_load(code + at));
 	return NULL;
 }
 
@@ -70,11 +70,11 @@ static bool is_new(const struct exit_guards *guards, const struct function *func
 		       function->module->info.serial;
 }
 
-/* One blanket's worth. */
-static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil, bool *has_more)
+/* One probe set's worth. */
+static struct error *guard_some(struct exit_guards *guards, struct monitor *monitor, bool *has_more)
 {
-	struct program_lock *lock = vigil->lock;
-	CLEANUP(blanket_free) struct blanket blanket = { "cudaliv catch" };
+	struct program_lock *lock = monitor->lock;
+	CLEANUP(probe_set_free) struct probe_set probe_set = { "cudaliv catch" };
 	const struct catalog *catalog = &lock->program->catalog;
 	autofree struct launch_tally *seen = NULL;
 	size_t count = 0;
@@ -83,8 +83,8 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 	for (size_t i = 0; i < catalog->loaded_count; i++) {
 		struct function *kernel = catalog->loaded[i];
 		uint32_t device = kernel->module->info.device;
-		if (is_new(guards, kernel) && blanket.site_count &&
-		    (blanket.site_count >= MOST_SITES || device != blanket.payload.device)) {
+		if (is_new(guards, kernel) && probe_set.site_count &&
+		    (probe_set.site_count >= MOST_SITES || device != probe_set.payload.device)) {
 			*has_more = true;
 			continue;
 		}
@@ -92,12 +92,12 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 			(struct launch_tally){ kernel->elf.address, kernel->module->info.serial };
 		if (!is_new(guards, kernel))
 			continue;
-		blanket.payload.device = device;
-		TRY(add_kernel(&blanket, lock->program, kernel, guards->guards_accesses));
+		probe_set.payload.device = device;
+		TRY(add_kernel(&probe_set, lock->program, kernel, guards->guards_accesses));
 	}
-	if (blanket.site_count) {
-		TRY(blanket_find_room(&blanket, lock));
-		TRY(blanket_lay(&blanket, lock, &vigil->options, &vigil->blankets));
+	if (probe_set.site_count) {
+		TRY(probe_set_find_allocation(&probe_set, lock));
+		TRY(probe_set_lay(&probe_set, lock, &monitor->options, &monitor->probe_sets));
 	}
 	launch_tallies_sort(seen, count);
 	free(guards->seen);
@@ -106,9 +106,9 @@ static struct error *guard_some(struct exit_guards *guards, struct vigil *vigil,
 	return NULL;
 }
 
-struct error *exit_guards_extend(struct exit_guards *guards, struct vigil *vigil)
+struct error *exit_guards_extend(struct exit_guards *guards, struct monitor *monitor)
 {
 	for (bool has_more = true; has_more;)
-		TRY(guard_some(guards, vigil, &has_more));
+		TRY(guard_some(guards, monitor, &has_more));
 	return NULL;
 }

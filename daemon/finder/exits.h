@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "finder/vigil.h"
+#include "finder/monitor.h"
 
 /* Starts as all zero, apart from its first member. */
 struct exit_guards {
@@ -16,5 +16,5 @@ struct exit_guards {
 };
 
 /* Takes the lock, and guards the exits of the kernels that have been loaded since the last call. */
-struct error *exit_guards_extend(struct exit_guards *guards, struct vigil *vigil);
+struct error *exit_guards_extend(struct exit_guards *guards, struct monitor *monitor);
 void exit_guards_free(struct exit_guards *guards);

@@ -1,6 +1,6 @@
 finder = declare_dependency(
   link_with: static_library('finder',
-    'board.c', 'catch.c', 'cause.c', 'dataflow.c', 'exits.c', 'fault_address.c', 'nan.c',
-    'reading.c', 'reals.c', 'tripwire.c', 'vigil.c', 'watch.c',
+    'event_log.c', 'catch.c', 'cause.c', 'dataflow.c', 'exits.c', 'fault_address.c', 'nan.c',
+    'reading.c', 'reals.c', 'nan_probe.c', 'monitor.c', 'watch.c',
     dependencies: timer),
   dependencies: timer)

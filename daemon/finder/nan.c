@@ -18,14 +18,14 @@ enum {
 void hunt_free(struct hunt *hunt)
 {
 	watch_free(&hunt->watch);
-	census_free(&hunt->store);
-	census_free(&hunt->place);
+	warp_summary_free(&hunt->store);
+	warp_summary_free(&hunt->place);
 	words_free(&hunt->warnings);
 }
 
 static struct error *check_running(struct hunt *hunt)
 {
-	struct live_state state = vigil_state(&hunt->watch.vigil);
+	struct live_state state = monitor_state(&hunt->watch.monitor);
 	hunt->end = state.condition == LIVE_EXITED ? "exited" : hunt->end;
 	if (state.condition == LIVE_EXITED)
 		return error_new(ERR_EXITED, "the program has ended");
@@ -35,8 +35,8 @@ static struct error *check_running(struct hunt *hunt)
 static struct error *take_turn(struct hunt *hunt)
 {
 	struct watch *watch = &hunt->watch;
-	TRY(vigil_begin_turn(&watch->vigil));
-	return vigil_end_turn(&watch->vigil, watch_extend(watch));
+	TRY(monitor_begin_turn(&watch->monitor));
+	return monitor_end_turn(&watch->monitor, watch_extend(watch));
 }
 
 /* Leaves *ret empty if no bad value is stored until then. */
@@ -45,19 +45,19 @@ static struct error *collect(struct hunt *hunt, double until_ms, struct events *
 	struct watch *watch = &hunt->watch;
 	bool has_bad_store = false, is_full = false;
 	for (bool was_clean = true; !is_full && now_ms() < until_ms;) {
-		bool has_agent = vigil_state(&watch->vigil).has_agent;
-		TRY(vigil_sleep(
-			&watch->vigil,
+		bool has_agent = monitor_state(&watch->monitor).has_agent;
+		TRY(monitor_sleep(
+			&watch->monitor,
 			MIN(now_ms() + (has_agent ? POLL_MS : DEBUGGER_POLL_MS), until_ms)));
 		TRY(check_running(hunt));
 		TRY(take_turn(hunt));
-		if (watch->board.address)
-			TRY(board_peek(&watch->board, &has_bad_store, &is_full));
+		if (watch->event_log.address)
+			TRY(event_log_peek(&watch->event_log, &has_bad_store, &is_full));
 		if (has_bad_store && was_clean)
 			until_ms = now_ms() + COLLECTING_MS;
 		was_clean = !has_bad_store;
 	}
-	return has_bad_store ? board_read(&watch->board, ret) : NULL;
+	return has_bad_store ? event_log_read(&watch->event_log, ret) : NULL;
 }
 
 /* Leaves *ret without suspects if there are none until then. */
@@ -70,15 +70,15 @@ static struct error *read_suspects(struct hunt *hunt, double until_ms, struct re
 		TRY(collect(hunt, until_ms, &ret->events));
 		reading_find_suspects(ret, watch);
 		if (ret->events.count)
-			TRY(board_reopen(&watch->board));
+			TRY(event_log_reopen(&watch->event_log));
 	} while (!ret->suspect_count && now_ms() < until_ms);
 	return NULL;
 }
 
 /* How well a later launch of the lead's kernel stands for the lead. In rising order. */
-enum likeness { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
+enum distance { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
 
-static enum likeness likeness_of(const struct suspect *later, const struct suspect *lead)
+static enum distance distance_of(const struct suspect *later, const struct suspect *lead)
 {
 	const struct event *own = &later->store, *first = &lead->store;
 	if (!later->kernel || later->cause >= CAUSE_CONSTANT)
@@ -99,7 +99,7 @@ static void keep_best(struct hunt *hunt, const struct reading *reading, const st
 		if (suspect.kernel != lead->kernel)
 			continue;
 		reading_judge(reading, &hunt->watch, &suspect);
-		enum likeness own = likeness_of(&suspect, lead), other = likeness_of(best, lead);
+		enum distance own = distance_of(&suspect, lead), other = distance_of(best, lead);
 		*best = own > other || (own == other && suspect.clean >= best->clean) ? suspect
 										      : *best;
 	}
@@ -116,14 +116,14 @@ static struct error *look_closely(struct hunt *hunt, const struct reading *first
 	}
 	autofree char *name = demangle(lead->kernel->stage.revision.site.name),
 		      *bare = bare_name(name);
-	progress_say(watch->vigil.progress, "%s has stored %s; watching its instructions", bare,
+	progress_say(watch->monitor.progress, "%s has stored %s; watching its instructions", bare,
 		     watch->with_inf ? "a NaN or an infinity" : "a NaN");
 	TRY(watch_closely(watch, lead->kernel));
-	TRY(lock_begin(watch->vigil.lock));
-	TRY(board_reopen(&watch->board));
-	double until_ms = now_ms() + watch->vigil.options.timeout_ms;
+	TRY(lock_begin(watch->monitor.lock));
+	TRY(event_log_reopen(&watch->event_log));
+	double until_ms = now_ms() + watch->monitor.options.timeout_ms;
 	for (int i = 0;
-	     i < READINGS && likeness_of(ret, lead) < AFTER_CLEAN_RUN && now_ms() < until_ms; i++) {
+	     i < READINGS && distance_of(ret, lead) < AFTER_CLEAN_RUN && now_ms() < until_ms; i++) {
 		CLEANUP(reading_free) struct reading reading = { 0 };
 		TRY(read_suspects(hunt, until_ms, &reading));
 		keep_best(hunt, &reading, lead, ret);
@@ -149,7 +149,7 @@ static const struct suspect *next_lead(const struct reading *reading,
 static struct error *find_culprit(struct hunt *hunt, const struct reading *first)
 {
 	const struct suspect *leads[MOST_SUSPECTS];
-	enum likeness likeness = UNLIKE;
+	enum distance distance = UNLIKE;
 	size_t longest_clean = 0;
 	for (size_t i = 0; i < MOST_SUSPECTS && hunt->culprit.cause < CAUSE_CONSTANT &&
 			   (leads[i] = next_lead(first, leads, i));
@@ -161,18 +161,18 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 		}
 		TRY(look_closely(hunt, first, leads[i], &found));
 		/* A launch that merely passes on what earlier ones have left explains nothing. */
-		enum likeness own = likeness_of(&found, leads[i]);
+		enum distance own = distance_of(&found, leads[i]);
 		if (own == MAKES_IT || (!i && own)) {
 			hunt->culprit = found;
-			likeness = own;
+			distance = own;
 		}
 	}
-	if (likeness != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
+	if (distance != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
 	    2 * longest_clean < LAUNCHES_BEFORE)
 		words_add(&hunt->warnings,
 			  "nearly every launch has stored one since the watch began, so it may "
 			  "have started earlier, in another kernel");
-	else if (likeness == SAME_THREAD)
+	else if (distance == SAME_THREAD)
 		words_add(&hunt->warnings,
 			  "the instruction is from a later launch, when bad values had spread. If "
 			  "the kernel's own results come back to it, its first launch may have "
@@ -183,7 +183,7 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 static struct error *start(struct hunt *hunt)
 {
 	struct watch *watch = &hunt->watch;
-	struct program_lock *lock = watch->vigil.lock;
+	struct program_lock *lock = watch->monitor.lock;
 	struct location at = { 0 };
 	TRY(lock_begin(lock));
 	if (hunt->kernel)
@@ -209,7 +209,7 @@ static struct error *start(struct hunt *hunt)
 	}
 	if (!watch->dry_run)
 		progress_say(
-			watch->vigil.progress,
+			watch->monitor.progress,
 			"watching %zu floating-point stores in %zu kernels; Ctrl-C ends the wait",
 			stores, count);
 	return NULL;
@@ -225,21 +225,21 @@ static struct error *search(struct hunt *hunt)
 	return first.suspect_count ? find_culprit(hunt, &first) : NULL;
 }
 
-static struct error *locate(struct hunt *hunt, size_t line, struct census *ret)
+static struct error *locate(struct hunt *hunt, size_t line, struct warp_summary *ret)
 {
-	const struct vigil *vigil = &hunt->watch.vigil;
+	const struct monitor *monitor = &hunt->watch.monitor;
 	const struct revision *revision = &hunt->culprit.kernel->stage.revision;
 	struct warp_state warp = { .pc = revision->site.address +
-					 outline_offset(&revision->old, line) };
-	TRY(lock_begin(vigil->lock));
-	TRY(census_of_warp(vigil->lock->program, vigil->live, &warp, ret));
-	return census_explain(ret);
+					 linear_listing_offset(&revision->old, line) };
+	TRY(lock_begin(monitor->lock));
+	TRY(warp_summary_of_warp(monitor->lock->program, monitor->live, &warp, ret));
+	return warp_summary_explain(ret);
 }
 
 static struct error *explain(struct hunt *hunt)
 {
 	const struct suspect *culprit = &hunt->culprit;
-	TRY(locate(hunt, hunt->watch.sites[culprit->store.site].tripwire.line, &hunt->store));
+	TRY(locate(hunt, hunt->watch.sites[culprit->store.site].nan_probe.line, &hunt->store));
 	hunt->divides = culprit->cause == CAUSE_MADE &&
 			cause_divides(&culprit->kernel->flow, culprit->line);
 	return culprit->cause ? locate(hunt, culprit->line, &hunt->place) : NULL;
@@ -247,18 +247,19 @@ static struct error *explain(struct hunt *hunt)
 
 struct error *hunt_run(struct hunt *hunt)
 {
-	hunt->watch.board.live = hunt->watch.vigil.live;
-	hunt->watch.board.program = hunt->watch.vigil.lock->program;
-	if (hunt->watch.board.program->patches.timers && !hunt->watch.board.program->vigil)
+	hunt->watch.event_log.live = hunt->watch.monitor.live;
+	hunt->watch.event_log.program = hunt->watch.monitor.lock->program;
+	if (hunt->watch.event_log.program->patches.timers &&
+	    !hunt->watch.event_log.program->monitor)
 		return error_new(ERR_BUSY,
 				 "cudaliv time or compare is measuring a kernel; wait for its end");
-	TRY(vigil_start(&hunt->watch.vigil, "cudaliv nan"));
+	TRY(monitor_start(&hunt->watch.monitor, "cudaliv nan"));
 	autofree struct error *err = search(hunt);
 	if (err)
 		free(check_running(hunt));
 	if (hunt->end)
 		free(TAKE(err));
-	TRY(error_first(vigil_end(&hunt->watch.vigil), TAKE(err)));
+	TRY(error_first(monitor_end(&hunt->watch.monitor), TAKE(err)));
 	if (hunt->culprit.kernel && (err = explain(hunt)))
 		words_add(&hunt->warnings, "the instructions and their lines are left out: %s",
 			  err->message);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "finder/reading.h"
-#include "inspector/census.h"
+#include "inspector/warp_summary.h"
 
 /* Starts with its watch as that asks, and with the members up to `duration_ms`. */
 struct hunt {
@@ -15,8 +15,8 @@ struct hunt {
 	const char *end; /* "found", "duration", "exited" or "dry_run" */
 	struct suspect culprit;
 	bool divides;
-	struct census store,
-		place; /* one crowd each; the second has none if the cause is unknown */
+	struct warp_summary store,
+		place; /* one warp group each; the second has none if the cause is unknown */
 	struct words warnings;
 };
 

@@ -58,17 +58,17 @@ void reading_judge(const struct reading *reading, const struct watch *watch,
 	uint64_t key = key_of(suspect->kernel, suspect->store.launch);
 	for (const struct site_of_watch *site = watch->sites;
 	     site < watch->sites + watch->site_count; site++)
-		if (site->kernel == suspect->kernel && site->tripwire.kind == TRIPWIRE_RESULT)
-			lines[site->tripwire.line].tripwire = &site->tripwire;
+		if (site->kernel == suspect->kernel && site->nan_probe.kind == NAN_PROBE_RESULT)
+			lines[site->nan_probe.line].nan_probe = &site->nan_probe;
 	FOR_EVENTS_OF(each, reading, key)
 	{
-		const struct tripwire *tripwire = &watch->sites[each->event->site].tripwire;
-		if (tripwire->kind == TRIPWIRE_RESULT && !lines[tripwire->line].event)
-			lines[tripwire->line].event = each->event;
+		const struct nan_probe *nan_probe = &watch->sites[each->event->site].nan_probe;
+		if (nan_probe->kind == NAN_PROBE_RESULT && !lines[nan_probe->line].event)
+			lines[nan_probe->line].event = each->event;
 	}
 	struct verdict verdict = cause_find(
 		flow, lines,
-		(struct witness){ &watch->sites[suspect->store.site].tripwire, &suspect->store },
+		(struct witness){ &watch->sites[suspect->store.site].nan_probe, &suspect->store },
 		watch->with_inf);
 	suspect->cause = verdict.cause;
 	suspect->line = verdict.line;
@@ -81,7 +81,7 @@ static void add_keys(const struct watch *watch, struct reading *reading, bool of
 	for (const struct event *event = events->items; event < events->items + events->count;
 	     event++) {
 		const struct site_of_watch *site = site_of_event(watch, event);
-		if (site && (site->tripwire.kind == TRIPWIRE_ENTRY) == of_entries)
+		if (site && (site->nan_probe.kind == NAN_PROBE_ENTRY) == of_entries)
 			*APPEND(reading->keyed, reading->keyed_count) =
 				(struct keyed){ key_of(site->kernel, event->launch), event };
 	}
@@ -118,11 +118,11 @@ static void sort_by_launch(const struct watch *watch, struct reading *reading)
 }
 
 static const struct event *first_of(const struct watch *watch, const struct reading *reading,
-				    uint64_t key, enum tripwire_kind kind)
+				    uint64_t key, enum nan_probe_kind kind)
 {
 	FOR_EVENTS_OF(each, reading, key)
 	{
-		if (watch->sites[each->event->site].tripwire.kind == kind)
+		if (watch->sites[each->event->site].nan_probe.kind == kind)
 			return each->event;
 	}
 	return NULL;
@@ -133,7 +133,7 @@ static void list_launches_before(const struct watch *watch, const struct events 
 {
 	for (size_t count = 0; count < LAUNCHES_BEFORE && entry > events->items;) {
 		const struct site_of_watch *site = site_of_event(watch, --entry);
-		if (site && site->tripwire.kind == TRIPWIRE_ENTRY)
+		if (site && site->nan_probe.kind == NAN_PROBE_ENTRY)
 			suspect->before[count++] = site->kernel;
 	}
 }
@@ -147,12 +147,12 @@ void reading_find_suspects(struct reading *reading, const struct watch *watch)
 	for (const struct event *event = events->items; event < events->items + events->count;
 	     event++) {
 		const struct site_of_watch *site = site_of_event(watch, event);
-		begun += site && site->tripwire.kind == TRIPWIRE_ENTRY;
-		if (!site || site->tripwire.kind != TRIPWIRE_STORE)
+		begun += site && site->nan_probe.kind == NAN_PROBE_ENTRY;
+		if (!site || site->nan_probe.kind != NAN_PROBE_STORE)
 			continue;
 		uint64_t key = key_of(site->kernel, event->launch);
-		const struct event *entry = first_of(watch, reading, key, TRIPWIRE_ENTRY);
-		if (entry && event == first_of(watch, reading, key, TRIPWIRE_STORE)) {
+		const struct event *entry = first_of(watch, reading, key, NAN_PROBE_ENTRY);
+		if (entry && event == first_of(watch, reading, key, NAN_PROBE_STORE)) {
 			struct suspect *suspect = APPEND(reading->suspects, reading->suspect_count);
 			*suspect = (struct suspect){ site->kernel, *event,
 						     .clean = begun - (begun && entry < event) };

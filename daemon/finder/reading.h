@@ -1,4 +1,4 @@
-/* One reading of the board: the launches that have stored a bad value, and why. */
+/* One reading of the event log: the launches that have stored a bad value, and why. */
 #pragma once
 
 #include "finder/watch.h"

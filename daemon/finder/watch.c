@@ -1,7 +1,7 @@
 #include "finder/watch.h"
 
 #include "base/cancel.h"
-#include "prober/blanket.h"
+#include "prober/probe_set.h"
 
 /* In a program that has loaded more kernels than this, only those that it launches are watched. */
 enum { FEW_KERNELS = 400 };
@@ -35,13 +35,13 @@ struct watched *watch_find(const struct watch *watch, struct function *function)
 	return NULL;
 }
 
-/* A blanket in the making. */
+/* A probe set in the making. */
 struct weaving {
 	struct watch *watch;
-	struct blanket blanket;
+	struct probe_set probe_set;
 	struct script **scripts;
 	size_t script_count;
-	uint64_t board, stack_limit; /* the first is an offset in the payload, unless it is 0 */
+	uint64_t event_log, stack_limit; /* the first is an offset in the payload, unless it is 0 */
 };
 
 static void weaving_free(struct weaving *weaving)
@@ -51,33 +51,33 @@ static void weaving_free(struct weaving *weaving)
 		free(weaving->scripts[i]);
 	}
 	free(weaving->scripts);
-	blanket_free(&weaving->blanket);
+	probe_set_free(&weaving->probe_set);
 }
 
-static struct error *add_tripwire(struct weaving *weaving, struct watched *kernel,
-				  struct tripwire tripwire)
+static struct error *add_nan_probe(struct weaving *weaving, struct watched *kernel,
+				   struct nan_probe nan_probe)
 {
 	struct watch *watch = weaving->watch;
 	const struct stage *stage = &kernel->stage;
 	const struct revision *revision = &stage->revision;
-	uint64_t offset = outline_offset(&revision->old, tripwire.line);
+	uint64_t offset = linear_listing_offset(&revision->old, nan_probe.line);
 	struct footing footing;
-	if (watch->site_count == BOARD_SITES)
-		return error_new(ERR_LIMIT, "the watch has %d sites already", BOARD_SITES);
+	if (watch->site_count == EVENT_LOG_SITES)
+		return error_new(ERR_LIMIT, "the watch has %d sites already", EVENT_LOG_SITES);
 	TRY(stage_judge(stage, &(struct recipe){ 0 }, 0, offset, false, &footing));
-	if (footing.line != tripwire.line)
+	if (footing.line != nan_probe.line)
 		return error_new(ERR_UNSAFE, "the instruction depends on its own address");
-	tripwire.site = (uint32_t)watch->site_count;
-	tripwire.entry = kernel->entry;
-	*APPEND(watch->sites, watch->site_count) = (struct site_of_watch){ tripwire, kernel };
+	nan_probe.site = (uint32_t)watch->site_count;
+	nan_probe.entry = kernel->entry;
+	*APPEND(watch->sites, watch->site_count) = (struct site_of_watch){ nan_probe, kernel };
 	struct script *script = *APPEND(weaving->scripts, weaving->script_count) =
 		xcalloc(1, sizeof *script);
-	script->arch = weaving->blanket.payload.arch = revision->arch;
-	tripwire_say(&tripwire, stage, &footing, watch->with_inf, script);
-	*APPEND(weaving->blanket.sites, weaving->blanket.site_count) =
-		(struct blanket_site){ revision->site.address, offset,
-				       word_load(revision->resident.data + offset),
-				       script_reserve(script, &weaving->blanket.payload) };
+	script->arch = weaving->probe_set.payload.arch = revision->arch;
+	nan_probe_say(&nan_probe, stage, &footing, watch->with_inf, script);
+	*APPEND(weaving->probe_set.sites, weaving->probe_set.site_count) =
+		(struct probe_set_site){ revision->site.address, offset,
+					 word_load(revision->resident.data + offset),
+					 script_reserve(script, &weaving->probe_set.payload) };
 	return NULL;
 }
 
@@ -86,10 +86,10 @@ static struct error *add_entry(struct weaving *weaving, struct watched *kernel)
 	if (stage_registers(&kernel->stage, 0) < ENTRY_REGISTERS || kernel->flow.earlier->count)
 		return error_new(ERR_UNSAFE,
 				 "its launches cannot be counted at its first instruction");
-	if (kernel->stage.needs.stack + (uint64_t)TRIPWIRE_STACK > weaving->stack_limit)
+	if (kernel->stage.needs.stack + (uint64_t)NAN_PROBE_STACK > weaving->stack_limit)
 		return error_new(ERR_UNSAFE, "its stack is full; raise cudaLimitStackSize");
 	uint32_t site = (uint32_t)weaving->watch->site_count;
-	TRY(add_tripwire(weaving, kernel, (struct tripwire){ TRIPWIRE_ENTRY }));
+	TRY(add_nan_probe(weaving, kernel, (struct nan_probe){ NAN_PROBE_ENTRY }));
 	kernel->entry = site;
 	return NULL;
 }
@@ -117,10 +117,10 @@ static struct error *add_kernel(struct weaving *weaving, struct watched *kernel)
 		kernel->gap = xstrdup("the functions that it calls are compiled apart, and their "
 				      "stores are left out");
 	for (size_t i = 1; kernel->entry && i < listing->count; i++) {
-		struct tripwire tripwire = { TRIPWIRE_STORE, .line = i };
-		if (!(tripwire.value_count = dataflow_stored(&kernel->flow, i, tripwire.values)))
+		struct nan_probe nan_probe = { NAN_PROBE_STORE, .line = i };
+		if (!(nan_probe.value_count = dataflow_stored(&kernel->flow, i, nan_probe.values)))
 			continue;
-		autofree struct error *err = add_tripwire(weaving, kernel, tripwire);
+		autofree struct error *err = add_nan_probe(weaving, kernel, nan_probe);
 		if (!err)
 			*APPEND(kernel->stores.items, kernel->stores.count) = i;
 		else if (!kernel->gap)
@@ -133,25 +133,25 @@ static struct error *add_kernel(struct weaving *weaving, struct watched *kernel)
 static struct error *lay(struct weaving *weaving)
 {
 	struct watch *watch = weaving->watch;
-	struct vigil *vigil = &watch->vigil;
-	struct blanket *blanket = &weaving->blanket;
+	struct monitor *monitor = &watch->monitor;
+	struct probe_set *probe_set = &weaving->probe_set;
 	TRY(scripts_assemble((const struct script *const *)weaving->scripts, weaving->script_count,
-			     vigil->progress));
-	if (!blanket->site_count || watch->dry_run)
+			     monitor->progress));
+	if (!probe_set->site_count || watch->dry_run)
 		return NULL;
-	blanket->payload.device = watch->device;
-	TRY(blanket_find_room(blanket, vigil->lock));
-	TRY(lock_begin(vigil->lock));
-	if (weaving->board)
-		watch->board.arena = blanket->room.arena;
+	probe_set->payload.device = watch->device;
+	TRY(probe_set_find_allocation(probe_set, monitor->lock));
+	TRY(lock_begin(monitor->lock));
+	if (weaving->event_log)
+		watch->event_log.arena = probe_set->allocation.arena;
 	else
-		TRY(board_check(&watch->board));
-	uint64_t board =
-		weaving->board ? blanket->room.address + weaving->board : watch->board.address;
-	blanket->shared = (struct span){ board, board + sizeof(struct board) };
-	payload_finish(&blanket->payload, blanket->room.address, &board);
-	TRY(blanket_lay(blanket, vigil->lock, &vigil->options, &vigil->blankets));
-	watch->board.address = board;
+		TRY(event_log_check(&watch->event_log));
+	uint64_t event_log = weaving->event_log ? probe_set->allocation.address + weaving->event_log
+						: watch->event_log.address;
+	probe_set->shared = (struct span){ event_log, event_log + sizeof(struct event_log) };
+	payload_finish(&probe_set->payload, probe_set->allocation.address, &event_log);
+	TRY(probe_set_lay(probe_set, monitor->lock, &monitor->options, &monitor->probe_sets));
+	watch->event_log.address = event_log;
 	return NULL;
 }
 
@@ -160,11 +160,11 @@ static struct weaving weaving_make(struct watch *watch)
 	struct weaving weaving = { watch, { "cudaliv nan", .relies_on_code = true } };
 	if (!watch->site_count)
 		APPEND(watch->sites, watch->site_count)->kernel = NULL;
-	if (watch->board.address || watch->dry_run)
+	if (watch->event_log.address || watch->dry_run)
 		return weaving;
-	struct payload *payload = &weaving.blanket.payload;
-	weaving.board = payload_add(payload, NULL, sizeof(struct board));
-	*(struct board_head *)(payload->content.data + weaving.board) = FIRST_HEAD;
+	struct payload *payload = &weaving.probe_set.payload;
+	weaving.event_log = payload_add(payload, NULL, sizeof(struct event_log));
+	*(struct event_log_head *)(payload->content.data + weaving.event_log) = FIRST_HEAD;
 	return weaving;
 }
 
@@ -237,7 +237,7 @@ static struct error *open_new(struct watch *watch, struct program *program)
 	return NULL;
 }
 
-/* The same module may have been loaded again at the same address, and then lacks the tripwires. */
+/* The same module may have been loaded again at the same address, and then lacks the NaN probes. */
 static struct error *notice_unloads(struct watch *watch, struct program *program)
 {
 	for (size_t i = 0; i < watch->kernel_count; i++) {
@@ -266,7 +266,7 @@ static struct error *notice_unloads(struct watch *watch, struct program *program
 
 static struct error *add_new(struct watch *watch)
 {
-	struct program_lock *lock = watch->vigil.lock;
+	struct program_lock *lock = watch->monitor.lock;
 	size_t first = watch->kernel_count;
 	TRY(lock_begin(lock));
 	TRY(notice_unloads(watch, lock->program));
@@ -313,17 +313,17 @@ struct error *watch_closely(struct watch *watch, struct watched *kernel)
 		return NULL;
 	CLEANUP(weaving_free) struct weaving weaving = weaving_make(watch);
 	autofree bool *marks = xcalloc(flow->listing->count, sizeof *marks);
-	lock_release(watch->vigil.lock);
+	lock_release(watch->monitor.lock);
 	cause_mark_slice(flow, &kernel->stores, marks);
 	for (size_t i = 1; i < flow->listing->count; i++) {
 		const struct reals *reals = &flow->reals[i];
-		struct tripwire tripwire = {
-			TRIPWIRE_RESULT, .line = i, { reals->result }, 1 + reals->operand_count
+		struct nan_probe nan_probe = {
+			NAN_PROBE_RESULT, .line = i, { reals->result }, 1 + reals->operand_count
 		};
-		memcpy(tripwire.values + 1, reals->operands, sizeof reals->operands);
+		memcpy(nan_probe.values + 1, reals->operands, sizeof reals->operands);
 		/* The search for the cause passes over a line that is refused. */
 		if (marks[i])
-			free(add_tripwire(&weaving, kernel, tripwire));
+			free(add_nan_probe(&weaving, kernel, nan_probe));
 	}
 	kernel->is_close = true;
 	return lay(&weaving);

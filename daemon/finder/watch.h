@@ -1,8 +1,8 @@
-/* The tripwires of the watch for NaNs, in the kernels of one GPU. */
+/* The NaN probes of the watch for NaNs, in the kernels of one GPU. */
 #pragma once
 
 #include "finder/cause.h"
-#include "finder/vigil.h"
+#include "finder/monitor.h"
 
 struct watched {
 	struct stage stage;
@@ -11,23 +11,23 @@ struct watched {
 	uint64_t serial;     /* of its module, when it was last seen */
 	bool is_gone;	     /* it has been unloaded */
 	bool is_separate;    /* as its module is */
-	struct lines stores; /* that have tripwires */
+	struct lines stores; /* that have NaN probes */
 	bool is_close;	     /* its arithmetic has them too */
 	char *gap;	     /* why it is not watched, or not wholly; else NULL */
 };
 
-/* Starts with its vigil, and with `with_inf` and `dry_run`. */
+/* Starts with its monitor, and with `with_inf` and `dry_run`. */
 struct watch {
-	struct vigil vigil;
+	struct monitor monitor;
 	bool with_inf, dry_run;
 	bool has_device;
 	uint32_t device;
 	uint64_t named; /* the address of a kernel that is watched even if it is not launched; or 0
 			 */
-	struct board_reader board;
+	struct event_log_reader event_log;
 	struct watched **kernels;
 	struct site_of_watch {
-		struct tripwire tripwire;
+		struct nan_probe nan_probe;
 		struct watched *kernel; /* NULL for a number that stands for a cell alone */
 	} * sites;			/* by number */
 	size_t kernel_count, site_count, gone_count;

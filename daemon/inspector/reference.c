@@ -111,19 +111,20 @@ static struct error *choose_thread(struct live *live, const struct choice *choic
 }
 
 static struct error *set_length(struct reference *reference, const struct wording *wording,
-				uint64_t room)
+				uint64_t capacity)
 {
 	uint32_t size = reference->type->size;
 	reference->count = wording->values ? (uint32_t)wording->values->count : wording->count;
 	if (!reference->count)
-		reference->count =
-			room == UINT64_MAX ? 1 : (uint32_t)MAX(MIN(room / size, MOST_SHOWN), 1);
+		reference->count = capacity == UINT64_MAX
+					   ? 1
+					   : (uint32_t)MAX(MIN(capacity / size, MOST_SHOWN), 1);
 	reference->access.size = reference->count * size;
-	if (reference->access.size > room)
+	if (reference->access.size > capacity)
 		return error_new(ERR_OUT_OF_RANGE,
 				 "%u bytes reach beyond the end of the variable, which has %" PRIu64
 				 " from there; give fewer values, or a lower index",
-				 reference->access.size, room);
+				 reference->access.size, capacity);
 	reference->old = xcalloc(reference->access.size + sizeof(uint32_t), 1);
 	if (!wording->values)
 		return NULL;
@@ -188,12 +189,12 @@ static struct error *visit_global(struct program *program, struct live *live,
 		return error_new(ERR_OUT_OF_RANGE,
 				 "no GPU has that much memory; give a lower index or offset");
 	offset += index * reference->type->size;
-	uint64_t room = size - MIN(offset, size);
+	uint64_t capacity = size - MIN(offset, size);
 	bool part = strchr(wording->what, '[') && !wording->count;
 	TRY(set_length(reference, wording,
 		       !named			  ? UINT64_MAX
-		       : part && !wording->values ? MIN(room, reference->type->size)
-						  : room));
+		       : part && !wording->values ? MIN(capacity, reference->type->size)
+						  : capacity));
 	reference->access.address = reference->address = span.start + offset;
 	if (reference->written &&
 	    is_ours(&program->patches, reference->address, reference->access.size))

@@ -62,7 +62,8 @@ static void settle(struct job *job, const struct payload *payload, uint64_t base
 {
 	struct substitution *item = &job->substitution;
 	if (!job->redirect)
-		item->room = (struct span){ item->room.start + base, item->room.end + base };
+		item->allocation =
+			(struct span){ item->allocation.start + base, item->allocation.end + base };
 	for (size_t i = 0; !job->redirect && i < item->entry_jump_count; i++)
 		if (item->entry_jumps[i].destination)
 			item->entry_jumps[i].destination += base;
@@ -97,18 +98,18 @@ static struct error *place(struct project *project, struct payload *payload, uin
 		TRY(service_find(&project->services, program, payload, payload->services.items[i],
 				 &services[i]));
 	if (payload->content.size)
-		TRY(room_find(program, payload->device, payload->content.size, NULL, 0,
-			      &ret->room));
-	payload_finish(payload, ret->room.address, services);
+		TRY(allocation_find(program, payload->device, payload->content.size, NULL, 0,
+				    &ret->allocation));
+	payload_finish(payload, ret->allocation.address, services);
 	if (payload->content.size && !has_jumps) {
 		TRY(program_begin(program));
-		TRY(room_fill(program, &ret->room, payload->content.data, timeout_ms));
+		TRY(allocation_fill(program, &ret->allocation, payload->content.data, timeout_ms));
 	}
 	ret->content = payload->content.data;
 	for (struct job *job = project->jobs; job < end; job++) {
 		if (job->payload != payload)
 			continue;
-		settle(job, payload, ret->room.address);
+		settle(job, payload, ret->allocation.address);
 		job->substitution.filling = ret;
 	}
 	return NULL;
@@ -122,7 +123,7 @@ static struct error *stage_all(struct project *project)
 			continue;
 		if (!project->has_staged)
 			TRY(program_begin(project->snapshot.lock->program));
-		TRY(redirect_stage(project, job, filling ? filling->room.address : 0));
+		TRY(redirect_stage(project, job, filling ? filling->allocation.address : 0));
 	}
 	return NULL;
 }

@@ -43,10 +43,10 @@ bool fixup_kind_of(uint32_t type, enum fixup_kind *ret)
 }
 
 struct error *fixup_read(const struct payload *payload, const struct relocation *relocation,
-			 uint64_t room, struct fixup *fixup)
+			 uint64_t capacity, struct fixup *fixup)
 {
 	if (!fixup_kind_of(relocation->type, &fixup->kind) ||
-	    room < (fixup->kind == FIXUP_WHOLE ? sizeof(uint64_t) : sizeof(word_t)))
+	    capacity < (fixup->kind == FIXUP_WHOLE ? sizeof(uint64_t) : sizeof(word_t)))
 		return error_new(
 			ERR_INCOMPATIBLE,
 			"the new code has a relocation of type %#x, which cudalive does not "

@@ -56,9 +56,9 @@ void payload_fix(struct payload *payload, struct fixup fixup);
 /* False for an unknown type of relocation. */
 bool fixup_kind_of(uint32_t type, enum fixup_kind *ret);
 
-/* Completes a fixup that has its place in the payload, with `room` bytes from there on. */
+/* Completes a fixup that has its place in the payload, with `capacity` bytes from there on. */
 struct error *fixup_read(const struct payload *payload, const struct relocation *relocation,
-			 uint64_t room, struct fixup *fixup);
+			 uint64_t capacity, struct fixup *fixup);
 
 /* Takes back all that was added after `earlier`, a plain copy of the struct, was made. */
 void payload_rewind(struct payload *payload, const struct payload *earlier);

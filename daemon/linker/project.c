@@ -385,7 +385,7 @@ static struct error *describe(const struct attempt *attempt, struct build *build
 	replacement->cubin = bytes_copy(image->data, image->size);
 	replacement->shape = shape_text_copy(&attempt->job->shape);
 	if (!attempt->job->redirect)
-		attempt->job->substitution.room =
+		attempt->job->substitution.allocation =
 			(struct span){ start, attempt->job->payload->content.size };
 	TRY(build_product(build, variant, &first));
 	replacement->digest = fingerprint_of(

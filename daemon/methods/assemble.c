@@ -20,7 +20,7 @@ struct error *param_text(const struct call *call, char **ret)
 struct error *handle_assemble(struct call *call)
 {
 	CLEANUP(source_free) struct source source = { 0 };
-	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
+	CLEANUP(encoding_table_unlock) struct encoding_table *table = NULL;
 	const char *name = param_string(call, "arch");
 	autofree char *text = NULL;
 	TRY(param_text(call, &text));
@@ -37,8 +37,8 @@ struct error *handle_assemble(struct call *call)
 	uint64_t start = (uint64_t)param_int(call, "address", 0);
 	descriptors_name(arch, &source, start);
 	source_place(&source, start, true);
-	TRY(dialect_lock(arch, &dialect));
-	TRY(assemble(dialect, &source, call_progress(call)));
+	TRY(encoding_table_lock(arch, &table));
+	TRY(assemble(table, &source, call_progress(call)));
 	if (!param_bool(call, "keep_going"))
 		TRY(source_errors(&source));
 	json_t *list = json_array();

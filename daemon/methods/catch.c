@@ -30,7 +30,7 @@ static json_t *json_fault(const struct catch *catch, const struct catalog *catal
 	uint32_t first = warp->lanes ? (uint32_t)__builtin_ctz(warp->lanes) : 0;
 	return json_pack("{so si so? so? so? so? so? so? so? so? so?}", "cause",
 			 json_printable(fault->cause), "device", fault->device, "place",
-			 catch->place.count ? json_instruction(catch->place.crowds) : NULL,
+			 catch->place.count ? json_instruction(catch->place.groups) : NULL,
 			 "launch", warp->lanes ? json_launch(catalog, &warp->launch) : NULL,
 			 "block", warp->lanes ? json_index(warp->block) : NULL, "thread",
 			 access->has_lane ? json_index(thread_of_lane(warp, access->lane)) : NULL,
@@ -48,7 +48,8 @@ struct error *handle_catch(struct call *call)
 	TRY(call_lock_live(call));
 	TRY(call_open_request(call));
 	CLEANUP(catch_free)
-	struct catch catch = { call_vigil(call), duration_ms < 0 ? INFINITY : (double)duration_ms };
+	struct catch catch = { call_monitor(call),
+			       duration_ms < 0 ? INFINITY : (double)duration_ms };
 	TRY(catch_run(&catch));
 	TRY(lock_acquire(&call->request.lock));
 	call->result = json_pack(

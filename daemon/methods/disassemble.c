@@ -25,13 +25,14 @@ static json_t *describe_line(const struct revision *revision, const struct notes
 	const struct listing *listing = &revision->old.listing;
 	const struct line *line = &listing->lines[index];
 	const struct positions *positions = &notes->positions;
-	struct seat seat = revision->old.seating.seats[index];
-	uint64_t offset = outline_offset(&revision->old, index);
-	const struct patch *patch = notes->replacing ? notes->replacing : notes->patches[seat.slot];
+	struct line_slot line_slot = revision->old.slot_map.line_slots[index];
+	uint64_t offset = linear_listing_offset(&revision->old, index);
+	const struct patch *patch =
+		notes->replacing ? notes->replacing : notes->patches[line_slot.slot];
 	if (!patch)
 		patch = notes->redirecting;
-	const char *position = seat.own ? positions_at(positions, seat.slot) : NULL;
-	const char *earlier = positions_at(positions, seat.slot - 1);
+	const char *position = line_slot.own ? positions_at(positions, line_slot.slot) : NULL;
+	const char *earlier = positions_at(positions, line_slot.slot - 1);
 	if (position && earlier && strcmp(position, earlier) == 0)
 		position = NULL;
 	autofree char *text = listing_text(listing, line);
@@ -43,7 +44,7 @@ static json_t *describe_line(const struct revision *revision, const struct notes
 			 json_hex(&line->word, sizeof line->word), "patch",
 			 patch ? json_integer(patch->id) : NULL, "source",
 			 position ? json_printable(position) : NULL, "relocation",
-			 reference ? json_printable(reference) : NULL, "inserted", !seat.own);
+			 reference ? json_printable(reference) : NULL, "inserted", !line_slot.own);
 }
 
 /* Makes the revision show the code that runs in the function's place, as it was compiled. */
@@ -104,7 +105,7 @@ struct error *handle_disassemble(struct call *call)
 	TRY(revision_read(&revision));
 	TRY(positions_read(&image, (const char *[]){ revision.elf.name }, 1, &notes.positions));
 	references_read(&image, &revision, &notes.references);
-	struct digest digest = outline_digest(&revision.old);
+	struct digest digest = linear_listing_digest(&revision.old);
 	json_t *lines = json_array();
 	for (size_t i = 0; i < revision.old.listing.count; i++)
 		json_array_append_new(lines, describe_line(&revision, &notes, i));

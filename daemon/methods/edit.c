@@ -23,12 +23,12 @@ struct error *call_rewrite(struct call *call)
 
 static json_t *json_difference(const struct revision *revision, struct differing_line at)
 {
-	const struct listing *listing = &at.outline->listing;
+	const struct listing *listing = &at.linear->listing;
 	autofree char *text = listing_text(listing, &listing->lines[at.index]);
 	autofree char *control = control_format(listing->lines[at.index].word);
-	return json_pack("{ss so ss so}", "change", at.outline == &revision->old ? "-" : "+",
-			 "offset", json_address(outline_offset(at.outline, at.index)), "control",
-			 control, "text", json_printable(text));
+	return json_pack("{ss so ss so}", "change", at.linear == &revision->old ? "-" : "+",
+			 "offset", json_address(linear_listing_offset(at.linear, at.index)),
+			 "control", control, "text", json_printable(text));
 }
 
 struct error *handle_edit(struct call *call)

@@ -4,12 +4,12 @@
 #include "change/edit.h"
 #include "change/group.h"
 #include "change/targets.h"
-#include "finder/vigil.h"
+#include "finder/monitor.h"
 #include "inspector/arguments.h"
-#include "inspector/census.h"
+#include "inspector/warp_summary.h"
 #include "linker/project.h"
 #include "proto/jsonrpc.h"
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 #include "timer/recorder.h"
 
 /* Whatever a handler takes through the calls below is given back when it has returned. */
@@ -65,7 +65,7 @@ bool call_is_abandoned(void);
 struct recorder call_recorder(struct call *call);
 
 /* For a call with a request. */
-struct vigil call_vigil(struct call *call);
+struct monitor call_monitor(struct call *call);
 
 /* NULL unless the client has asked for progress. */
 const struct progress *call_progress(const struct call *call);
@@ -105,7 +105,7 @@ void warn_of_rules(json_t *result, const struct commit_result *commit);
 json_t *json_probe(const struct probe *probe);
 json_t *json_words(const struct words *words);
 json_t *json_launch(const struct catalog *catalog, const struct launch_info *launch);
-json_t *json_instruction(const struct crowd *crowd);
+json_t *json_instruction(const struct warp_group *group);
 json_t *json_arguments(const struct arguments *arguments);
 json_t *json_index(struct triple index);
 json_t *json_value(const struct datatype *type, const void *bytes);

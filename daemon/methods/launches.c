@@ -1,7 +1,7 @@
 /* warp.list and launch.arguments. */
 #include "inspector/arguments.h"
-#include "inspector/census.h"
 #include "inspector/reference.h"
+#include "inspector/warp_summary.h"
 #include "methods/handlers.h"
 
 static json_t *json_name(struct function *function)
@@ -17,59 +17,59 @@ json_t *json_launch(const struct catalog *catalog, const struct launch_info *lau
 			 json_index(launch->blocks), "block_size", json_index(launch->threads));
 }
 
-json_t *json_instruction(const struct crowd *crowd)
+json_t *json_instruction(const struct warp_group *group)
 {
-	return json_pack("{so? so so? so? so? so? so? so}", "kernel", json_name(crowd->function),
-			 "address", json_address(crowd->first.pc), "offset",
-			 crowd->function ? json_address(crowd->offset) : NULL, "patch",
-			 crowd->patch ? json_integer(crowd->patch) : NULL, "text",
-			 crowd->text ? json_printable(crowd->text) : NULL, "source",
-			 crowd->source ? json_printable(crowd->source) : NULL, "inlined_at",
-			 crowd->caller ? json_printable(crowd->caller) : NULL, "chain",
-			 json_words(&crowd->chain));
+	return json_pack("{so? so so? so? so? so? so? so}", "kernel", json_name(group->function),
+			 "address", json_address(group->first.pc), "offset",
+			 group->function ? json_address(group->offset) : NULL, "patch",
+			 group->patch ? json_integer(group->patch) : NULL, "text",
+			 group->text ? json_printable(group->text) : NULL, "source",
+			 group->source ? json_printable(group->source) : NULL, "inlined_at",
+			 group->caller ? json_printable(group->caller) : NULL, "chain",
+			 json_words(&group->chain));
 }
 
-static json_t *json_crowd(const struct crowd *crowd)
+static json_t *json_warp_group(const struct warp_group *group)
 {
-	const struct warp_state *first = &crowd->first;
-	json_t *item = json_instruction(crowd);
+	const struct warp_state *first = &group->first;
+	json_t *item = json_instruction(group);
 	json_object_update_new(
 		item,
 		json_pack(
-			"{si si sb so so}", "warps", crowd->warps, "threads", crowd->threads,
-			"faulted", crowd->faulted, "block", json_index(first->block), "thread",
+			"{si si sb so so}", "warps", group->warps, "threads", group->threads,
+			"faulted", group->faulted, "block", json_index(first->block), "thread",
 			json_index(thread_of_lane(first, (uint32_t)__builtin_ctz(first->lanes)))));
 	return item;
 }
 
 struct error *handle_warps(struct call *call)
 {
-	CLEANUP(census_free) struct census census = { 0 };
+	CLEANUP(warp_summary_free) struct warp_summary summary = { 0 };
 	struct program *program;
 	struct location at = { 0 };
 	TRY(call_lock_live(call));
 	TRY(call_begin(call, &program));
 	if (param_string(call, "kernel"))
 		TRY(location_find(&program->catalog, param_string(call, "kernel"), &at));
-	TRY(census_take(program, call->target->live, at.function, &census));
+	TRY(warp_summary_take(program, call->target->live, at.function, &summary));
 	call_end(call);
 	json_t *launches = json_array(), *places = NULL;
 	call->result = json_pack("{so s[]}", "launches", launches, "warnings");
-	autofree struct error *unexplained = census_explain(&census);
+	autofree struct error *unexplained = warp_summary_explain(&summary);
 	if (unexplained)
 		add_warning(call->result, "instructions and lines are left out: %s",
 			    unexplained->message);
-	for (const struct crowd *crowd = census.crowds; crowd < census.crowds + census.count;
-	     crowd++) {
-		const struct launch_info *launch = &crowd->first.launch;
-		if (!places || !same_launch(launch, &crowd[-1].first.launch)) {
+	for (const struct warp_group *group = summary.groups;
+	     group < summary.groups + summary.count; group++) {
+		const struct launch_info *launch = &group->first.launch;
+		if (!places || !same_launch(launch, &group[-1].first.launch)) {
 			json_t *item = json_launch(&program->catalog, launch);
 			json_object_set_new(item, "warps",
-					    json_integer(census_warps_of(&census, launch)));
+					    json_integer(warp_summary_warps_of(&summary, launch)));
 			json_object_set_new(item, "places", places = json_array());
 			json_array_append_new(launches, item);
 		}
-		json_array_append_new(places, json_crowd(crowd));
+		json_array_append_new(places, json_warp_group(group));
 	}
 	return NULL;
 }

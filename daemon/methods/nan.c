@@ -16,7 +16,7 @@ static json_t *json_kernel(const struct watched *kernel)
 
 static void add_value(json_t *list, struct witness witness, size_t index, uint32_t half)
 {
-	const struct real_operand *value = &witness.tripwire->values[index];
+	const struct real_operand *value = &witness.nan_probe->values[index];
 	const uint8_t *bytes = (const uint8_t *)witness_words(witness, index);
 	const struct datatype *type = NULL;
 	autofree char *name = value->kind == VALUE_NUMBER
@@ -35,7 +35,7 @@ static json_t *json_values(struct witness witness, size_t first, size_t end)
 {
 	json_t *list = json_array();
 	for (size_t i = first; i < end; i++) {
-		const struct real_operand *value = &witness.tripwire->values[i];
+		const struct real_operand *value = &witness.nan_probe->values[i];
 		for (uint32_t half = 0; half < 2; half++)
 			if (real_is_half(value->type) ? value->halves >> half & 1 : !half)
 				add_value(list, witness, i, half);
@@ -44,15 +44,15 @@ static json_t *json_values(struct witness witness, size_t first, size_t end)
 }
 
 /* `event` has the thread, and the values too if it is that instruction's own. */
-static json_t *json_step(const struct hunt *hunt, const struct census *place, size_t line,
+static json_t *json_step(const struct hunt *hunt, const struct warp_summary *place, size_t line,
 			 const struct event *event)
 {
-	struct witness witness = { &hunt->watch.sites[event->site].tripwire, event };
-	const struct tripwire *tripwire = witness.tripwire;
-	size_t count = tripwire->line == line ? tripwire->value_count : 0,
-	       results = MIN(count, (size_t)(tripwire->kind == TRIPWIRE_RESULT));
+	struct witness witness = { &hunt->watch.sites[event->site].nan_probe, event };
+	const struct nan_probe *nan_probe = witness.nan_probe;
+	size_t count = nan_probe->line == line ? nan_probe->value_count : 0,
+	       results = MIN(count, (size_t)(nan_probe->kind == NAN_PROBE_RESULT));
 	return json_pack(
-		"{so? so so so so}", "place", place->count ? json_instruction(place->crowds) : NULL,
+		"{so? so so so so}", "place", place->count ? json_instruction(place->groups) : NULL,
 		"block", json_index(block_unpack(event->block_x, event->block_yz)), "thread",
 		json_index(thread_unpack(event->thread)), "operands",
 		json_values(witness, results, count), "result", json_values(witness, 0, results));
@@ -73,7 +73,7 @@ static json_t *json_culprit(const struct hunt *hunt)
 		culprit->cause ? json_step(hunt, &hunt->place, culprit->line, &culprit->witness)
 			       : NULL,
 		"store",
-		json_step(hunt, &hunt->store, hunt->watch.sites[culprit->store.site].tripwire.line,
+		json_step(hunt, &hunt->store, hunt->watch.sites[culprit->store.site].nan_probe.line,
 			  &culprit->store),
 		"before", before);
 }
@@ -87,10 +87,10 @@ static json_t *json_watched(const struct watch *watch)
 			continue;
 		json_t *item = json_kernel(kernel), *types = json_array();
 		for (size_t n = kernel->entry; n && n < watch->site_count; n++) {
-			const struct tripwire *tripwire = &watch->sites[n].tripwire;
-			if (watch->sites[n].kernel == kernel && tripwire->kind == TRIPWIRE_STORE)
+			const struct nan_probe *nan_probe = &watch->sites[n].nan_probe;
+			if (watch->sites[n].kernel == kernel && nan_probe->kind == NAN_PROBE_STORE)
 				json_array_append_new(
-					types, json_string(real_name(tripwire->values->type)));
+					types, json_string(real_name(nan_probe->values->type)));
 			if (json_array_size(types) == kernel->stores.count)
 				break;
 		}
@@ -102,10 +102,10 @@ static json_t *json_watched(const struct watch *watch)
 	return list;
 }
 
-struct vigil call_vigil(struct call *call)
+struct monitor call_monitor(struct call *call)
 {
-	return (struct vigil){ &call->request.lock, call->target->live, call->target->pid,
-			       call_progress(call), call_is_abandoned,	call->request.options };
+	return (struct monitor){ &call->request.lock, call->target->live, call->target->pid,
+				 call_progress(call), call_is_abandoned,  call->request.options };
 }
 
 struct error *handle_nan(struct call *call)
@@ -115,7 +115,7 @@ struct error *handle_nan(struct call *call)
 		TRY(call_lock_live(call));
 	TRY(call_open_request(call));
 	CLEANUP(hunt_free)
-	struct hunt hunt = { { call_vigil(call), param_bool(call, "inf"), call->request.dry_run },
+	struct hunt hunt = { { call_monitor(call), param_bool(call, "inf"), call->request.dry_run },
 			     param_string(call, "kernel"),
 			     duration_ms < 0 ? INFINITY : (double)duration_ms };
 	TRY(hunt_run(&hunt));

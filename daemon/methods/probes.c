@@ -16,22 +16,22 @@ static struct error *check_kind(const struct call *call)
 	return flaw ? error_new(ERR_INVALID_PARAMS, "%s", flaw) : NULL;
 }
 
-static json_t *json_berth(const struct berth *berth, bool with_code)
+static json_t *json_probe_site(const struct probe_site *site, bool with_code)
 {
-	const struct site *site = &berth->stage->revision.site;
-	json_t *item = json_place(site->name, site->address, berth->offset),
+	const struct site *function = &site->stage->revision.site;
+	json_t *item = json_place(function->name, function->address, site->offset),
 	       *code = with_code ? json_array() : json_null();
-	for (size_t i = 0; with_code && i < berth->listing.count; i++)
-		json_array_append_new(code, json_printable(berth->listing.items[i]));
+	for (size_t i = 0; with_code && i < site->listing.count; i++)
+		json_array_append_new(code, json_printable(site->listing.items[i]));
 	json_object_set_new(item, "source",
-			    is_source_line(berth->place) ? json_printable(berth->place)
-							 : json_null());
+			    is_source_line(site->place) ? json_printable(site->place)
+							: json_null());
 	json_object_set_new(item, "instruction",
-			    berth->instruction ? json_printable(berth->instruction) : json_null());
-	json_object_set_new(item, "after", json_boolean(berth->after));
-	json_object_set_new(item, "patch", berth->patch ? json_integer(berth->patch) : json_null());
+			    site->instruction ? json_printable(site->instruction) : json_null());
+	json_object_set_new(item, "after", json_boolean(site->after));
+	json_object_set_new(item, "patch", site->patch ? json_integer(site->patch) : json_null());
 	json_object_set_new(item, "error",
-			    berth->refusal ? json_printable(berth->refusal->message) : json_null());
+			    site->refusal ? json_printable(site->refusal->message) : json_null());
 	json_object_set_new(item, "code", code);
 	return item;
 }
@@ -64,8 +64,8 @@ struct error *handle_probe(struct call *call)
 	TRY(change_probe(&call->request, &batch, &places));
 	json_t *list = json_array();
 	call->result = json_pack("{so s[]}", "probes", list, "warnings");
-	for (size_t i = 0; i < batch.berth_count; i++)
-		json_array_append_new(list, json_berth(&batch.berths[i], dry_run));
+	for (size_t i = 0; i < batch.site_count; i++)
+		json_array_append_new(list, json_probe_site(&batch.sites[i], dry_run));
 	set_warnings(call->result, &batch.warnings);
 	return NULL;
 }

@@ -96,7 +96,7 @@ static struct error *put_function(struct revision *revision, const struct patch_
 			    "the lines inserted into %s lie at its end and are reached by "
 			    "branches, since %s",
 			    name, detours);
-	else if (!seating_is_plain(&revision->old.seating) && cubin_has_lines(image))
+	else if (!slot_map_is_plain(&revision->old.slot_map) && cubin_has_lines(image))
 		add_warning(result,
 			    "the line information of %s does not follow its instructions, which "
 			    "have shifted",

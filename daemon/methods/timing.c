@@ -4,7 +4,7 @@
 #include "backend/arrivals.h"
 #include "methods/handlers.h"
 #include "proto/fields.h"
-#include "timer/contest.h"
+#include "timer/comparison.h"
 #include "timer/recorded.h"
 #include "timer/stamped.h"
 
@@ -85,13 +85,13 @@ static json_t *json_verdict(const struct sample *differences, double least)
 								     : "slower");
 }
 
-static json_t *json_step(const struct contest *contest, double least_share)
+static json_t *json_step(const struct comparison *comparison, double least_share)
 {
 	CLEANUP(sample_free) struct sample changes = { 0 };
-	const struct sample *with = &contest->paces[0], *without = &contest->paces[1];
-	if (with->count < contest->rounds || without->count < contest->rounds)
+	const struct sample *with = &comparison->paces[0], *without = &comparison->paces[1];
+	if (with->count < comparison->rounds || without->count < comparison->rounds)
 		return NULL;
-	for (size_t i = 0; i < contest->rounds; i++)
+	for (size_t i = 0; i < comparison->rounds; i++)
 		*APPEND(changes.values, changes.count) = log(without->values[i] / with->values[i]);
 	json_t *step =
 		json_pack("{sf sf sf}", "with_per_second", sample_mean(with), "without_per_second",
@@ -102,22 +102,23 @@ static json_t *json_step(const struct contest *contest, double least_share)
 
 static struct error *compare_patch(struct call *call, const struct recorder *recorder)
 {
-	CLEANUP(contest_free)
-	struct contest contest = { call_timer(call, recorder, COMPARED_LAUNCHES),
-				   (uint32_t)param_int(call, "patch", 0),
-				   (uint32_t)param_int(call, "rounds", ROUNDS) };
-	TRY(contest_run(&contest, param_string(call, "kernel")));
-	uint64_t each = contest.timer.wanted / 2;
-	double least_share = contest.is_redirect ? PLACEMENT_SHARE : 0;
-	call->result = json_pack("{si so so sf so?}", "patch", contest.patch, "with",
-				 json_times(&contest.with, each), "without",
-				 json_times(&contest.without, each), "difference_us",
-				 sample_mean(&contest.differences), "step",
-				 json_step(&contest, least_share));
-	json_object_update_new(call->result,
-			       json_verdict(&contest.differences,
-					    least_share * sample_quantile(&contest.without, 0.5)));
-	describe_source(call->result, &contest.timer);
+	CLEANUP(comparison_free)
+	struct comparison comparison = { call_timer(call, recorder, COMPARED_LAUNCHES),
+					 (uint32_t)param_int(call, "patch", 0),
+					 (uint32_t)param_int(call, "rounds", ROUNDS) };
+	TRY(comparison_run(&comparison, param_string(call, "kernel")));
+	uint64_t each = comparison.timer.wanted / 2;
+	double least_share = comparison.is_redirect ? PLACEMENT_SHARE : 0;
+	call->result = json_pack("{si so so sf so?}", "patch", comparison.patch, "with",
+				 json_times(&comparison.with, each), "without",
+				 json_times(&comparison.without, each), "difference_us",
+				 sample_mean(&comparison.differences), "step",
+				 json_step(&comparison, least_share));
+	json_object_update_new(
+		call->result,
+		json_verdict(&comparison.differences,
+			     least_share * sample_quantile(&comparison.without, 0.5)));
+	describe_source(call->result, &comparison.timer);
 	return NULL;
 }
 

@@ -35,7 +35,7 @@ static json_t *json_replacement(const struct patch *patch)
 	const struct binding *binding = patch->bindings;
 	uint64_t address = !binding	      ? 0
 			   : binding->rule.id ? binding->rule.address
-					      : binding->room.start;
+					      : binding->allocation.start;
 	autofree char *name = replacement ? stable_name(replacement->name) : NULL;
 	return name ? json_pack("{so so so}", "name", json_printable(name), "source",
 				json_printable(replacement->source), "address",

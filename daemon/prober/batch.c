@@ -7,22 +7,22 @@
 
 void batch_reset(struct batch *batch)
 {
-	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;
-	     berth++) {
-		free(berth->place);
-		free(berth->code.offsets);
-		free(berth->instruction);
-		free(berth->refusal);
-		trampoline_free(&berth->trampoline);
-		words_free(&berth->listing);
+	for (struct probe_site *site = batch->sites; site < batch->sites + batch->site_count;
+	     site++) {
+		free(site->place);
+		free(site->code.offsets);
+		free(site->instruction);
+		free(site->refusal);
+		trampoline_free(&site->trampoline);
+		words_free(&site->listing);
 	}
 	for (size_t i = 0; i < batch->stage_count; i++) {
 		stage_free(batch->stages[i]);
 		free(batch->stages[i]);
 	}
-	free(TAKE(batch->berths));
+	free(TAKE(batch->sites));
 	free(TAKE(batch->stages));
-	batch->berth_count = batch->stage_count = 0;
+	batch->site_count = batch->stage_count = 0;
 	snapshot_free(&batch->snapshot);
 	words_cut(&batch->warnings, 0);
 }
@@ -40,7 +40,7 @@ struct error *not_a_kernel_error(void)
 			 "only a whole kernel has launches; name one, with no offset");
 }
 
-static struct error *add_berths(struct batch *batch, const char *place)
+static struct error *add_probe_sites(struct batch *batch, const char *place)
 {
 	CLEANUP(line_codes_free) struct line_codes codes = { 0 };
 	if (is_source_line(place) && batch->timed)
@@ -50,50 +50,49 @@ static struct error *add_berths(struct batch *batch, const char *place)
 	else
 		APPEND(codes.items, codes.count)->count = 0;
 	for (size_t i = 0; i < codes.count; i++) {
-		*APPEND(batch->berths, batch->berth_count) =
-			(struct berth){ xstrdup(place), .code = codes.items[i] };
+		*APPEND(batch->sites, batch->site_count) =
+			(struct probe_site){ xstrdup(place), .code = codes.items[i] };
 		codes.items[i].offsets = NULL;
 	}
 	return NULL;
 }
 
-static struct error *open_berth(struct batch *batch, struct berth *berth)
+static struct error *open_probe_site(struct batch *batch, struct probe_site *site)
 {
-	struct location at = { catalog_at(&batch->lock->program->catalog, berth->code.function) };
-	if (!berth->code.count) {
-		TRY(location_find(&batch->lock->program->catalog, berth->place, &at));
+	struct location at = { catalog_at(&batch->lock->program->catalog, site->code.function) };
+	if (!site->code.count) {
+		TRY(location_find(&batch->lock->program->catalog, site->place, &at));
 		if (batch->timed && !batch->beneath)
 			at.function = catalog_follow(&batch->lock->program->catalog, at.function);
-		*APPEND(berth->code.offsets, berth->code.count) = at.offset;
+		*APPEND(site->code.offsets, site->code.count) = at.offset;
 	} else if (!at.function ||
-		   at.function->elf.size <= berth->code.offsets[berth->code.count - 1]) {
+		   at.function->elf.size <= site->code.offsets[site->code.count - 1]) {
 		return error_new(ERR_MODULE_GONE,
 				 "the module with %s has just been unloaded; try again",
-				 berth->place);
+				 site->place);
 	}
 	for (size_t i = 0; i < batch->stage_count; i++)
 		if (batch->stages[i]->revision.site.address == at.function->elf.address)
-			berth->stage = batch->stages[i];
-	if (berth->stage)
+			site->stage = batch->stages[i];
+	if (site->stage)
 		return NULL;
 	if (batch->stage_count &&
 	    at.function->module->info.device != batch->stages[0]->revision.site.device)
 		return error_new(ERR_AMBIGUOUS,
 				 "the places lie on several GPUs; probe one GPU at a time, by the "
 				 "addresses that cudaliv kernels lists");
-	berth->stage = *APPEND(batch->stages, batch->stage_count) =
-		xcalloc(1, sizeof *berth->stage);
-	return stage_open(&batch->snapshot, at.function, berth->stage);
+	site->stage = *APPEND(batch->stages, batch->stage_count) = xcalloc(1, sizeof *site->stage);
+	return stage_open(&batch->snapshot, at.function, site->stage);
 }
 
 struct error *batch_resolve(struct batch *batch, const struct words *places)
 {
 	for (size_t i = 0; i < places->count; i++)
-		TRY(add_berths(batch, places->items[i]));
+		TRY(add_probe_sites(batch, places->items[i]));
 	TRY(lock_begin(batch->lock));
 	batch->snapshot.lock = batch->lock;
-	for (size_t i = 0; i < batch->berth_count; i++)
-		TRY(open_berth(batch, &batch->berths[i]));
+	for (size_t i = 0; i < batch->site_count; i++)
+		TRY(open_probe_site(batch, &batch->sites[i]));
 	snapshot_add_patches(&batch->snapshot);
 	struct patch *ignored = patch_list_find(&batch->snapshot.patches, batch->beneath);
 	if (ignored)
@@ -104,27 +103,27 @@ struct error *batch_resolve(struct batch *batch, const struct words *places)
 }
 
 /* Leaves the offset at which the probe would lie. */
-static struct error *judge(const struct batch *batch, const struct berth *berth,
+static struct error *judge(const struct batch *batch, const struct probe_site *site,
 			   const struct hook *hook, uint64_t *offset, bool after,
 			   struct footing *footing)
 {
-	const struct stage *stage = berth->stage;
+	const struct stage *stage = site->stage;
 	TRY(patch_list_check_in_use(&batch->snapshot.patches, stage->function, *offset));
 	TRY(stage_judge(stage, &batch->recipe, hook->registers, *offset, after, footing));
-	*offset = outline_offset(&stage->revision.old, footing->line);
-	for (const struct berth *other = batch->berths; other < berth; other++)
+	*offset = linear_listing_offset(&stage->revision.old, footing->line);
+	for (const struct probe_site *other = batch->sites; other < site; other++)
 		if (!other->refusal && other->stage == stage && other->offset == *offset)
 			return error_new(ERR_OVERLAP, "%s has that instruction already",
 					 other->place);
 	return NULL;
 }
 
-static struct error *refuse(const struct batch *batch, const struct berth *berth,
+static struct error *refuse(const struct batch *batch, const struct probe_site *site,
 			    const struct hook *hook, struct error *reason)
 {
 	enum { FARTHEST = 512 * INSTRUCTION_SIZE };
 	autofree struct error *owned = reason;
-	struct function *function = berth->stage->function;
+	struct function *function = site->stage->function;
 	/* The program may have a kernel of its own with the name of a redirect's. */
 	const struct patch *redirect = patch_list_redirecting(&batch->snapshot.patches, function);
 	autofree char *whole =
@@ -132,36 +131,35 @@ static struct error *refuse(const struct batch *batch, const struct berth *berth
 							     : function->elf.name);
 	autofree char *name = bare_name(whole);
 	autofree char *advice = NULL;
-	uint64_t start = berth->offset - berth->offset % INSTRUCTION_SIZE;
+	uint64_t start = site->offset - site->offset % INSTRUCTION_SIZE;
 	struct footing footing;
 	for (uint64_t step = 0; !advice && step / 2 <= FARTHEST; step += INSTRUCTION_SIZE) {
 		uint64_t away = (step / INSTRUCTION_SIZE + 1) / 2 * INSTRUCTION_SIZE;
 		uint64_t offset = step / INSTRUCTION_SIZE % 2 ? start + away : start - away;
 		if (offset >= function->elf.size)
 			continue;
-		autofree struct error *err = judge(batch, berth, hook, &offset, false, &footing);
+		autofree struct error *err = judge(batch, site, hook, &offset, false, &footing);
 		if (!err)
 			advice = xasprintf("the nearest place that can be probed is %s+0x%" PRIx64,
 					   name, offset);
 	}
-	return error_new(owned->code, "cannot probe %s+0x%" PRIx64 ": %s; %s", name, berth->offset,
+	return error_new(owned->code, "cannot probe %s+0x%" PRIx64 ": %s; %s", name, site->offset,
 			 owned->message,
 			 advice ? advice : "no place near it can be probed like that");
 }
 
 /* Takes the first offset that can be probed. Otherwise gives the reason against the first. */
-static struct error *choose_offset(struct batch *batch, struct berth *berth,
+static struct error *choose_offset(struct batch *batch, struct probe_site *site,
 				   const struct hook *hook, struct footing *footing)
 {
-	const struct listing *listing = &berth->stage->revision.old.listing;
+	const struct listing *listing = &site->stage->revision.old.listing;
 	autofree struct error *first = NULL;
-	for (size_t i = 0; i < berth->code.count; i++) {
-		uint64_t offset = berth->code.offsets[i];
-		bool after =
-			is_source_line(berth->place) && line_site_is_after(berth->stage, offset);
-		autofree struct error *err = judge(batch, berth, hook, &offset, after, footing);
+	for (size_t i = 0; i < site->code.count; i++) {
+		uint64_t offset = site->code.offsets[i];
+		bool after = is_source_line(site->place) && line_site_is_after(site->stage, offset);
+		autofree struct error *err = judge(batch, site, hook, &offset, after, footing);
 		if (err && !first) {
-			berth->offset = offset;
+			site->offset = offset;
 			first = TAKE(err);
 		} else if (!err) {
 			if (first)
@@ -169,10 +167,10 @@ static struct error *choose_offset(struct batch *batch, struct berth *berth,
 					  "the values of %s show best at +0x%" PRIx64
 					  ", which cannot be probed (%s), so the probe sees "
 					  "another step of the line",
-					  berth->place, berth->offset, first->message);
-			berth->offset = offset;
-			berth->after = footing->after;
-			berth->instruction = listing_text(listing, &listing->lines[footing->line]);
+					  site->place, site->offset, first->message);
+			site->offset = offset;
+			site->after = footing->after;
+			site->instruction = listing_text(listing, &listing->lines[footing->line]);
 			return NULL;
 		}
 	}
@@ -180,46 +178,46 @@ static struct error *choose_offset(struct batch *batch, struct berth *berth,
 }
 
 /* A line in a short `if` often becomes an instruction with a guard, which every thread passes. */
-static void warn_of_guard(struct batch *batch, const struct berth *berth)
+static void warn_of_guard(struct batch *batch, const struct probe_site *site)
 {
-	const char *guard = berth->instruction + 1;
+	const char *guard = site->instruction + 1;
 	int length = (int)strcspn(guard, " ");
-	if (*berth->instruction == '@' && !batch->condition && !memchr(guard, 'U', (size_t)length))
+	if (*site->instruction == '@' && !batch->condition && !memchr(guard, 'U', (size_t)length))
 		words_add(&batch->warnings,
 			  "the probe for %s also sees the threads that skip '%s'; add --if '%.*s' "
 			  "to leave them out",
-			  berth->place, berth->instruction, length, guard);
+			  site->place, site->instruction, length, guard);
 }
 
-static struct error *make_berth(struct batch *batch, struct berth *berth)
+static struct error *make_probe_site(struct batch *batch, struct probe_site *site)
 {
 	struct hook hook = { 0 };
 	struct footing footing;
-	bool is_line = is_source_line(berth->place);
+	bool is_line = is_source_line(site->place);
 	autofree char *others = NULL;
 	if (is_line)
-		TRY(line_sites_rank(&berth->code, berth->stage, &others));
+		TRY(line_sites_rank(&site->code, site->stage, &others));
 	if (batch->hook)
-		TRY(hook_compile(batch->build, batch->hook, berth->stage,
-				 stage_registers(berth->stage, *berth->code.offsets),
-				 &batch->recipe, &hook));
-	berth->refusal = choose_offset(batch, berth, &hook, &footing);
-	if (berth->refusal) {
-		berth->refusal = refuse(batch, berth, &hook, berth->refusal);
-		return batch->keep_going ? NULL : TAKE(berth->refusal);
+		TRY(hook_compile(batch->build, batch->hook, site->stage,
+				 stage_registers(site->stage, *site->code.offsets), &batch->recipe,
+				 &hook));
+	site->refusal = choose_offset(batch, site, &hook, &footing);
+	if (site->refusal) {
+		site->refusal = refuse(batch, site, &hook, site->refusal);
+		return batch->keep_going ? NULL : TAKE(site->refusal);
 	}
 	if (is_line)
-		warn_of_guard(batch, berth);
+		warn_of_guard(batch, site);
 	if (others)
 		words_add(&batch->warnings,
-			  "%s also has code at %s of %s, which the probe does not see",
-			  berth->place, others, function_demangled(berth->stage->function));
+			  "%s also has code at %s of %s, which the probe does not see", site->place,
+			  others, function_demangled(site->stage->function));
 	if (batch->timed) {
-		trampoline_make_stamp(berth->stage, &footing, &berth->trampoline);
+		trampoline_make_stamp(site->stage, &footing, &site->trampoline);
 		return NULL;
 	}
-	return trampoline_make(berth->stage, &footing, &batch->recipe, batch->hook ? &hook : NULL,
-			       &batch->warnings, &berth->trampoline);
+	return trampoline_make(site->stage, &footing, &batch->recipe, batch->hook ? &hook : NULL,
+			       &batch->warnings, &site->trampoline);
 }
 
 static struct error *find_stack_limit(struct batch *batch, uint64_t *ret)
@@ -244,40 +242,40 @@ static struct error *find_stack_limit(struct batch *batch, uint64_t *ret)
 static struct error *check_stack(struct batch *batch)
 {
 	uint64_t limit = 0;
-	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;
-	     berth++) {
-		uint32_t own = berth->trampoline.stack, kernel = berth->stage->needs.stack;
+	for (struct probe_site *site = batch->sites; site < batch->sites + batch->site_count;
+	     site++) {
+		uint32_t own = site->trampoline.stack, kernel = site->stage->needs.stack;
 		if (own && !limit)
 			TRY(find_stack_limit(batch, &limit));
 		if (!own || own + (uint64_t)kernel <= limit)
 			continue;
-		berth->refusal = error_new(ERR_UNSAFE,
-					   "cannot probe %s: the probe needs %u bytes of stack, "
-					   "the kernel %u, and a launch provides %" PRIu64
-					   "; probe the kernel's first instruction without a hook, "
-					   "or raise cudaLimitStackSize",
-					   berth->place, own, kernel, MAX(limit, kernel));
+		site->refusal = error_new(ERR_UNSAFE,
+					  "cannot probe %s: the probe needs %u bytes of stack, "
+					  "the kernel %u, and a launch provides %" PRIu64
+					  "; probe the kernel's first instruction without a hook, "
+					  "or raise cudaLimitStackSize",
+					  site->place, own, kernel, MAX(limit, kernel));
 		if (!batch->keep_going)
-			return TAKE(berth->refusal);
+			return TAKE(site->refusal);
 	}
 	return NULL;
 }
 
 static struct error *add_exits(struct batch *batch)
 {
-	struct stage *stage = batch->berths->stage;
-	const struct outline *outline = &stage->revision.old;
-	if (!stage->revision.elf.is_kernel || *batch->berths->code.offsets)
+	struct stage *stage = batch->sites->stage;
+	const struct linear_listing *linear = &stage->revision.old;
+	if (!stage->revision.elf.is_kernel || *batch->sites->code.offsets)
 		return not_a_kernel_error();
 	if (stage_registers(stage, 0) < STAMP_REGISTERS)
 		return error_new(ERR_UNSAFE,
 				 "the kernel's launches provide too few registers for them");
-	for (size_t i = 1; i < outline->listing.count; i++) {
-		if (!shape_is(outline->listing.lines[i].instruction.shape, "EXIT"))
+	for (size_t i = 1; i < linear->listing.count; i++) {
+		if (!shape_is(linear->listing.lines[i].instruction.shape, "EXIT"))
 			continue;
-		struct berth *berth = APPEND(batch->berths, batch->berth_count);
-		*berth = (struct berth){ xstrdup("an exit"), stage };
-		*APPEND(berth->code.offsets, berth->code.count) = outline_offset(outline, i);
+		struct probe_site *site = APPEND(batch->sites, batch->site_count);
+		*site = (struct probe_site){ xstrdup("an exit"), stage };
+		*APPEND(site->code.offsets, site->code.count) = linear_listing_offset(linear, i);
 	}
 	return NULL;
 }
@@ -291,11 +289,11 @@ struct error *batch_build(struct batch *batch)
 		TRY(add_exits(batch));
 	autofree const struct script **scripts = NULL;
 	size_t count = 0;
-	for (struct berth *berth = batch->berths; berth < batch->berths + batch->berth_count;
-	     berth++) {
-		TRY(make_berth(batch, berth));
-		if (!berth->refusal)
-			*APPEND(scripts, count) = &berth->trampoline.script;
+	for (struct probe_site *site = batch->sites; site < batch->sites + batch->site_count;
+	     site++) {
+		TRY(make_probe_site(batch, site));
+		if (!site->refusal)
+			*APPEND(scripts, count) = &site->trampoline.script;
 	}
 	TRY(scripts_assemble(scripts, count, batch->progress));
 	return check_stack(batch);

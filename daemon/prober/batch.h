@@ -5,7 +5,7 @@
 #include "prober/lines.h"
 #include "prober/trampoline.h"
 
-struct berth {
+struct probe_site {
 	char *place;	       /* as typed */
 	struct stage *stage;   /* NULL if the place was not found */
 	struct line_code code; /* the offsets to choose from */
@@ -14,7 +14,7 @@ struct berth {
 	char *instruction; /* the text of the one at the offset, unless it is refused */
 	struct error *refusal;
 	struct trampoline trampoline;
-	struct span room, ring;
+	struct span allocation, ring;
 	struct words listing; /* of its code, as nvdisasm reads it */
 	uint32_t patch;
 };
@@ -33,8 +33,8 @@ struct batch {
 	struct recipe recipe;
 	struct snapshot snapshot;
 	struct stage **stages;
-	struct berth *berths;
-	size_t stage_count, berth_count;
+	struct probe_site *sites;
+	size_t stage_count, site_count;
 	struct words warnings;
 	struct commit_result result;
 };

@@ -76,11 +76,11 @@ static bool is_constant_term(const struct term *term)
 	       (isdigit((uint8_t)*name) || strchr("+-.", *name) || !strcasecmp(name, "inf"));
 }
 
-static struct error *settle_sides(struct comparison *comparison)
+static struct error *settle_sides(struct relation *relation)
 {
-	struct term *sides = comparison->sides;
+	struct term *sides = relation->sides;
 	const struct datatype *type = sides[0].type ? sides[0].type : sides[1].type;
-	type = comparison->type = type ? type : datatype_of(KIND_UNSIGNED, sizeof(uint32_t));
+	type = relation->type = type ? type : datatype_of(KIND_UNSIGNED, sizeof(uint32_t));
 	if (type->size != sizeof(uint32_t) || (sides[1].type && sides[1].type != type))
 		return error_new(ERR_INVALID_PARAMS,
 				 "%s and %s cannot be compared like that; give them one type of "
@@ -99,7 +99,7 @@ static struct error *settle_sides(struct comparison *comparison)
 	return NULL;
 }
 
-static struct error *parse_comparison(char *text, struct comparison *ret)
+static struct error *parse_relation(char *text, struct relation *ret)
 {
 	static const char *const tests[][2] = { { "==", "EQ" }, { "!=", "NE" }, { "<=", "LE" },
 						{ ">=", "GE" }, { "<", "LT" },	{ ">", "GT" } };
@@ -135,13 +135,12 @@ static struct error *parse_condition(const char *text, struct recipe *recipe)
 		for (end = rest; *end && !starts_with(end, "&&") && !starts_with(end, "||");)
 			end++;
 		autofree char *part = xstrndup(rest, (size_t)(end - rest));
-		if (recipe->comparison_count == MOST_TERMS)
+		if (recipe->relation_count == MOST_TERMS)
 			return error_new(ERR_LIMIT, "a probe takes %d comparisons; give fewer",
 					 MOST_TERMS);
-		struct comparison *comparison =
-			APPEND(recipe->comparisons, recipe->comparison_count);
-		comparison->after_or = after_or;
-		TRY(parse_comparison(trim(part), comparison));
+		struct relation *relation = APPEND(recipe->relations, recipe->relation_count);
+		relation->after_or = after_or;
+		TRY(parse_relation(trim(part), relation));
 		after_or = *end == '|';
 	}
 	return NULL;
@@ -178,9 +177,9 @@ void recipe_free(struct recipe *recipe)
 {
 	terms_free(&recipe->values);
 	terms_free(&recipe->registers);
-	for (size_t i = 0; i < 2 * recipe->comparison_count; i++)
-		term_free(&recipe->comparisons[i / 2].sides[i % 2]);
-	free(recipe->comparisons);
+	for (size_t i = 0; i < 2 * recipe->relation_count; i++)
+		term_free(&recipe->relations[i / 2].sides[i % 2]);
+	free(recipe->relations);
 }
 
 const struct term *recipe_term(const struct recipe *recipe, size_t index)
@@ -191,7 +190,6 @@ const struct term *recipe_term(const struct recipe *recipe, size_t index)
 	if (index < recipe->registers.count)
 		return &recipe->registers.items[index];
 	index -= recipe->registers.count;
-	return index < 2 * recipe->comparison_count
-		       ? &recipe->comparisons[index / 2].sides[index % 2]
-		       : NULL;
+	return index < 2 * recipe->relation_count ? &recipe->relations[index / 2].sides[index % 2]
+						  : NULL;
 }

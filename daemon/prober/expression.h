@@ -12,7 +12,7 @@ struct terms {
 };
 
 /* A side of kind TERM_OTHER is a constant, whose bits are its number. */
-struct comparison {
+struct relation {
 	struct term sides[2];
 	const char *test; /* as SASS names it, such as LE */
 	const struct datatype *type;
@@ -21,8 +21,8 @@ struct comparison {
 
 struct recipe {
 	struct terms values, registers;
-	struct comparison *comparisons;
-	size_t comparison_count;
+	struct relation *relations;
+	size_t relation_count;
 };
 
 /* A list with commas. terms_free() is owed after an error too. */

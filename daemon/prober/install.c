@@ -6,30 +6,32 @@
 #include "prober/ring.h"
 #include "prober/values.h"
 
-#define FOR_EACH_ACCEPTED_BERTH(batch)                                                             \
-	for (struct berth *berth = (batch)->berths;                                                \
-	     berth < (batch)->berths + (batch)->berth_count; berth++)                              \
-		if (!berth->refusal)
+#define FOR_EACH_ACCEPTED_PROBE_SITE(batch)                                                        \
+	for (struct probe_site *site = (batch)->sites;                                             \
+	     site < (batch)->sites + (batch)->site_count; site++)                                  \
+		if (!site->refusal)
 
-static void lay_out(struct batch *batch, struct room *room, struct room *rings)
+static void lay_out(struct batch *batch, struct allocation *allocation, struct allocation *rings)
 {
 	uint64_t ring = batch->print || batch->hook ? ring_size(&batch->recipe.values) : 0;
-	room->size = rings->size = 0;
-	FOR_EACH_ACCEPTED_BERTH (batch) {
-		uint64_t start = room->address + room->size;
-		room->size += payload_next(&berth->trampoline.payload);
-		berth->room = (struct span){ start, room->address + room->size };
-		berth->ring = (struct span){ rings->address + rings->size,
-					     rings->address + rings->size + ring };
+	allocation->size = rings->size = 0;
+	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
+	{
+		uint64_t start = allocation->address + allocation->size;
+		allocation->size += payload_next(&site->trampoline.payload);
+		site->allocation = (struct span){ start, allocation->address + allocation->size };
+		site->ring = (struct span){ rings->address + rings->size,
+					    rings->address + rings->size + ring };
 		rings->size += ring;
 	}
 }
 
 /* nvdisasm must read every instruction, and the displaced one's target as it was. */
-static struct error *read_back(struct berth *berth, const struct line *lines, uint64_t listed_at)
+static struct error *read_back(struct probe_site *site, const struct line *lines,
+			       uint64_t listed_at)
 {
-	const struct trampoline *trampoline = &berth->trampoline;
-	uint64_t start = berth->room.start + trampoline->code;
+	const struct trampoline *trampoline = &site->trampoline;
+	uint64_t start = site->allocation.start + trampoline->code;
 	for (uint64_t at = 0; at < trampoline->code_size; at += INSTRUCTION_SIZE) {
 		const struct line *line = &lines[at / INSTRUCTION_SIZE];
 		uint64_t target =
@@ -40,32 +42,36 @@ static struct error *read_back(struct berth *berth, const struct line *lines, ui
 					 "the probe for %s does not read back as it was meant, so "
 					 "nothing was "
 					 "written; please report this",
-					 berth->place);
+					 site->place);
 		autofree char *text = line_text_aimed_at(line, target);
-		words_add(&berth->listing, "%s", text);
+		words_add(&site->listing, "%s", text);
 	}
 	return NULL;
 }
 
-static struct error *finish(struct batch *batch, const struct room *room, uint8_t *content)
+static struct error *finish(struct batch *batch, const struct allocation *allocation,
+			    uint8_t *content)
 {
 	CLEANUP(listing_free) struct listing listing = { 0 };
-	autofree uint8_t *code = xcalloc(room->size, 1);
+	autofree uint8_t *code = xcalloc(allocation->size, 1);
 	uint64_t size = 0;
-	FOR_EACH_ACCEPTED_BERTH (batch) {
-		struct trampoline *trampoline = &berth->trampoline;
+	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
+	{
+		struct trampoline *trampoline = &site->trampoline;
 		const struct bytes *own = &trampoline->payload.content;
-		trampoline_finish(trampoline, berth->room.start, berth->ring.start,
-				  batch->berths->room.start + batch->berths->trampoline.stamps);
-		memcpy(content + (berth->room.start - room->address), own->data, own->size);
+		trampoline_finish(trampoline, site->allocation.start, site->ring.start,
+				  batch->sites->allocation.start + batch->sites->trampoline.stamps);
+		memcpy(content + (site->allocation.start - allocation->address), own->data,
+		       own->size);
 		memcpy(code + size, own->data + trampoline->code, trampoline->code_size);
 		size += trampoline->code_size;
 	}
 	TRY(listing_make(batch->stages[0]->revision.arch, code, size, &listing));
 	size = 0;
-	FOR_EACH_ACCEPTED_BERTH (batch) {
-		TRY(read_back(berth, &listing.lines[size / INSTRUCTION_SIZE], size));
-		size += berth->trampoline.code_size;
+	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
+	{
+		TRY(read_back(site, &listing.lines[size / INSTRUCTION_SIZE], size));
+		size += site->trampoline.code_size;
 	}
 	return NULL;
 }
@@ -79,61 +85,64 @@ static struct probe *describe(const struct batch *batch)
 	return xmemdup(&probe, sizeof probe);
 }
 
-static struct error *commit(struct batch *batch, struct draft *draft, const struct room *rings,
-			    const struct change_options *options)
+static struct error *commit(struct batch *batch, struct draft *draft,
+			    const struct allocation *rings, const struct change_options *options)
 {
 	struct program_lock *lock = batch->lock;
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
 	TRY(lock_begin(lock));
-	TRY(room_check(lock, &draft->room));
-	TRY(room_check(lock, rings));
-	FOR_EACH_ACCEPTED_BERTH (batch) {
+	TRY(allocation_check(lock, &draft->allocation));
+	TRY(allocation_check(lock, rings));
+	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
+	{
 		if (rings->size)
-			TRY(ring_clear(batch->live, &rings->arena, berth->ring));
+			TRY(ring_clear(batch->live, &rings->arena, site->ring));
 	}
-	FOR_EACH_ACCEPTED_BERTH (batch) {
-		struct sheet *sheet = NULL;
-		TRY(revision_sheet(&berth->stage->revision, lock, draft, &sheet));
-		if (sheet->function->module->info.id != berth->stage->revision.site.module_id)
+	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
+	{
+		struct function_copy *copy = NULL;
+		TRY(revision_function_copy(&site->stage->revision, lock, draft, &copy));
+		if (copy->function->module->info.id != site->stage->revision.site.module_id)
 			return lock_stale(lock, ERR_MODULE_GONE, "module");
 		struct patch *patch = APPEND(fresh.items, fresh.count);
 		*patch = (struct patch){ .time = time(NULL),
 					 .temporary = batch->timed,
 					 .probe = describe(batch) };
-		struct binding *binding = sheet_put_jump(
-			sheet, berth->offset, berth->room.start + berth->trampoline.code, patch);
-		binding->room = berth->room;
+		struct binding *binding = function_copy_put_jump(
+			copy, site->offset, site->allocation.start + site->trampoline.code, patch);
+		binding->allocation = site->allocation;
 		binding->counters =
-			batch->timed ? 0 : berth->room.start + berth->trampoline.counters;
-		binding->ring = berth->ring;
-		berth->patch = lock->program->patches.last_id + (uint32_t)fresh.count;
+			batch->timed ? 0 : site->allocation.start + site->trampoline.counters;
+		binding->ring = site->ring;
+		site->patch = lock->program->patches.last_id + (uint32_t)fresh.count;
 	}
 	return revert_and_apply(draft, &(struct id_list){ 0 }, &fresh, options, &batch->result);
 }
 
-static struct error *find_rooms(struct batch *batch, struct room *room, struct room *rings)
+static struct error *find_allocations(struct batch *batch, struct allocation *allocation,
+				      struct allocation *rings)
 {
 	uint32_t device = batch->stages[0]->revision.site.device;
 	TRY(lock_acquire(batch->lock));
 	if (rings->size)
-		TRY(room_find_in_host(batch->lock->program, device, rings->size, rings));
-	return room_find(batch->lock->program, device, room->size, NULL, 0, room);
+		TRY(allocation_find_in_host(batch->lock->program, device, rings->size, rings));
+	return allocation_find(batch->lock->program, device, allocation->size, NULL, 0, allocation);
 }
 
 struct error *batch_install(struct batch *batch, const struct change_options *options, bool dry_run)
 {
 	CLEANUP(draft_free) struct draft draft = { batch->lock->program };
-	struct room rings = { 0 };
-	lay_out(batch, &draft.room, &rings);
-	if (!draft.room.size)
+	struct allocation rings = { 0 };
+	lay_out(batch, &draft.allocation, &rings);
+	if (!draft.allocation.size)
 		return NULL;
 	if (!dry_run)
-		TRY(find_rooms(batch, &draft.room, &rings));
+		TRY(find_allocations(batch, &draft.allocation, &rings));
 	lock_release(batch->lock);
-	lay_out(batch, &draft.room, &rings);
-	autofree uint8_t *content = xcalloc(draft.room.size, 1);
+	lay_out(batch, &draft.allocation, &rings);
+	autofree uint8_t *content = xcalloc(draft.allocation.size, 1);
 	draft.content = content;
-	TRY(finish(batch, &draft.room, content));
+	TRY(finish(batch, &draft.allocation, content));
 	return dry_run ? NULL : commit(batch, &draft, &rings, options);
 }
 

@@ -153,8 +153,8 @@ struct error *line_sites_rank(struct line_code *code, const struct stage *stage,
 
 bool line_site_is_after(const struct stage *stage, uint64_t offset)
 {
-	const struct outline *outline = &stage->revision.old;
-	size_t line = seating_first(&outline->seating, offset / INSTRUCTION_SIZE);
-	return line && line < outline->listing.count &&
-	       has_result(&outline->listing.lines[line].instruction);
+	const struct linear_listing *linear = &stage->revision.old;
+	size_t line = slot_map_first(&linear->slot_map, offset / INSTRUCTION_SIZE);
+	return line && line < linear->listing.count &&
+	       has_result(&linear->listing.lines[line].instruction);
 }

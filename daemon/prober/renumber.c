@@ -87,11 +87,10 @@ static bool same_registers(struct instruction *a, struct instruction *b)
 static struct error *rewrite(struct numbering *numbering, uint32_t arch, const struct listing *hook,
 			     struct instruction *meant, word_t *words)
 {
-	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
-	TRY(dialect_lock(arch, &dialect));
-	TRY(seeds_plant(dialect, NULL));
-	TRY(seeds_add_code(dialect, words, hook->decoding.texts, hook->count,
-			   ORIGIN_NEAR_COMPILER));
+	CLEANUP(encoding_table_unlock) struct encoding_table *table = NULL;
+	TRY(encoding_table_lock(arch, &table));
+	TRY(seeds_plant(table, NULL));
+	TRY(seeds_add_code(table, words, hook->decoding.texts, hook->count, ORIGIN_NEAR_COMPILER));
 	for (size_t i = 0; i < hook->count; i++) {
 		struct instruction old = meant[i] = hook->lines[i].instruction;
 		for (size_t v = 0; v <= old.value_count; v++)
@@ -101,13 +100,13 @@ static struct error *rewrite(struct numbering *numbering, uint32_t arch, const s
 					TRY(move(numbering, file,
 						 &value_at(&meant[i], v)->integer));
 		if (!same_registers(&old, &meant[i]))
-			aim_operands(dialect, &hook->lines[i], i * sizeof *words, &meant[i],
+			aim_operands(table, &hook->lines[i], i * sizeof *words, &meant[i],
 				     &words[i]);
 	}
 	return NULL;
 }
 
-struct error *renumber(const struct outline *kernel, const struct listing *hook, int handle,
+struct error *renumber(const struct linear_listing *kernel, const struct listing *hook, int handle,
 		       word_t *words, unsigned *spare)
 {
 	CLEANUP(listing_free) struct listing again = { 0 };

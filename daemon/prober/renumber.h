@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include "editor/outline.h"
+#include "editor/linear_listing.h"
 
 /* `words` start as the hook's. The pair at `handle` stays, unless that is -1. *spare is one more
  * barrier. */
-struct error *renumber(const struct outline *kernel, const struct listing *hook, int handle,
+struct error *renumber(const struct linear_listing *kernel, const struct listing *hook, int handle,
 		       word_t *words, unsigned *spare);

@@ -49,10 +49,10 @@ void say_address(struct script *script, const char *control, int pair, struct pl
 static struct error *translate(uint32_t arch, struct source *source,
 			       const struct progress *progress)
 {
-	CLEANUP(dialect_unlock) struct dialect *dialect = NULL;
-	TRY(dialect_lock(arch, &dialect));
-	TRY(seeds_plant(dialect, progress));
-	TRY(assemble(dialect, source, progress));
+	CLEANUP(encoding_table_unlock) struct encoding_table *table = NULL;
+	TRY(encoding_table_lock(arch, &table));
+	TRY(seeds_plant(table, progress));
+	TRY(assemble(table, source, progress));
 	return error_prefix(source_errors(source),
 			    "cannot write a probe for sm_%u; please report this: ", arch);
 }

@@ -3,7 +3,7 @@
 
 #include "cubin/word.h"
 #include "linker/payload.h"
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 
 /* Control fields. Each of these waits for all that came before. */
 #define AFTER_ALL "wait=0,1,2,3,4,5"
@@ -41,10 +41,10 @@ void say_address(struct script *script, const char *control, int pair, struct pl
 /* For the instruction that is said next. */
 void script_fix(struct script *script, enum fixup_kind kind, struct place place);
 
-/* Makes room for it at the payload's end, and gives its offset. */
+/* Reserves space for it at the payload's end, and gives its offset. */
 uint64_t script_reserve(struct script *script, struct payload *payload);
 
-/* Fills those rooms. All at once, since each go may run nvdisasm. */
+/* Fills those allocations. All at once, since each go may run nvdisasm. */
 struct error *scripts_assemble(const struct script *const *scripts, size_t count,
 			       const struct progress *progress);
 void script_free(struct script *script);

@@ -145,11 +145,11 @@ struct error *stage_survey(struct stage *stage)
 
 uint32_t stage_registers(const struct stage *stage, uint64_t offset)
 {
-	const struct outline *outline = &stage->revision.old;
-	size_t last = outline->listing.count - 1;
-	size_t line = MIN(seating_first(&outline->seating, offset / INSTRUCTION_SIZE), last);
+	const struct linear_listing *linear = &stage->revision.old;
+	size_t last = linear->listing.count - 1;
+	size_t line = MIN(slot_map_first(&linear->slot_map, offset / INSTRUCTION_SIZE), last);
 	bool resizes = line < last &&
-		       shape_is(outline->listing.lines[line].instruction.shape, "USETMAXREG");
+		       shape_is(linear->listing.lines[line].instruction.shape, "USETMAXREG");
 	return MIN(stage->budget.granted[line], stage->budget.granted[line + resizes]);
 }
 
@@ -293,15 +293,15 @@ static struct error *borrow(uint32_t registers, struct flight *flight, uint32_t 
 struct error *stage_judge(const struct stage *stage, const struct recipe *recipe,
 			  uint32_t hook_registers, uint64_t offset, bool after, struct footing *ret)
 {
-	const struct outline *outline = &stage->revision.old;
-	const struct listing *listing = &outline->listing;
-	size_t slot = offset / INSTRUCTION_SIZE, line = seating_first(&outline->seating, slot);
+	const struct linear_listing *linear = &stage->revision.old;
+	const struct listing *listing = &linear->listing;
+	size_t slot = offset / INSTRUCTION_SIZE, line = slot_map_first(&linear->slot_map, slot);
 	struct flight flight = { 0 };
 	if (offset % INSTRUCTION_SIZE)
 		return error_new(ERR_UNSAFE, "that is inside an instruction");
-	if (slot + 1 >= outline->seating.slot_count)
+	if (slot + 1 >= linear->slot_map.slot_count)
 		return error_new(ERR_UNSAFE, "it is padding that the debugger overwrites");
-	if (seating_first(&outline->seating, slot + 1) != line + 1)
+	if (slot_map_first(&linear->slot_map, slot + 1) != line + 1)
 		return error_new(ERR_UNSAFE, "a patch has inserted or deleted lines there");
 	/* BSSY cannot move that far, and changes nothing that a probe sees. */
 	if (shape_is(listing->lines[line].instruction.shape, "BSSY") &&

@@ -29,7 +29,7 @@ struct stage {
 
 /* Where a probe goes, and the registers that it works with. */
 struct footing {
-	size_t line;		  /* of the outline */
+	size_t line;		  /* of the linear listing */
 	bool at_entry;		  /* no register holds anything yet */
 	bool after;		  /* the probe runs once the instruction has */
 	int address, data, spare; /* two pairs, and a single one */

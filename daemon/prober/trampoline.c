@@ -128,7 +128,7 @@ static void run_displaced(struct script *script, const struct stage *stage, size
 {
 	const struct revision *revision = &stage->revision;
 	const struct line *line = &revision->old.listing.lines[index];
-	uint64_t offset = outline_offset(&revision->old, index),
+	uint64_t offset = linear_listing_offset(&revision->old, index),
 		 next = revision->site.address + offset + INSTRUCTION_SIZE;
 	word_t word = word_load(revision->resident.data + offset);
 	say(script, "[stall=1 " AFTER_ALL "] NOP");
@@ -144,8 +144,8 @@ static void run_displaced(struct script *script, const struct stage *stage, size
 void trampoline_say_return(struct script *script, const struct stage *stage, size_t index)
 {
 	const struct revision *revision = &stage->revision;
-	uint64_t next =
-		revision->site.address + outline_offset(&revision->old, index) + INSTRUCTION_SIZE;
+	uint64_t next = revision->site.address + linear_listing_offset(&revision->old, index) +
+			INSTRUCTION_SIZE;
 	/* What the instruction has started is the kernel's to wait for. */
 	say_word(script,
 		 word_set(word_set(encode_jump(script->arch, next), WAIT_AT, BARRIER_COUNT, 0),
@@ -195,9 +195,9 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 			     (hook ? hook->stack - MIN(hook->stack, hook->frame) : 0);
 		enter(&bench, stage, frame);
 	}
-	if (hook || recipe->values.count || recipe->comparison_count)
+	if (hook || recipe->values.count || recipe->relation_count)
 		say_condition(&bench, recipe);
-	say_count(&bench, recipe->comparison_count ? "P0" : "PT");
+	say_count(&bench, recipe->relation_count ? "P0" : "PT");
 	if (recipe->values.count)
 		say_record(&bench, &recipe->values);
 	if (hook)

@@ -27,7 +27,7 @@ void trampoline_make_stamp(const struct stage *stage, const struct footing *foot
 /* Makes the stack pointer usable, and the registers safe to save. */
 void trampoline_say_stack(struct script *script, const struct stage *stage, bool at_entry);
 
-/* To the instruction after that line of the outline. */
+/* To the instruction after that line of the linear listing. */
 void trampoline_say_return(struct script *script, const struct stage *stage, size_t index);
 
 /* Writes the addresses in. */

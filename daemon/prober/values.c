@@ -55,11 +55,10 @@ void say_fetch(struct bench *bench, const struct term *term, uint32_t word, int 
 void say_condition(struct bench *bench, const struct recipe *recipe)
 {
 	struct script *script = &bench->script;
-	const struct comparison *end = recipe->comparisons + recipe->comparison_count;
+	const struct relation *end = recipe->relations + recipe->relation_count;
 	int data = bench->footing.data;
-	say(script, PLAIN "ISETP.%s.AND P0, PT, RZ, RZ, PT",
-	    recipe->comparison_count ? "NE" : "EQ");
-	for (const struct comparison *item = recipe->comparisons; item < end; item++) {
+	say(script, PLAIN "ISETP.%s.AND P0, PT, RZ, RZ, PT", recipe->relation_count ? "NE" : "EQ");
+	for (const struct relation *item = recipe->relations; item < end; item++) {
 		enum datatype_kind kind = item->type->kind;
 		say_fetch(bench, &item->sides[0], 0, data);
 		say_fetch(bench, &item->sides[1], 0, data + 1);
@@ -138,7 +137,7 @@ static void put_indices(struct bench *bench, int *column, const char *family, co
 	put_column(bench, column);
 }
 
-/* Leaves the slot's address, and in P1 whether the record has room. */
+/* Leaves the slot's address, and in P1 whether the record fits. */
 static void take_ticket(struct bench *bench)
 {
 	struct script *script = &bench->script;

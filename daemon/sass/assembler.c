@@ -13,7 +13,7 @@
 /* Up to this many lines of known forms are trusted. For more, nvdisasm's check costs little. */
 enum { TRUSTED_LINES = 16 };
 /* A few instructions of a shape teach enough for the rest, or else the next pass goes on. */
-enum { WISHES_PER_SHAPE = 64, MOST_PASSES = 4 };
+enum { WANTED_FORMS_PER_SHAPE = 64, MOST_PASSES = 4 };
 
 /* False when the statement is done with, or has just failed. */
 static bool parse(const struct source *source, struct statement *statement, struct instruction *ret)
@@ -50,82 +50,85 @@ static size_t count_shape(void **tallies, const char *shape)
 	return ++(*found)->count;
 }
 
-static size_t gather_wishes(const struct dialect *dialect, struct source *source,
-			    bool known_shapes_only, struct wish **wishes)
+static size_t gather_wanted_forms(const struct encoding_table *table, struct source *source,
+				  bool known_shapes_only, struct wanted_form **wanted_forms)
 {
 	void *tallies = NULL;
 	size_t count = 0;
 	for (struct statement *statement = source->statements;
 	     statement < source->statements + source->count; statement++) {
-		struct wish wish = { .address = statement->address };
-		if (!parse(source, statement, &wish.instruction))
+		struct wanted_form wanted_form = { .address = statement->address };
+		if (!parse(source, statement, &wanted_form.instruction))
 			continue;
-		struct encoding encoding = dialect_encode(dialect, &wish.instruction, wish.address);
+		struct encoding encoding =
+			encoding_table_encode(table, &wanted_form.instruction, wanted_form.address);
 		bool hopeful = encoding.misfit == MISFIT_UNCERTAIN ||
 			       (encoding.misfit == MISFIT_RANGE && !known_shapes_only);
-		if (hopeful && count_shape(&tallies, wish.instruction.shape) <= WISHES_PER_SHAPE)
-			*APPEND(*wishes, count) = wish;
+		if (hopeful &&
+		    count_shape(&tallies, wanted_form.instruction.shape) <= WANTED_FORMS_PER_SHAPE)
+			*APPEND(*wanted_forms, count) = wanted_form;
 	}
 	tdestroy(tallies, free);
 	return count;
 }
 
-static struct error *search_in_passes(struct dialect *dialect, struct source *source,
+static struct error *search_in_passes(struct encoding_table *table, struct source *source,
 				      const struct progress *progress)
 {
 	for (int pass = 0; pass < MOST_PASSES; pass++) {
-		autofree struct wish *wishes = NULL;
-		size_t count = gather_wishes(dialect, source, pass > 0, &wishes),
-		       before = dialect->form_count;
+		autofree struct wanted_form *wanted_forms = NULL;
+		size_t count = gather_wanted_forms(table, source, pass > 0, &wanted_forms),
+		       before = table->form_count;
 		if (count)
-			TRY(search_forms(dialect, wishes, count, progress));
-		if (dialect->form_count == before)
+			TRY(search_forms(table, wanted_forms, count, progress));
+		if (table->form_count == before)
 			break;
 	}
 	return NULL;
 }
 
-static bool lacks_a_shape(const struct dialect *dialect, struct source *source)
+static bool lacks_a_shape(const struct encoding_table *table, struct source *source)
 {
-	autofree struct wish *wishes = NULL;
-	size_t count = gather_wishes(dialect, source, false, &wishes);
+	autofree struct wanted_form *wanted_forms = NULL;
+	size_t count = gather_wanted_forms(table, source, false, &wanted_forms);
 	for (size_t i = 0; i < count; i++)
-		if (!dialect_forms(dialect, wishes[i].instruction.shape))
+		if (!encoding_table_forms(table, wanted_forms[i].instruction.shape))
 			return true;
 	return false;
 }
 
 /* Most shapes lie near a seed. The survey, which takes seconds, is kept for the others. */
-static struct error *search_widely(struct dialect *dialect, struct source *source,
+static struct error *search_widely(struct encoding_table *table, struct source *source,
 				   const struct progress *progress)
 {
-	TRY(search_in_passes(dialect, source, progress));
-	if (dialect->surveyed || !lacks_a_shape(dialect, source))
+	TRY(search_in_passes(table, source, progress));
+	if (table->surveyed || !lacks_a_shape(table, source))
 		return NULL;
-	TRY(survey_opcodes(dialect, progress));
-	return search_in_passes(dialect, source, progress);
+	TRY(survey_opcodes(table, progress));
+	return search_in_passes(table, source, progress);
 }
 
-static struct error *learn(struct dialect *dialect, struct source *source,
+static struct error *learn(struct encoding_table *table, struct source *source,
 			   const struct progress *progress, bool *learned)
 {
-	autofree struct wish *wishes = NULL;
-	TRY(seeds_plant(dialect, progress));
-	if (!gather_wishes(dialect, source, false, &wishes))
+	autofree struct wanted_form *wanted_forms = NULL;
+	TRY(seeds_plant(table, progress));
+	if (!gather_wanted_forms(table, source, false, &wanted_forms))
 		return NULL;
-	size_t before = dialect->form_count;
-	int lock = cache_lock(dialect, progress);
-	struct error *err = search_widely(dialect, source, progress);
-	cache_unlock(dialect, lock);
-	*learned |= dialect->form_count > before;
+	size_t before = table->form_count;
+	int lock = cache_lock(table, progress);
+	struct error *err = search_widely(table, source, progress);
+	cache_unlock(table, lock);
+	*learned |= table->form_count > before;
 	return err;
 }
 
-static bool knows_operation(const struct dialect *dialect, const char *shape, const char **example)
+static bool knows_operation(const struct encoding_table *table, const char *shape,
+			    const char **example)
 {
-	for (size_t i = 0; i < dialect->form_count + dialect->seed_count; i++) {
-		*example = i < dialect->form_count ? dialect->forms[i]->shape
-						   : dialect->seeds[i - dialect->form_count].shape;
+	for (size_t i = 0; i < table->form_count + table->seed_count; i++) {
+		*example = i < table->form_count ? table->forms[i]->shape
+						 : table->seeds[i - table->form_count].shape;
 		if (shape_same_operation(*example, shape))
 			return true;
 	}
@@ -145,19 +148,19 @@ static char *spell_shape(const char *shape)
 	return text;
 }
 
-static struct error *explain_shape(const struct dialect *dialect, const char *shape)
+static struct error *explain_shape(const struct encoding_table *table, const char *shape)
 {
 	const char *example;
 	int length = (int)shape_operation(shape);
-	if (!knows_operation(dialect, shape, &example))
+	if (!knows_operation(table, shape, &example))
 		return error_new(ERR_CANNOT_ENCODE,
-				 "sm_%u has no instruction %.*s; check its spelling", dialect->arch,
+				 "sm_%u has no instruction %.*s; check its spelling", table->arch,
 				 length, shape);
 	autofree char *spelled = spell_shape(example);
 	return error_new(ERR_CANNOT_ENCODE,
 			 "no %.*s on sm_%u was found with these modifiers and operands; write it "
 			 "as nvdisasm does, such as %s",
-			 length, shape, dialect->arch, spelled);
+			 length, shape, table->arch, spelled);
 }
 
 static struct error *explain_value(const struct statement *statement,
@@ -191,13 +194,13 @@ static word_t default_control(const struct form *form)
 	return control_safe() & ~(form->may_wait ? 0 : WORD_MASK(WAIT_AT, BARRIER_COUNT));
 }
 
-static void encode(const struct dialect *dialect, struct statement *statement,
+static void encode(const struct encoding_table *table, struct statement *statement,
 		   const struct instruction *instruction)
 {
-	struct encoding encoding = dialect_encode(dialect, instruction, statement->address);
+	struct encoding encoding = encoding_table_encode(table, instruction, statement->address);
 	if (!encoding.form) {
 		statement_fail(statement, instruction->column,
-			       explain_shape(dialect, instruction->shape));
+			       explain_shape(table, instruction->shape));
 	} else if (encoding.misfit) {
 		statement_fail(statement, encoding.culprit->column,
 			       explain_value(statement, &encoding));
@@ -211,23 +214,23 @@ static void encode(const struct dialect *dialect, struct statement *statement,
 }
 
 /* nvdisasm gives some operand values a modifier of their own, so only the operands must agree. */
-static bool reads_back(const struct dialect *dialect, const struct statement *statement,
+static bool reads_back(const struct encoding_table *table, const struct statement *statement,
 		       const struct instruction *wanted, const char *text, uint64_t address)
 {
 	struct instruction seen;
 	return instruction_read(text, &seen) &&
 	       !strcmp(shape_operands(seen.shape), shape_operands(wanted->shape)) &&
 	       shape_same_operation(seen.shape, wanted->shape) &&
-	       form_same_values(dialect_encode(dialect, wanted, statement->address).form, wanted,
-				statement->address, &seen, address);
+	       form_same_values(encoding_table_encode(table, wanted, statement->address).form,
+				wanted, statement->address, &seen, address);
 }
 
-static void verify_statement(const struct dialect *dialect, const struct source *source,
+static void verify_statement(const struct encoding_table *table, const struct source *source,
 			     struct statement *statement, const char *text, uint64_t address)
 {
 	struct instruction wanted;
 	if (!parse(source, statement, &wanted) ||
-	    (text && reads_back(dialect, statement, &wanted, text, address)))
+	    (text && reads_back(table, statement, &wanted, text, address)))
 		return;
 	statement_fail(statement, wanted.column,
 		       text ? error_new(ERR_CANNOT_ENCODE,
@@ -238,7 +241,7 @@ static void verify_statement(const struct dialect *dialect, const struct source 
 							   "control fields together; change one"));
 }
 
-static struct error *verify_batch(const struct dialect *dialect, const struct source *source,
+static struct error *verify_batch(const struct encoding_table *table, const struct source *source,
 				  struct statement *statements, size_t count)
 {
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
@@ -255,34 +258,34 @@ static struct error *verify_batch(const struct dialect *dialect, const struct so
 		else
 			places[i] = places[places[i]];
 	}
-	TRY(oracle_decode_anywhere(dialect->arch, words, distinct, &decoding));
+	TRY(oracle_decode_anywhere(table->arch, words, distinct, &decoding));
 	for (size_t i = 0; i < count; i++)
-		verify_statement(dialect, source, &statements[i], decoding.texts[places[i]],
+		verify_statement(table, source, &statements[i], decoding.texts[places[i]],
 				 decoding.addresses[places[i]]);
 	return NULL;
 }
 
-static struct error *verify(const struct dialect *dialect, struct source *source)
+static struct error *verify(const struct encoding_table *table, struct source *source)
 {
 	enum { BATCH = 1 << 18 };
 	for (size_t first = 0; first < source->count; first += BATCH)
-		TRY(verify_batch(dialect, source, source->statements + first,
+		TRY(verify_batch(table, source, source->statements + first,
 				 MIN(source->count - first, BATCH)));
 	return NULL;
 }
 
-struct error *assemble(struct dialect *dialect, struct source *source,
+struct error *assemble(struct encoding_table *table, struct source *source,
 		       const struct progress *progress)
 {
 	bool doubtful = source->count > TRUSTED_LINES;
-	TRY(learn(dialect, source, progress, &doubtful));
+	TRY(learn(table, source, progress, &doubtful));
 	for (struct statement *statement = source->statements;
 	     statement < source->statements + source->count; statement++) {
 		struct instruction instruction;
 		/* Which control fields an instruction allows is not learned. */
 		doubtful |= statement->has_control;
 		if (parse(source, statement, &instruction))
-			encode(dialect, statement, &instruction);
+			encode(table, statement, &instruction);
 	}
-	return doubtful ? verify(dialect, source) : NULL;
+	return doubtful ? verify(table, source) : NULL;
 }

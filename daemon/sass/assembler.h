@@ -1,7 +1,7 @@
 /* From statements to words. */
 #pragma once
 
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 #include "sass/source.h"
 
 /*
@@ -9,5 +9,5 @@
  * control fields get safe ones. The error that this returns is about the tools, never about a
  * statement.
  */
-struct error *assemble(struct dialect *dialect, struct source *source,
+struct error *assemble(struct encoding_table *table, struct source *source,
 		       const struct progress *progress);

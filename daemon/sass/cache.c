@@ -37,19 +37,19 @@ static size_t size_of(const struct header *header)
 	       header->form_count * sizeof(struct form);
 }
 
-static bool has_form(const struct dialect *dialect, const struct form *form)
+static bool has_form(const struct encoding_table *table, const struct form *form)
 {
-	const struct form_set *set = dialect_forms(dialect, form->shape);
+	const struct form_set *set = encoding_table_forms(table, form->shape);
 	for (size_t i = 0; set && i < set->count; i++)
 		if (set->forms[i]->word == form->word && set->forms[i]->origin == form->origin)
 			return true;
 	return false;
 }
 
-void cache_load(struct dialect *dialect)
+void cache_load(struct encoding_table *table)
 {
 	CLEANUP(bytes_free) struct bytes file = { 0 };
-	free(file_read(dialect->cache_path, SIZE_MAX, &file));
+	free(file_read(table->cache_path, SIZE_MAX, &file));
 	const struct header *header = (void *)file.data;
 	if (file.size < sizeof *header || memcmp(header->magic, MAGIC, sizeof header->magic) != 0 ||
 	    header->checksum != checksum(&file) || header->form_size != sizeof(struct form) ||
@@ -57,55 +57,54 @@ void cache_load(struct dialect *dialect)
 		return;
 	const struct seed *seeds = (const void *)(header + 1);
 	const struct form *forms = (const void *)(seeds + header->seed_count);
-	bool unsaved = dialect->unsaved;
-	dialect->uniform_zero = (uint8_t)header->uniform_zero;
-	dialect->surveyed |= header->surveyed;
+	bool unsaved = table->unsaved;
+	table->uniform_zero = (uint8_t)header->uniform_zero;
+	table->surveyed |= header->surveyed;
 	/* Every daemon finds the same seeds in the same order. */
-	for (size_t i = dialect->seed_count; i < header->seed_count; i++)
-		dialect_add_seed(dialect, seeds[i].word, seeds[i].shape, seeds[i].origin);
+	for (size_t i = table->seed_count; i < header->seed_count; i++)
+		encoding_table_add_seed(table, seeds[i].word, seeds[i].shape, seeds[i].origin);
 	for (size_t i = 0; i < header->form_count; i++)
-		if (!has_form(dialect, &forms[i]))
-			dialect_add_form(dialect, &forms[i]);
-	dialect->unsaved = unsaved;
+		if (!has_form(table, &forms[i]))
+			encoding_table_add_form(table, &forms[i]);
+	table->unsaved = unsaved;
 }
 
-static bool make_folder(const struct dialect *dialect)
+static bool make_folder(const struct encoding_table *table)
 {
-	autofree char *path = xstrdup(dialect->cache_path);
+	autofree char *path = xstrdup(table->cache_path);
 	autofree struct error *err = folder_make_private(dirname(path));
 	return !err;
 }
 
-void cache_save(struct dialect *dialect)
+void cache_save(struct encoding_table *table)
 {
-	if (!dialect->unsaved)
+	if (!table->unsaved)
 		return;
-	cache_load(dialect);
-	dialect->unsaved = false;
+	cache_load(table);
+	table->unsaved = false;
 	struct header header = { MAGIC,
 				 0,
-				 dialect->uniform_zero,
-				 dialect->seed_count,
-				 dialect->form_count,
+				 table->uniform_zero,
+				 table->seed_count,
+				 table->form_count,
 				 sizeof(struct form),
-				 dialect->surveyed };
+				 table->surveyed };
 	CLEANUP(bytes_free) struct bytes file = { xcalloc(size_of(&header), 1), size_of(&header) };
 	uint8_t *out = mempcpy(file.data, &header, sizeof header);
-	for (size_t i = 0; i < dialect->seed_count; i++)
-		out = mempcpy(out, &dialect->seeds[i], sizeof(struct seed));
-	for (size_t i = 0; i < dialect->form_count; i++)
-		out = mempcpy(out, dialect->forms[i], sizeof(struct form));
+	for (size_t i = 0; i < table->seed_count; i++)
+		out = mempcpy(out, &table->seeds[i], sizeof(struct seed));
+	for (size_t i = 0; i < table->form_count; i++)
+		out = mempcpy(out, table->forms[i], sizeof(struct form));
 	((struct header *)(void *)file.data)->checksum = checksum(&file);
-	if (make_folder(dialect))
-		free(file_replace(dialect->cache_path, file.data, file.size));
+	if (make_folder(table))
+		free(file_replace(table->cache_path, file.data, file.size));
 }
 
-int cache_lock(struct dialect *dialect, const struct progress *progress)
+int cache_lock(struct encoding_table *table, const struct progress *progress)
 {
-	autofree char *path = xasprintf("%s.lock", dialect->cache_path);
-	int lock = make_folder(dialect)
-			   ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
-			   : -1;
+	autofree char *path = xasprintf("%s.lock", table->cache_path);
+	int lock = make_folder(table) ? open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+				      : -1;
 	double deadline = now_ms() + LOCK_PATIENCE_MS;
 	for (bool told = false; lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) &&
 				errno == EWOULDBLOCK && now_ms() < deadline && !cancel_requested();
@@ -114,15 +113,15 @@ int cache_lock(struct dialect *dialect, const struct progress *progress)
 			progress_say(
 				progress,
 				"learning sm_%u: waiting for another cudalived, which is at it",
-				dialect->arch);
+				table->arch);
 		sleep_ms(LOCK_POLL_MS);
 	}
-	cache_load(dialect);
+	cache_load(table);
 	return lock;
 }
 
-void cache_unlock(struct dialect *dialect, int lock)
+void cache_unlock(struct encoding_table *table, int lock)
 {
-	cache_save(dialect);
+	cache_save(table);
 	close_indirect(&lock);
 }

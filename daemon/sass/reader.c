@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "sass/control.h"
-#include "sass/furniture.h"
+#include "sass/directives.h"
 #include "sass/source.h"
 
 struct comment {
@@ -14,7 +14,7 @@ struct comment {
 
 struct reader {
 	struct source *source;
-	struct furniture furniture;
+	struct directives directives;
 	struct comment comment;
 	uint32_t code_arch; /* that of the last instruction */
 };
@@ -23,7 +23,7 @@ struct reader {
 static void add_failure(struct reader *reader, uint32_t line, size_t column, struct error *err)
 {
 	struct statement *statement = APPEND(reader->source->statements, reader->source->count);
-	*statement = (struct statement){ "", line, reader->furniture.scope };
+	*statement = (struct statement){ "", line, reader->directives.scope };
 	statement_fail(statement, column, err);
 }
 
@@ -50,7 +50,7 @@ static char *blank_comment(struct reader *reader, char *at)
 	char *end = strstr(at, comment->closer);
 	size_t length = end ? (size_t)(end - at) + 2 : strlen(at);
 	/* The address of a later line would close it, and all that lies between would be lost. */
-	if (end && comment->line != reader->furniture.line &&
+	if (end && comment->line != reader->directives.line &&
 	    memmem(at, (size_t)(end - at), "/*", 2))
 		fail_open_comment(reader);
 	if (end)
@@ -123,7 +123,7 @@ static char *take_labels(struct reader *reader, char *line)
 	for (size_t length; (length = label_length(at)) && at[length] == ':';
 	     at = skip_space(at + length + 1)) {
 		*APPEND(source->labels, source->label_count) =
-			(struct label){ xstrndup(at, length), length, reader->furniture.scope,
+			(struct label){ xstrndup(at, length), length, reader->directives.scope,
 					source->count };
 		memset(at, ' ', length + 1);
 	}
@@ -175,7 +175,7 @@ static void read_raw(struct statement *statement, char *digits)
 
 static void check_arch(struct reader *reader, struct statement *statement)
 {
-	uint32_t arch = reader->furniture.arch;
+	uint32_t arch = reader->directives.arch;
 	if (reader->code_arch && arch != reader->code_arch)
 		statement_fail(statement, 0,
 			       error_new(ERR_BAD_FORMAT,
@@ -196,9 +196,9 @@ static void add_statement(struct reader *reader, struct statement *statement, ch
 		statement_fail(statement, (size_t)(strchr(at, '\033') - statement->text),
 			       error_new(ERR_BAD_FORMAT, "this is a terminal's colour code; save "
 							 "the listing without colours"));
-	statement->scope = reader->furniture.scope;
+	statement->scope = reader->directives.scope;
 	check_arch(reader, statement);
-	furniture_note_instruction(&reader->furniture);
+	directives_note_instruction(&reader->directives);
 	at = take_control(statement, at);
 	if (is_raw(at))
 		read_raw(statement, at + strlen(".raw"));
@@ -215,13 +215,13 @@ static bool is_cut_off(const struct reader *reader, const struct statement *stat
 
 static void read_line(struct reader *reader, char *line, bool is_last)
 {
-	struct statement statement = { .text = line, .line = reader->furniture.line };
+	struct statement statement = { .text = line, .line = reader->directives.line };
 	blank_comments(reader, line, &statement);
 	char *at = trim(take_labels(reader, line));
 	bool taken = !*at;
 	struct error *err =
-		taken || is_raw(at) ? NULL : furniture_read(&reader->furniture, at, &taken);
-	if (!err && is_last && !reader->furniture.in_data && is_cut_off(reader, &statement))
+		taken || is_raw(at) ? NULL : directives_read(&reader->directives, at, &taken);
+	if (!err && is_last && !reader->directives.in_data && is_cut_off(reader, &statement))
 		err = error_new(ERR_BAD_FORMAT, "the listing seems cut off in this line; give all "
 						"of it, or end the line with a semicolon");
 	if (err)
@@ -242,11 +242,11 @@ void source_read(const char *text, struct source *ret)
 		size_t ending = starts_with(end, "\r\n") ? 2 : *end != 0;
 		*end = 0;
 		end += ending;
-		reader.furniture.line++;
+		reader.directives.line++;
 		read_line(&reader, line, !ending);
 	}
 	if (reader.comment.closer)
 		fail_open_comment(&reader);
-	ret->arch = reader.code_arch ? reader.code_arch : reader.furniture.arch;
+	ret->arch = reader.code_arch ? reader.code_arch : reader.directives.arch;
 	source_sort_labels(ret);
 }

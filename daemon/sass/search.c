@@ -9,13 +9,13 @@
 #include <limits.h>
 #include <search.h>
 
-#include "sass/atlas.h"
+#include "sass/encoding_index.h"
 #include "sass/oracle.h"
 
 enum { MOST_ROUNDS = 30, PATIENCE = 7, WINDOW = 4, MODIFIERS_AT = 52, BATCH_WORDS = 1 << 18 };
 
 struct goal {
-	struct wish *wishes; /* all of one shape */
+	struct wanted_form *wanted_forms; /* all of one shape */
 	size_t count;
 	struct traits traits;
 	int closest, rounds_without_gain;
@@ -26,8 +26,8 @@ struct goal {
 struct task {
 	word_t word;
 	enum origin origin;
-	struct node
-		*node; /* gets the form; without one, the dialect does if the shape is `wanted` */
+	struct node *node; /* gets the form; without one, the encoding table does if the shape is
+			      `wanted` */
 	const char *wanted;
 	struct form *fallback; /* taken when the shape turns out to be another */
 	bool expand;
@@ -35,8 +35,8 @@ struct task {
 };
 
 struct search {
-	struct dialect *dialect;
-	struct atlas atlas;
+	struct encoding_table *table;
+	struct encoding_index index;
 	void *tried; /* words */
 	struct task *tasks;
 	size_t task_count;
@@ -79,15 +79,15 @@ static bool are_related(const char *one, const char *other)
 
 /* Takes each hidden bit from the most similar compiled form in which it is hidden too, or else 0.
  */
-static word_t with_usual_hidden_bits(const struct dialect *dialect, const struct form *form)
+static word_t with_usual_hidden_bits(const struct encoding_table *table, const struct form *form)
 {
 	struct traits traits = traits_of(form->shape);
 	int closest[CONTROL_AT];
 	word_t word = form->word & ~form->hidden;
 	for (int bit = 0; bit < CONTROL_AT; bit++)
 		closest[bit] = INT_MAX;
-	for (size_t i = 0; i < dialect->form_count; i++) {
-		const struct form *model = dialect->forms[i];
+	for (size_t i = 0; i < table->form_count; i++) {
+		const struct form *model = table->forms[i];
 		uint64_t apart = word_get(model->word ^ form->word, 0, OPCODE_BITS);
 		if (model->origin != ORIGIN_COMPILER || !are_related(model->shape, form->shape))
 			continue;
@@ -129,10 +129,10 @@ static word_t with_first_carry(const struct form *form, word_t word)
 static void adopt(struct search *search, struct node *node)
 {
 	word_t usual =
-		with_first_carry(node->form, with_usual_hidden_bits(search->dialect, node->form));
+		with_first_carry(node->form, with_usual_hidden_bits(search->table, node->form));
 	node->adopted = true;
 	if (usual == node->form->word)
-		dialect_add_form(search->dialect, node->form);
+		encoding_table_add_form(search->table, node->form);
 	else
 		*APPEND(search->tasks, search->task_count) =
 			(struct task){ .word = usual,
@@ -141,35 +141,37 @@ static void adopt(struct search *search, struct node *node)
 				       .fallback = node->form };
 }
 
-/* Drops the wishes that have a form by now, and those that no form could serve. */
+/* Drops the wanted forms that have a form by now, and those that no form could serve. */
 static bool is_open(const struct search *search, struct goal *goal)
 {
 	size_t kept = 0;
 	for (size_t i = 0; i < goal->count; i++) {
-		enum misfit misfit = dialect_encode(search->dialect, &goal->wishes[i].instruction,
-						    goal->wishes[i].address)
-					     .misfit;
+		enum misfit misfit =
+			encoding_table_encode(search->table, &goal->wanted_forms[i].instruction,
+					      goal->wanted_forms[i].address)
+				.misfit;
 		if (misfit == MISFIT_UNCERTAIN || misfit == MISFIT_RANGE)
-			goal->wishes[kept++] = goal->wishes[i];
+			goal->wanted_forms[kept++] = goal->wanted_forms[i];
 	}
 	goal->count = kept;
 	return kept;
 }
 
-/* Puts wishes' values into a form. nvdisasm prints some values as a shape of their own: IMAD.MOV.
+/* Puts wanted forms' values into a form. nvdisasm prints some values as a shape of their own:
+ * IMAD.MOV.
  */
 static bool try_values(struct search *search, const struct goal *goal, const struct form *form,
 		       size_t most)
 {
 	const char *wanted =
-		strcmp(form->shape, goal->wishes->instruction.shape) ? NULL : form->shape;
+		strcmp(form->shape, goal->wanted_forms->instruction.shape) ? NULL : form->shape;
 	size_t tried = 0;
-	for (const struct wish *wish = goal->wishes;
-	     wish < goal->wishes + goal->count && tried < most; wish++) {
+	for (const struct wanted_form *wanted_form = goal->wanted_forms;
+	     wanted_form < goal->wanted_forms + goal->count && tried < most; wanted_form++) {
 		const struct value *culprit;
 		word_t word;
-		if (form_encode(form, &wish->instruction, wish->address, &word, &culprit) <=
-		    MISFIT_UNCERTAIN)
+		if (form_encode(form, &wanted_form->instruction, wanted_form->address, &word,
+				&culprit) <= MISFIT_UNCERTAIN)
 			tried += try_once(search, word_plain(word), form->origin, wanted);
 	}
 	return tried;
@@ -185,7 +187,7 @@ static bool has_same_modifiers(const char *one, const char *other)
 static int remoteness(const struct goal *goal, const struct node *node)
 {
 	return 2 * traits_distance(&goal->traits, &node->traits) +
-	       (has_same_modifiers(node->shape, goal->wishes->instruction.shape) ? 0 : 3) +
+	       (has_same_modifiers(node->shape, goal->wanted_forms->instruction.shape) ? 0 : 3) +
 	       (node->origin == ORIGIN_SWEEP ? 5 : (int)node->origin);
 }
 
@@ -198,13 +200,13 @@ static bool is_unexpanded(const struct goal *goal, const struct node *node)
 static bool is_unadopted_match(const struct goal *goal, const struct node *node)
 {
 	return !node->adopted && (node->form || !node->probed) &&
-	       !strcmp(node->shape, goal->wishes->instruction.shape);
+	       !strcmp(node->shape, goal->wanted_forms->instruction.shape);
 }
 
 static bool takes_values(const struct goal *goal, const struct node *node)
 {
 	return node->form && !strcmp(shape_operands(node->shape),
-				     shape_operands(goal->wishes->instruction.shape));
+				     shape_operands(goal->wanted_forms->instruction.shape));
 }
 
 static struct node *closest(const struct operation *operation, const struct goal *goal,
@@ -248,9 +250,9 @@ static bool plan(struct search *search, struct goal *goal)
 {
 	if (!is_open(search, goal))
 		return false;
-	const char *shape = goal->wishes->instruction.shape;
-	const struct operation *operation = atlas_operation(&search->atlas, shape);
-	const struct form_set *set = dialect_forms(search->dialect, shape);
+	const char *shape = goal->wanted_forms->instruction.shape;
+	const struct operation *operation = encoding_index_operation(&search->index, shape);
+	const struct form_set *set = encoding_table_forms(search->table, shape);
 	if (!operation)
 		return false;
 	for (size_t i = 0; set && i < set->count; i++)
@@ -298,15 +300,15 @@ static void take_form(struct search *search, const struct task *task,
 	struct form form;
 	bool legal =
 		form_learn(task->word, decoding->texts + task->first,
-			   decoding->addresses + task->first, search->dialect->uniform_zero, &form);
+			   decoding->addresses + task->first, search->table->uniform_zero, &form);
 	form.origin = task->origin;
 	if (task->node) {
 		if (legal && !task->node->form && task->node->word == task->word)
 			task->node->form = xmemdup(&form, sizeof form);
 	} else if (task->wanted && legal && !strcmp(form.shape, task->wanted)) {
-		dialect_add_form(search->dialect, &form);
+		encoding_table_add_form(search->table, &form);
 	} else if (task->fallback) {
-		dialect_add_form(search->dialect, task->fallback);
+		encoding_table_add_form(search->table, task->fallback);
 	}
 }
 
@@ -326,7 +328,7 @@ static struct error *run_batch(struct search *search, size_t *next_task)
 		task->count = count - task->first;
 	}
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
-	TRY(oracle_decode_anywhere(search->dialect->arch, words, count, &decoding));
+	TRY(oracle_decode_anywhere(search->table->arch, words, count, &decoding));
 	for (const struct task *task = search->tasks + first_task;
 	     task < search->tasks + *next_task; task++) {
 		take_form(search, task, &decoding);
@@ -334,17 +336,17 @@ static struct error *run_batch(struct search *search, size_t *next_task)
 			struct instruction seen;
 			if (instruction_read(decoding.texts[i], &seen) &&
 			    words[i] == word_plain(words[i]))
-				atlas_add(&search->atlas, words[i], seen.shape,
-					  MAX(task->origin, ORIGIN_NEAR_COMPILER));
+				encoding_index_add(&search->index, words[i], seen.shape,
+						   MAX(task->origin, ORIGIN_NEAR_COMPILER));
 		}
 	}
 	return NULL;
 }
 
-static int compare_wishes(const void *a, const void *b)
+static int compare_wanted_forms(const void *a, const void *b)
 {
-	return strcmp(((const struct wish *)a)->instruction.shape,
-		      ((const struct wish *)b)->instruction.shape);
+	return strcmp(((const struct wanted_form *)a)->instruction.shape,
+		      ((const struct wanted_form *)b)->instruction.shape);
 }
 
 static struct error *run_rounds(struct search *search, struct goal *goals, size_t count,
@@ -359,30 +361,31 @@ static struct error *run_rounds(struct search *search, struct goal *goals, size_
 		if (!(count = open))
 			break;
 		progress_say(progress, "learning sm_%u: round %d, %zu form%s to go",
-			     search->dialect->arch, round, count, count == 1 ? "" : "s");
+			     search->table->arch, round, count, count == 1 ? "" : "s");
 		for (size_t next = 0; next < search->task_count;)
 			TRY(run_batch(search, &next));
 	}
 	return NULL;
 }
 
-struct error *search_forms(struct dialect *dialect, struct wish *wishes, size_t count,
-			   const struct progress *progress)
+struct error *search_forms(struct encoding_table *table, struct wanted_form *wanted_forms,
+			   size_t count, const struct progress *progress)
 {
 	autofree struct goal *goals = NULL;
 	size_t goal_count = 0;
-	qsort(wishes, count, sizeof *wishes, compare_wishes);
+	qsort(wanted_forms, count, sizeof *wanted_forms, compare_wanted_forms);
 	for (size_t i = 0; i < count; i++) {
-		if (!i || compare_wishes(&wishes[i - 1], &wishes[i]))
+		if (!i || compare_wanted_forms(&wanted_forms[i - 1], &wanted_forms[i]))
 			*APPEND(goals, goal_count) =
-				(struct goal){ &wishes[i], 0,
-					       traits_of(wishes[i].instruction.shape), INT_MAX };
+				(struct goal){ &wanted_forms[i], 0,
+					       traits_of(wanted_forms[i].instruction.shape),
+					       INT_MAX };
 		goals[goal_count - 1].count++;
 	}
-	struct search search = { .dialect = dialect };
-	atlas_open(&search.atlas, dialect);
+	struct search search = { .table = table };
+	encoding_index_open(&search.index, table);
 	struct error *err = run_rounds(&search, goals, goal_count, progress);
-	atlas_close(&search.atlas);
+	encoding_index_close(&search.index);
 	tdestroy(search.tried, free);
 	free(search.tasks);
 	return err;

@@ -37,7 +37,7 @@ struct source {
 };
 
 /*
- * Every line is blank, a comment, a label, an instruction or harmless furniture. Any other line,
+ * Every line is blank, a comment, a label, an instruction or a harmless directive. Any other line,
  * and one with a flaw, becomes a statement with an error.
  */
 void source_read(const char *text, struct source *ret);

@@ -17,5 +17,5 @@ struct job_descriptors {
 
 union job_control {
 	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(struct job_descriptors))];
+	char storage[CMSG_SPACE(sizeof(struct job_descriptors))];
 };

@@ -43,14 +43,14 @@ static void add_tries(size_t opcode, word_t **words, size_t *count)
 	}
 }
 
-static size_t choose_words(const struct dialect *dialect, word_t **words)
+static size_t choose_words(const struct encoding_table *table, word_t **words)
 {
 	bool legal[OPCODE_COUNT] = { 0 };
 	size_t count = 0;
-	for (size_t i = 0; i < dialect->seed_count; i++) {
-		size_t opcode = opcode_of(dialect->seeds[i].word);
+	for (size_t i = 0; i < table->seed_count; i++) {
+		size_t opcode = opcode_of(table->seeds[i].word);
 		if (!legal[opcode])
-			add_flips(dialect->seeds[i].word, words, &count);
+			add_flips(table->seeds[i].word, words, &count);
 		legal[opcode] = true;
 	}
 	for (size_t opcode = 0; opcode < OPCODE_COUNT; opcode++)
@@ -59,25 +59,25 @@ static size_t choose_words(const struct dialect *dialect, word_t **words)
 	return count;
 }
 
-struct error *survey_opcodes(struct dialect *dialect, const struct progress *progress)
+struct error *survey_opcodes(struct encoding_table *table, const struct progress *progress)
 {
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
 	autofree word_t *words = NULL;
 	void *seen = NULL;
-	if (dialect->surveyed)
+	if (table->surveyed)
 		return NULL;
-	progress_say(progress, "learning sm_%u, once: looking for rare opcodes", dialect->arch);
-	size_t count = choose_words(dialect, &words);
-	TRY(oracle_decode_anywhere(dialect->arch, words, count, &decoding));
-	for (size_t i = 0; i < dialect->seed_count; i++)
-		is_new(&seen, dialect->seeds[i].word, dialect->seeds[i].shape);
+	progress_say(progress, "learning sm_%u, once: looking for rare opcodes", table->arch);
+	size_t count = choose_words(table, &words);
+	TRY(oracle_decode_anywhere(table->arch, words, count, &decoding));
+	for (size_t i = 0; i < table->seed_count; i++)
+		is_new(&seen, table->seeds[i].word, table->seeds[i].shape);
 	for (size_t i = 0; i < count; i++) {
 		struct instruction instruction;
 		if (instruction_read(decoding.texts[i], &instruction) &&
 		    is_new(&seen, words[i], instruction.shape))
-			dialect_add_seed(dialect, words[i], instruction.shape, ORIGIN_SWEEP);
+			encoding_table_add_seed(table, words[i], instruction.shape, ORIGIN_SWEEP);
 	}
 	tdestroy(seen, free);
-	dialect->surveyed = dialect->unsaved = true;
+	table->surveyed = table->unsaved = true;
 	return NULL;
 }

@@ -93,9 +93,9 @@ void recorder_explain(const struct recorder *recorder, struct words *warnings)
 			  "these times are by events around each launch, which add a few "
 			  "microseconds to each; CUPTI could not be used, since %s",
 			  recorder->no_cupti);
-	if (recorder->lock->is_held && recorder->lock->program->vigil)
+	if (recorder->lock->is_held && recorder->lock->program->monitor)
 		words_add(warnings, "%s is watching the kernels, which makes them slower",
-			  recorder->lock->program->vigil);
+			  recorder->lock->program->monitor);
 	if (recorder->keeps_cupti)
 		words_add(warnings,
 			  "the program's work did not end, so CUPTI could not be given back: "

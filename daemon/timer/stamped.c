@@ -28,7 +28,8 @@ struct error *stamped_build(struct timer *timer)
 struct error *stamped_install(struct timer *timer)
 {
 	TRY(batch_install(&timer->batch, &timer->options, false));
-	timer->stamps = timer->batch.berths->room.start + timer->batch.berths->trampoline.stamps;
+	timer->stamps =
+		timer->batch.sites->allocation.start + timer->batch.sites->trampoline.stamps;
 	timer_bind(timer, catalog_at(&timer->batch.lock->program->catalog,
 				     timer->batch.stages[0]->revision.site.address));
 	return NULL;
@@ -50,7 +51,8 @@ struct error *stamped_start(struct timer *timer, const char *kernel)
 	return err;
 }
 
-/* The stamps lie in the first probe's room, which another patch may get once that is reverted. */
+/* The stamps lie in the first probe's allocation, which another patch may get once that is
+ * reverted. */
 static struct error *begin_look(struct timer *timer)
 {
 	TRY(lock_begin(timer->batch.lock));

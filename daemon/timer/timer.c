@@ -50,8 +50,8 @@ struct error *timer_check(const struct timer *timer)
 		if (timer->needed[i])
 			TRY(check_in_place(patches, timer->needed[i],
 					   "which the comparison needs"));
-	for (size_t i = 0; i < batch->berth_count; i++)
-		TRY(check_in_place(patches, batch->berths[i].patch, "a probe of the timer"));
+	for (size_t i = 0; i < batch->site_count; i++)
+		TRY(check_in_place(patches, batch->sites[i].patch, "a probe of the timer"));
 	const struct catalog *catalog = &batch->lock->program->catalog;
 	struct function *kernel = catalog_at(catalog, timer->site.address);
 	if (!kernel || !site_is(&timer->site, kernel))
@@ -89,8 +89,8 @@ struct error *timer_stop(struct timer *timer)
 	autofree uint32_t *ids = NULL;
 	size_t count = 0;
 	struct error *err = NULL;
-	for (size_t i = 0; timer->stamps && i < batch->berth_count; i++)
-		*APPEND(ids, count) = batch->berths[i].patch;
+	for (size_t i = 0; timer->stamps && i < batch->site_count; i++)
+		*APPEND(ids, count) = batch->sites[i].patch;
 	if (count)
 		err = error_prefix(
 			temporaries_withdraw(batch->lock, &(struct id_list){ ids, count },

@@ -45,13 +45,13 @@ static void launch(struct catch *catch)
 	sandbox_send(&((struct hunt *)catch)->sandbox,
 		     &(struct sandbox_request){ SANDBOX_RUN, SLOT_NEW, .limit_ms = HALTED_MS });
 	sleep_ms(FIRST_LOOK_MS);
-	free(live_look_for_fault(catch->vigil.live));
+	free(live_look_for_fault(catch->monitor.live));
 }
 
 static void take_findings(const struct catch *catch, struct trial_fault *ret)
 {
 	const struct warp_state *warp = &catch->fault.warp;
-	const struct crowd *place = catch->place.count ? catch->place.crowds : NULL;
+	const struct warp_group *place = catch->place.count ? catch->place.groups : NULL;
 	free(ret->cause);
 	*ret = (struct trial_fault){ xstrdup(catch->fault.cause),
 				     .has_block = warp->lanes,

@@ -118,14 +118,14 @@ static struct error *try_buffer(struct poisoning *poisoning)
 
 struct error *poison_outputs(struct replay *replay)
 {
-	CLEANUP(memory_free) struct bytes room = { 0 };
+	CLEANUP(memory_free) struct bytes storage = { 0 };
 	struct poisoning poisoning = { replay };
 	size_t tried = 0;
-	TRY(memory_make(replay->capture.size, &room));
+	TRY(memory_make(replay->capture.size, &storage));
 	for (enum buffer_kind kind = 0; kind <= BUFFER_POINTED; kind++) {
 		for (size_t i = 0; i < replay->buffers.count; i++) {
 			const struct buffer *buffer = poisoning.buffer = &replay->buffers.items[i];
-			poisoning.given = (struct bytes){ room.data, buffer->size };
+			poisoning.given = (struct bytes){ storage.data, buffer->size };
 			if (buffer->kind == kind && !buffer->is_unsteady && tried++ < MOST_TRIED &&
 			    poisoning.faults < MOST_FAULTS)
 				TRY(try_buffer(&poisoning));

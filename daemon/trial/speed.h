@@ -15,8 +15,8 @@ struct speed {
 
 /*
  * Takes about `budget_ms`, or as long as `least_rounds` take. The spans are what the kernels write
- * and may read again. Putting back an output too would crowd the cache. `reply` tells of a launch
- * that has not ended well.
+ * and may read again. Putting back an output too would crowd the cache. `reply` tells of a
+ * launch that has not ended well.
  */
 struct race {
 	const struct span *written;

@@ -136,7 +136,7 @@ struct channel_part {
 enum channel_claim { CLAIM_OPEN, CLAIM_TAKEN, CLAIM_WITHDRAWN };
 
 /* A number that one side raises and the other waits for. */
-struct beacon {
+struct futex_counter {
 	_Alignas(64) atomic_uint number;
 	atomic_bool has_sleeper;
 };
@@ -151,18 +151,18 @@ struct channel {
 	union {
 		pthread_mutex_t mutex;
 		atomic_uint word;
-		char room[64];
+		char storage[64];
 	} daemon;
-	struct beacon asked, answered;
+	struct futex_counter asked, answered;
 	atomic_bool roused; /* a request is about to come */
 	_Atomic uint32_t claim;
 	union {
 		struct channel_request request;
-		char request_room[256];
+		char request_storage[256];
 	};
 	union {
 		struct channel_reply reply;
-		char reply_room[2048];
+		char reply_storage[2048];
 	};
 	struct channel_part parts[CHANNEL_PARTS];
 	union {
@@ -181,29 +181,29 @@ static inline struct error *decline(const char *reason)
 	return error_new(ERR_NO_FAST_ROUTE, "%s", reason);
 }
 
-static inline void beacon_wake(struct beacon *beacon)
+static inline void futex_counter_wake(struct futex_counter *counter)
 {
-	if (beacon->has_sleeper)
-		syscall(SYS_futex, &beacon->number, FUTEX_WAKE, 1, NULL, NULL, 0);
+	if (counter->has_sleeper)
+		syscall(SYS_futex, &counter->number, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-static inline void beacon_set(struct beacon *beacon, uint32_t number)
+static inline void futex_counter_set(struct futex_counter *counter, uint32_t number)
 {
-	beacon->number = number;
-	beacon_wake(beacon);
+	counter->number = number;
+	futex_counter_wake(counter);
 }
 
 /* Whether its number is no longer `old`. */
-static inline bool beacon_wait(struct beacon *beacon, uint32_t old, bool spin,
-			       const struct timespec *timeout)
+static inline bool futex_counter_wait(struct futex_counter *counter, uint32_t old, bool spin,
+				      const struct timespec *timeout)
 {
 	for (double until = now_ms() + spin * CHANNEL_SPIN_MS;
-	     beacon->number == old && now_ms() < until;)
+	     counter->number == old && now_ms() < until;)
 		sched_yield();
-	if (beacon->number != old)
+	if (counter->number != old)
 		return true;
-	beacon->has_sleeper = true;
-	syscall(SYS_futex, &beacon->number, FUTEX_WAIT, old, timeout, NULL, 0);
-	beacon->has_sleeper = false;
-	return beacon->number != old;
+	counter->has_sleeper = true;
+	syscall(SYS_futex, &counter->number, FUTEX_WAIT, old, timeout, NULL, 0);
+	counter->has_sleeper = false;
+	return counter->number != old;
 }

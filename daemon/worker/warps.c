@@ -105,14 +105,14 @@ void warps_forget(uint32_t device)
 	bytes_free(&fetched[device]);
 }
 
-static struct error *fetch(uint32_t device, uint32_t room)
+static struct error *fetch(uint32_t device, uint32_t capacity)
 {
-	autofree uint8_t *buffer = xrealloc(NULL, room);
+	autofree uint8_t *buffer = xrealloc(NULL, capacity);
 	uint32_t length;
-	TRY(api_error(
-		session.api->getDeviceInfo(device, CUDBG_RESPONSE_TYPE_FULL, buffer, room, &length),
-		"getDeviceInfo"));
-	fetched[device] = (struct bytes){ TAKE(buffer), MIN(length, room) };
+	TRY(api_error(session.api->getDeviceInfo(device, CUDBG_RESPONSE_TYPE_FULL, buffer, capacity,
+						 &length),
+		      "getDeviceInfo"));
+	fetched[device] = (struct bytes){ TAKE(buffer), MIN(length, capacity) };
 	return NULL;
 }
 

@@ -10,7 +10,8 @@ int main(int argc, char **argv)
 	struct function kernel = { { .address = 0x7f0000100000 }, &module };
 	word_t entry = word_plain(NOP_OPCODE);
 	struct gate gate;
-	autofree struct error *err = gate_make(&kernel, (uint8_t *)&entry,
-					       &(struct room){ .address = 0x7f0000200000 }, &gate);
+	autofree struct error *err =
+		gate_make(&kernel, (uint8_t *)&entry,
+			  &(struct allocation){ .address = 0x7f0000200000 }, &gate);
 	return err || !fwrite(gate.code, GATE_HOLD_AT + 3 * sizeof entry, 1, stdout);
 }

@@ -46,12 +46,12 @@ TEST(kernels_are_found_by_every_kind_of_name)
 static struct error *flip(struct program *program, struct location at, size_t size, uint32_t *id)
 {
 	CLEANUP(draft_free) struct draft draft = { .program = program };
-	struct sheet *sheet;
+	struct function_copy *copy;
 	const struct patch *patch;
 	struct commit_result result;
-	TRY(draft_sheet(&draft, at.function, &sheet));
+	TRY(draft_function_copy(&draft, at.function, &copy));
 	for (size_t i = 0; i < size; i++)
-		sheet->wanted[at.offset + i] += 1;
+		copy->wanted[at.offset + i] += 1;
 	TRY(draft_apply(&draft, &options, &patch, &result));
 	*id = patch->id;
 	return NULL;

@@ -19,7 +19,7 @@
 	"__global__ void narrow(float *C, unsigned short tiles, double scale, Mode mode) {}\n"
 #define PLAIN_TEXT "extern \"C\" __global__ void plain(float *out, uint32_t count, float f) {}\n"
 
-static struct host host;
+static struct resident_module resident_module;
 static struct module module;
 static char *ptx;
 
@@ -28,11 +28,11 @@ static int open_kernels(void **state __attribute__((unused)))
 	struct bytes image = { 0 };
 	assert_ok(file_read(PROGRAMS "/signatures.cubin", SIZE_MAX, &image));
 	assert_ok(file_read_text(PROGRAMS "/signatures.ptx", SIZE_MAX, &ptx));
-	assert_ok(object_open(&image, &host.compiled));
-	for (size_t i = 0; i < host.compiled.cubin.function_count; i++)
+	assert_ok(object_open(&image, &resident_module.compiled));
+	for (size_t i = 0; i < resident_module.compiled.cubin.function_count; i++)
 		APPEND(module.functions, module.function_count)->elf =
-			host.compiled.cubin.functions[i];
-	host.module = &module;
+			resident_module.compiled.cubin.functions[i];
+	resident_module.module = &module;
 	return 0;
 }
 
@@ -66,15 +66,15 @@ static struct error *resolve(struct request request, char **ret)
 	struct reshape reshape = { &given,
 				   &build,
 				   &baseline,
-				   &host.compiled,
+				   &resident_module.compiled,
 				   request.new ? request.new : request.old,
-				   &host,
-				   host_function(&host, request.old) };
+				   &resident_module,
+				   resident_module_function(&resident_module, request.old) };
 	assert_non_null(reshape.kernel);
 	TRY(reshape_resolve(&reshape, &text, &shape));
 	reshape = (struct reshape){ &text,	   &(struct build){ .kind = BUILD_CUBIN },
 				    NULL,	   reshape.object,
-				    reshape.from,  &host,
+				    reshape.from,  &resident_module,
 				    reshape.kernel };
 	assert_ok(reshape_resolve(&reshape, &text_again, &again));
 	assert_memory_equal(&shape, &again, sizeof shape);
@@ -283,8 +283,10 @@ static const char *picked(char *resident, const char *source, bool has_args)
 	take_source(&compiled, ptx);
 	if (has_args)
 		free(pick_for_subject(&compiled, &(struct variant){ 90 }, &subject, NULL, &pick));
-	const char *name = has_args ? pick.name : pick_in_object(&build, &host.compiled, &subject);
-	const struct cubin_function *found = name ? cubin_find(&host.compiled.cubin, name) : NULL;
+	const char *name =
+		has_args ? pick.name : pick_in_object(&build, &resident_module.compiled, &subject);
+	const struct cubin_function *found =
+		name ? cubin_find(&resident_module.compiled.cubin, name) : NULL;
 	return found ? found->name : NULL;
 }
 

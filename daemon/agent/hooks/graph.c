@@ -193,15 +193,15 @@ void graph_settle(struct graph *graph)
 struct rebuilding {
 	struct twin_editor editor;
 	struct graph *graph;
-	struct reshaped room;
+	struct reshaped storage;
 };
 
 /* False where the node stays as it is. */
-static bool redirect_node(struct use *use, struct node_launch *old, struct reshaped *room,
+static bool redirect_node(struct use *use, struct node_launch *old, struct reshaped *storage,
 			  struct twin_kernel *ret)
 {
 	const char *misfit = node_read(use->function, ret->body, old)
-				     ? node_redirect(use->rule, old, room, ret)
+				     ? node_redirect(use->rule, old, storage, ret)
 				     : "its arguments are in an unknown form";
 	if (misfit && !body_is_disabled(ret->body)) {
 		use->missed++;
@@ -216,7 +216,7 @@ static void edit_twin(struct twin_editor *editor, struct twin_kernel *kernel)
 	struct use *use = graph_use_of(rebuilding->graph, handle_of(kernel->body));
 	struct node_launch old;
 	if (use && use->rule)
-		redirect_node(use, &old, &rebuilding->room, kernel);
+		redirect_node(use, &old, &rebuilding->storage, kernel);
 }
 
 /* A node that has been updated in place has its rule's kernel already. */
@@ -230,7 +230,7 @@ static const struct use *use_behind(const struct graph *graph, CUfunction handle
 }
 
 const struct use *graph_redirect_node(const struct graph *graph, struct twin_kernel *kernel,
-				      struct reshaped *room)
+				      struct reshaped *storage)
 {
 	const struct use *use = use_behind(graph, handle_of(kernel->body));
 	struct node_launch old;
@@ -238,7 +238,7 @@ const struct use *graph_redirect_node(const struct graph *graph, struct twin_ker
 		return NULL;
 	if (use->rule && use->handle == handle_of(kernel->body) && use->missed < use->enabled &&
 	    node_read(use->function, kernel->body, &old))
-		node_redirect(use->rule, &old, room, kernel);
+		node_redirect(use->rule, &old, storage, kernel);
 	return use;
 }
 
@@ -280,8 +280,8 @@ static CUresult update(struct graph *graph)
 		for (size_t i = 0; use->rule && i < use->count; i++) {
 			struct twin_kernel new = { use->bodies[i] };
 			struct node_launch old;
-			struct reshaped room;
-			if (redirect_node(use, &old, &room, &new))
+			struct reshaped storage;
+			if (redirect_node(use, &old, &storage, &new))
 				CUDA_CHECK(edit_make(&graph->edits, graph->executable, use->rule,
 						     &old, &new));
 		}

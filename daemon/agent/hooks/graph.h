@@ -69,7 +69,7 @@ struct use *graph_use_of(const struct graph *graph, CUfunction handle);
  * node's use, or NULL if its function is not known.
  */
 const struct use *graph_redirect_node(const struct graph *graph, struct twin_kernel *kernel,
-				      struct reshaped *room);
+				      struct reshaped *storage);
 
 /* In its context, before a launch: makes a twin, or updates the one that is given. */
 CUresult graph_build_twin(struct graph *graph, struct twin_editor *editor, CUgraphExec *twin);

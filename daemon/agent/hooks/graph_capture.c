@@ -7,14 +7,14 @@ struct building {
 	struct twin_editor editor;
 	struct graph *graph;
 	CUgraphNode body;
-	struct reshaped room;
+	struct reshaped storage;
 };
 
 static void edit(struct twin_editor *editor, struct twin_kernel *kernel)
 {
 	struct building *building = (struct building *)editor;
 	size_t count = capturing.report->region_count;
-	graph_redirect_node(building->graph, kernel, &building->room);
+	graph_redirect_node(building->graph, kernel, &building->storage);
 	if (kernel->body != building->body)
 		return;
 	kernel->copies[0] = capturing.copies;

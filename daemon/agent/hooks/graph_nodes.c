@@ -24,25 +24,25 @@ bool node_read(const struct function *function, CUgraphNode body, struct node_la
 }
 
 const char *node_redirect(const struct rule *rule, const struct node_launch *old,
-			  struct reshaped *room, struct twin_kernel *ret)
+			  struct reshaped *storage, struct twin_kernel *ret)
 {
-	const uint32_t *d = room->dimensions;
-	const char *misfit = rule_fit(rule, &old->values, old->is_cooperative, room);
+	const uint32_t *d = storage->dimensions;
+	const char *misfit = rule_fit(rule, &old->values, old->is_cooperative, storage);
 	if (misfit)
 		return misfit;
 	bool own = rule->shape.has_arguments;
-	ret->parameters =
-		(CUDA_KERNEL_NODE_PARAMS_v2){ rule->kernel,
-					      d[GRID_X],
-					      d[GRID_Y],
-					      d[GRID_Z],
-					      d[BLOCK_X],
-					      d[BLOCK_Y],
-					      d[BLOCK_Z],
-					      d[SHARED_BYTES],
-					      own ? room->pointers : old->parameters.kernelParams,
-					      own ? NULL : old->parameters.extra,
-					      .ctx = old->parameters.ctx };
+	ret->parameters = (CUDA_KERNEL_NODE_PARAMS_v2){ rule->kernel,
+							d[GRID_X],
+							d[GRID_Y],
+							d[GRID_Z],
+							d[BLOCK_X],
+							d[BLOCK_Y],
+							d[BLOCK_Z],
+							d[SHARED_BYTES],
+							own ? storage->pointers
+							    : old->parameters.kernelParams,
+							own ? NULL : old->parameters.extra,
+							.ctx = old->parameters.ctx };
 	if (rule_sets_cluster(rule))
 		memcpy(&ret->cluster.clusterDim, d + CLUSTER_X, sizeof ret->cluster.clusterDim);
 	return NULL;

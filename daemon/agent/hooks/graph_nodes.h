@@ -15,9 +15,9 @@ CUkernelNodeAttrValue node_attribute(CUgraphNode body, CUkernelNodeAttrID id);
 
 bool node_read(const struct function *function, CUgraphNode body, struct node_launch *ret);
 
-/* Gives the node's new parameters, which point into `room`; or a clause, as rule_fit() does. */
+/* Gives the node's new parameters, which point into `storage`; or a clause, as rule_fit() does. */
 const char *node_redirect(const struct rule *rule, const struct node_launch *old,
-			  struct reshaped *room, struct twin_kernel *ret);
+			  struct reshaped *storage, struct twin_kernel *ret);
 
 /* A node that has been updated in place, and what it was. */
 struct edit;

@@ -8,7 +8,7 @@ struct building {
 	struct graph *graph;
 	struct laps *laps;
 	CUstream stream;
-	struct reshaped room;
+	struct reshaped storage;
 };
 
 static bool has_rules(void)
@@ -33,7 +33,7 @@ static void edit(struct twin_editor *editor, struct twin_kernel *kernel)
 {
 	struct building *building = (struct building *)editor;
 	const CUDA_KERNEL_NODE_PARAMS_v2 *p = &kernel->parameters;
-	const struct use *use = graph_redirect_node(building->graph, kernel, &building->room);
+	const struct use *use = graph_redirect_node(building->graph, kernel, &building->storage);
 	struct lap lap;
 	if (!use)
 		return;

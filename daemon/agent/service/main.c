@@ -93,7 +93,7 @@ static void serve_daemon(struct channel *channel)
 		const struct timespec *rest = now_ms() < doze_until ? &doze
 					      : needs_tending()	    ? &tending
 								    : &nap;
-		if (!beacon_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
+		if (!futex_counter_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
 			spin = atomic_exchange(&channel->roused, false);
 			if (holding)
 				job_stop_holding();
@@ -106,7 +106,7 @@ static void serve_daemon(struct channel *channel)
 		if (channel->request.op == CHANNEL_WRITE)
 			doze_until = now_ms() + CHANNEL_DOZE_MS;
 		holding = answer(channel);
-		beacon_set(&channel->answered, last);
+		futex_counter_set(&channel->answered, last);
 		spin = true;
 	}
 	if (holding)
@@ -119,7 +119,7 @@ static void *serve(void *argument)
 	free(argument);
 	prctl(PR_SET_NAME, AGENT_THREAD);
 	for (int naps = 0; naps < NAPS_FOR_A_DAEMON; naps++)
-		if (beacon_wait(&opened.channel->asked, 0, true, &nap))
+		if (futex_counter_wait(&opened.channel->asked, 0, true, &nap))
 			break;
 	close(opened.fd);
 	serve_daemon(opened.channel);

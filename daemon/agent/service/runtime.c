@@ -11,11 +11,11 @@ struct error *error_new(enum error_code code, const char *format, ...)
 {
 	static union {
 		struct error error;
-		char room[sizeof(struct error) + CHANNEL_TEXT_SIZE];
+		char storage[sizeof(struct error) + CHANNEL_TEXT_SIZE];
 	} only;
 	va_list args;
 	va_start(args, format);
-	vsnprintf(only.room + offsetof(struct error, message), CHANNEL_TEXT_SIZE, format, args);
+	vsnprintf(only.storage + offsetof(struct error, message), CHANNEL_TEXT_SIZE, format, args);
 	va_end(args);
 	only.error.code = code;
 	return &only.error;

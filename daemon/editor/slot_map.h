@@ -9,39 +9,39 @@
 
 #define NOWHERE SIZE_MAX
 
-struct seat {
+struct line_slot {
 	size_t slot;
 	bool own; /* it stands for the slot's instruction; the slot's other lines were inserted */
 };
 
-/* A seat for each line, in the order of the slots. A slot may have no line. */
-struct seating {
-	struct seat *seats;
+/* Each line's slot, in the order of the slots. A slot may have no line. */
+struct slot_map {
+	struct line_slot *line_slots;
 	size_t count, slot_count;
 };
 
 /* The first line of this slot or a later one; `count` if there is none. */
-size_t seating_first(const struct seating *seating, size_t slot);
+size_t slot_map_first(const struct slot_map *slot_map, size_t slot);
 
 /* The slot's own line, or NOWHERE. */
-size_t seating_own(const struct seating *seating, size_t slot);
+size_t slot_map_own(const struct slot_map *slot_map, size_t slot);
 
 /* Whether each slot has one line. */
-bool seating_is_plain(const struct seating *seating);
+bool slot_map_is_plain(const struct slot_map *slot_map);
 
 /* An offset counts slots and a position counts lines, both in bytes. Either may lie outside. */
-int64_t seating_position(const struct seating *seating, int64_t offset);
+int64_t slot_map_position(const struct slot_map *slot_map, int64_t offset);
 
 /* False for a position that is not the start of a slot. */
-bool seating_offset(const struct seating *seating, int64_t position, int64_t *ret);
+bool slot_map_offset(const struct slot_map *slot_map, int64_t position, int64_t *ret);
 
-struct guest {
-	struct seat seat; /* its slot is NOWHERE until it has one */
-	size_t target;	  /* the line that it branches to, or NOWHERE */
+struct pending_line {
+	struct line_slot line_slot; /* its slot is NOWHERE until it has one */
+	size_t target;		    /* the line that it branches to, or NOWHERE */
 	bool changed;
 	bool stays; /* it should not be moved to an annex */
 	bool calls; /* so the next line must start a slot */
 };
 
-/* Seats the lines that have no slot yet. */
-struct seating seating_make(struct guest *guests, size_t count, size_t slot_count);
+/* Gives a slot to each line that has none yet. */
+struct slot_map slot_map_make(struct pending_line *pending_lines, size_t count, size_t slot_count);

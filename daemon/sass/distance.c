@@ -1,4 +1,4 @@
-#include "sass/likeness.h"
+#include "sass/distance.h"
 
 #include "sass/syntax.h"
 

@@ -5,13 +5,13 @@
 #include "prober/script.h"
 #include "prober/stage.h"
 
-/* The board's address is the payload's first service. */
-#define PLACE_BOARD PLACE_SERVICE
+/* The event log's address is the payload's first service. */
+#define PLACE_EVENT_LOG PLACE_SERVICE
 
-enum { ENTRY_REGISTERS = 6, TRIPWIRE_STACK = 32 };
+enum { ENTRY_REGISTERS = 6, NAN_PROBE_STACK = 32 };
 
-struct tripwire {
-	enum tripwire_kind { TRIPWIRE_ENTRY, TRIPWIRE_STORE, TRIPWIRE_RESULT } kind;
+struct nan_probe {
+	enum nan_probe_kind { NAN_PROBE_ENTRY, NAN_PROBE_STORE, NAN_PROBE_RESULT } kind;
 	uint32_t site, entry; /* its own number and, for a store, that of its kernel's entry */
 	size_t line;
 	/* What its events record: a store's values, or an instruction's result and then its
@@ -21,5 +21,5 @@ struct tripwire {
 	size_t value_count;
 };
 
-void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
-		  const struct footing *footing, bool with_inf, struct script *script);
+void nan_probe_say(const struct nan_probe *nan_probe, const struct stage *stage,
+		   const struct footing *footing, bool with_inf, struct script *script);

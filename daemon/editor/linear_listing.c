@@ -1,4 +1,4 @@
-#include "editor/outline.h"
+#include "editor/linear_listing.h"
 
 #include "editor/aim.h"
 
@@ -94,9 +94,9 @@ static struct detour follow(const struct stored *stored, size_t slot)
 }
 
 static struct error *straighten(const struct stored *stored, const struct detour *detour,
-				const struct outline *outline, word_t *words)
+				const struct linear_listing *linear, word_t *words)
 {
-	size_t first = seating_first(&outline->seating, detour->entry.slot);
+	size_t first = slot_map_first(&linear->slot_map, detour->entry.slot);
 	for (size_t i = 0; i < detour->entry.lines; i++) {
 		const struct line *line = &stored->listing.lines[detour->first + i];
 		words[first + i] = line->word;
@@ -106,22 +106,23 @@ static struct error *straighten(const struct stored *stored, const struct detour
 		uint64_t position =
 			within < detour->entry.lines * sizeof(word_t)
 				? first * sizeof(word_t) + within
-				: (uint64_t)seating_position(&outline->seating,
-							     (int64_t)(detour->offset + within));
-		TRY(aim_line(outline->arch, &stored->listing, detour->first + i,
+				: (uint64_t)slot_map_position(&linear->slot_map,
+							      (int64_t)(detour->offset + within));
+		TRY(aim_line(linear->arch, &stored->listing, detour->first + i,
 			     (int64_t)(position - (first + i) * sizeof(word_t)),
 			     &words[first + i]));
 	}
 	return NULL;
 }
 
-struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
-			   size_t annex_count, const struct listing *known, struct outline *ret)
+struct error *linear_listing_read(uint32_t arch, const struct bytes *code,
+				  const struct annex *annexes, size_t annex_count,
+				  const struct listing *known, struct linear_listing *ret)
 {
 	CLEANUP(stored_free) struct stored stored = { 0 };
-	struct seating *seating = &ret->seating;
-	*ret = (struct outline){ arch, .seating.slot_count = code->size / sizeof(word_t) };
-	for (size_t slot = 0; slot < seating->slot_count; slot++)
+	struct slot_map *slot_map = &ret->slot_map;
+	*ret = (struct linear_listing){ arch, .slot_map.slot_count = code->size / sizeof(word_t) };
+	for (size_t slot = 0; slot < slot_map->slot_count; slot++)
 		*APPEND(stored.words, stored.count) = word_load(code->data + slot * sizeof(word_t));
 	for (size_t i = 0; i < annex_count; i++)
 		if (!add_annex(&stored, &annexes[i]))
@@ -131,41 +132,41 @@ struct error *outline_read(uint32_t arch, const struct bytes *code, const struct
 	sort_detours(&stored);
 	TRY(listing_remake(arch, (uint8_t *)stored.words, stored.count * sizeof(word_t), known,
 			   &stored.listing));
-	for (size_t slot = 0; slot < seating->slot_count; slot++) {
+	for (size_t slot = 0; slot < slot_map->slot_count; slot++) {
 		struct annex_entry entry = follow(&stored, slot).entry;
 		for (size_t i = 0; i < entry.lines; i++)
-			*APPEND(seating->seats, seating->count) =
-				(struct seat){ slot, i == entry.own };
+			*APPEND(slot_map->line_slots, slot_map->count) =
+				(struct line_slot){ slot, i == entry.own };
 	}
-	if (!stored.detour_count && seating_is_plain(seating)) {
+	if (!stored.detour_count && slot_map_is_plain(slot_map)) {
 		ret->listing = stored.listing;
 		stored.listing = (struct listing){ 0 };
 		return NULL;
 	}
-	autofree word_t *words = xcalloc(seating->count, sizeof *words);
-	for (size_t slot = 0; slot < seating->slot_count; slot++) {
+	autofree word_t *words = xcalloc(slot_map->count, sizeof *words);
+	for (size_t slot = 0; slot < slot_map->slot_count; slot++) {
 		struct detour detour = follow(&stored, slot);
 		TRY(straighten(&stored, &detour, ret, words));
 	}
-	return listing_remake(arch, (uint8_t *)words, seating->count * sizeof *words,
+	return listing_remake(arch, (uint8_t *)words, slot_map->count * sizeof *words,
 			      &stored.listing, &ret->listing);
 }
 
-void outline_free(struct outline *outline)
+void linear_listing_free(struct linear_listing *linear)
 {
-	listing_free(&outline->listing);
-	free(outline->seating.seats);
+	listing_free(&linear->listing);
+	free(linear->slot_map.line_slots);
 }
 
-word_t *outline_words(const struct outline *outline)
+word_t *linear_listing_words(const struct linear_listing *linear)
 {
-	word_t *words = xcalloc(outline->listing.count, sizeof *words);
-	for (size_t i = 0; i < outline->listing.count; i++)
-		words[i] = outline->listing.lines[i].word;
+	word_t *words = xcalloc(linear->listing.count, sizeof *words);
+	for (size_t i = 0; i < linear->listing.count; i++)
+		words[i] = linear->listing.lines[i].word;
 	return words;
 }
 
-uint64_t outline_offset(const struct outline *outline, size_t line)
+uint64_t linear_listing_offset(const struct linear_listing *linear, size_t line)
 {
-	return outline->seating.seats[line].slot * sizeof(word_t);
+	return linear->slot_map.line_slots[line].slot * sizeof(word_t);
 }

@@ -1,6 +1,6 @@
-#include "engine/room.h"
+#include "engine/allocation.h"
 
-/* An arena has room to spare for its margins, and for gates. */
+/* An arena has space to spare for its margins, and for gates. */
 enum { CACHE_LINE = 128, SPARE = 2 * ARENA_MARGIN + 64 * GATE_SIZE };
 
 static int compare_spans(const void *one, const void *other)
@@ -9,7 +9,7 @@ static int compare_spans(const void *one, const void *other)
 	return (a->start > b->start) - (a->start < b->start);
 }
 
-static size_t list_used(const struct patch_list *patches, const struct room *taken,
+static size_t list_used(const struct patch_list *patches, const struct allocation *taken,
 			size_t taken_count, struct span **ret)
 {
 	size_t count = 0;
@@ -19,15 +19,16 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *patch = &patches->items[i];
 		const struct binding *binding = patch_binding(patch);
-		/* Later blankets go on using the first one's, also once its own kernels have gone.
+		/* Later probe sets go on using the first one's, also once its own kernels have
+		 * gone.
 		 */
 		if (!binding && patch->temporary && patch->binding_count &&
 		    patch->bindings->ring.end)
 			*APPEND(*ret, count) = patch->bindings->ring;
 		if (!binding)
 			continue;
-		if (binding->room.end)
-			*APPEND(*ret, count) = binding->room;
+		if (binding->allocation.end)
+			*APPEND(*ret, count) = binding->allocation;
 		if (binding->ring.end)
 			*APPEND(*ret, count) = binding->ring;
 		for (size_t v = 0; v < binding->variable_count; v++) {
@@ -48,14 +49,15 @@ static size_t list_used(const struct patch_list *patches, const struct room *tak
 	return count;
 }
 
-static bool fit(struct room *room, uint64_t from, const struct span *used, size_t count)
+static bool fit(struct allocation *allocation, uint64_t from, const struct span *used, size_t count)
 {
-	uint64_t at = MAX(from, room->arena.address + ARENA_MARGIN);
+	uint64_t at = MAX(from, allocation->arena.address + ARENA_MARGIN);
 	at += -at % CACHE_LINE;
-	for (size_t i = 0; i < count && used[i].start < at + room->size; i++)
+	for (size_t i = 0; i < count && used[i].start < at + allocation->size; i++)
 		at = MAX(at, used[i].end + -used[i].end % CACHE_LINE);
-	room->address = at;
-	return at + room->size + ARENA_MARGIN <= room->arena.address + room->arena.size;
+	allocation->address = at;
+	return at + allocation->size + ARENA_MARGIN <=
+	       allocation->arena.address + allocation->arena.size;
 }
 
 static struct error *forget_lost_arenas(struct program *program)
@@ -71,20 +73,22 @@ static struct error *forget_lost_arenas(struct program *program)
 	return NULL;
 }
 
-bool room_search(struct program *program, uint32_t device, const struct room *taken,
-		 size_t taken_count, struct room *room)
+bool allocation_search(struct program *program, uint32_t device, const struct allocation *taken,
+		       size_t taken_count, struct allocation *allocation)
 {
 	const struct patch_list *patches = &program->patches;
 	autofree struct span *used = NULL;
 	size_t count = list_used(patches, taken, taken_count, &used);
-	bool host = room->arena.host;
+	bool host = allocation->arena.host;
 	for (size_t i = 0; i < patches->arena_count; i++) {
 		if (patches->arenas[i].device != device || patches->arenas[i].host != host)
 			continue;
-		room->arena = patches->arenas[i];
-		/* Onwards first: the room that was freed last is the likeliest to hold a warp. */
-		if (fit(room, program->last_room_end, used, count) || fit(room, 0, used, count)) {
-			program->last_room_end = room->address + room->size;
+		allocation->arena = patches->arenas[i];
+		/* Onwards first: the allocation that was freed last is the likeliest to hold a
+		 * warp. */
+		if (fit(allocation, program->last_allocation_end, used, count) ||
+		    fit(allocation, 0, used, count)) {
+			program->last_allocation_end = allocation->address + allocation->size;
 			return true;
 		}
 	}
@@ -92,12 +96,13 @@ bool room_search(struct program *program, uint32_t device, const struct room *ta
 }
 
 static struct error *find(struct program *program, struct arena kind, uint64_t size,
-			  const struct room *taken, size_t taken_count, struct room *ret)
+			  const struct allocation *taken, size_t taken_count,
+			  struct allocation *ret)
 {
 	struct patch_list *patches = &program->patches;
 	TRY(forget_lost_arenas(program));
-	*ret = (struct room){ kind, .size = size };
-	while (!room_search(program, kind.device, taken, taken_count, ret)) {
+	*ret = (struct allocation){ kind, .size = size };
+	while (!allocation_search(program, kind.device, taken, taken_count, ret)) {
 		struct arena arena = kind;
 		arena.size = size + SPARE;
 		program_end(program);
@@ -108,43 +113,45 @@ static struct error *find(struct program *program, struct arena kind, uint64_t s
 	return NULL;
 }
 
-struct error *room_find(struct program *program, uint32_t device, uint64_t size,
-			const struct room *taken, size_t taken_count, struct room *ret)
+struct error *allocation_find(struct program *program, uint32_t device, uint64_t size,
+			      const struct allocation *taken, size_t taken_count,
+			      struct allocation *ret)
 {
 	return find(program, (struct arena){ .device = device }, size, taken, taken_count, ret);
 }
 
-struct error *room_find_in_host(struct program *program, uint32_t device, uint64_t size,
-				struct room *ret)
+struct error *allocation_find_in_host(struct program *program, uint32_t device, uint64_t size,
+				      struct allocation *ret)
 {
 	return find(program, (struct arena){ .device = device, .host = true }, size, NULL, 0, ret);
 }
 
-struct error *room_fill(struct program *program, const struct room *room, const uint8_t *content,
-			uint32_t timeout_ms)
+struct error *allocation_fill(struct program *program, const struct allocation *allocation,
+			      const uint8_t *content, uint32_t timeout_ms)
 {
 	struct commit commit = {
-		.keep_out = &(struct span){ room->address, room->address + room->size },
+		.keep_out = &(struct span){ allocation->address,
+					    allocation->address + allocation->size },
 		.keep_out_count = 1,
 		.timeout_ms = timeout_ms,
-		.arena_writes =
-			&(struct arena_write){ room->arena, room->address, room->size, content },
+		.arena_writes = &(struct arena_write){ allocation->arena, allocation->address,
+						       allocation->size, content },
 		.arena_write_count = 1,
 	};
 	return program->backend->ops->commit(program->backend, &commit,
 					     &(struct commit_result){ 0 });
 }
 
-struct error *room_check(struct program_lock *lock, const struct room *room)
+struct error *allocation_check(struct program_lock *lock, const struct allocation *allocation)
 {
 	const struct patch_list *patches = &lock->program->patches;
-	const struct arena *arena = patch_list_arena(patches, room->address);
+	const struct arena *arena = patch_list_arena(patches, allocation->address);
 	autofree struct span *used = NULL;
-	if (!room->size)
+	if (!allocation->size)
 		return NULL;
-	bool is_free = arena && arena->token == room->arena.token;
+	bool is_free = arena && arena->token == allocation->arena.token;
 	for (size_t i = list_used(patches, NULL, 0, &used); i--;)
-		is_free &=
-			used[i].end <= room->address || room->address + room->size <= used[i].start;
+		is_free &= used[i].end <= allocation->address ||
+			   allocation->address + allocation->size <= used[i].start;
 	return is_free ? NULL : lock_stale(lock, ERR_MISMATCH, "program");
 }

@@ -17,7 +17,7 @@ struct form_set {
 	size_t count;
 };
 
-struct dialect {
+struct encoding_table {
 	uint32_t arch;
 	uint8_t uniform_zero;
 	char *cache_path;
@@ -38,18 +38,19 @@ struct progress {
 void progress_say(const struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
- * Locks the architecture's dialect, which is loaded from the cache when first asked for and stays
- * in memory. It has no seeds if nothing was cached.
+ * Locks the architecture's encoding table, which is loaded from the cache when first asked for and
+ * stays in memory. It has no seeds if nothing was cached.
  */
-struct error *dialect_lock(uint32_t arch, struct dialect **ret);
+struct error *encoding_table_lock(uint32_t arch, struct encoding_table **ret);
 
 /* Saves what is new. Takes NULL, for use as a scope guard. */
-void dialect_unlock(struct dialect **dialect);
+void encoding_table_unlock(struct encoding_table **table);
 
 /* NULL when the shape has no form. */
-const struct form_set *dialect_forms(const struct dialect *dialect, const char *shape);
-void dialect_add_form(struct dialect *dialect, const struct form *form);
-void dialect_add_seed(struct dialect *dialect, word_t word, const char *shape, enum origin origin);
+const struct form_set *encoding_table_forms(const struct encoding_table *table, const char *shape);
+void encoding_table_add_form(struct encoding_table *table, const struct form *form);
+void encoding_table_add_seed(struct encoding_table *table, word_t word, const char *shape,
+			     enum origin origin);
 
 /* Uses the best form that fits. Otherwise tells of the one that comes closest, if the shape has
  * any. */
@@ -60,5 +61,5 @@ struct encoding {
 	const struct value *culprit;
 };
 
-struct encoding dialect_encode(const struct dialect *dialect, const struct instruction *instruction,
-			       uint64_t address);
+struct encoding encoding_table_encode(const struct encoding_table *table,
+				      const struct instruction *instruction, uint64_t address);

@@ -10,11 +10,11 @@
 #include "backend/look.h"
 #include "engine/program.h"
 
-enum { BOARD_SITES = 1 << 16, BOARD_EVENTS = 1 << 15, EVENT_VALUES = 10 };
-enum { EVENTS_AFTER = BOARD_EVENTS / 4 * 3 };
+enum { EVENT_LOG_SITES = 1 << 16, EVENT_LOG_EVENTS = 1 << 15, EVENT_VALUES = 10 };
+enum { EVENTS_AFTER = EVENT_LOG_EVENTS / 4 * 3 };
 #define NO_LIMIT UINT32_MAX
 /* No empty cell has this count. */
-#define FIRST_HEAD ((struct board_head){ .launches = 1, .limit = NO_LIMIT })
+#define FIRST_HEAD ((struct event_log_head){ .launches = 1, .limit = NO_LIMIT })
 
 struct event {
 	uint32_t ticket, site, launch;
@@ -22,17 +22,17 @@ struct event {
 	uint32_t values[EVENT_VALUES];	    /* the site's operands, word by word */
 };
 
-struct board {
-	struct board_head {
+struct event_log {
+	struct event_log_head {
 		uint32_t tickets, launches, rest_of_line[30];
 		uint32_t limit, rest_of_next[31];
 	} head;
-	uint32_t cells[BOARD_SITES];
-	struct event events[BOARD_EVENTS];
+	uint32_t cells[EVENT_LOG_SITES];
+	struct event events[EVENT_LOG_EVENTS];
 };
 
 /* Starts with the members up to its address. */
-struct board_reader {
+struct event_log_reader {
 	struct live *live;
 	struct program *program;
 	struct arena arena; /* that has it */
@@ -47,10 +47,11 @@ struct events {
 
 void events_free(struct events *events);
 
-/* These are for within a command. The first fails once a reset of the GPU has freed the board. */
-struct error *board_check(const struct board_reader *reader);
-struct error *board_peek(struct board_reader *reader, bool *has_bad_store, bool *is_full);
-struct error *board_read(const struct board_reader *reader, struct events *ret);
+/* These are for within a command. The first fails once a reset of the GPU has freed the event log.
+ */
+struct error *event_log_check(const struct event_log_reader *reader);
+struct error *event_log_peek(struct event_log_reader *reader, bool *has_bad_store, bool *is_full);
+struct error *event_log_read(const struct event_log_reader *reader, struct events *ret);
 
 /* Lifts the limit. Later readings start here. */
-struct error *board_reopen(struct board_reader *reader);
+struct error *event_log_reopen(struct event_log_reader *reader);

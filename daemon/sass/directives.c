@@ -1,4 +1,4 @@
-#include "sass/furniture.h"
+#include "sass/directives.h"
 
 #include <ctype.h>
 
@@ -47,7 +47,7 @@ static bool is_rule(const char *text)
 	return strlen(text) >= 4 && (!text[strspn(text, "=")] || !text[strspn(text, ".")]);
 }
 
-static bool is_property(const struct furniture *furniture, const char *text)
+static bool is_property(const struct directives *directives, const char *text)
 {
 	const char *rest = after_any(text, properties);
 	if (rest)
@@ -56,47 +56,48 @@ static bool is_property(const struct furniture *furniture, const char *text)
 	rest = text;
 	while (isalpha((unsigned char)*rest) || *rest == '_' || *rest == ' ')
 		rest++;
-	return furniture->in_header && *rest == '=';
+	return directives->in_header && *rest == '=';
 }
 
-static void start_scope(struct furniture *furniture, bool in_data)
+static void start_scope(struct directives *directives, bool in_data)
 {
-	furniture->scope++;
-	furniture->in_data = in_data;
-	furniture->in_header = furniture->in_code = false;
+	directives->scope++;
+	directives->in_data = in_data;
+	directives->in_header = directives->in_code = false;
 }
 
-static struct error *read_arch(struct furniture *furniture, const char *name)
+static struct error *read_arch(struct directives *directives, const char *name)
 {
 	uint32_t arch;
 	if (!arch_parse(name, &arch))
 		return error_new(ERR_BAD_FORMAT,
 				 "this line takes one architecture and no more, such as sm_90");
-	furniture->arch = arch;
-	furniture->in_header = false;
+	directives->arch = arch;
+	directives->in_header = false;
 	return NULL;
 }
 
-static struct error *read_directive(struct furniture *furniture, const char *text)
+static struct error *read_directive(struct directives *directives, const char *text)
 {
 	const char *rest;
 	uint64_t number;
 	if ((rest = after_words(text, ".target")))
-		return read_arch(furniture, rest);
+		return read_arch(directives, rest);
 	if ((rest = after_words(text, ".section"))) {
 		rest += *rest == '"';
-		start_scope(furniture, *rest == '.' && strncasecmp(rest, ".text", 5) != 0);
+		start_scope(directives, *rest == '.' && strncasecmp(rest, ".text", 5) != 0);
 	} else if ((rest = after_words(text, ".line"))) {
 		if (!number_parse(rest, &number))
 			return error_new(ERR_BAD_FORMAT, ".line takes the next line's number");
-		furniture->line = (uint32_t)number - 1;
+		directives->line = (uint32_t)number - 1;
 	} else if ((rest = after_words(text, ".align"))) {
-		if (!number_parse(rest, &number) || (furniture->in_code && number > sizeof(word_t)))
+		if (!number_parse(rest, &number) ||
+		    (directives->in_code && number > sizeof(word_t)))
 			return error_new(ERR_BAD_FORMAT,
 					 ".align takes a number, and adds no padding among "
 					 "instructions; write NOPs for that");
 	} else if (after_any(text, data)) {
-		if (!furniture->in_data)
+		if (!directives->in_data)
 			return error_new(ERR_BAD_FORMAT,
 					 "data cannot stand among instructions; give each 16 bytes "
 					 "as .raw HEX");
@@ -119,36 +120,36 @@ static bool has_semicolon(const char *text)
 	return *text;
 }
 
-static struct error *read_line(struct furniture *furniture, const char *text, bool *taken)
+static struct error *read_line(struct directives *directives, const char *text, bool *taken)
 {
 	const char *rest;
 	*taken = true;
-	if (is_rule(text) || is_property(furniture, text))
+	if (is_rule(text) || is_property(directives, text))
 		return NULL;
 	if (*text == '.')
-		return read_directive(furniture, text);
+		return read_directive(directives, text);
 	if ((rest = after_words(text, "code for")))
-		return read_arch(furniture, rest);
+		return read_arch(directives, rest);
 	if (after_words(text, "Function :"))
-		start_scope(furniture, false);
+		start_scope(directives, false);
 	else if (after_words(text, "Fatbin") || after_words(text, "member"))
-		*taken = furniture->in_header = text[strlen(text) - 1] == ':';
+		*taken = directives->in_header = text[strlen(text) - 1] == ':';
 	else
 		*taken = false;
 	return NULL;
 }
 
-struct error *furniture_read(struct furniture *furniture, const char *text, bool *taken)
+struct error *directives_read(struct directives *directives, const char *text, bool *taken)
 {
-	TRY(read_line(furniture, text, taken));
+	TRY(read_line(directives, text, taken));
 	if (*taken && has_semicolon(text))
 		return error_new(ERR_BAD_FORMAT, "this line is no instruction, so it takes no "
 						 "semicolon; give each instruction its own line");
 	return NULL;
 }
 
-void furniture_note_instruction(struct furniture *furniture)
+void directives_note_instruction(struct directives *directives)
 {
-	furniture->in_code = true;
-	furniture->in_data = furniture->in_header = false;
+	directives->in_code = true;
+	directives->in_data = directives->in_header = false;
 }

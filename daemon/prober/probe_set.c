@@ -1,60 +1,61 @@
-#include "prober/blanket.h"
+#include "prober/probe_set.h"
 
 #include <time.h>
 
 #include "engine/temporary.h"
 
-void blanket_free(struct blanket *blanket)
+void probe_set_free(struct probe_set *probe_set)
 {
-	payload_free(&blanket->payload);
-	free(blanket->sites);
+	payload_free(&probe_set->payload);
+	free(probe_set->sites);
 }
 
-struct error *blanket_find_room(struct blanket *blanket, struct program_lock *lock)
+struct error *probe_set_find_allocation(struct probe_set *probe_set, struct program_lock *lock)
 {
 	TRY(lock_acquire(lock));
-	return room_find(lock->program, blanket->payload.device, payload_next(&blanket->payload),
-			 NULL, 0, &blanket->room);
+	return allocation_find(lock->program, probe_set->payload.device,
+			       payload_next(&probe_set->payload), NULL, 0, &probe_set->allocation);
 }
 
-static struct error *put_site(const struct blanket *blanket, const struct blanket_site *site,
+static struct error *put_site(const struct probe_set *probe_set, const struct probe_set_site *site,
 			      struct program_lock *lock, struct draft *draft, struct patch *patch)
 {
-	const struct room *room = &blanket->room;
+	const struct allocation *allocation = &probe_set->allocation;
 	struct function *function = catalog_at(&lock->program->catalog, site->function);
-	struct sheet *sheet = NULL;
+	struct function_copy *copy = NULL;
 	if (function && function->elf.address == site->function &&
 	    site->offset < function->elf.size)
-		TRY(draft_sheet(draft, function, &sheet));
-	if (!sheet || word_load(sheet->wanted + site->offset) != site->word)
+		TRY(draft_function_copy(draft, function, &copy));
+	if (!copy || word_load(copy->wanted + site->offset) != site->word)
 		return lock_stale(lock, ERR_MISMATCH, "kernel");
 	struct binding *binding =
-		sheet_put_jump(sheet, site->offset, room->address + site->code, patch);
-	binding->room = (struct span){ room->address, room->address + room->size };
-	binding->ring = blanket->shared;
+		function_copy_put_jump(copy, site->offset, allocation->address + site->code, patch);
+	binding->allocation =
+		(struct span){ allocation->address, allocation->address + allocation->size };
+	binding->ring = probe_set->shared;
 	return NULL;
 }
 
-struct error *blanket_lay(const struct blanket *blanket, struct program_lock *lock,
-			  const struct change_options *options, struct id_list *patches)
+struct error *probe_set_lay(const struct probe_set *probe_set, struct program_lock *lock,
+			    const struct change_options *options, struct id_list *patches)
 {
 	struct program *program = lock->program;
 	CLEANUP(draft_free)
-	struct draft draft = { program, .is_blanket = true, .room = blanket->room };
+	struct draft draft = { program, .is_probe_set = true, .allocation = probe_set->allocation };
 	CLEANUP(patch_list_free) struct patch_list fresh = { 0 };
-	autofree uint8_t *content = xcalloc(blanket->room.size, 1);
+	autofree uint8_t *content = xcalloc(probe_set->allocation.size, 1);
 	draft.content =
-		memcpy(content, blanket->payload.content.data, blanket->payload.content.size);
+		memcpy(content, probe_set->payload.content.data, probe_set->payload.content.size);
 	struct patch *patch = APPEND(fresh.items, fresh.count);
-	struct probe probe = { xstrdup(""), xstrdup(""), xstrdup(blanket->command) };
+	struct probe probe = { xstrdup(""), xstrdup(""), xstrdup(probe_set->command) };
 	*patch = (struct patch){ .time = time(NULL),
 				 .temporary = true,
-				 .relies_on_code = blanket->relies_on_code,
+				 .relies_on_code = probe_set->relies_on_code,
 				 .probe = xmemdup(&probe, sizeof probe) };
 	TRY(lock_begin(lock));
-	TRY(room_check(lock, &blanket->room));
-	for (size_t i = 0; i < blanket->site_count; i++)
-		TRY(put_site(blanket, &blanket->sites[i], lock, &draft, patch));
+	TRY(allocation_check(lock, &probe_set->allocation));
+	for (size_t i = 0; i < probe_set->site_count; i++)
+		TRY(put_site(probe_set, &probe_set->sites[i], lock, &draft, patch));
 	uint32_t id = program->patches.last_id + 1;
 	struct error *err = revert_and_apply(&draft, &(struct id_list){ 0 }, &fresh, options,
 					     &(struct commit_result){ 0 });
@@ -65,7 +66,7 @@ struct error *blanket_lay(const struct blanket *blanket, struct program_lock *lo
 	return err;
 }
 
-struct error *blankets_check(struct program *program, struct id_list *patches)
+struct error *probe_sets_check(struct program *program, struct id_list *patches)
 {
 	for (size_t i = patches->count; i--;) {
 		struct patch *patch = patch_list_find(&program->patches, patches->ids[i]);
@@ -84,8 +85,8 @@ struct error *blankets_check(struct program *program, struct id_list *patches)
 	return NULL;
 }
 
-struct error *blankets_take_off(struct program_lock *lock, struct id_list *patches,
-				const struct change_options *options)
+struct error *probe_sets_take_off(struct program_lock *lock, struct id_list *patches,
+				  const struct change_options *options)
 {
 	if (!patches->count)
 		return NULL;

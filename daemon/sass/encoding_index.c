@@ -1,4 +1,4 @@
-#include "sass/atlas.h"
+#include "sass/encoding_index.h"
 
 #include <search.h>
 
@@ -14,21 +14,23 @@ static int compare_nodes(const void *one, const void *other)
 	return order ? order : strcmp(a->shape, b->shape);
 }
 
-const struct operation *atlas_operation(const struct atlas *atlas, const char *shape)
+const struct operation *encoding_index_operation(const struct encoding_index *index,
+						 const char *shape)
 {
 	autofree char *name = xstrndup(shape, shape_operation(shape));
 	struct operation **found =
-		tfind(&(struct operation){ .name = name }, &atlas->operations, compare_operations);
+		tfind(&(struct operation){ .name = name }, &index->operations, compare_operations);
 	return found ? *found : NULL;
 }
 
-struct node *atlas_add(struct atlas *atlas, word_t word, const char *shape, enum origin origin)
+struct node *encoding_index_add(struct encoding_index *index, word_t word, const char *shape,
+				enum origin origin)
 {
 	struct node *fresh = xcalloc(1, sizeof *fresh + strlen(shape) + 1);
 	fresh->word = word;
 	fresh->origin = origin;
 	memcpy(fresh->shape, shape, strlen(shape) + 1);
-	struct node *node = *(struct node **)tsearch(fresh, &atlas->nodes, compare_nodes);
+	struct node *node = *(struct node **)tsearch(fresh, &index->nodes, compare_nodes);
 	if (node != fresh) {
 		if (origin < node->origin && !node->adopted) {
 			free(node->form);
@@ -41,28 +43,29 @@ struct node *atlas_add(struct atlas *atlas, word_t word, const char *shape, enum
 		return node;
 	}
 	node->traits = traits_of(shape);
-	struct operation *operation = (struct operation *)atlas_operation(atlas, shape);
+	struct operation *operation = (struct operation *)encoding_index_operation(index, shape);
 	if (!operation) {
 		operation = xcalloc(1, sizeof *operation);
 		operation->name = xstrndup(shape, shape_operation(shape));
-		tsearch(operation, &atlas->operations, compare_operations);
+		tsearch(operation, &index->operations, compare_operations);
 	}
 	return *APPEND(operation->nodes, operation->count) = node;
 }
 
-void atlas_open(struct atlas *atlas, const struct dialect *dialect)
+void encoding_index_open(struct encoding_index *index, const struct encoding_table *table)
 {
-	*atlas = (struct atlas){ 0 };
-	for (size_t i = 0; i < dialect->form_count; i++) {
-		const struct form *form = dialect->forms[i];
-		struct node *node = atlas_add(atlas, form->word, form->shape, form->origin);
+	*index = (struct encoding_index){ 0 };
+	for (size_t i = 0; i < table->form_count; i++) {
+		const struct form *form = table->forms[i];
+		struct node *node =
+			encoding_index_add(index, form->word, form->shape, form->origin);
 		if (!node->form)
 			node->form = xmemdup(form, sizeof *form);
 		node->probed = node->adopted = true;
 	}
-	for (const struct seed *seed = dialect->seeds; seed < dialect->seeds + dialect->seed_count;
+	for (const struct seed *seed = table->seeds; seed < table->seeds + table->seed_count;
 	     seed++)
-		atlas_add(atlas, seed->word, seed->shape, seed->origin);
+		encoding_index_add(index, seed->word, seed->shape, seed->origin);
 }
 
 static void free_node(void *node)
@@ -79,8 +82,8 @@ static void free_operation(void *pointer)
 	free(operation);
 }
 
-void atlas_close(struct atlas *atlas)
+void encoding_index_close(struct encoding_index *index)
 {
-	tdestroy(atlas->nodes, free_node);
-	tdestroy(atlas->operations, free_operation);
+	tdestroy(index->nodes, free_node);
+	tdestroy(index->operations, free_operation);
 }

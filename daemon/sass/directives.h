@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 /* What such lines have said so far. */
-struct furniture {
+struct directives {
 	uint32_t line;	/* the current one, which ".line N" sets for the next */
 	uint32_t scope; /* goes up with each function or section */
 	uint32_t arch;	/* 0 until a line names it */
@@ -16,8 +16,8 @@ struct furniture {
 
 /*
  * The text is one line without its comments, labels and outer spaces. *taken says whether it is
- * furniture. A directive that is unknown, or that would change the code, is an error.
+ * such a line. A directive that is unknown, or that would change the code, is an error.
  */
-struct error *furniture_read(struct furniture *furniture, const char *text, bool *taken);
+struct error *directives_read(struct directives *directives, const char *text, bool *taken);
 
-void furniture_note_instruction(struct furniture *furniture);
+void directives_note_instruction(struct directives *directives);

@@ -6,7 +6,7 @@
 #include "engine/program.h"
 
 /* The warps of one launch that have threads at one address. */
-struct crowd {
+struct warp_group {
 	struct warp_state first; /* the one of the lowest block and thread */
 	uint32_t warps, threads;
 	bool faulted;
@@ -19,29 +19,30 @@ struct crowd {
 };
 
 /* Grouped by launch, and then the largest first. */
-struct census {
-	struct crowd *crowds;
+struct warp_summary {
+	struct warp_group *groups;
 	size_t count;
 	struct warp_state *warps;
 	size_t warp_count;
-	struct sighting *sightings;
-	size_t sighting_count;
+	struct code_region *regions;
+	size_t region_count;
 };
 
-/* Within a command. With a kernel, only its launches count. census_free() is owed after an error
- * too. */
-struct error *census_take(struct program *program, struct live *live, struct function *kernel,
-			  struct census *ret);
+/* Within a command. With a kernel, only its launches count. warp_summary_free() is owed after an
+ * error too. */
+struct error *warp_summary_take(struct program *program, struct live *live, struct function *kernel,
+				struct warp_summary *ret);
 
 /* Likewise for one warp, which need not be on the GPU any more. */
-struct error *census_of_warp(struct program *program, struct live *live,
-			     const struct warp_state *warp, struct census *ret);
+struct error *warp_summary_of_warp(struct program *program, struct live *live,
+				   const struct warp_state *warp, struct warp_summary *ret);
 
 /* After that command, since it runs nvdisasm: fills in the texts and the sources. */
-struct error *census_explain(struct census *census);
-void census_free(struct census *census);
+struct error *warp_summary_explain(struct warp_summary *summary);
+void warp_summary_free(struct warp_summary *summary);
 
 bool same_launch(const struct launch_info *one, const struct launch_info *other);
 
 /* A warp whose threads have parted counts once. */
-uint32_t census_warps_of(const struct census *census, const struct launch_info *launch);
+uint32_t warp_summary_warps_of(const struct warp_summary *summary,
+			       const struct launch_info *launch);

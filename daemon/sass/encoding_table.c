@@ -1,4 +1,4 @@
-#include "sass/dialect.h"
+#include "sass/encoding_table.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -13,7 +13,7 @@
 enum { FIRST_ARCH = 70, LAST_ARCH = 255 };
 
 static struct slot {
-	struct dialect dialect;
+	struct encoding_table table;
 	pthread_mutex_t lock;
 } slots[LAST_ARCH + 1];
 
@@ -33,18 +33,17 @@ static void make_locks(void)
 		pthread_mutex_init(&slots[i].lock, NULL);
 }
 
-static struct error *open_dialect(struct dialect *dialect)
+static struct error *open_encoding_table(struct encoding_table *table)
 {
 	autofree char *version = NULL;
 	autofree char *folder = folder_of_cache();
 	TRY(oracle_version(&version));
-	dialect->cache_path =
-		xasprintf("%s/sm_%u-nvdisasm-%s.forms", folder, dialect->arch, version);
-	cache_load(dialect);
+	table->cache_path = xasprintf("%s/sm_%u-nvdisasm-%s.forms", folder, table->arch, version);
+	cache_load(table);
 	return NULL;
 }
 
-struct error *dialect_lock(uint32_t arch, struct dialect **ret)
+struct error *encoding_table_lock(uint32_t arch, struct encoding_table **ret)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	if (arch < FIRST_ARCH || arch > LAST_ARCH)
@@ -55,18 +54,18 @@ struct error *dialect_lock(uint32_t arch, struct dialect **ret)
 	pthread_once(&once, make_locks);
 	if (!cancel_lock(&slots[arch].lock, INFINITY))
 		return cancel_check();
-	*ret = &slots[arch].dialect;
+	*ret = &slots[arch].table;
 	(*ret)->arch = arch;
-	return (*ret)->cache_path ? NULL : open_dialect(*ret);
+	return (*ret)->cache_path ? NULL : open_encoding_table(*ret);
 }
 
-void dialect_unlock(struct dialect **dialect)
+void encoding_table_unlock(struct encoding_table **table)
 {
-	if (!*dialect)
+	if (!*table)
 		return;
-	cache_save(*dialect);
-	pthread_mutex_unlock(&slots[(*dialect)->arch].lock);
-	*dialect = NULL;
+	cache_save(*table);
+	pthread_mutex_unlock(&slots[(*table)->arch].lock);
+	*table = NULL;
 }
 
 static int compare_sets(const void *a, const void *b)
@@ -74,42 +73,42 @@ static int compare_sets(const void *a, const void *b)
 	return strcmp(((const struct form_set *)a)->shape, ((const struct form_set *)b)->shape);
 }
 
-const struct form_set *dialect_forms(const struct dialect *dialect, const char *shape)
+const struct form_set *encoding_table_forms(const struct encoding_table *table, const char *shape)
 {
 	struct form_set **found =
-		tfind(&(struct form_set){ .shape = shape }, &dialect->by_shape, compare_sets);
+		tfind(&(struct form_set){ .shape = shape }, &table->by_shape, compare_sets);
 	return found ? *found : NULL;
 }
 
-void dialect_add_form(struct dialect *dialect, const struct form *form)
+void encoding_table_add_form(struct encoding_table *table, const struct form *form)
 {
-	struct form *copy = *APPEND(dialect->forms, dialect->form_count) =
-		xmemdup(form, sizeof *form);
-	struct form_set *set = (struct form_set *)dialect_forms(dialect, form->shape);
+	struct form *copy = *APPEND(table->forms, table->form_count) = xmemdup(form, sizeof *form);
+	struct form_set *set = (struct form_set *)encoding_table_forms(table, form->shape);
 	if (!set) {
 		set = xmemdup(&(struct form_set){ .shape = copy->shape }, sizeof *set);
-		tsearch(set, &dialect->by_shape, compare_sets);
+		tsearch(set, &table->by_shape, compare_sets);
 	}
 	struct form **place = APPEND(set->forms, set->count);
 	for (; place > set->forms && place[-1]->origin > form->origin; place--)
 		*place = place[-1];
 	*place = copy;
-	dialect->unsaved = true;
+	table->unsaved = true;
 }
 
-void dialect_add_seed(struct dialect *dialect, word_t word, const char *shape, enum origin origin)
+void encoding_table_add_seed(struct encoding_table *table, word_t word, const char *shape,
+			     enum origin origin)
 {
-	struct seed *seed = APPEND(dialect->seeds, dialect->seed_count);
+	struct seed *seed = APPEND(table->seeds, table->seed_count);
 	seed->word = word;
 	seed->origin = origin;
 	snprintf(seed->shape, sizeof seed->shape, "%s", shape);
-	dialect->unsaved = true;
+	table->unsaved = true;
 }
 
-struct encoding dialect_encode(const struct dialect *dialect, const struct instruction *instruction,
-			       uint64_t address)
+struct encoding encoding_table_encode(const struct encoding_table *table,
+				      const struct instruction *instruction, uint64_t address)
 {
-	const struct form_set *set = dialect_forms(dialect, instruction->shape);
+	const struct form_set *set = encoding_table_forms(table, instruction->shape);
 	struct encoding best = { .misfit = MISFIT_RANGE };
 	for (size_t i = 0; set && i < set->count && best.misfit; i++) {
 		struct encoding next = { set->forms[i] };

@@ -1,7 +1,7 @@
-#include "finder/tripwire.h"
+#include "finder/nan_probe.h"
 
 #include "editor/timing.h"
-#include "finder/board.h"
+#include "finder/event_log.h"
 #include "prober/ring.h"
 #include "prober/trampoline.h"
 #include "prober/values.h"
@@ -12,10 +12,10 @@ enum { BORROWED = 5 };
 #define DECIDES "[stall=13] "
 #define SAVES "[stall=2 read=0] "
 
-#define EVENT(member) (offsetof(struct board, events) + offsetof(struct event, member))
+#define EVENT(member) (offsetof(struct event_log, events) + offsetof(struct event, member))
 
 struct writer {
-	const struct tripwire *tripwire;
+	const struct nan_probe *nan_probe;
 	const struct stage *stage;
 	struct footing footing;
 	struct script *script;
@@ -27,12 +27,13 @@ struct writer {
 
 static size_t cell(uint32_t site)
 {
-	return offsetof(struct board, cells) + site * sizeof(uint32_t);
+	return offsetof(struct event_log, cells) + site * sizeof(uint32_t);
 }
 
 static void say_slot(struct script *script, int address, int ticket, int spare)
 {
-	say(script, SOON "LOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", spare, ticket, BOARD_EVENTS - 1);
+	say(script, SOON "LOP3.LUT R%d, R%d, %#x, RZ, 0xc0, !PT", spare, ticket,
+	    EVENT_LOG_EVENTS - 1);
 	say(script, SOON "IMAD.WIDE.U32 R%d, R%d, %#zx, R%d", address, spare, sizeof(struct event),
 	    address);
 }
@@ -41,7 +42,7 @@ static word_t displaced(const struct writer *writer)
 {
 	const struct revision *revision = &writer->stage->revision;
 	word_t word = word_load(revision->resident.data +
-				outline_offset(&revision->old, writer->tripwire->line));
+				linear_listing_offset(&revision->old, writer->nan_probe->line));
 	return word & ~WORD_MASK(REUSE_AT, REUSE_BITS);
 }
 
@@ -62,15 +63,16 @@ static void say_entry(const struct writer *writer)
 	say_word(script, displaced(writer));
 	trampoline_say_return(script, writer->stage, 0);
 	say_label(script, "log");
-	say_address(script, "[stall=1] ", 2, (struct place){ PLACE_BOARD });
+	say_address(script, "[stall=1] ", 2, (struct place){ PLACE_EVENT_LOG });
 	say(script, SOON "MOV R5, 0x1");
 	say(script, ASKS "@P0 ATOMG.E.ADD.STRONG.GPU PT, R0, [R2+%zu], R5",
-	    offsetof(struct board, head.launches));
+	    offsetof(struct event_log, head.launches));
 	say(script, ASKS "@P0 ATOMG.E.ADD.STRONG.GPU PT, R4, [R2], R5");
-	say(script, ASKS "@P0 LDG.E.STRONG.GPU R1, [R2+%zu]", offsetof(struct board, head.limit));
+	say(script, ASKS "@P0 LDG.E.STRONG.GPU R1, [R2+%zu]",
+	    offsetof(struct event_log, head.limit));
 	say(script, "[stall=2 wait=0] ISETP.LT.U32.AND P0, PT, R4, R1, P0");
 	say_add(script, "[stall=2] ", 0, 0, "0x1");
-	say(script, "[stall=2] MOV R5, %#x", writer->tripwire->site);
+	say(script, "[stall=2] MOV R5, %#x", writer->nan_probe->site);
 	say_slot(script, 2, 4, 1);
 	say(script, SAVES "@P0 STG.E.64 [R2+%zu], R4", EVENT(ticket));
 	say(script, SAVES "@P0 STG.E [R2+%zu], R0", EVENT(launch));
@@ -107,17 +109,17 @@ static bool overlaps(const struct real_operand *value, int number)
 /* 0 unless it is a word of an operand that the result takes the place of. */
 static int slot_of_operand(const struct writer *writer, size_t index, uint32_t word)
 {
-	const struct real_operand *values = writer->tripwire->values;
+	const struct real_operand *values = writer->nan_probe->values;
 	uint32_t number = values[index].number + word;
-	return writer->tripwire->kind == TRIPWIRE_RESULT && index &&
+	return writer->nan_probe->kind == NAN_PROBE_RESULT && index &&
 			       values[index].kind == VALUE_REGISTER && overlaps(values, (int)number)
 		       ? slot_at(1 + BORROWED + number - values->number)
 		       : 0;
 }
 
-static size_t tested_count(const struct tripwire *tripwire)
+static size_t tested_count(const struct nan_probe *nan_probe)
 {
-	return tripwire->kind == TRIPWIRE_STORE ? tripwire->value_count : 1;
+	return nan_probe->kind == NAN_PROBE_STORE ? nan_probe->value_count : 1;
 }
 
 static void say_keep_predicates(const struct writer *writer)
@@ -141,7 +143,7 @@ static void say_restore_predicates(const struct writer *writer)
 static void say_guard(const struct writer *writer)
 {
 	const struct instruction *own =
-		&writer->stage->revision.old.listing.lines[writer->tripwire->line].instruction;
+		&writer->stage->revision.old.listing.lines[writer->nan_probe->line].instruction;
 	if (own->guard.kind)
 		say(writer->script, DECIDES "@%sP%c ISETP.NE.AND P%d, PT, RZ, RZ, PT",
 		    own->guard_negated ? "" : "!",
@@ -152,10 +154,10 @@ static void say_guard(const struct writer *writer)
 /* It needs no register. Read as f16 or f32, the very largest bf16 and f64 pass for bad too. */
 static void say_quick_test(const struct writer *writer)
 {
-	const struct tripwire *tripwire = writer->tripwire;
+	const struct nan_probe *nan_probe = writer->nan_probe;
 	char joined[16] = "!PT";
-	for (const struct real_operand *value = tripwire->values;
-	     value < tripwire->values + tested_count(tripwire); value++) {
+	for (const struct real_operand *value = nan_probe->values;
+	     value < nan_probe->values + tested_count(nan_probe); value++) {
 		uint32_t number = value->number + words_of(value) - 1;
 		int first = !(value->halves & LOW_HALF), last = !!(value->halves & HIGH_HALF);
 		bool is_half = real_is_half(value->type);
@@ -180,12 +182,12 @@ static void say_quick_test(const struct writer *writer)
 
 static void say_exact_test(const struct writer *writer)
 {
-	const struct tripwire *tripwire = writer->tripwire;
+	const struct nan_probe *nan_probe = writer->nan_probe;
 	struct script *script = writer->script;
 	int spare = writer->keeper;
 	say(script, PLAIN "ISETP.NE.AND P%d, PT, RZ, RZ, PT", writer->bad);
-	for (const struct real_operand *value = tripwire->values;
-	     value < tripwire->values + tested_count(tripwire); value++) {
+	for (const struct real_operand *value = nan_probe->values;
+	     value < nan_probe->values + tested_count(nan_probe); value++) {
 		struct real_test test = real_test_for(value, writer->with_inf);
 		autofree char *addend = xasprintf("0x%x", test.addend);
 		say(script, SOON "LOP3.LUT R%d, R%u, %#x, RZ, 0xc0, !PT", spare,
@@ -207,15 +209,15 @@ static void say_leave_unless_bad(const struct writer *writer)
 /* Leaves one thread bad, with its slot's address, its ticket in the spare, and its launch. */
 static void say_ticket(const struct writer *writer)
 {
-	const struct tripwire *tripwire = writer->tripwire;
+	const struct nan_probe *nan_probe = writer->nan_probe;
 	struct script *script = writer->script;
 	int address = writer->footing.address, launch = writer->footing.data, other = launch + 1,
 	    ticket = writer->footing.spare, bad = writer->bad;
-	size_t own = cell(tripwire->kind == TRIPWIRE_STORE ? tripwire->entry : tripwire->site),
-	       limit = offsetof(struct board, head.limit);
-	say_address(script, SOON, address, (struct place){ PLACE_BOARD });
+	size_t own = cell(nan_probe->kind == NAN_PROBE_STORE ? nan_probe->entry : nan_probe->site),
+	       limit = offsetof(struct event_log, head.limit);
+	say_address(script, SOON, address, (struct place){ PLACE_EVENT_LOG });
 	say(script, ASKS "@P%d LDG.E.STRONG.GPU R%d, [R%d+%zu]", bad, launch, address,
-	    offsetof(struct board, head.launches));
+	    offsetof(struct event_log, head.launches));
 	say(script, ASKS "@P%d LDG.E.STRONG.GPU R%d, [R%d+%zu]", bad, other, address, own);
 	say(script, PLAIN "ISETP.NE.AND P%d, PT, R%d, R%d, P%d", bad, launch, other, bad);
 	say_leave_unless_bad(writer);
@@ -228,7 +230,7 @@ static void say_ticket(const struct writer *writer)
 	    ticket);
 	say(script, ASKS "@P%d LDG.E.STRONG.GPU R%d, [R%d+%zu]", bad, other, address, limit);
 	say(script, PLAIN "ISETP.LT.U32.AND P%d, PT, R%d, R%d, P%d", bad, ticket, other, bad);
-	if (tripwire->kind == TRIPWIRE_STORE) {
+	if (nan_probe->kind == NAN_PROBE_STORE) {
 		autofree char *more = xasprintf("%d", EVENTS_AFTER);
 		say(script, PLAIN "ISETP.EQ.AND P%d, PT, R%d, -0x1, P%d", writer->any, other, bad);
 		say_add(script, SOON, other, ticket, more);
@@ -248,7 +250,7 @@ static void say_put(const struct writer *writer, size_t offset, int number)
 /* Gives the register that has the word. */
 static int say_value(const struct writer *writer, size_t index, uint32_t word)
 {
-	const struct real_operand *value = &writer->tripwire->values[index];
+	const struct real_operand *value = &writer->nan_probe->values[index];
 	int into = writer->footing.data, slot = slot_of_operand(writer, index, word);
 	if (!slot && value->kind == VALUE_REGISTER)
 		slot = slot_of_borrowed(writer, (int)(value->number + word));
@@ -266,12 +268,12 @@ static int say_value(const struct writer *writer, size_t index, uint32_t word)
 
 static void say_event(const struct writer *writer)
 {
-	const struct tripwire *tripwire = writer->tripwire;
+	const struct nan_probe *nan_probe = writer->nan_probe;
 	int data = writer->footing.data;
 	size_t at = EVENT(values);
 	say_put(writer, EVENT(ticket), writer->footing.spare);
 	say_put(writer, EVENT(launch), data);
-	say(writer->script, PLAIN "MOV R%d, %#x", data, tripwire->site);
+	say(writer->script, PLAIN "MOV R%d, %#x", data, nan_probe->site);
 	say_put(writer, EVENT(site), data);
 	say_indices(writer->script, data, data + 1, "CTAID", "X", 0);
 	say_put(writer, EVENT(block_x), data);
@@ -279,8 +281,8 @@ static void say_event(const struct writer *writer)
 	say_put(writer, EVENT(block_yz), data);
 	say_indices(writer->script, data, data + 1, "TID", "XYZ", THREAD_BITS);
 	say_put(writer, EVENT(thread), data);
-	for (size_t i = 0; i < tripwire->value_count; i++)
-		for (uint32_t word = 0; word < words_of(&tripwire->values[i]);
+	for (size_t i = 0; i < nan_probe->value_count; i++)
+		for (uint32_t word = 0; word < words_of(&nan_probe->values[i]);
 		     word++, at += sizeof(uint32_t))
 			say_put(writer, at, say_value(writer, i, word));
 }
@@ -311,25 +313,25 @@ static void say_slow_path(const struct writer *writer, bool keeps_predicates)
 
 static void say_instruction_first(const struct writer *writer)
 {
-	const struct tripwire *tripwire = writer->tripwire;
+	const struct nan_probe *nan_probe = writer->nan_probe;
 	const struct listing *listing = &writer->stage->revision.old.listing;
 	struct script *script = writer->script;
 	word_t word = displaced(writer);
 	bool has_stack = false;
-	for (size_t i = 1; i < tripwire->value_count; i++) {
-		for (uint32_t n = 0; n < words_of(&tripwire->values[i]); n++) {
+	for (size_t i = 1; i < nan_probe->value_count; i++) {
+		for (uint32_t n = 0; n < words_of(&nan_probe->values[i]); n++) {
 			if (!slot_of_operand(writer, i, n))
 				continue;
 			if (!has_stack)
 				trampoline_say_stack(script, writer->stage, false);
 			has_stack = true;
 			say(script, STORES "STL [R1+%d], R%u", slot_of_operand(writer, i, n),
-			    tripwire->values[i].number + n);
+			    nan_probe->values[i].number + n);
 		}
 	}
 	/* Of a run of results that arrive in order, compilers give only the last a barrier. */
 	if (word_get(word, WRITE_BARRIER_AT, 3) == NO_BARRIER &&
-	    timing_varies(listing, listing->lines[tripwire->line].instruction.shape))
+	    timing_varies(listing, listing->lines[nan_probe->line].instruction.shape))
 		word = word_set(word, WRITE_BARRIER_AT, 3, 0);
 	say(script, "[stall=1 " AFTER_ALL "] NOP");
 	say_word(script, word);
@@ -337,20 +339,20 @@ static void say_instruction_first(const struct writer *writer)
 	say(script, "[stall=1 " AFTER_ALL "] NOP");
 }
 
-static bool is_tested(const struct tripwire *tripwire, int number)
+static bool is_tested(const struct nan_probe *nan_probe, int number)
 {
-	for (size_t i = 0; i < tested_count(tripwire); i++)
-		if (overlaps(&tripwire->values[i], number))
+	for (size_t i = 0; i < tested_count(nan_probe); i++)
+		if (overlaps(&nan_probe->values[i], number))
 			return true;
 	return false;
 }
 
-void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
-		  const struct footing *footing, bool with_inf, struct script *script)
+void nan_probe_say(const struct nan_probe *nan_probe, const struct stage *stage,
+		   const struct footing *footing, bool with_inf, struct script *script)
 {
 	const struct value *guard =
-		&stage->revision.old.listing.lines[tripwire->line].instruction.guard;
-	struct writer writer = { tripwire,
+		&stage->revision.old.listing.lines[nan_probe->line].instruction.guard;
+	struct writer writer = { nan_probe,
 				 stage,
 				 *footing,
 				 script,
@@ -359,16 +361,16 @@ void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
 					       footing->address + 1, footing->data,
 					       footing->data + 1 } };
 	bool keeps_predicates = stage->unused_predicate < 0;
-	if (tripwire->kind == TRIPWIRE_ENTRY) {
+	if (nan_probe->kind == NAN_PROBE_ENTRY) {
 		say_entry(&writer);
 		return;
 	}
 	writer.bad = keeps_predicates ? guard->kind && !guard->integer : stage->unused_predicate;
 	writer.any = (writer.bad + 1) % PREDICATE_COUNT;
 	for (size_t i = BORROWED; i--;)
-		writer.keeper = is_tested(tripwire, writer.borrowed[i]) ? writer.keeper
-									: writer.borrowed[i];
-	if (tripwire->kind == TRIPWIRE_RESULT)
+		writer.keeper = is_tested(nan_probe, writer.borrowed[i]) ? writer.keeper
+									 : writer.borrowed[i];
+	if (nan_probe->kind == NAN_PROBE_RESULT)
 		say_instruction_first(&writer);
 	if (keeps_predicates)
 		say_keep_predicates(&writer);
@@ -378,8 +380,8 @@ void tripwire_say(const struct tripwire *tripwire, const struct stage *stage,
 	say_label(script, "tested");
 	if (keeps_predicates)
 		say_restore_predicates(&writer);
-	if (tripwire->kind == TRIPWIRE_STORE)
+	if (nan_probe->kind == NAN_PROBE_STORE)
 		say_word(script, displaced(&writer));
-	trampoline_say_return(script, stage, tripwire->line);
+	trampoline_say_return(script, stage, nan_probe->line);
 	say_slow_path(&writer, keeps_predicates);
 }

@@ -1,12 +1,12 @@
 /*
  * A function as it runs, in one piece. A slot with several lines holds a branch to them, in an
- * annex; a slot with none holds EMPTY_SLOT. In an outline the lines are back in order, and each
- * branch is encoded as if they lay that way.
+ * annex; a slot with none holds EMPTY_SLOT. In a linear listing the lines are back in order, and
+ * each branch is encoded as if they lay that way.
  */
 #pragma once
 
 #include "editor/listing.h"
-#include "editor/seating.h"
+#include "editor/slot_map.h"
 #include "engine/patch.h"
 
 /* "@!PT NOP" with a stall of 1. */
@@ -26,22 +26,23 @@ struct annex_trailer {
 
 enum { ANNEX_VERSION = 1 };
 
-struct outline {
+struct linear_listing {
 	uint32_t arch;
 	struct listing listing;
-	struct seating seating;
+	struct slot_map slot_map;
 };
 
 /*
  * The annexes are as patch_list_annexes() gives them, and `known` is as for listing_remake().
- * outline_free() is owed after an error too.
+ * linear_listing_free() is owed after an error too.
  */
-struct error *outline_read(uint32_t arch, const struct bytes *code, const struct annex *annexes,
-			   size_t annex_count, const struct listing *known, struct outline *ret);
-void outline_free(struct outline *outline);
+struct error *linear_listing_read(uint32_t arch, const struct bytes *code,
+				  const struct annex *annexes, size_t annex_count,
+				  const struct listing *known, struct linear_listing *ret);
+void linear_listing_free(struct linear_listing *linear);
 
 /* The caller frees it. */
-word_t *outline_words(const struct outline *outline);
+word_t *linear_listing_words(const struct linear_listing *linear);
 
 /* Of the line's slot. */
-uint64_t outline_offset(const struct outline *outline, size_t line);
+uint64_t linear_listing_offset(const struct linear_listing *linear, size_t line);

@@ -1,0 +1,36 @@
+/* Allocating in the arenas. A patch's allocation is free again once the patch has been
+ * reverted. */
+#pragma once
+
+#include "engine/lock.h"
+
+struct allocation {
+	struct arena arena;
+	uint64_t address, size;
+};
+
+/*
+ * Starts a command, and ends it if it must allocate. Avoids the `taken` allocations, which no patch
+ * has yet. A warp may still be in the allocation, so whoever fills it must wait for that warp to
+ * leave.
+ */
+struct error *allocation_find(struct program *program, uint32_t device, uint64_t size,
+			      const struct allocation *taken, size_t taken_count,
+			      struct allocation *ret);
+
+/* Likewise, in host memory that the device can reach. */
+struct error *allocation_find_in_host(struct program *program, uint32_t device, uint64_t size,
+				      struct allocation *ret);
+
+/* Within a command: fills an allocation that no code leads to yet. */
+struct error *allocation_fill(struct program *program, const struct allocation *allocation,
+			      const uint8_t *content, uint32_t timeout_ms);
+
+/* Within a command: fails if another request has taken the allocation while the lock was released.
+ */
+struct error *allocation_check(struct program_lock *lock, const struct allocation *allocation);
+
+/* Finds allocation->size bytes in the arenas that there are, of the kind that
+ * allocation->arena.host tells. */
+bool allocation_search(struct program *program, uint32_t device, const struct allocation *taken,
+		       size_t taken_count, struct allocation *allocation);
