@@ -1,5 +1,5 @@
 project('cudalive', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
@@ -47,16 +47,21 @@ libmd = dependency('libmd')
 xxhash = dependency('libxxhash', version: '>=0.8').partial_dependency(compile_args: true)
 demangler = declare_dependency(link_args: '-l:libstdc++.so.6')
 
-# The helper programs are found relative to the ones that users start.
-bin_dir = get_option('prefix') / get_option('bindir')
-private_dir = get_option('prefix') / get_option('libexecdir') / 'cudalive'
+# The helper programs are found relative to the ones that users start. A wheel has the same layout
+# as any installation: meson-python puts what lies under datadir at the root of the environment.
+is_wheel = get_option('wheel')
+bin_dir = is_wheel ? get_option('datadir') / 'bin' : get_option('bindir')
+private_dir = (is_wheel ? get_option('datadir') / 'libexec' : get_option('libexecdir')) / 'cudalive'
+share_dir = is_wheel ? get_option('datadir') / 'share' : get_option('datadir')
 
 # An installation must outlive the clone, so it gets copies of the programs that scripts/build has
-# fetched into .deps. The build folder only lists where they are.
+# fetched into .deps. The build folder only lists where they are. A wheel names no build folder.
 tool_folders = []
 fetched_folders = []
 foreach folder : get_option('toolkit_programs') + (nvcc.found() ? [fs.parent(nvcc.full_path())] : [])
-  if folder.contains('/.deps/')
+  if is_wheel
+    continue
+  elif folder.contains('/.deps/')
     fetched_folders += folder
   else
     tool_folders += folder
@@ -76,7 +81,8 @@ configure_file(output: 'config.h', configuration: {
   'CUDALIVE_VERSION': '"@0@"'.format(meson.project_version()),
   'TOOL_FOLDERS': '"@0@"'.format(':'.join(tool_folders)),
   'BIN_TO_PRIVATE_DIR': '"@0@"'.format(run_command('realpath', '--canonicalize-missing',
-    '--no-symlinks', '--relative-to', bin_dir, private_dir, check: true).stdout().strip()),
+    '--no-symlinks', '--relative-to', get_option('prefix') / bin_dir,
+    get_option('prefix') / private_dir, check: true).stdout().strip()),
 })
 includes = include_directories('.', 'daemon')
 
@@ -84,12 +90,19 @@ subdir('daemon')
 subdir('proto')
 subdir('daemon/methods')
 subdir('client')
-install_man('docs/man/cudaliv.1', 'docs/man/cudalived.1')
-install_data('LICENSE', install_dir: get_option('datadir') / 'doc/cudalive')
+install_data('docs/man/cudaliv.1', 'docs/man/cudalived.1',
+  install_dir: is_wheel ? share_dir / 'man/man1' : get_option('mandir') / 'man1')
+install_data('LICENSE', install_dir: share_dir / 'doc/cudalive')
+if is_wheel
+  install_subdir('client/python/cudalive', exclude_directories: '__pycache__',
+    install_dir: import('python').find_installation().get_install_dir())
+endif
 
 # Declared here, so that they lie side by side in the build folder.
-cudaliv = executable('cudaliv', client_sources, dependencies: proto, install: true)
-cudalived = executable('cudalived', server_sources, dependencies: [methods, libevent], install: true)
+cudaliv = executable('cudaliv', client_sources, dependencies: proto,
+  install: true, install_dir: bin_dir)
+cudalived = executable('cudalived', server_sources, dependencies: [methods, libevent],
+  install: true, install_dir: bin_dir)
 executable('cudalive-worker', worker_sources, dependencies: [base, cuda_headers, dl],
   link_args: '-Wl,--export-dynamic', install: true, install_dir: private_dir)
 executable('cudalive-gpu', gpu_sources, dependencies: [base, cuda_headers, dl],

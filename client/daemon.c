@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "client/interrupt.h"
 #include "client/print.h"
+#include "config.h"
 #include "proto/endpoint.h"
 #include "proto/jsonrpc.h"
 
@@ -110,6 +111,34 @@ static char *exchange(const struct invocation *invocation, const char *request)
 	return NULL;
 }
 
+/* Whether the daemon runs the very file that this client would start. */
+static bool is_own_daemon(void)
+{
+	struct ucred peer = { 0 };
+	autofree char *own = NULL;
+	getsockopt(fileno(replies), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
+	autofree char *link = xasprintf("/proc/%d/exe", peer.pid);
+	autofree char *running = realpath(link, NULL);
+	free(own_file_find("cudalived", &own));
+	return own && running && !strcmp(own, running);
+}
+
+static struct error *warn_of_other_release(const struct invocation *invocation)
+{
+	autojson json_t *params = json_pack("{sb}", "quick", true);
+	autojson json_t *status = NULL;
+	TRY(daemon_call(invocation, METHOD_status, params, &status));
+	if (!strcmp(text_of(status, "version"), CUDALIVE_VERSION))
+		return NULL;
+	autojson json_t *warning = json_pack(
+		"{s[o]}", "warnings",
+		json_sprintf("cudaliv is release %s, but the running daemon is release %s; cudaliv "
+			     "shutdown ends that daemon and leaves its patches in place",
+			     CUDALIVE_VERSION, text_of(status, "version")));
+	print_warnings(warning);
+	return NULL;
+}
+
 struct error *daemon_call(const struct invocation *invocation, enum method_id method,
 			  json_t *params, json_t **result)
 {
@@ -117,8 +146,11 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 	TRY(fields_check(methods[method].params, params, ""));
 	if (field_find(methods[method].params, "progress"))
 		json_object_set(params, "progress", json_true());
-	if (!replies)
+	if (!replies) {
 		TRY(open_connection(invocation));
+		if (method != METHOD_stop && !is_own_daemon())
+			TRY(warn_of_other_release(invocation));
+	}
 	autofree char *request = jsonrpc_request(&methods[method], params);
 	append_text(&request, "\n");
 	/* Ctrl-C is how a trace ends, and leaves nothing to tell. */

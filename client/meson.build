@@ -7,5 +7,5 @@ client_sources = files(
 attachable_sources = files('attachable.c', 'startup.c', '../daemon/agent/hooks/detour.c')
 
 install_data('completion/cudaliv.bash', rename: 'cudaliv',
-  install_dir: get_option('datadir') / 'bash-completion/completions')
-install_data('completion/_cudaliv', install_dir: get_option('datadir') / 'zsh/site-functions')
+  install_dir: share_dir / 'bash-completion/completions')
+install_data('completion/_cudaliv', install_dir: share_dir / 'zsh/site-functions')

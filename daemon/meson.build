@@ -33,5 +33,8 @@ sandbox_sources = cuda_sources + files('sandbox/kernel.c', 'sandbox/main.c', 'sa
 subdir('agent')
 subdir('triton')
 
-configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
-  configuration: {'BINDIR': bin_dir}, install_dir: 'lib/systemd/user')
+# The unit needs the daemon's absolute path, which a wheel does not have.
+if not is_wheel
+  configure_file(input: 'cudalived.service.in', output: 'cudalived.service',
+    configuration: {'BINDIR': get_option('prefix') / bin_dir}, install_dir: 'lib/systemd/user')
+endif

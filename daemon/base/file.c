@@ -5,6 +5,7 @@
 #include <iconv.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static struct error *failed(const char *action, const char *path)
@@ -131,7 +132,7 @@ static struct error *replace(const char *path, const void *data, size_t size, bo
 	}
 	autofree char *resolved = realpath(path, NULL);
 	const char *destination = resolved ? resolved : path;
-	autofree char *draft = xasprintf("%s.%d.new", destination, gettid());
+	autofree char *draft = xasprintf("%s.%ld.new", destination, syscall(SYS_gettid));
 	autoclose int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				is_private ? 0600
 				: exists   ? old.st_mode & 0777

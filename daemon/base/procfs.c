@@ -55,6 +55,12 @@ char *proc_status(pid_t pid, const char *key)
 	return xstrndup(value, strcspn(value, "\n"));
 }
 
+bool proc_is_ours(pid_t pid)
+{
+	autofree char *owner = proc_status(pid, "Uid");
+	return owner && strtoul(owner, NULL, 10) == geteuid();
+}
+
 bool proc_stat(pid_t pid, struct proc_stat *ret)
 {
 	enum { STATE = 3, PARENT = 4, THREADS = 20, START_TIME = 22 };
@@ -139,6 +145,11 @@ char *proc_code_at(pid_t pid, uint64_t address)
 	autofree char *maps = proc_read(pid, "maps");
 	return maps_code_at(maps, address);
 }
+
+/* The headers of glibc 2.28 are older than this call. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
 
 int proc_open_pidfd(pid_t pid)
 {

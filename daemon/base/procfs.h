@@ -24,6 +24,9 @@ char *proc_environment(pid_t pid, const char *variable);
 /* The value of a "Key:" line in the status file. */
 char *proc_status(pid_t pid, const char *key);
 
+/* Whether the process belongs to the user that this one runs as. */
+bool proc_is_ours(pid_t pid);
+
 /* False when there is no such process, or only its zombie. */
 bool proc_stat(pid_t pid, struct proc_stat *ret);
 

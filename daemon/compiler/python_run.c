@@ -11,10 +11,9 @@
 /* What the process's Python and its libraries choose would run with our rights. */
 static struct error *check_owner(pid_t pid)
 {
-	autofree char *owner = proc_status(pid, "Uid");
-	if (!owner)
+	if (!proc_stat(pid, &(struct proc_stat){ 0 }))
 		return error_new(ERR_EXITED, "process %d has ended; attach to a running one", pid);
-	if (strtoul(owner, NULL, 10) != geteuid())
+	if (!proc_is_ours(pid))
 		return error_new(
 			ERR_PTRACE,
 			"process %d belongs to another user, and compiling for it would run "

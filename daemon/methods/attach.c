@@ -7,6 +7,7 @@
 #include "methods/handlers.h"
 #include "methods/waiting.h"
 #include "proto/fields.h"
+#include "sass/locate.h"
 
 enum { DEFAULT_LINGER_MS = 500 };
 
@@ -14,6 +15,7 @@ static struct error *open_target(struct target *target)
 {
 	struct live *live;
 	TRY(live_open(target->pid, target->start_time, &live));
+	tools_note_process(target->pid);
 	live_set_linger(live, DEFAULT_LINGER_MS);
 	target->program.backend = live_backend(live);
 	target->live = live;

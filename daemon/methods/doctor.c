@@ -130,6 +130,8 @@ struct error *handle_doctor(struct call *call)
 	TRY(live_diagnose(pid, &findings, &count));
 	const struct finding *obstacle = first_obstacle(pid, findings, count, &open);
 	int code = obstacle ? obstacle->code : 0;
+	if (pid)
+		tools_note_process(pid);
 	call->result = json_pack("{s[] so}", "checks", "tools", check_tools());
 	report(call->result, findings, count);
 	if (open && param_bool(call, "self_test")) {

@@ -2,11 +2,21 @@
 
 #include <glob.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "base/child.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "config.h"
+
+#define NVRTC_FILE "libnvrtc.so{.[0-9]*,}"
+#define IN_TOOLKIT "{lib/*-linux-gnu,targets/*/lib,lib,lib64}/" NVRTC_FILE
+#define IN_WHEEL "nvidia/cu*/lib/" NVRTC_FILE
+
+/* The folders of packages from which targets have loaded libraries. */
+static struct words target_sites;
+static pthread_mutex_t target_sites_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void add_list(struct words *folders, const char *list)
 {
@@ -42,28 +52,50 @@ static void list_toolkits(struct words *ret)
 	add_list(ret, "/usr/local/cuda:/opt/cuda");
 }
 
-/* The folders into which pip installs, for the Pythons of this environment. */
+/* Adds the site-packages or dist-packages folder in which the path lies. False if there is none. */
+static bool add_site_of(struct words *sites, const char *path)
+{
+	static const char name[] = "-packages/";
+	const char *mark = strstr(path, name);
+	autofree char *site =
+		mark ? xstrndup(path, (size_t)(mark - path) + strlen(name) - 1) : NULL;
+	if (site && !words_have(sites, site))
+		words_add(sites, "%s", site);
+	return mark;
+}
+
+void tools_note_process(pid_t pid)
+{
+	struct mapping mapping;
+	autofree char *maps = proc_is_ours(pid) ? proc_read(pid, "maps") : NULL;
+	pthread_mutex_lock(&target_sites_lock);
+	for (char *cursor = maps; maps && proc_next_mapping(&cursor, &mapping);)
+		if (mapping.executable && *mapping.path == '/')
+			add_site_of(&target_sites, mapping.path);
+	pthread_mutex_unlock(&target_sites_lock);
+}
+
+/* The folders into which pip installs: for cudalive's own Python, the user's and the targets'. */
 static void list_site_packages(struct words *ret)
 {
 	CLEANUP(words_free) struct words prefixes = { 0 };
 	CLEANUP(words_free) struct words path = { 0 };
+	autofree char *own = realpath("/proc/self/exe", NULL);
 	add_list(ret, env_value("PYTHONPATH"));
+	add_list(&prefixes, own ? dirname(dirname(own)) : NULL);
 	add_list(&prefixes, env_value("VIRTUAL_ENV"));
 	add_list(&prefixes, env_value("CONDA_PREFIX"));
 	add_list(&path, env_value("PATH"));
-	for (size_t i = 0; i < path.count; i++) {
-		static const char name[] = "-packages/";
-		const char *mark = strstr(path.items[i], name);
-		if (mark)
-			words_add(ret, "%.*s", (int)(mark + strlen(name) - 1 - path.items[i]),
-				  path.items[i]);
-		else
+	for (size_t i = 0; i < path.count; i++)
+		if (!add_site_of(ret, path.items[i]))
 			add_list(&prefixes, dirname(path.items[i]));
-	}
 	if (env_value("HOME"))
 		words_add(&prefixes, "%s/.local", env_value("HOME"));
 	for (size_t i = 0; i < prefixes.count; i++)
 		add_matches(ret, prefixes.items[i], "lib/python3*/{site,dist}-packages");
+	pthread_mutex_lock(&target_sites_lock);
+	words_add_all(ret, &target_sites);
+	pthread_mutex_unlock(&target_sites_lock);
 }
 
 static void add_from_wheels(struct words *found, const char *pattern)
@@ -99,6 +131,22 @@ static char *find_program(const struct words *folders, const char *name)
 	return NULL;
 }
 
+/*
+ * A framework pins the release of NVIDIA's wheels that it has brought, and cudalive's extra would
+ * replace them. The commands for that case add to them instead.
+ */
+static struct error *missing_tool_error(const char *name)
+{
+	CLEANUP(words_free) struct words pinned = { 0 };
+	bool is_reader = !strcmp(name, "nvdisasm") || !strcmp(name, "cuobjdump");
+	add_from_wheels(&pinned, IN_WHEEL);
+	return error_new(ERR_NO_TOOL, "%s, of the CUDA Toolkit, was not found; run pip install %s",
+			 name,
+			 !pinned.count ? "'cudalive[toolkit]'"
+			 : is_reader   ? "nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump"
+				       : "'cuda-toolkit[nvcc,nvvm,crt,cudart,cccl]'");
+}
+
 struct error *tool_find(const char *name, char **ret)
 {
 	CLEANUP(words_free) struct words folders = { 0 };
@@ -116,16 +164,8 @@ struct error *tool_find(const char *name, char **ret)
 	add_from_wheels(&folders, "triton/backends/nvidia/bin");
 	if ((*ret = find_program(&folders, name)))
 		return NULL;
-	bool is_reader = !strcmp(name, "nvdisasm") || !strcmp(name, "cuobjdump");
-	return error_new(
-		ERR_NO_TOOL,
-		"%s, of the CUDA Toolkit, was not found; put its folder on the PATH or pip "
-		"install %s, then run cudaliv shutdown",
-		name, is_reader ? "triton" : "nvidia-cuda-nvcc");
+	return missing_tool_error(name);
 }
-
-#define NVRTC_FILE "libnvrtc.so{.[0-9]*,}"
-#define IN_TOOLKIT "{lib/*-linux-gnu,targets/*/lib,lib,lib64}/" NVRTC_FILE
 
 /* The toolkit whose ptxas is to read the library's PTX comes first. */
 struct error *nvrtc_find(char **ret)
@@ -147,13 +187,9 @@ struct error *nvrtc_find(char **ret)
 	for (size_t i = 0; !found.count && i < folders.count; i++)
 		add_matches(&found, folders.items[i], IN_TOOLKIT);
 	if (!found.count)
-		add_from_wheels(&found, "nvidia/cu*/lib/" NVRTC_FILE);
+		add_from_wheels(&found, IN_WHEEL);
 	if (!found.count)
-		return error_new(
-			ERR_NO_TOOL,
-			"libnvrtc.so, of the CUDA Toolkit, was not found; put its folder in "
-			"LD_LIBRARY_PATH or pip install nvidia-cuda-nvrtc, then run cudaliv "
-			"shutdown");
+		return missing_tool_error("libnvrtc.so");
 	*ret = xstrdup(found.items[0]);
 	return NULL;
 }

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from typing import Any
 
-from .connection import Connection, Json
+from .connection import Connection, Json, find_cudaliv
 
 # The struct module's letters, which NumPy takes too. It has no bf16.
 FORMATS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "s8": "b", "s16": "h", "s32": "i"}
@@ -85,5 +85,5 @@ class Capture:
 
     def replay(self, *tool: str) -> "subprocess.CompletedProcess[str]":
         """Runs cudaliv replay, under a command such as ncu if one is given."""
-        command = [*tool, "cudaliv", "replay", self.path]
+        command = [*tool, find_cudaliv() or "cudaliv", "replay", self.path]
         return subprocess.run(command, capture_output=True, text=True, errors="replace")

@@ -46,8 +46,20 @@ def no_daemon(message: str) -> NoDaemon:
     return NoDaemon(message, 1001, "no_daemon")
 
 
+def find_cudaliv() -> str | None:
+    """The one that was installed with this package, or else the one on the PATH."""
+    # Importing this takes longer than the rest of the package.
+    from importlib import metadata
+
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("cudalive") or []:
+            if file.match("bin/cudaliv") and (program := shutil.which(str(file.locate()))):
+                return program
+    return shutil.which("cudaliv")
+
+
 def start_daemon(path: str) -> None:
-    program = shutil.which("cudaliv")
+    program = find_cudaliv()
     if not program:
         raise no_daemon(f"no daemon listens on {path}; start cudalived, or put cudaliv on the PATH")
     done = subprocess.run([program, "status", "--quick", "--socket", path], capture_output=True)
