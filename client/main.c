@@ -1,12 +1,12 @@
 /* cudaliv: parses a command, calls the daemon and prints the answer. */
 #include <stdio.h>
 
-#include "client/arguments.h"
-#include "client/daemon.h"
-#include "client/group.h"
-#include "client/help.h"
-#include "client/interrupt.h"
-#include "client/print.h"
+#include "client/commands/group.h"
+#include "client/parse/arguments.h"
+#include "client/parse/help.h"
+#include "client/print/print.h"
+#include "client/rpc/daemon.h"
+#include "client/rpc/interrupt.h"
 #include "config.h"
 
 static int report(const struct invocation *invocation, const struct error *err)

@@ -1,10 +1,11 @@
 client_sources = files(
-  'actions.c', 'arguments.c', 'commands.c', 'daemon.c', 'edit.c', 'export.c', 'group.c', 'help.c',
-  'input.c', 'interrupt.c', 'main.c', 'print.c', 'print_code.c', 'print_findings.c', 'print_probes.c',
-  'print_state.c',
-  'print_targets.c', 'print_times.c', 'print_trials.c', 'probe.c', 'replace.c', 'run.c', 'sass.c', 'top.c',
-  'trial.c', 'watch.c')
-attachable_sources = files('attachable.c', 'startup.c', '../daemon/agent/hooks/detour.c')
+  'commands/actions.c', 'commands/edit.c', 'commands/export.c', 'commands/group.c',
+  'commands/probe.c', 'commands/replace.c', 'commands/run.c', 'commands/sass.c', 'commands/top.c',
+  'commands/trial.c', 'commands/watch.c', 'invocation.c', 'main.c', 'parse/arguments.c',
+  'parse/help.c', 'parse/table.c', 'print/code.c', 'print/findings.c', 'print/print.c',
+  'print/probes.c', 'print/state.c', 'print/targets.c', 'print/times.c', 'print/trials.c',
+  'rpc/daemon.c', 'rpc/input.c', 'rpc/interrupt.c')
+attachable_sources = files('preload/attachable.c', 'preload/startup.c', '../daemon/agent/hooks/detour.c')
 
 install_data('completion/cudaliv.bash', rename: 'cudaliv',
   install_dir: share_dir / 'bash-completion/completions')

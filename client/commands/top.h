@@ -1,0 +1,8 @@
+/* The command top: one window, or on a terminal one after the other. */
+#pragma once
+
+#include "client/invocation.h"
+
+struct error *prepare_top(struct invocation *invocation);
+struct error *run_top(struct invocation *invocation, json_t **result);
+void print_top(json_t *result);

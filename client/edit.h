@@ -1,6 +1,0 @@
-/* cudaliv edit: a kernel's listing in the user's editor. */
-#pragma once
-
-#include "client/commands.h"
-
-struct error *run_edit(struct invocation *invocation, json_t **result);

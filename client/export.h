@@ -1,7 +1,0 @@
-/* export and apply: patch files on their way from and to the daemon. */
-#pragma once
-
-#include "client/commands.h"
-
-struct error *run_export(struct invocation *invocation, json_t **result);
-struct error *prepare_apply(struct invocation *invocation);

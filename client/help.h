@@ -1,7 +1,0 @@
-/* --help, from the tables of commands and methods. */
-#pragma once
-
-#include "client/commands.h"
-
-/* For one command, or for all when it is NULL. */
-void help_print(const struct command *command);

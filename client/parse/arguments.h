@@ -1,0 +1,10 @@
+/* From the command line to a method's parameters. */
+#pragma once
+
+#include "client/invocation.h"
+
+enum request { REQUEST_COMMAND, REQUEST_HELP, REQUEST_VERSION };
+
+/* invocation->command is set as soon as it is known, and may stay NULL for help. */
+struct error *arguments_parse(int argc, char **argv, struct invocation *invocation,
+			      enum request *ret);

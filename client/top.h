@@ -1,8 +1,0 @@
-/* The command top: one window, or on a terminal one after the other. */
-#pragma once
-
-#include "client/commands.h"
-
-struct error *prepare_top(struct invocation *invocation);
-struct error *run_top(struct invocation *invocation, json_t **result);
-void print_top(json_t *result);
