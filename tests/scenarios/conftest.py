@@ -15,7 +15,7 @@ ON_THE_DEFAULT_ROUTE += ["redirect_frameworks", "redirect_launches", "redirect_s
 ON_THE_DEFAULT_ROUTE += ["redirect", "redirect_graphs", "redirect_threads", "redirect_tools"]
 ON_THE_DEFAULT_ROUTE += ["triton_front_end", "triton_source"]
 # These have replace check its new code too, as the product does by default.
-WITH_CHECKS = ["capture", "capture_frameworks", "checks", "sweep", "try"]
+WITH_CHECKS = ["capture", "capture_frameworks", "checks", "sweep", "try", "tutorial"]
 ON_THE_DEFAULT_ROUTE += WITH_CHECKS
 MACHINES = {"rig": ["sim", "gpu"], "sim": ["sim"], "gpu": ["gpu"]}
 
