@@ -22,7 +22,7 @@ worker_sources = files(
   'worker/connection.c', 'worker/gpu_lock.c', 'worker/gpus.c',
   'worker/guard.c', 'worker/health.c', 'worker/inject.c', 'worker/launch.c', 'worker/libcuda.c',
   'worker/loaded.c', 'worker/main.c', 'worker/memory.c', 'worker/process.c', 'worker/requests.c',
-  'worker/resident.c', 'worker/rm_send.c', 'worker/session.c', 'worker/stragglers.c',
+  'worker/resident.c', 'worker/rm_send.c', 'worker/hold.c', 'worker/session.c', 'worker/stragglers.c',
   'worker/subscriber.c', 'worker/timeout.c', 'worker/transaction.c', 'worker/warps.c')
 cuda_sources = files('cuda/calls.c', 'cuda/kernels.c', 'cuda/executable.c', 'cuda/pages.c', 'cuda/shape.c',
   'cuda/twin.c')

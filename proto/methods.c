@@ -1,7 +1,5 @@
 #include "proto/methods.h"
 
-#include "proto/fields.h"
-
 /* clang-format off */
 #define FIELDS(...) (const struct field[]){ __VA_ARGS__, { 0 } }
 #define NOTHING (const struct field[]){ { 0 } }

@@ -1,7 +1,6 @@
 #include "proto/patch_file.h"
 
 #include "base/file.h"
-#include "proto/fields.h"
 
 bool is_patch_file(json_t *file)
 {

@@ -8,8 +8,3 @@ struct error *prepare_watch(struct invocation *invocation);
 
 /* Ends only with the target, with the daemon, or by a signal. */
 struct error *run_watch(struct invocation *invocation, json_t **result);
-
-void print_replacements(json_t *result);
-
-/* Whether it is a result of code.replace that names something which was not replaced. */
-bool has_left_out(json_t *result);

@@ -1,5 +1,4 @@
 /* Results about code and patches. */
-#include "client/commands/replace.h"
 #include "client/print/print.h"
 
 enum { LINE_BYTES = 16 };

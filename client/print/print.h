@@ -69,3 +69,8 @@ void print_comparison(json_t *result);
 void print_try(json_t *result);
 void print_checks(json_t *result);
 void print_captures(json_t *result);
+
+void print_replacements(json_t *result);
+
+/* Whether it is a result of code.replace that names something which was not replaced. */
+bool has_left_out(json_t *result);

@@ -1,5 +1,4 @@
 /* Results about captures, and about new code that has run on one. */
-#include "client/commands/replace.h"
 #include "client/print/print.h"
 
 static const char *word_for(const char *verdict)

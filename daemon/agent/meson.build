@@ -15,6 +15,6 @@ agent_sources = cuda_sources + files('hooks/arrivals.c', 'hooks/detour.c', 'hook
   'hooks/capture.c', 'hooks/frees.c', 'hooks/graph_capture.c', 'hooks/mappings.c', 'service/capturer.c',
   'hooks/laps.c', 'hooks/launches.c', 'hooks/recording.c', 'service/allocations.c', 'service/cupti.c',
   'service/recorder.c',
-  'hooks/pause.c', 'hooks/rules.c', 'service/code.c', 'service/context.c', 'service/job.c',
+  'hooks/pause.c', 'hooks/rules.c', 'service/code.c', 'service/context.c', 'service/job.c', 'service/dispatch.c',
   'service/kernel.c', 'service/launches.c', 'service/main.c', 'service/memory.c', 'service/rules.c',
   'service/runtime.c')

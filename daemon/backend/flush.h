@@ -1,7 +1,10 @@
 /* Emptying the instruction caches of a process's GPUs. */
 #pragma once
 
-#include "backend/live.h"
+#include "backend/backend.h"
+#include "wire/wire.h"
+
+struct live;
 
 enum flush_method {
 	FLUSH_CHEAPEST,

@@ -4,7 +4,10 @@
  */
 #pragma once
 
-#include "backend/live.h"
+#include "backend/backend.h"
+#include "wire/wire.h"
+
+struct live;
 
 /* The caller frees *ret. */
 struct error *look_at_warps(struct live *live, struct warp_state **ret, size_t *count);

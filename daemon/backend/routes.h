@@ -5,8 +5,9 @@
 #pragma once
 
 #include "backend/agent.h"
+#include "backend/backend.h"
 #include "backend/helper.h"
-#include "backend/live.h"
+#include "wire/wire.h"
 
 struct live {
 	struct backend backend;

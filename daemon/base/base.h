@@ -1,4 +1,4 @@
-/* Allocation, scope guards and the clock. Running out of memory is fatal. */
+/* Allocation and small helpers. Running out of memory is fatal. */
 #pragma once
 
 #include <stdarg.h>
@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system.h"
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_index, first_index)                                                     \
 	__attribute__((format(printf, format_index, first_index)))
@@ -15,18 +17,6 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #endif
-
-#define CLEANUP(function) __attribute__((cleanup(function)))
-#define autofree CLEANUP(free_indirect)
-#define autoclose CLEANUP(close_indirect)
-
-void free_indirect(void *pointer);
-void close_indirect(const int *fd);
-
-/* Takes the value out of a guarded pointer, which is left NULL. */
-#define TAKE(pointer) ((__typeof__(pointer))take_indirect(&(pointer)))
-void *take_indirect(void *pointer);
-int take_fd(int *fd);
 
 /*
  * Adds a zeroed element to a heap array and gives its address. The capacity follows from the
@@ -52,13 +42,6 @@ bool starts_with(const char *text, const char *prefix);
 
 /* The variable's value, or NULL when it is unset or empty. */
 const char *env_value(const char *name);
-
-/* Milliseconds on the monotonic clock. */
-double now_ms(void);
-void sleep_ms(double ms);
-
-/* False when the descriptor has not become readable in time. */
-bool wait_readable(int fd, double timeout_ms);
 
 /* For qsort() and bsearch(). */
 static inline int compare_uint64(const void *one, const void *other)

@@ -1,10 +1,12 @@
-/* The scope guards and the clock of base.h. Nothing here can abort, so the agent has it too. */
+#include "base/system.h"
+
 #include <errno.h>
 #include <poll.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "base/base.h"
 
 void free_indirect(void *pointer)
 {

@@ -1,5 +1,8 @@
 #include "change/apply.h"
 
+#include "engine/transfer.h"
+#include "linker/strategy.h"
+
 /* A replacement of the file, and one loaded copy of what it replaces. */
 struct match {
 	const struct replacement *replacement;

@@ -8,6 +8,7 @@
 #include "editor/revise.h"
 #include "editor/rewrite.h"
 #include "editor/wholeness.h"
+#include "engine/commit.h"
 #include "sass/control.h"
 
 struct error *edit_commit(const struct request *request, struct draft *draft,

@@ -1,6 +1,7 @@
 #include "change/export.h"
 
 #include "editor/fold.h"
+#include "engine/transfer.h"
 
 /* The edited functions of each entry of a set. */
 struct folds {

@@ -5,25 +5,12 @@
 #include "change/apply.h"
 #include "change/replace.h"
 #include "change/wait.h"
+#include "engine/transfer.h"
 
 /* A guest that takes the debugger keeps it until it is dismissed, since each hold costs memory. */
 enum { GUEST_LINGER_MS = 3600000 };
 
 typedef struct error *step(struct member *member);
-
-void outcome_free(struct outcome *outcome)
-{
-	id_list_free(&outcome->made);
-	id_list_free(&outcome->superseded);
-}
-
-void outcome_add_project(struct outcome *outcome, const struct project *project)
-{
-	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
-		if (job->substitution.patch)
-			*APPEND(outcome->made.ids, outcome->made.count) = job->substitution.patch;
-	id_list_add_all(&outcome->superseded, &project->superseded);
-}
 
 void group_add(struct group *group, pid_t pid)
 {

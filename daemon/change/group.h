@@ -1,16 +1,9 @@
 /* One change in many processes, or in none: all are checked first, and a failure rolls all back. */
 #pragma once
 
+#include "change/outcome.h"
 #include "engine/patchset.h"
 #include "linker/project.h"
-
-/* The patches that a change has made in one process, and those that it has taken out. */
-struct outcome {
-	struct id_list made, superseded;
-};
-
-void outcome_free(struct outcome *outcome);
-void outcome_add_project(struct outcome *outcome, const struct project *project);
 
 enum member_state { MEMBER_UNCHANGED, MEMBER_CHECKED, MEMBER_DONE, MEMBER_ROLLED_BACK };
 

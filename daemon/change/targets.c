@@ -9,6 +9,8 @@ static pthread_mutex_t registry = PTHREAD_MUTEX_INITIALIZER;
 static struct target *targets[MOST_TARGETS];
 static size_t target_count;
 
+void (*targets_before_unlock)(struct target *);
+
 void target_pin(struct target *target)
 {
 	pthread_mutex_lock(&registry);
@@ -24,7 +26,8 @@ void target_unpin(struct target *target)
 	if (!last)
 		return;
 	pthread_mutex_destroy(&target->lock);
-	waiter_free(&target->waiter);
+	bytes_free(&target->waiter.names);
+	free(target->waiter.error);
 	kept_replays_free(&target->replays);
 	free(target->command);
 	free(target);
@@ -63,7 +66,7 @@ bool target_try_lock(struct target *target)
 void target_unlock(struct target *target)
 {
 	if (target->live) {
-		waiter_tend(target);
+		targets_before_unlock(target);
 		live_end_request(target->live);
 	}
 	pthread_mutex_unlock(&target->lock);
@@ -161,7 +164,6 @@ static void remove_all(bool only_exited)
 
 void targets_close_all(void)
 {
-	waiters_end();
 	remove_all(false);
 }
 

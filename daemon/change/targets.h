@@ -3,14 +3,24 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "backend/live.h"
-#include "change/waiter.h"
 #include "engine/program.h"
 #include "trial/kept.h"
 
 /* Files are numbered in place of a pid, from above the highest that Linux gives. */
 enum { FIRST_FILE_NUMBER = 5000001 };
+
+/* The state of change/waiter.h. The members that are not atomic need its lock. */
+struct waiter {
+	atomic_uint generation; /* a thread ends when this is no longer its own */
+	atomic_bool is_due;	/* the thread is to look without an arrival */
+	bool runs;
+	bool catches_up;     /* kernels that may be running have not been met yet */
+	struct bytes names;  /* that the agent is to wait for */
+	struct error *error; /* why it has not been told them, or NULL */
+};
 
 struct target {
 	pid_t pid;
@@ -28,6 +38,9 @@ struct target {
 	unsigned references; /* these keep the program open, and together have one pin */
 	unsigned pins;	     /* these keep only the struct */
 };
+
+/* Called before each unlock of a process. The daemon sets it once, at its start. */
+extern void (*targets_before_unlock)(struct target *);
 
 /* Finds or adds the process, and locks it. One that was added is not open yet. */
 struct error *targets_claim(pid_t pid, struct target **ret);

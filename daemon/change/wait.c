@@ -6,6 +6,8 @@
 #include "base/cancel.h"
 #include "change/apply.h"
 #include "change/bind.h"
+#include "change/waiter.h"
+#include "engine/commit.h"
 
 void waiting_free(struct waiting *waiting)
 {

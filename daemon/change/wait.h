@@ -5,7 +5,7 @@
 #pragma once
 
 #include "change/edit.h"
-#include "change/group.h"
+#include "change/outcome.h"
 #include "engine/wait.h"
 
 struct waiting {

@@ -16,12 +16,6 @@ struct watch {
 	uint64_t arrivals_at;
 };
 
-void waiter_free(struct waiter *waiter)
-{
-	bytes_free(&waiter->names);
-	free(waiter->error);
-}
-
 static bool is_over(struct cancel_token *token)
 {
 	const struct watch *watch = (struct watch *)token;

@@ -124,8 +124,9 @@ struct error *flags_add_all(struct flags *flags, const struct flag_sources *all)
 	TRY(add_variable(flags, all, "NVCC_CCBIN"));
 	TRY(add_variable(flags, all, "NVCC_PREPEND_FLAGS"));
 	if (command)
-		TRY(error_prefix((is_clang ? flags_add_for_clang
-					   : flags_add_for_nvcc)(flags, &command->flags, found),
+		TRY(error_prefix(is_clang ? flags_add_for_clang(flags, &command->flags, found,
+								flags_add_for_nvcc)
+					  : flags_add_for_nvcc(flags, &command->flags, found),
 				 "%s, which --no-database leaves out: ", all->database));
 	TRY(flags_add(flags, all->given, all->folder));
 	TRY(add_variable(flags, all, "NVCC_APPEND_FLAGS"));

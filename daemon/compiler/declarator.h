@@ -1,7 +1,7 @@
 /* Where one C++ declaration ends, what kind it is, and which names it declares. */
 #pragma once
 
-#include "compiler/declarations.h"
+#include "compiler/declaration.h"
 #include "compiler/directives.h"
 
 /* Tokens, and what is known of their spellings. */

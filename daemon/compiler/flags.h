@@ -45,6 +45,9 @@ struct flag_source {
 
 void flags_free(struct flags *flags);
 
+typedef struct error *flag_adder(struct flags *flags, const struct words *given,
+				 struct flag_source source);
+
 /* These add the flags of one program. Each is obeyed, has no bearing on device code, or is refused.
  */
 struct error *flags_add_for_nvcc(struct flags *flags, const struct words *given,
@@ -52,7 +55,7 @@ struct error *flags_add_for_nvcc(struct flags *flags, const struct words *given,
 struct error *flags_add_for_host(struct flags *flags, const struct words *given,
 				 struct flag_source source);
 struct error *flags_add_for_clang(struct flags *flags, const struct words *given,
-				  struct flag_source source);
+				  struct flag_source source, flag_adder *add_for_nvcc);
 struct error *flags_add_for_ptxas(struct flags *flags, const struct words *given);
 
 /* Adds nvcc's flags as a user has given them. */

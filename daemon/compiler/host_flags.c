@@ -10,7 +10,8 @@ struct cursor {
 	const struct words *words;
 	size_t at;
 	struct flag_source source;
-	bool is_clang;
+	flag_adder *add_for_nvcc; /* takes the translations of clang's flags; NULL for a host
+				     compiler */
 };
 
 static const struct {
@@ -79,7 +80,7 @@ static struct error *add_words(struct cursor cursor);
 static struct error *add_nested(const struct cursor *outer, const struct words *words,
 				struct flag_source source)
 {
-	return add_words((struct cursor){ outer->flags, words, 0, source, outer->is_clang });
+	return add_words((struct cursor){ outer->flags, words, 0, source, outer->add_for_nvcc });
 }
 
 static struct error *add_file(const struct cursor *cursor, const char *name)
@@ -107,7 +108,7 @@ static struct error *add_translated(const struct cursor *cursor, const char *fla
 {
 	CLEANUP(words_free) struct words words = { 0 };
 	words_add(&words, "%s%s", flag, value);
-	return flags_add_for_nvcc(cursor->flags, &words, cursor->source);
+	return cursor->add_for_nvcc(cursor->flags, &words, cursor->source);
 }
 
 static struct error *add_of_clang(struct cursor *cursor, const char *word)
@@ -163,7 +164,7 @@ static struct error *add_word(struct cursor *cursor, const char *word)
 	if (starts_with(word, "-Wp,"))
 		return add_for_preprocessor(cursor, word + strlen("-Wp,"));
 	if ((value = take_value(cursor, word, "-D")) || (value = take_value(cursor, word, "-U")))
-		return flags_add_macro(cursor->is_clang ? &flags->macros : &flags->host_macros,
+		return flags_add_macro(cursor->add_for_nvcc ? &flags->macros : &flags->host_macros,
 				       word[1] == 'D', value);
 	if (!starts_with(word, "-include-") && ((value = take_value(cursor, word, "-include")) ||
 						(flag_is_among(word, "--include --include=*") &&
@@ -177,9 +178,9 @@ static struct error *add_word(struct cursor *cursor, const char *word)
 	}
 	cursor->at += flag_is_among(word, ignored_with_value);
 	if (flag_is_among(word, ignored_with_value) || flag_is_among(word, "-- -Xpreprocessor") ||
-	    (cursor->is_clang && flag_is_input(word, cursor->source)))
+	    (cursor->add_for_nvcc && flag_is_input(word, cursor->source)))
 		return NULL;
-	return cursor->is_clang ? add_of_clang(cursor, word) : add_of_host(cursor, word);
+	return cursor->add_for_nvcc ? add_of_clang(cursor, word) : add_of_host(cursor, word);
 }
 
 static struct error *add_words(struct cursor cursor)
@@ -197,9 +198,9 @@ struct error *flags_add_for_host(struct flags *flags, const struct words *given,
 }
 
 struct error *flags_add_for_clang(struct flags *flags, const struct words *given,
-				  struct flag_source source)
+				  struct flag_source source, flag_adder *add_for_nvcc)
 {
-	struct cursor cursor = { flags, given, 0, source, .is_clang = true };
+	struct cursor cursor = { flags, given, 0, source, add_for_nvcc };
 	/* clang allows both without being asked. */
 	TRY(add_translated(&cursor, "--expt-relaxed-constexpr", ""));
 	TRY(add_translated(&cursor, "--extended-lambda", ""));

@@ -1,5 +1,6 @@
 #include "editor/aim.h"
 
+#include "sass/encoding_tables.h"
 #include "sass/seeds.h"
 
 bool aim_operands(const struct encoding_table *table, const struct line *line, uint64_t address,

@@ -3,6 +3,7 @@
 #include "base/words.h"
 #include "sass/assembler.h"
 #include "sass/control.h"
+#include "sass/encoding_tables.h"
 #include "sass/seeds.h"
 
 void context_inherit_control(const struct source *source, struct statement *statement, word_t old)

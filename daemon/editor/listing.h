@@ -1,28 +1,7 @@
-/* A function's code, disassembled. */
+/* Making a function's listing, and asking about its lines. */
 #pragma once
 
-#include "sass/oracle.h"
-#include "sass/syntax.h"
-
-struct line {
-	word_t word;
-	const char *text; /* NULL for an illegal word */
-	struct instruction
-		instruction;	    /* its shape is empty when the text is NULL or not understood */
-	const struct value *target; /* the value that is relative to the instruction, if one */
-	/* A plain branch out of the function. The driver makes one of a fence, and its code there
-	 * leads back to the next instruction. */
-	bool diverts;
-	unsigned label; /* from 1, if a branch leads here */
-};
-
-struct listing {
-	struct line *lines;
-	size_t count;
-	struct decoding decoding; /* without addresses, since line i lies at 16 * i */
-	const char **awaited; /* a shape for each operation that has a write barrier somewhere */
-	size_t awaited_count;
-};
+#include "editor/line.h"
 
 /* listing_free() is owed after an error too. */
 struct error *listing_make(uint32_t arch, const uint8_t *code, size_t size, struct listing *ret);

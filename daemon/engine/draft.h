@@ -63,17 +63,3 @@ struct binding *function_copy_put_jump(struct function_copy *copy, uint64_t offs
 
 /* Makes the commit wait for a boundary between the launches that can run a replacement. */
 void draft_wait_for_launches(struct draft *draft, const struct binding *binding);
-
-/* Makes the checks of draft_apply(), and writes nothing. */
-struct error *draft_check(const struct draft *draft);
-
-/* Commits it as a new patch. *ret is NULL when the code was as wanted already. */
-struct error *draft_apply(struct draft *draft, const struct change_options *options,
-			  const struct patch **ret, struct commit_result *result);
-
-/* Commits it, with its rules, and records no patch. An empty one needs no commit. */
-struct error *draft_commit(struct draft *draft, const struct change_options *options,
-			   struct commit_result *result);
-
-/* Marks an error that came after a part of the change was made. NULL stays NULL. */
-struct error *commit_half_done(struct error *err);

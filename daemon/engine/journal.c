@@ -16,7 +16,7 @@
 #include "base/file.h"
 #include "base/procfs.h"
 #include "engine/records.h"
-#include "engine/wait.h"
+#include "engine/wait_records.h"
 
 enum { SHRINK_ABOVE = 64 * 1024, LOOK_EVERY_MS = 1000 };
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "engine/command.h"
 #include "engine/program.h"
 
 struct program_lock {

@@ -1,7 +1,5 @@
 #include "engine/patch.h"
 
-#include "engine/wait.h"
-
 const char *const strategy_names[] = { "in-place", "trampoline", "entry-jump", "redirect" };
 
 bool site_is(const struct site *site, struct function *function)
@@ -152,29 +150,6 @@ const char *patch_state_name(enum patch_state state)
 		[PATCH_REVERTING] = "reverting", [PATCH_REMOVED] = "removed",
 	};
 	return names[state];
-}
-
-struct replacement *replacement_copy(const struct replacement *replacement)
-{
-	struct replacement copy = { xstrdup(replacement->name),
-				    xstrdup(replacement->from),
-				    xstrdup(replacement->source),
-				    bytes_copy(replacement->cubin.data, replacement->cubin.size),
-				    replacement->digest,
-				    shape_text_copy(&replacement->shape) };
-	return xmemdup(&copy, sizeof copy);
-}
-
-void replacement_destroy(struct replacement *replacement)
-{
-	if (!replacement)
-		return;
-	free(replacement->name);
-	free(replacement->from);
-	free(replacement->source);
-	bytes_free(&replacement->cubin);
-	shape_text_free(&replacement->shape);
-	free(replacement);
 }
 
 static void probe_destroy(struct probe *probe)

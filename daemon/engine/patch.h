@@ -6,6 +6,7 @@
 
 #include "compiler/shape.h"
 #include "engine/catalog.h"
+#include "engine/wait_state.h"
 
 /* Enough of a function to tell it from whatever has its address later. */
 struct site {
@@ -13,12 +14,6 @@ struct site {
 	uint64_t address, size, module_id;
 	uint32_t device;
 	struct digest digest;
-};
-
-/* Code in an arena, to which a patch branches. The engine does not look into it. */
-struct annex {
-	uint64_t address;
-	struct bytes content;
 };
 
 /* A place that a patch changes, in a function that is known by its name and its hash. */
@@ -30,15 +25,6 @@ struct hunk {
 	/* Only an edit has these. */
 	struct bytes before, after;
 	struct annex annex; /* counted from the function's start; only in its first hunk */
-};
-
-/* New code for a whole kernel or device function. */
-struct replacement {
-	char *name, *from; /* mangled: in the program, and in the cubin */
-	char *source;	   /* the file that it was made from */
-	struct bytes cubin;
-	struct digest digest;	 /* of that code, to tell whether a file has changed it */
-	struct shape_text shape; /* of a redirect's launches, without the source's names */
 };
 
 /* Code that runs before one instruction. */
@@ -196,8 +182,6 @@ enum patch_state patch_state(const struct patch *patch);
 const char *patch_state_name(enum patch_state state);
 struct patch patch_copy(const struct patch *patch);
 void patch_free(struct patch *patch);
-struct replacement *replacement_copy(const struct replacement *replacement);
-void replacement_destroy(struct replacement *replacement);
 
 /* The code and data of a replacement or a probe that is in place; else empty. */
 struct span patch_allocation(const struct patch *patch);
@@ -262,3 +246,9 @@ struct error *patch_list_check_in_use(const struct patch_list *list, struct func
 /* Drops the patches in state PATCH_REMOVED. Pointers to patches do not survive this. */
 void patch_list_sweep(struct patch_list *list);
 void patch_list_free(struct patch_list *list);
+
+/* Takes the meeting's failure, and makes the waiting patch the parent of its patch. */
+void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting);
+
+/* For a waiting patch that is being removed: its patches that stay have no parent any more. */
+void wait_release(struct patch_list *patches, const struct patch *patch);

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "engine/patch.h"
-#include "engine/wait.h"
 
 void patch_list_set_state(struct patch_list *list, struct patch *patch, enum patch_state state)
 {
@@ -227,4 +226,20 @@ void patch_list_free(struct patch_list *list)
 	free(list->items);
 	free(list->arenas);
 	*list = (struct patch_list){ 0 };
+}
+
+void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting)
+{
+	struct patch *bound = patch_list_find(patches, meeting.patch);
+	*APPEND(patch->wait->meetings, patch->wait->meeting_count) = meeting;
+	if (bound)
+		bound->parent = patch->id;
+}
+
+void wait_release(struct patch_list *patches, const struct patch *patch)
+{
+	patches->waits_changed = true;
+	for (size_t i = 0; i < patches->count; i++)
+		if (patches->items[i].parent == patch->id)
+			patches->items[i].parent = 0;
 }

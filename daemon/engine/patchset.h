@@ -1,7 +1,8 @@
 /* Patches apart from any process: net changes to code that is known by its hash. */
 #pragma once
 
-#include "engine/revert.h"
+#include "base/words.h"
+#include "engine/replacement.h"
 
 struct change {
 	uint64_t offset;
@@ -31,16 +32,3 @@ struct patchset {
 struct patchset_entry patchset_entry_copy(const struct patchset_entry *entry);
 void patchset_entry_free(struct patchset_entry *entry);
 void patchset_free(struct patchset *set);
-
-/* Of the chosen patches, or of all for NULL. change_export() adds the edits of redirects. */
-struct error *patchset_export(struct program *program, const struct id_list *chosen,
-			      struct patchset *ret);
-
-/* Puts each entry's changes into every loaded copy of its code. A function copy that gets foreign
- * annexes cannot be committed until they have been given an allocation here. */
-struct error *patchset_draft(const struct patchset *set, struct draft *draft);
-
-/* The loaded functions that have the entry's code, of which there is one at least. The caller frees
- * them. */
-struct error *patchset_find(const struct patchset_entry *entry, struct program *program,
-			    struct function ***ret, size_t *count);

@@ -4,7 +4,6 @@
 
 #include "cubin/encode.h"
 #include "engine/gate.h"
-#include "engine/temporary.h"
 
 void plan_free(struct plan *plan)
 {
@@ -13,6 +12,38 @@ void plan_free(struct plan *plan)
 	free(plan->keep_out);
 	free(plan->arena_writes);
 	free(plan->gates);
+}
+
+static bool changes(const struct function_copy *copy, uint64_t offset, uint64_t size)
+{
+	return memcmp(copy->resident + offset, copy->wanted + offset, size) != 0;
+}
+
+/* Fails if the draft changes an instruction of a temporary patch, which could then not be reverted.
+ */
+static struct error *temporaries_check(const struct draft *draft)
+{
+	const struct patch_list *list = &draft->program->patches;
+	for (const struct patch *patch = list->items;
+	     list->timers && patch < list->items + list->count; patch++)
+		for (struct range *range = NULL; patch->temporary &&
+						 patch_state(patch) == PATCH_APPLIED &&
+						 patch_next_range(patch, &range);)
+			for (size_t i = 0; i < draft->copy_count; i++)
+				if (range_is_in(range, draft->copies[i]->function) &&
+				    (patch->relies_on_code && !draft->is_probe_set
+					     ? changes(draft->copies[i], 0,
+						       draft->copies[i]->function->elf.size)
+					     : changes(draft->copies[i], range->offset,
+						       range->size)))
+					return error_new(
+						ERR_BUSY,
+						"cudaliv time, compare, nan or catch is using this "
+						"code of %s, as patch %u; wait for its end, or "
+						"interrupt it",
+						function_demangled(draft->copies[i]->function),
+						patch->id);
+	return NULL;
 }
 
 static bool contains_call(const uint8_t *code, uint64_t start, uint64_t end)
@@ -282,4 +313,20 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
 		draft_count_changes(draft);
 	return name_obstacle(err, &draft->program->catalog, result->obstacle);
+}
+
+void draft_count_changes(const struct draft *draft)
+{
+	for (size_t i = 0; draft->program->patches.timers && i < draft->redirected_count; i++) {
+		struct function *kernel =
+			catalog_at(&draft->program->catalog, draft->redirected[i]);
+		if (kernel)
+			kernel->changes++;
+	}
+	for (size_t i = 0; draft->program->patches.timers && i < draft->copy_count; i++) {
+		struct function *function = draft->copies[i]->function;
+		if (changes(draft->copies[i], 0, function->elf.size))
+			++*(function->elf.is_kernel ? &function->changes
+						    : &function->module->changes);
+	}
 }

@@ -22,3 +22,7 @@ void plan_free(struct plan *plan);
 
 struct error *plan_commit(struct plan *plan, struct draft *draft,
 			  const struct change_options *options, struct commit_result *result);
+
+/* After a commit: raises the `changes` of its kernels, and of the modules of its other functions.
+ */
+void draft_count_changes(const struct draft *draft);

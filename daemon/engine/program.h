@@ -18,19 +18,6 @@ struct program {
 void program_free(struct program *program);
 
 /*
- * Brackets a command. Brings the catalog up to date, notices patches whose modules have gone, and
- * settles those whose outcome was unknown. program_end() is owed after an error too.
- */
-struct error *program_begin(struct program *program);
-void program_end(struct program *program);
-
-/*
- * Like program_begin(), at a cost that does not grow with the program. The catalog may lag, and
- * then refuses a name that an unloaded function has too, with ERR_NOT_LOADED.
- */
-struct error *program_begin_quickly(struct program *program);
-
-/*
  * The function's resident code, proven against its loaded code and its patches. Patches that are
  * no longer there are marked gone. The caller frees *ret.
  */
@@ -46,9 +33,6 @@ struct error *program_copy_image(struct program *program, const struct module *m
 				 struct bytes *ret);
 
 bool program_has_patched(const struct program *program, const struct function *function);
-
-/* Reads every patched function and every rule, so that the list of patches is true. */
-struct error *program_verify(struct program *program);
 
 /* Numbers the patch, journals it and moves it to the end of the list, unless the request has been
  * cancelled. */

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/draft.h"
 #include "engine/patchset.h"
 
 /*

@@ -5,7 +5,7 @@
 
 #include "engine/record_words.h"
 #include "engine/records_v1.h"
-#include "engine/wait.h"
+#include "engine/wait_records.h"
 
 #define MAGIC "cudalive-journal"
 enum { VERSION = 2 };

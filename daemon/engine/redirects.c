@@ -3,7 +3,6 @@
 #include <time.h>
 
 #include "base/cancel.h"
-#include "engine/temporary.h"
 
 enum { ABANDONING_MS = 1000 };
 
@@ -174,73 +173,6 @@ void program_forget_launches(struct program *program)
 	     i++)
 		program->catalog.loaded[i]->launches = 0;
 	program->catalog.counts_launches = false;
-}
-
-static void add_change(struct draft *draft, const struct binding *binding, uint32_t patch,
-		       enum rule_state state)
-{
-	*APPEND(draft->switches, draft->switch_count) =
-		(struct rule_switch){ binding->rule.id, state, patch };
-	*APPEND(draft->redirected, draft->redirected_count) = binding->ranges->site.address;
-}
-
-void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch)
-{
-	add_change(draft, binding, patch, RULE_IN_FORCE);
-}
-
-void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch)
-{
-	add_change(draft, binding, patch, RULE_IDLE);
-}
-
-static struct error *switch_rules(const struct draft *draft, bool back)
-{
-	struct backend *backend = draft->program->backend;
-	size_t count = draft->switch_count;
-	autofree struct rule_switch *switches = xmemdup(draft->switches, count * sizeof *switches);
-	for (size_t i = 0; back && i < count; i++)
-		switches[i].state = switches[i].state == RULE_IDLE ? RULE_IN_FORCE : RULE_IDLE;
-	return backend->ops->rules->switch_rules(backend, switches, count);
-}
-
-/*
- * A kernel that goes from one strategy to the other must not run its first code in between, so an
- * entry jump is written before the switch, and taken out after it.
- */
-static struct error *switch_and_write(struct draft *draft, const struct change_options *options,
-				      struct error *(*write)(struct draft *,
-							     const struct change_options *,
-							     struct commit_result *),
-				      struct commit_result *result)
-{
-	struct backend *backend = draft->program->backend;
-	if (draft->content) {
-		TRY(backend->ops->rules->switch_rules(backend, draft->switches, 0));
-		TRY(write(draft, options, result));
-		return commit_half_done(switch_rules(draft, false));
-	}
-	TRY(switch_rules(draft, false));
-	struct error *err = draft->copy_count ? write(draft, options, result) : NULL;
-	if (!err || error_exit_status(err->code) == EXIT_STATE_UNKNOWN)
-		return err;
-	return error_first(commit_half_done(switch_rules(draft, true)), err);
-}
-
-struct error *redirects_commit(struct draft *draft, const struct change_options *options,
-			       struct error *(*write)(struct draft *, const struct change_options *,
-						      struct commit_result *),
-			       struct commit_result *result)
-{
-	struct backend *backend = draft->program->backend;
-	*result = (struct commit_result){ .flushed = true };
-	draft->program->sites_checked = false;
-	TRY(switch_and_write(draft, options, write, result));
-	draft_count_changes(draft);
-	struct cancel_token *token = TAKE(cancel_token);
-	backend->ops->rules->collect(backend, options->now ? 0 : options->timeout_ms, result);
-	cancel_token = token;
-	return NULL;
 }
 
 void redirects_abandon(struct program *program)

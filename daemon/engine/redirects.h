@@ -1,7 +1,7 @@
 /* The patches whose strategy is a redirect, and the rules that the backend has for them. */
 #pragma once
 
-#include "engine/draft.h"
+#include "engine/program.h"
 
 /* Makes the patch a redirect of the kernel by a rule that has been staged. */
 struct binding *patch_bind_rule(struct patch *patch, struct function *kernel,
@@ -30,16 +30,6 @@ void program_forget_launches(struct program *program);
  * counts as paused.
  */
 struct error *redirect_pause(struct program *program, const struct patch *patch, bool pause);
-
-/* These add to the draft, whose commit switches the rules. */
-void draft_raise_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
-void draft_drop_rule(struct draft *draft, const struct binding *binding, uint32_t patch);
-
-/* Switches the draft's rules and makes its writes, or leaves both as they were. */
-struct error *redirects_commit(struct draft *draft, const struct change_options *options,
-			       struct error *(*write)(struct draft *, const struct change_options *,
-						      struct commit_result *),
-			       struct commit_result *result);
 
 /* Unloads the kernels that were staged and never put in force. */
 void redirects_abandon(struct program *program);

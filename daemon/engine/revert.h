@@ -2,11 +2,7 @@
 #pragma once
 
 #include "engine/draft.h"
-
-struct id_list {
-	uint32_t *ids;
-	size_t count;
-};
+#include "engine/id_list.h"
 
 struct revert_result {
 	struct id_list reverted;
@@ -14,8 +10,6 @@ struct revert_result {
 	struct commit_result commit;
 };
 
-void id_list_add_all(struct id_list *list, const struct id_list *more);
-void id_list_free(struct id_list *list);
 void revert_result_free(struct revert_result *result);
 
 /*
@@ -36,10 +30,6 @@ struct error *revert_draft(struct draft *draft, const struct id_list *chosen);
 struct error *revert_and_apply(struct draft *draft, const struct id_list *superseded,
 			       struct patch_list *fresh, const struct change_options *options,
 			       struct commit_result *result);
-
-/* NULL stands for all patches. */
-bool id_list_has(const struct id_list *list, uint32_t id);
-struct error *id_list_check(const struct id_list *list, const struct patch_list *patches);
 
 /* Undoes a step: reverts the patches in a command of its own, which cannot be cancelled. */
 struct error *revert_in_command(struct program *program, const struct id_list *chosen,

@@ -6,6 +6,7 @@
 #include "backend/live.h"
 #include "base/procfs.h"
 #include "base/words.h"
+#include "engine/commit.h"
 #include "engine/revert.h"
 
 struct trial {

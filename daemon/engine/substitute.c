@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "engine/commit.h"
 #include "engine/redirects.h"
 #include "engine/temporary.h"
 

@@ -3,56 +3,6 @@
 #include "base/cancel.h"
 #include "engine/redirects.h"
 
-static bool is_in_force(const struct patch *patch)
-{
-	return patch->temporary && patch_state(patch) == PATCH_APPLIED;
-}
-
-static bool changes(const struct function_copy *copy, uint64_t offset, uint64_t size)
-{
-	return memcmp(copy->resident + offset, copy->wanted + offset, size) != 0;
-}
-
-struct error *temporaries_check(const struct draft *draft)
-{
-	const struct patch_list *list = &draft->program->patches;
-	for (const struct patch *patch = list->items;
-	     list->timers && patch < list->items + list->count; patch++)
-		for (struct range *range = NULL;
-		     is_in_force(patch) && patch_next_range(patch, &range);)
-			for (size_t i = 0; i < draft->copy_count; i++)
-				if (range_is_in(range, draft->copies[i]->function) &&
-				    (patch->relies_on_code && !draft->is_probe_set
-					     ? changes(draft->copies[i], 0,
-						       draft->copies[i]->function->elf.size)
-					     : changes(draft->copies[i], range->offset,
-						       range->size)))
-					return error_new(
-						ERR_BUSY,
-						"cudaliv time, compare, nan or catch is using this "
-						"code of %s, as patch %u; wait for its end, or "
-						"interrupt it",
-						function_demangled(draft->copies[i]->function),
-						patch->id);
-	return NULL;
-}
-
-void draft_count_changes(const struct draft *draft)
-{
-	for (size_t i = 0; draft->program->patches.timers && i < draft->redirected_count; i++) {
-		struct function *kernel =
-			catalog_at(&draft->program->catalog, draft->redirected[i]);
-		if (kernel)
-			kernel->changes++;
-	}
-	for (size_t i = 0; draft->program->patches.timers && i < draft->copy_count; i++) {
-		struct function *function = draft->copies[i]->function;
-		if (changes(draft->copies[i], 0, function->elf.size))
-			++*(function->elf.is_kernel ? &function->changes
-						    : &function->module->changes);
-	}
-}
-
 static bool is_chosen(const struct patch *patch, const struct id_list *chosen)
 {
 	return patch->temporary && id_list_has(chosen, patch->id);

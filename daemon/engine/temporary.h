@@ -3,14 +3,6 @@
 
 #include "engine/revert.h"
 
-/* Fails if the draft changes an instruction of a temporary patch, which could then not be reverted.
- */
-struct error *temporaries_check(const struct draft *draft);
-
-/* After a commit: raises the `changes` of its kernels, and of the modules of its other functions.
- */
-void draft_count_changes(const struct draft *draft);
-
 /*
  * Reverts those of the chosen patches that are temporary, or all such for NULL, in a command that
  * cannot be cancelled. Starts no command if there are none. NULL resumes paused redirects too.

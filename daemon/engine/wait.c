@@ -1,21 +1,12 @@
 #include "engine/wait.h"
 
+#include "engine/command.h"
 #include "engine/names.h"
+#include "engine/wait_records.h"
 
 #define FOR_ENTRIES(each, in)                                                                      \
 	for (const struct patchset_entry *(each) = (in)->entries;                                  \
 	     (each) < (in)->entries + (in)->count; (each)++)
-
-void wait_destroy(struct wait *wait)
-{
-	if (!wait)
-		return;
-	for (size_t i = 0; i < wait->meeting_count; i++)
-		free(wait->meetings[i].failure);
-	free(wait->meetings);
-	patchset_free(&wait->set);
-	free(wait);
-}
 
 /* What is looked for in a function's name. An internal name differs from build to build. */
 struct wanted {
@@ -151,14 +142,6 @@ struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy)
 	return meeting;
 }
 
-void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting)
-{
-	struct patch *bound = patch_list_find(patches, meeting.patch);
-	*APPEND(patch->wait->meetings, patch->wait->meeting_count) = meeting;
-	if (bound)
-		bound->parent = patch->id;
-}
-
 void wait_note(struct program *program, struct patch *patch, struct meeting meeting)
 {
 	wait_add_meeting(&program->patches, patch, meeting);
@@ -207,14 +190,6 @@ bool wait_is_superseded(const struct wait *wait, const struct patchset *set)
 	autofree char *old = text_of(&wait->set);
 	autofree char *new = text_of(set);
 	return !strcmp(old, new);
-}
-
-void wait_release(struct patch_list *patches, const struct patch *patch)
-{
-	patches->waits_changed = true;
-	for (size_t i = 0; i < patches->count; i++)
-		if (patches->items[i].parent == patch->id)
-			patches->items[i].parent = 0;
 }
 
 struct bytes waits_list_names(const struct patch_list *patches)

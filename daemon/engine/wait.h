@@ -4,29 +4,8 @@
  */
 #pragma once
 
-#include <stdio.h>
-
-#include "engine/patchset.h"
-
-/* A loaded function. One that is loaded again, even at the same address, is another. */
-struct copy_id {
-	uint64_t module_id, module_number, address;
-};
-
-/* What became of one copy. No copy is met twice, so one that the user has reverted stays so. */
-struct meeting {
-	struct copy_id copy;
-	uint32_t patch; /* 0 if none was made; it may have been reverted since */
-	char *failure;	/* why a launch has run the old code, or NULL */
-};
-
-struct wait {
-	struct patchset set; /* one replacement, or else edits */
-	struct meeting *meetings;
-	size_t meeting_count;
-};
-
-void wait_destroy(struct wait *wait);
+#include "engine/id_list.h"
+#include "engine/program.h"
 
 /* Whether the entry knows its kernel only by a name as people type it. */
 static inline bool entry_is_by_name(const struct patchset_entry *entry)
@@ -59,9 +38,6 @@ struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy);
 struct copy_id copy_id_of(const struct function *function);
 struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id *copy);
 
-/* Takes the meeting's failure, and makes the waiting patch the parent of its patch. */
-void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting);
-
 /* Likewise, in the journal too. */
 void wait_note(struct program *program, struct patch *patch, struct meeting meeting);
 
@@ -70,9 +46,6 @@ void wait_prune(struct wait *wait, const struct catalog *catalog);
 
 /* Whether a newer waiting patch for `set` takes the place of that one. */
 bool wait_is_superseded(const struct wait *wait, const struct patchset *set);
-
-/* For a waiting patch that is being removed: its patches that stay have no parent any more. */
-void wait_release(struct patch_list *patches, const struct patch *patch);
 
 /* A part of the mangled name of each kernel that a patch waits for, each with its NUL. */
 struct bytes waits_list_names(const struct patch_list *patches);
@@ -89,9 +62,3 @@ struct error *waits_add_bound(struct program *program, const struct id_list *cho
 /* Adds the entries of the chosen waiting patches, unless the set has a patch of those kernels. */
 void waits_export(const struct patch_list *patches, const struct id_list *chosen,
 		  struct patchset *set);
-
-/* The journal's records: what follows the time of a waiting patch, and the id of a meeting. */
-void wait_put(FILE *out, const struct patchset *set);
-bool wait_take(char **line, struct patch *patch);
-char *record_of_meeting(const struct patch *patch, const struct meeting *meeting);
-bool meeting_take(char *line, struct patch_list *patches, struct patch *patch);

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "engine/record_words.h"
-#include "engine/wait.h"
+#include "engine/wait_records.h"
 
 static void put_entry(FILE *out, const struct patchset_entry *entry)
 {

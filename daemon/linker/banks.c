@@ -16,7 +16,7 @@ struct bank {
 };
 
 /* An instruction that is to read elsewhere. */
-struct change {
+struct bank_read {
 	uint64_t at; /* in the payload */
 	const char *text;
 	struct operand operand;
@@ -27,7 +27,7 @@ struct change {
 struct binder {
 	struct unit *unit;
 	struct bank banks[BANK_COUNT];
-	struct change *changes;
+	struct bank_read *changes;
 	size_t change_count;
 	struct decoding decoding;
 	uint64_t used_uniforms;
@@ -101,7 +101,7 @@ static bool is_resident(const struct binder *binder, int bank)
 }
 
 /* The constants that the read can touch must all be new, or all lie at one distance from ours. */
-static struct error *aim_at_constant(struct unit *unit, struct change *change)
+static struct error *aim_at_constant(struct unit *unit, struct bank_read *change)
 {
 	const struct operand *operand = &change->operand;
 	size_t touched = 0, fresh = 0;
@@ -129,7 +129,7 @@ static struct error *aim_at_constant(struct unit *unit, struct change *change)
 
 static struct error *take_word(struct binder *binder, uint64_t at, const char *text)
 {
-	struct change change = { at, text, .to_window = true };
+	struct bank_read change = { at, text, .to_window = true };
 	const struct operand *operand = &change.operand;
 	if (!text)
 		return error_new(ERR_BAD_FORMAT, "nvdisasm cannot read the new code; check that it "
@@ -179,7 +179,7 @@ static struct error *fill_addresses(const struct binder *binder)
 		const struct relocation *slot = object_relocation(unit->object, bank->section, at);
 		const struct symbol *symbol = &unit->object->symbols[slot ? slot->symbol : 0];
 		bool read = false;
-		for (const struct change *change = binder->changes;
+		for (const struct bank_read *change = binder->changes;
 		     change < binder->changes + binder->change_count; change++)
 			read |= change->operand.bank == ADDRESSES &&
 				(change->operand.indexed
@@ -238,7 +238,7 @@ static struct error *rewrite(struct binder *binder)
 	CLEANUP(decoding_free) struct decoding decoding = { 0 };
 	autofree word_t *words = xcalloc(binder->change_count, sizeof *words);
 	for (size_t i = 0; i < binder->change_count; i++) {
-		struct change *change = &binder->changes[i];
+		struct bank_read *change = &binder->changes[i];
 		if (change->to_window)
 			change->shift = (int64_t)binder->banks[change->operand.bank].start;
 		words[i] = operand_shift(word_load(unit->payload->content.data + change->at),
@@ -249,7 +249,7 @@ static struct error *rewrite(struct binder *binder)
 	}
 	TRY(oracle_decode(unit->payload->arch, words, binder->change_count, &decoding));
 	for (size_t i = 0; i < binder->change_count; i++) {
-		const struct change *change = &binder->changes[i];
+		const struct bank_read *change = &binder->changes[i];
 		if (!operand_moved(change->text, decoding.texts[i],
 				   change->to_window ? (int)unit->handle : -1, change->shift)) {
 			autofree char *reason =

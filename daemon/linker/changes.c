@@ -9,6 +9,7 @@
 #include "linker/launch_code.h"
 #include "linker/namesakes.h"
 #include "linker/reshape.h"
+#include "linker/strategy.h"
 #include "linker/unmatched.h"
 
 void changes_free(struct changes *changes)

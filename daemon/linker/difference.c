@@ -2,7 +2,6 @@
 
 #include "linker/fingerprint.h"
 #include "linker/pick.h"
-#include "linker/redirect.h"
 #include "linker/reshape.h"
 
 /* An unused parameter or a cluster shape can change while the instructions stay. */
@@ -42,8 +41,8 @@ static bool has_other_shape(struct project *project, const struct subject *subje
 	autofree struct shape *shape = xcalloc(1, sizeof *shape);
 	if (shape_text_is_empty(&project->settings.shape) && !reshape_is_stated(build, from))
 		return !shape_text_is_empty(old);
-	autofree struct error *err = redirect_read_shape(project, subject, build, product, from,
-							 &project->settings.shape, &text, shape);
+	autofree struct error *err = project_read_shape(project, subject, build, product, from,
+							&project->settings.shape, &text, shape);
 	return err || !shape_text_equal(&text, old);
 }
 

@@ -5,7 +5,7 @@ linker = declare_dependency(
     'inlined.c', 'install.c', 'instances.c', 'kinship.c', 'lambdas.c', 'launch_code.c',
     'launch_kind.c', 'line_table.c', 'name_index.c', 'namesakes.c', 'needs.c', 'operand.c',
     'origin.c', 'own_module.c', 'redirect.c',
-    'pick.c', 'pointers.c', 'preview.c', 'project.c', 'reach.c', 'services.c', 'sources.c',
+    'pick.c', 'pointers.c', 'preview.c', 'project.c', 'strategy.c', 'reach.c', 'services.c', 'sources.c',
     'reshape.c', 'subjects.c', 'unit.c', 'unmatched.c', 'variant.c',
     dependencies: [compiler, engine]),
   dependencies: [compiler, engine])

@@ -7,6 +7,7 @@
 #include "linker/pick.h"
 #include "linker/redirect.h"
 #include "linker/reshape.h"
+#include "linker/strategy.h"
 #include "linker/variant.h"
 
 /* An entry's flags are these, and ptxas's. */

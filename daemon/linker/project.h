@@ -11,6 +11,14 @@
 #include "linker/services.h"
 #include "linker/subjects.h"
 
+struct redirect {
+	struct payload
+		image; /* the cubin; its fixups count from the project's payload for its GPU */
+	char *name;    /* of the kernel in it */
+	struct shape shape;
+	struct rule_request request; /* redirect_stage() completes it */
+};
+
 /* One subject's replacement. Until the project is installed, addresses are offsets in the payload.
  */
 struct job {
@@ -118,16 +126,12 @@ struct refusal *project_refuse(struct project *project, const char *title, struc
 /* How new code for the subject is first compiled. */
 struct variant project_variant(const struct subject *subject);
 
+/* The one for the module's GPU, which stays the project's. */
+struct payload *project_payload(struct project *project, const struct module *module);
+
 /* It stays the project's. */
 struct error *project_resident_module(struct project *project, struct module *module,
 				      const struct resident_module **ret);
-
-/*
- * Without the lock: compiles, checks and links. `from` is the name in the file as people type it,
- * or NULL for the subject's own. `shape` is as `given` in struct reshape.
- */
-struct error *project_add(struct project *project, const struct subject *subject,
-			  struct build *build, const char *from, const struct shape_text *shape);
 
 /* Takes the lock and starts a command. Fails if the jobs' modules are not as in the snapshot. */
 struct error *project_resume(struct project *project);
@@ -139,3 +143,9 @@ struct error *project_resume(struct project *project);
 struct error *project_check(struct project *project);
 struct error *project_rehearse(struct project *project);
 struct error *project_install(struct project *project, const struct change_options *options);
+
+/* For a subject that is a kernel: the shape that the request or a comment gives its new code. */
+struct error *project_read_shape(struct project *project, const struct subject *subject,
+				 struct build *build, const struct product *product,
+				 const char *from, const struct shape_text *given,
+				 struct shape_text *text, struct shape *ret);

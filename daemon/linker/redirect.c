@@ -7,30 +7,6 @@
 #include "linker/pointers.h"
 #include "linker/reshape.h"
 
-void redirect_destroy(struct redirect *redirect)
-{
-	if (!redirect)
-		return;
-	payload_free(&redirect->image);
-	free(redirect->name);
-	free(redirect);
-}
-
-struct error *redirect_read_shape(struct project *project, const struct subject *subject,
-				  struct build *build, const struct product *product,
-				  const char *from, const struct shape_text *given,
-				  struct shape_text *text, struct shape *ret)
-{
-	struct reshape reshape = { given,
-				   build,
-				   project->settings.baseline,
-				   &product->object,
-				   from,
-				   .kernel = subject->function };
-	TRY(project_resident_module(project, subject->module, &reshape.resident_module));
-	return reshape_resolve(&reshape, text, ret);
-}
-
 /* A cubin shows it only where the kernel has no static shared memory. */
 static bool uses_dynamic_shared(struct code_of code, const struct needs *needs, const char *ptx,
 				const char *name)

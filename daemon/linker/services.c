@@ -1,6 +1,7 @@
 #include "linker/services.h"
 
 #include "cubin/encode.h"
+#include "engine/command.h"
 
 #define NEEDS_MODULE "the new code calls %s, for which the program must load a module: "
 #define START ".version 7.8\n.target sm_70\n.address_size 64\n"

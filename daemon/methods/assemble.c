@@ -3,6 +3,7 @@
 #include "methods/handlers.h"
 #include "sass/assembler.h"
 #include "sass/descriptor.h"
+#include "sass/encoding_tables.h"
 
 struct error *param_text(const struct call *call, char **ret)
 {

@@ -6,75 +6,6 @@
 #include "engine/temporary.h"
 #include "methods/handlers.h"
 #include "methods/waiting.h"
-#include "proto/fields.h"
-#include "sass/locate.h"
-
-enum { DEFAULT_LINGER_MS = 500 };
-
-static struct error *open_target(struct target *target)
-{
-	struct live *live;
-	TRY(live_open(target->pid, target->start_time, &live));
-	tools_note_process(target->pid);
-	live_set_linger(live, DEFAULT_LINGER_MS);
-	target->program.backend = live_backend(live);
-	target->live = live;
-	return journal_open(target->pid, target->start_time, &target->program.patches,
-			    &target->program.journal);
-}
-
-struct error *route_parse(const char *name, enum route *ret)
-{
-	for (enum route route = 0; route <= ROUTE_DEBUGGER; route++) {
-		*ret = route ? route : ROUTE_ANY;
-		if (!name || !strcasecmp(name, route_names[route]))
-			return NULL;
-	}
-	return error_new(
-		ERR_INVALID_PARAMS,
-		"cudalived has CUDALIVE_ROUTE=%s; set it to auto, agent or debugger, and run "
-		"cudaliv shutdown",
-		name);
-}
-
-/* Where the debugger is allowed too, an attach without an agent still stands. */
-static struct error *choose_route(struct call *call, enum route allowed)
-{
-	if (allowed == ROUTE_DEBUGGER) {
-		live_stop_agent(call->target->live);
-		return NULL;
-	}
-	call->no_agent = live_start_agent(call->target->live);
-	return allowed == ROUTE_AGENT ? TAKE(call->no_agent) : NULL;
-}
-
-static struct error *revert_orphans(struct target *target)
-{
-	return temporaries_revert_orphans(
-		&target->program, &(struct change_options){ .timeout_ms = DEFAULT_TIMEOUT_MS });
-}
-
-struct error *call_attach(struct call *call, pid_t pid)
-{
-	enum route allowed;
-	TRY(route_parse(env_value("CUDALIVE_ROUTE"), &allowed));
-	TRY(targets_claim(pid, &call->target));
-	if (call->target->live)
-		return NULL;
-	struct error *err = open_target(call->target);
-	if (!err)
-		err = choose_route(call, allowed);
-	/* Only a first command shows whether the debugger can be had. */
-	if (!err)
-		err = call_begin(call, &(struct program *){ 0 });
-	call_end(call);
-	/* Any that stay are listed by patches, and a detach tries again. */
-	if (!err)
-		free(revert_orphans(call->target));
-	if (err)
-		targets_remove(call->target);
-	return err;
-}
 
 static void warn_of_lasting_kernels(struct call *call)
 {
@@ -147,7 +78,7 @@ static struct error *attach(struct call *call, bool fresh)
 	enum route allowed;
 	TRY(param_routes(call, fresh, &allowed));
 	if (fresh)
-		TRY(open_target(target));
+		TRY(target_open(target));
 	target->hold = param_bool(call, "hold");
 	live_set_linger(target->live,
 			target->hold ? -1
@@ -155,11 +86,11 @@ static struct error *attach(struct call *call, bool fresh)
 	live_set_reserve(target->live,
 			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
 	if (allowed)
-		TRY(choose_route(call, allowed));
+		TRY(call_choose_route(call, allowed));
 	/* Before any hold, since loading the agent's kernel would end that. */
 	autofree struct error *slow =
 		param_bool(call, "fast") ? live_prepare_agent(target->live) : NULL;
-	autofree struct error *orphaned = fresh ? revert_orphans(target) : NULL;
+	autofree struct error *orphaned = fresh ? target_revert_orphans(target) : NULL;
 	TRY(describe_attached(call));
 	if (orphaned)
 		add_warning(call->result,

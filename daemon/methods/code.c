@@ -3,8 +3,8 @@
 
 #include "backend/flush.h"
 #include "base/cancel.h"
+#include "engine/commit.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 
 struct error *handle_read(struct call *call)
 {
@@ -26,41 +26,6 @@ struct error *handle_read(struct call *call)
 	call->result = json_place(elf->name, elf->address, at.offset);
 	json_object_set_new(call->result, "bytes", json_hex(code + at.offset, length));
 	return NULL;
-}
-
-static void report_unchanged(struct call *call)
-{
-	call->result = json_pack("{sn sb si s[]}", "patch", "flushed", false, "suspensions", 0,
-				 "warnings");
-}
-
-static void report_commit(struct call *call, const struct change_options *options,
-			  const struct patch *patch, const struct commit_result *done)
-{
-	call->result =
-		json_pack("{so? sb si s[]}", "patch", patch ? json_patch(patch) : NULL, "flushed",
-			  done->flushed, "suspensions", done->suspensions, "warnings");
-	if (!done->flushed)
-		add_warning(call->result, "not flushed: the old code may run until cudaliv flush, "
-					  "the next write or the detach");
-	else if (param_bool(call, "no_flush") && !target_is_file(call->target))
-		add_warning(call->result, "flushed anyway: %s",
-			    options->no_flush
-				    ? "several instructions are written with the GPU suspended, "
-				      "unless --now is given"
-				    : "without attach --hold, the GPU is suspended for the write");
-	if (call->outcome && patch)
-		*APPEND(call->outcome->made.ids, call->outcome->made.count) = patch->id;
-}
-
-void call_report_edit(struct call *call, const struct edit_result *result)
-{
-	if (call->request.dry_run)
-		report_unchanged(call);
-	else
-		report_commit(call, &call->request.options,
-			      patch_list_find(&call->target->program.patches, result->patch),
-			      &result->commit);
 }
 
 static struct error *apply_draft(struct call *call, struct draft *draft)

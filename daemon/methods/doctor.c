@@ -2,7 +2,6 @@
 #include "backend/processes.h"
 #include "engine/selftest.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 #include "sass/nvrtc.h"
 
 /*

@@ -4,6 +4,7 @@
 
 struct group_call {
 	struct group group;
+	method_runner *run;
 	const struct method *method;
 	json_t *params;
 	json_t **results; /* of each member's change */
@@ -34,7 +35,7 @@ static struct error *run(struct member *member, const struct method *method, jso
 {
 	struct call call = { .params = params, .outcome = outcome, .is_in_group = true };
 	json_object_set_new(params, "pid", json_integer(member->pid));
-	struct error *err = call_run(&call, method);
+	struct error *err = call_of(member)->run(&call, method);
 	if (!err && outcome)
 		*result_of(member) = TAKE(call.result);
 	json_decref(call.result);
@@ -111,7 +112,7 @@ static json_t *json_member(const struct member *member)
 
 struct error *handle_group(struct call *call)
 {
-	CLEANUP(group_call_free) struct group_call own = { 0 };
+	CLEANUP(group_call_free) struct group_call own = { .run = call->run };
 	TRY(gather(call, &own));
 	bool ok = group_run(&own.group);
 	json_t *list = json_array();

@@ -12,6 +12,13 @@
 #include "sass/encoding_table.h"
 #include "timer/recorder.h"
 
+enum { DEFAULT_LINGER_MS = 500 };
+
+struct call;
+
+/* Runs the method's handler, and gives back all that it has taken but the result. */
+typedef struct error *method_runner(struct call *call, const struct method *method);
+
 /* Whatever a handler takes through the calls below is given back when it has returned. */
 struct call {
 	json_t *params; /* checked against the table */
@@ -24,14 +31,12 @@ struct call {
 	bool is_in_group;
 	struct words *timeline;	   /* in group.top, where its events go; else NULL */
 	struct trial_share *share; /* in kernel.try; else NULL */
+	method_runner *run;	   /* for the calls that its handler makes in turn */
 };
 
 #define METHOD(id, ...) struct error *handle_##id(struct call *call);
 #include "proto/methods.def"
 #undef METHOD
-
-/* Runs the method's handler, and gives back all that it has taken but the result. */
-struct error *call_run(struct call *call, const struct method *method);
 
 /* Locks the target that the parameters choose. A process that they name is attached if need be. */
 struct error *call_lock(struct call *call);
@@ -52,8 +57,17 @@ void call_end(struct call *call);
  */
 struct error *call_attach(struct call *call, pid_t pid);
 
+/* The steps of an attach: opening the process and its journal, starting or stopping the agent, and
+ * reverting the probes that an earlier daemon has left. */
+struct error *target_open(struct target *target);
+struct error *call_choose_route(struct call *call, enum route allowed);
+struct error *target_revert_orphans(struct target *target);
+
 /* The routes that a name allows; all of them for NULL. */
 struct error *route_parse(const char *name, enum route *ret);
+
+/* How the call's target has been served so far. */
+struct live_report call_report(struct call *call);
 
 /* The name of the route that has served the call's target so far. */
 const char *call_route(struct call *call);
@@ -114,6 +128,11 @@ json_t *json_value(const struct datatype *type, const void *bytes);
 void add_warning(json_t *result, const char *format, ...) PRINTF_LIKE(2, 3);
 
 void set_warnings(json_t *result, const struct words *warnings);
+
+/* These set the result of a change that has written nothing, or that has been committed. */
+void report_unchanged(struct call *call);
+void report_commit(struct call *call, const struct change_options *options,
+		   const struct patch *patch, const struct commit_result *done);
 
 /* Sets the result of a call that has a request. */
 void call_report_edit(struct call *call, const struct edit_result *result);

@@ -9,7 +9,6 @@
 #include "methods/triton.h"
 #include "methods/triton_source.h"
 #include "methods/waiting.h"
-#include "proto/fields.h"
 
 struct error *handle_inputs(struct call *call)
 {
@@ -30,42 +29,6 @@ struct error *handle_inputs(struct call *call)
 	for (size_t i = 0; i < inputs.count; i++)
 		json_array_append_new(list, json_string(inputs.items[i]));
 	return NULL;
-}
-
-void call_report_replacements(struct call *call, const struct project *project)
-{
-	json_t *result = call->result;
-	json_t *list = json_array();
-	for (const struct job *job = project->jobs; job < project->jobs + project->job_count; job++)
-		json_array_append_new(
-			list,
-			json_pack("{so sb sI si si so? ss so?}", "name", json_printable(job->title),
-				  "differs", substitution_differs(&job->substitution), "size",
-				  (json_int_t)job->size, "registers", job->registers,
-				  "registers_provided", job->registers_provided, "patch",
-				  job->substitution.patch ? json_integer(job->substitution.patch)
-							  : NULL,
-				  "strategy",
-				  strategy_names[job->redirect ? STRATEGY_REDIRECT
-							       : STRATEGY_ENTRY_JUMP],
-				  "shape", json_shape(&job->shape)));
-	json_object_set_new(result, "replacements", list);
-	json_object_set_new(result, "waiting", json_array());
-	json_object_set_new(result, "superseded", json_ids(&project->superseded));
-	for (size_t i = 0; i < project->warnings.count; i++)
-		add_warning(result, "%s", project->warnings.items[i]);
-	warn_of_rules(result, &project->result);
-	if (call->outcome)
-		outcome_add_project(call->outcome, project);
-}
-
-/* A refusal is printed as one line, so the items of a list in it are joined. */
-json_t *json_one_line(const char *message)
-{
-	autofree char *text = xstrdup(message);
-	for (char *end = text; (end = strchr(end, '\n'));)
-		*end = end > text && end[-1] == ':' ? ' ' : ';';
-	return json_printable(text);
 }
 
 static json_t *json_refusals(const struct project *project)
@@ -129,15 +92,6 @@ static json_t *json_result(const struct replace_call *own)
 			 json_refusals(project), "host_change",
 			 in_host ? json_printable(in_host) : NULL, "checks",
 			 json_trials(own->replace.examination), "warnings");
-}
-
-enum strategy_choice param_strategy(const struct call *call)
-{
-	const char *name = param_string(call, "strategy");
-	enum strategy_choice choice = CHOOSE_ENTRY_JUMP;
-	while (choice && (!name || strcasecmp(name, strategy_choice_names[choice]) != 0))
-		choice--;
-	return choice;
 }
 
 static bool has_old_launch(const struct project *project)
@@ -205,11 +159,6 @@ struct error *call_replace_examined(struct call *call, struct examination *exami
 			    "host code in %s is not applied; cudaliv watch notices such changes",
 			    path);
 	return NULL;
-}
-
-bool call_checks(const struct call *call)
-{
-	return !param_bool(call, "no_check") && !env_value("CUDALIVE_NO_CHECK");
 }
 
 static struct error *replace_loaded(struct call *call)

@@ -3,7 +3,6 @@
 
 #include "config.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 
 enum { MANY_HOLDS = 25 };
 

@@ -39,7 +39,7 @@ static struct error *run(const struct sweeping *sweeping, enum method_id id, jso
 	struct call call = { .params = params, .share = sweeping->share };
 	if (sweeping->call->target)
 		json_object_set_new(params, "pid", json_integer(sweeping->call->target->pid));
-	struct error *err = call_run(&call, &methods[id]);
+	struct error *err = sweeping->call->run(&call, &methods[id]);
 	if (!err && ret)
 		*ret = TAKE(call.result);
 	json_decref(call.result);

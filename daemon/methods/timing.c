@@ -3,7 +3,6 @@
 
 #include "backend/arrivals.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 #include "timer/comparison.h"
 #include "timer/recorded.h"
 #include "timer/stamped.h"

@@ -7,7 +7,6 @@
 #include "base/cancel.h"
 #include "base/file.h"
 #include "methods/handlers.h"
-#include "proto/fields.h"
 #include "timer/profile.h"
 
 enum { WINDOW_MS = 2000, NS_PER_US = 1000 };
@@ -162,7 +161,7 @@ static void *profile_rank(void *argument)
 {
 	struct rank *rank = argument;
 	cancel_token = rank->token;
-	rank->error = call_run(&rank->call, &methods[METHOD_top]);
+	rank->error = rank->call.run(&rank->call, &methods[METHOD_top]);
 	return NULL;
 }
 
@@ -177,8 +176,8 @@ struct error *handle_group_top(struct call *call)
 	json_t *list = json_array();
 	call->result = json_pack("{so}", "processes", list);
 	for (struct rank *rank = ranks; rank < ranks + count; rank++) {
-		rank->call =
-			(struct call){ json_deep_copy(call->params), .timeline = &rank->timeline };
+		rank->call = (struct call){ json_deep_copy(call->params),
+					    .timeline = &rank->timeline, .run = call->run };
 		rank->token = cancel_token;
 		json_object_set_new(rank->call.params, "pid", json_integer(pids[rank - ranks]));
 		rank->is_started = !pthread_create(&rank->thread, NULL, profile_rank, rank);

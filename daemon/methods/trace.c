@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/cancel.h"
-#include "methods/dispatch.h"
 #include "methods/handlers.h"
+#include "methods/outlet.h"
 #include "prober/ring.h"
 
 enum { PAUSE_MS = 10 };

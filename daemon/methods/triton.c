@@ -141,8 +141,8 @@ static struct error *complete_shape(struct project *project, struct job *job,
 		whole.parts[PART_BLOCK] = xasprintf("%" PRIu64, metadata->threads);
 	if (!whole.parts[PART_SHARED])
 		whole.parts[PART_SHARED] = xasprintf("%" PRIu64, metadata->shared);
-	TRY(redirect_read_shape(project, &subject, job->build, job->product, replacement->from,
-				&whole, &job->shape, &job->redirect->shape));
+	TRY(project_read_shape(project, &subject, job->build, job->product, replacement->from,
+			       &whole, &job->shape, &job->redirect->shape));
 	shape_text_free(&replacement->shape);
 	replacement->shape = shape_text_copy(&job->shape);
 	if (shape_constant(&job->redirect->shape, SHARED_BYTES, &shared) &&

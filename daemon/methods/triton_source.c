@@ -5,6 +5,7 @@
 #include "compiler/python_run.h"
 #include "compiler/python_text.h"
 #include "linker/difference.h"
+#include "linker/strategy.h"
 #include "sass/scratch.h"
 
 /* The loaded kernels that have the name of one of the file's functions, or the one that is given.

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "change/targets.h"
+#include "engine/transfer.h"
 #include "methods/patchfile.h"
 #include "proto/patch_file.h"
 

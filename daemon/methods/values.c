@@ -1,7 +1,11 @@
 /* The engine's values as JSON, and back. */
 #include <inttypes.h>
 
-#include "methods/waiting.h"
+#include "base/base.h"
+#include "base/words.h"
+#include "engine/patch.h"
+#include "methods/handlers.h"
+#include "proto/jsonrpc.h"
 
 json_t *json_address(uint64_t address)
 {
@@ -63,6 +67,45 @@ json_t *json_probe(const struct probe *probe)
 			 *probe->print ? json_printable(probe->print) : NULL, "if",
 			 *probe->condition ? json_printable(probe->condition) : NULL, "call",
 			 *probe->hook ? json_printable(probe->hook) : NULL);
+}
+
+static json_t *json_failures(const struct wait *wait)
+{
+	CLEANUP(words_free) struct words seen = { 0 };
+	json_t *list = json_array();
+	for (size_t i = 0; i < wait->meeting_count; i++) {
+		const char *failure = wait->meetings[i].failure;
+		if (!failure || words_have(&seen, failure))
+			continue;
+		words_add(&seen, "%s", failure);
+		json_array_append_new(list, json_one_line(failure));
+	}
+	return list;
+}
+
+static json_t *json_wait(const struct wait *wait)
+{
+	const struct replacement *replacement = wait->set.entries->replacement;
+	json_t *kernels = json_array();
+	for (size_t i = 0; i < wait->set.count; i++) {
+		autofree char *name = stable_name(wait->set.entries[i].name);
+		json_array_append_new(kernels, json_printable(name));
+	}
+	return json_pack("{so so? so}", "kernels", kernels, "source",
+			 replacement ? json_printable(replacement->source) : NULL, "failures",
+			 json_failures(wait));
+}
+
+static json_t *json_add_wait(json_t *item, const struct patch *patch)
+{
+	const struct replacement *replacement =
+		patch->wait ? patch->wait->set.entries->replacement : NULL;
+	json_object_set_new(item, "wait", patch->wait ? json_wait(patch->wait) : json_null());
+	json_object_set_new(item, "parent",
+			    patch->parent ? json_integer(patch->parent) : json_null());
+	if (replacement && !shape_text_is_empty(&replacement->shape))
+		json_object_set_new(item, "shape", json_shape(&replacement->shape));
+	return item;
 }
 
 json_t *json_patch(const struct patch *patch)
@@ -151,4 +194,13 @@ void add_warning(json_t *result, const char *format, ...)
 	autofree char *text = xvasprintf(format, args);
 	va_end(args);
 	json_array_append_new(json_object_get(result, "warnings"), json_printable(text));
+}
+
+/* A refusal is printed as one line, so the items of a list in it are joined. */
+json_t *json_one_line(const char *message)
+{
+	autofree char *text = xstrdup(message);
+	for (char *end = text; (end = strchr(end, '\n'));)
+		*end = end > text && end[-1] == ':' ? ' ' : ';';
+	return json_printable(text);
 }

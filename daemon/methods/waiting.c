@@ -5,48 +5,10 @@
 #include "backend/arrivals.h"
 #include "change/replace.h"
 #include "change/wait.h"
+#include "change/waiter.h"
 #include "compiler/python_text.h"
 #include "linker/preview.h"
 #include "methods/trials.h"
-
-static json_t *json_failures(const struct wait *wait)
-{
-	CLEANUP(words_free) struct words seen = { 0 };
-	json_t *list = json_array();
-	for (size_t i = 0; i < wait->meeting_count; i++) {
-		const char *failure = wait->meetings[i].failure;
-		if (!failure || words_have(&seen, failure))
-			continue;
-		words_add(&seen, "%s", failure);
-		json_array_append_new(list, json_one_line(failure));
-	}
-	return list;
-}
-
-static json_t *json_wait(const struct wait *wait)
-{
-	const struct replacement *replacement = wait->set.entries->replacement;
-	json_t *kernels = json_array();
-	for (size_t i = 0; i < wait->set.count; i++) {
-		autofree char *name = stable_name(wait->set.entries[i].name);
-		json_array_append_new(kernels, json_printable(name));
-	}
-	return json_pack("{so so? so}", "kernels", kernels, "source",
-			 replacement ? json_printable(replacement->source) : NULL, "failures",
-			 json_failures(wait));
-}
-
-json_t *json_add_wait(json_t *item, const struct patch *patch)
-{
-	const struct replacement *replacement =
-		patch->wait ? patch->wait->set.entries->replacement : NULL;
-	json_object_set_new(item, "wait", patch->wait ? json_wait(patch->wait) : json_null());
-	json_object_set_new(item, "parent",
-			    patch->parent ? json_integer(patch->parent) : json_null());
-	if (replacement && !shape_text_is_empty(&replacement->shape))
-		json_object_set_new(item, "shape", json_shape(&replacement->shape));
-	return item;
-}
 
 void warn_of_idle_waits(struct call *call, bool detaches)
 {

@@ -16,8 +16,5 @@ struct error *call_apply_waiting(struct call *call, const struct patchset *set);
 /* Refuses a set that has an entry which can only wait. */
 struct error *check_needs_no_wait(const struct patchset *set);
 
-/* Adds "wait" and "parent" to a patch's object. */
-json_t *json_add_wait(json_t *item, const struct patch *patch);
-
 /* With the lock: warns if the target's waiting patches do not bind, as after its detach. */
 void warn_of_idle_waits(struct call *call, bool detaches);

@@ -2,6 +2,7 @@
 
 #include "editor/aim.h"
 #include "linker/operand.h"
+#include "sass/encoding_tables.h"
 #include "sass/seeds.h"
 
 /* Uniform registers move in fours, which keeps wide values whole. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "sass/assembler.h"
+#include "sass/encoding_tables.h"
 #include "sass/seeds.h"
 
 void say(struct script *script, const char *format, ...)

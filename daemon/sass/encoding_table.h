@@ -1,6 +1,7 @@
 /* What has been learned of one architecture from one nvdisasm. */
 #pragma once
 
+#include "base/progress.h"
 #include "sass/form.h"
 
 /* A word that is known to be legal, from which a search can start. */
@@ -29,22 +30,6 @@ struct encoding_table {
 	bool surveyed;	/* the seeds include those of survey_opcodes() */
 	bool unsaved;
 };
-
-/* Reports work that takes long enough to notice. */
-struct progress {
-	void (*report)(const struct progress *, const char *text);
-};
-
-void progress_say(const struct progress *progress, const char *format, ...) PRINTF_LIKE(2, 3);
-
-/*
- * Locks the architecture's encoding table, which is loaded from the cache when first asked for and
- * stays in memory. It has no seeds if nothing was cached.
- */
-struct error *encoding_table_lock(uint32_t arch, struct encoding_table **ret);
-
-/* Saves what is new. Takes NULL, for use as a scope guard. */
-void encoding_table_unlock(struct encoding_table **table);
 
 /* NULL when the shape has no form. */
 const struct form_set *encoding_table_forms(const struct encoding_table *table, const char *shape);

@@ -1,6 +1,6 @@
 sass = declare_dependency(
   link_with: static_library('sass',
-    'assembler.c', 'encoding_index.c', 'cache.c', 'control.c', 'descriptor.c', 'encoding_table.c', 'effect.c',
+    'assembler.c', 'encoding_index.c', 'cache.c', 'control.c', 'descriptor.c', 'encoding_table.c', 'encoding_tables.c', 'effect.c',
     'fatbin.c', 'floats.c', 'form.c', 'directives.c', 'distance.c', 'locate.c', 'nvrtc.c',
     'oracle.c', 'parallel.c', 'reader.c', 'repeats.c', 'samples.c', 'scratch.c', 'search.c',
     'seeds.c', 'source.c', 'standby.c', 'survey.c', 'syntax.c', 'tool_cache.c', 'toolkit.c',

@@ -7,6 +7,7 @@
 
 #include "backend/link.h"
 #include "change/targets.h"
+#include "change/waiter.h"
 #include "config.h"
 #include "methods/dispatch.h"
 #include "methods/unsaved.h"
@@ -139,6 +140,7 @@ static void serve(void)
 	keep_unsaved();
 	/* In this order, so that a client that waits for its connection to close knows of the
 	 * detach. */
+	waiters_end();
 	targets_close_all();
 	connections_close_all();
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
@@ -169,6 +171,7 @@ int main(int argc, char **argv)
 	const char *path = NULL;
 	uint64_t timeout_ms = (uint64_t)link_timeout_ms;
 	bool valid = true;
+	targets_before_unlock = waiter_tend;
 	for (int option; valid && (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
 		if (option == 'h' || option == 'v')
 			return print_all(option == 'h' ? usage

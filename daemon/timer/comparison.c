@@ -5,6 +5,7 @@
 #include "backend/hooks.h"
 #include "base/cancel.h"
 #include "base/random.h"
+#include "engine/commit.h"
 #include "engine/redirects.h"
 #include "engine/temporary.h"
 #include "timer/pace.h"

@@ -9,6 +9,7 @@
 
 #include "base/random.h"
 #include "worker/calls.h"
+#include "worker/hold.h"
 #include "worker/libcuda.h"
 #include "worker/session.h"
 

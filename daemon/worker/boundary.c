@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "worker/arena.h"
+#include "worker/hold.h"
 #include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/timeout.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "worker/calls.h"
+#include "worker/hold.h"
 #include "worker/session.h"
 
 enum { LARGEST_IMAGE = 16 << 10, UNANSWERED = -1 };

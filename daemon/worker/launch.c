@@ -1,6 +1,7 @@
 #include "worker/launch.h"
 
 #include "wire/errors.h"
+#include "worker/hold.h"
 #include "worker/libcuda.h"
 #include "worker/resident.h"
 #include "worker/session.h"

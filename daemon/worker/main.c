@@ -15,6 +15,7 @@
 
 #include "worker/claim.h"
 #include "worker/guard.h"
+#include "worker/hold.h"
 #include "worker/requests.h"
 #include "worker/session.h"
 

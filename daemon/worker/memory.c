@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "worker/hold.h"
 #include "worker/libcuda.h"
 #include "worker/session.h"
 

@@ -7,6 +7,7 @@
 #include "worker/context.h"
 #include "worker/gpus.h"
 #include "worker/health.h"
+#include "worker/hold.h"
 #include "worker/inject.h"
 #include "worker/launch.h"
 #include "worker/libcuda.h"

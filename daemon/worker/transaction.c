@@ -4,6 +4,7 @@
 
 #include "worker/arena.h"
 #include "worker/boundary.h"
+#include "worker/hold.h"
 #include "worker/resident.h"
 #include "worker/session.h"
 #include "worker/timeout.h"

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include "engine/command.h"
 #include "unit.h"
 
 enum { BASE = 0x10000000 };

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "agent/hooks/gates.h"
+#include "agent/service/dispatch.h"
 #include "agent/service/job.h"
 #include "table_driver.h"
 #include "wire/rules.h"
@@ -29,7 +30,7 @@ static int try_to(enum channel_op op, uint64_t address, uint64_t length)
 	channel.request =
 		(struct channel_request){ sizeof channel.request, op,	   (uintptr_t)context,
 					  gate_unloads()->ended,  address, length };
-	job_serve(&channel);
+	dispatch_serve(&channel);
 	return channel.reply.code;
 }
 

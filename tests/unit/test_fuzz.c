@@ -6,6 +6,7 @@
 #include "compiler/ptx_edit.h"
 #include "compiler/sweep.h"
 #include "editor/usage.h"
+#include "engine/names.h"
 #include "engine/records.h"
 #include "fuzz.h"
 #include "linker/fingerprint.h"

@@ -8,10 +8,6 @@ struct job {
 	struct channel_request request;
 };
 
-/* Fills in the channel's reply. True if unloads are still held up, until job_stop_holding(). */
-bool job_serve(struct channel *channel);
-void job_stop_holding(void);
-
 static inline bool daemon_has_gone(const struct channel *channel)
 {
 	return !channel->daemon.word || channel->daemon.word & FUTEX_OWNER_DIED;

@@ -4,12 +4,7 @@
 #include "agent/hooks/gates.h"
 #include "agent/hooks/graphs.h"
 #include "agent/hooks/launches.h"
-#include "agent/service/capturer.h"
-#include "agent/service/recorder.h"
-#include "agent/service/rules.h"
 #include "cuda/executable.h"
-
-static _Atomic(const struct channel *) owner;
 
 /* pthread_atfork() is no function of the C library's shared object, but this one is. */
 int glibc_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
@@ -30,7 +25,7 @@ struct error *launches_check_hooks(void)
 	return missing ? detour_error(missing) : NULL;
 }
 
-struct error *launches_hook(const struct job *job, uint64_t *ret)
+struct error *launches_prepare(const struct job *job)
 {
 	if (!library.address) {
 		const struct layout *layout = (const void *)job->channel->bytes;
@@ -40,8 +35,11 @@ struct error *launches_hook(const struct job *job, uint64_t *ret)
 			graph_layout = layout->graph;
 		functions_start(job->request.address, layout, gate_unloads());
 	}
-	launches_dismiss(owner);
-	owner = job->channel;
+	return NULL;
+}
+
+struct error *launches_hook(uint64_t *ret)
+{
 	for (struct function *function = functions_first(); function; function = function->next)
 		function_forget_launches(function);
 	*ret = (uintptr_t)arrivals_counters();
@@ -94,15 +92,4 @@ struct error *launches_sample(const struct job *job, uint64_t *ret)
 	else if (!function->wants_sample)
 		*ret = function_copy_sample(function, (void *)job->channel->bytes);
 	return NULL;
-}
-
-void launches_dismiss(const struct channel *channel)
-{
-	if (!channel || channel != owner)
-		return;
-	owner = NULL;
-	signals.awaited_list = 0;
-	recorder_drop();
-	capturer_drop();
-	rules_resume();
 }

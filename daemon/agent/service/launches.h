@@ -4,7 +4,9 @@
 #include "agent/hooks/functions.h"
 #include "agent/service/job.h"
 
-struct error *launches_hook(const struct job *job, uint64_t *ret);
+/* The two steps of CHANNEL_HOOK. The first does nothing once it has succeeded. */
+struct error *launches_prepare(const struct job *job);
+struct error *launches_hook(uint64_t *ret);
 
 /* Fails unless every hook is in place. */
 struct error *launches_check_hooks(void);
@@ -15,7 +17,3 @@ struct error *launches_await(const struct job *job);
 /* Finds the function at the request's address, which the daemon has just listed. */
 struct error *launches_find(uint64_t handle, struct function **ret);
 struct error *launches_sample(const struct job *job, uint64_t *ret);
-
-/* Ends what lasts only as long as that channel's daemon: its pauses, its recording, its capture,
- * and the wait for names. */
-void launches_dismiss(const struct channel *channel);

@@ -9,6 +9,7 @@
 
 #include "agent/hooks/recording.h"
 #include "agent/service/capturer.h"
+#include "agent/service/dispatch.h"
 #include "agent/service/launches.h"
 #include "agent/service/recorder.h"
 #include "wire/startup.h"
@@ -49,7 +50,7 @@ static void stop_for_good(void *unused)
 		return;
 	has_stopped = true;
 	recorder_drop();
-	job_stop_holding();
+	dispatch_stop_holding();
 }
 
 /* True if unloads are still held up. */
@@ -62,7 +63,7 @@ static bool answer(struct channel *channel)
 		return false;
 	}
 	static bool precedes_cupti;
-	bool holding = job_serve(channel);
+	bool holding = dispatch_serve(channel);
 	if (!precedes_cupti && recording_source() == SOURCE_CUPTI)
 		precedes_cupti = !glibc_atexit(stop_for_good, NULL, NULL);
 	pthread_mutex_unlock(&working);
@@ -96,7 +97,7 @@ static void serve_daemon(struct channel *channel)
 		if (!futex_counter_wait(&channel->asked, last, spin, holding ? &short_nap : rest)) {
 			spin = atomic_exchange(&channel->roused, false);
 			if (holding)
-				job_stop_holding();
+				dispatch_stop_holding();
 			holding = false;
 			continue;
 		}
@@ -110,7 +111,7 @@ static void serve_daemon(struct channel *channel)
 		spin = true;
 	}
 	if (holding)
-		job_stop_holding();
+		dispatch_stop_holding();
 }
 
 static void *serve(void *argument)
@@ -124,7 +125,7 @@ static void *serve(void *argument)
 	close(opened.fd);
 	serve_daemon(opened.channel);
 	if (start_working(TURN_WAIT_S)) {
-		launches_dismiss(opened.channel);
+		dispatch_dismiss(opened.channel);
 		pthread_mutex_unlock(&working);
 	}
 	munmap(opened.channel, sizeof *opened.channel);

@@ -61,7 +61,7 @@ def test_pip_wheels_are_enough_to_replace_and_to_assemble(sim):
     tools = {tool["tool"]: tool for tool in report["tools"]}
     assert report["ok"] and str(libraries) in tools["NVRTC"]["message"]
     assert tools["ptxas"]["ok"] and not tools["nvcc"]["ok"]
-    assert "pip install nvidia-cuda-nvcc" in tools["nvcc"]["message"]
+    assert "pip install 'cuda-toolkit[nvcc," in tools["nvcc"]["message"]
 
 
 def test_doctor_runs_each_tool(sim):

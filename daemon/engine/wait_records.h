@@ -1,0 +1,12 @@
+/* The journal's records of waiting patches. */
+#pragma once
+
+#include <stdio.h>
+
+#include "engine/patch.h"
+
+/* What follows the time of a waiting patch, and the id of a meeting. */
+void wait_put(FILE *out, const struct patchset *set);
+bool wait_take(char **line, struct patch *patch);
+char *record_of_meeting(const struct patch *patch, const struct meeting *meeting);
+bool meeting_take(char *line, struct patch_list *patches, struct patch *patch);
