@@ -211,7 +211,9 @@ struct error *run_watch(struct invocation *invocation, json_t **result)
 				 "cannot watch files: %s; raise fs.inotify.max_user_instances",
 				 strerror(errno));
 	TRY(file_read_start(path, &(struct bytes){ (uint8_t[1]){ 0 }, 1 }));
-	TRY(check_target(invocation));
+	/* A process that is named gets attached when its baseline is taken. */
+	if (!json_object_get(invocation->params, "pid"))
+		TRY(check_target(invocation));
 	TRY(follow_inputs(&watch));
 	autojson json_t *baseline = NULL;
 	TRY(take_baseline(invocation, &baseline));

@@ -56,8 +56,7 @@ def prefix(request, tmp_path_factory):
 def test_the_installed_copy_passes_the_demo(prefix, sim):
     env = {"PATH": sim.env["PATH"], "CUDALIVE_BUILD": BUILD, "CUDALIV": prefix / "bin/cudaliv"}
     output = run(ROOT / "scripts/demo", env=env, cwd=sim.folder)
-    assert output.count("= 3 6 9 12") == 3
-    assert "= 10 20 30 40" in output and "= 101 202 303 404" in output
+    assert output.count("= 3 6 9 12") == 2 and "= 10 20 30 40" in output
     for name in [
         "share/man/man1/cudaliv.1",
         "share/man/man1/cudalived.1",

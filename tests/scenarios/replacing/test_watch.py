@@ -95,6 +95,18 @@ def test_watch_needs_a_file_and_a_target_and_ends_with_that(sim):
     assert watch.wait(20) == 1 and b"has ended" in watch.stderr.read()
 
 
+def test_watch_attaches_the_process_that_it_is_given(sim):
+    target, source = sim.target(), source_of_once(sim, 0)
+    watch = sim.start_cli("watch", source, "-p", target.pid, "--", f"-I{PROGRAMS}", bufsize=0)
+    assert b"watching" in watch.stderr.readline()
+    target.board.shows(FIRST)
+    source.write_text(ONCE % 1)
+    assert b"patch 1 applied" in watch.stdout.readline()
+    target.board.shows(FIRST + 1)
+    sim.cli("revert", 1)
+    target.board.shows(FIRST)
+
+
 def test_a_kernel_that_is_not_loaded_yet(sim):
     sim.attached()
     assert "first launch" in sim.refused("not_loaded", "replace", "gated", PROGRAMS / "kernels.cu")
