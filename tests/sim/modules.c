@@ -320,9 +320,12 @@ CUresult cuLinkAddData_v2(CUlinkState state, CUjitInputType type, void *data, si
 
 CUresult cuLinkComplete(CUlinkState state, void **cubinOut, size_t *sizeOut)
 {
-	char *argv[] = { PTXAS,	     "-arch=sm_90", state->optimise ? "-O3" : "-O0",
-			 state->ptx, "-o",	    state->cubin,
-			 NULL };
+	/* The real driver has a compiler of its own, and so needs no toolkit. */
+	char *own = getenv("CUDASIM_PTXAS");
+	char *argv[] = {
+		own ? own : PTXAS, "-arch=sm_90", state->optimise ? "-O3" : "-O0", state->ptx, "-o",
+		state->cubin,	   NULL
+	};
 	pid_t pid;
 	int status;
 	if (posix_spawn(&pid, *argv, NULL, NULL, argv, environ) ||

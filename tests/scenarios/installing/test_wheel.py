@@ -40,6 +40,7 @@ def work():
         for part in "examples/scale", "tests/sim":
             shutil.copytree(BUILD / part, folder / "build" / part)
         (folder / "home").mkdir(0o700)
+        shutil.copy(toolkit_folder() / "bin/ptxas", folder / "build/tests/sim")
         os.chown(folder / "home", NOBODY, NOBODY)
         yield folder
 
@@ -67,16 +68,17 @@ def site_of(environment):
 
 def as_newcomer(work, *argv, **env):
     """Runs a command as nobody, to whom the toolkit and the checkout look empty."""
-    hidden = {toolkit_folder(), Path(shutil.which("nvcc")).parent, ROOT}
+    hidden = Path(shutil.which("nvcc")).parent, toolkit_folder(), ROOT
     hide = 'while [ "$1" != -- ]; do mount -t tmpfs tmpfs "$1" || exit; shift; done; shift; "$@"'
     user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     env = {"PATH": "/usr/bin:/bin", "HOME": work / "home", "TMPDIR": work / "home"} | env
-    wrapper = [*unshare("--mount"), "sh", "-c", hide, "sh", *sorted(hidden, reverse=True), "--"]
+    wrapper = [*unshare("--mount"), "sh", "-c", hide, "sh", *hidden, "--"]
     return run(*wrapper, *user, *argv, env=env, cwd=work / "home")
 
 
 def check_demo(work, environment, **env):
     env |= {"CUDALIVE_BUILD": work / "build", "CUDALIV": environment / "bin/cudaliv"}
+    env["CUDASIM_PTXAS"] = work / "build/tests/sim/ptxas"
     output = as_newcomer(work, work / "scripts/demo", **env)
     assert output.count("= 3 6 9 12") == 2 and "= 10 20 30 40" in output
     assert "scale was checked" in output
@@ -112,13 +114,13 @@ import json, os, subprocess, sys
 sys.path.insert(0, sys.argv[1])
 import cudalive
 client = cudalive.Client()
-alone = client.call("doctor.check")["tools"]
+alone = client.doctor()["tools"]
 environment = os.environ | {"LD_PRELOAD": sys.argv[2]}
 with subprocess.Popen(["cat"], stdin=-1, stdout=-1, bufsize=0, env=environment) as target:
     target.stdin.write(b"started")
     target.stdout.read(1)
-    print(json.dumps([alone, client.call("doctor.check", pid=target.pid)["tools"]]))
-client.call("daemon.stop")
+    print(json.dumps([alone, client.doctor(target.pid)["tools"]]))
+client.stop()
 """
 
 
