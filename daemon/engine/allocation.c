@@ -19,8 +19,9 @@ static size_t list_used(const struct patch_list *patches, const struct allocatio
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct patch *patch = &patches->items[i];
 		const struct binding *binding = patch_binding(patch);
-		/* Later probe sets go on using the first one's, also once its own kernels have
-		 * gone.
+		/*
+		 * Later probe sets go on using the first probe set's ring, even after the first
+		 * set's kernels have been unloaded.
 		 */
 		if (!binding && patch->temporary && patch->binding_count &&
 		    patch->bindings->ring.end)
@@ -84,8 +85,10 @@ bool allocation_search(struct program *program, uint32_t device, const struct al
 		if (patches->arenas[i].device != device || patches->arenas[i].host != host)
 			continue;
 		allocation->arena = patches->arenas[i];
-		/* Onwards first: the allocation that was freed last is the likeliest to hold a
-		 * warp. */
+		/*
+		 * Search from the end of the last allocation first: the allocation that was freed
+		 * last is the likeliest to still hold a warp.
+		 */
 		if (fit(allocation, program->last_allocation_end, used, count) ||
 		    fit(allocation, 0, used, count)) {
 			program->last_allocation_end = allocation->address + allocation->size;

@@ -10,15 +10,15 @@ struct allocation {
 };
 
 /*
- * Starts a command, and ends it if it must allocate. Avoids the `taken` allocations, which no patch
- * has yet. A warp may still be in the allocation, so whoever fills it must wait for that warp to
- * leave.
+ * Allocates `size` bytes in an arena of the device. Starts a command, and ends the command if a new
+ * arena is needed. Avoids the `taken` allocations, which no patch owns yet. A warp may still be
+ * running in the range, so whoever fills it must wait for that warp to leave.
  */
 struct error *allocation_find(struct program *program, uint32_t device, uint64_t size,
 			      const struct allocation *taken, size_t taken_count,
 			      struct allocation *ret);
 
-/* Likewise, in host memory that the device can reach. */
+/* Like allocation_find(), but in host memory that the device can reach. */
 struct error *allocation_find_in_host(struct program *program, uint32_t device, uint64_t size,
 				      struct allocation *ret);
 
@@ -30,7 +30,9 @@ struct error *allocation_fill(struct program *program, const struct allocation *
  */
 struct error *allocation_check(struct program_lock *lock, const struct allocation *allocation);
 
-/* Finds allocation->size bytes in the arenas that there are, of the kind that
- * allocation->arena.host tells. */
+/*
+ * Finds allocation->size free bytes in the existing arenas: in host arenas if
+ * allocation->arena.host is set, and otherwise in device arenas.
+ */
 bool allocation_search(struct program *program, uint32_t device, const struct allocation *taken,
 		       size_t taken_count, struct allocation *allocation);

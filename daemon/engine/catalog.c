@@ -27,7 +27,7 @@ static void module_destroy(struct module *module)
 	free(module);
 }
 
-/* Takes the image over. */
+/* Makes a module, which takes ownership of the image. */
 static struct module *module_new(struct parsed_image *image)
 {
 	struct module *ret = xcalloc(1, sizeof *ret);
@@ -52,7 +52,10 @@ static int compare_names(const void *one, const void *other)
 		      (*(struct function *const *)other)->elf.name);
 }
 
-/* A placement has only a name, so namesakes in one module stay unplaced. */
+/*
+ * Sets each function's address from the backend's placements. A placement is known only by name, so
+ * functions of one module that share a name get no address.
+ */
 static void place_by_name(struct module *module, struct backend *backend)
 {
 	const struct placement *placements;
@@ -94,8 +97,8 @@ static void module_place(struct module *module, struct backend *backend,
 }
 
 /*
- * Most of a relocated image is code that lazy loading has not loaded. That is left out, since no
- * patch can depend on it, and loading it changes the function's address in the image.
+ * Most of a relocated image is code that lazy loading has not loaded. The hash leaves that code
+ * out, since no patch can depend on it, and loading it changes the function's address in the image.
  */
 static void hash_image(const struct bytes *image, bool relocated, struct parsed_image *parsed)
 {
@@ -115,7 +118,7 @@ static void hash_image(const struct bytes *image, bool relocated, struct parsed_
 	parsed->hash[1] = sum.high64;
 }
 
-/* *module is the one that had that id, or NULL. It is made anew only if its image is another. */
+/* *module is the module that had this id, or NULL. It is rebuilt only if the image has changed. */
 static struct error *module_fetch(struct backend *backend, const struct module_info *info,
 				  struct module **module)
 {
@@ -163,7 +166,7 @@ static void add_module(struct catalog *catalog, struct module *module)
 	}
 }
 
-/* A module of the last catalog, until it is taken over. */
+/* A module of the previous catalog, until the new catalog takes it over. */
 struct earlier {
 	uint64_t id;
 	struct module **module;

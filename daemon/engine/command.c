@@ -25,7 +25,7 @@ static void check_sites(struct program *program)
 	program->sites_checked = true;
 }
 
-/* Finds out from the code what became of a change whose end nobody saw. */
+/* Reads the resident code to set the state of a patch whose commit had an unknown outcome. */
 static struct error *settle(struct program *program, struct patch *patch)
 {
 	autofree uint8_t *code = NULL;

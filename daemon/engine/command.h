@@ -4,8 +4,8 @@
 #include "engine/program.h"
 
 /*
- * Brackets a command. Brings the catalog up to date, notices patches whose modules have gone, and
- * settles those whose outcome was unknown. program_end() is owed after an error too.
+ * Starts a command. Brings the catalog up to date, notices patches whose modules have gone, and
+ * settles those whose outcome was unknown. Call program_end() even after an error.
  */
 struct error *program_begin(struct program *program);
 
@@ -17,5 +17,5 @@ struct error *program_begin_quickly(struct program *program);
 
 void program_end(struct program *program);
 
-/* Reads every patched function and every rule, so that the list of patches is true. */
+/* Reads every patched function and every rule, so that the patch list matches the program. */
 struct error *program_verify(struct program *program);

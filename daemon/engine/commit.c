@@ -35,8 +35,8 @@ static struct error *switch_rules(const struct draft *draft, bool back)
 }
 
 /*
- * A kernel that goes from one strategy to the other must not run its first code in between, so an
- * entry jump is written before the switch, and taken out after it.
+ * A kernel that changes between an entry jump and a redirect must not run its original code in
+ * between. So an entry jump is written before the rules are switched, and removed after.
  */
 static struct error *switch_and_write(struct draft *draft, const struct change_options *options,
 				      struct error *(*write)(struct draft *,

@@ -8,35 +8,40 @@ struct function_copy {
 	struct function *function;
 	uint8_t *resident, *wanted;
 	bool is_assumed; /* `resident` has not been read */
-	/* Optional: an annex to which `wanted` branches. Its content stays the caller's. */
+	/* Optional: an annex to which `wanted` branches. The caller owns the annex's content. */
 	struct allocation allocation;
 	const uint8_t *annex;
 	/* Set by patchset_draft(), where `wanted` branches to annexes of another process. */
-	struct annex *foreign; /* the function copy's own, with their contents */
+	struct annex *foreign; /* the function copy owns these and their contents */
 	size_t foreign_count;
 };
 
 /* Starts as { program }, within a command. */
 struct draft {
 	struct program *program;
-	bool is_probe_set; /* it leaves what its functions compute, and in which registers, as it is
-			    */
+	/*
+	 * The draft changes neither what its functions compute nor the registers that hold the
+	 * values.
+	 */
+	bool is_probe_set;
 	struct function_copy **copies;
 	size_t copy_count;
-	/* Optional: the allocation of replacements or probes, and its content, which stays the
-	 * caller's.
+	/*
+	 * Optional: the allocation for replacements or probes, and its content, which the caller
+	 * owns.
 	 */
 	struct allocation allocation;
 	const uint8_t *content;
 	uint64_t *gated; /* the addresses of the kernels whose launches must not mix old and new */
 	size_t gated_count;
-	/* The rules that it puts in force or drops, and the addresses of their kernels. */
+	/* The rules that the draft puts in force or drops, and the addresses of their kernels. */
 	struct rule_switch *switches;
 	uint64_t *redirected;
 	size_t switch_count, redirected_count;
 	/*
-	 * Optional: the functions are taken to be as they were last seen, where that spares reading
-	 * them and the commit can check it. That fails with ERR_MISMATCH if they are not.
+	 * Optional: assume that the functions are as they were last seen, where that saves a read
+	 * and the commit can check the assumption. The commit fails with ERR_MISMATCH if a function
+	 * differs.
 	 */
 	bool assumes_known;
 };
@@ -49,15 +54,20 @@ struct change_options {
 
 void draft_free(struct draft *draft);
 
-/* The function's function copy, read when it is first asked for. It stays the draft's. */
+/* Returns the draft's copy of the function, which is read on first use. The draft owns the copy. */
 struct error *draft_function_copy(struct draft *draft, struct function *function,
 				  struct function_copy **ret);
 
-/* With `expected`, only if the draft has those bytes there. */
+/*
+ * Puts the bytes at that location. With `expected`, fails unless the draft has those bytes there.
+ */
 struct error *draft_put(struct draft *draft, struct location at, const struct bytes *bytes,
 			const struct bytes *expected);
 
-/* Adds the jump to the replacement or probe too, and gives its binding in that module. */
+/*
+ * Puts a jump into the function copy, and adds it as a range to `patch`, which is a replacement or
+ * a probe. Returns the patch's binding in the function's module.
+ */
 struct binding *function_copy_put_jump(struct function_copy *copy, uint64_t offset,
 				       uint64_t destination, struct patch *patch);
 

@@ -14,7 +14,7 @@ static word_t *set_flag(word_t *out, uint64_t flag)
 	return out;
 }
 
-/* Goes onward unless the block is the last along this axis. */
+/* Emits a jump to `onward`, taken unless the block is the last along this axis. */
 static word_t *test_axis(word_t *out, uint32_t arch, uint64_t axis, uint64_t onward)
 {
 	uint64_t size_at = launch_constants_of(arch).grid_size + 4 * axis;

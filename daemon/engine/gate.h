@@ -1,4 +1,4 @@
-/* Making the code of a gate. wire/code.h says what one does. */
+/* Generates the code of a gate. wire/code.h says what a gate does. */
 #pragma once
 
 #include "engine/allocation.h"

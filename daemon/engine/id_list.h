@@ -12,7 +12,7 @@ void id_list_add_all(struct id_list *list, const struct id_list *more);
 
 void id_list_free(struct id_list *list);
 
-/* NULL stands for all patches. */
+/* Whether the list has the id. A NULL list stands for all patches. */
 bool id_list_has(const struct id_list *list, uint32_t id);
 
 struct error *id_list_check(const struct id_list *list, const struct patch_list *patches);

@@ -1,6 +1,6 @@
 /*
- * Records are appended, and never synced: a crash of the machine ends the patched
- * process too. A line without its newline was cut short, before the change that it announces.
+ * Records are appended, and never synced: a crash of the machine ends the patched process too. A
+ * line without its newline was cut short, so the change that it announces was never made.
  */
 #include "engine/journal.h"
 
@@ -24,9 +24,9 @@ struct journal {
 	char *path;
 	int fd;
 	off_t size, shrunk_to;
-	bool torn;	/* the file may go on after `size` */
+	bool torn;	/* the file may have stray bytes after `size` */
 	bool behind;	/* the file lacks a record, or has been deleted */
-	double look_at; /* for a deletion */
+	double look_at; /* when to check next whether the file was deleted */
 };
 
 /* Home folders are shared between machines and containers, where the same pids recur. */
@@ -78,7 +78,7 @@ static struct error *append(struct journal *journal, char *line)
 	size_t length = strlen(owned);
 	if (!journal)
 		return NULL;
-	/* What a failed write has left is cut off, since a shorter record would not cover it. */
+	/* Truncate the remains of a failed write, since a shorter record would not cover them. */
 	if (journal->torn)
 		journal->torn = ftruncate(journal->fd, journal->size) != 0;
 	if (!journal->torn &&

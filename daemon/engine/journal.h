@@ -15,16 +15,20 @@ struct meeting;
 struct error *journal_open(pid_t pid, uint64_t start_time, struct patch_list *patches,
 			   struct journal **ret);
 
-/* Deletes the file when no patch is left to revert, and no arena to use again. */
+/* Closes the journal. Deletes its file if no patch is left to revert and no arena to reuse. */
 void journal_close(struct journal *journal, const struct patch_list *patches);
 
-/* For a patch that is about to join the list. It must not be written if this fails. */
+/*
+ * Records a patch that is about to join the list. If this fails, the patch's code must not be
+ * written.
+ */
 struct error *journal_add(struct journal *journal, const struct patch_list *patches,
 			  const struct patch *patch);
 
 /*
- * These cannot fail, so that a full disk stops no revert. A record that is missing is made up for
- * before the next patch, and reading the code shows the states without it.
+ * These four calls cannot fail, so that a full disk never stops a revert. If a record is lost, the
+ * journal is rewritten before the next patch. Until then, reading the code shows the states of the
+ * patches.
  */
 void journal_add_arena(struct journal *journal, const struct arena *arena);
 void journal_set_state(struct journal *journal, const struct patch *patch);
@@ -33,12 +37,12 @@ void journal_set_gone(struct journal *journal, const struct patch *patch,
 void journal_add_meeting(struct journal *journal, const struct patch *patch,
 			 const struct meeting *meeting);
 
-/* Writes the file anew if it has doubled, lacks a record or has been deleted. */
+/* Rewrites the journal if it has doubled in size, lacks a record or has been deleted. */
 void journal_maintain(struct journal *journal, const struct patch_list *patches);
 
-/* Writes it anew now, or else before the next patch. */
+/* Rewrites the journal now or, if that fails, before the next patch. */
 void journal_rewrite(struct journal *journal, const struct patch_list *patches);
 
-/* The living processes whose journals hold patches. Deletes the journals of dead ones. */
+/* The living processes whose journals hold patches. Deletes dead processes' journals. */
 size_t journal_list_processes(pid_t **ret);
 bool journal_has_patches(pid_t pid);

@@ -25,11 +25,14 @@ struct error *lock_begin(struct program_lock *lock);
 /* Ends any command, and so lets go of the debugger too. Does nothing unless the lock is held. */
 void lock_release(struct program_lock *lock);
 
-/* The error for an attempt whose kernel or module, as `what` names it, has changed. */
+/*
+ * Marks the attempt as stale and returns its error. `what` names the thing that has changed, such
+ * as "kernel" or "module".
+ */
 struct error *lock_stale(struct program_lock *lock, enum error_code code, const char *what);
 
 /*
- * Whether to make another attempt, in which case *err is freed. The third keeps the lock
+ * Whether to make another attempt, in which case *err is freed. The third attempt keeps the lock
  * throughout, so that other requests cannot starve it; by then its tools' results are cached.
  */
 bool lock_should_retry(struct program_lock *lock, struct error **err);

@@ -1,9 +1,12 @@
 #include "engine/migration.h"
 
-/* An arena with this number stays on the list, and gets no new code. */
+/* An arena whose device is NO_DEVICE stays on the list, and gets no new code. */
 enum { NO_DEVICE = 0xffff, MOST_DEVICES = 64 };
 
-/* Version 1 has the digest of the debugger's image, with whatever that shows in place of addresses.
+/*
+ * Whether the site is in this function. Version 1 hashed the debugger's image, including whatever
+ * that image shows at relocations, so the digest of a function with relocations is not compared
+ * while the module id matches.
  */
 static bool is_home(const struct site *site, struct function *function)
 {

@@ -106,7 +106,9 @@ static bool are_namesakes(struct function **found, size_t count)
 	return true;
 }
 
-/* Moves the one that the program has launched since the attach to the front, if there is just one.
+/*
+ * If the program has launched exactly one of the functions since the attach, puts that function
+ * first and returns true.
  */
 static bool pick_launched(struct function **found, size_t count)
 {
@@ -138,7 +140,10 @@ static struct error *find(struct function *const *functions, size_t function_cou
 		if (count > 1 && !(has_variants && pick_launched(found, count)) &&
 		    !(any_namesake && are_namesakes(found, count)))
 			return ambiguous(text, found, count);
-		/* In a list that lags, the program may by now run one of these in its place. */
+		/*
+		 * If the catalog lags, the program may by now run a match that is listed as not
+		 * loaded, in place of the loaded match.
+		 */
 		for (size_t i = 0; (lags || !count) && i < function_count; i++)
 			if (!functions[i]->loaded && kinds[kind](functions[i], &query))
 				return function_require_loaded(functions[i]);
@@ -167,7 +172,9 @@ static bool is_named(struct function *function, const struct query *query)
 	return is_mangled_name(function, query) || is_plain_name(function, query);
 }
 
-/* The one new kernel of a redirect that has this whole name, unless a loaded function has it too.
+/*
+ * Returns the only new kernel of a redirect that has this whole name. Returns NULL if a loaded
+ * function of the program has the name too.
  */
 static struct function *find_new_kernel(const struct catalog *catalog, const char *text)
 {

@@ -22,9 +22,13 @@ struct hunk {
 	uint64_t function_size;
 	struct digest digest;
 	uint64_t offset;
-	/* Only an edit has these. */
+	/* Only an edit has `before`, `after` and `annex`. */
 	struct bytes before, after;
-	struct annex annex; /* counted from the function's start; only in its first hunk */
+	/*
+	 * The annex's address counts from the function's start. Only the function's first hunk has
+	 * the annex.
+	 */
+	struct annex annex;
 };
 
 /* Code that runs before one instruction. */
@@ -32,11 +36,15 @@ struct probe {
 	char *print, *condition, *hook; /* as they were typed; "" when absent */
 };
 
-/* The instructions that a binding has written for one hunk. It borrows what the hunk has. */
+/*
+ * The instructions that a binding has written for one hunk. The range borrows the hunk's name,
+ * bytes and annex content.
+ */
 struct range {
 	struct site site;
 	uint64_t offset, size;
-	uint8_t *before, *after; /* the range's own if they are a jump, which no hunk has */
+	/* The range owns these bytes for a jump, since no hunk stores a jump. */
+	uint8_t *before, *after;
 	struct annex annex;
 	size_t hunk, binding; /* indices in the patch */
 	bool gone;	      /* its module was unloaded, or its bytes are no longer there */
@@ -52,7 +60,7 @@ enum strategy {
 	STRATEGY_IN_PLACE,
 	STRATEGY_TRAMPOLINE, /* the ranges branch to an annex or a probe, which branches back */
 	STRATEGY_ENTRY_JUMP, /* the ranges jump to a replacement */
-	STRATEGY_REDIRECT,   /* a rule sends the launches of its one range, which has no bytes */
+	STRATEGY_REDIRECT,   /* a rule diverts the launches; the one range has no bytes */
 };
 
 extern const char *const strategy_names[STRATEGY_REDIRECT + 1];
@@ -60,11 +68,14 @@ extern const char *const strategy_names[STRATEGY_REDIRECT + 1];
 struct bound_rule {
 	uint64_t id;
 	uint64_t address, module_id; /* of the new kernel */
-	/* As the rule was last listed. These are not in the journal. */
+	/* The counts from the backend's last listing of the rule. They are not in the journal. */
 	bool is_counted;
 	uint64_t launches, missed;
 	char miss[RULE_TEXT_SIZE];
-	/* Nor are these. Only a comparison pauses a rule, and the end of the daemon resumes it. */
+	/*
+	 * These flags are not in the journal either. Only a comparison pauses a rule, and the rule
+	 * resumes when the daemon ends.
+	 */
 	bool is_compared, is_paused;
 };
 
@@ -74,7 +85,7 @@ enum patch_state {
 	PATCH_APPLIED,
 	PATCH_PARTIAL,	 /* a failed write could not be undone */
 	PATCH_APPLYING,	 /* the outcome is not known until the code has been read */
-	PATCH_REVERTING, /* likewise */
+	PATCH_REVERTING, /* as for PATCH_APPLYING */
 	PATCH_REMOVED,
 };
 
@@ -86,14 +97,14 @@ struct binding {
 	struct range *ranges; /* one at least */
 	size_t range_count;
 	struct span allocation; /* the code and data of a replacement or a probe */
-	/* Of a replacement. */
-	uint64_t *kernels; /* the addresses of those whose launches can run it */
+	/* Only a replacement uses `kernels` and `variables`. */
+	uint64_t *kernels; /* the addresses of the kernels whose launches can run it */
 	struct variable *variables;
 	size_t kernel_count, variable_count;
 	struct bound_rule rule; /* of a redirect */
-	/* Of a probe. */
-	uint64_t counters; /* in the allocation; 0 for a temporary one */
-	struct span ring;  /* for its records, in a host arena; empty if it makes none */
+	/* Only a probe uses `counters` and `ring`. */
+	uint64_t counters; /* an address in the allocation; 0 for a temporary probe */
+	struct span ring;  /* for the probe's records, in a host arena; empty if it makes none */
 };
 
 struct patch {
@@ -102,33 +113,39 @@ struct patch {
 	bool removed;
 	bool saved;    /* to a cubin or a patch file, by this daemon */
 	bool exported; /* by the latest export, which its client may yet fail to store */
-	/* These three are for commands that change code only while they run, and are not in the
-	 * journal. */
+	/*
+	 * The next three fields serve commands that change code only while they run. They are not
+	 * in the journal.
+	 */
 	bool temporary;
-	bool relies_on_code; /* a temporary one needs all of its functions to stay as they are */
-	uint32_t covers; /* the patch whose old code it puts back; it is reverted with that one */
-	struct replacement *replacement; /* an edit has neither of these */
+	bool relies_on_code; /* the temporary patch needs all its functions to stay unchanged */
+	/*
+	 * The id of the patch whose old code this patch puts back. Reverting that patch reverts
+	 * this patch too.
+	 */
+	uint32_t covers;
+	struct replacement *replacement; /* an edit has no replacement and no probe */
 	struct probe *probe;
 	struct hunk *hunks;
 	struct binding *bindings;
 	size_t hunk_count, binding_count;
-	struct wait *wait; /* of a patch that waits for its kernels; a copy lacks it */
-	uint32_t parent;   /* the waiting patch that has bound this one, or 0 */
+	struct wait *wait; /* set if the patch waits for its kernels; patch_copy() omits it */
+	uint32_t parent;   /* the id of the waiting patch that made this patch, or 0 */
 };
 
-/* Oldest first, so their ids ascend. */
+/* A program's patches, oldest first, so their ids ascend. */
 struct patch_list {
 	struct patch *items;
 	size_t count;
 	uint32_t last_id;
-	struct arena *arenas; /* they outlive the patches that use them */
+	struct arena *arenas; /* arenas outlive the patches that use them */
 	size_t arena_count;
-	bool is_version_1; /* it comes from such a journal, and has not met a catalog yet */
-	/* These three spare a plain write from looking at every patch. */
+	bool is_version_1; /* read from a version 1 journal, and not migrated yet */
+	/* The next three fields spare a plain write from looking at every patch. */
 	size_t settled;	    /* the patches before this index have a known outcome */
-	bool elaborate;	    /* some may have an annex, a replacement or a probe */
-	unsigned timers;    /* running ones, without which there is no temporary patch */
-	bool waits_changed; /* since the agent was last told of them */
+	bool elaborate;	    /* some patch may have an annex, a replacement or a probe */
+	unsigned timers;    /* running timers and probe sets; if 0, no patch is temporary */
+	bool waits_changed; /* the waiting patches have changed since the agent was last told */
 };
 
 bool site_is(const struct site *site, struct function *function);
@@ -157,10 +174,16 @@ struct binding *patch_bind(struct patch *patch, uint32_t device, uint64_t module
 struct range *binding_add_range(struct binding *binding, const struct patch *patch, size_t hunk,
 				uint64_t address);
 
-/* Makes a hunk and a range of a range that owns all its memory, and takes that memory. */
+/*
+ * Adds a hunk and a range to the patch, both made from `range`. `range` must own all its memory,
+ * which the patch takes over.
+ */
 struct binding *patch_take_range(struct patch *patch, const struct range *range);
 
-/* The first range that is not gone and its binding, or NULL. A probe has no other. */
+/*
+ * Return the patch's first range that is not gone and that range's binding, or NULL. A probe has no
+ * other binding.
+ */
 struct range *patch_first_range(const struct patch *patch);
 struct binding *patch_binding(const struct patch *patch);
 
@@ -172,7 +195,7 @@ bool patch_depends_on(const struct patch *patch, const struct patch *redirect);
 
 bool patch_is_elaborate(const struct patch *patch);
 
-/* Whether it has had bindings, and all of them have left the program. */
+/* Whether the patch has had bindings, and all of them have left the program. */
 bool patch_is_gone(const struct patch *patch);
 
 /* Whether the patch is a replacement that is in place in that module. */
@@ -199,7 +222,7 @@ size_t patch_list_in_place(const struct patch_list *list);
 
 /*
  * The annexes of the function's patches, newest first, each with its address counted from the
- * function's. The caller frees the array; the contents stay the patches'.
+ * function's. The caller frees the array; the patches own the contents.
  */
 size_t patch_list_annexes(const struct patch_list *list, const struct function *function,
 			  struct annex **ret);
@@ -207,14 +230,17 @@ size_t patch_list_annexes(const struct patch_list *list, const struct function *
 /* The newest patch that holds the instruction at this address, also in an annex, or NULL. */
 struct patch *patch_list_at(const struct patch_list *list, uint64_t address);
 
-/* Likewise for each instruction of the function, in one pass. The caller frees the array. */
+/*
+ * Returns the newest patch, or NULL, for each instruction of the function. The caller frees the
+ * array.
+ */
 const struct patch **patch_list_by_instruction(const struct patch_list *list,
 					       const struct function *function);
 
 /* The newest patch to the function around this address, or NULL. */
 struct patch *patch_list_near(const struct patch_list *list, uint64_t address);
 
-/* Likewise of those that are not temporary. */
+/* Like patch_list_near(), but skips temporary patches. */
 struct patch *patch_list_lasting_near(const struct patch_list *list, uint64_t address);
 
 /* The replacement that keeps the function's instruction at this offset from running, or NULL. */
@@ -239,7 +265,10 @@ struct patch *patch_list_probing(const struct patch_list *list, const struct fun
 /* The arena that holds the address, or NULL. */
 const struct arena *patch_list_arena(const struct patch_list *list, uint64_t address);
 
-/* Fails if that instruction is replaced or stranded, or a probe has moved it. */
+/*
+ * Fails if the instruction no longer runs: it is replaced, no launch reaches its function (see
+ * patch_list_strands()), or a probe has moved it.
+ */
 struct error *patch_list_check_in_use(const struct patch_list *list, struct function *function,
 				      uint64_t offset);
 
@@ -247,8 +276,13 @@ struct error *patch_list_check_in_use(const struct patch_list *list, struct func
 void patch_list_sweep(struct patch_list *list);
 void patch_list_free(struct patch_list *list);
 
-/* Takes the meeting's failure, and makes the waiting patch the parent of its patch. */
+/*
+ * Adds the meeting to the waiting patch, which takes ownership of meeting.failure and becomes the
+ * parent of meeting.patch.
+ */
 void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting);
 
-/* For a waiting patch that is being removed: its patches that stay have no parent any more. */
+/*
+ * Clears `parent` in the patches that a waiting patch has made, when the waiting patch is removed.
+ */
 void wait_release(struct patch_list *patches, const struct patch *patch);

@@ -1,4 +1,4 @@
-/* The list of patches, and what it tells of a place in the code. */
+/* The list of patches, and lookups of the patches at a place in the code. */
 #include <inttypes.h>
 
 #include "engine/patch.h"

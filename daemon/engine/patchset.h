@@ -1,4 +1,4 @@
-/* Patches apart from any process: net changes to code that is known by its hash. */
+/* Patches independent of any process: net changes to code that is known by its hash. */
 #pragma once
 
 #include "base/words.h"
@@ -12,16 +12,18 @@ struct change {
 struct patchset_entry {
 	char *name;
 	uint64_t size;
-	struct digest digest; /* the portable one */
+	struct digest digest; /* as function_portable_digest() gives it */
 	struct change *changes;
 	size_t change_count;
 	struct annex *annexes; /* as patch_list_annexes() gives them */
 	size_t annex_count;
 	struct replacement *replacement; /* in place of changes; has only its names and its cubin */
-	uint32_t patch;			 /* that it is exported from, if it is a replacement */
-	/* Of a replacement that waits by name, whose size is 0: see linker/preview.h. */
+	uint32_t patch;			 /* for a replacement: the id of the exported patch */
+	/*
+	 * The flags of a replacement that waits by name, whose `size` is 0. See linker/preview.h.
+	 */
 	struct words flags;
-	uint64_t only; /* the address of the one copy that is meant, or 0 for all */
+	uint64_t only; /* the address of the only loaded copy to patch, or 0 for all */
 };
 
 struct patchset {

@@ -55,8 +55,10 @@ static bool contains_call(const uint8_t *code, uint64_t start, uint64_t end)
 	return false;
 }
 
-/* Keeps out of the annexes and probes that may be entered between two offsets. True if any of them
- * calls. */
+/*
+ * Adds to plan->keep_out the annexes and probes that may be entered between two offsets. Returns
+ * true if any of them contains a call.
+ */
 static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patches,
 				const struct function *function, uint64_t first, uint64_t end)
 {
@@ -87,8 +89,9 @@ static bool keep_out_of_annexes(struct plan *plan, const struct patch_list *patc
 }
 
 /*
- * A thread on the first changed instruction has run none of them, and one past the last has run
- * all. A thread in a called function or an annex may be between the two as well.
+ * Lists the spans in which no thread may be during the write. A thread on the first changed
+ * instruction has run none of the changed ones, and a thread past the last has run all. A thread in
+ * a called function or an annex may also be between the first and the last.
  */
 static void keep_out_of(struct plan *plan, const struct patch_list *patches,
 			const struct function_copy *copy, uint64_t first, uint64_t end)
@@ -113,7 +116,9 @@ static void keep_out_of(struct plan *plan, const struct patch_list *patches,
 	}
 }
 
-/* A replacement is on the list from before its entry jumps are written until after they are gone.
+/*
+ * Whether a replacement has an entry jump at this offset. A replacement is on the patch list from
+ * before its entry jumps are written until after they are gone.
  */
 static bool is_entry_jump(const struct patch_list *patches, const struct function *function,
 			  uint64_t at)
@@ -144,7 +149,10 @@ static struct error *plan_function_copy(struct plan *plan, const struct function
 				"the last instruction of %s, at %#" PRIx64
 				", is padding that the debugger overwrites; leave it as it is",
 				function_demangled(copy->function), at);
-		/* An entry jump is whole by itself, and so is the jump to a probe. */
+		/*
+		 * An entry jump, or the jump to a probe, is a complete change in one instruction,
+		 * so it needs no keep-out span.
+		 */
 		if (!is_entry_jump(&program->patches, copy->function, at) &&
 		    !patch_list_probing(&program->patches, copy->function, at)) {
 			first = last ? first : at;
@@ -289,7 +297,10 @@ struct error *plan_commit(struct plan *plan, struct draft *draft,
 	}
 	if (!options->now)
 		TRY(plan_gates(plan, draft));
-	/* Whatever the options say: a warp may still be in what a reverted patch has left there. */
+	/*
+	 * Keep out of the arena writes even with options->now: a warp may still be in the code that
+	 * a reverted patch has left there.
+	 */
 	for (size_t i = 0; i < plan->arena_write_count; i++) {
 		const struct arena_write *write = &plan->arena_writes[i];
 		*APPEND(plan->keep_out, plan->keep_out_count) =

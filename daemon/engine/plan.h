@@ -16,13 +16,15 @@ struct plan {
 	uint64_t instructions;
 };
 
-/* plan_free() is owed after an error too. */
+/* Makes the plan for a draft. Call plan_free() even after an error. */
 struct error *plan_make(const struct draft *draft, struct plan *plan);
 void plan_free(struct plan *plan);
 
 struct error *plan_commit(struct plan *plan, struct draft *draft,
 			  const struct change_options *options, struct commit_result *result);
 
-/* After a commit: raises the `changes` of its kernels, and of the modules of its other functions.
+/*
+ * After a commit: increments `changes` in each kernel that the draft changed, and in the module of
+ * each device function that it changed.
  */
 void draft_count_changes(const struct draft *draft);

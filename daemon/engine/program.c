@@ -6,7 +6,9 @@
 
 void program_free(struct program *program)
 {
-	/* The journal goes first: it is only ours while the backend has its claim on the process.
+	/*
+	 * Close the journal first: the daemon owns it only while the backend has its claim on the
+	 * process.
 	 */
 	journal_close(program->journal, &program->patches);
 	if (program->backend)
@@ -59,7 +61,10 @@ struct absence {
 	struct range *range;
 };
 
-/* Takes the patches off a copy of the resident code, newest first, and lists those it lacks. */
+/*
+ * Undoes the patches in a copy of the resident code, newest first, and lists the ranges that the
+ * code does not contain.
+ */
 static size_t peel(const struct program *program, const struct function *function, uint8_t *code,
 		   struct absence **ret)
 {
@@ -96,7 +101,11 @@ static uint64_t count_differences(const struct function *function, const uint8_t
 	return count;
 }
 
-/* Some differences are allowed, since another tool or a lost journal may have left them. */
+/*
+ * Fails if more than half of the function's instructions differ from the code as loaded, with no
+ * patch to explain them. Some differences are allowed, since another tool or a lost journal may
+ * have left them.
+ */
 static struct error *prove(struct function *function, uint64_t unexplained)
 {
 	if (2 * unexplained <= function->elf.size / INSTRUCTION_SIZE)
@@ -109,15 +118,19 @@ static struct error *prove(struct function *function, uint64_t unexplained)
 }
 
 /*
- * The driver's image lacks the addresses that it has put into the code of -rdc modules, and shows
- * wrong ones in calls. Its reading of the code as loaded has the right ones.
+ * The driver's image lacks the addresses that the driver has put into the code of -rdc modules, and
+ * shows wrong addresses in calls. A CODE_AS_LOADED read has the right addresses, so this copies
+ * them into function->loaded.
  */
 static struct error *learn_addresses(struct program *program, struct function *function)
 {
 	struct code_unit unit = function_unit(function);
 	autofree uint8_t *code = xrealloc(NULL, unit.size);
 	TRY(program->backend->ops->read(program->backend, &unit, CODE_AS_LOADED, code));
-	/* Journals know a function by the digest of its image. */
+	/*
+	 * Cache the digest before the code changes: journals know a function by the digest of its
+	 * image.
+	 */
 	function_digest(function);
 	for (uint64_t at = 0; at < unit.size; at += INSTRUCTION_SIZE)
 		if (!function_is_as_loaded_at(function, code, at))
@@ -125,7 +138,10 @@ static struct error *learn_addresses(struct program *program, struct function *f
 	return NULL;
 }
 
-/* Likewise from the resident code, where the backend cannot read the code as loaded. */
+/*
+ * Like learn_addresses(), but takes the addresses from the resident code, for a backend that cannot
+ * read the code as loaded.
+ */
 static void copy_addresses(const struct program *program, struct function *function,
 			   const uint8_t *code)
 {

@@ -8,18 +8,18 @@ struct program {
 	struct journal *journal; /* may be NULL */
 	struct catalog catalog;
 	struct patch_list patches;
-	uint64_t last_allocation_end; /* where the search for free space in an arena goes on */
+	uint64_t last_allocation_end; /* where the next search for free arena space starts */
 	const char *monitor; /* the command, nan or catch, that has a probe set on the kernels; or
 				NULL */
-	bool sites_checked;  /* against the catalog as it is now */
+	bool sites_checked;  /* the patches' sites were checked against the current catalog */
 };
 
 /* Destroys the backend and closes the journal too. */
 void program_free(struct program *program);
 
 /*
- * The function's resident code, proven against its loaded code and its patches. Patches that are
- * no longer there are marked gone. The caller frees *ret.
+ * Reads the function's resident code, and checks it against the code as loaded and the patches.
+ * Patches that are no longer there are marked gone. The caller frees *ret.
  */
 struct error *program_read(struct program *program, struct function *function,
 			   enum code_source source, uint8_t **ret);
@@ -38,8 +38,8 @@ bool program_has_patched(const struct program *program, const struct function *f
  * cancelled. */
 struct error *program_record(struct program *program, struct patch *patch);
 
-/* Sets the state, in the journal too. */
+/* Sets the patch's state, and records the state in the journal. */
 void program_note_state(struct program *program, struct patch *patch, enum patch_state state);
 
-/* Likewise marks one of its ranges as gone. */
+/* Marks one of the patch's ranges as gone, and records that in the journal. */
 void program_note_gone(struct program *program, struct patch *patch, struct range *range);

@@ -18,7 +18,8 @@ struct rebase {
 	struct object object;
 	const uint8_t *compiled;	       /* the function's code in the object */
 	const struct relocation **relocations; /* by instruction */
-	struct relocated *vacated; /* those that the entry deletes or gives other operands */
+	/* The relocated instructions that the entry deletes or gives other operands. */
+	struct relocated *vacated;
 	size_t vacated_count;
 };
 
@@ -63,7 +64,9 @@ static uint64_t branch_target(const struct rebase *rebase, uint64_t offset, word
 	return word_opcode(word) == OPCODE_BRANCH ? offset + sizeof word + distance : UINT64_MAX;
 }
 
-/* The instruction among the inserted lines to which `branch` leads; NULL unless it is there once.
+/*
+ * Finds the relocated instruction `old` among the inserted lines to which `branch` leads. Returns
+ * NULL unless it is there exactly once.
  */
 static uint8_t *find_displaced(const struct rebase *rebase, const struct relocated *old,
 			       word_t branch)
@@ -140,7 +143,10 @@ static struct error *rebase_word(struct rebase *rebase, uint64_t offset, uint8_t
 	return NULL;
 }
 
-/* Words that `before`, which may be NULL, has too are not new. */
+/*
+ * Fails if `code` has a copy of a vacated instruction, unless `before`, which may be NULL, has the
+ * same word at that place.
+ */
 static struct error *check_new_words(const struct rebase *rebase, const uint8_t *before,
 				     const struct bytes *code)
 {

@@ -10,7 +10,7 @@
 
 /*
  * Copies the entry's changes and annexes for the function copy's code. Refuses a change that would
- * lose an address, or carry one to another place. patchset_entry_free() is owed after an error too.
+ * lose an address, or carry one to another place. Call patchset_entry_free() even after an error.
  */
 struct error *rebase_entry(struct program *program, const struct function_copy *copy,
 			   const struct patchset_entry *entry, struct patchset_entry *ret);

@@ -1,4 +1,7 @@
-/* The words of a journal's record. Each take moves the line on, and is false for damage. */
+/*
+ * Reads and writes the space-separated fields of a journal record. Each take_*() advances *line,
+ * and returns false if the record is damaged.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -73,7 +76,7 @@ static inline bool take_variable(char **line, struct binding *binding)
 	       take_number(line, UINT32_MAX, &variable->size);
 }
 
-/* An offset, and with `has_bytes` what lies there before and after. */
+/* Reads a hunk's offset and, with `has_bytes`, its old and new bytes. */
 static inline bool take_change(char **line, bool has_bytes, struct hunk *hunk)
 {
 	if (!take_number(line, hunk->function_size, &hunk->offset) ||
@@ -91,7 +94,10 @@ static inline bool take_annex(char **line, struct annex *annex)
 						take_bytes(line, &annex->content));
 }
 
-/* Adds a patch with that id, and the time that comes next. NULL for damage. */
+/*
+ * Adds a patch with that id, and reads its time from the line. Returns NULL if the record is
+ * damaged.
+ */
 static inline struct patch *take_patch_start(char **line, uint32_t id, struct patch_list *patches)
 {
 	uint64_t time;
@@ -117,7 +123,7 @@ static inline void put_hex(FILE *out, const void *data, size_t size)
 	fprintf(out, " %s", hex);
 }
 
-/* With its NUL, so that an empty text is a word too. */
+/* Writes the text in hex with its NUL, so that an empty text still makes a field. */
 static inline void put_text(FILE *out, const char *text)
 {
 	put_hex(out, text, strlen(text) + 1);

@@ -6,5 +6,5 @@
 char *record_of_version(void);
 char *record_of_patch(const struct patch *patch);
 
-/* Cuts the text up. */
+/* Parses a journal's text into `patches`. Modifies `text` in place. */
 struct error *records_parse(char *text, struct patch_list *patches);

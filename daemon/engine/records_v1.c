@@ -21,7 +21,10 @@ static bool take_range(char **line, struct patch *patch)
 	return true;
 }
 
-/* The record before has described the patch as an edit. Its bytes become those of the ranges. */
+/*
+ * Turns a patch that the previous record described as an edit into jumps: the ranges take ownership
+ * of the hunks' bytes.
+ */
 static bool make_jumps(struct patch *patch, enum strategy strategy)
 {
 	for (size_t i = 0; i < patch->hunk_count; i++)

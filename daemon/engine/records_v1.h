@@ -3,5 +3,8 @@
 
 #include "engine/patch.h"
 
-/* `line` is what follows the record's kind and id. False for damage, and for any other kind. */
+/*
+ * Parses one record. `line` is what follows the record's kind and id. Returns false if the record
+ * is damaged or does not describe a patch.
+ */
 bool record_v1_take(const char *kind, uint32_t id, char *line, struct patch_list *patches);

@@ -58,13 +58,15 @@ static void verify(struct program *program, struct patch *patch, struct listed_r
 	memcpy(binding->rule.miss, rule->report.miss, sizeof binding->rule.miss);
 	binding->rule.is_counted = true;
 	binding->rule.is_paused = rule->report.state == RULE_PAUSED;
-	/* A comparison has failed to resume it. */
+	/* Resume a rule that a comparison paused and failed to resume. */
 	if (binding->rule.is_paused && !binding->rule.is_compared)
 		free(redirect_pause(program, patch, false));
 	rule->address = 0;
 }
 
-/* Its cubin has this process's addresses, so the patch can be reverted but not applied elsewhere.
+/*
+ * Makes a patch for a rule whose journal was lost. The patch's cubin has this process's addresses,
+ * so the patch can be reverted but not applied elsewhere.
  */
 static void adopt(struct program *program, struct listed_rule *rule)
 {

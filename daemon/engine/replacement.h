@@ -16,7 +16,7 @@ struct replacement {
 	char *name, *from; /* mangled: in the program, and in the cubin */
 	char *source;	   /* the file that it was made from */
 	struct bytes cubin;
-	struct digest digest;	 /* of that code, to tell whether a file has changed it */
+	struct digest digest;	 /* of the new code, to tell whether a file has changed it */
 	struct shape_text shape; /* of a redirect's launches, without the source's names */
 };
 

@@ -13,11 +13,11 @@ void revert_result_free(struct revert_result *result)
 	free(result->gone.ids);
 }
 
-/* The chosen patches, by their places in the list. None before `first` is one. */
+/* The chosen patches, by their indices in the list. No patch before `first` is chosen. */
 struct selection {
 	size_t first, count;
-	bool *chosen;		   /* for each from `first` on */
-	enum patch_state *earlier; /* likewise: its state before the revert */
+	bool *chosen;		   /* one for each patch from `first` on */
+	enum patch_state *earlier; /* each of those patches' state before the revert */
 };
 
 static void selection_free(const struct selection *selection)
@@ -56,7 +56,7 @@ static struct selection select_patches(const struct id_list *ids, const struct p
 	return selection;
 }
 
-/* An instruction that a patch which stays has changed. */
+/* An instruction that was changed by a patch that is not being reverted. */
 struct cover {
 	uint64_t address;
 	uint32_t patch;
@@ -74,7 +74,7 @@ static void covers_free(void **tree)
 	tdestroy(*tree, free);
 }
 
-/* Patches come newest first, so each instruction ends up with the oldest. */
+/* Patches come newest first, so each instruction ends up with the oldest patch's id. */
 static void covers_add(void **tree, const struct patch *patch)
 {
 	for (struct range *range = NULL; patch_next_range(patch, &range);) {

@@ -3,6 +3,8 @@
 
 #include "wire/wire.h"
 
-/* One finding for each step of those routes, up to a route's first that fails. The caller frees
- * *ret. */
+/*
+ * Runs the self-test of `routes`, and returns the number of findings: one for each step, up to a
+ * route's first failed step. The caller frees *ret.
+ */
 size_t selftest_run(enum route routes, struct finding **ret);

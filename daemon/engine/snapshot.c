@@ -103,7 +103,10 @@ struct error *snapshot_fetch(struct snapshot *snapshot, const struct module *mod
 	return fetch(snapshot, module, true);
 }
 
-/* Where the debugger lists the modules, each command may cost a hold, so one fetches them all. */
+/*
+ * Fetches an image in a command of its own. If the debugger lists the modules, each command may
+ * cost a hold of the debugger, so this command fetches the images of all modules.
+ */
 static struct error *fetch_late(struct snapshot *snapshot, const struct module *module,
 				bool relocated)
 {

@@ -12,7 +12,7 @@ struct snapshot {
 		struct bytes compiled, relocated; /* empty until they are fetched */
 	} * images;				  /* of each module of the catalog */
 	size_t image_count;
-	bool redirects; /* as in the backend */
+	bool redirects; /* a copy of the backend's `redirects` */
 };
 
 void snapshot_free(struct snapshot *snapshot);
@@ -22,18 +22,18 @@ void snapshot_free(struct snapshot *snapshot);
 void snapshot_add_patches(struct snapshot *snapshot);
 void snapshot_add_all(struct snapshot *snapshot);
 
-/* Needs the lock. Copies a module of the program, unless it has that, and gives the copy. */
+/* Needs the lock. Returns the snapshot's copy of a module, which is added if it is missing. */
 struct module *snapshot_add_module(struct snapshot *snapshot, const struct module *module);
 
-/* Likewise for a function's module, and gives the function's copy. */
+/* Calls snapshot_add_module() for the function's module, and returns the function's copy. */
 struct function *snapshot_add_function(struct snapshot *snapshot, const struct function *function);
 
 /* Within a command: fetches both images of one of the snapshot's modules. */
 struct error *snapshot_fetch(struct snapshot *snapshot, const struct module *module);
 
 /*
- * Gives an image that stays the snapshot's. If it has not been fetched, this takes the lock for a
- * command of its own, and releases it.
+ * Returns a module's image, which the snapshot owns. If the image has not been fetched, this takes
+ * the lock for a command of its own, and then releases the lock.
  */
 struct error *snapshot_image(struct snapshot *snapshot, const struct module *module, bool relocated,
 			     struct bytes *ret);

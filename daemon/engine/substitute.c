@@ -40,8 +40,10 @@ static bool supersedes(const struct substitution *item, const struct patch *patc
 	return false;
 }
 
-/* A draft has an allocation for one GPU. That of any other goes with the first function copy that
- * leads to it. */
+/*
+ * A draft has one allocation, for one GPU. The allocation for any other GPU becomes the annex of
+ * the first function copy that jumps to it.
+ */
 static void add_filling(struct draft *draft, struct function_copy *copy,
 			const struct filling *filling)
 {

@@ -21,15 +21,22 @@ struct substitution {
 	bool is_redirect;
 	struct entry_jump *entry_jumps;
 	size_t entry_jump_count;
-	/* These are as in the patch's binding, which takes them. */
+	/*
+	 * `allocation`, `kernels` and `variables` are as in struct binding. The patch's binding
+	 * takes them over.
+	 */
 	struct span allocation;
 	uint64_t *kernels;
 	struct variable *variables;
 	size_t kernel_count, variable_count;
 	struct listed_rule
-		rule; /* of a redirect, once it is staged; its one entry jump leads there */
-	const struct filling *filling; /* what its entry jumps lead to, if it differs */
-	uint32_t patch;		       /* its id afterwards, if it has needed one */
+		/*
+		 * A redirect's rule, once staged. The redirect's only entry jump leads to the
+		 * rule's kernel.
+		 */
+		rule;
+	const struct filling *filling; /* the new code, if it differs from the code as loaded */
+	uint32_t patch;		       /* the id of the resulting patch, if one was needed */
 };
 
 struct substitutions {
@@ -39,12 +46,12 @@ struct substitutions {
 
 void substitution_free(struct substitution *item);
 
-/* From the code as loaded. */
+/* Whether the new code differs from the code as loaded. */
 bool substitution_differs(const struct substitution *item);
 
 /*
- * Within a command. Earlier replacements of the same names, or with the same entry jumps, are
- * reverted in the same transaction, and listed in *superseded.
+ * Within a command: applies the substitutions. Earlier replacements of the same names, or with the
+ * same entry jumps, are reverted in the same transaction, and listed in *superseded.
  */
 struct error *substitute(struct program *program, struct substitutions *list,
 			 const struct change_options *options, struct id_list *superseded,

@@ -33,7 +33,7 @@ struct error *temporaries_revert(struct program *program, const struct id_list *
 	for (const struct patch *patch = program->patches.items;
 	     patch < program->patches.items + program->patches.count; patch++) {
 		any |= is_chosen(patch, chosen);
-		/* Should this fail, the agent resumes it once it is dismissed. */
+		/* If this fails, the agent resumes the redirect when the agent is dismissed. */
 		if (!chosen && patch_state(patch) == PATCH_APPLIED && patch_redirect(patch) &&
 		    patch_redirect(patch)->rule.is_paused)
 			free(redirect_pause(program, patch, false));
@@ -65,7 +65,7 @@ struct error *temporaries_withdraw(struct program_lock *lock, const struct id_li
 	cancel_token = token;
 	if (!err)
 		err = temporaries_revert(lock->program, ids, options);
-	/* A detach reverts them itself. */
+	/* A detach reverts the temporary patches itself. */
 	if (err && err->code == ERR_NOT_ATTACHED)
 		free(TAKE(err));
 	if (err)

@@ -4,7 +4,10 @@
 #include "engine/rebase.h"
 #include "engine/wait.h"
 
-/* Probes and temporary patches belong to one process, so they are never among them. */
+/*
+ * Whether the patch is a chosen edit. Probes and temporary patches belong to one process, so they
+ * are never exported.
+ */
 static bool is_chosen_change(const struct patch *patch, const struct id_list *chosen)
 {
 	return !patch->replacement && !patch->probe && !patch->temporary &&

@@ -1,6 +1,6 @@
 /*
- * Patches that wait for their kernels. Such a patch has neither hunks nor bindings. Each copy of a
- * kernel that it meets gets an ordinary patch, whose parent it is.
+ * Patches that wait for their kernels. A waiting patch has neither hunks nor bindings. Each loaded
+ * copy of its kernels gets an ordinary patch, whose parent is the waiting patch.
  */
 #pragma once
 
@@ -20,31 +20,44 @@ size_t entry_list_namesakes(const struct patchset_entry *entry, const struct cat
 /* A loaded function that has the name of one of a waiting patch's entries. */
 struct loaded_copy {
 	struct function *function;
-	struct patchset set; /* borrows the entries that have its code too, each for it alone */
+	/*
+	 * Borrows the entries that match the function's code too, each with `only` set to the
+	 * function's address.
+	 */
+	struct patchset set;
 };
 
 void loaded_copy_free(struct loaded_copy *loaded_copy);
 
-/* Within a command: finds one that the patch has not met, or leaves *ret empty. */
+/*
+ * Within a command: finds a loaded copy for which the waiting patch has no meeting yet, or leaves
+ * *ret empty.
+ */
 struct error *wait_find_copy(const struct wait *wait, struct program *program,
 			     struct loaded_copy *ret);
 
-/* Whether any waiting patch would find one, as the last command has left the catalog. */
+/*
+ * Whether wait_find_copy() would find a copy for any waiting patch, in the catalog as the last
+ * command left it.
+ */
 bool waits_have_unmet(const struct program *program);
 
-/* With no patch, and with a failure if the function has other code. */
+/*
+ * Returns a meeting for the copy, with no patch yet. Sets its `failure` if the function's code
+ * matches no entry.
+ */
 struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy);
 
 struct copy_id copy_id_of(const struct function *function);
 struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id *copy);
 
-/* Likewise, in the journal too. */
+/* Calls wait_add_meeting(), and records the meeting in the journal. */
 void wait_note(struct program *program, struct patch *patch, struct meeting meeting);
 
-/* Forgets the copies whose modules have gone, apart from the latest failure. */
+/* Drops the meetings whose modules have gone, apart from the latest failure. */
 void wait_prune(struct wait *wait, const struct catalog *catalog);
 
-/* Whether a newer waiting patch for `set` takes the place of that one. */
+/* Whether a newer waiting patch for `set` takes the place of `wait`. */
 bool wait_is_superseded(const struct wait *wait, const struct patchset *set);
 
 /* A part of the mangled name of each kernel that a patch waits for, each with its NUL. */
@@ -53,8 +66,8 @@ struct bytes waits_list_names(const struct patch_list *patches);
 size_t waits_count(const struct patch_list *patches);
 
 /*
- * Within a command: the chosen patches, and those in place that the waiting ones among them have
- * bound. The caller frees the ids.
+ * Within a command: lists the chosen patches, and the patches still in place whose parent is a
+ * chosen waiting patch. The caller frees the ids.
  */
 struct error *waits_add_bound(struct program *program, const struct id_list *chosen,
 			      struct id_list *ret);

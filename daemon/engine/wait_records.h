@@ -5,7 +5,10 @@
 
 #include "engine/patch.h"
 
-/* What follows the time of a waiting patch, and the id of a meeting. */
+/*
+ * These calls write and read a waiting patch's record after its time field, and a meeting's record,
+ * which meeting_take() gets after its id field.
+ */
 void wait_put(FILE *out, const struct patchset *set);
 bool wait_take(char **line, struct patch *patch);
 char *record_of_meeting(const struct patch *patch, const struct meeting *meeting);

@@ -3,12 +3,18 @@
 
 #include "engine/patchset.h"
 
-/* A loaded function. One that is loaded again, even at the same address, is another. */
+/*
+ * Identifies a loaded function. A function that is loaded again, even at the same address, gets a
+ * different copy_id.
+ */
 struct copy_id {
 	uint64_t module_id, module_number, address;
 };
 
-/* What became of one copy. No copy is met twice, so one that the user has reverted stays so. */
+/*
+ * The outcome of applying a waiting patch to one loaded copy of a kernel. No copy is handled twice,
+ * so a copy that the user has reverted stays reverted.
+ */
 struct meeting {
 	struct copy_id copy;
 	uint32_t patch; /* 0 if none was made; it may have been reverted since */
