@@ -52,7 +52,10 @@ struct error *aim_line(uint32_t arch, const struct listing *listing, size_t inde
 
 struct error *aim_new_branch(uint32_t arch, int64_t distance, word_t *ret)
 {
-	/* The same from sm_70 on, with the control fields that compilers give it. */
+	/*
+	 * This BRA has the same encoding from sm_70 on, with the control fields that compilers give
+	 * it.
+	 */
 	struct line next = { (word_t)0x000fea0003800000 << 64 | 0x7947, "BRA 0x10" };
 	size_t column;
 	TRY(instruction_parse(next.text, NULL, &next.instruction, &column));

@@ -56,7 +56,10 @@ static int compare_sightings(const void *one, const void *other)
 	return order ? order : a->fresh - b->fresh;
 }
 
-/* By new line of the window: the old one with which it alone shares its key, or NOWHERE. */
+/*
+ * Returns, for each new line of the window, the old line with the same key if each side has that
+ * key exactly once, or else NOWHERE.
+ */
 static size_t *find_unique(const struct alignment *job, const struct window *window)
 {
 	autofree struct sighting *all = NULL;

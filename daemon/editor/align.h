@@ -11,7 +11,7 @@ struct keys {
 void keys_free(struct keys *keys);
 
 /*
- * `partners` has an old line or NOWHERE for each new one, in rising order. Between the pairs that
- * it has, adds pairs of lines with equal keys.
+ * `partners` has, for each new line, the index of an old line or NOWHERE, in rising order. Between
+ * the existing pairs, align() adds pairs of lines with equal keys.
  */
 void align(const struct keys *old, const struct keys *fresh, size_t *partners);

@@ -12,8 +12,8 @@ struct solver {
 	uint32_t *granted;
 	size_t *pending, count;
 	bool *hidden_entries;	 /* the lines to which an indirect branch may lead */
-	uint32_t after_indirect; /* the fewest at any such branch */
-	uint32_t after_call;	 /* the fewest that a called function may leave */
+	uint32_t after_indirect; /* the fewest registers at any indirect branch */
+	uint32_t after_call;	 /* the fewest registers that a called function may leave */
 };
 
 bool budget_varies(const struct bytes *code)
@@ -35,7 +35,7 @@ static bool resizes(const struct line *line)
 	return shape_is(line->instruction.shape, "USETMAXREG") && line->instruction.value_count;
 }
 
-/* What the line asks for, if it is a USETMAXREG. */
+/* The usable registers that a USETMAXREG asks for, or UNREACHED for any other line. */
 static uint32_t requested(const struct line *line)
 {
 	const struct instruction *instruction = &line->instruction;
@@ -43,7 +43,10 @@ static uint32_t requested(const struct line *line)
 			     : UNREACHED;
 }
 
-/* A request for more can fail, so it lies in a loop. Gives the request that this branch repeats. */
+/*
+ * A USETMAXREG that asks for more registers can fail, so it lies in a retry loop. Returns the
+ * USETMAXREG that this branch repeats, or NULL.
+ */
 static const struct line *repeated_request(const struct listing *listing, size_t branch)
 {
 	const struct line *start = flow_destination(listing, &listing->lines[branch]);

@@ -6,7 +6,7 @@
 
 /*
  * The header's flags tell the kind of binary. nvlink fails on a cubin that claims a capsule and has
- * none. It takes one that is marked as SASS, and marks its own output so.
+ * none. It accepts a cubin that is marked as SASS, and marks its own output as SASS.
  */
 enum { EF_CUDA_CAPSULE = 0x2, EF_CUDA_SASS = 0x4, FIRST_ABI_WITH_KINDS = 8 };
 
@@ -15,14 +15,19 @@ static bool is_capsule(const struct section *section)
 	return starts_with(section->name, ".nv.capmerc") || starts_with(section->name, ".nv.merc");
 }
 
-/* The new image's place for bytes of the old one; NULL if they lie elsewhere. */
+/*
+ * Maps a pointer into the old image to the same offset in `image`. Returns NULL for a pointer
+ * outside the image.
+ */
 static uint8_t *counterpart(const struct object *old, const void *bytes, struct bytes *image)
 {
 	uintptr_t offset = (uintptr_t)bytes - (uintptr_t)old->image.data;
 	return offset < image->size ? image->data + offset : NULL;
 }
 
-/* Clears the code. The capsule's other sections may share their bytes with ones that stay. */
+/*
+ * Zeroes the capsule's code only. Its other sections may share their bytes with sections that stay.
+ */
 static void clear_code(const struct object *old, struct bytes *image)
 {
 	for (const struct section *section = old->sections;
@@ -31,7 +36,10 @@ static void clear_code(const struct object *old, struct bytes *image)
 			memset(counterpart(old, section->data, image), 0, section->size);
 }
 
-/* One name may be the end of another, so those that stay are written again. */
+/*
+ * Clears the capsule's section names. One name may be the suffix of another, so the names that stay
+ * are written again.
+ */
 static void clear_names(const struct object *old, struct bytes *image)
 {
 	for (int keep = 0; keep < 2; keep++) {
@@ -45,7 +53,9 @@ static void clear_names(const struct object *old, struct bytes *image)
 	}
 }
 
-/* The capsule's sections come last. Any that does not becomes a null section, so no index changes.
+/*
+ * Drops the capsule's sections from the end of the section table. A capsule section elsewhere
+ * becomes a null section, so that no index changes.
  */
 static void drop_sections(const struct object *old, struct bytes *image)
 {

@@ -7,5 +7,8 @@
 
 #include "base/text.h"
 
-/* Leaves a cubin of plain SASS, as for sm_90, which runs on its own architecture alone. */
+/*
+ * Removes the capsule. This leaves a cubin of plain SASS, as for sm_90, which runs only on its own
+ * architecture.
+ */
 struct error *capsule_remove(struct bytes *image, bool *removed);

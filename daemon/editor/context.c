@@ -15,7 +15,10 @@ void context_inherit_control(const struct source *source, struct statement *stat
 	autofree struct error *err = source_parse(source, statement, &instruction, &column);
 	statement->has_control = true;
 	statement->control = old & CONTROL_MASK;
-	/* Barriers guard registers. A branch, which has none, may not set any. */
+	/*
+	 * Barriers guard registers, so an instruction without registers, such as a branch, may not
+	 * set a barrier.
+	 */
 	if (!err && !strpbrk(shape_operands(instruction.shape), "ru") &&
 	    !strstr(instruction.shape, "DEPBAR"))
 		statement->control |=
@@ -60,8 +63,10 @@ static const struct line *last_up_to(const struct listing *listing, const uint64
 						       : NULL;
 }
 
-/* Of the lines with the word's opcode: the one that is replaced, the closest before it, or the
- * last. */
+/*
+ * Finds a line with the word's opcode: the line at `index`, else the closest line before it, else
+ * the last in the listing.
+ */
 static const struct line *find_relative(const struct listing *listing, const uint64_t *keys,
 					size_t index, word_t word)
 {
@@ -69,7 +74,7 @@ static const struct line *find_relative(const struct listing *listing, const uin
 	return before ? before : last_up_to(listing, keys, word, listing->count);
 }
 
-/* Some bits show in no text. */
+/* Copies the encoding bits that no text shows from `relative`, a line with the same opcode. */
 static struct error *inherit_hidden_bits(struct encoding_table *table, const struct line *relative,
 					 const struct instruction *instruction,
 					 struct statement *statement)
@@ -86,8 +91,11 @@ static struct error *inherit_hidden_bits(struct encoding_table *table, const str
 	return NULL;
 }
 
-/* A number as a branch's target is a slot's offset. So is a label as anything else, such as a
- * return address. */
+/*
+ * Converts between slot offsets and positions. A branch target that is typed as a number is a
+ * slot's offset, and becomes a position. A label in any other operand, such as a return address,
+ * becomes a slot's offset.
+ */
 static void translate_addresses(const struct encoding_table *table, const struct slot_map *slot_map,
 				struct instruction *instruction, struct statement *statement)
 {
@@ -117,7 +125,10 @@ static char *operation_of(const char *shape)
 	return xstrndup(shape, shape_operation(shape));
 }
 
-/* A search starts from words of the same operation, so only those lines are worth learning. */
+/*
+ * Teaches the encoding table the old lines whose operations occur in the source. A search for an
+ * encoding starts from words of the same operation, so other lines are not worth learning.
+ */
 static struct error *learn_related(struct encoding_table *table, const struct linear_listing *old,
 				   const struct source *source)
 {

@@ -1,4 +1,6 @@
-/* Assembling lines that go into a function, with what their text leaves to the code around them. */
+/*
+ * Assembles lines for a function. What their text leaves open is taken from the code around them.
+ */
 #pragma once
 
 #include "editor/linear_listing.h"
@@ -12,8 +14,9 @@ void context_inherit_control(const struct source *source, struct statement *stat
 word_t context_nop_for(word_t word);
 
 /*
- * The statements are placed at their positions in `slot_map`. `near` has an old line for each,
- * around which to look for the bits that no text shows. Gives the statements' errors.
+ * Assembles the statements, which are placed at their positions in `slot_map`. `near` has an old
+ * line for each statement. Encoding bits that no text shows are copied from a line near that old
+ * line. Returns the statements' errors.
  */
 struct error *context_assemble(const struct linear_listing *old, const struct slot_map *slot_map,
 			       struct source *source, const size_t *near,

@@ -20,7 +20,7 @@ static uint8_t *without_patches(const struct revision *revision, const struct pa
 	return code;
 }
 
-/* The line is where the driver has made `rewritten` of the fence `compiled`. */
+/* Restores the fence `compiled` in a line where the driver has rewritten it to `rewritten`. */
 static struct error *restore_fence(struct line *line, word_t rewritten, word_t compiled,
 				   size_t offset)
 {
@@ -88,7 +88,10 @@ static size_t find_return_address(const struct linear_listing *linear, size_t ca
 	return NOWHERE;
 }
 
-/* Gives what keeps the code from shifting, or NULL. */
+/*
+ * Corrects the return addresses of calls for inline code. Returns the reason why the code cannot
+ * shift, or NULL.
+ */
 static const char *correct_returns(const struct revision *revision, word_t *words)
 {
 	const struct linear_listing *linear = &revision->old;

@@ -4,8 +4,9 @@
 #include "editor/revision.h"
 
 /*
- * The revision has been read, and `image` is its module as compiled. Inserted lines go in line.
- * Where code cannot shift they stay detours, to the function's end, and *detours tells why.
+ * Writes the revision's code into `image`, its module as compiled. revision_read() must have run.
+ * Inserted lines are placed inline. If the code cannot shift, they stay out of line, at the
+ * function's end, and *detours gives the reason.
  */
 struct error *flatten_into(struct revision *revision, const struct patch_list *patches,
 			   struct bytes *image, const char **detours);

@@ -1,4 +1,7 @@
-/* Compilers know tricks that these rules do not, so only what the old code lacks is reported. */
+/*
+ * Compilers know tricks that these rules do not, so only hazards that the old code lacks are
+ * reported.
+ */
 #include "editor/hazards.h"
 
 #include <inttypes.h>
@@ -89,7 +92,10 @@ static void check_line(struct review *review, size_t index)
 		       (int)shape_operation(shape), shape);
 }
 
-/* The allocation at the function's start. A device function's own count may leave registers out. */
+/*
+ * The register count at the function's start. A device function's own count may leave registers
+ * out.
+ */
 static uint32_t launched_with(const struct revision *revision)
 {
 	const struct listing *old = &revision->old.listing;
@@ -102,7 +108,7 @@ static uint32_t launched_with(const struct revision *revision)
 	return count;
 }
 
-/* Lines that have not changed count too, since a USETMAXREG before them may have. */
+/* Checks unchanged lines too, since a USETMAXREG before them may have changed. */
 static void check_registers(struct review *review)
 {
 	const struct revision *revision = review->revision;
@@ -128,7 +134,10 @@ static void check_registers(struct review *review)
 	}
 }
 
-/* Masks of a line's operands that it reads too early. */
+/*
+ * Masks of the operands that a line reads too early: `hasty` within a fixed latency, and `unwaited`
+ * before a wait for the barrier.
+ */
 struct early_operands {
 	unsigned hasty, unwaited;
 };

@@ -12,7 +12,10 @@ struct producer {
 struct finder {
 	const struct listing *listing;
 	struct usage *usages; /* by line */
-	/* By line: the last group of producers that has been followed through it, from 1. */
+	/*
+	 * For each line: the last group of producers whose paths have visited it. Groups count from
+	 * 1.
+	 */
 	size_t *visits, group;
 	struct early_read *reads;
 	size_t count;
@@ -67,7 +70,10 @@ static void find_hasty(struct finder *finder, const struct producer *producer)
 	}
 }
 
-/* Producers of one group have the same readers from any line on, so they share their visits. */
+/*
+ * Producers with the same result registers and barrier form a group. They have the same readers
+ * from any line on, so they share their marks in `visits`.
+ */
 static int group_of(const struct producer *producer)
 {
 	return producer->result.first << 16 | producer->result.count << 8 | (int)producer->barrier;

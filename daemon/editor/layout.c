@@ -27,8 +27,10 @@ static struct error *encode(struct group group, uint64_t offset, word_t *ret)
 			continue;
 		uint64_t within = (uint64_t)line->target->integer - group.first * sizeof(word_t);
 		int64_t target = (int64_t)(offset + within);
-		/* A loop back to the first line passes through the slot, and so meets later
-		 * changes. */
+		/*
+		 * A loop back to the first line passes through the slot, so that it sees later
+		 * changes to the slot.
+		 */
 		bool inner = within >= sizeof(word_t) && within < group.count * sizeof(word_t);
 		if (!inner && !slot_map_offset(&linear->slot_map, line->target->integer, &target))
 			return error_new(ERR_UNSAFE,

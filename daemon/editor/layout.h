@@ -14,8 +14,8 @@ struct error *layout_compare(const struct linear_listing *old, const struct line
 			     size_t slot, bool *same);
 
 /*
- * Starts from `code`, which `old` was read from, and changes the slots that differ. Without `old`
- * it lays out all of them. layout_free() is owed after an error too.
+ * Lays out `changed`. Starts from `code`, which `old` was read from, and changes the slots that
+ * differ. Without `old`, lays out all slots. Call layout_free() even after an error.
  */
 struct error *layout_make(const struct linear_listing *old, const struct linear_listing *changed,
 			  const uint8_t *code, uint64_t annex_offset, struct layout *ret);

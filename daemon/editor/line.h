@@ -9,9 +9,11 @@ struct line {
 	const char *text; /* NULL for an illegal word */
 	struct instruction
 		instruction;	    /* its shape is empty when the text is NULL or not understood */
-	const struct value *target; /* the value that is relative to the instruction, if one */
-	/* A plain branch out of the function. The driver makes one of a fence, and its code there
-	 * leads back to the next instruction. */
+	const struct value *target; /* the PC-relative operand, or NULL */
+	/*
+	 * The line is a plain branch out of the function. The driver turns a fence into such a
+	 * branch, and the driver's code at the target leads back to the next instruction.
+	 */
 	bool diverts;
 	unsigned label; /* from 1, if a branch leads here */
 };

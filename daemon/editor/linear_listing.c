@@ -5,7 +5,7 @@
 struct detour {
 	struct annex_entry entry;
 	uint64_t offset; /* from the function's start */
-	size_t first;	 /* among the stored words */
+	size_t first;	 /* the index of its first word in struct stored */
 };
 
 /* The function's words, followed by those of every detour that a slot may lead to. */
@@ -57,7 +57,10 @@ static int compare_detours(const void *one, const void *other)
 	return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* Of the detours that share a slot and a place, that of the earliest annex stays. */
+/*
+ * Sorts the detours. If several have the same slot and offset, keeps the detour of the earliest
+ * annex.
+ */
 static void sort_detours(struct stored *stored)
 {
 	struct detour *detours = stored->detours;
@@ -73,7 +76,7 @@ static void sort_detours(struct stored *stored)
 	stored->detour_count = kept;
 }
 
-/* A slot's lines: the detour that it leads to, or else itself. */
+/* Returns a slot's lines: the detour that the slot branches to, or else the slot's own word. */
 static struct detour follow(const struct stored *stored, size_t slot)
 {
 	const struct line *line = &stored->listing.lines[slot];

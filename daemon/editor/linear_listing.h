@@ -13,8 +13,8 @@
 #define EMPTY_SLOT ((word_t)0x000fe20000000000 << 64 | 0xf918)
 
 /*
- * An annex holds its detours, each followed by a branch to the next slot; then an entry for each,
- * and the trailer.
+ * An annex holds its detours, each followed by a branch to the next slot; then an entry for each
+ * detour, and the trailer. A detour is the lines of a slot that has more than one.
  */
 struct annex_entry {
 	uint32_t slot, lines, own, unused;
@@ -33,16 +33,16 @@ struct linear_listing {
 };
 
 /*
- * The annexes are as patch_list_annexes() gives them, and `known` is as for listing_remake().
- * linear_listing_free() is owed after an error too.
+ * The annexes are as patch_list_annexes() gives them, and `known` is as for listing_remake(). Call
+ * linear_listing_free() even after an error.
  */
 struct error *linear_listing_read(uint32_t arch, const struct bytes *code,
 				  const struct annex *annexes, size_t annex_count,
 				  const struct listing *known, struct linear_listing *ret);
 void linear_listing_free(struct linear_listing *linear);
 
-/* The caller frees it. */
+/* Returns the word of each line. The caller frees the array. */
 word_t *linear_listing_words(const struct linear_listing *linear);
 
-/* Of the line's slot. */
+/* Returns the byte offset of the line's slot in the function. */
 uint64_t linear_listing_offset(const struct linear_listing *linear, size_t line);

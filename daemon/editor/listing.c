@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "editor/reading.h"
 
-/* The index of the line that this one branches to; SIZE_MAX if there is none. */
+/* The index of the line that `line` branches to; SIZE_MAX if there is none. */
 static size_t target_index(const struct listing *listing, const struct line *line)
 {
 	uint64_t address = line->target ? (uint64_t)line->target->integer : UINT64_MAX;

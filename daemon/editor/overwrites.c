@@ -11,7 +11,7 @@ enum queue { QUEUE_NONE, QUEUE_GLOBAL, QUEUE_SHARED, QUEUE_SURFACE };
 struct claim {
 	enum queue queue;
 	size_t store;
-	word_t waits; /* any of which ends the claim */
+	word_t waits; /* a wait on any of these barriers ends the claim */
 };
 
 static enum queue queue_of(const char *shape)

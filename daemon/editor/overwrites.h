@@ -9,5 +9,8 @@ struct overwrite {
 	size_t store; /* a line */
 };
 
-/* Has an entry for each line. It follows no branch that is taken. The caller frees it. */
+/*
+ * Returns an array with an entry for each line. Taken branches are not followed. The caller frees
+ * the array.
+ */
 struct overwrite *overwrites_find(const struct listing *listing);

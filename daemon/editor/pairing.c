@@ -72,11 +72,15 @@ struct stray {
 	size_t block;
 	const char *text;
 	size_t line;
-	size_t taken; /* in the first of those with one block and text: how many have been found */
+	/*
+	 * How many strays with this block and text are paired. Only the first of them keeps the
+	 * count.
+	 */
+	size_t taken;
 };
 
 struct strays {
-	size_t *blocks; /* by old line: the first line of its straight code; NOWHERE for a branch */
+	size_t *blocks;	     /* for each old line: its block's first line; NOWHERE for a branch */
 	struct stray *items; /* sorted */
 	size_t count, line_count;
 };
@@ -123,7 +127,10 @@ static struct strays list_strays(const struct listing *listing, const struct sid
 	return strays;
 }
 
-/* Takes the first with that text in the block of the old line `neighbour`, or gives NOWHERE. */
+/*
+ * Takes the first unpaired stray with that text in the block of the old line `neighbour`. Returns
+ * the stray's line, or NOWHERE.
+ */
 static size_t take_stray(struct strays *strays, size_t neighbour, const char *text)
 {
 	if (neighbour >= strays->line_count)

@@ -1,6 +1,6 @@
 /*
- * A word's text is the same anywhere, but for a value that is relative to the instruction. Such a
- * value differs between two copies of the word, and so it is found.
+ * A word's text is the same at any address, except for a PC-relative value. That value is found by
+ * disassembling two copies of the word, between which it differs.
  */
 #include "editor/reading.h"
 
@@ -10,13 +10,16 @@
 
 #include "sass/repeats.h"
 
-/* Up to this many, a copy of every word costs less than a second run for a sample of them. */
+/*
+ * Up to this many words, disassembling each twice costs less than a second run of nvdisasm on a
+ * sample.
+ */
 enum { FEW_WORDS = 1000 };
 
 struct reading {
 	uint32_t arch;
 	struct listing *listing;
-	struct decoding once, twice; /* the lines' texts lie here at first */
+	struct decoding once, twice; /* these hold the lines' texts until keep_texts() */
 };
 
 struct indices {
@@ -91,7 +94,10 @@ static void keep_line(void *line)
 	(void)line;
 }
 
-/* The first line of each opcode and shape shows for the others which value is relative. */
+/*
+ * Disassembles each word once. The first line of each opcode and shape is then read twice, which
+ * shows the PC-relative value of all such lines.
+ */
 static struct error *read_once(struct reading *reading, const struct indices *lines)
 {
 	CLEANUP(indices_free) struct indices sample = { 0 };
@@ -165,7 +171,10 @@ static void keep_texts(struct listing *listing)
 	}
 }
 
-/* Over the lines of one listing and then the other. The caller frees them. */
+/*
+ * Runs repeats_find() on the words of `one`, followed by those of `other`. The caller frees the
+ * result.
+ */
 static size_t *find_repeats(const struct listing *one, const struct listing *other)
 {
 	size_t count = one->count + other->count;

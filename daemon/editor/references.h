@@ -12,7 +12,10 @@ struct references {
 	size_t table_size;
 };
 
-/* Takes the image, which is the module as compiled. One with damaged tables names nothing. */
+/*
+ * Reads the relocations of `image`, the module as compiled, and takes ownership of it. An image
+ * with damaged tables yields no symbols.
+ */
 void references_read(struct bytes *image, const struct revision *revision, struct references *ret);
 void references_free(struct references *references);
 

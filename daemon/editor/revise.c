@@ -27,10 +27,13 @@ struct reviser {
 	bool *survives; /* by old line */
 	struct row *rows;
 	size_t count;
-	size_t *entries; /* by statement, and for the end: the row to which a label before it leads
-			  */
-	size_t padding;	 /* where the old listing's starts */
-	size_t next_old; /* the old lines before it are accounted for */
+	/*
+	 * For each statement, and for the end of the text: the row to which a label before it
+	 * leads.
+	 */
+	size_t *entries;
+	size_t padding;	 /* the index at which the old listing's padding starts */
+	size_t next_old; /* the old lines before this index are accounted for */
 	word_t owed;	 /* waits for the barriers that the last new line has set */
 };
 
@@ -56,8 +59,9 @@ static void add_pause(struct reviser *reviser)
 }
 
 /*
- * A deleted instruction leaves a NOP with its timing, and those from `filler` on stay as they are.
- * Gives the first that had a label, or NOWHERE.
+ * Adds rows for the deleted old lines before `end`. A deleted instruction leaves a NOP with its
+ * timing, but the lines from `filler` on stay as they are. Returns the row of the first deleted
+ * line that had a label, or NOWHERE.
  */
 static size_t add_deleted(struct reviser *reviser, size_t end, size_t filler)
 {
@@ -164,7 +168,10 @@ static size_t target_of(const struct reviser *reviser, const struct typed *typed
 	return reviser->entries[(size_t)typed->label->integer / sizeof(word_t)];
 }
 
-/* A line that has moved takes a slot among those that it passed, and they shift by one. */
+/*
+ * Marks the old lines that change slots. A moved line takes a slot among the lines that it passed,
+ * and those lines shift by one.
+ */
 static bool *find_shifted(const struct reviser *reviser)
 {
 	size_t old_count = reviser->old->listing.count;
@@ -213,7 +220,7 @@ static struct slot_map place_rows(const struct reviser *reviser)
 	return slot_map_make(pending_lines, reviser->count, reviser->old->slot_map.slot_count);
 }
 
-/* Assembles the statements that are not kept. The others' errors count too. */
+/* Assembles the statements that are not kept. Errors in kept statements are reported too. */
 static struct error *assemble_changed(struct reviser *reviser, const struct slot_map *slot_map,
 				      const struct progress *progress, word_t *words)
 {
@@ -263,7 +270,10 @@ static struct error *encode_rows(struct reviser *reviser, const struct slot_map 
 	return assemble_changed(reviser, slot_map, progress, words);
 }
 
-/* A text that stops early fails in many ways, as by a label that it lacks. This names the cause. */
+/*
+ * A truncated text fails in many ways, such as by a missing label. This adds the truncation to the
+ * error as its likely cause.
+ */
 static struct error *explain_if_short(const struct reviser *reviser, struct error *err)
 {
 	size_t end = reviser->entries[reviser->source.count];

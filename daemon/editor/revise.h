@@ -7,5 +7,8 @@
 /* Fills in `changed` and `origins` of a revision that has been read. */
 struct error *revise(struct revision *revision, const char *text, const struct progress *progress);
 
-/* The listing with more lines before one of its own. The caller frees it. */
+/*
+ * Returns the listing as text, with `text` inserted before the line at `index`. The caller frees
+ * the result.
+ */
 char *listing_with_insertion(const struct linear_listing *linear, size_t index, const char *text);

@@ -85,7 +85,10 @@ struct error *revision_change(struct revision *revision, const word_t *words,
 			      &revision->changed.listing);
 }
 
-/* Reads other code for the function, with more annexes than it has. */
+/*
+ * Reads `code` as the function's linear listing, with the `more` annexes besides the revision's
+ * own.
+ */
 static struct error *read_other(const struct revision *revision, uint8_t *code,
 				const struct annex *more, size_t more_count,
 				struct linear_listing *ret)

@@ -12,15 +12,18 @@ struct revision {
 	struct cubin_function elf; /* its name is the site's */
 	uint32_t arch;
 	uint64_t redirect; /* as in struct function */
-	uint32_t probe;	   /* the patch of one that is in it, or 0 */
+	uint32_t probe;	   /* the id of a probe in the function, or 0 */
 	struct bytes resident, loaded;
 	struct annex *annexes;
 	size_t annex_count;
 	struct linear_listing old, changed;
-	/* Only where probes may hide a USETMAXREG or a path to one: the code without them. */
+	/*
+	 * The code without its probes. Set only if a probe may hide a USETMAXREG or a path to a
+	 * USETMAXREG.
+	 */
 	struct bytes unprobed_code;
 	struct linear_listing unprobed;
-	size_t *origins; /* for each changed line: the old one that it comes from, or NOWHERE */
+	size_t *origins; /* for each line of `changed`: its line in `old`, or NOWHERE */
 	struct layout layout;
 	struct allocation allocation;
 };
@@ -33,7 +36,10 @@ struct revisions {
 void revision_free(struct revision *revision);
 void revisions_free(struct revisions *revisions);
 
-/* Within a command. revision_free() is owed after an error too. */
+/*
+ * Within a command: copies the function's code and annexes into a new revision. Call
+ * revision_free() even after an error.
+ */
 struct error *revision_open(struct program *program, struct function *function,
 			    struct revision *ret);
 
@@ -48,18 +54,25 @@ struct error *revision_change(struct revision *revision, const word_t *words,
 struct error *revision_import(struct revision *revision, uint8_t *code, const struct annex *foreign,
 			      size_t foreign_count);
 
-/* Without the lock: lays `changed` out as if its annex followed the function. Finds any obstacle.
+/*
+ * Without the lock: lays `changed` out as if its annex followed the function. Fails if no layout is
+ * possible.
  */
 struct error *revision_try(struct revision *revision);
 
-/* Lays each out for good. Takes the lock only to allocate the annexes, and releases it.
+/*
+ * Lays out each revision at its final address. Takes the lock only to allocate the annexes, and
+ * then releases it.
  */
 struct error *revisions_place(struct program_lock *lock, struct revision *revisions, size_t count);
 
-/* Within a command: the function's function copy, if it is still as it was read. */
+/*
+ * Within a command: returns the draft's copy of the function. Fails if the function has changed
+ * since revision_open().
+ */
 struct error *revision_function_copy(const struct revision *revision, struct program_lock *lock,
 				     struct draft *draft, struct function_copy **ret);
 
-/* Likewise, and puts the layout there. */
+/* Calls revision_function_copy(), and puts the revision's layout into that copy. */
 struct error *revision_draft(const struct revision *revision, struct program_lock *lock,
 			     struct draft *draft);

@@ -69,7 +69,10 @@ struct callers {
 	bool any;
 };
 
-/* Branches from elsewhere can only lead to the start of a slot. Gives NOWHERE if there is none. */
+/*
+ * Returns the first line from `start` to `end` that a branch from outside that range leads to, or
+ * NOWHERE. Such a branch can only lead to the start of a slot.
+ */
 static size_t find_entry(const struct callers *callers, size_t start, size_t end)
 {
 	for (size_t i = start; i <= end; i++)
@@ -78,7 +81,10 @@ static size_t find_entry(const struct callers *callers, size_t start, size_t end
 	return NOWHERE;
 }
 
-/* Lines that were inserted earlier give up their slots where those would bury a label. */
+/*
+ * Lines that were inserted earlier give up their slots if a branch target would otherwise lie in
+ * the middle of a slot.
+ */
 static void clear_entries(struct pending_line *pending_lines, size_t count,
 			  const struct callers *callers)
 {
@@ -95,7 +101,10 @@ static void clear_entries(struct pending_line *pending_lines, size_t count,
 	}
 }
 
-/* Of the lines from `start` up to `end`, those before the result join the slot before them. */
+/*
+ * Splits the lines from `start` up to `end` between two slots. The lines before the returned index
+ * join the previous slot, and the rest join the next.
+ */
 static size_t split(const struct pending_line *pending_lines, size_t count,
 		    const struct callers *callers, size_t start, size_t end)
 {

@@ -11,7 +11,7 @@
 
 struct line_slot {
 	size_t slot;
-	bool own; /* it stands for the slot's instruction; the slot's other lines were inserted */
+	bool own; /* the line stands for the slot's instruction; other lines were inserted */
 };
 
 /* Each line's slot, in the order of the slots. A slot may have no line. */
@@ -29,10 +29,13 @@ size_t slot_map_own(const struct slot_map *slot_map, size_t slot);
 /* Whether each slot has one line. */
 bool slot_map_is_plain(const struct slot_map *slot_map);
 
-/* An offset counts slots and a position counts lines, both in bytes. Either may lie outside. */
+/*
+ * Converts an offset to a position. An offset counts slots and a position counts lines, both in
+ * bytes. Either may lie outside the function.
+ */
 int64_t slot_map_position(const struct slot_map *slot_map, int64_t offset);
 
-/* False for a position that is not the start of a slot. */
+/* Converts a position to an offset. Returns false if the position is not the start of a slot. */
 bool slot_map_offset(const struct slot_map *slot_map, int64_t position, int64_t *ret);
 
 struct pending_line {
@@ -40,7 +43,7 @@ struct pending_line {
 	size_t target;		    /* the line that it branches to, or NOWHERE */
 	bool changed;
 	bool stays; /* it should not be moved to an annex */
-	bool calls; /* so the next line must start a slot */
+	bool calls; /* the line is a call, so the next line must start a slot */
 };
 
 /* Gives a slot to each line that has none yet. */

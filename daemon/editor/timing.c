@@ -7,7 +7,10 @@ enum { SPARE_BARRIER = BARRIER_COUNT - 1 };
 
 bool timing_varies(const struct listing *kernel, const char *shape)
 {
-	/* Which operations take a varying time differs between GPUs, and the compiler knew. */
+	/*
+	 * GPUs differ in which operations have a variable latency, so the write barriers that the
+	 * compiler set in this kernel count too.
+	 */
 	return *shape && (has_variable_latency(shape) || listing_awaits(kernel, shape));
 }
 

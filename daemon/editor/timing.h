@@ -8,10 +8,13 @@ bool timing_varies(const struct listing *kernel, const char *shape);
 
 bool names_predicate(const struct instruction *instruction);
 
-/* Waits for every barrier and stalls long. Sets the last barrier if its work can outlast that. */
+/*
+ * Returns control fields that wait for every barrier and stall long. They set the last barrier if
+ * the instruction's work can outlast the stall.
+ */
 word_t timing_safe_control(const struct listing *kernel, const struct instruction *instruction);
 
-/* The barriers that the word sets, as a wait mask in its place. */
+/* Returns a wait mask for the barriers that the word sets, shifted to the wait field. */
 word_t timing_waits_for(word_t word);
 
 /* Whether `later` must not start until the fixed latency of `earlier` has surely passed. */

@@ -18,7 +18,7 @@ struct usage {
 
 struct usage usage_of(const struct instruction *instruction);
 
-/* One more than the highest general register that it reads or writes. */
+/* One more than the highest general register that the instruction reads or writes. */
 uint32_t usage_register_count(const struct instruction *instruction);
 
 bool runs_overlap(struct register_run one, struct register_run other);
@@ -31,5 +31,8 @@ bool has_variable_latency(const char *shape);
 
 bool is_surface_store(const char *shape);
 
-/* Whether it is a store or a reduction, which reads its registers only when its turn comes. */
+/*
+ * Whether the shape is a store or a reduction, which reads its registers only when its turn in the
+ * memory queue comes.
+ */
 bool reads_in_turn(const char *shape);

@@ -13,6 +13,6 @@ struct error *wholeness_check_source(const struct source *source, uint32_t arch)
 
 /*
  * Fails if a thread can run past the text's last line, which is the one before `end` in the changed
- * linear listing. Those after it stand for the old lines that the text leaves out.
+ * linear listing. The lines from `end` on stand for the old lines that the text leaves out.
  */
 struct error *wholeness_check_end(const struct revision *revision, size_t end);
