@@ -35,26 +35,20 @@ uint64_t gpu_free_mib(const struct gpu_id *id)
 		       : UINT64_MAX;
 }
 
-/* A mask of the ordinals that the program's code may be on. */
-static uint64_t candidates(const struct wire_status *status)
-{
-	return status->devices ? status->devices : UINT64_MAX;
-}
-
 bool reserve_is_checked(const struct wire_status *status)
 {
-	uint64_t mask = candidates(status);
 	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++)
-		if (mask >> ordinal & 1 && gpu_free_mib(&status->gpus[ordinal]) == UINT64_MAX)
+		if (wire_may_use_gpu(status, ordinal) &&
+		    gpu_free_mib(&status->gpus[ordinal]) == UINT64_MAX)
 			return false;
 	return true;
 }
 
 struct error *reserve_check(const struct wire_status *status, uint32_t reserve_mib)
 {
-	uint64_t mask = candidates(status), least = UINT64_MAX, most = 0;
+	uint64_t least = UINT64_MAX, most = 0;
 	for (uint32_t ordinal = 0; ordinal < status->gpu_count; ordinal++) {
-		if (!(mask >> ordinal & 1))
+		if (!wire_may_use_gpu(status, ordinal))
 			continue;
 		uint64_t mib = gpu_free_mib(&status->gpus[ordinal]);
 		least = MIN(least, mib);

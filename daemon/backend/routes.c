@@ -2,6 +2,7 @@
 
 #include "backend/agent_rules.h"
 #include "backend/debugger.h"
+#include "backend/fault_marks.h"
 
 enum { UNLOAD_WAIT_MS = 1000 };
 
@@ -41,6 +42,10 @@ static struct error *begin_debugger(struct live *live, struct module_list *ret)
 			"that needs the debugger%s%s, which is not taken unasked; make the "
 			"change again without --wait",
 			live->declined ? ", since " : "", live->declined ? live->declined : "");
+	/* Without an agent or under --hold, the user has chosen the debugger or has no other route.
+	 */
+	if (live->has_agent && live->linger_ms >= 0 && !live->link.status->held)
+		TRY(fault_marks_check(live->link.status, live->pid, live->start_time));
 	/* CUPTI has the callback that the debugger needs. */
 	if (live->recorder.has_cupti)
 		TRY(agent_report_recording(&live->agent, RECORDING_END,

@@ -11,6 +11,7 @@
 #include "base/procfs.h"
 #include "sandbox/replay.h"
 #include "sandbox/runs.h"
+#include "wire/fault_mark.h"
 
 enum { LOOK_EVERY_MS = 50 };
 
@@ -57,6 +58,16 @@ static struct error *serve(const struct sandbox_request *request, struct sandbox
 	}
 }
 
+/* The old kernel has run well in the program, so it can only have missed a page of the capture. */
+static void mark_fault(const struct sandbox_request *request, const struct gpu_id *gpu)
+{
+	if (request->op == SANDBOX_RUN && request->slot == SLOT_OLD)
+		return;
+	autofree char *folder = folder_of_state(), *path = fault_mark_path(gpu);
+	free(folder_make_private(folder));
+	free(file_replace_privately(path, "", 0));
+}
+
 /* The program may need the GPU's memory, or may have been started again. */
 static bool is_in_the_way(void)
 {
@@ -92,6 +103,8 @@ int main(int argc, char **argv)
 			reply.code = err->code;
 			snprintf(reply.text, sizeof reply.text, "%s", err->message);
 		}
+		if (reply.end == RUN_FAULTED)
+			mark_fault(&request, &runner.gpu);
 		send(SANDBOX_SOCKET_FD, &reply, sizeof reply, MSG_NOSIGNAL);
 		goes_on = !err && reply.end < RUN_FAULTED;
 	}

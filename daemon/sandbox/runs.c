@@ -47,6 +47,7 @@ struct error *runner_open(struct runner *runner)
 	if (runner->shared == MAP_FAILED)
 		return error_new(ERR_LIMIT, "the host has no memory for the sandbox; free some");
 	TRY(space_open(&runner->capture));
+	DRIVER_TRY(cuDeviceGetUuid_v2, (CUuuid *)runner->gpu.uuid, 0);
 	runner->filler_size = MAX(2 * (size_t)device_attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
 				  sizeof(uint32_t));
 	DRIVER_TRY(cuMemHostRegister_v2, runner->shared, size, CU_MEMHOSTREGISTER_DEVICEMAP);

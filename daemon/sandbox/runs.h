@@ -7,6 +7,7 @@
 /* Starts as all zero. */
 struct runner {
 	struct capture capture; /* without its memory */
+	struct gpu_id gpu;
 	struct kernel kernels[SLOT_EMPTY];
 	CUstream stream;
 	CUstream idle_stream; /* an event in it is reached unless the whole GPU is stalled */

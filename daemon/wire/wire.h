@@ -153,6 +153,13 @@ struct wire_status {
 	uint8_t ordinals[WIRE_MAX_DEVICES]; /* of the debugger's devices */
 };
 
+/* True for a GPU on which the program has a context. Until those are known, true for every GPU. */
+static inline bool wire_may_use_gpu(const struct wire_status *status, uint32_t ordinal)
+{
+	uint64_t devices = status->devices;
+	return !devices || devices >> ordinal & 1;
+}
+
 /* The first GPU that has the program's code, or the only one that it sees; else NULL. */
 static inline const struct gpu_id *wire_first_gpu(const struct wire_status *status)
 {

@@ -23,6 +23,8 @@ ROUTES = ["agent", "debugger"]
 
 # After Ctrl-C or SIGTERM, each workload finishes its round.
 interrupted = threading.Event()
+# A fault endangers the suspension of every process on the GPU, that of another's sandbox too.
+faulting = threading.Lock()
 
 
 def parse():
@@ -59,6 +61,7 @@ class Soak:
         self.name, self.route, self.options = name, route, options
         self.chance = random.Random(f"{options.seed} {name}")
         self.users, self.failures, self.deadline = [], [], None
+        self.needs_debugger, self.neighbours = True, []
         self.log = options.out / f"{name}.{route}.log"
         self.log.write_text(f"seed {options.seed}\n")
 
@@ -86,7 +89,19 @@ class Soak:
         for _ in user.rounds():
             if self.is_over():
                 break
+        if user.has_agent:
+            self.end_with_a_fault(user)
         user.run("detach")
+
+    def end_with_a_fault(self, user):
+        """The debugger is refused after a sandbox's fault, so that waits for every other soak."""
+        user.await_release()
+        self.needs_debugger = False
+        while any(soak.needs_debugger for soak in self.neighbours):
+            user.program.check(user.factor)
+            time.sleep(1)
+        with faulting:
+            user.try_faulty_code()
 
     def run_once(self):
         with Rig(self.options.simulated, route=self.route, checks=True) as rig:
@@ -107,9 +122,12 @@ class Soak:
                 os.killpg(program.pid, signal.SIGKILL)
 
     def run(self):
-        self.run_once()
-        while self.deadline and not self.is_over():
+        try:
             self.run_once()
+            while self.deadline and not self.is_over():
+                self.run_once()
+        finally:
+            self.needs_debugger = False
         return self.report()
 
     def note(self, *lines):
@@ -131,6 +149,8 @@ def say(text):
 
 
 def run_side_by_side(soaks):
+    for soak in soaks:
+        soak.neighbours = soaks
     with ThreadPoolExecutor(len(soaks)) as pool:
         runs = [pool.submit(soak.run) for soak in soaks]
         # Only this thread runs signal handlers, and a signal that another one got does not wake it.

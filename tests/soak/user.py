@@ -24,6 +24,10 @@ def require(condition, text):
         raise Failure("failed command", text)
 
 
+def refusal_of(result):
+    return result.get("error", {}).get("data", {}).get("name")
+
+
 def float_bytes(value):
     return struct.pack("<f", value)
 
@@ -182,14 +186,17 @@ class User:
         self.replace_by("redirect", *self.program.tunable, *settings)
         self.check_redirect()
 
+    def await_release(self):
+        while self.call("status", "--quick")["targets"][0]["state"] == "held":
+            time.sleep(LINGER_S / 10)
+
     def replace_latecomer(self):
         """Its module is loaded for one launch, which must already run the patch that has waited."""
         factor, source = self.new_factor(), self.rig.folder / "latecomer.cu"
         text = self.edit(self.program.source, factor).read_text()
         source.write_text(text.replace("void scale(", f"void {self.program.late}("))
         # A module that loads while the debugger is held can hang the program.
-        while self.call("status", "--quick")["targets"][0]["state"] == "held":
-            time.sleep(LINGER_S / 10)
+        self.await_release()
         self.run("replace", self.program.late, source, "--wait")
         self.program.check(factor, "late")
         self.revert()
@@ -236,19 +243,28 @@ class User:
         require(result.get("end") == "duration", f"{command}: {str(result)[:2000]}")
 
     def try_out(self):
-        """New code that differs, new code that faults, and a capture of any kernel that runs."""
-        words = self.reshaping(self.new_factor())
-        starved = list(words)
-        starved[words.index("--shared") + 1] = "16"
-        for verdict, given in ("different", words), ("faulted", starved):
-            result = self.run_beside("try", *given)
-            require(result.get("verdict") == verdict, f"try: {str(result)[:2000]}")
+        """New code that differs, and a capture of any kernel that runs."""
+        result = self.run_beside("try", *self.reshaping(self.new_factor()))
+        require(result.get("verdict") == "different", f"try: {str(result)[:2000]}")
         launched = [k for k in self.call("kernels", "--loaded")["kernels"] if k["launches"]]
         address = self.chance.choice(launched)["address"]
         result = self.run_beside("capture", address, "-o", "any.launch", "--timeout", 1000)
-        refusal = result.get("error", {}).get("data", {}).get("name")
-        require(refusal in (None, "untrusted_capture", "timeout"), f"capture: {result}")
+        require(refusal_of(result) in (None, "untrusted_capture", "timeout"), f"capture: {result}")
         self.write()
+
+    def try_faulty_code(self):
+        """The program lives through it, the debugger is then refused, and the agent works on."""
+        starved = self.reshaping(self.new_factor())
+        starved[starved.index("--shared") + 1] = "16"
+        result = self.run_beside("try", *starved)
+        require(result.get("verdict") == "faulted", f"try: {str(result)[:2000]}")
+        check = ["replace", "--dry-run", *starved]
+        for words, name in (check, "check_failed"), (["warps"], "driver_error"):
+            result = self.run_beside(*words)
+            require(refusal_of(result) == name, f"{words[0]}: {str(result)[:2000]}")
+        for change in self.write, self.reshape:
+            change()
+            self.revert()
 
     def probe(self, kernel=None):
         self.run("probe", kernel or self.kernel, "--count")

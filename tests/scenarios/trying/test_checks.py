@@ -40,6 +40,33 @@ def test_a_fault_and_a_hang_are_refused(rig):
     assert program.is_as_before() and not rig.cli("patches")["patches"]
 
 
+def test_a_fault_in_the_sandbox_keeps_the_debugger_from_the_programs_beside_it(rig):
+    program, neighbour = Tried(rig), Tried(rig)
+    rig.refused("check_failed", "replace", program.edited(ENDLESS), "-p", program.pid)
+    rig.cli("warps", "-p", program.pid)
+    rig.refused("check_failed", "replace", program.edited(STRAY), "-p", program.pid)
+    rig.cli("shutdown")
+    rig.daemon()
+    for pid in program.pid, neighbour.pid:
+        message = rig.refused("driver_error", "warps", "-p", pid)
+        assert f"cudaliv attach {pid} --route debugger" in message
+    assert [target["holds"] for target in rig.cli("status")["targets"]] == [0, 0]
+    rig.cli("replace", program.edited("out[i] = in[i] * 5;"), "-p", program.pid)
+    assert program.ask()["values"] == [5, 10, 15, 20]
+    rig.cli("revert", "--all", "-p", program.pid)
+    assert program.is_as_before() and neighbour.is_as_before()
+    assert rig.cli("warps", "-p", Tried(rig).pid)["route"] == "debugger"
+
+
+def test_the_debugger_can_be_asked_for_after_a_fault_in_the_sandbox(sim):
+    program = Tried(sim)
+    file = program.capture()
+    sim.cli("try", file, program.edited(STRAY), status=7)
+    sim.refused("driver_error", "warps")
+    sim.cli("attach", program.pid, "--route", "debugger")
+    assert sim.cli("warps")["route"] == "debugger" and program.is_as_before()
+
+
 def test_watch_goes_on_after_a_refusal(rig):
     program = Tried(rig, "scale", "--graph")
     source = program.edited()
