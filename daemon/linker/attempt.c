@@ -18,7 +18,7 @@ struct unit attempt_unit(struct attempt *attempt, const struct function *kernel)
 	};
 }
 
-/* With -rdc a pointer is an address, and without it a place in a table. */
+/* A function pointer is an address with -rdc, and a position in a table without -rdc. */
 static struct error *check_pointer_kind(const struct unit *unit)
 {
 	bool separate = unit->resident_module->module->separate;
@@ -76,7 +76,7 @@ struct error *attempt_bind(struct attempt *attempt, struct unit *unit, uint32_t 
 	return NULL;
 }
 
-/* A service that the new code calls and the resident kernel does not, or NULL. */
+/* Returns a service that the new code calls and the resident kernel does not, or NULL. */
 static const char *new_service(const struct attempt *attempt, const struct function *kernel,
 			       uint32_t section)
 {
@@ -104,7 +104,10 @@ bool attempt_needs_lower_stack(const struct attempt *attempt, uint32_t section)
 	return reach_next_service(new, &reach, &(size_t){ 0 });
 }
 
-/* Triton's kernels are held to the dynamic shared memory of a real launch instead. */
+/*
+ * Only code from source gets the check of dynamic shared memory. Triton's kernels are checked
+ * against a real launch instead.
+ */
 static struct error *check_launch_kind(const struct attempt *attempt, uint32_t section,
 				       const struct needs *needs, struct function *kernel)
 {

@@ -4,7 +4,10 @@
 
 enum { RETURN_REGISTER_AT = 24 };
 
-/* A copy keeps to the convention if its address is taken, and then it returns through R20. */
+/*
+ * A copy of a function uses the standard convention if its address is taken, and then returns
+ * through R20.
+ */
 bool is_called_by_standard(const struct subject *subject)
 {
 	const struct module *module = subject->module;
@@ -121,7 +124,9 @@ struct error *attempt_function(struct attempt *attempt)
 	TRY(attempt_bind(attempt, &unit, section, &needs));
 	for (struct function *kernel = module->functions;
 	     kernel < module->functions + module->function_count; kernel++) {
-		/* A kernel that is loaded later calls the same function, but brings its own copy.
+		/*
+		 * A kernel that is loaded later calls a separately compiled function too, but
+		 * brings its own copy of any other function.
 		 */
 		if (!may_call(attempt, kernel) ||
 		    (!subject->function && !attempt_reaches(attempt, kernel)))

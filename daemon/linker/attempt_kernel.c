@@ -5,7 +5,10 @@
 #include "linker/pointers.h"
 #include "linker/services.h"
 
-/* A kernel starts by loading its stack pointer. That moves to a way in, which also lowers it. */
+/*
+ * A kernel's first instruction loads its stack pointer. This adds an entry stub that does the load,
+ * lowers the pointer by SERVICE_STACK and jumps to the second instruction.
+ */
 static struct error *lower_stack(struct payload *payload, uint64_t *start)
 {
 	word_t load = word_load(payload->content.data + *start);
@@ -40,7 +43,7 @@ struct error *attempt_kernel(struct attempt *attempt, struct function *kernel, c
 	CLEANUP(unit_free) struct unit unit = attempt_unit(attempt, kernel);
 	autofree struct graft *grafts = NULL;
 	size_t count = 0;
-	/* Twice: first so that no time goes into linking code that cannot fit. */
+	/* The fit is checked before linking too, so that code that cannot fit fails early. */
 	TRY(attempt_fit(attempt, new->section, &needs, &resident, kernel));
 	TRY(attempt_bind(attempt, &unit, new->section, &needs));
 	TRY(attempt_fit(attempt, new->section, &needs, &resident, kernel));

@@ -5,17 +5,17 @@
 #include "sass/oracle.h"
 
 enum { SLOT = sizeof(uint64_t), LARGEST_WINDOW = 0x10000, WINDOW_ALIGNMENT = 256 };
-/* Calls keep the uniform registers from here on. */
+/* Calls preserve the uniform registers from FIRST_KEPT_UNIFORM up. */
 enum { FIRST_KEPT_UNIFORM = 36, UNIFORM_COUNT = 63 };
 
 struct bank {
 	uint32_t section;
-	bool resident; /* the launch's own serves as it is */
+	bool resident; /* the bank that the launch binds suits the new code unchanged */
 	bool in_window;
 	uint64_t start; /* in the window */
 };
 
-/* An instruction that is to read elsewhere. */
+/* An instruction whose read of a constant bank must be rewritten. */
 struct bank_read {
 	uint64_t at; /* in the payload */
 	const char *text;
@@ -64,7 +64,10 @@ static bool slot_is_resident(const struct binder *binder, uint64_t offset)
 	return unit_counterpart(binder->unit, ours->symbol) == theirs->symbol && a->size <= b->size;
 }
 
-/* How far the module's copy of a constant lies from ours. False if it has none. */
+/*
+ * Finds a constant's offset in the resident module minus its offset in the new code. Returns false
+ * if the module has no usable copy of the constant.
+ */
 static bool find_shift(const struct unit *unit, uint32_t symbol, int64_t *ret)
 {
 	const struct object *old = &unit->resident_module->compiled;
@@ -100,7 +103,10 @@ static bool is_resident(const struct binder *binder, int bank)
 	return same;
 }
 
-/* The constants that the read can touch must all be new, or all lie at one distance from ours. */
+/*
+ * The constants that the read can touch must all be new, or all be shifted by the same distance in
+ * the resident module.
+ */
 static struct error *aim_at_constant(struct unit *unit, struct bank_read *change)
 {
 	const struct operand *operand = &change->operand;
@@ -170,7 +176,10 @@ static struct error *read_code(struct binder *binder)
 	return NULL;
 }
 
-/* Only the slots that are read: the rest may be for other kernels of the file. */
+/*
+ * Relocates only the address slots that the code reads: the rest may be for the file's other
+ * kernels.
+ */
 static struct error *fill_addresses(const struct binder *binder)
 {
 	struct unit *unit = binder->unit;
@@ -231,7 +240,9 @@ static struct error *open_window(struct binder *binder)
 	return NULL;
 }
 
-/* nvdisasm must read each changed word as meant. */
+/*
+ * Rewrites the bank reads, and checks that nvdisasm decodes each changed instruction as intended.
+ */
 static struct error *rewrite(struct binder *binder)
 {
 	struct unit *unit = binder->unit;
@@ -270,8 +281,10 @@ struct error *banks_bind(struct unit *unit)
 	binder.banks[ADDRESSES].section = object_section(unit->object, ".nv.constant4", 0);
 	for (int i = TABLES; i < BANK_COUNT; i++) {
 		binder.banks[i].resident = is_resident(&binder, i);
-		/* A function's tables belong to the kernels that call it, so it has no such
-		 * section. */
+		/*
+		 * A device function's jump tables belong to the kernels that call it, so the
+		 * function has no section for them.
+		 */
 		foreign |= !binder.banks[i].resident &&
 			   (binder.banks[i].section || !unit->kernel) &&
 			   reach_may_read_bank(unit->object, &unit->reach, i);

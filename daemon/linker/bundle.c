@@ -12,8 +12,10 @@
 #include "compiler/ptx.h"
 #include "sass/fatbin.h"
 
-/* From worst to best. PTX can be linked against the program's functions, and an unlinked cubin
- * cannot. */
+/*
+ * The forms of a part, from worst to best. PTX can be linked against the program's functions, and
+ * an unlinked cubin cannot.
+ */
 enum part_form { FORM_UNLINKED, FORM_PTX, FORM_LINKED };
 
 struct part {
@@ -21,11 +23,11 @@ struct part {
 	uint32_t arch; /* of the cubin, or the PTX's .target */
 	enum specificity specific;
 	enum part_form form;
-	size_t shared; /* how many names of the module in question it defines */
+	size_t shared; /* how many names of the module slice->scored the part defines */
 };
 
 struct definition {
-	char *name; /* its stable_name(), or that without the parameters */
+	char *name; /* a function's stable_name(), with or without the parameters */
 	size_t part;
 };
 
@@ -192,7 +194,7 @@ static struct candidates parts_with_key(const struct slice *slice, const char *n
 	return found;
 }
 
-/* A part in which the function has other parameters counts if no other defines it. */
+/* Finds the parts that define the function, or else those that define it with other parameters. */
 static struct candidates parts_defining(const struct slice *slice, const char *mangled)
 {
 	autofree char *name = stable_name(mangled);
@@ -201,7 +203,9 @@ static struct candidates parts_defining(const struct slice *slice, const char *m
 	return found.count ? found : parts_with_key(slice, shorter);
 }
 
-/* For a name that was typed. Which of a part's functions it means is for the caller to find. */
+/*
+ * Finds parts by a name that the user typed. The caller finds which of a part's functions is meant.
+ */
 static struct candidates parts_defining_like(const struct slice *slice, const char *text)
 {
 	autofree char *wanted = bare_name(text);
@@ -229,7 +233,10 @@ static void count_shared_names(struct slice *slice, const struct module *module)
 	}
 }
 
-/* After the names: the newest architecture, the module's own "a" or "f", and the form. */
+/*
+ * Ranks a part by shared names, then the newest architecture, then the module's own "a" or "f"
+ * suffix, then the form.
+ */
 static uint64_t rank(const struct part *part, const struct module *module)
 {
 	return (uint64_t)part->shared << 32 | (uint64_t)part->arch << 3 |
@@ -250,7 +257,7 @@ static void keep_best(struct candidates *candidates, struct slice *slice,
 	candidates->count = kept;
 }
 
-/* Of a cubin's code, constants and initial values, or of the whole of PTX. */
+/* Hashes a cubin's code, constants and initial values, or the whole text of PTX. */
 static struct error *content_digest(const struct bytes *image, struct digest *ret)
 {
 	CLEANUP(object_free) struct object object = { 0 };
@@ -276,7 +283,7 @@ static struct error *content_digest(const struct bytes *image, struct digest *re
 struct tie {
 	struct candidates *parts;
 	struct digest *digests;
-	bool *taken; /* by another module */
+	bool *taken; /* for each part: whether it belongs to another module */
 	struct part *same;
 };
 
@@ -302,7 +309,9 @@ static struct error *compare_contents(struct tie *tie, struct snapshot *snapshot
 	return NULL;
 }
 
-/* Takes the parts that are another module unchanged, or that share more names with it. */
+/*
+ * Marks as taken the parts that equal the rival module's image, or share more names with the rival.
+ */
 static struct error *compare_rival(struct tie *tie, struct slice *slice, struct snapshot *snapshot,
 				   const struct module *rival, size_t own_shared)
 {
@@ -316,7 +325,7 @@ static struct error *compare_rival(struct tie *tie, struct slice *slice, struct 
 						 : NULL;
 }
 
-/* Gives NULL if parts with different contents remain. */
+/* Sets *ret to NULL if parts with different contents remain. */
 static struct error *break_tie(struct candidates *parts, struct slice *slice,
 			       const struct catalog *catalog, struct snapshot *snapshot,
 			       const struct module *module, struct part **ret)

@@ -1,6 +1,7 @@
 /*
- * A rebuilt fatbin, object, library or program as the file of new code. Its parts are builds of a
- * cubin or of PTX each, and stay the file's. A file of any other kind is its own only part.
+ * Takes new code from a bundle: a rebuilt fatbin, object, library or program. Each cubin or PTX in
+ * the bundle is a part, with a struct build that the bundle owns. A file of any other kind has one
+ * part: itself.
  */
 #pragma once
 
@@ -10,7 +11,8 @@
 /*
  * Finds the part from which a function of a resident module is to come. `name` is mangled, or as
  * people type it. Fails with ERR_NO_KERNEL if no part defines it, and with ERR_AMBIGUOUS if several
- * may be the module's rebuild. Without a `snapshot`, whose images break ties, more of them are.
+ * may be the module's rebuild. The images in `snapshot` break ties, so with a NULL snapshot more
+ * cases are ambiguous.
  */
 struct error *bundle_part_for(struct build *file, const struct catalog *catalog,
 			      struct snapshot *snapshot, const struct module *module,

@@ -41,7 +41,10 @@ static struct error *list_parts(struct changes *changes, const struct catalog *c
 	return NULL;
 }
 
-/* The residents with the name of the file's definition at that index, once for each name. */
+/*
+ * Finds the resident functions with the name of the file's definition at `index`. The range is
+ * empty if the previous definition has the same name.
+ */
 static struct name_range residents_for(const struct definitions *definitions, size_t index,
 				       const struct name_index *residents)
 {
@@ -164,7 +167,7 @@ static void warn_of_unloaded(struct project *project, const struct named *reside
 		     resident->stable);
 }
 
-/* A shape states the launch anew, whatever the file's host code says. */
+/* The file's host code is not checked when a shape is given, since the shape defines the launch. */
 static struct error *check_launch_code(const struct project *project, const struct subject *subject,
 				       struct build *build, const char *from)
 {

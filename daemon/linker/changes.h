@@ -4,25 +4,26 @@
 #include "linker/definitions.h"
 #include "linker/project.h"
 
-/* Starts with its first three members set. */
+/* The caller sets `file`, `name` and `from`, and zeroes the rest. */
 struct changes {
 	struct build *file;
 	const char *name; /* the kernel or function as people type it, or NULL for all */
-	const char *from; /* its name in the file, or NULL */
+	const char *from; /* the new code's name in the file, or NULL */
 	struct definitions **parts;
 	size_t part_count;
 };
 
 void changes_free(struct changes *changes);
 
-/* Does the slow part of the compiling ahead, for which the catalog may be out of date. */
+/* Does the slow part of the compiling in advance. The catalog may be out of date. */
 struct error *changes_prepare(struct changes *changes, const struct catalog *catalog);
 
 /* Within a command: fetches the images that changes_add() is likely to need. */
 void changes_resolve(const struct changes *changes, struct snapshot *snapshot);
 
 /*
- * Without the lock. With a name, adds a job for each copy of that. Without, adds a job, a refusal
- * or a warning for each kernel and device function of the file that differs from the running one.
+ * Runs without the lock. With a name, adds a job for each copy of that kernel or function. With no
+ * name, adds a job, a refusal or a warning for each kernel and device function of the file that
+ * differs from the running one.
  */
 struct error *changes_add(struct changes *changes, struct project *project);

@@ -35,7 +35,10 @@ struct error *definitions_list_kernels(struct definitions *definitions,
 	return add_names(definitions, variant, SYMBOL_KERNEL);
 }
 
-/* The newest architecture, then a module that the sources speak of, then one with features. */
+/*
+ * Ranks a resident function's module by the newest architecture, then by whether the sources define
+ * or mention the function, then by an "a" or "f" target.
+ */
 static uint64_t rank(const struct sources *sources, const struct named *resident)
 {
 	const struct module *module = resident->subject.module;
@@ -45,7 +48,10 @@ static uint64_t rank(const struct sources *sources, const struct named *resident
 	return (uint64_t)module->arch << 8 | closeness << 1 | (closeness && module->specific);
 }
 
-/* The file's names are not known before it has compiled, which may take its module's features. */
+/*
+ * Guesses which variant to compile. The file's names are unknown until it has compiled, and
+ * compiling may need the architecture-specific features of its module.
+ */
 static struct variant guess_variant(const struct sources *sources,
 				    const struct name_index *residents)
 {
@@ -91,7 +97,7 @@ bool definitions_have_template(const struct definitions *definitions, const stru
 	       is_template_instance(resident->stable);
 }
 
-/* The resident kernel that a definition stands for. Of two that are as close, it is for neither. */
+/* The resident kernel that a definition replaces. If two match equally well, neither is chosen. */
 struct claim {
 	const struct named *resident;
 	enum signature_match match;
@@ -116,7 +122,7 @@ static bool has_new_kernel(struct name_range range, const struct name_index *res
 	return false;
 }
 
-/* Files each kernel that has changed its signature under the name by which the program knows it. */
+/* Indexes each kernel whose signature has changed under the name by which the program knows it. */
 static void adopt_names(struct definitions *definitions, const struct name_index *residents)
 {
 	struct name_index *names = &definitions->names;
@@ -158,7 +164,10 @@ static bool has_instance(const struct definitions *definitions, const char *name
 	return false;
 }
 
-/* An instance whose template has other parameters now is asked for again, without any. */
+/*
+ * Compiles the instances. An instance whose template now has other parameters is tried again
+ * without a parameter list.
+ */
 static struct error *compile_instances(struct definitions *definitions,
 				       const struct variant *variant, struct words *kernels)
 {
@@ -181,7 +190,10 @@ static struct error *compile_instances(struct definitions *definitions,
 	return instances_compile(instances, definitions->build, *variant, kernels);
 }
 
-/* Not those of an included header's templates, for which another file may set other macros. */
+/*
+ * Adds the loaded instances of the file's own templates. Templates of included headers are left
+ * out, because another file may compile them with other macros.
+ */
 static struct error *add_instances(struct definitions *definitions, const struct variant *variant,
 				   const struct name_index *residents)
 {

@@ -7,12 +7,12 @@
 #include "linker/sources.h"
 
 struct definitions {
-	struct build *file;  /* as it was given */
-	struct build *build; /* that, or one of its parts */
+	struct build *file;  /* the file that the user gave */
+	struct build *build; /* `file`, or one of its parts */
 	struct sources sources;
 	struct name_index names;
 	struct instances instances;
-	struct variant variant; /* in which definitions_list() has found the kernels */
+	struct variant variant; /* the variant in which definitions_list() found the kernels */
 	const char *from;	/* the name that the user has picked in the file, or NULL */
 };
 
@@ -24,8 +24,8 @@ struct error *definitions_list_kernels(struct definitions *definitions,
 				       const struct variant *variant);
 
 /*
- * Lists all that may stand for the program's, with the loaded instances of the file's templates.
- * Called again, it compiles only for what is new in the program.
+ * Lists the file's kernels and functions that may match the program's, including the loaded
+ * instances of the file's templates. A later call compiles only for what is new in the program.
  */
 struct error *definitions_list(struct definitions *definitions, const struct name_index *residents);
 
@@ -36,10 +36,15 @@ const struct named *definitions_find(const struct definitions *definitions,
 /* Whether the resident is an instance of a kernel template that the file or a header defines. */
 bool definitions_have_template(const struct definitions *definitions, const struct named *resident);
 
-/* The resident as a subject, with what makes the file define it. */
+/*
+ * Returns the resident function as a subject, with any template instantiation that the file needs.
+ */
 struct subject definitions_subject(const struct definitions *definitions,
 				   const struct named *resident);
 
-/* Within a command. Gives false if another part of the file is for that resident. */
+/*
+ * Call this within a command. Sets *ret to false if the resident function belongs to another part
+ * of the file.
+ */
 struct error *definitions_are_for(const struct definitions *definitions, struct snapshot *snapshot,
 				  const struct named *resident, bool *ret);

@@ -32,7 +32,9 @@ static bool has_declaration_of(struct code_of new, const struct replacement *rep
 		       true);
 }
 
-/* A shape that cannot be read counts as another, so that replacing the kernel tells why. */
+/*
+ * A shape that cannot be read counts as changed, so that replacing the kernel reports the mistake.
+ */
 static bool has_other_shape(struct project *project, const struct subject *subject,
 			    struct build *build, const struct product *product, const char *from,
 			    const struct shape_text *old)

@@ -4,9 +4,12 @@
 #include "linker/launch_kind.h"
 #include "linker/project.h"
 
-/* Of two kernels, with all that they reach. */
+/* Whether two kernels are the same, including all the functions that they reach. */
 bool code_is_same(struct code_of new, struct code_of old);
 
-/* Within a command. Compares with the patch's code, or with no patch, with the code as loaded. */
+/*
+ * Call this within a command. Compares the subject's new code with the patch's code, or with the
+ * code as loaded if `patch` is NULL.
+ */
 struct error *subject_differs(struct project *project, const struct subject *subject,
 			      struct build *build, const struct patch *patch, bool *ret);

@@ -61,7 +61,10 @@ struct digest fingerprint_of(const struct object *object, uint32_t section, bool
 	return digest;
 }
 
-/* What lies at the offset of a module's bank, or NULL. *offset then counts from its start. */
+/*
+ * Returns the symbol at *offset in a module's bank, or NULL. On success, *offset becomes relative
+ * to the start of the symbol or of its address slot.
+ */
 static const struct symbol *symbol_in_bank(const struct object *object, int bank, uint64_t *offset)
 {
 	const struct relocation *slot =

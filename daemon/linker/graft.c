@@ -83,7 +83,7 @@ static bool is_same_leaf(const struct comparison *c, const struct cubin_callee *
 	return true;
 }
 
-/* Whether the code from `start` to `end` may call it. */
+/* Whether the code from `start` to `end` may call `callee`. */
 static bool calls(const struct side *side, uint32_t arch, uint64_t start, uint64_t end,
 		  const struct cubin_callee *callee)
 {
@@ -126,7 +126,7 @@ bool graft_make(struct unit *unit, const struct cubin_function *new, struct graf
 	struct comparison c = { side_of(compiled, old), side_of(unit->object, new),
 				unit->payload->content.data + base, unit->payload->arch };
 
-	/* Equal instructions may be given different addresses. */
+	/* With relocations, equal instructions may be given different addresses. */
 	if (!same_body(&c) || object_relocates(unit->object, new->section, 0, new->size))
 		return false;
 	for (const struct cubin_callee *callee = old->callees;
@@ -135,7 +135,10 @@ bool graft_make(struct unit *unit, const struct cubin_function *new, struct graf
 		if (!calls(&c.old, c.arch, 0, old->callee_offset, callee) ||
 		    (version && is_same_leaf(&c, callee, version)))
 			continue;
-		/* It can return to the resident code or to the new, but not to both. */
+		/*
+		 * The new version can return to the resident code or to the new code, but not to
+		 * both.
+		 */
 		if (!version || calls(&c.new, c.arch, new->callee_offset, new->size, version))
 			return false;
 		*APPEND(*ret, *count) = (struct graft){ callee->offset, base + version->offset };

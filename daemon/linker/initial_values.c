@@ -35,7 +35,7 @@ static char *targets_of(struct value value)
 	return text;
 }
 
-/* The stretch of bytes that differ. Only those that both have count. */
+/* Finds the range of bytes that differ, within the size of the smaller value. */
 static struct span find_change(struct value old, struct value new)
 {
 	const uint8_t *a = object_value(old.object, old.symbol),
@@ -47,7 +47,7 @@ static struct span find_change(struct value old, struct value new)
 	return change;
 }
 
-/* The command that gives the variable its new value. A long one is left to the user. */
+/* Formats the command that gives the variable its new value. A long value is left to the user. */
 static char *poke_command(const char *name, struct value value, struct span change)
 {
 	enum { MOST_VALUES = 16 };
@@ -129,7 +129,8 @@ static bool points_to_function(const struct ptx *ptx, const struct ptx_item *ite
 
 /*
  * A variable that the file only declares has been given a stand-in. Without -rdc or a table, a
- * pointer to a function is an offset that moves with the code, which pointers_check() sees to.
+ * pointer to a function is an offset that moves with the code, and pointers_check() checks such
+ * pointers.
  */
 static bool has_own_value(const struct product *product, const struct ptx *ptx,
 			  const struct symbol *symbol)
@@ -185,7 +186,7 @@ struct error *initial_values_check(struct project *project, const struct subject
 	return compare_all(project, resident_module, origin, product);
 }
 
-/* Far quicker than opening each module. */
+/* Searches a module's image for the names, which is far quicker than parsing the image. */
 static struct error *mentions_any(struct snapshot *snapshot, const struct module *module,
 				  const struct words *names, bool *ret)
 {

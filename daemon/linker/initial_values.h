@@ -8,5 +8,8 @@
 struct error *initial_values_check(struct project *project, const struct subject *subject,
 				   const struct product *product);
 
-/* Likewise for a file with no kernel or function, whose variables may be any module's. */
+/*
+ * Like initial_values_check(), for a file with no kernel or function, whose variables may be in any
+ * module.
+ */
 struct error *initial_values_search(struct project *project, const struct product *product);

@@ -1,8 +1,10 @@
-/* Where a function that has no code of its own has gone, by the modules' line information. */
+/* Finds the kernels into which a function was inlined, from the modules' line information. */
 #pragma once
 
 #include "engine/snapshot.h"
 
-/* An error that names the kernels into which it was inlined; NULL if none is
- * known. */
+/*
+ * Returns an error that names the kernels into which the function `text` was inlined, or NULL if
+ * none is known.
+ */
 struct error *inlined_explain(struct snapshot *snapshot, const char *text);

@@ -1,11 +1,14 @@
-/* The last steps of a project, in which it needs the program again. */
+/* The last steps of a project, which need the lock and the running program again. */
 #include <inttypes.h>
 
 #include "engine/redirects.h"
 #include "linker/redirect.h"
 #include "linker/services.h"
 
-/* Whether a kernel has edits decides if its code as loaded can serve as the new code. */
+/*
+ * A job is stale if its kernel has gained or lost edits, since those decide whether the code as
+ * loaded can serve as the new code.
+ */
 static struct error *check_job(const struct snapshot *snapshot, const struct job *job)
 {
 	const struct substitution *item = &job->substitution;

@@ -2,14 +2,15 @@
 
 #include "cubin/mangling.h"
 
-/* Compilers' messages give this as the file, and 1 + the index of an instance as the line. */
+/* Compiler messages give FILE_NAME as the file, and 1 + the index of an instance as the line. */
 #define FILE_NAME "cudalive-instances"
 
 #define ANONYMOUS "(anonymous namespace)::"
 
 /*
- * An anonymous namespace's template can only be instantiated within that. So this opens each
- * namespace up to there, blanks those out of the name, and adds the braces that close them.
+ * A template in an anonymous namespace can be instantiated only inside that namespace. So this
+ * opens each namespace down to the anonymous one, blanks them out of the name, and adds the closing
+ * braces.
  */
 static void enter_namespaces(char *name, char **opening, char **closing)
 {
@@ -85,7 +86,10 @@ static size_t index_in(const char *line)
 	return at ? strtoul(at + strlen("at line "), NULL, 10) - 1 : SIZE_MAX;
 }
 
-/* Gives each error to the instance that has caused it. If there is none, all have failed. */
+/*
+ * Assigns each compiler error to the instance that caused it. If no error names an instance, all
+ * instances fail.
+ */
 static void assign_errors(struct instances *instances, const char *message)
 {
 	autofree char *copy = xstrdup(message);

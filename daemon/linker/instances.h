@@ -5,14 +5,14 @@
 
 struct instance {
 	char *name; /* the stable name */
-	char *line; /* its explicit instantiation; NULL if C++ has no words for its types */
-	struct error *failure; /* why the source cannot define it */
+	char *line; /* the explicit instantiation; NULL if its types cannot be named in C++ */
+	struct error *failure; /* why the source cannot define the instance */
 };
 
 struct instances {
 	struct instance *items;
 	size_t count;
-	char *text; /* for struct variant: the lines of those without a failure; or NULL */
+	char *text; /* variant.instance: the lines of the instances without a failure, or NULL */
 };
 
 /* The explicit instantiation of a function by its stable name, or NULL. The caller frees it. */
@@ -22,8 +22,8 @@ const struct instance *instances_find(const struct instances *instances, const c
 void instances_add(struct instances *instances, const char *name);
 
 /*
- * Compiles the source with the instances of kernels, until those that fail are known and left out.
- * Adds the mangled names of all the kernels that it then defines.
+ * Compiles the source with the kernel instances, and repeats without those that fail. Adds the
+ * mangled names of all the kernels that the source then defines to `kernels`.
  */
 struct error *instances_compile(struct instances *instances, struct build *build,
 				struct variant variant, struct words *kernels);

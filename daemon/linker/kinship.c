@@ -79,7 +79,7 @@ static const char *find_sibling(const struct subject *subject)
 	return NULL;
 }
 
-/* The resident itself is no evidence, so it is taken out of each count. */
+/* The resident function itself is no evidence, so it is left out of each count. */
 static void compare_kernels(const struct definitions *definitions, struct overlap overlap,
 			    const struct named *resident, struct kinship *kinship)
 {
@@ -170,7 +170,10 @@ bool kinship_is_foreign(const struct kinship *kinship)
 	       kinship->file_has_more;
 }
 
-/* Where the line table says, or else in the folder of `beside`. NULL if it is not found. */
+/*
+ * Finds the source at the path in the line table, or else in the folder of `beside`. Returns NULL
+ * if it is not found.
+ */
 static char *find_source(struct source_origin origin, const char *beside)
 {
 	if (origin.file && !access(origin.file, R_OK))

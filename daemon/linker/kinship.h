@@ -9,30 +9,37 @@ struct kinship {
 	bool is_internal; /* static, or in an anonymous namespace */
 	/* Other files may be compiled with the same definition: a template's, or a header's. */
 	bool is_shared;
-	unsigned file_fit;	/* path_fit() of the file that its line table names */
+	unsigned file_fit;	/* path_fit() of the file that the line table names */
 	bool same_id, other_id; /* whether internal names show this file, or another */
-	bool other_file;	/* whether the line table shows another */
-	/* Of its module's other kernels. Both are 0 where nvlink has put several files together. */
+	bool other_file;	/* whether the line table shows another file */
+	/*
+	 * Counts of the other kernels in the resident function's module. Both are 0 where nvlink
+	 * has linked several files together.
+	 */
 	size_t known, unknown; /* how many the file defines, and does not */
-	bool knows_external;   /* one of the first kind can have only one definition */
+	bool knows_external;   /* a `known` kernel can have only one definition in a program */
 	bool file_has_more;    /* the file has a kernel that the module lacks */
-	const char *sibling;   /* the demangled name of one, or NULL */
+	const char *sibling;   /* the demangled name of another kernel of the module, or NULL */
 };
 
 bool kinship_is_internal(const struct resident_module *resident_module,
 			 const struct subject *subject);
 
-/* Within a command. */
+/* Gathers the evidence for one resident function. Call this within a command. */
 struct error *kinship_of(struct project *project, const struct definitions *definitions,
 			 const struct named *resident, struct kinship *ret);
 
-/* Whether the evidence points to the file, or to another. Neither may be so. */
+/* Whether the evidence points to this file (close) or to another (foreign). Both may be false. */
 bool kinship_is_close(const struct kinship *kinship);
 bool kinship_is_foreign(const struct kinship *kinship);
 
-/* Whether the file is neither the source of a foreign resident, nor a copy or an excerpt of that.
+/*
+ * Whether the file is neither a foreign function's source, nor a copy or an excerpt of that source.
  */
 bool kinship_is_other_source(const struct kinship *kinship, const struct definitions *definitions);
 
-/* Such as "from /src/two.cu" or "beside shift(float*)"; or NULL. The caller frees it. */
+/*
+ * Describes the origin, such as "from /src/two.cu" or "beside shift(float*)", or returns NULL. The
+ * caller frees the text.
+ */
 char *kinship_describe(const struct kinship *kinship);

@@ -5,7 +5,7 @@
 #include "cubin/encode.h"
 #include "linker/name_index.h"
 
-/* The kernels that the function's lambdas have brought about. */
+/* Lists the kernels that are instantiated with a lambda of the function `scope`. */
 static struct name_index list_kernels(const struct object *object, const char *scope)
 {
 	struct name_index index = { 0 };
@@ -38,7 +38,10 @@ static int compare(const void *one, const void *other)
 	return (a > b) - (a < b);
 }
 
-/* Has each instruction twice: its opcode, which outlasts other registers, and with its operands. */
+/*
+ * Makes a multiset with two items for each instruction: the opcode alone, which survives a change
+ * of registers, and the opcode with its operands.
+ */
 static struct bag bag_of(const struct object *object, const char *name)
 {
 	const struct section *code = &object->sections[object_section_of(object, name)];
@@ -56,7 +59,7 @@ static struct bag bag_of(const struct object *object, const char *name)
 	return bag;
 }
 
-/* How many items only one of the two has. */
+/* Counts the items that are only in `one` or only in the bag of the function `name`. */
 static size_t distance(const struct bag *one, const struct object *object, const char *name)
 {
 	CLEANUP(bag_free) struct bag other = bag_of(object, name);

@@ -23,7 +23,7 @@ static struct error *refuse(const char *name, const char *change, const char *co
 		name, change, consequence);
 }
 
-/* A library's launch is not seen, but the function that hands it a lambda is. */
+/* A launch inside a library is not seen, so the function that passes the lambda is checked. */
 static char *change_in_launch(const struct host_changes *changes, const char *launched,
 			      const struct function *kernel)
 {

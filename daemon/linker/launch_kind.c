@@ -33,7 +33,9 @@ bool launch_kind_accesses_shared(struct code_of code)
 	return false;
 }
 
-/* A kernel that launches it has its address. */
+/*
+ * Device code that launches a kernel needs its address, so this looks for a relocation against it.
+ */
 bool launch_kind_is_by_kernels(struct code_of code)
 {
 	const struct object *object = code.object;

@@ -2,7 +2,7 @@
 
 /* The operations of a line program. */
 enum { EXTENDED = 0, COPY = 1, SET_FILE = 4, FIXED_ADVANCE = 9 };
-/* Extended ones. NVIDIA's own has a context and the offset of a name. */
+/* Extended operations. INLINED_CALL is NVIDIA's own, and has a context and the offset of a name. */
 enum { END_SEQUENCE = 1, SET_ADDRESS = 2, INLINED_CALL = 0x90 };
 
 struct cursor {
@@ -29,7 +29,7 @@ static uint64_t take_number(struct cursor *cursor)
 	return value;
 }
 
-/* "" at the end of a list, or of the data. */
+/* Returns "" at the end of a list or of the data. */
 static const char *take_string(struct cursor *cursor)
 {
 	if (cursor->at >= cursor->end ||
@@ -42,11 +42,11 @@ static const char *take_string(struct cursor *cursor)
 
 struct reader {
 	const struct object *object;
-	struct relocation *relocations; /* those of the table, by offset */
+	struct relocation *relocations; /* those of .debug_line, sorted by offset */
 	size_t relocation_count;
 	struct cursor names;
 	struct line_table table;
-	/* Of the unit in hand. */
+	/* The state of the compilation unit that is being read. */
 	struct words files;
 	uint64_t file;
 	struct function_lines *function;
@@ -66,8 +66,8 @@ static void read_files(struct reader *reader, struct cursor *unit)
 		words_add(&folders, "%s", name);
 	for (const char *name; *(name = take_string(unit));) {
 		uint64_t folder = take_number(unit) - 1;
-		take_number(unit); /* its time */
-		take_number(unit); /* its size */
+		take_number(unit); /* the file's modification time */
+		take_number(unit); /* the file's size */
 		if (folder < folders.count && *name != '/')
 			words_add(&reader->files, "%s/%s", folders.items[folder], name);
 		else

@@ -1,4 +1,6 @@
-/* What a cubin's DWARF line table says of each function. It has one with -lineinfo or -G. */
+/*
+ * What a cubin's DWARF line table says of each function. -lineinfo or -G gives a cubin that table.
+ */
 #pragma once
 
 #include "base/words.h"
@@ -6,7 +8,7 @@
 
 struct function_lines {
 	uint32_t symbol;
-	char *file;	      /* that of its first instruction, or NULL */
+	char *file;	      /* the source file of the first instruction, or NULL */
 	struct words inlined; /* the mangled names of what was inlined into it */
 };
 

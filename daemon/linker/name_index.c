@@ -65,7 +65,7 @@ struct name_index name_index_of(const struct catalog *catalog, const char *bare)
 	return index;
 }
 
-/* The first that compares at least as `least` says. */
+/* Binary search for the first item whose compare_names() is at least `least`. */
 static const struct named *bound(const struct name_index *index, const char *bare,
 				 const char *stable, int least)
 {

@@ -26,7 +26,7 @@ struct election {
 	struct candidate *items, *end;
 	bool by_name;
 	bool proven;	  /* the origins have told the candidates apart */
-	bool by_launches; /* only those have */
+	bool by_launches; /* only the launch counts have told the candidates apart */
 };
 
 #define FOR_EACH_KEPT(item, election)                                                              \
@@ -80,7 +80,7 @@ static void weigh_origins(const struct election *election)
 	keep_best(election);
 }
 
-/* A module that has more of the file's kernels, and no more of other files'. */
+/* Prefers a module that has more of the file's kernels, and no more kernels of other files. */
 static void weigh_siblings(const struct election *election)
 {
 	FOR_EACH_KEPT (one, election) {
@@ -93,7 +93,10 @@ static void weigh_siblings(const struct election *election)
 	keep_best(election);
 }
 
-/* Whether the build has the patch's code for it, or with no patch, its code as loaded. */
+/*
+ * Whether the build's code for the candidate equals the patch's code, or the code as loaded if
+ * `patch` is NULL.
+ */
 static bool builds_same(const struct election *election, const struct candidate *candidate,
 			struct build *build, const struct patch *patch)
 {
@@ -147,7 +150,9 @@ static void weigh_code(const struct election *election)
 	keep_best(election);
 }
 
-/* A variant that was never launched is no rival. Another file's static kernel is. */
+/*
+ * Drops variants that were never launched. Static kernels stay, since they may be another file's.
+ */
 static void weigh_use(const struct election *election)
 {
 	FOR_EACH_KEPT (candidate, election)
@@ -160,7 +165,10 @@ static bool is_launched(const struct candidate *candidate)
 	return candidate->subject.function && candidate->subject.function->launches;
 }
 
-/* Among variants only: that a static kernel is being launched does not make it this file's. */
+/*
+ * Launch counts decide only among variants: launches of a static kernel do not show that it comes
+ * from this file.
+ */
 static void weigh_launches(const struct election *election)
 {
 	FOR_EACH_KEPT (candidate, election)
@@ -231,7 +239,7 @@ static struct error *refuse(const struct election *election)
 			 election->items->resident->stable, path, list);
 }
 
-/* Whether another file may have the resident, beside a file that has this definition. */
+/* Whether the resident function may come from another file, although this file defines its name. */
 static bool may_be_foreign(const struct definitions *definitions, const struct named *resident,
 			   bool is_internal)
 {
@@ -240,12 +248,17 @@ static bool may_be_foreign(const struct definitions *definitions, const struct n
 			       !reshape_states_args(definitions->build, definition->mangled));
 }
 
-/* The file's own may be in a module that CUDA has not loaded yet, or be inlined everywhere. */
+/*
+ * Drops the candidates that come from other files, even if none remains: the file's own function
+ * may be in a module that CUDA has not loaded yet, or be inlined everywhere.
+ */
 static void drop_foreign(const struct election *election)
 {
 	FOR_EACH_KEPT (candidate, election) {
 		const struct kinship *kinship = &candidate->kinship;
-		/* The file does not use this instance, so it takes evidence to call it the file's.
+		/*
+		 * The file does not use this template instance, so the instance counts as the
+		 * file's only with evidence.
 		 */
 		bool unproven = candidate->subject.instance && kinship->is_internal &&
 				!kinship->is_shared && !kinship_is_close(kinship);
@@ -257,7 +270,10 @@ static void drop_foreign(const struct election *election)
 	}
 }
 
-/* A name vouches for a copy or an excerpt of the resident's source, but not for another source. */
+/*
+ * When the user names the function, the file may be a copy or an excerpt of that function's source,
+ * but not another source.
+ */
 static struct error *check_named(const struct election *election)
 {
 	const struct definitions *definitions = election->definitions;

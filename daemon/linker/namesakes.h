@@ -1,13 +1,14 @@
 /*
- * Which of the resident kernels or functions of one name a file's definition stands for. Static
- * ones of other files have that name too, and so have the variants that a tuner has compiled.
+ * Chooses which of the resident kernels or functions with one name a file's definition replaces.
+ * Static functions of other files can share that name, and so can the variants that an autotuner
+ * has compiled.
  */
 #pragma once
 
 #include "linker/definitions.h"
 #include "linker/project.h"
 
-/* Points into the index of the residents. */
+/* The items point into the index of the resident functions. */
 struct choice {
 	const struct named **items;
 	size_t count;

@@ -16,7 +16,7 @@ enum attribute {
 	BARRIERS = 0x4c,
 };
 
-/* The driver sets these up for a launch when the kernel has the attribute. */
+/* The driver sets a feature up for a launch when the kernel has the attribute. */
 static const struct {
 	uint8_t attribute;
 	const char *what;
@@ -69,7 +69,10 @@ static void read_module(const struct object *object, const struct reach *reach, 
 				stack = value;
 		}
 	}
-	/* A function has no figure for its callees, nor has a kernel that recurses. */
+	/*
+	 * The cubin has no total stack size for a device function or for a kernel that recurses, so
+	 * their frames are summed.
+	 */
 	needs->stack = (uint32_t)(stack != UINT32_MAX ? stack : MIN(frames, UINT32_MAX));
 }
 
@@ -96,7 +99,7 @@ static void sort_parameters(struct needs *needs)
 			    needs->layout[i].offset);
 }
 
-/* What a function that the kernel calls can need too. */
+/* Reads the attributes that apply to the kernel's callees too: barriers and features. */
 static void take_common_record(const struct record *record, struct needs *needs)
 {
 	if (record->head.attribute == BARRIERS)

@@ -106,7 +106,7 @@ bool operand_moved(const char *before, const char *after, int handle, int64_t di
 
 uint64_t uniforms_in(const char *text)
 {
-	/* A descriptor takes up to eight. */
+	/* A descriptor takes up to eight uniform registers. */
 	uint64_t mask = 0;
 	for (; (text = strstr(text, "UR")); text++) {
 		unsigned long number = isdigit((uint8_t)text[2]) ? strtoul(text + 2, NULL, 10) : 64;

@@ -10,18 +10,21 @@ struct operand {
 	int bank;
 	bool indexed;	 /* a register is added */
 	uint64_t offset; /* modulo 2^64 */
-	uint64_t width;	 /* the most bytes that it may read */
+	uint64_t width;	 /* the most bytes that the instruction may read */
 };
 
-/* False when the instruction has none. */
+/* Parses the constant operand in nvdisasm's text. Returns false if the instruction has none. */
 bool operand_read(const char *text, struct operand *ret);
 
 word_t operand_shift(word_t word, int64_t distance);
 
-/* Makes it read the bank that this pair of uniform registers names. */
+/* Makes the instruction read the bank whose handle is in the uniform register pair `handle`. */
 word_t operand_to_window(word_t word, unsigned handle);
 
-/* Whether `after` is `before` with just those changes. handle is -1 for the same bank. */
+/*
+ * Whether `after` is `before` changed only by operand_shift() and operand_to_window(). `handle` is
+ * -1 if the bank stays the same.
+ */
 bool operand_moved(const char *before, const char *after, int handle, int64_t distance);
 
 /* A mask of the uniform registers that the instruction may use. */

@@ -53,7 +53,7 @@ static const char *id_of_references(const struct origins *origins, uint32_t sect
 	return id;
 }
 
-/* The one id with the name of that file. */
+/* Returns the id that matches the file's name, or NULL unless exactly one does. */
 static const char *id_of_file(const struct origins *origins, const char *path)
 {
 	const char *id = NULL;

@@ -5,7 +5,7 @@
 #include "cubin/encode.h"
 #include "linker/operand.h"
 
-/* In a symbol's st_other. */
+/* The bit of st_other that marks a __managed__ variable. */
 enum { MANAGED_SYMBOL = 0x04 };
 
 static bool is_programs_constant(const struct object *object, const struct symbol *symbol,
@@ -46,7 +46,10 @@ static void linking_free(struct linking *linking)
 	free(linking->is_bound);
 }
 
-/* All kernels of a module share that bank. A read through a register may be of any slot. */
+/*
+ * Finds the slots of the address bank that the unit reads, since all kernels of a module share the
+ * bank. A read indexed by a register may be of any slot.
+ */
 static void find_read_slots(struct linking *linking, uint64_t size)
 {
 	const struct unit *unit = linking->unit;
@@ -76,7 +79,7 @@ static bool is_used(const struct linking *linking, const struct relocation *relo
 	       starts_with(section->name, ".nv.global");
 }
 
-/* Nothing can have changed these, so each version has its own. */
+/* The program cannot have changed a literal or a new constant, so each version keeps its own. */
 static bool stays_own(const struct linking *linking, const struct symbol *symbol)
 {
 	const struct object *first = linking->first;
@@ -175,7 +178,10 @@ static void drop_storage(const struct linking *linking)
 	}
 }
 
-/* The program's functions read the constant banks of the module that was launched. */
+/*
+ * Refuses code that may call the program's functions, because they would read the constant banks of
+ * the new module, which is the one that was launched.
+ */
 static struct error *check_calls(const struct unit *unit)
 {
 	const struct object *object = unit->object;

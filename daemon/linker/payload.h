@@ -21,7 +21,7 @@ struct new_variable {
 
 enum fixup_kind {
 	FIXUP_WHOLE,
-	FIXUP_LOW, /* a half, as an immediate */
+	FIXUP_LOW, /* the low half of the address, as an immediate */
 	FIXUP_HIGH,
 	FIXUP_TARGET,
 	FIXUP_RETURN, /* the base of a relative return */
@@ -49,20 +49,23 @@ struct payload {
 /* The offset of what is added next. */
 uint64_t payload_next(const struct payload *payload);
 
-/* Gives the offset, which is never 0. With NULL data the bytes are zero. */
+/* Appends bytes and returns their offset, which is never 0. With NULL data the bytes are zero. */
 uint64_t payload_add(struct payload *payload, const void *data, uint64_t size);
 void payload_fix(struct payload *payload, struct fixup fixup);
 
-/* False for an unknown type of relocation. */
+/* Returns false for an unknown type of relocation. */
 bool fixup_kind_of(uint32_t type, enum fixup_kind *ret);
 
-/* Completes a fixup that has its place in the payload, with `capacity` bytes from there on. */
+/*
+ * Fills in a fixup from a relocation. fixup->at must be set, and `capacity` is the number of bytes
+ * from there on.
+ */
 struct error *fixup_read(const struct payload *payload, const struct relocation *relocation,
 			 uint64_t capacity, struct fixup *fixup);
 
-/* Takes back all that was added after `earlier`, a plain copy of the struct, was made. */
+/* Removes all that was added after `earlier`, a shallow copy of the struct, was made. */
 void payload_rewind(struct payload *payload, const struct payload *earlier);
 
-/* Writes the addresses in. `services` has one for each of the payload's. */
+/* Applies the fixups. `services` has an address for each of the payload's services. */
 void payload_finish(struct payload *payload, uint64_t base, const uint64_t *services);
 void payload_free(struct payload *payload);

@@ -5,7 +5,7 @@
 #include "linker/reshape.h"
 #include "linker/sources.h"
 
-/* The one name that the text stands for, as it would among a program's kernels; else NULL. */
+/* Returns the one name that `text` matches, by the rules for a program's kernels, or else NULL. */
 static char *typed_name(const struct words *names, const char *text)
 {
 	autofree struct function *functions = xcalloc(names->count + 1, sizeof *functions);
@@ -137,7 +137,7 @@ bool pick_may_retry_instance(const struct error *failure)
 	       strstr(failure->message, "matches the specified type");
 }
 
-/* Gives whether it has found one. */
+/* Returns whether a successor was found. */
 static bool find_successor(struct build *build, const struct variant *variant,
 			   const struct subject *subject, struct pick *ret)
 {
@@ -148,7 +148,7 @@ static bool find_successor(struct build *build, const struct variant *variant,
 	return ret->name;
 }
 
-/* Takes the line, which may be NULL. */
+/* Takes ownership of `line`, which may be NULL. */
 static struct variant with_instance(struct variant variant, char *line, struct pick *pick)
 {
 	free(pick->instance);

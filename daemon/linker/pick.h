@@ -6,13 +6,14 @@
 
 struct pick {
 	char *name;	/* mangled */
-	char *instance; /* what the variant has been given, or NULL */
+	char *instance; /* the template instantiation that was added to the variant, or NULL */
 	bool has_args;	/* set by the caller: the request builds another parameter list */
 };
 
 /*
- * By `from` as people type it, or else by the subject's name. For a template that nothing in the
- * file uses, the variant gets an instance. pick_free() is owed after an error too.
+ * Finds the new code by `from` as the user typed it, or else by the subject's name. For a template
+ * that nothing in the file uses, the variant gets an instantiation. Call pick_free() after an error
+ * too.
  */
 struct error *pick_for_subject(struct build *build, struct variant *variant,
 			       const struct subject *subject, const char *from, struct pick *ret);
@@ -24,9 +25,9 @@ const char *pick_in_object(struct build *build, const struct object *object,
 			   const struct subject *subject);
 
 /*
- * For a kernel whose own name the build lacks: the one of its `names` that stands for it, or NULL.
- * That has other qualifiers, or with --args in the request or in its comment, other parameters. It
- * is never an overload that the kernel's module has too.
+ * For a kernel whose exact name the build lacks, returns the item of `names` that replaces it, or
+ * NULL. That successor has other qualifiers, or other parameters if the request or its comment
+ * gives --args. An overload that the kernel's module has too is never a successor.
  */
 const struct named *pick_successor(struct build *build, const struct name_index *names,
 				   const struct subject *subject, bool has_args);

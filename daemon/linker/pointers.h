@@ -1,15 +1,18 @@
 /*
- * Function pointers without -rdc. One holds a place in a table that each kernel has, or in a module
- * of a single kernel, the offset of that kernel's copy.
+ * Function pointers without -rdc. A pointer holds a position in a table that each kernel has. In a
+ * module with a single kernel, it holds the offset of that kernel's copy of the function.
  */
 #pragma once
 
 #include "engine/catalog.h"
 
-/* `code` is the kernel's, and may be NULL for one with a table. */
+/*
+ * Whether the kernel's function pointers are offsets. `code` is the kernel's code, and may be NULL
+ * for a kernel with a table.
+ */
 bool calls_by_offset(const struct cubin_function *kernel, const uint8_t *code);
 
-/* What a pointer to the copy holds, or 0 if none is known to be made. */
+/* Returns the value of a pointer to `callee`, or 0 if its address is not known to be taken. */
 uint64_t callee_pointer(uint32_t arch, const struct cubin_function *kernel, const uint8_t *code,
 			const struct cubin_callee *callee);
 

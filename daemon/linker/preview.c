@@ -10,14 +10,17 @@
 #include "linker/strategy.h"
 #include "linker/variant.h"
 
-/* An entry's flags are these, and ptxas's. */
+/* A patchset entry's flags are the ones below, and the options for ptxas. */
 #define FORCE "--force"
 #define SAME_LAUNCH "--same-launch"
 static const char *const strategy_flags[] = {
 	[CHOOSE_REDIRECT] = "--strategy=redirect", [CHOOSE_ENTRY_JUMP] = "--strategy=entry-jump"
 };
 
-/* The file, or the part of it that has the kernel, as it is compiled where no module says how. */
+/*
+ * The file, or the part of it that has the kernel, with the variant to compile when no module gives
+ * one.
+ */
 struct source {
 	struct preview *preview;
 	struct build *build;
@@ -56,7 +59,10 @@ static struct words kernels_named(const struct source *source, const char *name)
 	return found;
 }
 
-/* Without it, libraries such as CUTLASS compile to kernels that only trap. */
+/*
+ * Guesses whether to compile for the "a" target. Without that target, libraries such as CUTLASS
+ * compile to kernels that only trap.
+ */
 static enum specificity likely_specificity(const struct flags *flags, uint32_t arch)
 {
 	enum { FIRST_SPECIFIC_ARCH = 90 };
@@ -99,7 +105,7 @@ static struct error *source_open(struct source *source)
 	return list_kernels(source);
 }
 
-/* Such code needs launches that its compiler's metadata describes, and an entry has none. */
+/* Triton code needs the launches that Triton's metadata describes, and an entry has no metadata. */
 static bool is_from_triton(const struct product *product)
 {
 	static const char name[] = "global_smem";
@@ -143,7 +149,10 @@ static struct error *add_entry(const struct source *source, const char *name, co
 	return NULL;
 }
 
-/* The linker takes the image's code for the code as loaded. Only the snapshot's copy changes. */
+/*
+ * Links against a kernel that may not be loaded, using its image's code as the code as loaded. Only
+ * the snapshot's copy of the function changes.
+ */
 static struct error *link_against(const struct source *source, struct function *resident)
 {
 	struct project *project = source->preview->project;
@@ -186,7 +195,9 @@ static struct error *add_listed(const struct source *source, const char *name,
 	return NULL;
 }
 
-/* The file's own version of the old kernel stands in for the program's, or else the new one does.
+/*
+ * Resolves the shape without a resident kernel. The file's own version of the old kernel stands in
+ * for the program's, or else the new kernel does.
  */
 static struct error *read_shape(const struct source *source, const char *name, struct job *job)
 {
@@ -258,7 +269,10 @@ static struct error *add_unlisted(const struct source *source, const char *name,
 	return add_entry(source, name, job);
 }
 
-/* Of those for which the file's kernel may stand, the closest, and of those a loaded one. */
+/*
+ * Returns the resident kernel whose signature is closest to the file's kernel. A loaded one wins a
+ * tie.
+ */
 static struct function *closest_resident(const char *kernel, struct function **residents,
 					 size_t count)
 {
@@ -277,7 +291,7 @@ static struct function *closest_resident(const char *kernel, struct function **r
 	return found;
 }
 
-/* `kernel` is the file's, or NULL if only a resident one can tell what to compile. */
+/* `kernel` is the name in the file, or NULL if only a resident kernel can tell what to compile. */
 static struct error *add_kernel(const struct source *source, const char *name, const char *kernel)
 {
 	autofree struct function **residents = NULL;
@@ -296,7 +310,10 @@ static struct error *add_kernel(const struct source *source, const char *name, c
 	return resident ? add_listed(source, name, resident) : add_unlisted(source, name, kernel);
 }
 
-/* The parameters are left out unless they tell it from another, so a const may come or go. */
+/*
+ * Names a kernel without its parameters unless they distinguish it from an overload, so that adding
+ * or removing a const keeps the name.
+ */
 static char *own_name(const struct source *source, const char *kernel)
 {
 	autofree char *whole = stable_name(kernel);
@@ -346,7 +363,10 @@ struct error *preview_make(struct preview *preview)
 	return NULL;
 }
 
-/* A GPU also runs cubins that are older than itself. ptxas refuses what those cannot have. */
+/*
+ * Sets the PTX's .target to the module's architecture, which may be older than the GPU's. ptxas
+ * then refuses any feature that the older architecture lacks.
+ */
 static struct bytes retarget(const struct bytes *code, uint32_t arch)
 {
 	static const char directive[] = "\n.target sm_";

@@ -1,21 +1,21 @@
-/* New code for kernels that the program has not loaded, checked as far as that can be done. */
+/* Checks new code, as far as possible, for kernels that the program has not loaded. */
 #pragma once
 
 #include "engine/patchset.h"
 #include "linker/project.h"
 
-/* Starts with its first five members set. */
+/* The caller sets the first five members. */
 struct preview {
-	struct project *project; /* whose snapshot has all modules */
+	struct project *project; /* its snapshot must have all modules */
 	struct build *file;
 	const char *name, *from; /* as in struct changes */
 	uint32_t arch;		 /* for a kernel whose module is not listed */
 	bool is_for_waiting;
-	bool is_listed; /* afterwards: the program has a kernel of that name, loaded or not */
+	bool is_listed; /* output: the program has a kernel of that name, loaded or not */
 	/*
-	 * An entry for each kernel, which knows it by name. Its replacement has PTX if the file
-	 * gives any, a `from` that is empty unless it was asked for, and a shape without the
-	 * source's names.
+	 * The result: an entry for each kernel, identified by name. An entry's replacement has PTX
+	 * if the file gives any, a `from` that is empty unless the request gave one, and a shape
+	 * without the source's parameter names.
 	 */
 	struct patchset set;
 };
@@ -28,6 +28,6 @@ void preview_free(struct preview *preview);
  */
 struct error *preview_make(struct preview *preview);
 
-/* Makes such an entry the file and the settings of a replacement in that module. */
+/* Turns an entry of preview.set into the build and the settings for a replacement in `module`. */
 struct error *preview_open(const struct patchset_entry *entry, const struct module *module,
 			   struct build *build, struct project_settings *settings);

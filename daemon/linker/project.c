@@ -123,7 +123,9 @@ struct payload *project_payload(struct project *project, const struct module *mo
 	return *APPEND(project->payloads, project->payload_count) = xmemdup(&fresh, sizeof fresh);
 }
 
-/* The variables that the replacements in place have brought. */
+/*
+ * Adds the variables that the module's installed replacements have brought to the payload's list.
+ */
 static void take_in_new_variables(struct project *project, const struct module *module)
 {
 	const struct patch_list *patches = &project->snapshot.patches;

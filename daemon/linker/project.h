@@ -1,4 +1,6 @@
-/* Replacements on their way from one file to a program. They are checked first, and made together.
+/*
+ * A project holds the replacements from one file for one program. All are checked first, and then
+ * installed together.
  */
 #pragma once
 
@@ -13,8 +15,8 @@
 
 struct redirect {
 	struct payload
-		image; /* the cubin; its fixups count from the project's payload for its GPU */
-	char *name;    /* of the kernel in it */
+		image; /* the cubin; its fixups are relative to the project's payload for its GPU */
+	char *name;    /* of the kernel in `image` */
 	struct shape shape;
 	struct rule_request request; /* redirect_stage() completes it */
 };
@@ -26,21 +28,22 @@ struct job {
 	char *title; /* the subject's name, demangled */
 	uint64_t size;
 	uint32_t registers, registers_provided;
-	uint64_t stack, stack_provided; /* the second by the resident code alone */
+	uint64_t stack, stack_provided; /* stack_provided: by the resident code alone */
 	size_t *new_variables, new_variable_count;
 	struct shape_text shape;
 	struct redirect *redirect; /* NULL for an entry jump */
-	struct payload *payload;   /* the project's for its GPU */
+	struct payload *payload;   /* the project's payload for the subject's GPU */
 	struct build *build;
-	const struct product *product; /* the build's, of a kernel; else NULL */
-	struct signature told; /* the old kernel's parameters, by another front end; or empty */
+	const struct product *product; /* owned by `build`; NULL unless the subject is a kernel */
+	/* The old kernel's parameters as another front end reports them, or empty. */
+	struct signature told;
 };
 
 /* A kernel or function that is left as it runs, although the file may have changed it. */
 struct refusal {
 	char *title;
 	struct error *error;
-	bool is_minor; /* it could not be compared, which does not hold back the others */
+	bool is_minor; /* the code could not be compared, which does not block the other jobs */
 };
 
 /* A compiled file whose initial values have been compared with those of one source of a module. */
@@ -60,17 +63,18 @@ struct overlap {
 
 enum strategy_choice { CHOOSE_ANY, CHOOSE_REDIRECT, CHOOSE_ENTRY_JUMP };
 
-/* What the request has asked for. All of it is borrowed. */
+/* What the request has asked for. All pointers are borrowed. */
 struct project_settings {
 	struct provenance origin;
 	bool force;
-	bool doubts_launches; /* nobody has vouched that they suit the new code */
+	bool doubts_launches; /* the user has not said that the launches suit the new code */
 	const struct host_changes *host_changes; /* NULL when launch code is not compared */
 	struct build *baseline; /* the source as the program was built from it, or NULL */
-	bool same_headers;	/* they are known to be as the program was built with them */
+	/* The headers are known to be unchanged since the program was built. */
+	bool same_headers;
 	enum strategy_choice strategy;
 	struct shape_text shape;
-	bool waits;    /* what is not loaded yet gets its new code later */
+	bool waits;    /* a kernel that is not loaded yet gets its new code later */
 	uint64_t only; /* of the copies of a named kernel, the address of the one that is meant; or
 			  0 */
 };
@@ -81,7 +85,7 @@ struct declined {
 	char *reason;
 };
 
-/* Starts with its first two members set. */
+/* The caller sets `snapshot` and `settings`, and zeroes the rest. */
 struct project {
 	struct snapshot snapshot;
 	struct project_settings settings;
@@ -99,17 +103,17 @@ struct project {
 	size_t resident_module_count, job_count, payload_count;
 	struct service_modules services;
 	struct words warnings;
-	/* What project_install() leaves. */
+	/* The results of project_install(). */
 	struct id_list superseded;
 	struct commit_result result;
 };
 
 void project_free(struct project *project);
 
-/* Takes it back to how it started, apart from what was declined. */
+/* Returns the project to its initial state, but keeps the list of declined redirects. */
 void project_reset(struct project *project);
 
-/* Leaves the kernel at that address to an entry jump, from the next attempt on. */
+/* Makes later attempts use an entry jump, not a redirect, for the kernel at `address`. */
 void project_decline(struct project *project, uint64_t address, const char *reason);
 
 /* As lock_should_retry(), and also after project_decline(). */
@@ -117,19 +121,19 @@ bool project_should_retry(struct project *project, struct error **err);
 
 void job_free(struct job *job);
 
-/* Adds a warning, unless the project has it. */
+/* Adds a warning, unless the project has the same one already. */
 void project_warn(struct project *project, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Takes the error. The result lasts until the next call. */
+/* Adds a refusal, and takes ownership of the error. The result is valid until the next call. */
 struct refusal *project_refuse(struct project *project, const char *title, struct error *error);
 
 /* How new code for the subject is first compiled. */
 struct variant project_variant(const struct subject *subject);
 
-/* The one for the module's GPU, which stays the project's. */
+/* Returns the payload for the module's GPU. The project owns it. */
 struct payload *project_payload(struct project *project, const struct module *module);
 
-/* It stays the project's. */
+/* Opens the module for linking on first use. The project owns the result. */
 struct error *project_resident_module(struct project *project, struct module *module,
 				      const struct resident_module **ret);
 
@@ -137,8 +141,9 @@ struct error *project_resident_module(struct project *project, struct module *mo
 struct error *project_resume(struct project *project);
 
 /*
- * These need the lock, and start commands. The first makes the checks that need the program. The
- * second stands in for the third in a dry run: it loads the redirects' kernels for a moment.
+ * These three need the lock, and start commands. project_check() makes the checks that need the
+ * program. project_rehearse() replaces project_install() in a dry run: it loads the redirects'
+ * kernels for a moment.
  */
 struct error *project_check(struct project *project);
 struct error *project_rehearse(struct project *project);

@@ -74,7 +74,10 @@ bool reach_may_read_bank(const struct object *object, const struct reach *reach,
 	return false;
 }
 
-/* Such an address is that of the launch's bank, plus an offset that no table tells of. */
+/*
+ * A constant's address is the address of the launch's bank, plus an offset that no relocation table
+ * records.
+ */
 bool reach_takes_constant_address(const struct object *object, const struct reach *reach)
 {
 	uint64_t offset;
@@ -87,7 +90,7 @@ bool reach_takes_constant_address(const struct object *object, const struct reac
 
 bool reach_calls(const struct object *object, const struct reach *reach, const char *name)
 {
-	/* The graph lists callers and callees as symbols. Its other lists start at this mark. */
+	/* .nv.callgraph lists callers and callees as symbols. Its other lists start at end_mark. */
 	const uint32_t end_mark = UINT32_MAX - 1;
 	const struct section *graph = &object->sections[object_section(object, ".nv.callgraph", 0)];
 	uint32_t pair[2] = { 0 };

@@ -7,7 +7,10 @@
 #include "linker/pointers.h"
 #include "linker/reshape.h"
 
-/* A cubin shows it only where the kernel has no static shared memory. */
+/*
+ * Without PTX, the use of dynamic shared memory shows only if the kernel has no static shared
+ * memory.
+ */
 static bool uses_dynamic_shared(struct code_of code, const struct needs *needs, const char *ptx,
 				const char *name)
 {

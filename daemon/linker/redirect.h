@@ -1,11 +1,14 @@
-/* Making a job whose kernel is loaded as a module of its own, and gets the old one's launches. */
+/*
+ * Makes a redirect: the new kernel is loaded as a module of its own, and gets the old kernel's
+ * launches.
+ */
 #pragma once
 
 #include "linker/attempt.h"
 
 /*
- * Fills the attempt's job in. ERR_NO_FAST_ROUTE says why that cannot be done, and leaves it to an
- * entry jump.
+ * Fills in the attempt's job. ERR_NO_FAST_ROUTE says why a redirect is impossible, and lets the
+ * caller try an entry jump.
  */
 struct error *attempt_redirect(struct attempt *attempt, struct build *build,
 			       struct variant variant);

@@ -5,7 +5,7 @@
 #include "compiler/kernel_heads.h"
 #include "cubin/mangling.h"
 
-/* One of the two kernels. */
+/* The old kernel or the new kernel. */
 struct side {
 	const char *name; /* mangled */
 	struct needs needs;
@@ -38,7 +38,7 @@ static struct side side_of(const struct object *object, uint32_t section, const 
 	return side;
 }
 
-/* A build's, so that a file is read once for all of its kernels. */
+/* The kernel heads that a build caches, so that a file is read once for all of its kernels. */
 struct known_heads {
 	struct source_snapshot snapshot;
 	struct kernel_heads heads;
@@ -52,7 +52,10 @@ static void known_heads_destroy(struct known_heads *known)
 	free(known);
 }
 
-/* They stay the build's. Without `all`, a source that has no cudalive: comment may give none. */
+/*
+ * Returns the source's kernel heads, which the build owns. Without `all`, a source that has no
+ * cudalive: comment may give none.
+ */
 static const struct kernel_heads *heads_of(struct build *build, bool all)
 {
 	static const struct kernel_heads none;
@@ -72,7 +75,7 @@ static const struct kernel_heads *heads_of(struct build *build, bool all)
 	return &known->heads;
 }
 
-/* A mistake in a comment is one in the user's file, as a compiler's error is. */
+/* Reports a mistake in a cudalive: comment as a compile error, since it is in the user's file. */
 static struct error *in_source(struct error *err)
 {
 	if (err)
@@ -108,7 +111,7 @@ static bool fits(const struct kernel_head *head, const struct side *side)
 	return head->signature.known && signatures_agree(&head->signature, &side->signature);
 }
 
-/* What all of the definitions say alike of a parameter. The name stays theirs. */
+/* Returns what all the definitions agree on for a parameter. The strings are borrowed from them. */
 static struct formal common_formal(const struct head_list *list, size_t index)
 {
 	struct formal common = list->items[0]->signature.items[index];
@@ -132,7 +135,7 @@ static void learn(struct formal *formal, const struct formal *source, enum type_
 		formal->kind = kind;
 }
 
-/* Gives whether the definitions have the kernel's parameters. */
+/* Returns whether the definitions match the kernel's parameters. */
 static bool learn_from_heads(struct side *side, const struct head_list *list)
 {
 	for (size_t i = 0; i < list->count; i++)
@@ -158,7 +161,10 @@ static void learn_from_ptx(struct side *side, const struct build *build)
 	}
 }
 
-/* Leaves out the new kernel's definitions, and any that --args shows to have other parameters. */
+/*
+ * Learns the old kernel's parameters from its definitions. Returns false if one of them is the new
+ * kernel's too, or if --args shows that one has other parameters.
+ */
 static bool learn_from_old_heads(struct side *old, const struct kernel_heads *heads,
 				 const struct head_list *of_new)
 {

@@ -5,13 +5,13 @@
 #include "linker/origin.h"
 
 struct resident_module {
-	struct module *module; /* the snapshot's */
+	struct module *module; /* owned by the snapshot */
 	struct object compiled;
 	struct object loaded;	/* the same symbols, with their addresses */
-	struct origins origins; /* of the first; read by project_resident_module() */
+	struct origins origins; /* of `compiled`; read by project_resident_module() */
 };
 
-/* resident_module_free() is owed after an error too. */
+/* Call resident_module_free() after an error too. */
 struct error *resident_module_open(struct snapshot *snapshot, struct module *module,
 				   struct resident_module *ret);
 void resident_module_free(struct resident_module *resident_module);
@@ -20,6 +20,9 @@ void resident_module_free(struct resident_module *resident_module);
 uint32_t resident_module_section(const struct resident_module *resident_module,
 				 const struct function *function);
 
-/* By its exact name; NULL if the module has no function of its own by that. */
+/*
+ * Finds a function by its exact name. Returns NULL if the module has no such function with a
+ * section of its own.
+ */
 struct function *resident_module_function(const struct resident_module *resident_module,
 					  const char *name);

@@ -9,7 +9,9 @@
 	"() { .reg .b64 %a; .reg .b32 %r; .reg .pred %p; mov.u32 %r, %ctaid.x; cvt.u64.u32 %a, "   \
 	"%r; setp.eq.u32 %p, %r, 0; @%p ret;"
 
-/* Apart, since each makes the driver set memory aside. In a launch of one block they call nothing.
+/*
+ * Printing and allocating are separate modules, since each makes the driver reserve memory. In a
+ * launch of one block, their kernels return before any call.
  */
 static const struct caller {
 	const char *kernel, *ptx;

@@ -17,7 +17,10 @@ static bool is_header(const char *path)
 /* In a spelling's definers, the bits of enum definer for a guess lie this much higher. */
 enum { GUESSED_AT = 2, CERTAIN = (1 << GUESSED_AT) - 1 };
 
-/* An unknown macro in a kernel's head is taken for its name, so any of its names may be that. */
+/*
+ * The parser mistakes an unknown macro in a kernel's head for the kernel's name, so any name that
+ * the declaration mentions may be the kernel's.
+ */
 static void take_declaration(struct sources *sources, const struct declaration *item)
 {
 	bool in_file = item->file == SNAPSHOT_SOURCE;

@@ -7,14 +7,14 @@
 
 /* Where a kernel or device function is defined. */
 enum definer {
-	DEFINED_IN_FILE = 1,   /* the one that was given */
-	DEFINED_IN_HEADER = 2, /* which that one may be too */
+	DEFINED_IN_FILE = 1,   /* the file that the user gave */
+	DEFINED_IN_HEADER = 2, /* a header, which the given file may be too */
 };
 
-/* Empty for a build that is no source. */
+/* The names are empty for a build that is not from source. */
 struct sources {
 	struct words paths;
-	bool is_header; /* the file that was given */
+	bool is_header; /* the given file is a header */
 	struct declarations declarations;
 	uint8_t *definers; /* by spelling */
 };
@@ -22,11 +22,11 @@ struct sources {
 struct sources sources_read(const struct build *build);
 void sources_free(struct sources *sources);
 
-/* Both take a bare_name(). The second gives bits of enum definer. */
+/* Both take a bare_name(). sources_define() returns bits of enum definer. */
 bool sources_mention(const struct sources *sources, const char *name);
 unsigned sources_define(const struct sources *sources, const char *name);
 
-/* For the name of a kernel, which is also found where macros hide its definition. */
+/* Like sources_define() for a kernel, which is also found where macros hide its definition. */
 unsigned sources_define_kernel(const struct sources *sources, const char *name);
 
 /* Whether the file and another each define host code that the other never mentions. */

@@ -40,7 +40,7 @@ static void start_job(struct attempt *attempt, struct payload *payload)
 				      .payload = payload };
 }
 
-/* Compiles again for as long as a failure suggests another way. */
+/* Compiles and links again for as long as a failure suggests another variant. */
 static struct error *attempt_variants(struct attempt *attempt, struct build *build,
 				      struct variant variant)
 {
@@ -87,7 +87,10 @@ static struct error *has_callers(const struct attempt *attempt, struct build *bu
 	return NULL;
 }
 
-/* A function with a convention of its callers' own is compiled along with them. */
+/*
+ * A function whose calling convention is private to its callers must be compiled with them, so this
+ * splices its PTX into the program's embedded PTX.
+ */
 static struct error *join_callers(struct attempt *attempt, struct build *build,
 				  const struct variant *variant, struct build *joined)
 {
@@ -125,7 +128,7 @@ static struct error *attempt_subject(struct attempt *attempt, struct build *buil
 	return attempt_variants(attempt, complete ? build : joined, whole);
 }
 
-/* NULL where a redirect is worth trying. */
+/* Returns why the subject cannot be redirected, or NULL if a redirect is worth trying. */
 static const char *redirect_obstacle(const struct attempt *attempt)
 {
 	const struct project *project = attempt->project;
@@ -276,7 +279,7 @@ struct error *project_add(struct project *project, const struct subject *subject
 				 job.title);
 	warn_of_other_copies(&attempt);
 	TRY(describe(&attempt, build, &variant, start));
-	/* A file loads no module. */
+	/* A target that is a file, not a process, loads no service module. */
 	for (size_t i = 0; project->settings.origin.pid && i < payload->services.count; i++)
 		TRY(service_prepare(&project->services, &project->snapshot.catalog, payload,
 				    payload->services.items[i]));

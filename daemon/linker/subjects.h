@@ -1,16 +1,19 @@
-/* What can be replaced: kernels, and device functions. */
+/* A subject is what a replacement replaces: a kernel or a device function. */
 #pragma once
 
 #include "engine/program.h"
 
 struct subject {
 	struct module *module;
-	const char *name;	   /* mangled; the catalog's */
+	const char *name;	   /* mangled; owned by the catalog */
 	struct function *function; /* NULL when only kernels have copies of it */
-	const char *instance;	   /* as in struct variant: what makes the file define it */
+	const char *instance;	   /* as in struct variant: a template instantiation */
 };
 
-/* Stand-ins through which the copies of a function take part in a search by name: one a module. */
+/*
+ * Stand-in functions that let a search by name find the device functions that exist only as copies
+ * inside kernels. Each such function has one stand-in per module.
+ */
 struct copies {
 	struct function *items;
 	size_t count;
@@ -23,16 +26,16 @@ void copies_free(struct copies *copies);
 struct subject subject_of(struct function *function);
 
 /*
- * By what people type, as location_find() takes it. It is loaded. Unless *is_exact is set, the text
- * may as well stand for any other with the same name.
+ * Finds a loaded subject by text in the syntax of location_find(). Unless *is_exact is set, the
+ * text may equally mean any other subject with the same name.
  */
 struct error *subject_find(const struct catalog *catalog, const char *text, struct subject *ret,
 			   bool *is_exact);
 
-/* That of a loaded copy, for one that has no section of its own. */
+/* Returns the subject's address, or that of a loaded copy if it has no section of its own. */
 uint64_t subject_address(const struct subject *subject);
 
-/* The replacement of it that is in place, or NULL. */
+/* Returns the patch that currently replaces the subject, or NULL. */
 const struct patch *subject_patch(const struct patch_list *patches, const struct subject *subject);
 
 bool subject_is_kernel(const struct subject *subject);

@@ -88,7 +88,10 @@ static struct error *bind_undefined(struct unit *unit, const struct symbol *symb
 	return NULL;
 }
 
-/* Calls reach the file's own definition. Pointers may be stored, so they lead to the module's. */
+/*
+ * Calls go to the file's own definition of a function. Pointers may be stored, so they point to the
+ * resident module's definition.
+ */
 static struct error *bind_function(struct unit *unit, uint32_t index, bool called,
 				   struct place *ret)
 {
@@ -160,7 +163,10 @@ struct error *unit_bind_variable(struct unit *unit, uint32_t index, struct place
 			"and the program has a static variable of that name which may be another "
 			"file's; give it another name, or build the program with -lineinfo",
 			symbol->name);
-	/* Nothing can have changed these, or they point to what goes with this version. */
+	/*
+	 * Each version gets its own copy of these variables: nothing can have changed a literal or
+	 * a constant, and a relocated value points into this version.
+	 */
 	if (is_literal(symbol->name) || is_constant(unit->object, symbol) ||
 	    has_relocations(unit->object, symbol)) {
 		*ret = (struct place){ PLACE_UNKNOWN };
@@ -190,7 +196,7 @@ static struct error *bind(struct unit *unit, const struct relocation *relocation
 	struct place *known = &unit->symbols[relocation->symbol];
 	if (!symbol->section)
 		return bind_undefined(unit, symbol, &fixup->place);
-	/* With an addend, it is a return address. */
+	/* A reference to code with an addend is a return address. */
 	if (unit->object->sections[symbol->section].is_code)
 		return bind_function(unit, relocation->symbol,
 				     fixup->kind == FIXUP_TARGET || fixup->addend, &fixup->place);

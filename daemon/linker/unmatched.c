@@ -63,7 +63,7 @@ static const char *what_differs(const char *old, const char *new)
 	return "another namespace";
 }
 
-/* A running kernel that seems to be the file's holds back the rest, as any refusal does. */
+/* A running kernel that seems to be the file's gets a refusal, which blocks the other jobs too. */
 static void report_signature(const struct report *report, const struct named *resident,
 			     const struct named *definition, const struct kinship *kinship)
 {
@@ -84,7 +84,7 @@ static void report_signature(const struct report *report, const struct named *re
 /* The instances of one template that the file does not define. */
 struct missing {
 	struct listing failed, unloaded;
-	const struct error *failure; /* of the first */
+	const struct error *failure; /* of the first instance in `failed` */
 };
 
 static void report_unloaded(struct project *project, const struct listing *unloaded)
@@ -176,7 +176,9 @@ static struct error *report_name(const struct report *report, struct name_range 
 		TRY(definitions_are_for(definitions, &report->project->snapshot, item, &ours));
 		if (ours)
 			TRY(kinship_of(report->project, definitions, item, &kinship));
-		/* The file may be a copy of the module's source, with all that this one has. */
+		/*
+		 * The file may be a copy of the module's source, with all of the module's kernels.
+		 */
 		if (!ours ||
 		    (kinship_is_foreign(&kinship) && (kinship.is_internal || kinship.unknown)))
 			continue;

@@ -1,4 +1,6 @@
-/* Naming what a file and a program have in other forms, so that no edit is passed over in silence.
+/*
+ * Reports the kernels and functions that do not match between a file and a program, so that no edit
+ * is silently ignored.
  */
 #pragma once
 
@@ -13,8 +15,9 @@ struct error *unmatched_report(struct project *project, const struct definitions
 			       const struct name_index *residents);
 
 /*
- * For a module that has kernels of the file: warns of the file's kernels that the program lacks,
- * and where it has brought no job, of the module's that a change to a header may touch unseen.
+ * For a module that has kernels of the file: warns of the file's kernels that the program lacks. If
+ * the file has added no job, also warns of the module's kernels that a change to a header may
+ * affect unnoticed.
  */
 void unmatched_report_module(struct project *project, const struct definitions *definitions,
 			     const struct name_index *residents, const struct module *module,
