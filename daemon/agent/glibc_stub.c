@@ -1,2 +1,4 @@
-/* Stands in for a library of glibc's when the agent is linked, so that no symbol gets a version. */
+/*
+ * An empty stand-in for a glibc library when the agent is linked, so that no symbol gets a version.
+ */
 typedef int empty;

@@ -1,6 +1,6 @@
 /*
- * Holding a kernel's first launch while the daemon binds a patch that waits for it. The hold ends
- * when the daemon admits the launch, when it goes, or after a minute.
+ * Holds a kernel's first launch while the daemon binds a patch that waits for that kernel. The hold
+ * ends when the daemon admits the launch or disconnects, or after a minute.
  */
 #pragma once
 
@@ -15,7 +15,10 @@ static inline void arrival_check(struct function *function)
 		arrival_wait(function);
 }
 
-/* Each name ends with a NUL, and may be any part of a mangled one. False without memory. */
+/*
+ * Sets the names of the awaited kernels. Each ends with a NUL, and may be any substring of a
+ * mangled name. Returns false if out of memory.
+ */
 bool arrivals_await(const char *names, size_t size);
 
 struct agent_arrivals *arrivals_counters(void);

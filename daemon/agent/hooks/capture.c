@@ -73,7 +73,10 @@ void facts_take_attribute(struct launch_facts *facts, CUlaunchAttributeID id,
 		facts->carveout = (int32_t)value->sharedMemCarveout;
 }
 
-/* Regions that only touch stay apart, since one copy cannot span two allocations. */
+/*
+ * Merges overlapping regions. Adjacent regions stay apart, since a copy cannot span two
+ * allocations.
+ */
 static enum capture_state add_region(struct span region)
 {
 	struct capture_report *report = capturing.report;
@@ -108,7 +111,10 @@ static enum capture_state add_pointer(uint64_t address, CUdevice device)
 	return add_region(extent);
 }
 
-/* A tensor map starts with its address, so this finds that too. */
+/*
+ * Scans the arguments for pointers. A tensor map starts with its address, so the scan finds that
+ * too.
+ */
 static enum capture_state find_regions(void)
 {
 	const struct capture_order *order = capturing.order;
@@ -208,7 +214,9 @@ CUresult capture_queue(bool after, CUstream stream)
 	return CUDA_SUCCESS;
 }
 
-/* Some copies may be queued even after a failure, so the state only tells that later. */
+/*
+ * Some copies may be queued even after a failure, so the state shows a failure only once they end.
+ */
 void capture_end(CUstream stream, CUresult result)
 {
 	struct capture_report *report = capturing.report;

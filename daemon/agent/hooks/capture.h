@@ -1,6 +1,6 @@
 /*
- * The hooks' part in a capture. The launching thread queues copies of the launch's memory before
- * and after it, in the launch's own stream and within the GPU, and waits for none of them.
+ * The hooks' part in a capture. The launching thread queues device-side copies of the launch's
+ * memory before and after the launch, in the same stream, and waits for none of them.
  */
 #pragma once
 
@@ -8,14 +8,14 @@
 #include "cuda/twin.h"
 #include "wire/capture.h"
 
-/* The hook that makes the state CAPTURE_TAKING has all of this, until it sets another. */
+/* The hook that sets the state to CAPTURE_TAKING owns this struct until it sets another state. */
 struct capturing {
 	_Atomic enum capture_state state;
 	struct function *function;
-	struct identity identity; /* of the function, when it was armed */
+	struct identity identity; /* of the function, when the capture was armed */
 	struct capture_order *order;
 	struct capture_report *report;
-	struct twin_copy *copies; /* those before the launch, and as many after it */
+	struct twin_copy *copies; /* the copies before the launch, then as many after it */
 	struct reason obstacle;
 	atomic_uint unmet;
 	CUevent done;
@@ -24,28 +24,34 @@ struct capturing {
 };
 extern struct capturing capturing;
 
-/* False for a launch that is to pass as usual. Otherwise one of the next two is owed. */
+/*
+ * Claims the armed capture for a launch. Returns false if the launch is to run as usual. After
+ * true, call capture_pass() or capture_begin().
+ */
 bool capture_claim(const struct function *function);
 
-/* Leaves it to a later launch. */
+/* Gives up the claim, and leaves the capture to a later launch. */
 void capture_pass(void);
 
-/* For a launch that meets the condition: false if it has passed or failed. Else capture_end(). */
+/*
+ * Starts to capture a launch that meets the condition. Returns false if the capture has failed or
+ * is left to a later launch. After true, call capture_end().
+ */
 bool capture_begin(const struct launch_values *launch, const struct launch_facts *facts,
 		   const struct rule *rule);
 
-/* Between a claim and its end. */
+/* Whether the launch meets the capture's condition. The caller must hold the claim. */
 bool capture_wants(const struct launch_values *launch);
 
-/* Queues the copies that go before the launch, or those after it. */
+/* Queues the copies that precede the launch, or with `after` the copies that follow it. */
 CUresult capture_queue(bool after, CUstream stream);
 
 /* `result` tells whether the launch and its copies are queued in the stream. */
 void capture_end(CUstream stream, CUresult result);
 
-/* Adds a launch's or a node's attribute, if it is one that a replay needs. */
+/* Adds an attribute of a launch or a graph node to the facts, if a replay needs it. */
 void facts_take_attribute(struct launch_facts *facts, CUlaunchAttributeID id,
 			  const CUlaunchAttributeValue *value);
 
-/* A launch's facts, as far as its shape and its function tell them. */
+/* Returns the facts of a launch that follow from its dimensions and its function's attributes. */
 struct launch_facts facts_of(const struct function *function, const struct launch_values *launch);

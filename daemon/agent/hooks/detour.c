@@ -39,7 +39,10 @@ static struct lookup look_up(const void *address)
 	return lookup;
 }
 
-/* The next stub may follow at once, and its pointer is another function's. */
+/*
+ * Bounds the search in a stub. The next stub may follow at once, and uses another function's
+ * pointer.
+ */
 static size_t stub_size(const void *stub)
 {
 	const ElfW(Sym) *symbol = NULL;
@@ -50,8 +53,8 @@ static size_t stub_size(const void *stub)
 }
 
 /*
- * Bytes that merely look like `call *offset(%rip)` do not lead to a pointer to code. That code is
- * the driver's, or else an earlier hook.
+ * Finds the pointer that a stub calls through. Bytes that only resemble `call *offset(%rip)` do not
+ * lead to a pointer to code. The real pointer leads to the driver's code, or to an earlier hook.
  */
 static driver_call *_Atomic *find_pointer(const uint8_t *stub)
 {

@@ -1,7 +1,7 @@
 /*
- * Getting in front of a function of the driver's. Each that it exports is a stub, which calls
- * through a pointer in the library's own data. All callers pass there, however they found the
- * function.
+ * Hooks on the driver's functions. Each function that libcuda exports is a stub, which calls
+ * through a pointer in the library's own data. A detour replaces that pointer, so it sees all
+ * callers, however they found the function.
  */
 #pragma once
 
@@ -10,7 +10,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Serves for every function of up to eight handles and numbers, which ignores those it lacks. */
+/*
+ * Fits any function of up to eight handles and integers, since a callee ignores surplus arguments.
+ */
 typedef int driver_call(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
 			uintptr_t);
 
@@ -29,19 +31,21 @@ struct arguments {
 struct detour {
 	const char *name;
 	driver_call *own;
-	void *bypass; /* optional: a pointer to a function, which is made to lead past the hook */
+	/* Optional: a function pointer that is set to the original, to skip the hook. */
+	void *bypass;
 	driver_call *_Atomic original;
-	driver_call *_Atomic *pointer; /* NULL until it is laid */
+	driver_call *_Atomic *pointer; /* NULL until the hook is installed */
 	bool is_absent;		       /* this driver has no such function */
 };
 
 /*
- * For good, since a thread may be inside `own` at any time. True if it is in place, or if there is
- * no such function. False too once something else has taken its place.
+ * Installs the hook permanently, since a thread may be inside `own` at any time. Returns true if
+ * the hook is in place or the driver has no such function. Returns false if the hook cannot be
+ * installed, or something else has since replaced it.
  */
 bool detour_lay(struct detour *detour);
 
-/* Lays them all. Gives the name of the first that is not in place, or NULL. */
+/* Installs all the hooks. Returns the name of the first that is not in place, or NULL. */
 const char *detours_lay(struct detour *detours, size_t count);
 
 /* Calls the driver's own function. */

@@ -29,7 +29,7 @@ static struct {
 	CUevent event;
 } guard = { PTHREAD_MUTEX_INITIALIZER };
 
-/* A call counts itself before it looks, and a capture stops them before it counts. */
+/* A free increments under_way before it reads is_stopped. frees_stop() uses the opposite order. */
 static void enter(void)
 {
 	for (under_way++; is_stopped && !signals.is_forked; under_way++) {
@@ -52,7 +52,10 @@ static bool has_ended(CUevent event)
 	return result != CUDA_ERROR_NOT_READY;
 }
 
-/* Whether a copy may still read any of those bytes. With a stream, that one then waits for it. */
+/*
+ * Whether a capture's copy may still read the range. If so, `stream`, if given, is made to wait for
+ * the copy.
+ */
 static bool meets_guard(uint64_t address, uint64_t size, const CUstream *stream)
 {
 	bool meets = false;

@@ -1,25 +1,28 @@
 /*
- * Keeping memory alive for a capture's copies. Those take more than the kernel uses, so the program
- * may free a part of it meanwhile, and a copy would then fault.
+ * Keeps memory alive for a capture's copies. The copies cover more memory than the kernel uses, so
+ * the program may free a part of it meanwhile, and a copy would then fault.
  */
 #pragma once
 
 #include "cuda/calls.h"
 
-/* Lays the hooks, unless they are in place. Gives the name of one that cannot be laid, or NULL. */
+/* Installs any missing hooks on frees. Returns the name of a hook that fails, or NULL. */
 const char *frees_lay(void);
 
-/* Holds every free up until frees_resume(). False, with nothing owed, while one is under way. */
+/*
+ * Blocks all frees until frees_resume(). Returns false, and blocks nothing, if a free is under way.
+ */
 bool frees_stop(void);
 void frees_resume(void);
 
 /*
- * Until frees_unguard(), these regions outlast the work before the event. An asynchronous free
- * follows the event in its stream, and an unmap waits. Other frees wait for the GPU by themselves.
+ * Until frees_unguard(), keeps the regions alive for the work that precedes the event. An
+ * asynchronous free is ordered after the event in its stream, and an unmap waits. Other frees wait
+ * for the GPU by themselves.
  */
 void frees_guard(const struct span *regions, size_t count, CUevent event);
 void frees_unguard(void);
 
-/* For the hook on cuMemUnmap, around the driver's call. */
+/* The hook on cuMemUnmap calls these two before and after the driver's function. */
 void frees_enter_unmap(uint64_t address, uint64_t size);
 void frees_leave(void);

@@ -40,7 +40,8 @@ static uint64_t read_word(uint64_t address)
 	return word;
 }
 
-/* A list is read through the kernel, and again, since another thread may be freeing a part of it.
+/*
+ * Another thread may be freeing a part of the list, so this reads it by system calls, and retries.
  */
 static bool list_has(uint64_t head, uint32_t link, const void *object)
 {
@@ -89,7 +90,7 @@ bool identity_is_alive(const struct identity *identity)
 		       identity->module_number;
 }
 
-/* This loads the kernel, as its launch would. */
+/* Resolves a CUkernel in a context. That loads the kernel, as its launch would. */
 static CUresult function_of_kernel(CUkernel kernel, CUcontext context, CUfunction *ret)
 {
 	CUDA_CHECK(cuda.cuCtxPushCurrent_v2(context));
@@ -140,7 +141,7 @@ static bool signature_read(CUfunction handle, struct signature *ret)
 	return result == CUDA_ERROR_INVALID_VALUE && ret->size <= MOST_PARAMETER_BYTES;
 }
 
-/* These three need the lock. */
+/* The next three functions need the lock `adding`. */
 static struct alias *alias_for(void *handle, CUcontext context)
 {
 	_Atomic(struct alias *) *bucket = alias_bucket(handle);

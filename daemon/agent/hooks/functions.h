@@ -1,6 +1,6 @@
 /*
- * The kernels that the program has been seen to launch. Finding one that is known takes no lock. A
- * record is never freed, and is used again when its handle comes back as another function.
+ * Records of the kernels that the program has launched. Looking up a known kernel takes no lock. A
+ * record is never freed, and is reused when the driver reuses its handle for another function.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ enum { CACHE_LINE = 64, ALIAS_BUCKETS = 1 << 12 };
 
 #define SELDOM(condition) __builtin_expect(!!(condition), 0)
 
-/* A handle may be used again after an unload. All of this together never is. */
+/* Identifies a function. A handle may be reused after an unload, but this combination never is. */
 struct identity {
 	CUfunction handle;
 	CUmodule module;
@@ -24,25 +24,31 @@ struct identity {
 	uint32_t module_number;
 };
 
-/* A launch reads only its first cache line. */
+/* A launch reads only the first cache line of this struct. */
 struct function {
-	/* The first thread that launches it has a count of its own, which takes no locked step. */
+	/*
+	 * The first thread to launch the function has its own counter, which needs no locked
+	 * instruction.
+	 */
 	_Alignas(CACHE_LINE) _Atomic(void *) first_thread;
 	_Atomic uint64_t own_launches, other_launches;
-	_Atomic(struct rule *) rule;	       /* the one in force */
-	const _Atomic uint32_t *open_captures; /* in its context */
+	_Atomic(struct rule *) rule;	       /* the rule in force */
+	const _Atomic uint32_t *open_captures; /* the number of stream captures in its context */
 	struct parameter *parameters;
 	uint32_t parameter_count, parameter_size;
 	atomic_bool wants_sample, wants_capture;
-	atomic_bool has_old_launches; /* by calls that take their shape from earlier ones */
-	_Atomic uint64_t admitted;    /* for this list of awaited names */
+	atomic_bool has_old_launches; /* by deprecated calls such as cuLaunchGrid */
+	_Atomic uint64_t admitted; /* the signals.awaited_list that it was last checked against */
 	struct identity identity;
 	pthread_mutex_t sample_lock;
-	struct launch_sample *sample; /* NULL until it is first launched */
+	struct launch_sample *sample; /* NULL until the function is first launched */
 	struct function *next;
 };
 
-/* What a handle stood for, when that many unloads had ended. A CUkernel has one in each context. */
+/*
+ * Maps a handle to its function, while the count of ended unloads equals `unloads`. A CUkernel has
+ * one alias in each context.
+ */
 struct alias {
 	_Alignas(CACHE_LINE) void *handle;
 	CUcontext context;   /* NULL for a CUfunction */
@@ -54,45 +60,53 @@ struct alias {
 
 extern _Atomic(struct alias *) alias_buckets[ALIAS_BUCKETS];
 
-/* What the daemon has told of libcuda, before any hook is laid. */
+/*
+ * The address and layout of libcuda, which the daemon sends before the launch hooks are installed.
+ */
 struct library {
 	uint64_t address;
 	struct layout layout;
 };
 extern struct library library;
 
-/* What every launch reads, in one cache line: the driver's own work leaves little else cached. */
+/*
+ * The state that every launch reads. It fills one cache line, since the driver's own work leaves
+ * little else cached.
+ */
 struct signals {
 	_Alignas(CACHE_LINE) const struct agent_unloads *unloads;
 	const _Atomic(CUcontext) *newest_context;
-	/* Not 0 while any name is awaited. It is another number for each list of them. */
+	/* Nonzero while any kernel name is awaited. Each new list of names gets a new number. */
 	_Atomic uint64_t awaited_list;
-	_Atomic uint64_t attributes; /* rises when the program sets one of any function */
-	atomic_uint pauses;	     /* that are scheduled */
-	atomic_uint recording;	     /* its time_source; 0 without one */
+	_Atomic uint64_t attributes; /* rises when the program sets any function attribute */
+	atomic_uint pauses;	     /* the number of scheduled pauses */
+	atomic_uint recording;	     /* the recording's time_source; 0 without a recording */
 	atomic_bool switching;	     /* rules are being put in force */
 	atomic_bool is_forked; /* a child cannot use CUDA, so there the hooks pass every call on */
 };
 extern struct signals signals;
 
-/* Before any hook is laid. */
+/* Call this before the launch hooks are installed. */
 void functions_start(uint64_t libcuda, const struct layout *layout,
 		     const struct agent_unloads *unloads);
 
-/* Gives how many it has stored. No context may end meanwhile. */
+/* Lists the contexts, and returns how many it has stored. No context may be destroyed meanwhile. */
 size_t contexts_list(CUcontext *ret, size_t most);
 
-/* The driver's own count. */
+/* Returns the address of the driver's own count of open stream captures in the context. */
 const _Atomic uint32_t *context_open_captures(CUcontext context);
 
-/* Also true where the driver does not tell. */
+/* Whether the stream is being captured into a graph. Also true if the query fails. */
 static inline bool is_capturing(CUstream stream)
 {
 	CUstreamCaptureStatus status;
 	return cuda.cuStreamIsCapturing(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-/* Takes a CUfunction, or a CUkernel as it would run in that stream. NULL if the driver refuses. */
+/*
+ * Returns the record of a CUfunction, or of a CUkernel in the stream's context. Returns NULL if the
+ * driver rejects the handle.
+ */
 struct function *function_find(void *handle, CUstream stream);
 
 static inline _Atomic(struct alias *) *alias_bucket(const void *handle)
@@ -106,7 +120,7 @@ static inline bool alias_suits_any_stream(const struct alias *alias)
 	return !alias->context || (alias->is_only && alias->context == *signals.newest_context);
 }
 
-/* Whether a launch of it needs no more than to be counted. One branch decides that. */
+/* Whether a launch of the function only needs to be counted. The test takes a single branch. */
 static inline bool function_is_ordinary(const struct function *function)
 {
 	return !(signals.switching | signals.pauses | signals.recording | signals.awaited_list |
@@ -114,7 +128,7 @@ static inline bool function_is_ordinary(const struct function *function)
 		 *function->open_captures);
 }
 
-/* The way of most launches, with no call and no loop. NULL leaves it to function_find(). */
+/* The fast path of most launches, with no call and no loop. On NULL, use function_find(). */
 static inline __attribute__((always_inline)) struct function *
 function_find_ordinary(const void *handle)
 {
@@ -144,7 +158,7 @@ static inline uint64_t function_launches(const struct function *function)
 	return function->own_launches + function->other_launches;
 }
 
-/* From any thread, so it leaves the first one's count alone. */
+/* Resets the launch count. Any thread may call this, so it does not write own_launches. */
 static inline void function_forget_launches(struct function *function)
 {
 	function->other_launches = -function->own_launches;
@@ -155,7 +169,10 @@ struct function *functions_first(void);
 
 bool identity_equal(const struct identity *one, const struct identity *other);
 
-/* Whether its context still exists, and its module too. Neither follows a stale handle. */
+/*
+ * Whether the function's context, and for the second call also its module, still exists. Neither
+ * call dereferences a stale handle.
+ */
 bool context_is_alive(const struct identity *identity);
 bool identity_is_alive(const struct identity *identity);
 
@@ -166,5 +183,8 @@ bool function_read_launch(const struct function *function, void **pointers, void
 void function_keep_sample(struct function *function, const struct launch_values *launch,
 			  bool is_cooperative);
 
-/* Into room for MOST_PARAMETER_BYTES of arguments. False if there is none. */
+/*
+ * Copies the sampled launch to `ret`, which needs space for MOST_PARAMETER_BYTES of arguments.
+ * Returns false if there is no sample.
+ */
 bool function_copy_sample(struct function *function, struct launch_sample *ret);

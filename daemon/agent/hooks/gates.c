@@ -16,7 +16,10 @@
 	X(cuMemUnmap, GATE_UNMAPS)
 /* clang-format on */
 
-/* An unload waits for the queued work. A hook outwaits that, and the agent's wait for the GPU. */
+/*
+ * An unload waits for queued work, and the agent waits CLOSING_MS for the unload. A hook blocks for
+ * longer than that wait plus the agent's wait for the GPU.
+ */
 enum { CLOSING_MS = 2000, LONGEST_HOLD_MS = 4000 };
 #define POLL_MS 0.05
 
@@ -60,7 +63,10 @@ static bool is_pinned(size_t index, const struct arguments *arguments)
 static int wait_and_pass(size_t index, const struct arguments *arguments)
 {
 	__typeof__(*gates) *gate = &gates[hooks[index].gate];
-	/* A call counts itself before it looks, and the agent closes before it counts. */
+	/*
+	 * A call increments under_way before it reads `closed`. gate_close() uses the opposite
+	 * order.
+	 */
 	gate->calls.under_way++;
 	double until = now_ms() + LONGEST_HOLD_MS;
 	while ((gate->closed || is_pinned(index, arguments)) && getpid() == home) {

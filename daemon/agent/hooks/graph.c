@@ -4,7 +4,7 @@
 #include "agent/hooks/graph_nodes.h"
 #include "agent/hooks/pause.h"
 
-/* No twin is made of the last of the GPU's memory. */
+/* No twin is built when less GPU memory than this is free. */
 enum { PROGRAMS_RESERVE = 64 << 20 };
 
 #define FOR_USES(each, in)                                                                         \
@@ -74,7 +74,10 @@ static bool list_uses(const struct nodes *bodies, struct use **ret, size_t *coun
 	return uses;
 }
 
-/* A twin stays for an update, as long as the graph has the same functions. */
+/*
+ * Lists the kernel nodes by function. If the functions are unchanged, the twin is kept, to be
+ * updated.
+ */
 static bool list(struct graph *graph)
 {
 	CLEANUP(nodes_free) struct nodes bodies = { 0 };
@@ -108,7 +111,9 @@ static bool list(struct graph *graph)
 	return graph->is_listed = true;
 }
 
-/* An update cannot give a node another cluster. */
+/*
+ * Whether the nodes can be updated in place. An update cannot change a node's cluster dimensions.
+ */
 static bool can_update(const struct graph *graph, const struct use *use, const struct rule *rule)
 {
 	bool can = !graph->loses_template && executable_template(graph->executable) &&
@@ -157,7 +162,7 @@ static void meet_rules(struct graph *graph)
 		graph->keeps_order |= use != NULL;
 		if (!use || !rule_hold_for_trial(rule, subject))
 			continue;
-		/* The nodes must show the program's own launches. */
+		/* Undo updates in place, so that the nodes show the program's own launches. */
 		edits_undo(&graph->edits, graph->executable);
 		graph->is_ready &= graph->twin != NULL;
 		try_rule(graph, use, rule);
@@ -196,7 +201,7 @@ struct rebuilding {
 	struct reshaped storage;
 };
 
-/* False where the node stays as it is. */
+/* Applies the use's rule to a node. Returns false if the node stays as it is. */
 static bool redirect_node(struct use *use, struct node_launch *old, struct reshaped *storage,
 			  struct twin_kernel *ret)
 {
@@ -308,8 +313,8 @@ static bool try_update(struct graph *graph)
 }
 
 /*
- * A node that has been given another function runs 0.1 µs slower, so a twin comes first. But that
- * must be built again after each of the program's own updates.
+ * A node whose function was updated in place runs 0.1 µs slower, so a twin is preferred. But a twin
+ * must be rebuilt after each update by the program, so such graphs try the update first.
  */
 static void follow_rules(struct graph *graph)
 {
@@ -388,7 +393,7 @@ struct function *graph_prepare(struct graph *graph)
 	for (size_t i = 0; list && i < graph->use_count; i++)
 		if (graph->uses[i].function && graph->uses[i].function->admitted != list)
 			return graph->uses[i].function;
-	/* All of its nodes change at once. */
+	/* Repeat until the rules are stable, so that all nodes of the graph change at once. */
 	while (!graph->is_ready || graph->generation != rules_generation) {
 		graph_settle(graph);
 		if (!graph->is_ready)
@@ -442,7 +447,7 @@ static CUresult launch_in_turn(struct graph *graph, CUgraphExec executable, CUst
 	if (graph->last_launch && executable != graph->launched)
 		cuda.cuStreamWaitEvent(stream, graph->last_launch, 0);
 	CUDA_CHECK(launch(executable, stream));
-	/* A stand-in's address may come back as another executable's. */
+	/* A stand-in's address may be reused for another executable, so it is not remembered. */
 	graph->launched =
 		executable == graph->executable || executable == graph->twin ? executable : NULL;
 	if (graph->keeps_order)
@@ -475,7 +480,10 @@ static CUresult launch_and_count(struct graph *graph, CUgraphExec stand_in, CUst
 	return CUDA_SUCCESS;
 }
 
-/* The first launch of a twin uploads it, which other threads' launches would starve too. */
+/*
+ * The pause lasts through the launch: a twin's first launch uploads it, and other threads' launches
+ * would starve the upload too.
+ */
 CUresult graph_launch(struct graph *graph, CUgraphExec stand_in, CUstream stream,
 		      graph_launcher *launch)
 {

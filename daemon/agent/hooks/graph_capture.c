@@ -28,7 +28,7 @@ static bool is_wanted(const struct use *use, CUgraphNode body, struct node_launc
 	       capture_wants(&ret->values);
 }
 
-/* Counts round the nodes that meet the condition. */
+/* Picks among the nodes that meet the condition, by the requested index modulo their number. */
 static CUgraphNode choose_node(const struct use *use, struct node_launch *ret)
 {
 	size_t count = 0;
@@ -57,7 +57,7 @@ static struct launch_facts facts_of_node(const struct use *use, CUgraphNode body
 	return facts;
 }
 
-/* NULL where the launch is left to a later one. */
+/* Returns the node to capture, or NULL to leave the capture to a later launch. */
 static CUgraphNode find_node(struct graph *graph, const struct use *use, struct node_launch *ret)
 {
 	const char *obstacle = twin_obstacle(graph->executable);
@@ -66,12 +66,12 @@ static CUgraphNode find_node(struct graph *graph, const struct use *use, struct 
 			   obstacle);
 		return NULL;
 	}
-	/* The twin can take its turn only behind a launch that has left an event. */
+	/* The twin can be ordered only after a launch that has recorded an event. */
 	if (!graph->keeps_order) {
 		graph->keeps_order = true;
 		return NULL;
 	}
-	/* The nodes must show the program's own launches. */
+	/* Undo updates in place, so that the nodes show the program's own launches. */
 	if (graph->edits) {
 		edits_undo(&graph->edits, graph->executable);
 		graph->is_ready = false;
@@ -107,7 +107,7 @@ bool graph_launch_capturing(struct graph *graph, CUstream stream, graph_launcher
 	if (!result)
 		result = graph_launch(graph, twin, stream, launch);
 	capture_end(stream, result);
-	/* The driver frees it once its launch has ended. */
+	/* The driver frees the twin once its launch has ended. */
 	if (twin)
 		cuda.cuGraphExecDestroy(twin);
 	return !result;

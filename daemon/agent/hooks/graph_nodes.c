@@ -51,9 +51,9 @@ const char *node_redirect(const struct rule *rule, const struct node_launch *old
 struct edit {
 	struct edit *next;
 	CUgraphNode body;
-	struct rule *rule; /* the graph holds it */
+	struct rule *rule; /* the graph holds the reference */
 	CUDA_KERNEL_NODE_PARAMS_v2 parameters;
-	void *pointers[]; /* and then the arguments */
+	void *pointers[]; /* followed by the argument values */
 };
 
 static CUresult update(CUgraphExec executable, CUgraphNode body,

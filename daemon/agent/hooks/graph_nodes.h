@@ -1,4 +1,4 @@
-/* One kernel node of an executable graph, under a rule. */
+/* Reads one kernel node of an executable graph, and applies a rule to it. */
 #pragma once
 
 #include "agent/hooks/rules.h"
@@ -10,16 +10,19 @@ struct node_launch {
 	bool is_cooperative;
 };
 
-/* All zero where the driver does not tell. */
+/* Returns an attribute of the node, or all zeros if the query fails. */
 CUkernelNodeAttrValue node_attribute(CUgraphNode body, CUkernelNodeAttrID id);
 
 bool node_read(const struct function *function, CUgraphNode body, struct node_launch *ret);
 
-/* Gives the node's new parameters, which point into `storage`; or a clause, as rule_fit() does. */
+/*
+ * Computes the node's new parameters, which point into `storage`. Returns NULL, or the reason why
+ * the rule does not fit, as rule_fit() does.
+ */
 const char *node_redirect(const struct rule *rule, const struct node_launch *old,
 			  struct reshaped *storage, struct twin_kernel *ret);
 
-/* A node that has been updated in place, and what it was. */
+/* A node that has been updated in place, with its original parameters. */
 struct edit;
 
 /* Updates the executable's node, and adds it to the list. */
@@ -27,7 +30,7 @@ CUresult edit_make(_Atomic(struct edit *) *list, CUgraphExec executable, struct 
 		   const struct node_launch *old, const struct twin_kernel *new);
 
 /*
- * Empties the list, and puts the nodes back unless the executable is NULL. If the driver refuses,
- * that node's rule is held for good, so that its kernel stays loaded.
+ * Empties the list, and restores the nodes unless the executable is NULL. If the driver refuses to
+ * restore a node, that node's rule is held forever, so that its kernel stays loaded.
  */
 void edits_undo(_Atomic(struct edit *) *list, CUgraphExec executable);

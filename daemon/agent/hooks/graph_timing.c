@@ -1,6 +1,9 @@
 #include "agent/hooks/graph_timing.h"
 
-/* A launch overwrites the times of the one before, so it waits this long for that one's end. */
+/*
+ * A launch overwrites the previous launch's times, so it waits up to this long for that launch to
+ * end.
+ */
 enum { READING_MS = 1000 };
 
 struct building {
@@ -84,7 +87,7 @@ CUgraphExec timing_prepare(struct timing *timing, struct graph *graph, CUstream 
 	recording.untimed += graph->is_hidden;
 	if (is_by_events && (!wanted || recording.seen >= recording.order.most_launches))
 		return NULL;
-	/* The twin can take its turn only behind a launch that has left an event. */
+	/* The twin can be ordered only after a launch that has recorded an event. */
 	if (is_by_events && !graph->keeps_order) {
 		graph->keeps_order = true;
 		return NULL;

@@ -7,20 +7,25 @@
 #include "agent/hooks/graph.h"
 #include "agent/hooks/laps.h"
 
-/* Starts as all zero. Whoever has the graph has this too. */
+/* Initialise a timing to zero. The thread that owns the graph owns its timing too. */
 struct timing {
-	CUgraphExec twin; /* NULL too where none could be built */
+	CUgraphExec twin; /* also NULL if the build failed */
 	bool is_built, is_unread;
-	struct identity home; /* only its context */
-	uint64_t version;     /* of the graph, when it was built */
+	struct identity home; /* only the context fields are set */
+	uint64_t version;     /* graph.version when the twin was built */
 	struct laps laps;
 };
 
-/* Before graph_prepare(), under CUPTI: NULL, or why CUPTI must go before this graph is launched. */
+/*
+ * Returns why CUPTI must stop before this graph is launched, or NULL. Call this before
+ * graph_prepare(), while CUPTI is recording.
+ */
 const char *timing_obstacle(const struct timing *timing, const struct graph *graph);
 
-/* After graph_prepare(): the twin to launch, or NULL. It counts the launch. */
+/* Counts the launch, and returns the twin to launch, or NULL. Call this after graph_prepare(). */
 CUgraphExec timing_prepare(struct timing *timing, struct graph *graph, CUstream stream);
 
-/* Reads its last launch, for which it waits until then. */
+/*
+ * Reads the times of the twin's last launch, waiting until `until_ms` at most, and frees the twin.
+ */
 void timing_drop(struct timing *timing, double until_ms);

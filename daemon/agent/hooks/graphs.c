@@ -10,19 +10,19 @@ enum { BUCKETS = 1 << 12 };
 enum key { BY_EXECUTABLE, BY_TEMPLATE, KEYS };
 
 /*
- * Never freed, so the agent's thread needs no lock to step through them. Every hook has an entry's
- * lock while the driver works on its executable. The table's lock is taken last.
+ * Entries are never freed, so the agent's thread iterates over them without a lock. Every hook
+ * holds an entry's lock while the driver works on its executable. The table's lock is taken last.
  */
 struct entry {
 	struct graph graph;
 	struct timing timing;
 	pthread_mutex_t lock;
-	_Atomic unsigned long long context_id; /* 0 for a free one */
+	_Atomic unsigned long long context_id; /* 0 for a free entry */
 	/* Under the table's lock. */
 	void *keys[KEYS];
 	struct entry *chains[KEYS];
-	bool lacks_template, is_hidden; /* as it was added */
-	bool keeps_template;		/* which the program has destroyed */
+	bool lacks_template, is_hidden; /* as they were when the entry was added */
+	bool keeps_template; /* the program destroyed the template, but the hook kept it */
 	struct entry *next_free, *next;
 };
 
@@ -30,7 +30,10 @@ static struct entry *table[KEYS][BUCKETS], *free_entries;
 static _Atomic(struct entry *) newest;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* The templates that threads are destroying just now. An executable may be first met meanwhile. */
+/*
+ * The templates that threads are destroying now. A hook may see one of their executables for the
+ * first time meanwhile.
+ */
 static struct dying {
 	CUgraph template;
 	struct dying *next;
@@ -41,7 +44,7 @@ static struct entry **bucket_of(enum key key, const void *value)
 	return &table[key][((uintptr_t)value * UINT64_C(0x9e3779b97f4a7c15) >> 32) % BUCKETS];
 }
 
-/* These four need the table's lock. */
+/* The next four functions need the table's lock. */
 static struct entry *lookup(enum key key, const void *value)
 {
 	struct entry *entry = *bucket_of(key, value);
@@ -89,7 +92,7 @@ static struct entry *add(CUgraphExec executable, cuuint64_t flags)
 	return entry;
 }
 
-/* With its flags, an executable that is not known is added. */
+/* Finds and locks the executable's entry. If `flags` is given, an unknown executable is added. */
 static struct entry *find(CUgraphExec executable, const cuuint64_t *flags)
 {
 	pthread_mutex_lock(&table_lock);
@@ -102,7 +105,7 @@ static struct entry *find(CUgraphExec executable, const cuuint64_t *flags)
 	return entry;
 }
 
-/* Gives its locked entry, or NULL for a call that is to pass unchanged. */
+/* Returns the executable's entry, locked, or NULL if the call is to pass unchanged. */
 static struct entry *enter(CUgraphExec executable, CUstream stream)
 {
 	cuuint64_t flags;
@@ -130,7 +133,7 @@ static void leave(struct entry **entry)
 		pthread_mutex_unlock(&(*entry)->lock);
 }
 
-/* Gives a template that was kept for this executable alone. */
+/* Drops the executable's entry. Returns its template if that was kept for this executable alone. */
 static CUgraph forget(CUgraphExec executable, bool is_alive)
 {
 	struct entry *entry = signals.is_forked ? NULL : find(executable, NULL);
@@ -212,7 +215,9 @@ enum hook {
 
 static struct detour hooks[HOOK_COUNT];
 
-/* An executable is entered only when all hooks are there to see its end, and its updates. */
+/*
+ * Executables are tracked only once all hooks are installed, so no destruction or update is missed.
+ */
 static atomic_bool are_laid;
 
 static int pass_instantiation(size_t index, const struct arguments *arguments)
@@ -221,7 +226,7 @@ static int pass_instantiation(size_t index, const struct arguments *arguments)
 	if (result || !are_laid)
 		return result;
 	CUgraphExec executable = *(CUgraphExec *)arguments->values[0];
-	/* The end of a context may have taken one with this address. */
+	/* An earlier executable at this address may have been destroyed with its context. */
 	forget(executable, false);
 	struct entry *entry = enter(executable, NULL);
 	leave(&entry);
@@ -252,7 +257,7 @@ static int pass_update(size_t index, const struct arguments *arguments)
 /* What must happen before the launch is tried again. */
 struct detention {
 	struct function *awaited;
-	const char *obstacle; /* to CUPTI */
+	const char *obstacle; /* why CUPTI must stop first */
 };
 
 static struct detention try_launch(size_t index, const struct arguments *arguments, CUstream stream,
@@ -328,7 +333,10 @@ static struct entry *next_instance(CUgraph template)
 	return entry;
 }
 
-/* An executable that can have no twin keeps its template, and so can still be updated. */
+/*
+ * Prepares the template's executables for its destruction. Returns true if the template must be
+ * kept, because an executable that can have no twin needs it for updates.
+ */
 static bool part_with(CUgraph template)
 {
 	bool is_kept = false;
@@ -369,7 +377,10 @@ static int destroy_template(size_t index, const struct arguments *arguments)
 	return result;
 }
 
-/* A node can be put back only through the template's. Nothing tells whose this one is. */
+/*
+ * An updated node can be restored only through its template's node. The graph of the destroyed node
+ * is unknown, so all graphs are restored.
+ */
 static int destroy_node(size_t index, const struct arguments *arguments)
 {
 	for (struct entry *entry = newest; entry && !signals.is_forked; entry = entry->next) {

@@ -3,15 +3,15 @@
 enum { MOST_ORIGINS = 64, NS_PER_MS = 1000000 };
 #define POLL_MS 0.05
 
-/* A context's times count from an event of its own. */
+/* Times in a context are measured from one reference event in that context, its origin. */
 static struct origin {
 	struct identity identity;
 	CUevent event;
 	double host_ms;
-	_Atomic uint64_t alive_at; /* it still existed after one less than this many unloads */
+	_Atomic uint64_t alive_at; /* 1 + the unload count when the context was last seen alive */
 } origins[MOST_ORIGINS];
 static uint32_t origin_count;
-static struct laps loose; /* outside graphs */
+static struct laps loose; /* the laps outside graphs */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_alive(struct origin *origin)
@@ -22,7 +22,9 @@ static bool is_alive(struct origin *origin)
 	return origin->alive_at == mark;
 }
 
-/* In its context. The stream is not capturing. */
+/*
+ * Finds or creates a context's origin. That context must be current, and the stream not capturing.
+ */
 static bool find_origin(const struct identity *identity, CUstream stream, uint32_t *ret)
 {
 	CUevent event;

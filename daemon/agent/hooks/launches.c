@@ -9,7 +9,7 @@
 
 enum { MOST_ATTRIBUTES = 32 };
 
-/* Each way to launch is followed by the one in which stream 0 is the thread's own. */
+/* Each launch call is followed by its _ptsz variant, in which stream 0 is the per-thread stream. */
 enum hook { PLAIN, EXTENDED = 2, COOPERATIVE = 4, LAUNCH_HOOKS = 6 };
 
 /* clang-format off */
@@ -102,7 +102,9 @@ static bool read_launch(const struct function *function, const struct launch *la
 	return function_read_launch(function, launch->pointers, launch->extra, ret);
 }
 
-/* Only an extended launch has a cluster. Its other attributes are passed on unread. */
+/*
+ * Only cuLaunchKernelEx takes a cluster, so the launch becomes one. Other attributes pass unread.
+ */
 static void set_cluster(struct launch *launch, const uint32_t *cluster, CUlaunchAttribute *list)
 {
 	unsigned count = 0;
@@ -124,7 +126,10 @@ struct failure {
 	const char *clause, *detail;
 };
 
-/* A launch that the driver refuses has not run, and leaves no error behind. */
+/*
+ * Launches the rule's kernel. A launch that the driver refuses has not run, and leaves no error
+ * behind.
+ */
 static struct failure redirect(struct rule *rule, const struct launch *original)
 {
 	struct launch launch = *original;
@@ -180,15 +185,19 @@ static CUresult follow(struct rule *rule, const struct launch *launch)
 }
 
 /*
- * The driver's count of open captures spares most launches the question. It may miss those of a
- * green context, which only a launch that may be changed cannot afford.
+ * The driver's count of open stream captures saves most launches a call of cuStreamIsCapturing. The
+ * count may miss captures in a green context, so a launch that may be changed always makes the
+ * call.
  */
 static bool is_captured(const struct function *function, CUstream stream, bool may_change)
 {
 	return (may_change || *function->open_captures) && is_capturing(stream);
 }
 
-/* A launch is counted first, since a locked step after it would wait for its writes to the GPU. */
+/*
+ * A launch is counted before it is made, since a locked instruction after it would wait for its
+ * writes to the GPU.
+ */
 static inline CUresult uncount_if_refused(struct function *function, CUresult result)
 {
 	if (SELDOM(result))
@@ -267,8 +276,8 @@ static CUresult intercept(const struct launch *launch)
 }
 
 /*
- * The driver's own work pushes a hook out of the processor's caches between two launches. So an
- * ordinary launch runs a few straight lines, and all else lies in a function of its own.
+ * The driver's own work evicts a hook from the CPU's caches between two launches. So an ordinary
+ * launch runs a little straight-line code, and everything else is in a separate function.
  */
 #define DEFINE_HOOK(name, call, hook, parameters, in_full, ...)                                    \
 	static __attribute__((noinline)) CUresult name##_in_full parameters                        \

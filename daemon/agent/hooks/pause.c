@@ -58,7 +58,7 @@ void pause_schedule_from_hook(void)
 		begins_at = now_ms() + GRACE_MS;
 }
 
-/* A copy without its hook only makes the break less likely. */
+/* A hook that cannot be installed is ignored: it only makes the pause less likely to work. */
 void pause_schedule(void)
 {
 	for (size_t i = 0; i < HOOK_COUNT; i++)

@@ -1,16 +1,16 @@
 /*
  * The driver creates streams, pins memory, loads modules, looks up variables and instantiates
- * graphs under a lock that lets readers go first. Launches read it, and so does a copy of pageable
- * memory while it waits for the GPU. So threads that copy or launch without a break keep such a
- * call out. These hooks make that break, for a second at most.
+ * graphs under a read-write lock that prefers readers. Launches hold the lock for reading, and so
+ * does a copy of pageable memory while it waits for the GPU. So threads that copy or launch without
+ * a break starve those calls. These hooks pause such threads, for a second at most.
  */
 #pragma once
 
 /* Unless pause_cancel() comes soon, the program's new copies and launches wait. */
 void pause_schedule(void);
-/* Likewise on a thread of the program, which lays no hooks. */
+/* Like pause_schedule(), but installs no hooks. For the program's threads. */
 void pause_schedule_from_hook(void);
 void pause_cancel(void);
 
-/* For the hooks on launches. */
+/* Waits while a pause is in effect. The hooks on launches call this. */
 void pause_wait(void);

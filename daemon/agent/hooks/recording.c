@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
-/* The agent's thread gives up on the queued work, and so on CUPTI, long before this. */
+/*
+ * The agent's thread stops waiting for queued work, and so for CUPTI, long before LONGEST_WAIT_MS.
+ */
 enum { LONGEST_WAIT_MS = 20000, SLOTS = 2 * MOST_RECORDED_KERNELS };
 #define POLL_MS 0.05
 
@@ -53,7 +55,7 @@ void recording_admit(void)
 	is_closed = false;
 }
 
-/* A thread counts itself before it looks, and the agent closes before it counts. */
+/* A thread increments `entered` before it reads is_closed. The agent uses the opposite order. */
 void recording_enter(void)
 {
 	entered++;
@@ -107,7 +109,7 @@ static bool same_shape(const struct recorded_kernel *one, const struct recorded_
 	       !memcmp(one->block, other->block, sizeof one->block);
 }
 
-/* CUPTI's count of registers is not always the function's. */
+/* Register counts are not compared, since CUPTI's count is not always the function's. */
 static bool looks_alike(const struct recorded_kernel *one, const struct recorded_kernel *other)
 {
 	return same_shape(one, other) && one->device == other->device &&
@@ -120,7 +122,10 @@ static bool is_same(const struct recorded_kernel *one, const struct recorded_ker
 	       same_shape(one, other);
 }
 
-/* These need the lock. A slot has an index plus 1. This gives that of a match, or a free one. */
+/*
+ * Returns the hash slot of a matching kernel, or a free slot. A slot holds an index plus 1. This
+ * function and the next three need the lock.
+ */
 static uint32_t *slot_of(uint32_t *slots, size_t hash, const struct recorded_kernel *facts,
 			 bool (*matches)(const struct recorded_kernel *,
 					 const struct recorded_kernel *))
@@ -188,7 +193,7 @@ static void describe(CUcontext context, struct recorded_kernel *facts)
 	facts->most_threads = (uint32_t)most;
 }
 
-/* With `is_described`, one that is not known is added. */
+/* Returns the kernel's index. With `is_described`, an unknown kernel is added. */
 static uint32_t find(const struct recorded_kernel *facts, bool is_described)
 {
 	pthread_mutex_lock(&recording.lock);

@@ -47,7 +47,9 @@ void rules_end_switch(void)
 	signals.switching = false;
 }
 
-/* A holder counts itself before it looks again, and the agent takes a rule away before it counts.
+/*
+ * A holder increments `holders` before it rereads the function's rule. The agent removes a rule
+ * before it reads `holders`.
  */
 struct rule *rule_hold(struct function *function)
 {

@@ -3,7 +3,7 @@
 #include "agent/hooks/mappings.h"
 #include "agent/service/context.h"
 
-/* Small allocations share a block of addresses, and large ones start at one. */
+/* Small allocations share a BLOCK of addresses, and large allocations start at a BLOCK boundary. */
 enum { SMALLEST = 256, BLOCK = 2 << 20 };
 #define FARTHEST (UINT64_C(256) << 30)
 
@@ -34,7 +34,7 @@ static bool find_above(const struct search *search, uint64_t address, struct spa
 	return false;
 }
 
-/* The last allocation in the block, of those that start at that address or below. */
+/* Finds the last allocation in the block that starts at or below `last`. */
 static bool find_in_block(const struct search *search, uint64_t last, struct span *ret)
 {
 	for (uint64_t left = last % BLOCK / SMALLEST + 1; left--;)

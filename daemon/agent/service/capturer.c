@@ -133,7 +133,7 @@ struct error *capturer_fetch(const struct job *job, const struct context *contex
 		memcpy(job->channel->bytes, context->mailbox->words, request->length);
 		return NULL;
 	}
-	/* The copy's memory must outlast what is queued. */
+	/* The capture's memory must outlive the copy that is still queued. */
 	cuda.cuEventRecord(capturing.done, context->stream);
 	capturing.state = CAPTURE_QUEUED;
 	return decline("the GPU does not start the agent's copy");

@@ -1,4 +1,4 @@
-/* The requests about a capture. The agent makes one at a time. */
+/* Serves the requests about captures. The agent makes one capture at a time. */
 #pragma once
 
 #include "agent/service/context.h"
@@ -10,9 +10,9 @@ void capturer_report(const struct job *job);
 struct error *capturer_fetch(const struct job *job, const struct context *context);
 void capturer_keep_mapped(const struct job *job, uint64_t *ret);
 
-/* Frees it, at once or as soon as its copies have ended. */
+/* Frees the capture, at once or as soon as its copies have ended. */
 void capturer_drop(void);
 
-/* While this holds, capturer_tend() is owed now and then. */
+/* While this returns true, the agent's thread must call capturer_tend() periodically. */
 bool capturer_is_running(void);
 void capturer_tend(void);

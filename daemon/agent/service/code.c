@@ -15,7 +15,7 @@ static struct error *crowded(void)
 	return error_new(ERR_TIMEOUT, "the program's blocks did not end in time");
 }
 
-/* 0 while the last launch has not told. */
+/* Returns the outcome of the agent's last launch, or 0 until the kernel has reported it. */
 static enum outcome outcome_of(const struct context *context)
 {
 	uint64_t told = context->mailbox->outcome;
@@ -71,7 +71,7 @@ static struct error *judge(enum outcome outcome, const struct job *job,
 					 : crowded();
 }
 
-/* An undo goes on whatever has become of the daemon. */
+/* Runs the agent's kernel on one part. An undo runs even if the daemon has given up or died. */
 static struct error *run(const struct job *job, struct context *context,
 			 const struct channel_part *part, bool is_undo)
 {
@@ -79,7 +79,7 @@ static struct error *run(const struct job *job, struct context *context,
 	TRY(require(context));
 	if ((uint64_t)part->first + part->count > CHANNEL_WORDS || part->changed > part->count)
 		return decline("that is more code than the agent takes at once");
-	/* A launch or a copy that has been given up on may still use the mailbox. */
+	/* An abandoned launch or copy may still be using the mailbox. */
 	if (!context_await(context, job->request.patience_ms))
 		return crowded();
 	TRY(launch(job, context, part));
@@ -139,7 +139,9 @@ struct error *code_write(const struct job *job)
 		TRY(require(context));
 	}
 	for (size_t i = 0; i < count; i++) {
-		/* There is one error, which an undo that succeeds leaves as it is. */
+		/*
+		 * The agent has a single error object. An undo that succeeds does not overwrite it.
+		 */
 		struct error *err = write_part(job, &parts[i], false);
 		for (size_t done = i; err && done--;)
 			TRY(undo(job, parts[done]));

@@ -1,6 +1,7 @@
 /*
- * The program's code, which only a kernel in its context can read. ERR_NOT_LOADED asks for the
- * agent's kernel, and ERR_TIMEOUT says that the program's blocks have left no room for it.
+ * Reads and writes the program's code, which only a kernel in its context can reach. ERR_NOT_LOADED
+ * means that the agent's kernel must be loaded first, and ERR_TIMEOUT that the program's blocks
+ * have left no room for that kernel.
  */
 #pragma once
 
@@ -9,5 +10,5 @@
 
 struct error *code_read(const struct job *job, struct context *context);
 
-/* Fails with ERR_MISMATCH if a word is not as it was seen. */
+/* Fails with ERR_MISMATCH if an instruction word differs from its `seen` value. */
 struct error *code_write(const struct job *job);

@@ -21,7 +21,7 @@ struct error *context_set_current(uint64_t handle)
 	return sticky ? error_new(ERR_FAULTED, "%s", result_name(sticky)) : NULL;
 }
 
-/* Not the driver's memory, which a reset would unmap under us. */
+/* The mailbox is the agent's own mapping, since a device reset would unmap the driver's memory. */
 static struct error *map_mailbox(struct context *context)
 {
 	void *memory = mmap(NULL, sizeof *context->mailbox, PROT_READ | PROT_WRITE,
@@ -47,7 +47,7 @@ bool context_owns(uint64_t address)
 	return false;
 }
 
-/* Goes on from where an earlier failure left off. */
+/* Creates the context's stream, event and mailbox, resuming after any earlier failure. */
 static struct error *furnish(struct context *context)
 {
 	CUdevice device;
@@ -86,7 +86,7 @@ struct error *context_enter(uint64_t handle, struct context **ret)
 	while (context->handle && context->handle != wanted)
 		if (++context == contexts + MOST_CONTEXTS)
 			return decline("the program has had too many contexts");
-	/* A reset of the GPU leaves the context's handle valid, and none of the others. */
+	/* A device reset leaves the context's handle valid, but none of the handles made in it. */
 	if (!context->handle || context->id != id) {
 		forget(context);
 		*context = (struct context){ wanted, id };
@@ -168,7 +168,8 @@ static struct error *load(struct context *context)
 			 KERNEL_STATE_SIZE / sizeof(uint32_t), context->stream);
 	TRY(kernel_load(cubin, AGENT_KERNEL, &context->kernel));
 	drop(cubin);
-	/* An unload that began before the hooks were laid has not been counted. It has ended now.
+	/*
+	 * An unload that began before the hooks were installed was not counted. It has ended now.
 	 */
 	gate_unloads()->ended++;
 	return NULL;

@@ -1,4 +1,4 @@
-/* What the agent has in each of the program's contexts. */
+/* The agent's resources in each of the program's contexts. */
 #pragma once
 
 #include "agent/service/kernel.h"
@@ -9,7 +9,7 @@ struct context {
 	CUcontext handle;
 	unsigned long long id;
 	int sm_count, threads_per_sm;
-	CUstream stream; /* waits for none of the program's, and goes before them */
+	CUstream stream; /* waits for no stream of the program, and has the highest priority */
 	CUevent mark;
 	struct mailbox *mailbox;
 	struct bytes compiled;
@@ -17,16 +17,19 @@ struct context {
 	struct kernel_request last;
 };
 
-/* Makes it the current one. Fails with ERR_FAULTED once an error has ended it. */
+/* Makes the context current. Fails with ERR_FAULTED if the context has a sticky error. */
 struct error *context_set_current(uint64_t handle);
 
-/* Likewise, and gives it a stream and a mailbox at the first call. That waits for no work. */
+/*
+ * Like context_set_current(), and creates the stream and the mailbox at the first call. It waits
+ * for no queued work.
+ */
 struct error *context_enter(uint64_t handle, struct context **ret);
 
 /* Whether the address lies in the mailbox of any context. */
 bool context_owns(uint64_t address);
 
-/* Whether the agent's stream has run dry in time. */
+/* Waits for the agent's stream to become idle. Returns false on a timeout or an error. */
 bool context_await(const struct context *context, double timeout_ms);
 
 /* These two are CHANNEL_MARK and CHANNEL_PASSED. */

@@ -24,8 +24,8 @@ static struct {
 
 /*
  * A finalized CUPTI keeps the driver's one callback for tools, and expects to have it when it is
- * used again. Meanwhile a function of the agent's stands in, by which the agent and the worker can
- * tell that nobody uses it. It steps aside at its first call.
+ * used again. Meanwhile stand_in() replaces the callback, so that the agent and the worker can tell
+ * that no tool uses it. At its first call, stand_in() restores CUPTI's callback.
  */
 static driver_call *_Atomic *slot;
 static driver_call *_Atomic finalized;
@@ -55,7 +55,7 @@ static int copy_path(struct dl_phdr_info *loaded, size_t size, void *path)
 	       snprintf(path, PATH_MAX, "%s", loaded->dlpi_name);
 }
 
-/* Two copies in one process can crash it, so the program's own comes first. */
+/* Two copies of CUPTI in one process can crash it, so the program's own copy is preferred. */
 static void *open_library(const char *folders)
 {
 	char path[PATH_MAX];

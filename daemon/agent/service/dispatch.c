@@ -52,7 +52,7 @@ static struct error *look_up(const struct job *job, uint64_t *ret)
 	return NULL;
 }
 
-/* These leave nothing in the context. */
+/* Serves the requests that create nothing in the context. */
 static struct error *ask_context(const struct job *job, uint64_t *ret)
 {
 	CUdevice device;
@@ -169,7 +169,9 @@ bool dispatch_serve(struct channel *channel)
 	reply->code = err ? (int32_t)err->code : 0;
 	if (err)
 		snprintf(reply->message, sizeof reply->message, "%s", err->message);
-	/* The daemon lists the modules and asks again, and that list is not to go out of date too.
+	/*
+	 * The daemon will list the modules and retry. Unloads stay blocked so that the list stays
+	 * valid.
 	 */
 	if (reply->code == ERR_BUSY)
 		return true;

@@ -3,12 +3,16 @@
 
 #include "wire/channel.h"
 
-/* Fills in the channel's reply. True if unloads are still held up, until dispatch_stop_holding().
+/*
+ * Serves a request and fills in the channel's reply. Returns true if unloads stay blocked, until
+ * dispatch_stop_holding().
  */
 bool dispatch_serve(struct channel *channel);
 
 void dispatch_stop_holding(void);
 
-/* Ends what lasts only as long as that channel's daemon: its pauses, its recording, its capture,
- * and the wait for names. */
+/*
+ * Ends the state that lasts only as long as the channel's daemon: its paused rules, its recording,
+ * its capture, and the wait for kernel names.
+ */
 void dispatch_dismiss(const struct channel *channel);

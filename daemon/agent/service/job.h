@@ -14,7 +14,8 @@ static inline bool daemon_has_gone(const struct channel *channel)
 }
 
 /*
- * Asked just before the GPU may touch the program's memory. The agent may have been held up in the
- * driver for longer than an unload waits, or than the daemon does.
+ * Whether the request may still go ahead. Call this just before the GPU may touch the program's
+ * memory: the agent may have been blocked in the driver for longer than an unload or the daemon
+ * waits.
  */
 bool job_claim(const struct job *job);

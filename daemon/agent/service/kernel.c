@@ -7,7 +7,10 @@ _Static_assert(offsetof(struct mailbox, started) == 128 && offsetof(struct mailb
 	       "the PTX has these numbers");
 
 /* clang-format off */
-/* Runs its body for each of the first `count` words, which is at %word and names %code. */
+/*
+ * Runs `body` for each of the first `count` words. %word locates the word in the mailbox, and %code
+ * is the address of its instruction.
+ */
 #define FOR_WORDS(label, count, body) \
 	"mov.u32 %i, %thread;\n" \
 	label ": setp.ge.u32 %p, %i, " count "; @%p bra " label "_over;\n" \

@@ -12,7 +12,7 @@ enum { KERNEL_THREADS = 256, KERNEL_STATE_SIZE = 512 };
 
 enum outcome {
 	OUTCOME_DONE = 2,
-	OUTCOME_DIFFERS, /* nothing was written, and the words have what was seen */
+	OUTCOME_DIFFERS, /* nothing was written, and `seen` now holds the actual code */
 	OUTCOME_UNDONE,	 /* a word did not read back */
 	OUTCOME_CROWDED, /* the other blocks did not come in time */
 	OUTCOME_CANCELLED,
@@ -20,18 +20,20 @@ enum outcome {
 };
 
 /*
- * In pinned memory. The kernel says that it has started before it reads the verdict, and the host
- * cancels before it looks for that, so one of the two always learns of the other.
+ * The mailbox is in pinned memory. The kernel writes `started` before it reads `verdict`, and the
+ * host cancels in `verdict` before it reads `started`, so at least one side sees the other's write.
  */
 struct mailbox {
 	_Alignas(128) atomic_uint_fast64_t verdict; /* twice the ticket to go on; more to cancel */
 	_Alignas(128) atomic_uint_fast64_t started; /* the ticket */
-	atomic_uint_fast64_t outcome;		    /* plus OUTCOME_LIMIT times the ticket */
+	atomic_uint_fast64_t outcome;		    /* the outcome, plus OUTCOME_LIMIT * ticket */
 	_Alignas(128) struct channel_word words[CHANNEL_WORDS];
 };
 
-/* Its parameters, in order. The state is aligned to its size and starts as zeros, and tickets count
- * from 1. */
+/*
+ * The kernel's parameters, in order. The state is aligned to its size and starts as zeros, and
+ * tickets count from 1.
+ */
 struct kernel_request {
 	CUdeviceptr mailbox, state;
 	uint64_t ticket, patience_ns, word_count, changed;

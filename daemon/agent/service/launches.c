@@ -6,7 +6,7 @@
 #include "agent/hooks/launches.h"
 #include "cuda/executable.h"
 
-/* pthread_atfork() is no function of the C library's shared object, but this one is. */
+/* libc.so does not export pthread_atfork(), but it does export __register_atfork(). */
 int glibc_atfork(void (*before)(void), void (*parent)(void), void (*child)(void),
 		 void *owner) __asm__("__register_atfork");
 

@@ -14,7 +14,7 @@
 #include "agent/service/recorder.h"
 #include "wire/startup.h"
 
-/* How long unloads stay held up for a daemon that is to ask again. */
+/* short_nap is how long unloads stay blocked for a daemon that will retry its request. */
 static const struct timespec short_nap = { .tv_nsec = 100000000 }, nap = { .tv_sec = 1 };
 static const struct timespec doze = { .tv_nsec = CHANNEL_DOZING_NAP_NS },
 			     tending = { .tv_nsec = 1000000 };
@@ -38,10 +38,10 @@ static bool start_working(int patience_s)
 	return !pthread_mutex_timedlock(&working, &limit);
 }
 
-/* atexit() is no function of the C library's shared object, but this one is. */
+/* libc.so does not export atexit(), but it does export __cxa_atexit(). */
 int glibc_atexit(void (*handler)(void *), void *argument, void *owner) __asm__("__cxa_atexit");
 
-/* The teardowns of the driver and of CUPTI, which were registered earlier, come after this. */
+/* Runs at exit, before the exit handlers of the driver and CUPTI, which were registered earlier. */
 static void stop_for_good(void *unused)
 {
 	static bool has_stopped;
@@ -53,7 +53,7 @@ static void stop_for_good(void *unused)
 	dispatch_stop_holding();
 }
 
-/* True if unloads are still held up. */
+/* Serves the channel's request. Returns true if unloads stay blocked. */
 static bool answer(struct channel *channel)
 {
 	if (!start_working(TURN_WAIT_S)) {
@@ -134,7 +134,7 @@ static void *serve(void *argument)
 	return NULL;
 }
 
-/* The thread gets none of the program's signals. */
+/* Starts the agent's thread with all signals blocked, so that it gets none of the program's. */
 static bool start_thread(struct opened opened)
 {
 	struct opened *copy = malloc(sizeof *copy);

@@ -2,7 +2,10 @@
 
 #include "agent/hooks/gates.h"
 
-/* For the end of the agent's last kernel. A copy that is held back stays so for long. */
+/*
+ * How long to wait for the agent's last kernel to end. The wait is short, since a blocked copy
+ * stays blocked for long.
+ */
 enum { LEFTOVER_MS = 300 };
 
 static struct error *unmapped(void)
@@ -10,7 +13,7 @@ static struct error *unmapped(void)
 	return error_new(ERR_OUT_OF_RANGE, "the GPU has no data there");
 }
 
-/* The driver would take an unknown address for the host's, and follow it. */
+/* Whether the driver knows the address. A copy would dereference any other as a host pointer. */
 static bool is_known(CUdeviceptr address)
 {
 	unsigned type = 0;
@@ -53,7 +56,7 @@ static struct error *exchange(const struct job *job, const struct context *conte
 		return held_up();
 	if (cuda.cuMemcpyAsync(request->address, staged, request->length, context->stream))
 		return decline("the driver refuses a copy to that memory");
-	/* It cannot be taken back, so there is nothing to gain from giving up during a stall. */
+	/* A queued write cannot be cancelled, so giving up during a stall gains nothing. */
 	return copy_ends(context, CHANNEL_STALLS_MS, is_queued)
 		       ? NULL
 		       : error_new(ERR_STATE_UNKNOWN,

@@ -1,4 +1,4 @@
-/* The program's data, reached by copies. They need no module, and wait for no kernel. */
+/* Reads and writes the program's data by copies, which need no module and wait for no kernel. */
 #pragma once
 
 #include "agent/service/context.h"

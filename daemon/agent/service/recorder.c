@@ -8,7 +8,7 @@
 #include "cuda/executable.h"
 
 enum { MOST_CONTEXTS = 64, LEAST_FREE_BYTES = 128 << 20 };
-/* CUPTI is not started beside work that lasts longer than the first. */
+/* CUPTI is not started while queued work lasts longer than SHORT_WORK_MS. */
 enum { SHORT_WORK_MS = 1000, LONG_WORK_MS = 3500, BREAK_MS = 20, RETRY_MS = 250 };
 #define POLL_MS 0.02
 
@@ -22,7 +22,7 @@ static bool await_context(CUcontext context, double until_ms)
 	const _Atomic uint32_t *captures = context_open_captures(context);
 	if (captures && *captures)
 		return false;
-	/* One that has not been retained, or that a fault has ended, has no work. */
+	/* A context that has not been retained, or that a fault has ended, has no work. */
 	if (cuda.cuCtxSetCurrent(context) || cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING))
 		return true;
 	CUresult result = cuda.cuCtxRecordEvent(context, event);
@@ -53,7 +53,9 @@ static void let_program_go(void)
 	gate_open(GATE_UNLOADS);
 }
 
-/* Holds new launches up until no kernel runs. let_program_go() is owed after a failure too. */
+/*
+ * Blocks new launches and waits until no kernel runs. Call let_program_go() even after a failure.
+ */
 static bool quiet_gpu(double timeout_ms)
 {
 	double until_ms = now_ms() + timeout_ms;
@@ -76,7 +78,7 @@ static struct error *start_cupti(void)
 	if (keeps_cupti || !graph_layout.inner)
 		return decline("the agent cannot give CUPTI back in this program");
 	TRY(cupti_find(&recording.order));
-	/* The first look holds no launch up, since a kernel may be running for good. */
+	/* The first wait blocks no launch, since a persistent kernel may be running. */
 	bool is_brief = !gate_close(GATE_UNLOADS) && !gate_close(GATE_CAPTURES) &&
 			await_work(SHORT_WORK_MS);
 	gate_open(GATE_CAPTURES);
@@ -110,7 +112,7 @@ struct error *recorder_start(const struct job *job)
 	return err;
 }
 
-/* A queued kernel may be waiting for a launch that is held up, so there are breaks. */
+/* A queued kernel may be waiting for a blocked launch, so launches resume between attempts. */
 static void end_cupti(void)
 {
 	static const int timeouts_ms[] = { SHORT_WORK_MS / 4, SHORT_WORK_MS, LONG_WORK_MS };
@@ -129,7 +131,9 @@ static void end_cupti(void)
 	pause_cancel();
 }
 
-/* It stays running, with no source, for as long as a thread of the program is in a launch. */
+/*
+ * Ends the recording. is_running stays set, with no source, while a program thread is in a launch.
+ */
 static void end(double patience_ms)
 {
 	if (signals.recording == SOURCE_CUPTI)
@@ -137,7 +141,7 @@ static void end(double patience_ms)
 	signals.recording = SOURCE_NONE;
 	is_running = !recording_exclude(patience_ms);
 	recording_admit();
-	/* A context must not go while its events are read. */
+	/* A context must not be destroyed while its events are read. */
 	is_running = is_running || gate_close(GATE_UNLOADS);
 	if (!is_running) {
 		double until_ms = now_ms() + LONG_WORK_MS;

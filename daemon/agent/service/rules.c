@@ -155,7 +155,10 @@ static bool settle_graphs(double timeout_ms)
 	return all;
 }
 
-/* An entry jump is compiled within the old registers, which suit the old block. */
+/*
+ * ERR_NO_FAST_ROUTE allows an entry jump instead. That is compiled within the old kernel's register
+ * count, which suits the old block size.
+ */
 static enum error_code code_of_misfit(const struct rule *rule, const char *misfit)
 {
 	return misfit == rule_too_many_threads && !rule->reshapes ? ERR_NO_FAST_ROUTE
@@ -244,7 +247,7 @@ static void retire(uint64_t *ret)
 	FOR_RULES (rule) {
 		if (!rule->is_retired || rule->holders)
 			continue;
-		/* The end of its context has taken its module too. */
+		/* Destroying a context has unloaded the rule's module too. */
 		if (!rule->module || !context_is_alive(&rule->identity))
 			rule_free(rule);
 		else if (is_here(rule))

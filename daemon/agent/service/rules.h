@@ -6,11 +6,11 @@
 
 #include "agent/service/job.h"
 
-/* From CHANNEL_STAGE on, in the current context. */
+/* Serves CHANNEL_STAGE and the later requests about rules, in the current context. */
 struct error *rules_serve(const struct job *job, uint64_t *ret);
 
 struct error *rules_switch(const struct job *job);
 void rules_report(const struct job *job, uint64_t *ret);
 
-/* Puts the paused ones in force again. */
+/* Puts the paused rules in force again. */
 void rules_resume(void);

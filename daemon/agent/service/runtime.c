@@ -1,6 +1,7 @@
 /*
- * What the agent has in place of base/. It must not end its program when memory runs out, so errors
- * are not allocated: there is one, which is made under the agent's lock and never freed.
+ * The agent's replacements for the functions of base/. The agent must not abort the program when
+ * memory runs out, so errors are not allocated: one static error is rewritten under the agent's
+ * lock.
  */
 #include <stdio.h>
 #include <time.h>
@@ -35,8 +36,7 @@ double now_ms(void)
 	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-/* For less than a second. Each caller looks at the clock afterwards, so a signal may cut it short.
- */
+/* `ms` must be below a second. A signal may cut the sleep short, so callers recheck the clock. */
 void sleep_ms(double ms)
 {
 	nanosleep(&(struct timespec){ .tv_nsec = (long)(ms * 1e6) }, NULL);
