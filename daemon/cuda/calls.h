@@ -5,7 +5,7 @@
 
 #include "wire/wire.h"
 
-/* In every driver from CUDA 12.5 on. */
+/* The calls that every driver has from CUDA 12.5 on. */
 /* clang-format off */
 #define CUDA_CALLS(X) \
 	X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetName) \
@@ -21,7 +21,10 @@
 	X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuMemcpyAsync) X(cuMemcpyDtoH_v2) X(cuMemsetD32Async) \
 	X(cuMemHostRegister_v2) X(cuMemHostGetDevicePointer_v2) X(cuStreamAddCallback)
 
-/* For redirecting, timing and replaying. One that the driver lacks gives CUDA_ERROR_NOT_SUPPORTED. */
+/*
+ * The calls for redirecting, timing and replaying. A call that the driver lacks returns
+ * CUDA_ERROR_NOT_SUPPORTED.
+ */
 #define CUDA_LAUNCH_CALLS(X) \
 	X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuModuleUnload) X(cuKernelGetFunction) \
 	X(cuFuncGetModule) X(cuFuncGetParamInfo) X(cuFuncGetAttribute) X(cuFuncSetAttribute) \
@@ -52,7 +55,7 @@ extern struct cuda_calls {
 
 #define CUDA_TRY(name, ...) TRY(cuda_error(cuda.name(__VA_ARGS__), #name))
 
-/* For code on the program's threads, which makes no errors: returns the driver's result. */
+/* Like CUDA_TRY, but returns the CUresult. Code on the program's threads makes no struct error. */
 #define CUDA_CHECK(expression)                                                                     \
 	do {                                                                                       \
 		CUresult check_result = (expression);                                              \
@@ -63,13 +66,13 @@ extern struct cuda_calls {
 /* Loads the library and initialises CUDA, once. */
 struct error *cuda_load(void);
 
-/* Such as "CUDA_ERROR_INVALID_VALUE". */
+/* Returns a name such as "CUDA_ERROR_INVALID_VALUE". */
 const char *result_name(CUresult result);
 
-/* 0 where the driver does not tell. */
+/* Returns an attribute of the function, or 0 if the query fails. */
 uint32_t function_attribute(CUfunction function, CUfunction_attribute attribute);
 
 struct error *cuda_error(CUresult result, const char *call);
 
-/* On the current context's GPU. It becomes the current one. */
+/* Creates a context on the current context's GPU, and makes the new context current. */
 struct error *cuda_create_context(CUcontext *ret);

@@ -7,7 +7,10 @@ enum { PAGE = 4096 };
 
 struct graph_layout graph_layout;
 
-/* The driver lists only a template's nodes. It takes a copy of any graph that starts like one. */
+/*
+ * The driver lists only a template's nodes. A view is a copy of any graph with a template's first
+ * word, which the driver accepts as a template.
+ */
 struct view {
 	uint64_t words[128];
 };

@@ -1,6 +1,6 @@
 /*
- * Reading an executable graph, which no call of the driver's does. wire/layout.h names its parts.
- * The agent has this code, so it reports a lack of memory and does not abort.
+ * Reads an executable graph, which no driver call can do. wire/layout.h names its parts. The agent
+ * links this code, so it reports a lack of memory and does not abort.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 
 extern struct graph_layout graph_layout;
 
-/* Once, before the calls below. */
+/* Call this once, before the functions below. */
 CUresult executables_start(void);
 
 static inline void *pointer_at(const void *object, uint32_t offset)
@@ -31,17 +31,20 @@ struct edges {
 void nodes_free(struct nodes *nodes);
 void edges_free(struct edges *edges);
 
-/* Of an executable or an inner graph. The call that frees each is owed after an error too. */
+/*
+ * List the nodes and edges of an executable or an inner graph. Call nodes_free() and edges_free()
+ * even after an error.
+ */
 CUresult nodes_list(const void *graph, struct nodes *ret);
 CUresult edges_list(const struct nodes *nodes, struct edges *ret);
 
 CUgraphNodeType node_type(CUgraphNode node);
 bool body_is_disabled(CUgraphNode body);
 
-/* Whether kernels may change that kernel's node, after which its body no longer tells the truth. */
+/* Whether kernels may update this kernel node, in which case its body may be out of date. */
 bool body_is_device_updatable(CUgraphNode body);
 
-/* NULL once the program has destroyed it. */
+/* Returns the graph that the executable was instantiated from, or NULL once that is destroyed. */
 static inline CUgraph executable_template(CUgraphExec executable)
 {
 	return pointer_at(executable, graph_layout.template);

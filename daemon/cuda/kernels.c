@@ -1,6 +1,9 @@
 #include "cuda/kernels.h"
 
-/* On 132 SMs, 1.8 MiB always evicted and 0.5 MiB seldom did, so this gives 2.06 MiB there. */
+/*
+ * On 132 SMs, 1.8 MiB of code always evicted the instruction caches, and 0.5 MiB seldom did. This
+ * value gives 2.06 MiB there.
+ */
 enum { STRAIGHT_BYTES_PER_SM = 16 * 1024 };
 
 static struct error *out_of_memory(void)

@@ -22,10 +22,16 @@ struct error *kernel_compile(const char *ptx, bool optimise, struct bytes *ret);
 struct error *kernel_make_invalidate(struct bytes *ret);
 struct error *kernel_make_straight(int sm_count, struct bytes *ret);
 
-/* Of a kernel that has a fence, and whose one pmevent 0 is to empty the SM's instruction cache. */
+/*
+ * Compiles a kernel that has a fence, and turns its one `pmevent 0` into an invalidation of the
+ * SM's instruction cache.
+ */
 struct error *kernel_make_sweeping(const char *ptx, struct bytes *ret);
 
-/* Into the current context. It waits for all work that is queued there, and so do launches. */
+/*
+ * Loads a kernel into the current context. The load waits for all work that is queued there, and
+ * launches wait meanwhile.
+ */
 struct error *kernel_load(const struct bytes *cubin, const char *name, CUfunction *ret);
 
 /* Launches a kernel that starts as PTX_ENTRY does, with a warp in each block. */

@@ -1,12 +1,14 @@
 /*
- * GPU memory by the virtual memory calls. Unlike cuMemAlloc and cuMemFree, they wait for no work,
- * and can be given an address. The agent has this code too.
+ * Allocates GPU memory by the virtual memory calls. Unlike cuMemAlloc and cuMemFree, they wait for
+ * no work, and can be given an address. The agent links this code too.
  */
 #pragma once
 
 #include "cuda/calls.h"
 
-/* On the current context's GPU, where the driver likes. `size` is a multiple of its pages. */
+/*
+ * Maps memory on the current context's GPU, at any address. `size` is a multiple of the page size.
+ */
 CUresult pages_map(CUdeviceptr *address, size_t size);
 void pages_unmap(CUdeviceptr address, size_t size);
 

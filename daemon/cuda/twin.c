@@ -67,7 +67,7 @@ static CUresult add_events(CUgraph graph, const CUevent events[2], struct pair *
 	return cuda.cuGraphAddDependencies_v2(graph, &pair->first, &pair->copy, NULL, 1);
 }
 
-/* Adds them one after the other behind *last, and moves that on. */
+/* Adds the copies as a chain of nodes after *last, and advances *last. */
 static CUresult add_copies(CUgraph graph, CUcontext context, const struct twin_copy *copies,
 			   size_t count, CUgraphNode *last)
 {

@@ -1,6 +1,6 @@
 /*
- * Following libcuda's private lists in a process that runs on. Every read goes through the kernel,
- * so a wrong offset, or an object that has just been freed, is only an error.
+ * Walks libcuda's private lists in a running process. Every read is a system call, so a wrong
+ * offset, or an object that has just been freed, causes an error and no crash.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 
 struct walk {
 	pid_t pid;
-	uint64_t libcuda; /* where it is mapped */
+	uint64_t libcuda; /* the library's load address */
 	struct layout layout;
 };
 
@@ -23,24 +23,24 @@ struct walked_module {
 
 bool walk_read(const struct walk *walk, uint64_t address, void *bytes, size_t size);
 
-/* 0 where it cannot be read. */
+/* Reads 64 bits. Returns 0 if the address cannot be read. */
 uint64_t walk_word(const struct walk *walk, uint64_t address);
 
 /* Reads the 64 bits at each of the addresses. */
 bool walk_gather(const struct walk *walk, const uint64_t *addresses, size_t count, uint64_t *ret);
 
-/* NULL where it cannot be read. The caller frees it. */
+/* Reads a string, which the caller frees. Returns NULL if it cannot be read. */
 char *walk_text(const struct walk *walk, uint64_t address);
 
 /*
- * Each appends to an array, newest first, and fails with ERR_BUSY on a list that is not whole. The
- * driver's own modules are left out.
+ * Each of these two appends to an array, newest first, and fails with ERR_BUSY on an inconsistent
+ * list. The driver's own modules are left out.
  */
 struct error *walk_contexts(const struct walk *walk, uint64_t **ret, size_t *count);
 struct error *walk_modules(const struct walk *walk, uint64_t context, struct walked_module **ret,
 			   size_t *count);
 
-/* Appends the handles of its kernels and device functions. */
+/* Appends the handles of the module's kernels and device functions. */
 struct error *walk_functions(const struct walk *walk, uint64_t module, uint64_t **ret,
 			     size_t *count);
 
