@@ -1,4 +1,4 @@
-/* Learning and proving the layout of executable graphs. */
+/* Learns and verifies the layout of executable graphs. */
 #include <unistd.h>
 
 #include "cuda/twin.h"
@@ -18,7 +18,7 @@ enum { BY_KERNEL, BY_COPY, BY_MEMSET, BY_CHILD, NODE_COUNT, SWITCHABLE_NODE_TYPE
 struct specimen {
 	CUcontext context;
 	CUfunction kernel;
-	CUdeviceptr memory; /* those words, and then the one that is copied */
+	CUdeviceptr memory; /* a word for each node, then the source word of the copy */
 	CUgraph template, child;
 	CUgraphNode nodes[NODE_COUNT];
 	CUgraphExec executable;
@@ -87,7 +87,10 @@ static struct error *find(const void *object, uint32_t span, const void *value, 
 	return layout_unknown("the parts of graphs");
 }
 
-/* The inner graph points to its executable, where that points to its template. */
+/*
+ * The inner graph points to its executable, at the offset where the executable points to its
+ * template.
+ */
 static struct error *learn_inner(const struct specimen *specimen)
 {
 	uint64_t executable = HANDLE(specimen->executable);
@@ -98,8 +101,7 @@ static struct error *learn_inner(const struct specimen *specimen)
 	return layout_unknown("the nodes of graphs");
 }
 
-/* The nodes of the types that can be disabled, of which the graph has one each outside its child.
- */
+/* Finds one node of each type that can be disabled. The graph has one of each outside its child. */
 static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_NODE_TYPES])
 {
 	CLEANUP(nodes_free) struct nodes nodes = { 0 };
@@ -112,7 +114,7 @@ static struct error *list_by_type(const void *graph, CUgraphNode ret[SWITCHABLE_
 	return nodes.count == NODE_COUNT ? NULL : layout_unknown("the nodes of graphs");
 }
 
-/* An inner node points to its body, where that points to the template's node. */
+/* An inner node points to its body, at the offset where the body points to the template's node. */
 static struct error *learn_body(const struct specimen *specimen, CUgraphNode inner)
 {
 	for (uint32_t *at = &graph_layout.body; (*at += WORD) < NODE_SPAN;) {
@@ -169,8 +171,9 @@ static struct error *run(const struct specimen *specimen, CUgraphExec executable
 }
 
 /*
- * A bit of `expected` for each word that a launch must write. On a busy GPU, driver 580 has ended
- * a launch without the copy that precedes a disabled memset. A wrong layout fails every time.
+ * `expected` has a bit for each word that a launch must write. On a busy GPU, driver 580 has ended
+ * a launch without the copy that precedes a disabled memset, so this retries. A wrong layout fails
+ * every time.
  */
 static struct error *prove_launch(const struct specimen *specimen, CUgraphExec executable,
 				  unsigned expected)
@@ -192,7 +195,10 @@ static void keep_kernel(struct twin_editor *editor, struct twin_kernel *kernel)
 	(void)kernel;
 }
 
-/* Each kernel's body must lead to a node by which it can be updated. Both then write one word. */
+/*
+ * Each kernel's body must lead to a template node by which it can be updated. After the update,
+ * both kernels write the same word.
+ */
 static struct error *prove_update(const struct specimen *specimen)
 {
 	CLEANUP(nodes_free) struct nodes bodies = { 0 };

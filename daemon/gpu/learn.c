@@ -1,4 +1,4 @@
-/* Each offset is the lowest at which every object of a set holds what is known of it. */
+/* Learns each offset as the lowest at which every sample object holds the field's known value. */
 #include "gpu/learn.h"
 
 #include <dlfcn.h>
@@ -55,7 +55,7 @@ struct context_search {
 	uint64_t first, second;
 };
 
-/* Its variable has gone from the first context to the second. */
+/* Finds libcuda's variable for the newest context, which now points to the second context. */
 static int find_newest_context(struct dl_phdr_info *library, size_t size, void *argument)
 {
 	const struct context_search *search = argument;
@@ -115,7 +115,7 @@ static struct error *learn_captures(uint64_t context)
 	}
 	for (size_t i = 0; i < STREAMS; i++)
 		CUDA_TRY(cuStreamEndCapture, streams[i], &graph);
-	/* A search can run on into the next object, so the least offset in one counts first. */
+	/* A read can overrun into the next object, so the lowest offset within an object wins. */
 	for (uint32_t half = 0; half < NEAR_SPAN / HALF; half++) {
 		for (uint32_t i = 0; i < NEAR_SPAN / WORD; i++) {
 			if (seen[0].halves[i][half] || seen[1].halves[i][half] != 1 ||
@@ -211,7 +211,10 @@ static struct error *learn_name(CUfunction kernel)
 	return layout_unknown("the names of functions");
 }
 
-/* It appears as the kernel is loaded, and is no address of the host's. */
+/*
+ * Finds the field of a kernel's code address: it is set when the kernel loads, and is no host
+ * address.
+ */
 static struct error *learn_address(const struct sample *sample)
 {
 	enum { CODE_ALIGNMENT = 128 };

@@ -1,4 +1,6 @@
-/* The proof of a layout: in a new context, the walks must find just what has been put there. */
+/*
+ * Verifies a layout: in a new context, the walks must find exactly the objects that were created.
+ */
 #include "gpu/learn.h"
 #include "gpu/samples.h"
 #include "wire/helper.h"

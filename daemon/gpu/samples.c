@@ -39,7 +39,7 @@ struct error *sample_find_value(const struct sample *sample, uint64_t *ret)
 	const uint8_t *image = sample->image.data;
 	const Elf64_Ehdr *header = (const void *)image;
 	const Elf64_Shdr *sections = (const void *)(image + header->e_shoff);
-	/* All of its kernels have the same code. */
+	/* All kernels of a sample have the same code. */
 	for (const Elf64_Shdr *code = sections; code < sections + header->e_shnum; code++) {
 		const uint8_t *value =
 			code->sh_flags & SHF_EXECINSTR

@@ -13,15 +13,17 @@ struct sample {
 	unsigned kernel_count;
 };
 
-/* Loads it into the current context, for good: as a library, as the runtime does, or as a module.
+/*
+ * Loads a sample into the current context, permanently: as a library, as the CUDA runtime does, or
+ * as a module.
  */
 struct error *sample_load(unsigned kernel_count, bool as_library, struct sample *ret);
 
 /* Loads HELPER_SAMPLE_KERNEL. */
 struct error *sample_kernel(const struct sample *sample, CUfunction *ret);
 
-/* Where HELPER_SAMPLE_VALUE lies in that kernel's code. */
+/* Finds the offset of HELPER_SAMPLE_VALUE in the code of HELPER_SAMPLE_KERNEL. */
 struct error *sample_find_value(const struct sample *sample, uint64_t *ret);
 
-/* What each block of that many has stored, or 0 if they differ. */
+/* Runs the kernel, and gives the value that all blocks have stored, or 0 if the values differ. */
 struct error *sample_run(CUfunction kernel, int blocks, uint32_t *ret);
