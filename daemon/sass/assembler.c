@@ -10,12 +10,18 @@
 #include "sass/seeds.h"
 #include "sass/survey.h"
 
-/* Up to this many lines of known forms are trusted. For more, nvdisasm's check costs little. */
+/*
+ * Up to this many lines of known forms skip the check by nvdisasm. For more lines, the check costs
+ * little by comparison.
+ */
 enum { TRUSTED_LINES = 16 };
-/* A few instructions of a shape teach enough for the rest, or else the next pass goes on. */
+/*
+ * A few instructions of a shape usually teach enough to encode the rest. Otherwise the next pass
+ * continues with more.
+ */
 enum { WANTED_FORMS_PER_SHAPE = 64, MOST_PASSES = 4 };
 
-/* False when the statement is done with, or has just failed. */
+/* Parses the statement. Returns false if it is raw, has failed before, or fails now. */
 static bool parse(const struct source *source, struct statement *statement, struct instruction *ret)
 {
 	size_t column;
@@ -97,7 +103,10 @@ static bool lacks_a_shape(const struct encoding_table *table, struct source *sou
 	return false;
 }
 
-/* Most shapes lie near a seed. The survey, which takes seconds, is kept for the others. */
+/*
+ * A search from the seeds finds most shapes. survey_opcodes() takes seconds, so it runs only if a
+ * shape is still missing.
+ */
 static struct error *search_widely(struct encoding_table *table, struct source *source,
 				   const struct progress *progress)
 {
@@ -249,7 +258,7 @@ static struct error *verify_batch(const struct encoding_table *table, const stru
 	for (size_t i = 0; i < count; i++)
 		words[i] = statements[i].error || statements[i].is_raw ? word_plain(NOP_OPCODE)
 								       : statements[i].word;
-	/* Each becomes the index of its word among those that differ. */
+	/* Each entry of `places` becomes the index of its word among the distinct words. */
 	autofree size_t *places = repeats_find(words, count);
 	size_t distinct = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -282,7 +291,10 @@ struct error *assemble(struct encoding_table *table, struct source *source,
 	for (struct statement *statement = source->statements;
 	     statement < source->statements + source->count; statement++) {
 		struct instruction instruction;
-		/* Which control fields an instruction allows is not learned. */
+		/*
+		 * The table does not record which control fields an instruction allows, so nvdisasm
+		 * must check any that the user gives.
+		 */
 		doubtful |= statement->has_control;
 		if (parse(source, statement, &instruction))
 			encode(table, statement, &instruction);

@@ -8,12 +8,12 @@
 #include "base/cancel.h"
 #include "base/file.h"
 
-/* Goes up with every change to the structures, or to how they are learned. */
+/* The version in MAGIC goes up with every change to the structures, or to how they are learned. */
 #define MAGIC "cudalive-forms 3"
 
 enum { LOCK_PATIENCE_MS = 60000, LOCK_POLL_MS = 20 };
 
-/* Then the seeds and the forms, as they lie in memory. */
+/* The cache file's header. The seeds and then the forms follow it, as they lie in memory. */
 struct header {
 	char magic[16];
 	uint64_t checksum; /* of all that follows it */

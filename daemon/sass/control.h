@@ -4,19 +4,22 @@
 #include "base/error.h"
 #include "cubin/word.h"
 
-/* The caller frees it. */
+/* Formats the word's control fields, with their brackets. The caller frees the text. */
 char *control_format(word_t word);
 
 /*
- * Sets the fields that the text names, without its brackets. "yield" is "yield=1", and a barrier
- * or the wait may be "none". After an error, *offset is where it lies.
+ * Sets the fields that the text names, without its brackets. "yield" is "yield=1", and a barrier or
+ * the wait may be "none". After an error, *offset is the error's position in the text.
  */
 struct error *control_apply(const char *text, size_t length, word_t *word, size_t *offset);
 
-/* What a bracket leaves unsaid: no yield, no barriers, no wait, and the longest stall. */
+/*
+ * The defaults for fields that a bracket omits: no yield, no barriers, no wait, and the longest
+ * stall.
+ */
 word_t control_blank(void);
 
-/* Waits for every barrier, and stalls for as long as any fixed latency. */
+/* Control fields that wait for every barrier, and stall for as long as any fixed latency. */
 word_t control_safe(void);
 
 /* Makes the fields legal: a stall of 0 or above 11 must yield, and a yield allows no reuse. */

@@ -1,7 +1,8 @@
 /*
  * A forward dataflow analysis. Code gets the descriptor by loading it from the constant bank, and
  * keeps it until the registers are written. An access that names its pair shows that the pair holds
- * it there. The text may be many functions with nothing between them, and need have no labels.
+ * the descriptor there. The text may be many functions with nothing between them, and need have no
+ * labels.
  */
 #include "sass/descriptor.h"
 
@@ -11,16 +12,19 @@
 #define NO_STEP SIZE_MAX
 #define EVEN_BITS UINT64_C(0x5555555555555555)
 
-/* A register's bit is set if it has the descriptor's low half, or its high half if it is odd. */
+/*
+ * Where the descriptor is at one point. In `held`, an even uniform register's bit is set if it has
+ * the descriptor's low half, and an odd register's if it has the high half.
+ */
 struct state {
 	uint64_t held;
-	uint64_t spoiled;    /* those that the call in progress may have given another value */
-	uint8_t carriers[2]; /* 1 + a general register with the low half, and the high one, or 0 */
+	uint64_t spoiled;    /* the registers that the current call may have overwritten */
+	uint8_t carriers[2]; /* for each half: 1 + the general register that has it, or 0 */
 	uint8_t latest;	     /* 1 + the pair that was loaded or used last, or 0 */
 	bool reached, in_call;
 };
 
-/* An instruction in its place. */
+/* One instruction, with its position and the state before it. */
 struct step {
 	struct effect effect;
 	struct state before;
@@ -36,7 +40,7 @@ struct function {
 	size_t first, end;
 	struct state at_indirect; /* what all indirect branches have in common */
 	uint64_t spoiled_by_calls;
-	bool grew; /* one of these two has changed */
+	bool grew; /* `at_indirect` or `spoiled_by_calls` has changed */
 	size_t *queue, queued;
 };
 
@@ -55,7 +59,7 @@ static struct step step_of_statement(const struct source *source, const struct s
 	return step;
 }
 
-/* Forgets a fact on which two paths differ. True if it was known. */
+/* Clears *known if another path disagrees with it. Returns true if a fact was lost. */
 static bool agree(uint8_t *known, uint8_t other)
 {
 	bool lost = *known && *known != other;
@@ -64,7 +68,7 @@ static bool agree(uint8_t *known, uint8_t other)
 	return lost;
 }
 
-/* Adds a path to what is known of the others. True if that has changed. */
+/* Merges a path's state into *known. Returns true if *known has changed. */
 static bool meet(struct state *known, struct state path)
 {
 	if (!known->reached) {
@@ -212,7 +216,10 @@ static void name_pair(struct source *source, struct statement *statement, int pa
 				 DESCRIPTOR_AT));
 }
 
-/* Some of NVIDIA's libraries have such kernels. */
+/*
+ * Whether the function is a whole kernel that never reads the descriptor. Some of NVIDIA's
+ * libraries have such kernels.
+ */
 static bool is_kernel_without_descriptor(const struct function *function)
 {
 	bool whole = false;
@@ -269,7 +276,9 @@ static int compare_places(const void *one, const void *other)
 	return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* Labels count from `start` by position. A number is an offset, as the listing's comments give it.
+/*
+ * Sets each branch's target step. Labels count from `start` by position. A numeric target is an
+ * offset, as the listing's address comments give it.
  */
 static void link_steps(struct step *steps, size_t count, uint64_t start)
 {
@@ -288,7 +297,7 @@ static void link_steps(struct step *steps, size_t count, uint64_t start)
 			step->effect.to_label
 				? NULL
 				: bsearch(&key, places, place_count, sizeof key, compare_places);
-		/* Other lines lie at their distance from the branch. */
+		/* A target with no address comment is found by its distance from the branch. */
 		uint64_t from = step->effect.to_label
 					? start + (size_t)(step - steps) * sizeof(word_t)
 					: step->offset;
@@ -337,8 +346,10 @@ void descriptors_name_within(uint32_t arch, struct source *source, const char *c
 		uint8_t shown = steps[i].effect.shown;
 		if (i - base < source->count)
 			steps[i] = step_of_statement(source, &source->statements[i - base]);
-		/* What the first replaced line has shown is still so, since nothing new precedes
-		 * it. */
+		/*
+		 * The pair that the first replaced line named still holds the descriptor, since no
+		 * new line precedes it.
+		 */
 		if (i == base && !steps[i].effect.shown)
 			steps[i].effect.shown = shown;
 		steps[i].offset = i * sizeof(word_t);

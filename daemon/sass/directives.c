@@ -52,7 +52,7 @@ static bool is_property(const struct directives *directives, const char *text)
 	const char *rest = after_any(text, properties);
 	if (rest)
 		return !*rest || *rest == '=';
-	/* Another cuobjdump may know more of them. */
+	/* Another version of cuobjdump may print more properties. */
 	rest = text;
 	while (isalpha((unsigned char)*rest) || *rest == '_' || *rest == ' ')
 		rest++;

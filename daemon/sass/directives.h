@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 
-/* What such lines have said so far. */
+/* The state that the directives so far have set. */
 struct directives {
-	uint32_t line;	/* the current one, which ".line N" sets for the next */
+	uint32_t line;	/* the current line's number; ".line N" sets the next line's */
 	uint32_t scope; /* goes up with each function or section */
 	uint32_t arch;	/* 0 until a line names it */
 	bool in_data;	/* a section that holds no code */
@@ -15,8 +15,9 @@ struct directives {
 };
 
 /*
- * The text is one line without its comments, labels and outer spaces. *taken says whether it is
- * such a line. A directive that is unknown, or that would change the code, is an error.
+ * The text is one line without its comments, labels and outer spaces. *taken says whether the line
+ * is a directive or other text without code. A directive that is unknown, or that would change the
+ * code, is an error.
  */
 struct error *directives_read(struct directives *directives, const char *text, bool *taken);
 

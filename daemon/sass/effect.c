@@ -62,7 +62,7 @@ static void read_uniform_result(const struct instruction *instruction, const str
 		effect->carrier = (uint8_t)(1 + result[1].integer);
 }
 
-/* Never too few. A result is aligned to its width. */
+/* An upper bound on the number of registers in the result. A result is aligned to its width. */
 static int general_width(const char *shape, int64_t first)
 {
 	autofree char *name = xstrndup(shape, (size_t)(shape_operands(shape) - shape));

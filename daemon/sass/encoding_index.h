@@ -23,7 +23,7 @@ struct encoding_index {
 	void *operations, *nodes; /* tsearch trees */
 };
 
-/* Starts with the encoding table's seeds and forms. */
+/* Opens an index that holds the encoding table's seeds and forms. */
 void encoding_index_open(struct encoding_index *index, const struct encoding_table *table);
 void encoding_index_close(struct encoding_index *index);
 
@@ -31,6 +31,6 @@ void encoding_index_close(struct encoding_index *index);
 struct node *encoding_index_add(struct encoding_index *index, word_t word, const char *shape,
 				enum origin origin);
 
-/* NULL when no word has the shape's operation. */
+/* Returns the words with the shape's operation, or NULL if there is none. */
 const struct operation *encoding_index_operation(const struct encoding_index *index,
 						 const char *shape);

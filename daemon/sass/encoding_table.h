@@ -31,14 +31,16 @@ struct encoding_table {
 	bool unsaved;
 };
 
-/* NULL when the shape has no form. */
+/* Returns the forms of the shape, or NULL if it has none. */
 const struct form_set *encoding_table_forms(const struct encoding_table *table, const char *shape);
 void encoding_table_add_form(struct encoding_table *table, const struct form *form);
 void encoding_table_add_seed(struct encoding_table *table, word_t word, const char *shape,
 			     enum origin origin);
 
-/* Uses the best form that fits. Otherwise tells of the one that comes closest, if the shape has
- * any. */
+/*
+ * The result of encoding_table_encode(), which uses the best form that fits. If no form fits, the
+ * result describes the closest form of the shape, if there is any.
+ */
 struct encoding {
 	const struct form *form;
 	word_t word;

@@ -9,5 +9,5 @@
  */
 struct error *encoding_table_lock(uint32_t arch, struct encoding_table **ret);
 
-/* Saves what is new. Takes NULL, for use as a scope guard. */
+/* Saves any changes, and unlocks the table. *table may be NULL, for use as a scope guard. */
 void encoding_table_unlock(struct encoding_table **table);

@@ -1,4 +1,7 @@
-/* cuobjdump unpacks what nvcc has packed. What a program holds as plain data is searched for. */
+/*
+ * cuobjdump unpacks the fatbins that nvcc has embedded. Cubins and fatbins that a program holds as
+ * plain data are found by their magic numbers.
+ */
 #include "sass/fatbin.h"
 
 #include <ar.h>
@@ -58,7 +61,7 @@ static bool wants_cubin(struct extraction *extraction, uint32_t arch)
 	return false;
 }
 
-/* Takes the content, if it is for the architecture. */
+/* Adds the cubin and takes ownership of `content`, if it is for the wanted architecture. */
 static struct error *add_cubin(struct extraction *extraction, struct bytes *content)
 {
 	CLEANUP(cubin_free) struct cubin cubin = { 0 };
@@ -182,7 +185,10 @@ static size_t fatbin_size(const struct bytes *rest)
 	return header.size <= rest->size - sizeof header ? sizeof header + header.size : 0;
 }
 
-/* The size of the cubin with which the bytes start, or 0. A cubin ends with its two tables. */
+/*
+ * The size of the cubin with which the bytes start, or 0. A cubin ends with its section and program
+ * header tables.
+ */
 static size_t cubin_size(const struct bytes *rest)
 {
 	Elf64_Ehdr header;

@@ -19,6 +19,8 @@ enum number_format {
 int float_width(enum number_format format);
 double float_decode(enum number_format format, uint64_t bits);
 
-/* Rounds to the nearest. False for a NaN, for what is out of range, and for a double that is cut.
+/*
+ * Encodes the value, rounded to nearest. Returns false for a NaN, for a value out of range, and for
+ * a double that FORMAT_F64_HIGH cannot hold exactly.
  */
 bool float_encode(enum number_format format, double value, uint64_t *ret);

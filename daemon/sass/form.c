@@ -88,7 +88,10 @@ static bool move_together(const struct probe *probe, size_t one, size_t other)
 			continue;
 		uint64_t step = seen_bits(probe, at, one) - fields[one].base,
 			 other_step = seen_bits(probe, at, other) - fields[other].base;
-		/* Near URZ the distance need not hold. */
+		/*
+		 * Near URZ the two values may move by different steps, so only require that both
+		 * move.
+		 */
 		if (!step != !other_step)
 			return false;
 		moved |= step && step == other_step;
@@ -176,7 +179,10 @@ static void fill_register(struct field_map *field, uint64_t ones)
 	}
 }
 
-/* A flip that makes a number 0 can drop it from the text. That bit lies beside its neighbour. */
+/*
+ * A flip that makes a number 0 can drop it from the text. That bit's position is taken to be next
+ * to that of a known neighbouring bit.
+ */
 static void fill_number(const struct probe *probe, struct field_map *field)
 {
 	uint64_t bit = field->base;

@@ -26,7 +26,10 @@ static void add_list(struct words *folders, const char *list)
 			words_add(folders, "%s", folder);
 }
 
-/* Adds what matches the pattern, which may have braces, under a folder of any name. */
+/*
+ * Adds what matches the pattern, which may have braces, under the folder. Glob characters in the
+ * folder's name are escaped.
+ */
 static void add_matches(struct words *found, const char *folder, const char *pattern)
 {
 	autofree char *whole = NULL;
@@ -106,7 +109,10 @@ static void add_from_wheels(struct words *found, const char *pattern)
 		add_matches(found, sites.items[i], pattern);
 }
 
-/* What scripts/build has fetched: a build folder has a list, and an installation has copies. */
+/*
+ * Adds the folders of the tools that scripts/build has fetched. A build folder has a list of those
+ * folders, and an installation has copies of the tools.
+ */
 static void add_fetched(struct words *folders)
 {
 	autofree char *copies = NULL;
@@ -132,8 +138,8 @@ static char *find_program(const struct words *folders, const char *name)
 }
 
 /*
- * A framework pins the release of NVIDIA's wheels that it has brought, and cudalive's extra would
- * replace them. The commands for that case add to them instead.
+ * A framework pins the versions of the NVIDIA wheels that it installs, and cudalive[toolkit] would
+ * replace them. So if such wheels are present, the error suggests packages that only add to them.
  */
 static struct error *missing_tool_error(const char *name)
 {

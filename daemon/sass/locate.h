@@ -18,5 +18,5 @@ struct error *tool_find(const char *name, char **ret);
 /* Gives the absolute path of NVRTC's library. The error says how to get it. */
 struct error *nvrtc_find(char **ret);
 
-/* Adds the folders of the toolkit's headers that go with that library. */
+/* Adds the folders of the toolkit's headers that go with an NVRTC library. */
 void nvrtc_list_headers(const char *library, struct words *ret);

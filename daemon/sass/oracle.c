@@ -7,7 +7,10 @@
 #include "sass/tool_cache.h"
 
 enum { MOST_PASSES = 12 };
-/* A run costs as much as about 500 words, even when nvdisasm stands by. */
+/*
+ * Starting a run of nvdisasm costs as much as decoding about 500 words, even from a standby
+ * process.
+ */
 enum { SMALLEST_PIECE = 800, MOST_PIECES = 16 };
 /* Compilers set this bit for a descriptor other than the default, and then nvdisasm shows it. */
 enum { SHOW_DESCRIPTOR_BIT = 101 };
@@ -25,7 +28,10 @@ void decoding_free(struct decoding *decoding)
 	*decoding = (struct decoding){ 0 };
 }
 
-/* One illegal word suppresses all output, but every one is named. They give way to NOPs. */
+/*
+ * One illegal word suppresses all of nvdisasm's output, but its errors name every illegal word.
+ * Replaces those words with NOPs, and returns their number.
+ */
 static size_t strike_illegal(const char *errors, word_t *words, bool *illegal, size_t count)
 {
 	size_t struck = 0;
@@ -58,7 +64,10 @@ static void index_lines(char *listing, const bool *illegal, size_t count, const 
 	}
 }
 
-/* A MOV of a number that follows from the words, by which their output is told from any other. */
+/*
+ * Returns the seal: a MOV of a hash of the words, whose text tells nvdisasm's output for these
+ * words from any other output.
+ */
 static word_t make_seal(const word_t *words, size_t count, char **text)
 {
 	struct digest digest;
@@ -90,7 +99,9 @@ static struct error *decode_piece(void *context, size_t index)
 		work->decoding->addresses[first + i] = i * sizeof *words;
 	}
 	words[count] = make_seal(words, count, &seal);
-	/* The variant with the "a" knows every instruction of the chip. */
+	/*
+	 * The architecture with the suffix "a", such as SM90a, has every instruction of the chip.
+	 */
 	autofree char *name = xasprintf("SM%u%s", work->arch, work->arch >= 90 ? "a" : "");
 	const char *argv[] = { "nvdisasm", "--binary", name, "--no-dataflow", TOOL_INPUT, NULL };
 	struct tool_call call = {
@@ -133,7 +144,10 @@ static bool may_hide_descriptor(word_t word)
 	return word_get(word, UNIFORM_FORM_BIT, 1) && !word_get(word, SHOW_DESCRIPTOR_BIT, 1);
 }
 
-/* The texts after the first `count` are those of the words that may hide one, with it shown. */
+/*
+ * Appends the hidden descriptor operands to the texts. The texts after the first `count` belong to
+ * the words that may hide a descriptor, decoded with SHOW_DESCRIPTOR_BIT set.
+ */
 static void add_descriptors(const word_t *words, size_t count, struct decoding *decoding)
 {
 	const char **texts = decoding->texts, **shown = texts + count;

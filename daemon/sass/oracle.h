@@ -1,4 +1,4 @@
-/* nvdisasm, as the judge of what a word means. */
+/* Decodes instruction words with nvdisasm, the authority on what a word means. */
 #pragma once
 
 #include "base/error.h"
@@ -15,17 +15,20 @@ struct decoding {
 bool oracle_hides_descriptors(uint32_t arch);
 
 /*
- * Word i counts as lying at address 16 * i. The texts are nvdisasm's, except that a descriptor
- * which it hides is added as a last operand: "LDG.E R0, [R2.64], desc[UR4]".
+ * Decodes the words. Word i counts as lying at address 16 * i. The texts are nvdisasm's, except
+ * that a descriptor which it hides is added as a last operand: "LDG.E R0, [R2.64], desc[UR4]".
  */
 struct error *oracle_decode(uint32_t arch, const word_t *words, size_t count, struct decoding *ret);
 
-/* Likewise, but many words are spread over the cores, so each lies at its entry of `addresses`. */
+/*
+ * Like oracle_decode(), but splits a large input over the cores, so word i lies at
+ * ret->addresses[i].
+ */
 struct error *oracle_decode_anywhere(uint32_t arch, const word_t *words, size_t count,
 				     struct decoding *ret);
 
-/* It is owed after an error too. */
+/* Call decoding_free() even after a failed decode. */
 void decoding_free(struct decoding *decoding);
 
-/* Such as 13.0.85. */
+/* Returns nvdisasm's version, such as 13.0.85. */
 struct error *oracle_version(char **ret);

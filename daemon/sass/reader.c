@@ -1,4 +1,7 @@
-/* source_read(): cuts a text into labels and statements, and passes over no line in silence. */
+/*
+ * source_read(): cuts a text into labels and statements, and reports every line that it does not
+ * understand.
+ */
 #include <ctype.h>
 
 #include "base/text.h"
@@ -16,10 +19,10 @@ struct reader {
 	struct source *source;
 	struct directives directives;
 	struct comment comment;
-	uint32_t code_arch; /* that of the last instruction */
+	uint32_t code_arch; /* the architecture of the last instruction */
 };
 
-/* Gives a flaw that belongs to no instruction a statement of its own. */
+/* Adds an empty statement to hold an error that belongs to no instruction. */
 static void add_failure(struct reader *reader, uint32_t line, size_t column, struct error *err)
 {
 	struct statement *statement = APPEND(reader->source->statements, reader->source->count);
@@ -49,7 +52,10 @@ static char *blank_comment(struct reader *reader, char *at)
 	struct comment *comment = &reader->comment;
 	char *end = strstr(at, comment->closer);
 	size_t length = end ? (size_t)(end - at) + 2 : strlen(at);
-	/* The address of a later line would close it, and all that lies between would be lost. */
+	/*
+	 * A later line's address comment would close an unclosed comment, and the lines between
+	 * would be lost.
+	 */
 	if (end && comment->line != reader->directives.line &&
 	    memmem(at, (size_t)(end - at), "/*", 2))
 		fail_open_comment(reader);
@@ -59,7 +65,10 @@ static char *blank_comment(struct reader *reader, char *at)
 	return at + length;
 }
 
-/* Only an instruction's address counts, since a remark too can be made of hex digits. */
+/*
+ * Notes a comment's hex number as the address only if it is a multiple of 16, since an ordinary
+ * comment can consist of hex digits too.
+ */
 static void note_address(const char *inside, struct statement *statement)
 {
 	size_t digits = strspn(inside, "0123456789abcdefABCDEF");

@@ -3,5 +3,5 @@
 
 #include "cubin/word.h"
 
-/* For each word, the index of the first that equals it. The caller frees them. */
+/* Returns, for each word, the index of the first equal word. The caller frees the array. */
 size_t *repeats_find(const word_t *words, size_t count);

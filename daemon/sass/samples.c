@@ -42,7 +42,7 @@ struct error *samples_compile(uint32_t arch, struct bytes *ret)
 {
 	autofree char *path = NULL;
 	autofree char *source = NULL;
-	/* The variant with the "a" has every instruction. */
+	/* The architecture with the suffix "a", such as sm_90a, has every instruction. */
 	autofree char *target = xasprintf("%u%s", arch, arch >= 90 ? "a" : "");
 	TRY(own_file_find("samples.cu", &path));
 	TRY(file_read_text(path, SIZE_MAX, &source));

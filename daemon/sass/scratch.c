@@ -12,7 +12,7 @@
 
 #define PREFIX "cudalive-scratch-"
 
-/* Callers hold the address of the path. */
+/* Callers hold a pointer to `path`, from which scratch_remove() finds the lock. */
 struct scratch {
 	int lock;
 	char path[];
@@ -57,13 +57,19 @@ void scratch_sweep(void)
 	closedir(entries);
 }
 
-/* Gives -1, with ENOENT, if another daemon's sweep has come between the folder and its lock. */
+/*
+ * Locks a new folder. Returns -1 with ENOENT if another daemon's scratch_sweep() removed the folder
+ * first.
+ */
 static int lock_folder(const char *path)
 {
 	autoclose int fd = open_folder(path);
 	if (fd < 0)
 		return -1;
-	/* Where a file system has no locks, no sweep gets one either. */
+	/*
+	 * A failure is harmless: on a file system without locks, scratch_sweep() cannot lock the
+	 * folder either.
+	 */
 	flock(fd, LOCK_EX);
 	return access(path, F_OK) ? -1 : take_fd(&fd);
 }

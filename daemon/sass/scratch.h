@@ -7,7 +7,7 @@
 struct error *scratch_make(char **ret);
 void scratch_remove(char **folder);
 
-/* Writes a new file in such a folder. */
+/* Writes a new file in a folder from scratch_make(). */
 struct error *scratch_write(const char *path, const void *data, size_t size);
 
 /* Fails if the folder's disk is full, which tools report as a fault of their input, or not at all.

@@ -19,17 +19,20 @@ struct goal {
 	size_t count;
 	struct traits traits;
 	int closest, rounds_without_gain;
-	uint8_t fatigue[1 << OPERATION_BITS]; /* fruitless expansions, so that other opcodes get a
-						 turn */
+	/* Fruitless expansions for each operation, counted so that other opcodes get a turn. */
+	uint8_t fatigue[1 << OPERATION_BITS];
 };
 
 struct task {
 	word_t word;
 	enum origin origin;
-	struct node *node; /* gets the form; without one, the encoding table does if the shape is
-			      `wanted` */
+	/*
+	 * The node that gets the form. If it is NULL, the encoding table gets the form, provided
+	 * that its shape is `wanted`.
+	 */
+	struct node *node;
 	const char *wanted;
-	struct form *fallback; /* taken when the shape turns out to be another */
+	struct form *fallback; /* added instead if the word's shape is not `wanted` */
 	bool expand;
 	size_t first, count; /* its words in the batch */
 };
@@ -245,7 +248,7 @@ static void explore(struct search *search, const struct operation *operation, st
 	goal->rounds_without_gain++;
 }
 
-/* False when nothing is left to do for the goal. */
+/* Queues the goal's tasks for this round. Returns false if nothing is left to do. */
 static bool plan(struct search *search, struct goal *goal)
 {
 	if (!is_open(search, goal))

@@ -8,7 +8,9 @@ struct wanted_form {
 	uint64_t address;
 };
 
-/* Learns what it can. Wanted forms that stay without a form are no error. Sorts the wanted forms.
+/*
+ * Learns forms for the wanted instructions, and sorts `wanted_forms`. An instruction that stays
+ * without a form is not an error.
  */
 struct error *search_forms(struct encoding_table *table, struct wanted_form *wanted_forms,
 			   size_t count, const struct progress *progress);

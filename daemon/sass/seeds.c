@@ -27,7 +27,7 @@ static struct error *sweep(struct encoding_table *table)
 	size_t count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(modifiers); i++) {
 		for (word_t opcode = 0; opcode < 1 << OPCODE_BITS; opcode++) {
-			/* With register 63, which shows whether that is URZ. */
+			/* One set of modifiers gets register 63, to show whether UR63 is URZ. */
 			word_t word = word_plain(opcode | (word_t)(i == 1 ? 63 : 0) << OPERANDS_AT |
 						 (word_t)modifiers[i] << 64);
 			*APPEND(words, count) = word;
@@ -117,7 +117,7 @@ static struct error *plant(struct encoding_table *table, const struct progress *
 	if (!err && planting.samples.data)
 		err = learn_samples(table, &planting.samples);
 	bytes_free(&planting.samples);
-	/* Without them, the bits that no text shows would be guesses. */
+	/* Drop the seeds: without the samples, the bits that no text shows would be guesses. */
 	if (err) {
 		table->seed_count = 0;
 		table->unsaved = false;

@@ -1,4 +1,7 @@
-/* A program stands by until its socket closes, as it does with the daemon, or until it is idle. */
+/*
+ * A program stands by until its socket closes, as it does when the daemon ends, or until it has
+ * been idle for too long.
+ */
 #include "sass/standby.h"
 
 #include <fcntl.h>
@@ -20,7 +23,10 @@ static size_t standby_count;
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER,
 		       start_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* Within the table's lock. Forgets the programs that have ended. */
+/*
+ * Finds the entry for the key, and drops those of programs that have ended. The caller holds
+ * table_lock.
+ */
 static const struct standby *find(const char *key)
 {
 	for (size_t i = standby_count; i--;) {
@@ -41,7 +47,10 @@ static int duplicate(int fd)
 	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-/* False when the program has yet to be started. The caller closes the socket. */
+/*
+ * Returns the socket for the key in *socket, which the caller closes. Returns false if the program
+ * has yet to be started.
+ */
 static bool look_up(const char *key, int *socket)
 {
 	pthread_mutex_lock(&table_lock);
@@ -70,21 +79,24 @@ static int connect_pair(int *theirs)
 	return ends[0];
 }
 
-/* -1 if the other side has sent none. */
+/* Reads one byte without waiting. Returns -1 if the other side has sent none. */
 static int take_byte(int socket)
 {
 	uint8_t byte;
 	return recv(socket, &byte, 1, MSG_DONTWAIT) == 1 ? byte : -1;
 }
 
-/* Leaves it to be reaped. */
+/* Whether the child has ended. Does not reap it. */
 static bool has_ended(pid_t pid)
 {
 	siginfo_t info = { 0 };
 	return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
 }
 
-/* What ends this wait early ends tool_await() too. */
+/*
+ * Waits until the program reports that it stands by, or ends. A cancellation or a timeout is not
+ * reported here, since it ends tool_await() too.
+ */
 static bool comes_to_stand_by(const char *program, pid_t pid, int socket, double started)
 {
 	autofree struct error *err = NULL;
@@ -100,7 +112,10 @@ static int open_library(void)
 	return path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 }
 
-/* Gives the socket of the program, or else its output for this input, or neither. */
+/*
+ * Starts the program. Returns its socket if it stands by, or else its output for this input.
+ * Returns neither if the library or the socket cannot be opened.
+ */
 static struct error *start(const char *key, const char *const argv[], const struct bytes *input,
 			   int *socket, struct tool_output *ret)
 {
@@ -110,7 +125,10 @@ static struct error *start(const char *key, const char *const argv[], const stru
 	autoclose int ours = connect_pair(&theirs);
 	if (library < 0 || ours < 0)
 		return NULL;
-	/* By its descriptor, since LD_PRELOAD takes no path with a space or a colon. */
+	/*
+	 * Name the library by its descriptor, since LD_PRELOAD takes no path with a space or a
+	 * colon.
+	 */
 	const char *others = env_value("LD_PRELOAD");
 	autofree char *setting =
 		xasprintf("LD_PRELOAD=/proc/self/fd/%d %s", STANDBY_LIBRARY, others ? others : "");
@@ -145,7 +163,9 @@ static bool send_job(int socket, struct job_descriptors job)
 	return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
-/* Gives no output if the program or the job has ended without a word. */
+/*
+ * Runs one job. Leaves *ret empty if the program or the job ended without sending an exit status.
+ */
 static struct error *run_job(const char *program, int socket, const struct bytes *input,
 			     struct tool_output *ret)
 {

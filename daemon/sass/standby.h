@@ -1,4 +1,7 @@
-/* An nvdisasm that has started once, and answers each later input from a fork of itself. */
+/*
+ * Runs nvdisasm as a fork server: it starts once, stands by, and answers each later input from a
+ * fork of itself.
+ */
 #pragma once
 
 #include "sass/toolkit.h"

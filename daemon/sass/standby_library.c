@@ -1,6 +1,7 @@
 /*
- * Runs in nvdisasm, which looks at its input, spends 0.4 s on its own tables, and opens the input
- * again to decode it. There this library keeps it waiting, and lets a fork go on for each job.
+ * This library is preloaded into nvdisasm, which looks at its input, spends 0.4 s on its own
+ * tables, and opens the input again to decode it. The library keeps nvdisasm waiting in that second
+ * fopen(), and lets a fork go on for each job.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -14,7 +15,7 @@
 
 enum { IDLE_MS = 300000 };
 
-/* From glibc 2.32 on. */
+/* The symbol is weak, since it exists only from glibc 2.32 on. */
 extern char is_single_threaded __asm__("__libc_single_threaded") __attribute__((weak));
 
 static bool receive(struct job_descriptors *ret)

@@ -8,8 +8,8 @@ enum { STANDBY_INPUT = 3, STANDBY_SOCKET, STANDBY_LIBRARY };
 
 /*
  * The program sends a byte on its socket once it stands by. A job is a byte with these descriptors,
- * which become the job's 1 to 4. The job sends its exit status on the last, and ends at once if the
- * other side closes that.
+ * which become the job's descriptors 1 to 4. The job sends its exit status on `socket`, and ends at
+ * once if the other side closes that socket.
  */
 struct job_descriptors {
 	int out, err, in, socket;

@@ -29,7 +29,10 @@ static void add_flips(word_t word, word_t **words, size_t *count)
 		*APPEND(*words, *count) = word ^ (word_t)3 << bit;
 }
 
-/* A quarter of the modifiers' bits are set, the same ones on every run. */
+/*
+ * Adds words with this opcode and pseudo-random modifiers. About a quarter of the modifier bits are
+ * set, the same bits on every run.
+ */
 static void add_tries(size_t opcode, word_t **words, size_t *count)
 {
 	unsigned short state[3] = { 0, (unsigned short)opcode, 1 };

@@ -9,7 +9,7 @@
 
 enum { MOST_VALUES = 14, LONGEST_SHAPE = 160 };
 
-/* What stands for each in a shape. */
+/* The character that stands for each kind of value in a shape. */
 enum value_kind {
 	VALUE_REGISTER = 'r',
 	VALUE_UNIFORM = 'u',
@@ -49,14 +49,19 @@ struct labels {
 	bool (*find)(const struct labels *, const char *name, size_t length, uint64_t *address);
 };
 
-/* The text has no comments. labels may be NULL. After an error, *column is where it lies, and *ret
- * has what came before. */
+/*
+ * Parses one instruction, whose text has no comments. `labels` may be NULL. After an error, *column
+ * is the error's column, and *ret has what was parsed before it.
+ */
 struct error *instruction_parse(const char *text, const struct labels *labels,
 				struct instruction *ret, size_t *column);
 
 struct error *error_after_semicolon(void);
 
-/* For nvdisasm's text. False, with *ret empty, if that is NULL or not understood. */
+/*
+ * Parses a text from nvdisasm. Returns false, with *ret empty, if the text is NULL or not
+ * understood.
+ */
 bool instruction_read(const char *text, struct instruction *ret);
 
 /* The length of the mnemonic without its modifiers. */

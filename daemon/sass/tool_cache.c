@@ -18,15 +18,15 @@
 #include "cubin/digest.h"
 #include "sass/standby.h"
 
-/* Goes up with every change to the header, or to what the key is made of. */
+/* The version in MAGIC goes up with every change to the header, or to what the key is made of. */
 #define MAGIC "cudalive-tools 2"
 
 /* Small entries count as LEAST_COST, which bounds their number too. */
 enum { CAPACITY = 256 << 20, LARGEST_ENTRY = CAPACITY / 8, LEAST_COST = 32 << 10 };
-/* Looking through the folder takes long, so room is made for this much more than is needed. */
+/* Scanning the folder is slow, so each eviction frees this much more than is needed. */
 enum { SPARE_ROOM = 4 << 20 };
 
-/* Then the program's output, and then its errors. */
+/* An entry's header. The program's output follows it, and then the program's errors. */
 struct header {
 	char magic[16];
 	struct digest checksum; /* of all that follows it */
@@ -61,7 +61,10 @@ struct identity {
 	struct digest version;
 };
 
-/* A script is asked for its version each time, since that tells what it leads to. */
+/*
+ * Identifies the program by its file and its --version. A script is asked for its version each
+ * time, since only that tells which program the script runs.
+ */
 static bool identify(const char *program, struct identity *ret)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -89,7 +92,7 @@ static bool identify(const char *program, struct identity *ret)
 	return true;
 }
 
-/* NULL when the program cannot be identified. */
+/* Hashes the program's identity and arguments. Returns NULL if it cannot be identified. */
 static char *key_of_command(const char *const argv[])
 {
 	struct identity identity;
@@ -113,7 +116,10 @@ static char *key_of_entry(const char *command_key, const struct bytes *input)
 	return finish_key(&context);
 }
 
-/* NULL unless the folder is closed to everyone else: entries hold the user's code. */
+/*
+ * Returns the cache's folder, or NULL unless it is closed to other users: entries hold the user's
+ * code.
+ */
 static char *find_folder(void)
 {
 	autofree char *parent = folder_of_cache();
@@ -136,7 +142,7 @@ static struct digest checksum(const struct bytes *entry)
 	return sum;
 }
 
-/* With a NUL after it, as tool_run() gives it. */
+/* Copies the text with a NUL after it, as tool_run() gives it. */
 static struct bytes copy_text(const uint8_t *data, size_t size)
 {
 	return (struct bytes){ memcpy(xcalloc(size + 1, 1), data, size), size };

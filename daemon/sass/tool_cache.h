@@ -10,10 +10,15 @@
 struct tool_call {
 	const char *const *argv;
 	struct bytes input;
-	/* A failure is kept only if the program exited by itself, with this among its errors. */
+	/*
+	 * A failure is cached only if the program exited by itself, with this text in its errors.
+	 */
 	const char *lasting_failure;
-	const char *seal; /* with one, the program may stand by: see standby_run() */
+	const char *seal; /* if set, the program may stand by: see standby_run() */
 };
 
-/* Any trouble with the cache only makes the program run. */
+/*
+ * Returns the cached output, or runs the program. Trouble with the cache is no error, and only
+ * makes the program run.
+ */
 struct error *tool_run_cached(const struct tool_call *call, struct tool_output *ret);

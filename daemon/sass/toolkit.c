@@ -68,7 +68,10 @@ struct error *tool_await(const char *program, pid_t pid, double started_ms, int 
 		if (!err)
 			continue;
 		kill(-pid, SIGKILL);
-		/* Once it is dead, it writes no more into a folder that is about to be removed. */
+		/*
+		 * Wait for the killed program, so that it writes no more into a folder that is
+		 * about to be removed.
+		 */
 		if (!child_wait(pid, KILL_TIMEOUT_MS, NULL))
 			child_abandon(pid);
 		return err;
@@ -132,7 +135,10 @@ struct error *tool_convert(const char *program, const struct words *options, con
 	return file_read(out, SIZE_MAX, &ret->out);
 }
 
-/* NULL unless ptxas has said: Unsupported .version 9.4; current version is '9.0'. */
+/*
+ * Returns the PTX with its .version lowered to that of ptxas. Returns NULL unless ptxas has said
+ * something like: Unsupported .version 9.4; current version is '9.0'.
+ */
 static char *with_version_lowered(const char *ptx, const char *said)
 {
 	static const char given[] = "Unsupported .version ", known[] = "current version is '";

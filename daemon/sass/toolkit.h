@@ -30,7 +30,10 @@ struct tool_files {
 	int in, out, err;
 };
 
-/* tool_files_close() is owed after an error too. */
+/*
+ * Opens the files for a program's input, output and errors. Call tool_files_close() even after an
+ * error.
+ */
 struct error *tool_files_open(const char *program, const struct bytes *input,
 			      struct tool_files *ret);
 void tool_files_close(struct tool_files *files);
@@ -41,20 +44,22 @@ struct error *tool_files_read(const struct tool_files *files, int status, struct
 /* Fails once the request is cancelled, or the program has run for too long. */
 struct error *tool_check_patience(const char *program, double started_ms);
 
-/* Reaps the program, which it kills when that patience ends. */
+/* Waits for the program and reaps it. Kills the program if tool_check_patience() fails. */
 struct error *tool_await(const char *program, pid_t pid, double started_ms, int *status);
 
-/* The first line of what a program that failed has said. */
+/* Returns an error with the first line that the failed program wrote to stderr. */
 struct error *tool_failure(const char *name, const struct tool_output *output)
 	__attribute__((returns_nonnull));
 
 /*
- * Runs a program that makes one file out of another, which is called `name`. If it succeeds, that
- * file stands in the place of its output.
+ * Runs a program that converts `input`, written to a file called `name`, into another file. If the
+ * program succeeds, ret->out holds that other file in place of the standard output.
  */
 struct error *tool_convert(const char *program, const struct words *options, const char *name,
 			   const struct bytes *input, struct tool_output *ret);
 
-/* Likewise, from PTX. A .version that is too new for ptxas is lowered, which leaves ptxas to refuse
- * what it does not know. */
+/*
+ * Runs ptxas on the PTX through tool_convert(). A .version that is too new for ptxas is lowered,
+ * which leaves ptxas to refuse any feature that it does not know.
+ */
 struct error *ptxas_run(const char *ptx, const struct words *options, struct tool_output *ret);
