@@ -19,8 +19,8 @@
 #endif
 
 /*
- * Adds a zeroed element to a heap array and gives its address. The capacity follows from the
- * count, so the array must have been grown by APPEND alone. It may shrink in any way.
+ * Adds a zeroed element to a heap array and gives its address. The capacity follows from the count,
+ * so the array must have been grown by APPEND alone. The count may be lowered freely.
  */
 #define APPEND(array, count)                                                                       \
 	((__typeof__(array))append_element(&(array), &(count), sizeof(__typeof__(*(array)))))

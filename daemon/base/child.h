@@ -14,7 +14,10 @@ struct error *own_file_find(const char *name, char **ret);
  */
 struct error *child_start(const char *const argv[], const int fds[], int fd_count, pid_t *ret);
 
-/* Likewise, with one more "NAME=VALUE" in its environment, or in the place of that name's. */
+/*
+ * Like child_start(), with `setting`, a "NAME=VALUE", added to the environment or replacing that
+ * variable.
+ */
 struct error *child_start_with(const char *setting, const char *const argv[], const int fds[],
 			       int fd_count, pid_t *ret);
 

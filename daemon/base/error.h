@@ -99,7 +99,7 @@ struct error *error_new(enum error_code code, const char *format, ...) PRINTF_LI
 /* Puts text before the message. Consumes err, and passes NULL through. */
 struct error *error_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3) MUST_CHECK;
 
-/* Gives the first that is an error, and frees the other. */
+/* Returns `first` if it is an error, and then frees `second`. Otherwise returns `second`. */
 struct error *error_first(struct error *first, struct error *second) MUST_CHECK;
 
 const char *error_name(int code);

@@ -1,15 +1,15 @@
-/* Whole files, and the folders that cudalive keeps its own in. */
+/* Reading and writing whole files, and the folders in which cudalive keeps its own files. */
 #pragma once
 
 #include "base/text.h"
 
-/* The data is followed by a NUL that its size does not count. */
+/* Reads to the end of the file. The data is followed by a NUL that its size does not count. */
 struct error *file_read_fd(int fd, const char *name, size_t limit, struct bytes *ret);
 
-/* Likewise, and refuses all but a regular file. */
+/* Like file_read_fd(), but by path. Refuses anything but a regular file. */
 struct error *file_read(const char *path, size_t limit, struct bytes *ret);
 
-/* For the client: takes pipes and devices too, and "-" for the standard input. */
+/* Like file_read(), for the client: takes pipes and devices too, and "-" for the standard input. */
 struct error *file_read_stream(const char *path, size_t limit, struct bytes *ret);
 
 /* Fills `start` from a regular file, and cuts its size down if the file is shorter. */
@@ -23,10 +23,10 @@ struct error *file_read_text(const char *path, size_t limit, char **ret);
 
 bool write_all(int fd, const void *data, size_t size);
 
-/* Afterwards the file holds either all that it held or all of data. */
+/* Replaces the file atomically: afterwards it holds either all its old content or all of `data`. */
 struct error *file_replace(const char *path, const void *data, size_t size);
 
-/* Likewise, and only its owner may read it. */
+/* Like file_replace(), and only the file's owner may read it. */
 struct error *file_replace_privately(const char *path, const void *data, size_t size);
 
 /* The path itself if it is absolute, and otherwise under the folder. */
@@ -47,7 +47,7 @@ char *folder_of_user(const char *variable, const char *home_default);
 /* $TMPDIR, or else /tmp. */
 const char *folder_of_temporaries(void);
 
-/* Where what can be made again is kept. */
+/* The folder for files that can be made again. */
 char *folder_of_cache(void);
 
 /* Where journals and the log of a daemon started by cudaliv are kept. */

@@ -3,8 +3,8 @@
 
 #include "base/words.h"
 
-/* Adds those that this process has set, as NAME=VALUE. */
+/* Adds nvcc's variables that this process has set, as NAME=VALUE. */
 void nvcc_environment_list(struct words *ret);
 
-/* Adds the arguments with which env(1) takes them all away. */
+/* Adds the arguments with which env(1) unsets all of nvcc's variables. */
 void nvcc_environment_clear(struct words *arguments);

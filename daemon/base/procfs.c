@@ -156,7 +156,7 @@ int proc_open_pidfd(pid_t pid)
 	return (int)syscall(SYS_pidfd_open, pid, 0);
 }
 
-/* "cuda" and eleven hex digits. */
+/* A service thread of libcuda is named "cuda" and eleven hex digits. */
 static bool is_service(const char *name)
 {
 	return starts_with(name, "cuda") && strspn(name + 4, "0123456789abcdef") == 11;

@@ -27,7 +27,7 @@ char *proc_status(pid_t pid, const char *key);
 /* Whether the process belongs to the user that this one runs as. */
 bool proc_is_ours(pid_t pid);
 
-/* False when there is no such process, or only its zombie. */
+/* Reads /proc/PID/stat. False when there is no such process, or only its zombie. */
 bool proc_stat(pid_t pid, struct proc_stat *ret);
 
 /* The numeric entries of a folder, such as /proc or a task folder. */
@@ -42,7 +42,7 @@ bool proc_find_library(pid_t pid, const char *prefix, uint64_t *base, char **pat
 /* The file whose code lies at that address. */
 char *proc_code_at(pid_t pid, uint64_t address);
 
-/* The same two in the text of a maps file, which may be NULL. */
+/* Like proc_find_library() and proc_code_at(), on the text of a maps file, which may be NULL. */
 bool maps_find_library(const char *maps, const char *prefix, uint64_t *base, char **path);
 char *maps_code_at(const char *maps, uint64_t address);
 
@@ -51,11 +51,13 @@ int proc_open_pidfd(pid_t pid);
 /* The service threads that libcuda starts when it is initialised. */
 size_t proc_driver_threads(pid_t pid, pid_t **ret);
 
-/* Those that it starts with a context. */
+/* The event handler threads that libcuda starts with a context. */
 size_t proc_event_threads(pid_t pid, pid_t **ret);
 
-/* Any threads that have a processor or wait for one. */
+/* The threads that are running or waiting for a CPU. */
 size_t proc_runnable_threads(pid_t pid, pid_t **ret);
 
-/* Whether any is in uninterruptible sleep, as one is that waits for a lock of the kernel driver. */
+/*
+ * Whether any thread is in uninterruptible sleep, as when it waits for a lock of the kernel driver.
+ */
 bool proc_has_blocked_thread(pid_t pid);

@@ -1,7 +1,7 @@
-/* The kernel's random numbers. */
+/* Random numbers from the Linux kernel. */
 #pragma once
 
 #include "base/error.h"
 
-/* Up to 256 bytes. */
+/* Fills the buffer with random bytes. `size` may be up to 256. */
 struct error *random_fill(void *bytes, size_t size) MUST_CHECK;

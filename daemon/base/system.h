@@ -1,4 +1,4 @@
-/* Scope guards and the clock. Nothing here can abort, so the agent has it too. */
+/* Scope guards and the clock. Nothing here can abort, so the agent uses this file too. */
 #pragma once
 
 #include <stdbool.h>

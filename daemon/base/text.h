@@ -22,7 +22,10 @@ char *hex_format(const void *data, size_t size);
 /* A whole string in decimal, or in hex after "0x". */
 bool number_parse(const char *text, uint64_t *ret);
 
-/* For the places where text enters: a file, and a request. Nothing behind them sees a mark. */
+/*
+ * Skips a UTF-8 byte order mark. It is called where text enters, from a file or a request, so no
+ * later code sees a mark.
+ */
 const char *skip_bom(const char *text);
 
 /* Cuts the white space off both ends, in place. */

@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 struct words {
-	char **items; /* followed by a NULL, once there is one */
+	char **items; /* NULL-terminated once a word has been added */
 	size_t count;
 };
 
@@ -12,7 +12,7 @@ void words_add(struct words *words, const char *format, ...) PRINTF_LIKE(2, 3);
 void words_add_all(struct words *words, const struct words *more);
 bool words_have(const struct words *words, const char *word);
 
-/* Keeps the first `count`. */
+/* Keeps the first `count` words, and frees the rest. */
 void words_cut(struct words *words, size_t count);
 void words_free(struct words *words);
 
