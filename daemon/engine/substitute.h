@@ -29,12 +29,8 @@ struct substitution {
 	uint64_t *kernels;
 	struct variable *variables;
 	size_t kernel_count, variable_count;
-	struct listed_rule
-		/*
-		 * A redirect's rule, once staged. The redirect's only entry jump leads to the
-		 * rule's kernel.
-		 */
-		rule;
+	/* A redirect's rule, once staged. The only entry jump leads to the rule's kernel. */
+	struct listed_rule rule;
 	const struct filling *filling; /* the new code, if it differs from the code as loaded */
 	uint32_t patch;		       /* the id of the resulting patch, if one was needed */
 };

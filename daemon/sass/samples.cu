@@ -43,9 +43,9 @@ __global__ void reals(T *out, const T *__restrict__ in, T a, int n, long long m)
 			   (T)(unsigned char)y + __saturatef(x) + (x == a);
 }
 
-// Runs PTX for a result in %0. It has the inputs x, y and f in registers, with the halves of x and
-// y in x0, x1, y0 and y1; the parameters %3 (32 bits), %4 (64 bits) and %5 (a pointer); and q and
-// h.
+// Runs PTX that leaves a result in %0. The PTX has the inputs x, y and f in registers, with the
+// halves of x and y in x0, x1, y0 and y1; the parameters %3 (32 bits), %4 (64 bits) and %5 (a
+// pointer); the predicate q; and the 16-bit register h.
 #define SAMPLE(text)                                                                               \
 	asm volatile("{ .reg .pred q; .reg .b16 h, x0, x1, y0, y1; .reg .b32 x, y, t<4>;"          \
 		     ".reg .f32 f; .reg .f64 d<4>; mov.b32 x, %1; mov.b32 y, %2; mov.b32 f, %2;"   \
