@@ -29,7 +29,7 @@ static struct error *restore_fence(struct line *line, word_t rewritten, word_t c
 		return error_new(
 			ERR_UNSAFE,
 			"the branch at +%#zx is the driver's own, for a fence, and a cubin "
-			"cannot hold a change to it; revert that one",
+			"cannot hold a change to it; revert the patch that changes it",
 			offset);
 	if (line->diverts)
 		*line = (struct line){ compiled, .label = line->label };

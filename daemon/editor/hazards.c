@@ -213,6 +213,7 @@ struct error *hazards_check(const struct revision *revision)
 		append_text(&review.findings, "\n  and %zu more", review.count - SHOWN_FINDINGS);
 	autofree char *findings = review.findings;
 	return findings ? error_new(ERR_UNSAFE,
-				    "nothing was written; mend this, or pass --force:%s", findings)
+				    "nothing was written; fix these hazards, or pass --force:%s",
+				    findings)
 			: NULL;
 }

@@ -37,8 +37,8 @@ static struct error *displace(struct function *kernel, uint64_t to, word_t *word
 						(int64_t)(kernel->elf.address - to));
 	else if (word_get(*word, 4, 5) == CONTROL_FLOW && word_opcode(*word) != OPCODE_JUMP)
 		return error_new(ERR_UNSAFE,
-				 "the first instruction of %s cannot be moved, which waiting for a "
-				 "launch boundary needs; revert its patch, or pass --now",
+				 "waiting for a launch boundary must move the first instruction of "
+				 "%s, which cannot be moved; revert its patch, or pass --now",
 				 function_demangled(kernel));
 	return NULL;
 }

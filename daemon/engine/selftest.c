@@ -87,10 +87,10 @@ static struct error *check_has_all(const struct words *list, const char *whose,
 {
 	for (size_t i = 0; i < other->count; i++)
 		if (!words_have(list, other->items[i]))
-			return error_new(
-				ERR_ROUTE,
-				"the %s list lacks %s, so attaches take the debugger from now on",
-				whose, other->items[i]);
+			return error_new(ERR_ROUTE,
+					 "the %s list lacks %s, so cudalive attaches through the "
+					 "debugger from now on",
+					 whose, other->items[i]);
 	return NULL;
 }
 

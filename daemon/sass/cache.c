@@ -110,10 +110,10 @@ int cache_lock(struct encoding_table *table, const struct progress *progress)
 				errno == EWOULDBLOCK && now_ms() < deadline && !cancel_requested();
 	     told = true) {
 		if (!told)
-			progress_say(
-				progress,
-				"learning sm_%u: waiting for another cudalived, which is at it",
-				table->arch);
+			progress_say(progress,
+				     "learning sm_%u: waiting for another cudalived to finish "
+				     "learning it",
+				     table->arch);
 		sleep_ms(LOCK_POLL_MS);
 	}
 	cache_load(table);

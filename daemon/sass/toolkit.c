@@ -57,8 +57,8 @@ struct error *tool_check_patience(const char *program, double started_ms)
 	TRY(cancel_check());
 	if (now_ms() < started_ms + TOOL_TIMEOUT_MS)
 		return NULL;
-	return error_new(ERR_TIMEOUT, "%s did not finish in %d s; give it less at once", program,
-			 TOOL_TIMEOUT_MS / 1000);
+	return error_new(ERR_TIMEOUT, "%s did not finish in %d s; try again with a smaller input",
+			 program, TOOL_TIMEOUT_MS / 1000);
 }
 
 struct error *tool_await(const char *program, pid_t pid, double started_ms, int *status)
