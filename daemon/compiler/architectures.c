@@ -1,6 +1,6 @@
 #include "compiler/architectures.h"
 
-/* No toolkit that cudalive is used with lacks this one. */
+/* Every toolkit that cudalive is used with supports OLDEST_ARCH. */
 enum { OLDEST_ARCH = 75, ARCH_LIMIT = 256 };
 
 struct choice {

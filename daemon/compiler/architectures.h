@@ -9,6 +9,6 @@ struct architectures {
 	char *list;	       /* __CUDA_ARCH_LIST__, or NULL. The caller frees it. */
 };
 
-/* Flags that cannot have led to code for this architecture say nothing about it. */
+/* Flags that cannot have produced code for `arch` are ignored. */
 struct architectures architectures_for(const struct flags *flags, uint32_t arch,
 				       enum specificity specific);

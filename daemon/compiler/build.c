@@ -196,7 +196,7 @@ static struct error *make(struct build *build, struct product *product)
 	}
 	if (product->object.linked)
 		return NULL;
-	/* With --debug, it keeps the functions that no kernel calls. */
+	/* With --debug, nvlink keeps the functions that no kernel calls. */
 	words_add(&command, "--debug");
 	words_add(&command, "--arch=sm_%u%s", cubin->arch, specificity_letter(cubin->specific));
 	TRY(tool_convert("nvlink", &command, "code.cubin", &product->object.image, &output));

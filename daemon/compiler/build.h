@@ -6,15 +6,15 @@
 
 enum { ARCH_LIST_SIZE = 128 };
 
-/* How to compile. A cubin is taken as it is. */
+/* How to compile a build. A build that is a cubin already is used unchanged. */
 struct variant {
 	uint32_t arch;
 	enum specificity specific;
 	bool separate;	      /* as in struct cubin */
-	bool portable;	      /* with no constant bank that a linker would have to move */
-	bool tabled;	      /* with function pointers as a module of several kernels has them */
+	bool portable;	      /* use no constant bank that a linker would have to move */
+	bool tabled;	      /* function pointers use a table, as in a multi-kernel module */
 	bool by_nvrtc;	      /* as in struct cubin */
-	uint32_t registers;   /* at most; 0 for any number */
+	uint32_t registers;   /* the register limit, or 0 for none */
 	const char *instance; /* a line of C++ to add, or NULL */
 	char arch_list[ARCH_LIST_SIZE]; /* __CUDA_ARCH_LIST__ of the resident code; "" if unknown */
 };
@@ -23,7 +23,7 @@ struct product {
 	struct variant variant;
 	char *ptx; /* as the file or the compiler gave it */
 	struct object object;
-	struct object unlinked; /* of a separate one */
+	struct object unlinked; /* the cubin before nvlink, if the product needed linking */
 };
 
 enum build_kind { BUILD_SOURCE, BUILD_PTX, BUILD_CUBIN, BUILD_BUNDLE };
@@ -41,22 +41,25 @@ struct build {
 	struct flags flags;
 	struct product **products;
 	size_t product_count;
-	const char *compiler; /* that of the first product */
+	const char *compiler; /* the compiler that made the first product */
 	double compile_ms;
 };
 
-/* Starts as all zero, apart from the flags. build_free() is owed after an error too. */
+/*
+ * Reads the file into a build that is all zero apart from its flags. Call build_free() after an
+ * error too.
+ */
 struct error *build_read(struct build *build, const char *path);
 
-/* Likewise, and takes the content. */
+/* Like build_read(), but takes ownership of `content` instead of reading the file. */
 struct error *build_take(struct build *build, const char *path, struct bytes *content);
 void build_free(struct build *build);
 
-/* Both results stay the build's. A cubin has no PTX, so that gives NULL. */
+/* The build owns both results. For a cubin, build_ptx() sets *ret to NULL. */
 struct error *build_ptx(struct build *build, const struct variant *variant, const char **ret);
 struct error *build_product(struct build *build, const struct variant *variant,
 			    const struct product **ret);
 
-/* Adds the mangled names of the kernels, or of the device functions, that it defines. */
+/* Adds the mangled names of the kernels, or of the device functions, that the build defines. */
 struct error *build_names(struct build *build, const struct variant *variant, enum symbol_kind kind,
 			  struct words *ret);

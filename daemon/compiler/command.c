@@ -21,13 +21,19 @@ static enum compiler compiler_named(const char *word)
 		       : COMPILER_OTHER;
 }
 
-/* The index of the first flag. Without a compiler's name, the first word that looks like a flag. */
+/*
+ * Returns the index of the word after the compiler's name, or else of the first word that looks
+ * like a flag.
+ */
 static size_t find_flags(const struct words *line, enum compiler *compiler)
 {
 	size_t first = line->count;
 	for (size_t i = 0; i < line->count; i++) {
 		const char *word = line->items[i];
-		/* Not as the value of -ccbin, or as the folder of cd. */
+		/*
+		 * A word is not the compiler if it is the value of a flag such as -ccbin, or the
+		 * folder of cd.
+		 */
 		bool may_run = !i || !flag_is_among(line->items[i - 1],
 						    "cd -ccbin --compiler-bindir -I -isystem -o");
 		if (may_run && (*compiler = compiler_named(word)))
@@ -68,7 +74,7 @@ void command_free(struct compile_command *command)
 	words_free(&command->flags);
 }
 
-/* Gives the variable's value, or "", and the source of the flags in it. */
+/* Returns an environment variable's value, or "", and sets *source for the flags in the value. */
 static const char *look_up(const struct flag_sources *all, const char *name,
 			   struct flag_source *source)
 {
@@ -84,7 +90,7 @@ static const char *look_up(const struct flag_sources *all, const char *name,
 	return "";
 }
 
-/* nvcc splits such a variable at the spaces outside double quotes, and leaves the quotes in. */
+/* nvcc splits a variable of flags at the spaces outside double quotes, and leaves the quotes in. */
 static struct error *add_variable(struct flags *flags, const struct flag_sources *all,
 				  const char *name)
 {

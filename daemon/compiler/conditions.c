@@ -9,12 +9,12 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* Both compilers agree on these. A source that tests the first was written for both. */
+/* Macros on which both compilers agree. A source that tests __CUDACC_RTC__ was written for both. */
 static const char agreed[] =
 	"__CUDACC_RTC__ __CUDACC__ __CUDACC_VER_* __CUDACC_RDC__ __CUDACC_DEBUG__ __CUDA_ARCH* "
 	"__CUDA_NO_* __cplusplus _WIN* _MSC_* __APPLE__ __HIP* __INTELLISENSE__ __CUDA__";
 
-/* Of the C library, which NVRTC lacks. Sources often define these where they are missing. */
+/* Macros of the C library, which NVRTC lacks. Sources often define them where they are missing. */
 static const char of_library[] =
 	"__has_* M_PI* M_E M_SQRT* M_LN* M_LOG* M_1_PI M_2_* INFINITY NAN HUGE_VAL* "
 	"INT_M* UINT_MAX LONG_M* LLONG_M* ULONG_MAX ULLONG_MAX CHAR_* SIZE_MAX "
@@ -46,7 +46,7 @@ static void note_definition(struct scan *scan, const char *text)
 		free(name);
 }
 
-/* Reads to the end of the line, and past a backslash there. */
+/* Records the macros that a condition tests, up to the end of the line and across continuations. */
 static const char *note_tests(struct scan *scan, const char *at)
 {
 	for (size_t length; *at && *at != '\n'; at += length) {

@@ -4,7 +4,7 @@
 #include "compiler/flags.h"
 
 /*
- * Gives a macro on which they may differ, and that the source or a header of its own tests; else
- * NULL. The caller frees it.
+ * Returns a macro that the source or one of its own headers tests, and on which the two compilers
+ * may differ, or else NULL. The caller frees the name.
  */
 char *find_compiler_macro(const char *path, const char *text, const struct flags *flags);

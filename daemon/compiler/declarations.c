@@ -14,7 +14,10 @@ struct cutter {
 	struct usage *usages; /* for each spelling */
 };
 
-/* Each is 1 + the index of the last declaration that has done so with a name. */
+/*
+ * For one name: 1 + the index of the last declaration that declared it, and of the last lambda that
+ * used it.
+ */
 struct usage {
 	uint32_t declared_by, seen_by;
 };
@@ -25,7 +28,7 @@ static void set_owner(const struct cutter *cutter, size_t start, size_t end, uin
 		cutter->owners[start++] = owner;
 }
 
-/* Gives its index. It owns the tokens from `start` up to `end`. */
+/* Adds a declaration that owns the tokens from `start` up to `end`, and returns its index. */
 static uint32_t add(const struct cutter *cutter, struct declaration declaration, size_t start,
 		    size_t end)
 {
@@ -54,7 +57,7 @@ static size_t find_callee(const struct scan *scan, size_t first, size_t launch)
 	return launch;
 }
 
-/* The index of the launch's argument list, or else of where the search for that has ended. */
+/* Returns the index of the launch's argument list, or else the index where the search ended. */
 static size_t find_arguments(const struct scan *scan, size_t at, size_t end)
 {
 	for (; at < end && scan_id(scan, at) != ';'; at = scan->code->items[at].partner + 1)
@@ -138,7 +141,9 @@ static void take_tokens(const struct cutter *cutter, uint32_t parent, size_t sta
 	}
 }
 
-/* Whether the name follows a type. With `loosely` that may be a pointer's, so a factor passes too.
+/*
+ * Whether the name at `at` follows a type. `loosely` also accepts a pointer type, and therefore the
+ * right operand of a multiplication.
  */
 static bool is_declared_at(const struct scan *scan, size_t at, bool loosely)
 {
@@ -163,7 +168,10 @@ static bool captures_by_default(const struct scan *scan, const struct declaratio
 	return scan_id(scan, at) == '=' || scan_id(scan, at) == '&';
 }
 
-/* Gives the index after the lambda. */
+/*
+ * Hashes the enclosing function's variables in the order in which the lambda first uses them.
+ * Returns the index after the lambda.
+ */
 static size_t take_lambda(const struct cutter *cutter, uint32_t parent, size_t at, size_t end)
 {
 	const struct scan *scan = &cutter->scan;
@@ -233,7 +241,10 @@ static size_t find_scope_brace(const struct scan *scan, size_t at, size_t limit)
 	return at < limit && scan_id(scan, at) == '{' ? at : 0;
 }
 
-/* What lies in a namespace mentions that, and so depends on each `using namespace` for it. */
+/*
+ * A declaration in a namespace mentions the namespace, and so depends on each `using namespace` for
+ * it.
+ */
 static void enter_scope(struct cutter *cutter, size_t start, size_t brace)
 {
 	uint32_t index = add(cutter, (struct declaration){ DECLARATION_SHARED }, start, brace);

@@ -39,7 +39,8 @@ struct reader {
 	size_t parameters, body; /* the indices of their opening brackets, or 0 */
 	bool in_value, in_bases, named;
 	bool is_type, is_enum, is_alias, is_const, is_constexpr, is_operator, is_member, is_void;
-	bool is_object; /* it declares a variable, although it has parentheses or defines a type */
+	/* The declaration is a variable's, although it has parentheses or defines a type. */
+	bool is_object;
 };
 
 static const char *text_at(const struct scan *scan, size_t index)
@@ -70,7 +71,10 @@ static void define_candidate(struct reader *reader)
 	reader->name = reader->qualifier = 0;
 }
 
-/* In an enum's braces, only the names that start an enumerator. */
+/*
+ * Defines the names between brackets. In an enum's braces, only names that start an enumerator
+ * count.
+ */
 static void define_inside(struct reader *reader, size_t open)
 {
 	const struct scan *scan = reader->scan;
@@ -109,7 +113,9 @@ static void take_parenthesis(struct reader *reader, size_t open)
 			reader->parameters = open;
 		}
 	} else if (reader->angles) {
-		/* Should a comparison have been taken for an angle bracket, this is the function.
+		/*
+		 * If a comparison was mistaken for an angle bracket, the name before the
+		 * parenthesis is the function's.
 		 */
 		if (after_name)
 			ids_add(&reader->declaration->defines, scan_id(scan, open - 1));
@@ -162,7 +168,7 @@ static void take_specifier(struct reader *reader, size_t index)
 		take_name(reader, index);
 }
 
-/* Gives whether the declaration ends with this token, or with its partner. */
+/* Returns whether the declaration ends with this token, or with the bracket that closes it. */
 static bool take_token(struct reader *reader, size_t index)
 {
 	uint32_t id = scan_id(reader->scan, index);

@@ -21,6 +21,9 @@ bool scan_is_name(const struct scan *scan, size_t index);
 bool scan_is_launch(const struct scan *scan, size_t index);
 bool scan_has_launch(const struct scan *scan, size_t start, size_t end);
 
-/* Fills in what its own tokens tell, apart from digest and mentions. Gives the index after it. */
+/*
+ * Fills in a declaration from its own tokens, apart from `digest` and `mentions`. Returns the index
+ * after the declaration.
+ */
 size_t declarator_read(const struct scan *scan, size_t start, size_t limit,
 		       struct declaration *declaration);

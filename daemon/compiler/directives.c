@@ -72,11 +72,11 @@ struct conditional {
 struct splitter {
 	struct spellings *spellings;
 	struct split_file *file;
-	struct conditional *stack; /* its first item stands for the file */
+	struct conditional *stack; /* the first item stands for the file */
 	size_t height;
 	long depth;
-	struct spellings macros; /* those that the file has defined so far */
-	uint32_t *definitions;	 /* how often, by their numbers in `macros` */
+	struct spellings macros; /* the macros that the file has defined so far */
+	uint32_t *definitions;	 /* a count for each number in `macros` */
 	size_t macro_count;
 };
 
@@ -108,7 +108,10 @@ static void add_token(const struct splitter *splitter, struct code *code, struct
 				     times > 1 ? times : 0, index };
 }
 
-/* A branch lies within the one before it, since it depends on that one's condition too. */
+/*
+ * An #elif or #else counts as nested in the previous branch, since it depends on that branch's
+ * condition too.
+ */
 static void enter_branch(struct splitter *splitter, struct directive *directive, bool first)
 {
 	uint64_t hash = hash_add(HASH_START, directive->code.items->branch);
@@ -124,7 +127,10 @@ static void enter_branch(struct splitter *splitter, struct directive *directive,
 	current->repeats_brackets |= current->depth != splitter->depth;
 }
 
-/* Gives a macro's parameters numbers that are no names, so that they mention nothing. */
+/*
+ * Replaces a macro's parameters with token numbers that are not names, so that they do not count as
+ * mentions.
+ */
 static void rename_parameters(struct spellings *spellings, struct code *macro)
 {
 	enum { MARK_AT = 2, FIRST_AT = 4, MOST = 64 };

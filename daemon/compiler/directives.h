@@ -5,7 +5,7 @@
 
 enum trait {
 	TRAIT_MACRO = 1,
-	TRAIT_DEVICE = 2,     /* it is or holds __device__, __global__ or __constant__ */
+	TRAIT_DEVICE = 2,     /* is or expands to __device__, __global__ or __constant__ */
 	TRAIT_KERNEL = 4,     /* __global__ */
 	TRAIT_HOST = 8,	      /* __host__ or __managed__ */
 	TRAIT_STATEMENT = 16, /* a brace or a semicolon */
@@ -18,7 +18,7 @@ uint8_t *directives_find_traits(const struct spellings *spellings, const struct 
 struct code_token {
 	uint32_t id, line;
 	uint32_t branch;     /* the number that stands for the #if branch around it, or 0 */
-	uint32_t definition; /* of a macro that the file defines repeatedly: which time, or 0 */
+	uint32_t definition; /* which definition of a redefined macro is in effect, or 0 */
 	uint32_t partner;    /* of an opening bracket: the index of the closing one; else its own */
 };
 
@@ -39,7 +39,7 @@ struct split_file {
 	bool balanced; /* otherwise no bracket of the code has a partner */
 	struct directive *directives;
 	size_t directive_count;
-	uint32_t last_include; /* its line */
+	uint32_t last_include; /* the line of the last #include */
 };
 
 struct split_file directives_split(struct spellings *spellings, const struct tokens *file);

@@ -22,7 +22,10 @@ static char *from_lines(const struct object *module)
 	return text;
 }
 
-/* The code that registers a kernel holds its name. */
+/*
+ * Whether the file has a fatbin and the kernel's name, which the code that registers the kernel
+ * contains.
+ */
 static bool file_mentions(const char *path, const char *name)
 {
 	struct stat kind;
@@ -83,7 +86,9 @@ char *embedded_ptx_find(const struct object *module, const char *kernel, struct 
 		if (!mapping.executable || *mapping.path != '/' || words_have(&seen, mapping.path))
 			continue;
 		words_add(&seen, "%s", mapping.path);
-		/* A program that has been rebuilt meanwhile is still there under this name. */
+		/*
+		 * /proc/PID/exe still leads to the running program after its file has been rebuilt.
+		 */
 		autofree char *path = seen.count == 1 ? xasprintf("/proc/%d/exe", origin.pid)
 						      : xstrdup(mapping.path);
 		if (file_mentions(path, kernel))

@@ -11,6 +11,8 @@ struct provenance {
 	const char *path;
 };
 
-/* From the module's line information, or else from a fatbin. NULL if there is none. The caller
- * frees it. */
+/*
+ * Returns the PTX from the module's line information, or else from a fatbin, or else NULL. The
+ * caller frees the text.
+ */
 char *embedded_ptx_find(const struct object *module, const char *kernel, struct provenance origin);

@@ -215,7 +215,7 @@ struct error *flags_add_for_ptxas(struct flags *flags, const struct words *given
 		if (flag_is_among(name, refused))
 			return flag_refuse(word,
 					   "of ptxas asks for what cannot run as a replacement");
-		/* The resident code decides these. */
+		/* The resident code decides the architecture and the address size. */
 		if (flag_is_among(name, resident))
 			i += !strchr(word, '=');
 		else if (!flag_is_among(word, "-c --compile-only -m64"))

@@ -13,7 +13,7 @@
 struct run {
 	const struct translation *translation;
 	const struct flags *flags;
-	char *folder; /* the source's */
+	char *folder; /* the source's folder */
 	char *preamble;
 	struct words options, macros;
 };
@@ -49,7 +49,7 @@ static void run_prepare(struct run *run)
 		  translation->separate ? "true" : "false");
 	words_add_all(&run->options, &flags->options);
 	flags_list_macros(flags, &run->macros);
-	/* Both compilers define the list after any -D. */
+	/* Both compilers define __CUDA_ARCH_LIST__ after any -D, so the preamble redefines it. */
 	run->preamble =
 		list ? xasprintf("#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ %s\n", list)
 		     : xstrdup("");

@@ -1,4 +1,4 @@
-/* From CUDA C++ to PTX: with NVRTC, which is quicker, or with nvcc when that cannot do it. */
+/* Compiles CUDA C++ to PTX with NVRTC, which is quicker, or with nvcc when NVRTC cannot do it. */
 #pragma once
 
 #include "compiler/flags.h"
@@ -17,5 +17,5 @@ struct translation {
 struct error *frontend_run(const struct translation *translation, char **ptx,
 			   const char **compiler);
 
-/* What a compiler that has failed said, with a line before it. */
+/* Makes an error from a failed compiler's output, with a line of explanation before it. */
 struct error *compile_failure(const char *path, const char *said) __attribute__((returns_nonnull));

@@ -14,14 +14,17 @@
 struct search {
 	const struct declaration **declarations, **names;
 	struct ids pending;
-	const struct declaration *cause; /* of the declaration in hand */
+	const struct declaration *cause; /* the change behind the declaration being visited */
 };
 
 struct host_changes {
 	struct source_graph graph;
 	struct search affected, launching, for_host, shared;
 	bool *assigned; /* for each name, whether an affected function mentions it */
-	/* A change behind any host code, any launch of an unnamed kernel, and any device code. */
+	/*
+	 * One change that affects each of: any host code, any launch of an unnamed kernel, and any
+	 * device code.
+	 */
 	const struct declaration *in_host, *in_unnamed_launch, *in_device;
 };
 
@@ -245,6 +248,6 @@ char *host_changes_shared_with(const struct host_changes *changes, const char *n
 	for (size_t i = 0; i < definitions->count; i++)
 		if (!is_host_code(&changes->graph.all.items[definitions->items[i]]))
 			return describe(changes, changes->shared.names[id]);
-	/* A macro has defined it, so any device code may be its own. */
+	/* A macro has defined the function, so any device code may be its body. */
 	return describe(changes, changes->in_device);
 }

@@ -17,14 +17,14 @@ void host_changes_free(struct host_changes **changes);
 
 /* Each of these gives a clause that names a change and its place, or NULL. The caller frees it. */
 
-/* One that host code depends on. */
+/* A change that any host code depends on. */
 char *host_changes_any(const struct host_changes *changes);
 
-/* One that the kernel's launch depends on. `name` has no namespace and no template arguments. */
+/* A change that the kernel's launch depends on. `name` has no namespace or template arguments. */
 char *host_changes_in_launch(const struct host_changes *changes, const char *name);
 
-/* One that this host function depends on. */
+/* A change that the host function `name` depends on. */
 char *host_changes_in_function(const struct host_changes *changes, const char *name);
 
-/* One that both host code and this kernel or device function depend on. */
+/* A change that both host code and the kernel or device function `name` depend on. */
 char *host_changes_shared_with(const struct host_changes *changes, const char *name);

@@ -1,6 +1,6 @@
 /*
  * Command lines in gcc's style: the host compiler's, which preprocesses device code for nvcc, and
- * clang's when that compiles CUDA itself.
+ * clang's when clang compiles CUDA itself.
  */
 #include "base/file.h"
 #include "compiler/flags.h"
@@ -25,7 +25,9 @@ static const struct {
 };
 
 /* clang-format off */
-/* These have no bearing on device code. The first take the next word as their value. */
+/*
+ * Flags with no bearing on device code. Those in ignored_with_value take the next word as a value.
+ */
 static const char ignored_with_value[] =
 	"-o -x -MF -MT -MQ -MJ -Xlinker -Xassembler -z -u -T -L -l --param -Xarch_host -Xcuda-fatbinary "
 	"-Xoffload-linker -target";
@@ -39,10 +41,10 @@ static const char ignored_of_clang[] =
 	"--ptxas-path=* --target=* --driver-mode=* --gcc-toolchain=* --gcc-install-dir=* -resource-dir=* "
 	"-stdlib=* -nocudalib -nogpulib -pthread -O* -m* -f*";
 
-/* These bear on the macros that the host compiler defines. */
+/* Flags that affect the macros that the host compiler defines. */
 static const char for_macros[] = "-O* -f* -m* -std=* -ansi -pthread";
 
-/* These bear on what types are like, or on the headers that are found. */
+/* Flags that affect the layout of types, or which headers are found. */
 static const char for_types[] =
 	"-fshort-* -funsigned-* -fsigned-char -fno-signed-char -fpack-struct* -fchar8_t -fcuda-short-ptr "
 	"-fsingle-precision-constant -m32 -mx32";
@@ -64,7 +66,7 @@ static const char *const translations[][2] = {
 };
 /* clang-format on */
 
-/* The value of the option if the word is that option, in the same word or the next. Else NULL. */
+/* If `word` is the option `name`, returns its value from the same word or the next. Else NULL. */
 static const char *take_value(struct cursor *cursor, const char *word, const char *name)
 {
 	if (!starts_with(word, name))
@@ -97,7 +99,7 @@ static struct error *add_for_preprocessor(const struct cursor *cursor, const cha
 {
 	CLEANUP(words_free) struct words more = { 0 };
 	autofree char *copy = xstrdup(list);
-	/* There, these two take the name of a file. */
+	/* After -Wp, the flags -MD and -MMD take the name of a file, as -MF does. */
 	for (char *rest = copy, *word; (word = strsep(&rest, ","));)
 		words_add(&more, "%s", flag_is_among(word, "-MD -MMD") ? "-MF" : word);
 	return add_nested(cursor, &more, cursor->source);
@@ -201,7 +203,7 @@ struct error *flags_add_for_clang(struct flags *flags, const struct words *given
 				  struct flag_source source, flag_adder *add_for_nvcc)
 {
 	struct cursor cursor = { flags, given, 0, source, add_for_nvcc };
-	/* clang allows both without being asked. */
+	/* clang enables relaxed constexpr and extended lambdas by default. */
 	TRY(add_translated(&cursor, "--expt-relaxed-constexpr", ""));
 	TRY(add_translated(&cursor, "--extended-lambda", ""));
 	return add_words(cursor);

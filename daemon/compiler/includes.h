@@ -6,17 +6,19 @@
 enum { LARGEST_INPUT = 64 << 20 };
 
 /*
- * Lists the file, those of -include, and what they include from beside themselves or from the
- * folders, whatever #if says. An include in quotes that is nowhere yet is listed beside its
- * includer.
+ * Lists the source, the files of -include, and all that they include from their own folders or from
+ * `folders`, regardless of #if. A quoted include that does not exist yet is listed in its
+ * includer's folder.
  */
 void includes_list(const char *path, const struct words *included, const struct words *folders,
 		   struct words *ret);
 
-/* Gives one of the names that is a word of one of those files, or NULL. */
+/* Returns one of `names` that occurs as a word in a file that includes_list() lists, or NULL. */
 const char *includes_find_name(const char *path, const struct words *included,
 			       const struct words *folders, const struct words *names);
 
-/* For a copy of a source in another folder: gives full paths to what it includes from beside
- * itself. */
+/*
+ * Rewrites the quoted includes of files in `folder` with full paths, so that a copy of the source
+ * compiles in another folder.
+ */
 char *includes_pin(const char *text, const char *folder);

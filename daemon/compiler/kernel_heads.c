@@ -17,8 +17,8 @@ struct statement {
 	const struct token *word;		 /* the last token outside any brackets */
 	const struct token *name, *open, *close; /* the last name with a list in parentheses */
 	size_t parentheses, angles, globals;
-	size_t remarks_above; /* how many come before that name */
-	bool has_directive;   /* in or after that list */
+	size_t remarks_above; /* how many remarks come before `name` */
+	bool has_directive;   /* in or after the list of `name` */
 };
 
 struct scanner {
@@ -40,7 +40,7 @@ static char *place_of(const struct scanner *scanner, uint32_t line)
 	return xasprintf("%s:%u", scanner->path, line);
 }
 
-/* Those from `first` on are above no kernel. */
+/* Records the remarks from `first` on as strays, which are above no kernel, and drops them. */
 static void drop_remarks(struct scanner *scanner, size_t first)
 {
 	for (size_t i = first; i < scanner->remark_count; i++) {
@@ -99,7 +99,7 @@ static void take_comment(struct scanner *scanner)
 		drop_remarks(scanner, earlier);
 }
 
-/* Steps over what gives no token. In a directive, the line's end is one. */
+/* Steps over comments and white space. In a directive, the end of the line is a token. */
 static void take_blanks(struct scanner *scanner, bool in_directive)
 {
 	for (;;) {
@@ -152,7 +152,7 @@ static void add_head(struct scanner *scanner)
 	struct kernel_head *head = APPEND(scanner->heads->items, scanner->heads->count);
 	*head = (struct kernel_head){ xstrdup(text_of(scanner, statement->name)), xstrdup(""),
 				      place_of(scanner, statement->name->line) };
-	/* No kernel lies deeper, and the bound keeps the cost linear. */
+	/* No real kernel is nested deeper than 32 scopes, and the bound keeps the cost linear. */
 	for (size_t i = 0; i < MIN(scanner->scopes.count, 32); i++)
 		append_text(&head->scope, "%s", scanner->scopes.items[i]);
 	const struct token *start = statement->name;
@@ -191,7 +191,7 @@ static void end_statement(struct scanner *scanner, const struct token *token)
 {
 	const struct statement *statement = &scanner->statement;
 	bool opens = token->id == '{';
-	/* With two, an #if chooses between heads for one body. */
+	/* With two __global__ keywords, an #if chooses between heads for one body. */
 	if (opens && statement->globals == 1 && statement->close)
 		add_head(scanner);
 	if (!opens || statement->first->id != TOKEN_EXTERN || token - statement->first != 2)
@@ -251,7 +251,7 @@ static void take_token(struct scanner *scanner, const struct token *token)
 	}
 }
 
-/* Gives the token that ends it. A directive parts a comment from what follows. */
+/* Returns the token that ends the directive. A directive separates a comment from what follows. */
 static const struct token *take_directive(struct scanner *scanner, const struct token *token,
 					  size_t earlier)
 {

@@ -14,7 +14,7 @@ struct kernel_head {
 	struct signature signature;
 	struct shape_text shape;
 	char *stated_at[SHAPE_PARTS]; /* FILE:LINE of each part */
-	struct error *mistake;	      /* the first in its comment, or NULL */
+	struct error *mistake;	      /* the first error in its comment, or NULL */
 };
 
 struct kernel_heads {
@@ -23,18 +23,20 @@ struct kernel_heads {
 	struct words strays; /* FILE:LINE of each cudalive: comment that is above no kernel */
 };
 
-/* Much quicker than reading them. False means that no file has a cudalive: comment. */
+/*
+ * A much quicker test than kernel_heads_read(). False means that no file has a cudalive: comment.
+ */
 bool kernel_heads_may_state(const struct source_snapshot *snapshot);
 
 struct kernel_heads kernel_heads_read(const struct source_snapshot *snapshot);
 void kernel_heads_free(struct kernel_heads *heads);
 
-/* Points into the heads. */
+/* The items point into a struct kernel_heads. */
 struct head_list {
 	const struct kernel_head **items;
 	size_t count;
 };
 
-/* Those that may be the kernel's definition, as far as namespaces and parameters tell. */
+/* Finds the heads that may be the kernel's definition, as far as namespaces and parameters tell. */
 struct head_list kernel_heads_find(const struct kernel_heads *heads, const char *mangled);
 void head_list_free(struct head_list *list);

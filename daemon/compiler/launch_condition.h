@@ -4,6 +4,9 @@
 #include "compiler/signature.h"
 #include "wire/capture.h"
 
-/* Expressions name the parameters of the signature, which has every size. `text` may be NULL. */
+/*
+ * Expressions name the parameters of the signature, which must have every parameter's size. `text`
+ * may be NULL.
+ */
 struct error *launch_condition_compile(const char *text, const struct signature *signature,
 				       struct launch_condition *ret);

@@ -8,10 +8,10 @@ enum role {
 	IGNORED, /* no bearing on device code, or the resident code decides it */
 	REFUSED,
 	FRONT,	 /* for NVRTC or nvcc */
-	BOTH,	 /* likewise, and for ptxas */
+	BOTH,	 /* for NVRTC or nvcc, and for ptxas */
 	PTXAS,	 /* for ptxas alone */
 	LENIENT, /* for nvcc; it changes nothing in a source that NVRTC is given and accepts */
-	NVCC,	 /* NVRTC lacks it, or makes other code of it */
+	NVCC,	 /* NVRTC lacks the option, or compiles differently with it */
 	NVCC_AND_PTXAS,
 	FOR_CICC, /* a list of options for nvcc's own front end */
 	DEFINE,
@@ -134,15 +134,16 @@ static const struct option {
 
 struct reader {
 	struct flags *flags;
-	struct words host, ptxas; /* an option of these programs and its value may come apart */
-	char *unknown;		  /* the first flag that only a host compiler could know */
+	/* Collected and parsed last, since an option and its value may come in separate flags. */
+	struct words host, ptxas;
+	char *unknown; /* the first flag that only a host compiler could know */
 };
 
 /* One flag of the command line. */
 struct flag {
 	const struct option *option;
 	const char *word, *value;
-	char name[64]; /* the option's first */
+	char name[64]; /* the option's first name */
 	struct flag_source source;
 };
 
@@ -182,7 +183,10 @@ static void identify(struct flag *flag)
 		memcpy(flag->name, flag->option->names, strcspn(flag->option->names, " "));
 }
 
-/* A backslash takes the next character as it is. Double quotes protect separators, and may stay. */
+/*
+ * Splits text at separators. A backslash escapes the next character. Double quotes protect
+ * separators, and stay only with `keeps_quotes`.
+ */
 static void split(const char *text, const char *separators, bool keeps_quotes, struct words *ret)
 {
 	autofree char *item = xstrdup(text);
@@ -213,7 +217,7 @@ static char *without_quotes(char *text, bool keeps_escaped)
 	return text;
 }
 
-/* nvcc's shell would put something of its own in the text's place. */
+/* Whether the shell that nvcc runs would expand part of the text. */
 static bool would_expand(const char *text)
 {
 	for (const char *at = text; (at = strchr(at, '$')); at++)

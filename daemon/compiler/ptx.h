@@ -18,11 +18,11 @@ struct ptx {
 	size_t count;
 };
 
-/* Points into the text. Any text has items; it is for ptxas to judge them. */
+/* The items point into the text. Parsing never fails: checking the PTX is left to ptxas. */
 struct ptx ptx_parse(const char *text);
 void ptx_free(struct ptx *ptx);
 
-/* By same_name(); the definition if there is one. NULL if there is no such item. */
+/* Finds an item by same_name(), and prefers a definition. Returns NULL if there is none. */
 const struct ptx_item *ptx_find(const struct ptx *ptx, const char *name);
 
 /* The length of the name, directive, comment or string at the start of text; else 1. */
@@ -32,7 +32,7 @@ bool ptx_token_is(const char *text, const char *word);
 /* Whether the name is one of the item's tokens. */
 bool ptx_mentions(const struct ptx_item *item, const char *name);
 
-/* Whether it starts, after any comments, as PTX must. */
+/* Whether the text starts with .version, after any comments, as PTX must. */
 bool ptx_has_version(const char *text);
 
 /* The architecture that .target names, or 0. */

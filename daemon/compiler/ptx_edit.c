@@ -121,7 +121,10 @@ static void mark_needs(struct splice *splice, const struct ptx_item *item)
 	}
 }
 
-/* Without its line information, whose tables stay behind. */
+/*
+ * Writes PTX of the new text with the module's names. It drops .loc lines, whose tables are not
+ * copied.
+ */
 static void write_renamed(FILE *out, const struct splice *splice, const char *at, int length)
 {
 	for (const char *end = at + length; at < end; at += ptx_token(at)) {
@@ -139,7 +142,7 @@ static void write_renamed(FILE *out, const struct splice *splice, const char *at
 	}
 }
 
-/* Its result and parameters, without their names. */
+/* Returns a function's result and parameters as text, without their names. */
 static char *signature_of(const struct ptx_item *item)
 {
 	char *text = xstrdup("");

@@ -8,7 +8,7 @@
 #include "base/procfs.h"
 #include "sass/toolkit.h"
 
-/* What the process's Python and its libraries choose would run with our rights. */
+/* Refuses another user's process, whose Python and libraries would run with the daemon's rights. */
 static struct error *check_owner(pid_t pid)
 {
 	if (!proc_stat(pid, &(struct proc_stat){ 0 }))
@@ -22,7 +22,7 @@ static struct error *check_owner(pid_t pid)
 	return NULL;
 }
 
-/* The folder that holds the package. */
+/* Finds the folder that holds the process's triton package. */
 static struct error *find_triton(pid_t pid, char **ret)
 {
 	static const char inside[] = "/triton/_C/libtriton.";
@@ -43,7 +43,10 @@ static struct error *find_triton(pid_t pid, char **ret)
 	return NULL;
 }
 
-/* A program that embeds Python gets the one of PREFIX/lib/pythonX.Y/site-packages. */
+/*
+ * For a program that embeds Python, uses the interpreter that belongs to
+ * PREFIX/lib/pythonX.Y/site-packages.
+ */
 static struct error *find_python(pid_t pid, const char *packages, char **ret)
 {
 	autofree char *link = xasprintf("/proc/%d/exe", pid);
@@ -61,7 +64,9 @@ static struct error *find_python(pid_t pid, const char *packages, char **ret)
 			 pid, *ret);
 }
 
-/* These are read as Python starts. The front end takes the others over by itself. */
+/*
+ * Passes on the variables that Python reads as it starts. The front end copies the others itself.
+ */
 static void add_environment(pid_t pid, struct words *command)
 {
 	static const char *const names[] = { "HOME", "LD_LIBRARY_PATH", "PYTHONHOME",

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 /*
- * Both texts are JSON, as daemon/triton/protocol.py has it. The front end runs in `folder`, and
- * writes its cubins there. It is cancelled and limited in time as any tool is.
+ * `request` and `reply` are JSON, as daemon/triton/protocol.py defines. The front end runs in
+ * `folder`, and writes its cubins there. It is cancelled and limited in time as any tool is.
  */
 struct error *python_run(pid_t pid, const char *request, const char *folder, struct bytes *reply);

@@ -53,7 +53,7 @@ static bool is_package(const char *folder)
 	return strcmp(folder, "/") != 0 && !access(path, F_OK);
 }
 
-/* Takes a name with dots, which may be empty. */
+/* `name` is a dotted module name, and may be empty. */
 static void add_module(const char *folder, const char *name, struct words *inputs)
 {
 	autofree char *stem = xasprintf("%s%s%s", folder, *name ? "/" : "", name);

@@ -3,7 +3,7 @@
 
 #include "base/words.h"
 
-/* By its name. */
+/* Whether the path ends in .py. */
 bool is_python(const char *path);
 
 /* Adds the name after each `def` that starts a line, also inside a string. */

@@ -7,7 +7,7 @@
 
 enum { MOST_THREADS = 1024, LONGEST_PART = 16384 };
 
-/* What no GPU goes beyond. */
+/* For each dimension, a limit that no GPU exceeds. */
 static const int64_t most[DIMENSION_COUNT] = {
 	INT32_MAX, UINT16_MAX, UINT16_MAX, MOST_THREADS, MOST_THREADS,
 	64,	   INT32_MAX,  INT32_MAX,  UINT16_MAX,	 UINT16_MAX,
@@ -178,7 +178,10 @@ static bool fits(int64_t value, const struct cast *cast)
 	       (value >= 0 && (bits == 64 || !(value >> bits)));
 }
 
-/* A float literal counts if what follows it is `closer`, or with 0 for that, the item's end. */
+/*
+ * Reads a float literal or an integer expression. A float literal must be followed by `closer`, or
+ * by the end of the item if `closer` is 0.
+ */
 static struct error *read_value(struct parser *parser, const struct item *item,
 				const struct cast *cast, char closer)
 {

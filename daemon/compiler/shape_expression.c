@@ -24,7 +24,7 @@ const struct cast casts[CAST_COUNT] = {
 	{ "float", CONVERT_FLOAT, 4 },	   { "double", CONVERT_FLOAT, 8 },
 };
 
-/* The text of any shape that fits its steps nests less deeply. */
+/* The nesting limit. Any shape that fits in SHAPE_STEPS steps can be written with less nesting. */
 enum { DEEPEST = 2 * SHAPE_STEPS };
 enum { LONGEST_SHOWN = 200 };
 
@@ -172,7 +172,9 @@ struct error *parser_push(struct parser *parser, enum shape_op op, int64_t value
 	return ++parser->depth > SHAPE_DEPTH ? too_deep(parser) : add_step(parser, op, value);
 }
 
-/* The agent's own arithmetic works constants out, so that the two cannot differ. */
+/*
+ * Folds constants with the agent's own evaluator, so that the daemon and the agent cannot differ.
+ */
 static const char *fold(enum shape_op op, int64_t a, int64_t b, int64_t *ret)
 {
 	const struct shape shape = {

@@ -22,14 +22,14 @@ extern const struct cast casts[CAST_COUNT];
 
 struct parser {
 	struct shape *shape;
-	const char *flag; /* whose value the text is, without its dashes */
+	const char *flag; /* the flag whose value is `text`, without its dashes */
 	const char *text, *at;
 	const struct signature *old;
 	size_t step_count; /* of the whole shape */
 	size_t depth, nesting;
 };
 
-/* ERR_INVALID_PARAMS, with the flag, its text and the place in that. */
+/* Makes an ERR_INVALID_PARAMS that shows the flag, its text, and the position of `place`. */
 struct error *parser_error(const struct parser *parser, const char *place, const char *format, ...)
 	PRINTF_LIKE(3, 4) __attribute__((returns_nonnull));
 

@@ -42,7 +42,7 @@ static struct term format_operator(int64_t op, struct term left, struct term rig
 	return (struct term){ xasprintf("%s%s%s", a, operator_names[op], b), binding };
 }
 
-/* Of the expression that ends before *end, which moves to its start. */
+/* Formats the expression that ends before *end, and moves *end to the expression's start. */
 static struct term format_steps(const struct shape_step **end)
 {
 	struct shape_step step = *--*end;
@@ -73,7 +73,7 @@ static char *format_dimensions(const struct shape *shape, enum dimension first, 
 	return list;
 }
 
-/* With the fewest digits that give the same bits. */
+/* Formats a float with the fewest digits that give the same bits. */
 static char *format_float(int64_t bits, size_t size)
 {
 	float narrow;

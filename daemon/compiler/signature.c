@@ -39,7 +39,7 @@ static const struct {
 	{ "int8_t", WORD_SIGNED | WORD_CHAR },
 };
 
-/* The types of numbers that are no built-in ones, and the vectors of them. */
+/* Numeric types that are not built in, and vector types, each with its element type. */
 static const struct {
 	const char *names, *element;
 } named_numbers[] = {
@@ -59,7 +59,7 @@ struct declarator {
 	unsigned qualifiers; /* since the last star */
 	uint64_t levels;     /* a hash of the qualifiers before each star */
 	const char *name;
-	const char *type_word; /* the last of the type's name */
+	const char *type_word; /* the last word of the type's name */
 	const char *element;
 };
 
@@ -70,7 +70,7 @@ static uint32_t size_of(unsigned words)
 	return words & WORD_SHORT ? 2 : words & (WORD_DOUBLE | 3 * WORD_LONG) ? 8 : 4;
 }
 
-/* For the first star. */
+/* Returns the element type that a declarator's first * points to, such as "f32", or NULL. */
 static const char *element_of(const struct declarator *declarator)
 {
 	static const char *const integers[][2] = {
@@ -167,7 +167,7 @@ static struct formal formal_of(const struct declarator *declarator)
 	return formal;
 }
 
-/* Gives the comma after it, or `end`. */
+/* Reads one parameter. Returns the comma after it, or `end`. */
 static const struct token *read_formal(const struct spellings *spellings, const struct token *at,
 				       const struct token *end, struct formal *ret)
 {

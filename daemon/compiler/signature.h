@@ -26,17 +26,17 @@ struct formal {
 struct signature {
 	struct formal *items;
 	size_t count;
-	bool known; /* otherwise it is empty */
+	bool known; /* if false, there are no items */
 };
 
-/* From the tokens between a parameter list's parentheses. */
+/* Reads a signature from the tokens between a parameter list's parentheses. */
 struct signature signature_read(const struct spellings *spellings, const struct token *start,
 				const struct token *end);
 
-/* Not known for a name that is not mangled. */
+/* The result's `known` is false for a name that is not mangled. */
 struct signature signature_of_name(const char *mangled);
 
-/* Not known if the text lacks that kernel. */
+/* The result's `known` is false if the PTX lacks the kernel. */
 struct signature signature_of_ptx(const char *text, const char *kernel);
 
 void signature_free(struct signature *signature);

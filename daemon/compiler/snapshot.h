@@ -27,5 +27,5 @@ bool source_snapshot_equal(const struct source_snapshot *one, const struct sourc
 void source_snapshot_complete(struct source_snapshot *snapshot,
 			      const struct source_snapshot *later);
 
-/* Empty for a file that cannot be read. The caller frees it. */
+/* Reads a file's text, which is empty if the file cannot be read. The caller frees the text. */
 char *snapshot_read_text(const char *path);

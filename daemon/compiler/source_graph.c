@@ -48,9 +48,9 @@ static bool is_in_source(const struct source_graph *graph, const struct declarat
 }
 
 /*
- * What the source defines after its last #include gets another name, which the source and all
- * macros mention besides the first. So a library's local N is not taken for the user's. A name
- * stays if a header may have declared it ahead.
+ * A name that the source defines after its last #include is renamed to an alias. The source and all
+ * macros mention both the alias and the original name, so a library's local N is not taken for the
+ * user's N. A name is not renamed if a header may have forward-declared it.
  */
 static void hide_from_headers(struct source_graph *graph)
 {

@@ -1,7 +1,7 @@
 /*
- * The declarations of two versions of a source, as one graph. A declaration leads to all that
- * define a name that it mentions. Scopes and overloads are not told apart, which errs toward a
- * dependence.
+ * The declarations of two versions of a source, as one graph. A declaration has an edge to every
+ * declaration that defines a name that it mentions. Scopes and overloads are not told apart, which
+ * errs toward a dependence.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ enum versions { IN_OLD = 1, IN_NEW = 2, IN_BOTH = IN_OLD | IN_NEW };
 struct source_file {
 	char *path;
 	enum versions versions;
-	bool is_source; /* and no header */
+	bool is_source; /* the source itself, not a header */
 };
 
 struct name_links {

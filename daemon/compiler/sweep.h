@@ -14,7 +14,7 @@ struct sweep {
 	size_t axis_count, combinations;
 };
 
-/* sweep_free() is owed after an error too. */
+/* Call sweep_free() after an error too. */
 struct error *sweep_parse(const char *text, struct sweep *ret);
 void sweep_free(struct sweep *sweep);
 

@@ -105,7 +105,7 @@ static const char *skip_blank(const char *at)
 	return at + (*at != '\n' && isspace((uint8_t)*at));
 }
 
-/* An apostrophe in the text of an #error has no partner, so a line's end ends a literal too. */
+/* An apostrophe in the text of an #error is never closed, so a line's end ends a literal too. */
 static const char *skip_literal(const char *at)
 {
 	char quote = *at++;

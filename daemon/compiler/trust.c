@@ -33,7 +33,9 @@ static struct error *check_links(const char *path)
 	return NULL;
 }
 
-/* The owner is that of the very file that is read, whatever is renamed meanwhile. */
+/*
+ * The owner is checked on the descriptor that is read, so a rename meanwhile cannot swap the file.
+ */
 struct error *found_file_read(const char *path, size_t limit, char **ret, struct error **distrust)
 {
 	CLEANUP(bytes_free) struct bytes content = { 0 };
