@@ -6,7 +6,10 @@
 #include "cubin/mangling.h"
 #include "wire/code.h"
 
-/* The marks of the "a": in e_flags up to ABI 7, there in CUDA 12.8 and 12.9, and in .nv.compat. */
+/*
+ * How a cubin marks an "a" target such as sm_90a: one bit of e_flags up to ABI 7, another bit in
+ * CUDA 12.8 and 12.9, and a record in .nv.compat.
+ */
 enum { OLD_SPECIFIC_FLAG = 0x800, SPECIFIC_FLAG = 0x8, COMPAT_SPECIFIC = 9 };
 /* A record of .nv.info: format, attribute, and a 16-bit value or length. */
 enum { INFO_SIZED = 4, INFO_REGISTER_COUNT = 0x2f };
@@ -16,7 +19,7 @@ struct reader {
 	size_t section_count;
 	uint64_t section_table;
 	size_t symbol_names, *tables, table_count; /* tables: the sections of constant bank 2 */
-	size_t *relocations, relocation_count;	   /* the sections that list them */
+	size_t *relocations, relocation_count;	   /* the relocation sections of code */
 	size_t *slots; /* by section: 1 + the index of its function, or 0 */
 	Elf_Data *symbols, *symbol_sections, *info;
 	struct cubin *cubin;
@@ -62,7 +65,7 @@ static void read_compatibility(struct cubin *cubin, const Elf_Data *records)
 			cubin->specific = ARCH_SPECIFIC;
 }
 
-/* The "f" shows only in the note in which ptxas keeps its own options. */
+/* An "f" (family) target shows only in the note in which ptxas records its own options. */
 static void read_tool_note(struct cubin *cubin, const Elf_Data *note)
 {
 	/* nvcc always tells ptxas the size of an address, and NVRTC never does. */
@@ -134,7 +137,7 @@ static struct cubin_function *symbol_owner(const struct reader *reader, size_t i
 	return &reader->cubin->functions[reader->slots[section] - 1];
 }
 
-/* Its symbol is called $KERNEL$FUNCTION. */
+/* Records a kernel's copy of a device function, whose symbol is called $KERNEL$FUNCTION. */
 static void add_callee(const struct reader *reader, struct cubin_function *kernel,
 		       const GElf_Sym *symbol, uint64_t offset)
 {
@@ -167,7 +170,10 @@ static void read_symbols(const struct reader *reader)
 	}
 }
 
-/* The function that a section tells of, with that section's header and data; or NULL. */
+/*
+ * Returns the function that a section's sh_info names, or NULL. Also reads that section's header
+ * and data.
+ */
 static struct cubin_function *owner_of(const struct reader *reader, size_t index, GElf_Shdr *header,
 				       const Elf_Data **data)
 {

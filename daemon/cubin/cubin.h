@@ -3,14 +3,15 @@
 
 #include "base/text.h"
 
-/* In a symbol's st_other. */
+/* The bit of st_other that marks a kernel's symbol. */
 enum { KERNEL_SYMBOL = 0x10 };
 
 /* Without -rdc, each kernel has copies of its own of the device functions that it can call. */
 struct cubin_callee {
 	char *name;
 	uint64_t offset, size;
-	uint64_t pointer; /* its place in the kernel's table, which a pointer to it holds; or 0 */
+	/* The copy's position in the kernel's table, which a function pointer holds; or 0. */
+	uint64_t pointer;
 };
 
 /* An instruction into which the loader puts an address. */
@@ -21,13 +22,13 @@ struct code_relocation {
 
 struct cubin_function {
 	char *name;
-	uint64_t address; /* 0 when it is not loaded */
+	uint64_t address; /* 0 when the function is not loaded */
 	uint64_t size;
 	uint64_t file_offset;	/* of its code, which lies within the image */
-	uint64_t header_offset; /* of its section's header, likewise */
+	uint64_t header_offset; /* of its section's header, also within the image */
 	uint64_t callee_offset; /* where the copies of the device functions that it calls start; or
 					   size */
-	uint32_t section, symbol; /* their indices */
+	uint32_t section, symbol; /* the indices of its section and its symbol */
 	uint32_t registers;
 	bool is_kernel;
 	struct cubin_callee *callees;
@@ -46,28 +47,31 @@ struct cubin {
 	uint32_t arch; /* 90 for sm_90 */
 	enum specificity specific;
 	bool separate; /* its device functions have sections of their own, as with -rdc */
-	bool by_nvrtc; /* or by the driver; false too where it does not tell */
+	bool by_nvrtc; /* compiled by NVRTC or the driver; false if the cubin does not tell */
 	struct cubin_function *functions;
 	size_t function_count, section_count;
 };
 
-/* Whether it starts like one. This many bytes are enough to tell. */
+/* is_cubin() checks whether the image starts like a cubin, and needs only this many bytes. */
 enum { CUBIN_START_SIZE = 64 };
 bool is_cubin(const struct bytes *image);
 
-/* Keeps no pointer into the image. cubin_free() is owed after an error too. */
+/* The result keeps no pointer into the image. Call cubin_free() after an error too. */
 struct error *cubin_parse(const struct bytes *image, struct cubin *ret);
 void cubin_free(struct cubin *cubin);
 void cubin_function_free(struct cubin_function *function);
 
-/* NULL for an offset in the function's own code. */
+/*
+ * Returns the callee's copy that contains the offset, or NULL for an offset in the function's own
+ * code.
+ */
 const struct cubin_callee *cubin_callee_at(const struct cubin_function *function, uint64_t offset);
 
-/* By same_name(); NULL if there is none. */
+/* Finds a callee's copy by same_name(), or returns NULL. */
 const struct cubin_callee *cubin_callee_named(const struct cubin_function *function,
 					      const char *name);
 
-/* By its mangled name; NULL if there is none. */
+/* Finds a function by its exact mangled name, or returns NULL. */
 const struct cubin_function *cubin_find(const struct cubin *cubin, const char *name);
 
 /* A record of a .nv.info section. */
@@ -78,8 +82,8 @@ struct info_record {
 	uint16_t value;	       /* of a record without data */
 };
 
-/* Steps to the next record. It starts as all zero. */
+/* Steps to the next record. Zero *record before the first call. */
 bool info_next(const uint8_t *info, size_t size, struct info_record *record);
 
-/* Whether it was built with -lineinfo or -G. */
+/* Whether the cubin was built with -lineinfo or -G. */
 bool cubin_has_lines(const struct bytes *image);

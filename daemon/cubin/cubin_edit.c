@@ -19,8 +19,9 @@ enum {
 };
 
 /*
- * For an attribute that lists instructions: the size of an entry, which starts with an offset. One
- * that is OPAQUE holds offsets in another way, and one that is UNKNOWN may. The rest hold none.
+ * For an attribute that lists instructions: the size of an entry, which starts with an offset. An
+ * OPAQUE attribute holds offsets in another way, and an UNKNOWN attribute may hold some. The rest
+ * hold none.
  */
 enum { NO_OFFSETS, OPAQUE, UNKNOWN };
 static const uint8_t entry_sizes[LAST_KNOWN_ATTRIBUTE + 1] = {
@@ -41,7 +42,7 @@ static const uint8_t entry_sizes[LAST_KNOWN_ATTRIBUTE + 1] = {
 	[0x44] = 8,	 /* UNUSED_LOAD_BYTE_OFFSET */
 	[0x46] = 4,	 /* SYSCALL_OFFSETS */
 	[0x47] = 4,	 /* SW_WAR_MEMBAR_SYS_INSTR_OFFSETS */
-	/* Unless all are of spills. */
+	/* ANNOTATIONS is understood only if all its entries are spills. */
 	[ANNOTATIONS] = UNKNOWN,
 	[0x56] = UNKNOWN,
 	[0x57] = 4, /* STACK_CANARY_TRAP_OFFSETS */
@@ -160,7 +161,7 @@ static struct error *correct_relocations(struct edit *edit, const Elf64_Shdr *ta
 		if (in_code)
 			entry.r_offset = own_of(edit, entry.r_offset);
 		if (read_own_symbol(edit, ELF64_R_SYM(entry.r_info), &symbol)) {
-			/* This kind keeps its addend among the bits that it relocates. */
+			/* An SHT_REL relocation keeps its addend in the bits that it relocates. */
 			edit->pinned |= is_loaded && table->sh_type == SHT_REL;
 			entry.r_addend =
 				(int64_t)(entry_of(edit,
@@ -189,7 +190,7 @@ static void correct_list(const struct edit *edit, struct bytes list, size_t step
 	}
 }
 
-/* An annotation is its kind and what that needs; for a spill, the instruction's offset. */
+/* An annotation is a kind followed by its data. A spill's data is the instruction's offset. */
 static bool lists_only_spills(struct bytes list)
 {
 	for (size_t entry = 0; entry + 8 <= list.size; entry += 8)
@@ -262,7 +263,7 @@ static struct error *correct_tables(struct edit *edit)
 			 (!section->sh_info || section->sh_info == edit->index))
 			TRY(correct_attributes(edit, section));
 	}
-	/* The symbols of such a section name it through a second table. */
+	/* Symbols name a section from SHN_LORESERVE on through a second table, SHT_SYMTAB_SHNDX. */
 	edit->pinned |= edit->index >= SHN_LORESERVE;
 	return NULL;
 }

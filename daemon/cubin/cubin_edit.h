@@ -1,16 +1,19 @@
-/* Giving a function of a cubin other code, of any size. */
+/* Replaces the code of a cubin's function with code that may be longer. */
 #pragma once
 
 #include "base/text.h"
 
 /* Where an instruction of the old code has gone, as offsets in the new. */
 struct destination {
-	uint32_t entry; /* of what runs in its place: lines may have been inserted before it */
+	/* The start of what runs in its place, including lines inserted before it. */
+	uint32_t entry;
 	uint32_t own;
-	bool changed; /* other than in its control fields */
+	bool changed; /* the instruction differs in more than its control fields */
 };
 
-/* Whether the cubin may hold offsets into the function that cubin_set_code() could not move there.
+/*
+ * Whether the cubin may hold offsets into the function that cubin_set_code() could not update for
+ * these destinations.
  */
 struct error *cubin_pins_code(const struct bytes *image, const char *function,
 			      const struct destination *destinations, bool *ret);

@@ -1,4 +1,4 @@
-/* SHA-256, by which stored formats know code. */
+/* SHA-256, by which stored formats identify code. */
 #pragma once
 
 #include "base/base.h"

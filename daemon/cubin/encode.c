@@ -1,6 +1,6 @@
 #include "cubin/encode.h"
 
-/* A target counts in fours. From sm_90 on, its low byte lies apart from the rest. */
+/* A branch target is in units of 4 bytes. From sm_90 on, its low byte is a separate field. */
 enum { TARGET_AT = 34, TARGET_BITS = 48, TARGET_LOW_AT = 16 };
 
 static int low_bits(uint32_t arch)

@@ -34,7 +34,10 @@ word_t word_set_target(uint32_t arch, word_t word, int64_t target);
  */
 bool word_is_rewritten_fence(word_t compiled, word_t resident);
 
-/* Each waits for every barrier, and stalls for as long as any fixed latency. */
+/*
+ * Each instruction that these functions encode waits on every scoreboard, and stalls for as long as
+ * any fixed latency.
+ */
 word_t encode_safely(uint64_t high, uint64_t low);
 word_t encode_jump(uint32_t arch, uint64_t address);
 word_t encode_fence(void); /* MEMBAR.SC.GPU */
@@ -43,7 +46,7 @@ word_t encode_move(unsigned destination, uint32_t value);
 word_t encode_move_uniform(unsigned destination, uint32_t value);
 word_t encode_add(unsigned destination, uint32_t value);
 
-/* Where a launch puts these in constant bank 0. */
+/* The offsets in constant bank 0 at which a launch puts these values. */
 struct launch_constants {
 	uint16_t block_size, grid_size, grid_id, bank_3_address;
 };

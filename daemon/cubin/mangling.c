@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-/* From the C++ runtime, which has no header for C. */
+/* The demangler of the C++ runtime, which has no header for C. */
 char *cxa_demangle(const char *name, char *buffer, size_t *length,
 		   int *status) __asm__("__cxa_demangle");
 

@@ -3,7 +3,9 @@
 
 #include "base/base.h"
 
-/* Without the file's id that nvcc adds to internal names. One that is not mangled stays as it is.
+/*
+ * Demangles a name, without the file's id that nvcc adds to internal names. A name that is not
+ * mangled stays as it is.
  */
 char *demangle(const char *name);
 
@@ -28,11 +30,11 @@ size_t cut_brackets(const char *text, size_t length, char open, char close);
 /* A demangled name without the namespaces of Thrust and CUB that differ from build to build. */
 char *without_inline_namespaces(const char *demangled);
 
-/* Demangled, and without those. */
+/* Demangles a name, and applies without_inline_namespaces(). */
 char *stable_name(const char *mangled);
 bool same_name(const char *one, const char *other);
 
-/* The last three are same_name(), each more closely than the one before. */
+/* Every level but NAMES_DIFFER satisfies same_name(), each more closely than the one before. */
 enum name_match { NAMES_DIFFER, NAMES_ALIKE, NAMES_OF_ONE_FILE, NAMES_EQUAL };
 enum name_match name_match_of(const char *one, const char *other);
 
@@ -45,7 +47,7 @@ enum signature_match {
 };
 enum signature_match signature_match_of(const char *one, const char *other);
 
-/* Whether the name shows internal linkage. Without -rdc, that of a static kernel does not. */
+/* Whether the name shows internal linkage. Without -rdc, a static kernel's name does not. */
 bool has_internal_name(const char *mangled);
 bool is_static_of_rdc(const char *mangled);
 

@@ -5,7 +5,7 @@
 #include "cubin/encode.h"
 #include "cubin/mangling.h"
 
-/* In a symbol's st_other. */
+/* The bits of a symbol's st_other that give its memory space. */
 enum { SPACE_MASK = 0xe0, SPACE_SHARED = 0x40 };
 
 static struct error *damaged(void)

@@ -7,7 +7,7 @@ struct section {
 	const char *name;
 	const uint8_t *data; /* NULL when the file holds none */
 	uint64_t size, flags;
-	uint32_t type, owner; /* owner: the section that it tells of */
+	uint32_t type, owner; /* owner: the section that sh_info names */
 	bool is_code;
 };
 
@@ -18,7 +18,7 @@ struct symbol {
 	uint64_t value, size; /* in a loaded image, value is an address */
 	uint32_t section;     /* 0 when it is undefined */
 	enum symbol_kind kind;
-	bool is_shared; /* told only before nvlink has run */
+	bool is_shared; /* in shared memory; known only before nvlink has run */
 	bool is_local;
 };
 
@@ -29,7 +29,7 @@ struct relocation {
 	bool addend_in_place;
 };
 
-/* Every index in it is valid. */
+/* An opened cubin. Every section and symbol index in it is valid. */
 struct object {
 	struct bytes image;
 	struct cubin cubin;
@@ -41,16 +41,16 @@ struct object {
 	struct Elf *elf;
 };
 
-/* Takes the image. object_free() is owed after an error too. */
+/* Takes ownership of the image. Call object_free() after an error too. */
 struct error *object_open(struct bytes *image, struct object *ret);
 void object_free(struct object *object);
 
-/* These give 0 when there is none. An owner of 0 matches any. */
+/* Finds a section by the prefix of its name, or returns 0. An owner of 0 matches any. */
 uint32_t object_section(const struct object *object, const char *prefix, uint32_t owner);
 
 /*
- * The defined symbol that matches best, by name_match_of(). Failing that, the only kernel whose
- * parameters differ from the name's in nothing but qualifiers.
+ * Returns the defined symbol that matches best by name_match_of(), or else the only kernel whose
+ * parameters differ from the name's in nothing but qualifiers, or else 0.
  */
 uint32_t object_symbol(const struct object *object, const char *name);
 
@@ -58,7 +58,7 @@ uint32_t object_symbol(const struct object *object, const char *name);
 uint32_t object_section_of(const struct object *object, const char *name);
 const struct cubin_function *object_function(const struct object *object, const char *name);
 
-/* The one at that very offset of a section other than 0, or NULL. */
+/* Returns the relocation at exactly that offset of a section, or NULL. Section 0 has none. */
 const struct relocation *object_relocation(const struct object *object, uint32_t section,
 					   uint64_t offset);
 
@@ -68,12 +68,12 @@ const uint8_t *object_value(const struct object *object, const struct symbol *va
 /* Whether the code is a lone trap, which stands in for a function that is only declared. */
 bool is_stand_in(const struct section *code);
 
-/* Whether it is a __constant__ variable. */
+/* Whether the symbol is a __constant__ variable. */
 bool is_constant(const struct object *object, const struct symbol *symbol);
 
-/* Whether it is a variable in global or constant memory. */
+/* Whether the symbol is a variable in global or constant memory. */
 bool symbol_is_in_memory(const struct object *object, const struct symbol *symbol);
 
-/* Whether an address goes into those bytes of the section. */
+/* Whether a relocation applies to the `size` bytes at `offset` of the section. */
 bool object_relocates(const struct object *object, uint32_t section, uint64_t offset,
 		      uint64_t size);

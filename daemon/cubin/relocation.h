@@ -4,7 +4,7 @@
 #include "cubin/object.h"
 #include "cubin/word.h"
 
-/* By instruction of the object's function: its relocation, or NULL. The caller frees the array. */
+/* Returns each instruction's relocation, or NULL where it has none. The caller frees the array. */
 const struct relocation **relocations_by_instruction(const struct object *object,
 						     const struct cubin_function *function);
 
@@ -17,5 +17,8 @@ void relocations_copy(const struct cubin_function *function, const uint8_t *from
 /* Whether two words have one opcode, and the same bits where the relocation goes. */
 bool relocation_agrees(const struct relocation *relocation, word_t one, word_t other);
 
-/* What it refers to, such as "32@lo(table+0x10)"; NULL if that has no name. The caller frees it. */
+/*
+ * Formats what the relocation refers to, such as "32@lo(table+0x10)", or returns NULL if its symbol
+ * has no name. The caller frees the text.
+ */
 char *relocation_text(const struct object *object, const struct relocation *relocation);

@@ -41,7 +41,10 @@ static inline word_t word_load(const uint8_t *bytes)
 	return word;
 }
 
-/* Always executed, with a stall that any instruction may have and no barriers. */
+/*
+ * Makes an instruction unconditional, with a stall that any instruction may have and no
+ * scoreboards.
+ */
 static inline word_t word_plain(word_t word)
 {
 	word = word_set(word & ~CONTROL_MASK, GUARD_AT, 4, GUARD_ALWAYS);
