@@ -166,7 +166,7 @@ static void put_kernel(struct bytes *out, const struct captured_kernel *kernel)
 	put(out, &kernel->launch, sizeof kernel->launch);
 }
 
-/* Without room it only counts. */
+/* Serializes the capture. If out->data is NULL, it only counts the bytes. */
 static void put_capture(struct bytes *out, const struct capture *capture)
 {
 	put_number(out, capture->arch);

@@ -7,7 +7,10 @@
 
 #define MOST_CAPTURED_BYTES (UINT64_C(4) << 30)
 
-/* What the GPU's pages hold between regions. It is a huge number or a NaN in every real type. */
+/*
+ * The byte that fills the GPU's pages between regions. It reads as a huge number or a NaN in every
+ * floating-point type.
+ */
 enum { GAP_BYTE = 0xfe };
 
 struct captured_kernel {
@@ -18,7 +21,7 @@ struct captured_kernel {
 
 struct captured_variable {
 	char *name;
-	uint64_t address, size; /* the address is 0 for one that only new code has */
+	uint64_t address, size; /* the address is 0 if only new code has the variable */
 };
 
 /* Neighbouring pages that hold regions. A capture's memory is its areas, one after the other. */
@@ -28,16 +31,17 @@ struct area {
 
 struct capture {
 	uint32_t arch, stack;
-	struct captured_kernel kernel;	    /* as the program has loaded and launched it */
-	struct captured_kernel replacement; /* what has run in its place; all zero if nothing has */
-	struct span *regions;		    /* the program's memory, in order and apart */
+	struct captured_kernel kernel; /* as the program has loaded and launched it */
+	/* The kernel that ran instead of `kernel`, or all zero. */
+	struct captured_kernel replacement;
+	struct span *regions; /* the program's memory, sorted and disjoint */
 	struct captured_variable *variables;
 	size_t region_count, variable_count;
-	/* From capture_lay_out(). */
+	/* capture_lay_out() fills in the areas and the size. */
 	struct area *areas;
 	size_t area_count;
 	uint64_t size;
-	struct bytes before, after; /* from memory_make(), each of that size; or empty */
+	struct bytes before, after; /* from memory_make(), `size` bytes each; or empty */
 };
 
 void capture_free(struct capture *capture);
@@ -49,20 +53,25 @@ struct error *capture_lay_out(struct capture *capture);
 /* Refuses a communication kernel, by its mangled name. */
 struct error *capture_check_replayable(const char *name);
 
-/* NULL for an address in none. */
+/* Returns the region that contains the address, or NULL. */
 const struct span *capture_region(const struct capture *capture, uint64_t address);
 
-/* Where an address of one of the areas lies in the memory. */
+/* Converts an address in one of the areas to an offset in `before` and `after`. */
 uint64_t capture_offset(const struct capture *capture, uint64_t address);
 
-/* Of the regions together. */
+/* The total size of the regions. */
 uint64_t capture_bytes(const struct capture *capture);
 
-/* The description is all but the memory. capture_free() is owed after an error too. */
+/*
+ * A description is a serialized capture without its memory. Call capture_free() after an error too.
+ */
 struct bytes capture_describe(const struct capture *capture);
 struct error *capture_parse(const struct bytes *description, struct capture *ret);
 
-/* Zeros that cost nothing until they are written. Unlike a small allocation, this one may fail. */
+/*
+ * Allocates zeroed memory that costs nothing until it is written. Unlike a small allocation, this
+ * one may fail.
+ */
 struct error *memory_make(uint64_t size, struct bytes *ret);
 struct error *memory_copy(const struct bytes *memory, struct bytes *ret);
 void memory_free(struct bytes *memory);
