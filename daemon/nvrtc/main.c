@@ -30,7 +30,7 @@ static void print(struct nvrtc_program *program, const char *getter, FILE *out)
 	fputs(text, out);
 }
 
-/* Such as 1209, or 0. */
+/* Returns NVRTC's release, such as 1209 for 12.9, or 0 if it is unknown. */
 static int release(void)
 {
 	int (*version)(int *, int *) = dlsym(library, "nvrtcVersion");
@@ -38,7 +38,7 @@ static int release(void)
 	return version && !version(&major, &minor) ? major * 100 + minor : 0;
 }
 
-/* NVRTC looks for this part of itself only on the loader's path, where pip's folders are not. */
+/* NVRTC looks for libnvrtc-builtins only on the loader's path, which lacks pip's folders. */
 static void load_builtins(const char *path)
 {
 	autofree char *copy = xstrdup(path);
@@ -47,7 +47,9 @@ static void load_builtins(const char *path)
 	dlopen(builtins, RTLD_LAZY);
 }
 
-/* NVRTC has no C library. It builds in what kernels use of these headers, or the second text does.
+/*
+ * NVRTC has no C library, so these headers are stubs. What kernels use of them is built into NVRTC,
+ * or is defined in header_texts.
  */
 #define INTEGERS                                                                                   \
 	"#pragma once\n"                                                                           \
@@ -88,13 +90,13 @@ int main(int argc, char **argv)
 	    create(&program, source.data, argv[2], ARRAY_SIZE(header_names), header_texts,
 		   header_names))
 		_Exit(EXIT_FAILED);
-	/* Its cache would start the driver, which takes longer than most compilations. */
+	/* NVRTC's cache would start the driver, which takes longer than most compilations. */
 	int first = release() >= 1209 ? 2 : 3;
 	argv[2] = (char *)"--no-cache";
 	int failure = compile(program, argc - first, argv + first);
 	print(program, "nvrtcGetProgramLog", stderr);
 	if (!failure)
 		print(program, "nvrtcGetPTX", stdout);
-	/* Without the compiler's slow teardown. */
+	/* _Exit() skips the compiler's slow teardown. */
 	_Exit(fflush(stdout) || failure ? EXIT_FAILED : EXIT_DONE);
 }
