@@ -113,10 +113,10 @@ static void translate_addresses(const struct encoding_table *table, const struct
 			culprit = value;
 	}
 	if (culprit || form_encode(typed.form, instruction, statement->address, &word, &culprit))
-		statement_fail(
-			statement, culprit->column,
-			error_new(ERR_CANNOT_ENCODE, "this target is among inserted lines, or too "
-						     "far away to encode; name another target"));
+		statement_fail(statement, culprit->column,
+			       error_new(ERR_CANNOT_ENCODE,
+					 "this target is among inserted lines, or too "
+					 "far away to encode; name another target"));
 	else
 		statement->word ^= typed.word ^ word;
 }
