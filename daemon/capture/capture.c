@@ -122,7 +122,7 @@ struct error *capture_lay_out(struct capture *capture)
 		struct span region = capture->regions[i];
 		if (!may_be_address(region.start) || !may_be_address(region.end) ||
 		    region.start >= region.end || (i && region.start < capture->regions[i - 1].end))
-			return damaged("its regions of memory overlap, or are no addresses");
+			return damaged("its regions of memory overlap, or have invalid addresses");
 		add_pages(capture, region);
 	}
 	if (capture->size > MOST_CAPTURED_BYTES)

@@ -141,7 +141,7 @@ static struct error *unpack_all(struct unpacker *unpacker, uint32_t description_
 	CLEANUP(memory_free) struct bytes description = { 0 };
 	ZSTD_outBuffer rest = { &(char){ 0 }, 1 };
 	if (description_size > LONGEST_DESCRIPTION)
-		return error_new(ERR_BAD_FORMAT, "its description is longer than any");
+		return error_new(ERR_BAD_FORMAT, "its description is longer than any capture's");
 	TRY(unpack(unpacker, description_size, &description));
 	TRY(capture_parse(&description, ret));
 	if (described)

@@ -127,7 +127,7 @@ struct error *flags_add_macro(struct words *macros, bool defines, const char *te
 			flag,
 			"names no macro (nvcc splits at each comma, unless it is written \\,)");
 	if (strpbrk(text, "\r\n") || text[strlen(text) - 1] == '\\')
-		return flag_refuse(flag, "does not end with its line");
+		return flag_refuse(flag, "has a line break or ends with a backslash");
 	autofree char *macro = xasprintf("%s%s", text, defines && !strchr(text, '=') ? "=1" : "");
 	put_last(macros, macro);
 	return NULL;
@@ -195,7 +195,8 @@ struct error *flags_add_included(struct flags *flags, const char *name, const ch
 	const char *file = access(path, F_OK) ? name : path;
 	if (strpbrk(file, "\"\r\n"))
 		return error_new(ERR_INVALID_PARAMS,
-				 "the flag -include names %s, which no #include can; rename it",
+				 "the flag -include names %s, whose path has a quote or a line "
+				 "break; rename it",
 				 file);
 	words_add(&flags->included, "%s", file);
 	return NULL;

@@ -86,7 +86,7 @@ static struct error *failure(const char *python, const struct tool_output *outpu
 	autofree char *end = xstrdup((char *)said->data + said->size - MIN(said->size, SHOWN));
 	return error_new(ERR_COMPILE,
 			 "Triton %s in %s; cudalive is made for Triton 3.6, and takes the "
-			 "kernel's .ptx or .cubin from any\n%s",
+			 "kernel's .ptx or .cubin from any version\n%s",
 			 output->exited ? "failed" : "crashed", python, trim(end));
 }
 

@@ -156,7 +156,8 @@ static struct error *correct_relocations(struct edit *edit, const Elf64_Shdr *ta
 			return error_new(
 				ERR_UNSAFE,
 				"the loader puts an address into the instruction at +0x%" PRIx64
-				", which would spoil its change; revert that one",
+				", which would spoil its change; revert the change to that "
+				"instruction",
 				entry.r_offset / INSTRUCTION_SIZE * INSTRUCTION_SIZE);
 		if (in_code)
 			entry.r_offset = own_of(edit, entry.r_offset);

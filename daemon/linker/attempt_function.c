@@ -93,7 +93,8 @@ static struct error *add_caller(struct attempt *attempt, const struct unit *unit
 	uint64_t address = kernel->elf.address;
 	if (address >> 32 != (address + kernel->elf.size) >> 32)
 		return error_new(ERR_UNSAFE,
-				 "%s lies across a multiple of 4 GiB; replace that kernel instead",
+				 "%s crosses a 4 GiB address boundary, so a new function cannot "
+				 "return to it; replace that kernel instead",
 				 function_demangled(kernel));
 	attempt_add_kernel(attempt, kernel);
 	if (copy)

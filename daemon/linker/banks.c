@@ -224,7 +224,8 @@ static struct error *open_window(struct binder *binder)
 	if (unit->window_size > LARGEST_WINDOW || unit->handle < FIRST_KEPT_UNIFORM ||
 	    unit->payload->arch < 75)
 		return unportable(
-			unit, "there is no room, or no uniform register, for a bank of its own");
+			unit,
+			"there is no room, or no uniform register, for a constant bank of its own");
 	unit->window = payload_add(unit->payload, NULL, unit->window_size);
 	for (int i = TABLES; i < BANK_COUNT; i++) {
 		const struct bank *bank = &binder->banks[i];

@@ -381,11 +381,11 @@ struct error *bundle_part_for(struct build *file, const struct catalog *catalog,
 		found = parts_defining_like(slice, title);
 	keep_best(&found, slice, module);
 	if (!found.count)
-		return error_new(
-			ERR_NO_KERNEL,
-			"%s has no %s for sm_%u; build it again with that, or pick another "
-			"with --from",
-			file->path, title, module->arch);
+		return error_new(ERR_NO_KERNEL,
+				 "%s has no %s for sm_%u; build it again with that definition, or "
+				 "pick another "
+				 "with --from",
+				 file->path, title, module->arch);
 	struct part *part = found.items[0];
 	if (found.count > 1)
 		TRY(break_tie(&found, slice, catalog, snapshot, module, &part));

@@ -236,7 +236,8 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 	return error_new(
 		ERR_NOT_LOADED,
 		"the %s of %s is not on the GPU yet, since CUDA loads a kernel at its first "
-		"launch, and the one that is seems to be another file's; wait for that "
+		"launch, and the loaded kernel of that name seems to be another file's; wait for "
+		"that "
 		"launch, or give an address",
 		stable, changes->file->path);
 }

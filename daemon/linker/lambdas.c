@@ -149,9 +149,10 @@ struct error *lambdas_check(struct project *project, const struct subject *subje
 		return NULL;
 	if (!same_kernels(&versions))
 		return refuse(subject, &versions, name,
-			      "its function has gained, lost or moved one");
+			      "the enclosing function has gained, lost or moved a lambda");
 	if (has_moved(&versions.before, versions.new, versions.old, subject->name) ||
 	    has_moved(&versions.before, versions.old, versions.new, subject->name))
-		return refuse(subject, &versions, name, "those of its function seem to have moved");
+		return refuse(subject, &versions, name,
+			      "the lambdas of the enclosing function seem to have moved");
 	return NULL;
 }

@@ -6,7 +6,7 @@
 
 #include "linker/unit.h"
 
-/* Whether the code in that section may use a __constant__ variable that the program has. */
+/* Whether the code in `section` may use a __constant__ variable that the program has. */
 bool own_module_shares_constants(const struct object *object, uint32_t section,
 				 const struct resident_module *resident_module);
 

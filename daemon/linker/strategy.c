@@ -108,7 +108,9 @@ static struct error *join_callers(struct attempt *attempt, struct build *build,
 			ERR_INCOMPATIBLE,
 			"without -rdc, %s can only be compiled along with the kernels that call "
 			"it, and %s; give a source file that has them too",
-			name, text ? "the program holds no PTX of those" : "the cubin lacks those");
+			name,
+			text ? "the program holds no PTX of those kernels"
+			     : "the cubin lacks those kernels");
 	TRY(ptx_splice(embedded_ptx, subject->name, text, attempt->from, &spliced));
 	return build_take(joined, build->path,
 			  &(struct bytes){ (uint8_t *)spliced, strlen(spliced) });

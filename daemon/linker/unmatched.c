@@ -239,8 +239,10 @@ void unmatched_report_module(struct project *project, const struct definitions *
 			"the old one and --from",
 			new, old);
 	else if (new && !project->refusal_count)
-		project_warn(project,
-			     "the program has no %s, and launches that only after a restart", new);
+		project_warn(
+			project,
+			"the program has no %s, and can launch that kernel only after a restart",
+			new);
 	else if (old && !has_jobs)
 		project_warn(project,
 			     "%s is not in this header, and keeps its code even if it uses the "
