@@ -20,7 +20,5 @@ char *ptx_without_constants(const char *text);
 struct error *ptx_splice(const char *module, const char *name, const char *text, const char *from,
 			 char **ret);
 
-/*
- * Replaces non-ASCII characters in place, since ptxas refuses them even in comments and file names.
- */
+/* Replaces non-ASCII characters in comments and file names, in place, since ptxas refuses them. */
 void ptx_make_ascii(char *text);

@@ -383,8 +383,7 @@ struct error *bundle_part_for(struct build *file, const struct catalog *catalog,
 	if (!found.count)
 		return error_new(ERR_NO_KERNEL,
 				 "%s has no %s for sm_%u; build it again with that definition, or "
-				 "pick another "
-				 "with --from",
+				 "pick another with --from",
 				 file->path, title, module->arch);
 	struct part *part = found.items[0];
 	if (found.count > 1)

@@ -237,8 +237,7 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 		ERR_NOT_LOADED,
 		"the %s of %s is not on the GPU yet, since CUDA loads a kernel at its first "
 		"launch, and the loaded kernel of that name seems to be another file's; wait for "
-		"that "
-		"launch, or give an address",
+		"that launch, or give an address",
 		stable, changes->file->path);
 }
 
