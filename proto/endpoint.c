@@ -11,7 +11,7 @@ static char *default_path(void)
 {
 	const char *runtime = env_value("XDG_RUNTIME_DIR");
 	struct stat folder;
-	/* su and sudo pass on the variable of the user who called them. */
+	/* su and sudo pass on the XDG_RUNTIME_DIR of the user who called them. */
 	if (runtime && stat(runtime, &folder) == 0 && folder.st_uid == geteuid())
 		return xasprintf("%s/cudalive.sock", runtime);
 	autofree char *own = folder_without_home();

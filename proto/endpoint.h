@@ -5,7 +5,10 @@
 
 #include "base/error.h"
 
-/* `chosen` if it is not NULL, else the default. Makes the folder, and refuses another user's. */
+/*
+ * Finds the socket's address: `chosen`, or the default if that is NULL. Creates the socket's
+ * folder, and refuses a folder that belongs to another user.
+ */
 struct error *endpoint_find(const char *chosen, struct sockaddr_un *ret);
 
 /* Whether the other end of the connection runs as this user. */

@@ -15,7 +15,7 @@ json_t *jsonrpc_error_object(const struct error *err)
 			 error_name(err->code));
 }
 
-/* Borrows id. Consumes result and err, one of which is NULL. */
+/* Borrows id. Consumes result and err, of which one is NULL. */
 static char *reply_to(json_t *id, json_t *result, struct error *err)
 {
 	autojson json_t *reply =
@@ -113,7 +113,7 @@ static char *serve_batch(json_t *batch, method_handler *handle)
 	return replies;
 }
 
-/* Before the line is parsed, since a value takes up to 80 times its size then. */
+/* Checks the limits before parsing, since a parsed value takes up to 80 times its text's size. */
 static struct error *check_limits(const char *line, size_t length)
 {
 	long depth = 0;

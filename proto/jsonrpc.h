@@ -3,7 +3,7 @@
 
 #include "proto/methods.h"
 
-/* docs/protocol.md states these. */
+/* docs/protocol.md documents these limits. */
 enum {
 	LIMIT_MESSAGE_BYTES = 16 << 20,
 	LIMIT_FILE_BYTES = 1 << 30, /* of a listing or a patch file */
@@ -17,7 +17,7 @@ enum {
 /* params is checked and borrowed. *result is a new reference. */
 typedef struct error *method_handler(const struct method *method, json_t *params, json_t **result);
 
-/* Answers one line. The reply has no newline; NULL means that none is due. */
+/* Answers one line. The reply has no newline, and is NULL if the line needs no reply. */
 char *jsonrpc_serve(const char *line, size_t length, method_handler *handle);
 
 /* The reply to a message whose id is not known. Consumes err. */
@@ -26,19 +26,19 @@ char *jsonrpc_refusal(struct error *err);
 /* The "error" member of a reply. */
 json_t *jsonrpc_error_object(const struct error *err);
 
-/* Borrows params. */
+/* Formats a request for the method. Borrows params. */
 char *jsonrpc_request(const struct method *method, json_t *params);
 
 /* Turns a reply into its result or its error. */
 struct error *jsonrpc_read_reply(const char *line, json_t **result);
 
-/* A string from text that may hold anything, such as a name read from the target. */
+/* Makes a JSON string from text with arbitrary bytes, such as a name read from the target. */
 json_t *json_printable(const char *text);
 
-/* What the daemon sends ahead of a reply. Consumes params. */
+/* Formats a notification, which the daemon sends ahead of a reply. Consumes params. */
 char *jsonrpc_notification(const char *method, json_t *params);
 
-/* NULL unless the line is one. */
+/* Parses a notification. Returns NULL if the line is not a notification. */
 json_t *jsonrpc_read_notification(const char *line);
 
 /* Whether the line is a request.cancel. */

@@ -5,48 +5,48 @@
 #define NOTHING (const struct field[]){ { 0 } }
 
 #define AT_SUMMARY "a kernel's name or an address, with an optional +OFFSET"
-#define TARGET { "pid", FIELD_INT, "the target, when several are attached; it is attached if it is not", .least = 1, .most = INT32_MAX }
-#define EXPECT { "expect", FIELD_HEX, "write only if these bytes are there" }
+#define TARGET { "pid", FIELD_INT, "the process or open file to work on, if there are several; attaches to it if needed", .least = 1, .most = INT32_MAX }
+#define EXPECT { "expect", FIELD_HEX, "write only if the code currently holds these bytes" }
 #define NOW { "now", FIELD_BOOL, "do not wait for warps to leave the changed instructions" }
-#define TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those warps (5000)", .most = 600000 }
-#define PROGRESS { "progress", FIELD_BOOL, "send progress notifications while learning" }
-#define FORCE { "force", FIELD_BOOL, "skip the checks of instructions' registers, targets and timing" }
+#define TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for warps to leave the changed instructions (default 5000 ms)", .most = 600000 }
+#define PROGRESS { "progress", FIELD_BOOL, "send progress notifications, such as while the assembler learns encodings" }
+#define FORCE { "force", FIELD_BOOL, "skip the static checks of registers, branch targets and instruction timing" }
 #define TEXT_PATH { "path", FIELD_STRING, "a file with the text, for more than a message can hold" }
 #define WARNINGS { "warnings", FIELD_STRINGS, "what the user should know" }
 #define DRY_RUN { "dry_run", FIELD_BOOL, "check, and write nothing" }
-#define ROUTE { "route", FIELD_STRING, "agent, file, or debugger if that did any of it" }
+#define ROUTE { "route", FIELD_STRING, "how the target was reached: agent, file, or debugger if the debugger did any of the work" }
 #define CHANGE \
 	{ "patch", FIELD_OBJECT, "the new patch; null when nothing was written", .fields = patch_fields }, \
 	{ "flushed", FIELD_BOOL, "whether the new code is what runs from now on" }, \
 	{ "suspensions", FIELD_INT, "how often the GPU was suspended to find the moment" }, \
 	ROUTE, WARNINGS
 #define SOURCE \
-	{ "path", FIELD_STRING, "absolute: CUDA C++, PTX, or a cubin, fatbin, object, library or program", .required = true }, \
-	{ "flags", FIELD_STRINGS, "nvcc's, after those from compile_commands.json" }, \
-	{ "folder", FIELD_STRING, "from which paths in the flags count; by default the file's" }
+	{ "path", FIELD_STRING, "the absolute path of CUDA C++, PTX, or a cubin, fatbin, object, library or program", .required = true }, \
+	{ "flags", FIELD_STRINGS, "nvcc flags, added after those from compile_commands.json" }, \
+	{ "folder", FIELD_STRING, "the base of relative paths in the flags; by default the file's folder" }
 #define COMPILING \
-	{ "no_database", FIELD_BOOL, "take no flags from compile_commands.json" }, \
-	{ "environment", FIELD_STRINGS, "NAME=VALUE for each that is set of NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS, NVCC_CCBIN, CPATH and CPLUS_INCLUDE_PATH; by default the daemon's" }
+	{ "no_database", FIELD_BOOL, "do not take compiler flags from compile_commands.json" }, \
+	{ "environment", FIELD_STRINGS, "NAME=VALUE for each of NVCC_PREPEND_FLAGS, NVCC_APPEND_FLAGS, NVCC_CCBIN, CPATH and CPLUS_INCLUDE_PATH that is set; by default the daemon's" }
 #define SHAPE \
-	{ "grid", FIELD_STRING, "the new launch's grid, as up to three expressions over the old launch" }, \
-	{ "block", FIELD_STRING, "likewise its block" }, \
-	{ "shared", FIELD_STRING, "its bytes of dynamic shared memory, as an expression" }, \
-	{ "cluster", FIELD_STRING, "its cluster, as up to three expressions" }, \
-	{ "args", FIELD_STRING, "its arguments, as an expression for each of the new kernel's parameters" }
-#define FROM { "from", FIELD_STRING, "its name in the file, if that is another" }
-#define FORCE_POINTERS { "force", FIELD_BOOL, "go on although function pointers would change their values" }
-#define SAME_LAUNCH { "same_launch", FIELD_BOOL, "the program's launches suit the new code, although that cannot be shown" }
-#define STRATEGY { "strategy", FIELD_STRING, "auto; redirect, or fail; entry-jump, which keeps the old launch's resources", .choices = strategy_choice_names }
-#define SETTINGS { "set", FIELD_STRINGS, "NAME=VALUE for a Triton kernel's .py: a constexpr, or an option such as num_warps" }
+	{ "grid", FIELD_STRING, "the new kernel's grid size: up to three expressions over the old launch, as in 'grid.x*2'" }, \
+	{ "block", FIELD_STRING, "the new kernel's block size: up to three expressions" }, \
+	{ "shared", FIELD_STRING, "the new kernel's dynamic shared memory in bytes: one expression" }, \
+	{ "cluster", FIELD_STRING, "the new kernel's cluster size: up to three expressions" }, \
+	{ "args", FIELD_STRING, "the new kernel's arguments: one expression for each parameter" }
+#define FROM { "from", FIELD_STRING, "the new code's name in the file, if it differs from the name of the kernel it replaces" }
+#define FORCE_POINTERS { "force", FIELD_BOOL, "go on even if function pointers change value; safe only if the program has stored none" }
+#define SAME_LAUNCH { "same_launch", FIELD_BOOL, "assert that the program's launch configuration suits the new code, where cudalive cannot verify that" }
+#define STRATEGY { "strategy", FIELD_STRING, "auto (default), redirect (launch a new kernel instead) or entry-jump (jump from the old kernel, within its resources)", .choices = strategy_choice_names }
+#define SETTINGS { "set", FIELD_STRINGS, "for a Triton .py file: set a constexpr or an option, as in num_warps=8" }
 #define WHICH_LAUNCH \
-	{ "if", FIELD_STRING, "take a launch that meets this, as in 'grid.x>100 && arg3==4096'" }, \
-	{ "timeout_ms", FIELD_INT, "how long to wait for a launch (5000)", .most = 600000 }
+	{ "if", FIELD_STRING, "capture only a launch that meets this condition, as in 'grid.x>100 && arg3==4096'" }, \
+	{ "timeout_ms", FIELD_INT, "how long to wait for a launch (default 5000 ms)", .most = 600000 }
 #define CAPTURED_LAUNCH \
 	INDEX("grid_size", "in blocks"), INDEX("block_size", "in threads"), \
 	{ "shared", FIELD_INT, "bytes of dynamic shared memory" }, \
 	{ "bytes", FIELD_INT, "of the memory that it reaches" }
 #define BUFFER \
-	{ "title", FIELD_STRING, "for people" }, \
+	{ "title", FIELD_STRING, "a readable description of the buffer" }, \
 	{ "kind", FIELD_STRING, "argument, variable, pointed (to from one of those) or neighbour (in their allocations)" }, \
 	{ "argument", FIELD_INT, "the index of the parameter that leads to it; else null" }, \
 	{ "member", FIELD_INT, "the pointer's offset in that, if it is a structure; else null" }, \
@@ -68,7 +68,7 @@
 #define REPLACED \
 	{ "replacements", FIELD_OBJECTS, "one for each kernel or function", .fields = replacement_fields }, \
 	{ "superseded", FIELD_IDS, "earlier replacements, which were reverted in the same step" }
-#define WAIT { "wait", FIELD_BOOL, "patch the kernels that load later too, before their first launch" }
+#define WAIT { "wait", FIELD_BOOL, "also patch kernels that load later, before their first launch" }
 #define WAITING { "waiting", FIELD_OBJECTS, "the waiting patches that it has made", .fields = patch_fields }
 #define PLACE \
 	{ "kernel", FIELD_STRING, "its demangled name" }, \
@@ -95,10 +95,10 @@
 	{ "address", FIELD_STRING, "in hex" }
 #define DATA_AT { "at", FIELD_STRING, "a variable or an address, with an optional +OFFSET or [INDEX]; shared[OFFSET]; R4, UR4 or P0", .required = true }
 #define WHOSE \
-	{ "type", FIELD_STRING, "u8 to u64, s8 to s64, x8 to x64, f16, bf16, f32 or f64 (u32)" }, \
-	{ "kernel", FIELD_STRING, "whose shared memory or registers, if several are running" }, \
-	{ "block", FIELD_STRING, "such as 3 or 3,1,0; by default the lowest on the GPU" }, \
-	{ "thread", FIELD_STRING, "likewise, in that block" }
+	{ "type", FIELD_STRING, "the values' type: u8 to u64, s8 to s64, x8 to x64 (hex), f16, bf16, f32 or f64 (default u32)" }, \
+	{ "kernel", FIELD_STRING, "the kernel whose shared memory or registers to access, if several are running" }, \
+	{ "block", FIELD_STRING, "the block's index, such as 3 or 3,1,0; by default the lowest that is on the GPU" }, \
+	{ "thread", FIELD_STRING, "the thread's index in the block; by default the lowest that is on the GPU" }
 #define DATA \
 	{ "address", FIELD_STRING, "in hex; or the offset in shared memory, or the register's number" }, \
 	{ "space", FIELD_STRING, "global, shared, register, uniform or predicate" }, \
@@ -119,15 +119,15 @@
 	{ "median_us", FIELD_NUMBER, "half were shorter" }, \
 	{ "upper_quartile_us", FIELD_NUMBER, "a quarter were longer" }, \
 	{ "most_us", FIELD_NUMBER, "the longest" }
-#define TIME_SOURCE { "source", FIELD_STRING, "of the times: auto, cupti, events or probes", .choices = time_source_names }
-#define TIMED_BY { "source", FIELD_STRING, "of the times: cupti, events or probes" }
+#define TIME_SOURCE { "source", FIELD_STRING, "how to measure the times: auto (default), cupti, events or probes", .choices = time_source_names }
+#define TIMED_BY { "source", FIELD_STRING, "how the times were measured: cupti, events or probes" }
 #define VERDICT \
-	{ "chance", FIELD_NUMBER, "that noise alone would give as much" }, \
+	{ "chance", FIELD_NUMBER, "the probability that noise alone gives so large a difference" }, \
 	{ "verdict", FIELD_STRING, "faster or slower if that chance is under 0.01, and for a redirect the difference 1% at least; else noise" }
 #define WINDOW \
-	{ "duration_ms", FIELD_INT, "how long to watch (2000)", .least = 50, .most = 3600000 }, \
-	{ "trace", FIELD_STRING, "absolute: time every launch, and write a timeline for Perfetto to this file" }, TIME_SOURCE
-#define LAUNCH_TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for those launches (5000; with launches and without this, 5000 from the latest)", .most = 600000 }
+	{ "duration_ms", FIELD_INT, "how long to measure, such as 5s (default 2000 ms)", .least = 50, .most = 3600000 }, \
+	{ "trace", FIELD_STRING, "time every launch, and write a timeline for Perfetto to this absolute path" }, TIME_SOURCE
+#define LAUNCH_TIMEOUT { "timeout_ms", FIELD_INT, "how long to wait for the launches (default 5000 ms, counted from the latest launch if a number of launches is given)", .most = 600000 }
 
 static const char *const group_methods[] = { "code.write", "code.replace", "patch.apply", "patch.revert", NULL };
 

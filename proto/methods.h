@@ -18,19 +18,19 @@ enum field_type {
 	FIELD_OBJECT,
 	FIELD_OBJECTS,
 	FIELD_INDEX, /* x, y and z; only in results */
-	FIELD_VALUE, /* a number, or a string for one that JSON cannot hold; only in results */
+	FIELD_VALUE, /* a number, or a string if JSON cannot hold the number; only in results */
 	FIELD_VALUES,
 };
 
-/* A list of fields ends with one that has no name. */
+/* A list of fields ends with a field whose name is NULL. */
 struct field {
 	const char *name;
 	enum field_type type;
 	const char *summary;
 	bool required;
-	int64_t least, most;	    /* FIELD_INT, when most is not 0 */
-	const char *const *choices; /* FIELD_STRING; ends with NULL */
-	const struct field *fields; /* of an object; NULL leaves it open */
+	int64_t least, most;	    /* the range of a FIELD_INT, unless most is 0 */
+	const char *const *choices; /* the allowed values of a FIELD_STRING; ends with NULL */
+	const struct field *fields; /* an object's members; NULL allows any */
 };
 
 /* The table is methods.def. */
@@ -49,7 +49,7 @@ struct method {
 
 extern const struct method methods[METHOD_COUNT];
 
-/* In the order of enum flush_method; ends with NULL. */
+/* The names of the flush methods, in the order of enum flush_method; ends with NULL. */
 extern const char *const flush_method_names[];
 
 /* The values of --strategy; ends with NULL. */
@@ -58,7 +58,7 @@ extern const char *const strategy_choice_names[];
 /* "auto", and then the names of enum route; ends with NULL. */
 extern const char *const route_names[];
 
-/* In the order of enum time_source. */
+/* The values of --source, in the order of enum time_source. */
 extern const char *const time_source_names[];
 
 extern const struct field patch_file_fields[];
@@ -66,16 +66,22 @@ extern const struct field patch_file_fields[];
 const struct method *method_find(const char *name);
 const struct field *field_find(const struct field *fields, const char *name);
 
-/* Checks an object's members. One that is null counts as absent. `path` goes before their names. */
+/*
+ * Checks an object's members. A null member counts as absent. Error messages put `path` before a
+ * member's name.
+ */
 struct error *fields_check(const struct field *fields, json_t *object, const char *path);
 
 /* A member's text; "" when it is absent. */
 const char *text_of(json_t *object, const char *name);
 
-/* A member that has passed the check for FIELD_HEX; empty when it is absent. */
+/* Decodes a member that has passed the check for FIELD_HEX; empty when it is absent. */
 struct bytes member_bytes(json_t *object, const char *name);
 
-/* Takes parameters by name, by position or absent, and gives a new, checked object. */
+/*
+ * Checks parameters that are given by name, by position or not at all, and returns them as a new
+ * object.
+ */
 struct error *method_check_params(const struct method *method, json_t *params, json_t **ret);
 
 /* The OpenRPC document. */

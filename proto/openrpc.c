@@ -55,8 +55,10 @@ static json_t *schema_of(const struct field *field)
 	return schema;
 }
 
-/* OpenRPC allows no optional parameter before a required one. Such a one is required, and takes
- * null. */
+/*
+ * OpenRPC allows no optional parameter before a required one. An optional parameter in that
+ * position is therefore described as required, and accepts null.
+ */
 static bool needs_position(const struct field *field)
 {
 	while (field->name && !field->required)

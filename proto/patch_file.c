@@ -14,7 +14,7 @@ struct error *patch_file_parse(const char *text, const char *name, json_t **ret)
 	autojson json_t *file = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
 	if (!file)
 		return error_new(ERR_BAD_FORMAT,
-				 "%s:%d:%d: not JSON (%s); mend it or export it again", name,
+				 "%s:%d:%d: not JSON (%s); fix it or export it again", name,
 				 problem.line, problem.column, problem.text);
 	if (!is_patch_file(file))
 		return error_new(ERR_BAD_FORMAT, "%s is not a patch file; cudaliv export makes one",
@@ -100,7 +100,7 @@ struct error *patch_file_check(json_t *file)
 				 version, PATCH_FILE_VERSION);
 	autofree struct error *err = check_kernels(file);
 	return err ? error_new(ERR_BAD_FORMAT,
-			       "the patch file is damaged: %s; mend it or export it again",
+			       "the patch file is damaged: %s; fix it or export it again",
 			       err->message)
 		   : NULL;
 }

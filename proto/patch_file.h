@@ -1,4 +1,4 @@
-/* What the client and the daemon both know of a patch file's text. */
+/* Parsing, checking and storing patch files, for both the client and the daemon. */
 #pragma once
 
 #include "proto/jsonrpc.h"
@@ -13,8 +13,8 @@ struct error *patch_file_parse(const char *text, const char *name, json_t **ret)
 
 bool is_patch_file(json_t *file);
 
-/* Makes all checks that need no program. */
+/* Makes every check of a patch file that needs no target. */
 struct error *patch_file_check(json_t *file);
 
-/* Afterwards the file holds all of the patches, or all that it held. */
+/* Writes the patch file atomically: after a failure, the file keeps its old content. */
 struct error *patch_file_store(const char *path, json_t *file);
