@@ -1,4 +1,7 @@
-/* A command, and one use of it. Types and descriptions of parameters come from the method table. */
+/*
+ * Describes a command, and one invocation of it. The types and descriptions of parameters come from
+ * the method table.
+ */
 #pragma once
 
 #include "base/words.h"
@@ -7,18 +10,18 @@
 /* An option, and the parameter that it sets. */
 struct flag {
 	const char *name;
-	const char *value;   /* what help calls its value; NULL for a switch */
+	const char *value;   /* the value's name in --help; NULL for a switch */
 	const char *param;   /* NULL when the command's prepare() reads it from `local` */
-	const char *summary; /* only needed without a parameter */
-	bool repeats;	     /* likewise; `local` then has an array */
-	char letter;	     /* of its short form, which takes a value; or 0 */
+	const char *summary; /* by default the parameter's; required without a parameter */
+	bool repeats;	     /* only without a parameter; `local` then has an array */
+	char letter;	     /* the short option, which takes a value; or 0 */
 };
 
 struct invocation {
 	const struct command *command;
 	json_t *params;
-	json_t *local;	 /* options that are no parameters */
-	char **operands; /* those that no parameter has taken */
+	json_t *local;	 /* the options that set no parameter of the method */
+	char **operands; /* the operands that no parameter has taken */
 	size_t operand_count;
 	struct words shielded; /* holds the operands that had to be rewritten */
 	const char *socket;
@@ -38,7 +41,7 @@ struct command {
 	/* Optional. Replaces the one call to the method; *result may stay NULL. */
 	struct error *(*run)(struct invocation *, json_t **result);
 	void (*print)(json_t *result);
-	/* Optional. The exit status for a result that is bad news. */
+	/* Optional. Gives the exit status for a result, which may report a failure. */
 	int (*verdict)(json_t *result);
 };
 

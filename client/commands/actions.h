@@ -8,7 +8,7 @@ struct error *prepare_write(struct invocation *invocation);
 /* Moves an optional operand to the local option "file". */
 struct error *prepare_file_operand(struct invocation *invocation);
 
-/* For a parameter that names a file. The second is for "path". */
+/* Makes the path in the parameter `name` absolute. prepare_path() does so for "path". */
 struct error *make_absolute(struct invocation *invocation, const char *name);
 struct error *prepare_path(struct invocation *invocation);
 

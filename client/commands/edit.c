@@ -32,7 +32,7 @@ static struct error *write_draft(json_t *listing, char **ret)
 	return NULL;
 }
 
-/* Ctrl-C in the editor is the editor's. Gives an errno. */
+/* Runs the editor, and leaves Ctrl-C to it meanwhile. Returns 0 or an errno value. */
 static int run_and_wait(char **argv, int *status)
 {
 	posix_spawnattr_t attributes;
@@ -55,7 +55,7 @@ static int run_and_wait(char **argv, int *status)
 	return failure;
 }
 
-/* The variable may hold options and quotes, as in "code --wait". No shell sees it. */
+/* $VISUAL or $EDITOR may hold options and quotes, as in "code --wait". No shell is run. */
 static struct error *run_editor(char *path)
 {
 	const char *editor = env_value("VISUAL") ? env_value("VISUAL") : env_value("EDITOR");
@@ -127,11 +127,13 @@ struct error *run_edit(struct invocation *invocation, json_t **result)
 			err = submit(invocation, path, result);
 	} while (err && wants_another_try(invocation, err));
 	if (err)
-		return error_new(err->code,
-				 "%s\nThe text is kept in %s; cudaliv edit --file takes it.",
-				 err->message, path);
+		return error_new(
+			err->code,
+			"%s\nThe text is kept in %s; pass that file to cudaliv edit --file.",
+			err->message, path);
 	if (bool_of(invocation->params, "dry_run"))
-		fprintf(stderr, "cudaliv: the text is kept in %s; cudaliv edit --file takes it\n",
+		fprintf(stderr,
+			"cudaliv: the text is kept in %s; pass that file to cudaliv edit --file\n",
 			path);
 	else
 		unlink(path);

@@ -18,7 +18,7 @@ static bool holds_patches(const char *path)
 	autofree char *text = NULL;
 	autojson json_t *file = NULL;
 	autofree struct error *err = file_read_start(path, &start);
-	/* This spares reading a large library. */
+	/* Checking the file's start first avoids reading all of a large library. */
 	if (err || !memmem(start.data, start.size, PATCH_FILE_FORMAT, strlen(PATCH_FILE_FORMAT)))
 		return false;
 	err = file_read_text(path, LIMIT_FILE_BYTES, &text);
@@ -27,7 +27,7 @@ static bool holds_patches(const char *path)
 	return !err;
 }
 
-/* A slip such as export kernel.cu would destroy that file. */
+/* Refuses to overwrite other files, since a typo such as export kernel.cu would destroy one. */
 static struct error *check_replaceable(const char *path)
 {
 	struct stat old;

@@ -1,4 +1,4 @@
-/* export and apply: patch files on their way from and to the daemon. */
+/* The commands export and apply, which move patch files from and to the daemon. */
 #pragma once
 
 #include "client/invocation.h"

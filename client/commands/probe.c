@@ -4,7 +4,7 @@
 #include "client/print/print.h"
 #include "client/rpc/daemon.h"
 
-/* The last colon that stands alone: a function's name may have pairs of them. */
+/* Finds the last single colon in FILE:NAME. The function's name may contain "::". */
 static char *find_separator(char *text)
 {
 	for (char *at = text + strlen(text); --at > text;)
@@ -48,7 +48,7 @@ struct error *prepare_probe(struct invocation *invocation)
 		       : NULL;
 }
 
-/* Some refusals are what --keep-going expects. */
+/* Succeeds if any place could be probed, since --keep-going expects some refusals. */
 int verdict_probe(json_t *result)
 {
 	json_t *probe;

@@ -1,4 +1,4 @@
-/* probe and trace. */
+/* The commands probe and trace. */
 #pragma once
 
 #include "client/invocation.h"

@@ -40,7 +40,7 @@ struct error *prepare_watch(struct invocation *invocation)
 	return prepare_path(invocation);
 }
 
-/* With one operand before the flags, that is the file. */
+/* A single operand before the flags is the file. With two, the first is the kernel. */
 struct error *prepare_replace(struct invocation *invocation)
 {
 	json_t *params = invocation->params, *path = NULL;

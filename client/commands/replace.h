@@ -6,5 +6,5 @@
 struct error *prepare_replace(struct invocation *invocation);
 struct error *prepare_watch(struct invocation *invocation);
 
-/* Ends only with the target, with the daemon, or by a signal. */
+/* Returns only when the target or the daemon ends. A signal also ends the watch. */
 struct error *run_watch(struct invocation *invocation, json_t **result);

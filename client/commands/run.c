@@ -1,6 +1,6 @@
 /*
- * cudaliv run becomes the program, so the terminal, signals and exit status need no passing on.
- * The preloaded library gives Yama's permission in each process that loads libcuda.
+ * cudaliv run execs the program, so the terminal, signals and exit status need no forwarding. The
+ * preloaded library allows ptrace under Yama in each process that loads libcuda.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@ static bool suits_loader(const char *path)
 	return !strpbrk(path, " :$");
 }
 
-/* Replaces the path by that of a link to it. Each installation has a link of its own. */
+/* Replaces *library by the path of a symlink to it. Each installation has its own link. */
 static struct error *link_for_loader(char **library)
 {
 	struct stat file;
@@ -109,6 +109,6 @@ struct error *exec_attachable(struct invocation *invocation)
 	autofree char *name = printable(*invocation->operands, false);
 	fprintf(stderr, "cudaliv: cannot run %s: %s; check its name and PATH\n", name,
 		strerror(failure));
-	/* As a shell would. */
+	/* These are the statuses that a shell gives. */
 	_exit(failure == ENOENT ? 127 : 126);
 }

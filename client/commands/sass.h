@@ -1,4 +1,4 @@
-/* SASS text on its way to and from the daemon. */
+/* The commands that send SASS text to the daemon, or print the text that it returns. */
 #pragma once
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 struct error *pass_text_of(const char *path, json_t *params);
 struct error *prepare_asm(struct invocation *invocation);
 
-/* In a form that asm and edit read back. */
+/* Writes a listing in a form that asm and edit can read back. */
 void write_listing(FILE *out, json_t *result);
 void print_listing(json_t *result);
 

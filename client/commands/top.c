@@ -36,7 +36,7 @@ struct error *prepare_top(struct invocation *invocation)
 	return NULL;
 }
 
-/* The line, and then as much of the kernel's name as fits. */
+/* Prints the line, and then as much of the kernel's name as fits. */
 static void print_named(const char *line, json_t *kernel, struct screen screen)
 {
 	const char *name = text_of(kernel, "short");
@@ -104,7 +104,11 @@ static void print_process(json_t *result, struct screen screen)
 		print_line("and %zu more; cudaliv top --for 2s lists all", count - screen.rows);
 }
 
-/* By name: { "short", "share", and for each process's index its milliseconds a second }. */
+/*
+ * Merges the processes' kernels into an object that is keyed by kernel name. Each row has "short",
+ * the kernel's milliseconds of GPU time a second under each process's index, and their sum as
+ * "all".
+ */
 static json_t *merge_ranks(json_t *result)
 {
 	json_t *merged = json_object(), *process, *kernel;

@@ -1,4 +1,4 @@
-/* The command top: one window, or on a terminal one after the other. */
+/* The command top. It measures one time window, or on a terminal refreshes continuously. */
 #pragma once
 
 #include "client/invocation.h"

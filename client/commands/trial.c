@@ -11,7 +11,10 @@
 #include "wire/capture.h"
 #include "wire/sandbox.h"
 
-/* No kernel's name has that ending or a file's start, so a damaged capture still counts as one. */
+/*
+ * Whether the operand names a capture file instead of a kernel. No kernel's name ends in .launch or
+ * is the path of a file, so a damaged capture is still recognised.
+ */
 static bool is_capture(const char *operand)
 {
 	char start[sizeof CAPTURE_MAGIC] = "";

@@ -36,7 +36,10 @@ static void watch_free(struct watch *watch)
 	words_free(&watch->stamps);
 }
 
-/* Text that changes at each save, or "" for a missing file. Opening makes NFS ask its server. */
+/*
+ * Adds a stamp that changes at each save, or "" for a missing file. The file is opened because that
+ * makes NFS ask its server.
+ */
 static void add_stamp(struct words *stamps, const char *path)
 {
 	autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -50,7 +53,7 @@ static void add_stamp(struct words *stamps, const char *path)
 			  status.st_ctim.tv_nsec);
 }
 
-/* Whether a file is new or changed. One that has gone is no save, but is told of. */
+/* Whether a file is new or changed. A deleted file is reported, but does not count as a save. */
 static bool poll_files(struct watch *watch)
 {
 	CLEANUP(words_free) struct words before = watch->stamps;
@@ -119,7 +122,7 @@ static bool take_events(const struct watch *watch)
 	return saved;
 }
 
-/* Keeps to the target that there is at the start. */
+/* Checks that the target still exists. The first call pins the target's pid in the parameters. */
 static struct error *check_target(struct invocation *invocation)
 {
 	autojson json_t *question = json_pack("{sb sO*}", "quick", true, "pid",
@@ -153,7 +156,7 @@ static struct error *take_baseline(const struct invocation *invocation, json_t *
 	return daemon_call(invocation, METHOD_baseline, question, result);
 }
 
-/* Events of other files in the same folders put off neither a poll nor the end of a save. */
+/* Events for other files in the same folders delay neither a poll nor the end of a save. */
 static struct error *await_save(struct watch *watch)
 {
 	bool saved = false, polled = false;
@@ -165,8 +168,7 @@ static struct error *await_save(struct watch *watch)
 				due = now_ms() + QUIET_MS;
 			}
 		} else if (!saved && poll_files(watch)) {
-			/* A poll cannot see a file being closed, so it waits until that stays as it
-			 * is. */
+			/* A poll cannot see a close, so wait until the file stops changing. */
 			polled = true;
 			due = now_ms() + SETTLE_MS;
 		} else if (saved || polled) {
@@ -182,7 +184,7 @@ static struct error *replace_changed(struct watch *watch)
 {
 	struct invocation *invocation = watch->invocation;
 	autojson json_t *result = NULL;
-	/* First, so that no save of a newly included file is missed. */
+	/* The inputs are updated first, so that no save of a newly included file is missed. */
 	struct error *err = follow_inputs(watch);
 	if (!err)
 		err = daemon_call(invocation, METHOD_replace, invocation->params, &result);
@@ -211,7 +213,7 @@ struct error *run_watch(struct invocation *invocation, json_t **result)
 				 "cannot watch files: %s; raise fs.inotify.max_user_instances",
 				 strerror(errno));
 	TRY(file_read_start(path, &(struct bytes){ (uint8_t[1]){ 0 }, 1 }));
-	/* A process that is named gets attached when its baseline is taken. */
+	/* A process that is given by pid is attached when its baseline is taken. */
 	if (!json_object_get(invocation->params, "pid"))
 		TRY(check_target(invocation));
 	TRY(follow_inputs(&watch));

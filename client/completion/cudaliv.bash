@@ -19,7 +19,7 @@ _cudaliv_words() {
 	elif [[ $current == -* ]]; then
 		cudaliv "$command" --help | awk '/^  -/ { print $1 ~ /,$/ ? $2 : $1 }'
 	elif [[ $pid ]] && ! cudaliv status --quick "${target[@]}" | grep -Eq "^$pid +(idle|held|file) "; then
-		# A command would attach to that process, which a key press must not.
+		# Completion must not attach to a process, as a command with its pid would.
 		return
 	elif [[ $previous != --file && $previous != --call && $previous != --socket && $previous != -o && $previous != --output ]]; then
 		case $command in
@@ -42,7 +42,7 @@ _cudaliv() {
 		*) command=${command:-${COMP_WORDS[i]}} ;;
 		esac
 	done
-	# Not compgen -W, which would expand what a target has put in its kernels' names.
+	# compgen -W is avoided, since it would expand shell syntax in the target's kernel names.
 	COMPREPLY=()
 	while IFS= read -r word; do
 		[[ $word == "$current"* ]] && printf -v word %q "$word" && COMPREPLY+=("$word")

@@ -30,7 +30,7 @@ struct parser {
 	const char *pid;
 };
 
-/* Milliseconds, from a number with a unit. */
+/* Parses a number with a unit, such as 2s, into milliseconds. */
 static bool duration_parse(const char *text, uint64_t *ret)
 {
 	static const struct {
@@ -99,7 +99,7 @@ static struct error *take_flag(struct invocation *invocation, const struct flag 
 	}
 	if (flag->value && invocation_local(invocation, flag->name))
 		return error_new(ERR_INVALID_PARAMS, "%s is given twice; give it once", label);
-	/* Unchecked, since a file's name need not be UTF-8. */
+	/* The text is not checked, since a file's name need not be UTF-8. */
 	json_object_set_new(invocation->local, flag->name, json_string_nocheck(text ? text : ""));
 	return NULL;
 }
@@ -192,7 +192,7 @@ static struct error *take_operands(struct invocation *invocation)
 	return NULL;
 }
 
-/* A space keeps getopt from taking a negative value for an option. */
+/* Puts a space before each negative number, so that getopt does not take it for an option. */
 static void shield_numbers(struct invocation *invocation, int argc, char **argv)
 {
 	for (int i = 1; i < argc; i++) {

@@ -1,4 +1,4 @@
-/* From the command line to a method's parameters. */
+/* Parses the command line into a method's parameters. */
 #pragma once
 
 #include "client/invocation.h"

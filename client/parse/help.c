@@ -7,11 +7,16 @@ static const char exit_statuses[] =
 	"4 cannot attach; 5 the target's state is unknown. From try and replay: 6 different;\n"
 	"7 faulted; 8 hung.\n";
 
+static const char terms[] =
+	"\nA target is an attached process or an open file. A patch is one numbered change that\n"
+	"can be reverted. A process is reached by one of two routes: the agent, a library that\n"
+	"is loaded into the process, or NVIDIA's debugger API.\n";
+
 static void print_option(const char *option, const char *value, const char *summary)
 {
 	autofree char *left =
 		xasprintf("%s%s %s", *option == '-' ? "" : "--", option, value ? value : "");
-	printf("  %-20s %s\n", left, summary);
+	printf("  %-22s %s\n", left, summary);
 }
 
 static void print_command(const struct command *command)
@@ -21,6 +26,10 @@ static void print_command(const struct command *command)
 	if (strstr(command->synopsis, "PLACE"))
 		puts("A PLACE is a kernel's name, a part of it or an address, with an optional "
 		     "+OFFSET.\n");
+	if (strstr(command->synopsis, "PATCH"))
+		puts("A PATCH is a patch's number, as cudaliv patches lists it.\n");
+	if (strstr(command->synopsis, "CAPTURE"))
+		puts("A CAPTURE is a file that cudaliv capture has written.\n");
 	if (strstr(command->synopsis, "DATA"))
 		printf("DATA is %s.\n\n",
 		       field_find(methods[command->method].params, "at")->summary);
@@ -38,15 +47,17 @@ static void print_command(const struct command *command)
 		print_option("-p, --pid", "PID",
 			     field_find(methods[command->method].params, "pid")->summary);
 	if (command_takes_match(command))
-		print_option("match", "NAME",
-			     "in place of -p: the one process with this name, or this in its "
-			     "command line");
+		print_option(
+			"match", "NAME",
+			"instead of -p: the one process that has this name, or this text in its "
+			"command line");
 	print_option("json", NULL, "print the result or the error as JSON");
 	if (command->method < METHOD_COUNT) {
-		print_option("socket", "PATH", "the daemon's socket");
-		print_option("no-start", NULL, "fail if no daemon is running");
+		print_option("socket", "PATH", "the path of the daemon's socket");
+		print_option("no-start", NULL,
+			     "fail if no daemon is running, instead of starting one");
 	}
-	print_option("-h, --help", NULL, "show this");
+	print_option("-h, --help", NULL, "show this help");
 }
 
 void help_print(const struct command *command)
@@ -58,7 +69,8 @@ void help_print(const struct command *command)
 		     "CUDA program.\n");
 		for (size_t i = 0; i < command_count; i++)
 			printf("  %-9s %s\n", commands[i].name, command_summary(&commands[i]));
-		puts("\ncudaliv COMMAND --help tells more, and cudaliv --version shows the "
+		fputs(terms, stdout);
+		puts("\ncudaliv COMMAND --help lists the options, and cudaliv --version shows the "
 		     "release.");
 	}
 	fputs(exit_statuses, stdout);

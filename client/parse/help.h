@@ -3,5 +3,5 @@
 
 #include "client/parse/table.h"
 
-/* For one command, or for all when it is NULL. */
+/* Prints a command's help, or the list of all commands when `command` is NULL. */
 void help_print(const struct command *command);

@@ -14,8 +14,8 @@
 /* clang-format off */
 #define FLAGS(...) (const struct flag[]){ __VA_ARGS__, { 0 } }
 #define WAITING { "now", NULL, "now" }, { "timeout", "MS", "timeout_ms" }
-#define MANY(all) { "match", "NAME", NULL, "in every process with this name, or this in its command line" }, \
-	{ all, NULL, NULL, "in every CUDA process of this user" }
+#define MANY(all) { "match", "NAME", NULL, "do this in every process that has this name, or this text in its command line" }, \
+	{ all, NULL, NULL, "do this in every CUDA process of this user" }
 #define TIME_SOURCE { "source", "SOURCE", "source" }
 #define NO_DATABASE { "no-database", NULL, "no_database" }
 #define SHAPE { "grid", "EXPRESSIONS", "grid" }, { "block", "EXPRESSIONS", "block" }, { "shared", "EXPRESSION", "shared" }, \
@@ -35,8 +35,8 @@ const struct command commands[] = {
 	  .prepare = prepare_path, .print = print_open },
 	{ "kernels", "[PATTERN]", METHOD_kernels, .operands = { "pattern" },
 	  .flags = FLAGS({ "loaded", NULL, "loaded" }, { "functions", NULL, "functions" },
-			 { "all", NULL, NULL, "on a terminal, list those that are not on the GPU yet too" },
-			 { "names", NULL, NULL, "print only names: the short one, or the mangled one where that is shared" }),
+			 { "all", NULL, NULL, "also list the kernels that are not loaded yet, which are hidden on a terminal" },
+			 { "names", NULL, NULL, "print only each kernel's short name, or its mangled name if the short name is ambiguous" }),
 	  .run = run_kernels, .print = print_kernels },
 	{ "read", "PLACE [LENGTH]", METHOD_read, .operands = { "at", "length" },
 	  .flags = FLAGS({ "original", NULL, "original" }), .print = print_read },
@@ -56,7 +56,7 @@ const struct command commands[] = {
 			 { "same-launch", NULL, "same_launch" }, SHAPE, NO_DATABASE, WAITING, MANY("all"),
 			 { "wait", NULL, "wait" }, NO_CHECK),
 	  .prepare = prepare_replace, .print = print_change },
-	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "At each save of a file, replace what it changes",
+	{ "watch", "FILE [-- NVCC-FLAG...]", METHOD_replace, "Watch a file, and replace the kernels and functions that change at each save",
 	  .operands = { "path" },
 	  .flags = FLAGS({ "dry-run", NULL, "dry_run" }, { "force", NULL, "force" }, { "same-launch", NULL, "same_launch" },
 			 SHAPE, NO_DATABASE, WAITING, NO_CHECK),
@@ -68,7 +68,7 @@ const struct command commands[] = {
 			 NO_DATABASE),
 	  .prepare = prepare_try, .print = print_try, .verdict = verdict_try },
 	{ "capture", "KERNEL -o FILE", METHOD_capture, .operands = { "kernel" },
-	  .flags = FLAGS({ "output", "FILE", "path", "the file; only an earlier capture is replaced", .letter = 'o' },
+	  .flags = FLAGS({ "output", "FILE", "path", "the file to write; an existing file is overwritten only if it is a capture", .letter = 'o' },
 			 { "count", "COUNT", "count" }, WHICH_LAUNCH),
 	  .prepare = prepare_capture, .print = print_captures },
 	{ "replay", "CAPTURE", METHOD_COUNT, "Run a captured launch in a plain process, for ncu, compute-sanitizer or cuda-gdb",
@@ -79,7 +79,7 @@ const struct command commands[] = {
 	{ "peek", "DATA [COUNT]", METHOD_peek, .operands = { "at", "count" }, .flags = FLAGS(WHOSE), .print = print_data },
 	{ "poke", "DATA VALUE...", METHOD_poke, .operands = { "at", "values" }, .flags = FLAGS(WHOSE), .print = print_data },
 	{ "probe", "PLACE|FILE:LINE... [-- NVCC-FLAG...]", METHOD_probe,
-	  .flags = FLAGS({ "count", NULL, NULL, "count the threads that get there, as every probe does" },
+	  .flags = FLAGS({ "count", NULL, NULL, "count the threads that reach the place (every probe does this)" },
 			 { "print", "VALUES", "print" }, { "if", "CONDITION", "if" },
 			 { "call", "FILE:NAME", NULL, "call this __device__ function of a CUDA C++ file" },
 			 { "registers", "LIST", "registers" }, NO_DATABASE, { "keep-going", NULL, "keep_going" },
@@ -89,8 +89,9 @@ const struct command commands[] = {
 	{ "trace", "[PATCH...]", METHOD_trace, .operands = { "ids" },
 	  .flags = FLAGS({ "limit", "RECORDS", "limit" }, { "for", "TIME", "duration_ms" }), .run = run_trace },
 	{ "top", "", METHOD_top,
-	  .flags = FLAGS({ "for", "TIME", "duration_ms" }, { "trace", "FILE", "trace" }, TIME_SOURCE,
-			 { "match", "NAME", NULL, "a column for each process with this name, or this in its command line" }),
+	  .flags = FLAGS({ "for", "TIME", "duration_ms" }, TIME_SOURCE,
+			 { "trace", "FILE", "trace", "time every launch, and write a timeline for Perfetto to this file" },
+			 { "match", "NAME", NULL, "show a column for each process that has this name, or this text in its command line" }),
 	  .prepare = prepare_top, .run = run_top, .print = print_top, .verdict = verdict_group },
 	{ "nan", "[KERNEL]", METHOD_nan, .operands = { "kernel" },
 	  .flags = FLAGS({ "inf", NULL, "inf" }, { "for", "TIME", "duration_ms" }, { "timeout", "MS", "timeout_ms" },
@@ -110,8 +111,8 @@ const struct command commands[] = {
 	{ "revert", "PATCH... | --all", METHOD_revert, .operands = { "ids" },
 	  .flags = FLAGS({ "all", NULL, "all" }, WAITING, MANY("everywhere")), .print = print_revert },
 	{ "export", "[FILE]", METHOD_export,
-	  .flags = FLAGS({ "patch", "PATCH", "ids", "export this patch alone; may be repeated" },
-			 { "force", NULL, NULL, "replace FILE even if it is not a patch file" }),
+	  .flags = FLAGS({ "patch", "PATCH", "ids", "export only this patch; may be repeated" },
+			 { "force", NULL, NULL, "overwrite FILE even if it is not a patch file" }),
 	  .prepare = prepare_file_operand, .run = run_export, .print = print_json },
 	{ "apply", "FILE", METHOD_apply, .flags = FLAGS(WAITING, MANY("all"), { "wait", NULL, "wait" }),
 	  .prepare = prepare_apply, .print = print_change },
@@ -127,8 +128,8 @@ const struct command commands[] = {
 	{ "doctor", "[PID]", METHOD_doctor, .operands = { "pid" },
 	  .flags = FLAGS({ "self-test", NULL, "self_test" }, { "route", "ROUTE", "route" }), .print = print_doctor, .verdict = verdict_doctor },
 	{ "run", "-- COMMAND [ARGUMENT]...", METHOD_COUNT,
-	  "Start a program so that it and its children can be attached under Yama",
-	  .flags = FLAGS({ "apply", "FILE", NULL, "give each process that uses CUDA these patches, from its first launch; may be repeated",
+	  "Start a program so that it and its children can be attached where Linux restricts ptrace (Yama)",
+	  .flags = FLAGS({ "apply", "FILE", NULL, "apply this patch file in each process that uses CUDA, before its first launch; may be repeated",
 			   .repeats = true }),
 	  .prepare = exec_attachable },
 	{ "shutdown", "", METHOD_stop, .run = run_shutdown, .print = print_shutdown },

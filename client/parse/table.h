@@ -10,5 +10,8 @@ const struct command *command_find(const char *name);
 const char *command_summary(const struct command *command);
 bool command_takes_pid(const struct command *command);
 
-/* In place of -p. The commands with a --match of their own do not. */
+/*
+ * Whether the command takes the common --match, which picks one process in place of -p. A command
+ * with a --match of its own does not.
+ */
 bool command_takes_match(const struct command *command);

@@ -1,6 +1,6 @@
 /*
- * Preloaded by cudaliv run: once a process has loaded libcuda, the same user's debuggers may attach
- * to it and to its forks. Every other process stays as Yama has it.
+ * The library that cudaliv run preloads. Once a process has loaded libcuda, the same user's
+ * debuggers may attach to it and to its forks. Every other process keeps Yama's restriction.
  */
 #include <errno.h>
 #include <link.h>
@@ -34,9 +34,9 @@ static int is_libcuda(struct dl_phdr_info *object, size_t size, void *unused)
 }
 
 /*
- * The _init of every shared library calls __gmon_start__ if anything defines that. So this sees
- * libcuda come whether it is linked, opened or needed by another library, which a wrapper around
- * dlopen would not. The loader runs one _init at a time.
+ * The _init of every shared library calls __gmon_start__ if that symbol is defined. This function
+ * therefore notices libcuda whether it is linked, opened with dlopen or needed by another library,
+ * which a wrapper around dlopen would not. The loader runs one _init at a time.
  */
 __attribute__((visibility("default"))) void on_library_load(void) __asm__("__gmon_start__");
 void on_library_load(void)
@@ -49,7 +49,7 @@ void on_library_load(void)
 	startup_hook_driver();
 }
 
-/* The permission does not survive a fork, but it does survive an exec. */
+/* The ptrace permission does not survive a fork, but it does survive an exec. */
 __attribute__((constructor)) static void on_start(void)
 {
 	startup_read_environment();

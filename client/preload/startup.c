@@ -26,7 +26,7 @@ enum { DEADLINE_S = 120, POLL_NS = 2000000 };
 enum { CUDA_ERROR_NOT_PERMITTED = 800 };
 
 static char *paths;	   /* as in APPLY_VARIABLE; NULL without it */
-static char **environment; /* for cudaliv; NULL if there was no memory for it */
+static char **environment; /* the environment for cudaliv; NULL if it could not be allocated */
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static bool is_applied;
 
@@ -35,7 +35,7 @@ static bool has_name(const char *setting, const char *name)
 	return !strncmp(setting, name, strlen(name)) && setting[strlen(name)] == '=';
 }
 
-/* The texts are copied too, since a program that sets its title overwrites them. */
+/* The strings are copied too, since a program that sets its process title overwrites them. */
 static char **copy_environment(void)
 {
 	size_t count = 0, size = 0;
@@ -90,7 +90,7 @@ static time_t seconds(void)
 	return now.tv_sec;
 }
 
-/* The program may ignore SIGCHLD, or reap the child itself. Then waitpid() fails at its end. */
+/* The program may ignore SIGCHLD or reap the child itself; waitpid() then fails once it exits. */
 static bool await_end(pid_t child)
 {
 	for (time_t deadline = seconds() + DEADLINE_S; seconds() < deadline;) {
@@ -104,8 +104,8 @@ static bool await_end(pid_t child)
 }
 
 /*
- * Gives the reason for a failure, or NULL. The exit status may go to the program, so success is
- * known by the standard output, where cudaliv prints nothing after an error.
+ * Runs cudaliv, and returns the reason for a failure or NULL. The program may reap the exit status,
+ * so success is detected from the standard output, which cudaliv leaves empty after an error.
  */
 static const char *run(const char *program, char *const argv[], bool is_quiet)
 {
@@ -142,7 +142,7 @@ static void apply_all(void)
 	}
 	if (reason)
 		dprintf(STDERR_FILENO,
-			"cudaliv: process %s did not get %s (%s), so its cuInit fails; mend that, "
+			"cudaliv: process %s did not get %s (%s), so its cuInit fails; fix that, "
 			"or run the program without --apply\n",
 			pid, file, reason);
 	is_applied = !reason;
@@ -182,7 +182,10 @@ void startup_hook_driver(void)
 	startup_read_environment();
 	if (!paths || (detour_lay(&detour) && !detour.is_absent))
 		return;
-	/* No cuInit can be made to fail, and the loader's lock is held, so no handler may run. */
+	/*
+	 * Without the hook, cuInit cannot be made to fail, so the process ends. The loader's lock
+	 * is held, so no exit handler may run.
+	 */
 	dprintf(STDERR_FILENO,
 		"cudaliv: process %d cannot get its patches, since cuInit cannot be hooked in its "
 		"libcuda, so it ends here; run the program without --apply, and then use cudaliv "

@@ -4,5 +4,8 @@
 /* Copies the environment before the program can change it. Only the first call counts. */
 void startup_read_environment(void);
 
-/* Once libcuda is loaded. Does nothing without --apply; with it, ends the process on a failure. */
+/*
+ * Hooks cuInit, once libcuda is loaded. Does nothing without --apply; with it, ends the process on
+ * a failure.
+ */
 void startup_hook_driver(void);

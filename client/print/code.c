@@ -74,7 +74,7 @@ static unsigned long long offset_of(json_t *place)
 	return strtoull(text_of(place, "offset"), NULL, 16);
 }
 
-/* A line for each instruction, in a form that write takes back. */
+/* Prints a line for each instruction, in a form that write accepts. */
 void print_read(json_t *result)
 {
 	unsigned long long offset = offset_of(result);

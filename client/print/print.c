@@ -15,7 +15,7 @@ void print_line(const char *format, ...)
 	puts(safe);
 }
 
-/* The program's values need every digit, and times do not. */
+/* Values read from the program need every digit, but measured times do not. */
 static size_t precision_for(json_t *result)
 {
 	return JSON_REAL_PRECISION(

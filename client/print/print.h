@@ -1,4 +1,4 @@
-/* Results as people read them. */
+/* Prints results in readable form. */
 #pragma once
 
 #include "proto/methods.h"
@@ -8,7 +8,7 @@ void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_json(json_t *result);
 void print_json_line(json_t *result);
 
-/* As JSON on the standard output, or as text on the standard error. */
+/* Prints an error as JSON on the standard output, or as text on the standard error. */
 void print_error(const struct error *err, bool json, bool on_one_line);
 void print_warnings(json_t *result);
 const char *plural(size_t count);
@@ -72,5 +72,5 @@ void print_captures(json_t *result);
 
 void print_replacements(json_t *result);
 
-/* Whether it is a result of code.replace that names something which was not replaced. */
+/* Whether this is a result of code.replace that names something which was not replaced. */
 bool has_left_out(json_t *result);

@@ -14,7 +14,7 @@ char *text_of_probe(json_t *probe)
 	return text;
 }
 
-/* The offset, and for a source line the instruction that was chosen. The caller frees it. */
+/* Describes a probe's offset, and for a source line the chosen instruction. The caller frees it. */
 static char *text_of_site(json_t *probe)
 {
 	char *text = xasprintf("%s+%s", text_of(probe, "kernel"), text_of(probe, "offset"));

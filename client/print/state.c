@@ -18,7 +18,7 @@ char *text_of_value(json_t *value)
 	}
 }
 
-/* An index counts from 0 and a size from 1. Later axes that have just that are left out. */
+/* Formats x, y and z, leaving out trailing axes that are 0 in an index or 1 in a size. */
 char *text_of_index(json_t *object, const char *name, const char *separator)
 {
 	json_t *index = json_object_get(object, name);

@@ -126,7 +126,7 @@ void print_shutdown(json_t *result)
 {
 	json_t *path;
 	FOR_EACH (path, result, "kept")
-		print_line("unsaved patches are kept in %s; cudaliv apply takes it",
+		print_line("unsaved patches are kept in %s; pass that file to cudaliv apply",
 			   json_string_value(path));
 	print_line("cudalived (pid %lld) has ended", int_of(result, "pid"));
 }

@@ -1,4 +1,4 @@
-/* Results about captures, and about new code that has run on one. */
+/* Prints captures, and the results of running new code on a capture. */
 #include "client/print/print.h"
 
 static const char *word_for(const char *verdict)
@@ -6,16 +6,20 @@ static const char *word_for(const char *verdict)
 	return !strcmp(verdict, "within_tolerance") ? "within tolerance" : verdict;
 }
 
-static double mib_of(json_t *object, const char *name)
+static char *text_of_size(json_t *object, const char *name)
 {
-	return (double)int_of(object, name) / (1 << 20);
+	enum { MIB = 1 << 20 };
+	long long size = int_of(object, name);
+	return size < MIB ? xasprintf("%lld byte%s", size, plural((size_t)size))
+			  : xasprintf("%.1f MiB", (double)size / MIB);
 }
 
 static char *text_of_launch(json_t *launch)
 {
 	autofree char *grid = text_of_index(launch, "grid_size", " x "),
 		      *block = text_of_index(launch, "block_size", " x ");
-	return xasprintf("grid %s, block %s, %.1f MiB", grid, block, mib_of(launch, "bytes"));
+	autofree char *size = text_of_size(launch, "bytes");
+	return xasprintf("grid %s, block %s, %s", grid, block, size);
 }
 
 static void append_error(char **line, json_t *difference, const char *name)
@@ -186,8 +190,8 @@ void print_captures(json_t *result)
 	json_t *capture;
 	FOR_EACH (capture, result, "captures") {
 		autofree char *launch = text_of_launch(capture);
-		print_line("wrote %s, %.1f MiB: a trusted capture of %s  (%s)",
-			   text_of(capture, "path"), mib_of(capture, "file_size"),
-			   text_of(capture, "kernel"), launch);
+		autofree char *size = text_of_size(capture, "file_size");
+		print_line("wrote %s, %s: a trusted capture of %s  (%s)", text_of(capture, "path"),
+			   size, text_of(capture, "kernel"), launch);
 	}
 }

@@ -56,7 +56,9 @@ static struct error *start_daemon(const struct sockaddr_un *address, int *ret)
 			       "--idle-exit", IDLE_EXIT_S, NULL };
 	TRY(child_start(argv, (int[]){ -1, -1, log_fd }, 3, &pid));
 	for (double deadline = now_ms() + START_TIMEOUT_MS;;) {
-		/* One that has lost a race ends only when the winner answers. */
+		/*
+		 * A daemon that loses the race for the socket exits only once the winner answers.
+		 */
 		bool ended = child_wait(pid, 1, NULL);
 		if ((*ret = connect_to(address)) >= 0)
 			return NULL;
@@ -153,7 +155,7 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 	}
 	autofree char *request = jsonrpc_request(&methods[method], params);
 	append_text(&request, "\n");
-	/* Ctrl-C is how a trace ends, and leaves nothing to tell. */
+	/* Ctrl-C is the normal way to end a trace, and there is no outcome to report. */
 	if (method != METHOD_trace)
 		interrupt_begin();
 	autofree char *reply = exchange(invocation, request);

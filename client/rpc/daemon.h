@@ -3,7 +3,7 @@
 
 #include "client/invocation.h"
 
-/* Checks the parameters first, so that a mistake starts no daemon. */
+/* Calls a method. Checks the parameters first, so that a mistake starts no daemon. */
 struct error *daemon_call(const struct invocation *invocation, enum method_id method,
 			  json_t *params, json_t **result);
 

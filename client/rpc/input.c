@@ -43,7 +43,10 @@ static bool is_spread_hex(const struct bytes *content)
 	return !err;
 }
 
-/* Text is read as hex. Code is never taken for it: instructions hold NULs or control characters. */
+/*
+ * Text is read as hex. Raw code is never mistaken for text, since instructions hold NULs or control
+ * characters.
+ */
 struct error *input_read_code(const char *path, json_t **ret)
 {
 	CLEANUP(bytes_free) struct bytes content = { 0 };
@@ -78,7 +81,7 @@ struct error *input_pass(json_t *params, const char *name, json_t *value, const 
 		json_object_set(params, name, owned);
 		return NULL;
 	}
-	/* It stays open until this program ends. */
+	/* The memfd stays open until this program ends. */
 	int copy = memfd_create("text", MFD_CLOEXEC);
 	if (copy < 0 || !write_all(copy, text, strlen(text)))
 		return error_new(ERR_LIMIT, "there is no memory for the text; split it");

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-/* Called in this order: before a request is sent, once all of it is, and after its reply. */
+/* Call these in order: before a request is sent, once it is fully sent, and after its reply. */
 void interrupt_begin(void);
 void interrupt_note_sent(int socket);
 void interrupt_end(void);
 
-/* Ends the program by the signal, if one has come. */
+/* If a signal was caught, ends the program with that signal. */
 void interrupt_heed(void);

@@ -11,7 +11,7 @@ from typing import Any
 
 from .connection import Connection, Json, find_cudaliv
 
-# The struct module's letters, which NumPy takes too. It has no bf16.
+# The struct module's format letters, which NumPy takes too. Neither has bf16.
 FORMATS = {"u8": "B", "u16": "H", "u32": "I", "u64": "Q", "s8": "b", "s16": "h", "s32": "i"}
 FORMATS |= {"s64": "q", "f16": "e", "bf16": "H", "f32": "f", "f64": "d"}
 
@@ -30,11 +30,11 @@ def as_array(memory: memoryview, type: str) -> Any:
 
 
 class Buffer:
-    """The memory from where a pointer leads, up to the next such place or its allocation's end.
+    """The memory from a pointer's target up to the next buffer or the end of its allocation.
 
     Its values are NumPy arrays where NumPy is installed, with bf16 as float32. Otherwise they are
-    memoryviews, in which f16 and bf16 are their bits. Without a type they are bytes, unless the
-    kernel's name tells one.
+    memoryviews, which hold f16 and bf16 as raw bits. If no type is given, the values are bytes,
+    unless the kernel's mangled name gives their type.
     """
 
     def __init__(self, capture: "Capture", info: Json) -> None:
@@ -53,7 +53,7 @@ class Buffer:
 
 
 class Capture:
-    """Its `info` is what launch.describe gives. It can stand wherever a path does."""
+    """A capture file, usable wherever a path is. `info` is the result of launch.describe."""
 
     def __init__(self, connection: Connection, info: Json) -> None:
         self.connection, self.info, self.path = connection, info, str(info["path"])
@@ -66,7 +66,7 @@ class Capture:
         return [Buffer(self, info) for info in self.info["buffers"]]
 
     def argument(self, index: int) -> Buffer:
-        """The buffer that this argument points to; of a structure, the first."""
+        """The buffer that this argument points to. For a structure, its first buffer."""
         for buffer in self.buffers:
             if (buffer.info["kind"], buffer.info["argument"]) == ("argument", index):
                 return buffer
@@ -74,7 +74,7 @@ class Capture:
 
     @functools.cached_property
     def memory(self) -> dict[str, memoryview]:
-        """All of it, from "before" the launch and from "after" it."""
+        """All captured memory, under the keys "before" and "after" the launch."""
         states = {}
         with tempfile.TemporaryDirectory() as folder:
             self.connection.call("launch.describe", {"path": self.path, "unpack": folder})

@@ -1,4 +1,4 @@
-"""The daemon, with a method for each of the protocol's that need no target."""
+"""A client of the daemon, with a method for each protocol method that needs no target."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -74,13 +74,13 @@ class Client:
         cluster: Shape | None = None,
         args: Shape | None = None,
     ) -> Json:
-        """As Target.try_(), with no program."""
+        """Like Target.try_(), but on a capture file, with no running program."""
         return warned(self._call("kernel.try", trial_params(locals())))
 
     def change_many(
         self, method: str, params: Json, *, match: str | None = None, all: bool | None = None
     ) -> list[Json]:
-        """Makes the change in all of the processes, where it stays, or raises."""
+        """Makes the change in all of the processes, or raises. No with block reverts it."""
         params = params_from(params)
         processes: list[Json] = self._call("group.change", locals())["processes"]
         for process in sorted(processes, key=lambda process: process["state"] != "unknown"):
@@ -119,7 +119,7 @@ class Client:
         return list(self._call("process.list", {})["processes"])
 
     def find(self, match: str) -> int:
-        """The pid of the one CUDA process with this name, or this in its command line."""
+        """The pid of the one CUDA process with this name, or this text in its command line."""
         pid: int = self._call("process.find", locals())["pid"]
         return pid
 
@@ -178,5 +178,5 @@ def attach(
 
 
 def open_file(path: FilePath, arch: str | None = None) -> Target:
-    """Likewise for Client.open_file()."""
+    """Client.open_file(), on a connection that the target's with block closes."""
     return with_own_client(lambda client: client.open_file(path, arch))

@@ -18,12 +18,12 @@ from .errors import NoDaemon, StateUnknown, error_from
 Json = dict[str, Any]
 FilePath = str | os.PathLike[str]
 
-# Being woken takes longer than an agent's write.
+# How long to spin for a reply, since waking from sleep takes longer than an agent's write.
 SPIN_SECONDS = 200e-6
-# A longer request may be half sent when Ctrl-C comes, and would spoil the next.
+# A longer request may be half sent when Ctrl-C comes, which would corrupt the next request.
 SENT_AT_ONCE = 1 << 14
 PATHS = ("path", "folder", "capture", "unpack")
-# nvcc obeys these, and the daemon's own are those of whoever started it.
+# nvcc reads these variables. They are sent along, since the daemon has its starter's environment.
 COMPILER_VARIABLES = (
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
@@ -34,7 +34,11 @@ COMPILER_VARIABLES = (
 
 
 def find_socket() -> str:
-    """By cudaliv's rule: su, sudo and batch jobs pass on a folder that is absent or another's."""
+    """Finds the socket as cudaliv does.
+
+    XDG_RUNTIME_DIR is checked, since under su, sudo or a batch job it may be absent or another
+    user's.
+    """
     folder = f"/tmp/cudalive-{os.geteuid()}"
     with contextlib.suppress(OSError):
         runtime = os.environ.get("XDG_RUNTIME_DIR", "")
@@ -47,8 +51,8 @@ def no_daemon(message: str) -> NoDaemon:
 
 
 def find_cudaliv() -> str | None:
-    """The one that was installed with this package, or else the one on the PATH."""
-    # Importing this takes longer than the rest of the package.
+    """Finds the cudaliv that was installed with this package, or else the one on the PATH."""
+    # Imported late, since this import takes longer than the rest of the package.
     from importlib import metadata
 
     with contextlib.suppress(metadata.PackageNotFoundError):
@@ -83,7 +87,7 @@ def connect(path: str, start: bool) -> socket.socket:
 
 
 def params_from(arguments: Mapping[str, Any]) -> Json:
-    """Python's arguments as the daemon takes them. None leaves one out, and from_ is "from"."""
+    """Converts Python arguments to parameters. None is left out, and from_ becomes "from"."""
     if arguments.get("environment", ()) is None:
         settings = [
             f"{name}={os.environ[name]}" for name in COMPILER_VARIABLES if name in os.environ
@@ -111,7 +115,7 @@ CANCEL = b'{"jsonrpc":"2.0","method":"request.cancel"}\n'
 
 
 class Connection:
-    """A forked child gets a socket of its own at its first call."""
+    """A connection to the daemon. A forked child gets its own socket at its first call."""
 
     def __init__(self, path: FilePath | None = None, start: bool = True) -> None:
         self.path = os.path.abspath(path or find_socket())
@@ -175,7 +179,7 @@ class Connection:
                     "state_unknown",
                 )
         message: Json = json.loads(self._unread[:end].decode())
-        # After a Ctrl-C before the line is dropped, it is noted again, which does no harm.
+        # If Ctrl-C comes before the line is dropped, `note` gets the result twice, harmlessly.
         if "result" in message and (note := self._pending.get(message["id"])):
             note(message["result"])
         del self._unread[: end + 1]

@@ -15,7 +15,7 @@ class Error(Exception):
 
 
 class InvalidParams(Error):
-    """The request was wrong in itself."""
+    """The request's parameters were invalid."""
 
 
 class NoDaemon(Error):
@@ -23,7 +23,7 @@ class NoDaemon(Error):
 
 
 class CannotAttach(Error):
-    """Something stands in the way of an attach, which the message names."""
+    """The process cannot be attached; the message says why."""
 
 
 class StateUnknown(Error):

@@ -1,4 +1,4 @@
-"""A process or a file, with a method for each of the protocol's that take a pid."""
+"""A process or a file, with a method for each protocol method that takes a pid."""
 
 import builtins
 import os
@@ -15,7 +15,7 @@ Bytes = builtins.bytes | str
 Shape = int | str | Sequence[int | str]
 Sweep = str | Mapping[str, Sequence[object]]
 
-# After these, no patched code runs any more.
+# After these errors, no patched code runs any more.
 OVER = ("target_exited", "gpu_fault")
 # Longer patches go to the daemon in a file.
 LONGEST_INLINE = 1 << 20
@@ -32,7 +32,7 @@ def as_text(part: Shape | None) -> str | None:
 
 
 def trial_params(arguments: Mapping[str, Any]) -> Json:
-    """Those of kernel.try, whose shape, types and sweep may come in Python's own forms."""
+    """The parameters of kernel.try. The shape, types and sweep may be given as Python values."""
     params = dict(arguments)
     for part in "grid", "block", "shared", "cluster", "args":
         params[part] = as_text(params[part])
@@ -67,7 +67,7 @@ class Patch:
         self.target.take_back(self.ids)
 
     def keep(self) -> "Patch":
-        """Leaves them in place when this or the target's with block ends."""
+        """Leaves the patches in place when this object's or the target's with block ends."""
         self.target.own.difference_update(self.ids)
         return self
 
@@ -101,7 +101,7 @@ class Target:
 
     @property
     def own(self) -> set[int]:
-        """The patches that this process has made through it. A forked child starts with none."""
+        """The patches that this process has made through this Target. A forked child has none."""
         return self._own.setdefault(os.getpid(), set())
 
     def __enter__(self) -> "Target":
@@ -130,7 +130,7 @@ class Target:
         return Patch(self, self.connection.call(method, params, self._note))
 
     def take_back(self, ids: list[int]) -> None:
-        """Reverts those of the patches that still run."""
+        """Reverts these patches, apart from any that are already gone."""
         try:
             if ids:
                 self.revert(ids)
@@ -227,7 +227,7 @@ class Target:
         wait: bool | None = None,
         no_check: bool | None = None,
     ) -> Patch:
-        """A part of a shape is a number, an expression, or a sequence of those."""
+        """grid, block, shared, cluster and args take a number, an expression or a sequence."""
         grid, block, shared, cluster, args = map(as_text, (grid, block, shared, cluster, args))
         return self._change("code.replace", locals())
 
@@ -259,7 +259,7 @@ class Target:
         cluster: Shape | None = None,
         args: Shape | None = None,
     ) -> Trial:
-        """A sweep may map each name to its values."""
+        """`sweep` may be a mapping from each setting's name to its values."""
         return Trial(self, warned(self._change("kernel.try", trial_params(locals())).result))
 
     def capture(
