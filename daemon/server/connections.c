@@ -1,12 +1,13 @@
 /*
- * The loop only cuts lines and moves bytes. Each message is parsed and carried out on a thread of
- * its own, one at a time for a connection, so replies keep their order and no client waits for
- * another. A call whose client has gone runs to its end. To cancel a call, its client sends
- * request.cancel behind it, where the call peeks at it.
+ * The event loop only splits input into lines and moves bytes. Each message is parsed and carried
+ * out on a thread of its own, one at a time for a connection, so replies keep their order and no
+ * client waits for another. A call whose client has gone runs to its end. To cancel a call, its
+ * client sends request.cancel as the next line, which the running call peeks at.
  *
  * Going through the loop takes longer than an agent's write. So while the loop has nothing to send
- * or to cut, that thread answers by itself, and waits a while for the next: awake and then dozing
- * after a quick call, as the agent does, and then asleep on the socket.
+ * or to split, the call's thread sends the reply itself and waits a while for the next request.
+ * After a quick call it first spins and then takes short sleeps, as the agent does; after that it
+ * blocks on the socket.
  */
 #include "server/connections.h"
 
@@ -29,7 +30,7 @@
 
 /* How long a connection that has been cut off may take to read its last replies. */
 enum { LAST_REPLIES_S = 10 };
-/* A stream pauses while this much waits for its client. */
+/* A streaming call, such as probe.trace, pauses while more bytes than this are unsent. */
 enum { STREAM_BACKLOG = 1 << 20 };
 enum {
 	QUICK_MS = 1,
@@ -50,13 +51,13 @@ struct connection {
 	bool cut_off;
 	/* The running call. */
 	bool busy;
-	bool alone; /* its thread has the socket to itself */
+	bool alone; /* the call's thread uses the socket directly, bypassing the loop */
 	pthread_t thread;
 	struct event *finished;
 	char *line;
 	size_t length;
 	struct cancel_token token;
-	char ahead[LONGEST_CANCEL_LINE]; /* the start of what the loop has read behind the line */
+	char ahead[LONGEST_CANCEL_LINE]; /* the start of the input that follows `line` */
 	size_t ahead_size;
 	/* What the call hands to the loop. */
 	pthread_mutex_t lock;
@@ -142,7 +143,7 @@ static char *serve(struct connection *connection, const char *line, size_t lengt
 	return jsonrpc_serve(line, length, dispatch);
 }
 
-/* Leaves in *reply what the socket has not taken. */
+/* Sends the reply from the call's thread. Leaves the unsent rest in *reply, and is true if none. */
 static bool answer_alone(const struct connection *connection, char **reply)
 {
 	if (!*reply)
@@ -159,7 +160,10 @@ static bool answer_alone(const struct connection *connection, char **reply)
 	return !*reply;
 }
 
-/* Gives the length with the newline, or 0 if no whole line has come soon. */
+/*
+ * Reads the next line on the call's thread. Returns its length with the newline, or 0 if no whole
+ * line arrives soon.
+ */
 static size_t take_line_alone(const struct connection *connection, bool awake, char *line)
 {
 	for (double start = now_ms(), waited; !draining && (waited = now_ms() - start) < STAY_MS;) {

@@ -9,8 +9,8 @@ void connections_accept(struct event_base *loop, int fd);
 
 size_t connections_count(void);
 
-/* Starts no further call. True once none is running. */
+/* Stops starting new calls. Returns true once no call is running. */
 bool connections_drain(void);
 
-/* Sends what can be sent at once, and closes them. No call may be running. */
+/* Sends what can be sent at once, and closes every connection. No call may be running. */
 void connections_close_all(void);

@@ -47,7 +47,7 @@ static struct error *lock_path(struct listener *listener, int held)
 				 : open(lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	if (listener->lock < 0)
 		return failed(lock);
-	/* A holder that does not answer is about to, or is on its way out. */
+	/* A daemon that holds the lock but does not answer is either starting or exiting. */
 	for (double deadline = now_ms() + SUCCESSION_MS; flock(listener->lock, LOCK_EX | LOCK_NB);
 	     sleep_ms(5))
 		if (renewing || answers(&listener->address) || now_ms() > deadline)

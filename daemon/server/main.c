@@ -1,4 +1,4 @@
-/* cudalived: its options, its event loop and its end. */
+/* cudalived: its options, its event loop and its shutdown. */
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,7 +17,7 @@
 #include "server/listener.h"
 #include "wire/startup.h"
 
-/* How long cancelled calls may take to end, and those of dispatch_must_finish(). */
+/* At shutdown, cancelled calls get DRAIN_MS to end, or FINISH_MS while dispatch_must_finish(). */
 enum { DRAIN_MS = 3000, FINISH_MS = 120000, DRAIN_TICK_US = 2000 };
 
 static const char usage[] =
@@ -26,8 +26,8 @@ static const char usage[] =
 	"  --socket PATH           listen there (default: $CUDALIVE_SOCKET, else in "
 	"$XDG_RUNTIME_DIR)\n"
 	"  --idle-exit SECONDS     end after this long with no target and no client\n"
-	"  --driver-timeout-ms MS  how long to wait for the driver in one step (45000)\n"
-	"  -h, --help              show this\n"
+	"  --driver-timeout-ms MS  how long to wait for the driver in one step (default 45000)\n"
+	"  -h, --help              show this help\n"
 	"  --version               show the release\n";
 
 static struct {
@@ -72,7 +72,7 @@ static void start_accepting(void)
 	fprintf(stderr, "cudalived: listening on %s\n", server.listener.address.sun_path);
 }
 
-/* A daemon that nobody can reach would keep its processes from every other. */
+/* Recreates a removed socket. An unreachable daemon would keep its targets from other daemons. */
 static bool stay_reachable(void)
 {
 	struct listener fresh;
@@ -116,7 +116,7 @@ static void on_tick(evutil_socket_t fd, short what, void *unused)
 		event_base_loopbreak(server.loop);
 	} else if (now_ms() > server.stopped_at + (dispatch_must_finish() ? FINISH_MS : DRAIN_MS)) {
 		keep_unsaved();
-		/* The workers finish or drop their writes, and let go, by themselves. */
+		/* The workers finish or drop their writes, and detach, by themselves. */
 		_exit(EXIT_DONE);
 	}
 }
@@ -138,8 +138,10 @@ static void serve(void)
 	event_base_dispatch(server.loop);
 
 	keep_unsaved();
-	/* In this order, so that a client that waits for its connection to close knows of the
-	 * detach. */
+	/*
+	 * The connections close last, so that a client that waits for the close knows that the
+	 * targets are detached.
+	 */
 	waiters_end();
 	targets_close_all();
 	connections_close_all();
@@ -192,7 +194,10 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	/* Or cudalive-gpu, which an attach may wait for, would wait for an attach. */
+	/*
+	 * With this variable, cudalive-gpu would wait for an attach, while an attach may be waiting
+	 * for cudalive-gpu.
+	 */
 	unsetenv(APPLY_VARIABLE);
 	json_object_seed(0);
 	autofree struct error *err = listener_open(&server.listener, path);
