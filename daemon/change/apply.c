@@ -3,18 +3,20 @@
 #include "engine/transfer.h"
 #include "linker/strategy.h"
 
-/* A replacement of the file, and one loaded copy of what it replaces. */
+/* A replacement in the patch file, and one loaded copy of the function that it replaces. */
 struct match {
 	const struct replacement *replacement;
-	struct function *function; /* the snapshot's */
+	struct function *function; /* in the snapshot */
 };
 
 /* What one attempt has read of the program. */
 struct attempt {
 	struct match *matches;
 	size_t match_count;
-	/* Only if the file has inserted lines, which need an allocation here: its changes, and
-	 * their functions. */
+	/*
+	 * The file's changes, and the revisions of their functions. Both are filled only if the
+	 * file has inserted lines, which need an allocation in this process.
+	 */
 	struct draft foreign;
 	struct revisions revisions;
 };
@@ -112,7 +114,10 @@ static struct error *commit_changes(struct request *request, const struct patchs
 	return edit_commit(request, &draft, ret);
 }
 
-/* The replacements are a second transaction, so the first is taken back if that fails. */
+/*
+ * Installs the replacements, which are a second transaction. If that fails, reverts `earlier`, the
+ * patch with the file's other changes.
+ */
 static struct error *install_or_undo(struct request *request, struct project *project,
 				     uint32_t earlier)
 {
@@ -147,8 +152,7 @@ struct error *change_apply(struct request *request, const struct patchset *set,
 			   struct project *project, struct edit_result *ret)
 {
 	struct error *err;
-	/* Whoever made the file has passed the checks that can be overridden, or overridden them.
-	 */
+	/* The file's author has already passed or overridden the checks that --force skips. */
 	project->settings.force = true;
 	do
 		err = try_apply(request, set, project, ret);

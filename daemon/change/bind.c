@@ -7,7 +7,10 @@
 #include "change/replace.h"
 #include "linker/preview.h"
 
-/* One waiting patch and one copy. The catalog and the list of patches may change under it. */
+/*
+ * One waiting patch and one loaded copy of its kernel. The patch is held by id, since the catalog
+ * and the list of patches may change meanwhile.
+ */
 struct encounter {
 	struct target *target;
 	uint32_t id;
@@ -51,7 +54,7 @@ static void log_warnings(const struct encounter *encounter, const struct project
 		log_line(encounter, project->warnings.items[i]);
 }
 
-/* One kernel of the file cannot stand for several. */
+/* A kernel that is chosen with --from cannot replace several differently named functions. */
 static struct error *check_unambiguous(const struct patchset_entry *entry,
 				       const struct catalog *catalog)
 {
@@ -106,7 +109,10 @@ static bool has_newer_replacement(const struct encounter *encounter)
 	return patch && patch->id > encounter->id && !patch->parent;
 }
 
-/* Only a look at the code tells whether that replacement was in a module that has gone. */
+/*
+ * Skips a copy that has a newer replacement. Only verifying the code shows whether that replacement
+ * was in a module that has since been unloaded.
+ */
 static struct error *bind_unless_replaced(const struct encounter *encounter, bool is_idle)
 {
 	if (has_newer_replacement(encounter))
@@ -150,14 +156,16 @@ static void meet(struct encounter *encounter, bool are_held)
 	autofree struct error *err = bind_unless_replaced(encounter, are_held && !launches);
 	if (patches->last_id > last_id && patch_list_find(patches, patches->last_id))
 		meeting.patch = patches->last_id;
-	/* The next attach meets it again. */
+	/* A cancelled binding is not recorded, so the next attach tries this copy again. */
 	if (err && !meeting.patch && cancel_requested())
 		return;
 	meeting.failure = describe_failure(encounter, err, meeting.patch ? launches : 0);
 	note(encounter, meeting);
 }
 
-/* Leaves the encounter without a function when every copy has been met. Older patches come first.
+/*
+ * Finds a loaded copy that a waiting patch has not handled yet, trying older patches first. Leaves
+ * the encounter's function NULL if there is none.
  */
 static struct error *find_encounter(struct encounter *ret)
 {
@@ -183,7 +191,7 @@ static void note_blindness(struct target *target, const struct error *err)
 			note(&(struct encounter){ target, patches->items[i].id },
 			     (struct meeting){ .failure = xasprintf(
 						       "a kernel may run its old code, since the "
-						       "program's could not be listed: %s",
+						       "program's kernels could not be listed: %s",
 						       err->message) });
 	}
 }

@@ -5,8 +5,9 @@
 #include "engine/wait.h"
 
 /*
- * Keeps the target's lock throughout, so that no revert comes between a patch and its parent. Each
- * failure is noted in its waiting patch, and in the daemon's log. With `are_held`, the agent has
- * held or counted every launch of the copies that are new.
+ * Binds each waiting patch to the loaded copies that it has not handled yet. Keeps the target's
+ * lock throughout, so that no revert comes between a patch and its parent. Each failure is recorded
+ * in its waiting patch and in the daemon's log. `are_held` says that the agent has held or counted
+ * every launch of the new copies.
  */
 void bind_waiting(struct target *target, bool are_held);

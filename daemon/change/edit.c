@@ -64,7 +64,10 @@ static struct error *change_word(const struct rewrite *rewrite, word_t *word)
 	return rewrite->control ? rewrite_control(rewrite->control, word) : NULL;
 }
 
-/* For fault injection, which makes thousands of these: no tool is run, so the lock is kept. */
+/*
+ * Changes one instruction without checks, for fault injection, which makes thousands of such
+ * changes. No tool is run, so the lock is kept.
+ */
 static struct error *change_unchecked(struct request *request, const struct rewrite *rewrite,
 				      struct revision *revision, uint64_t offset,
 				      struct edit_result *ret)
@@ -146,7 +149,7 @@ struct error *change_rewrite(struct request *request, const struct rewrite *rewr
 	return err;
 }
 
-/* Lines of a slot. */
+/* The lines of a listing that belong to one instruction slot. */
 struct run {
 	const struct linear_listing *linear;
 	size_t start, end;

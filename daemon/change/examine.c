@@ -7,7 +7,7 @@
 #include "linker/reshape.h"
 #include "trial/trust.h"
 
-/* A check must not hold a save up for long. */
+/* These limits keep the check of replace and watch from delaying a change for long. */
 enum { CHECK_WAIT_MS = 1000, IDLE_WAIT_MS = 100, CHECK_TIMING_MS = 10, MOST_KERNELS = 16 };
 #define MOST_CHECKED_BYTES (UINT64_C(1) << 30)
 
@@ -15,8 +15,8 @@ struct examiner {
 	struct request *request;
 	struct project *project;
 	struct examination *examination;
-	bool has_waited;       /* in vain, for a kernel that has not been launched */
-	struct error *failure; /* the first that has left a kernel unchecked */
+	bool has_waited;       /* a wait for a launch has already timed out */
+	struct error *failure; /* the first error that left a kernel unchecked */
 };
 
 struct examination examination_for_check(void)
@@ -47,7 +47,7 @@ enum verdict examination_verdict(const struct examination *examination)
 	return verdict;
 }
 
-/* The new code of a device function runs in the cubin's own version of the kernel. */
+/* Opens the kernel to run. A new device function runs in the new cubin's version of its kernel. */
 static struct error *open_candidate(const struct job *job, const struct function *kernel,
 				    struct opened_kernel *ret)
 {
@@ -127,14 +127,19 @@ static struct error *try_kernel(struct examiner *examiner, const struct job *job
 	struct candidate candidate = { &new, job->redirect ? &job->redirect->shape : &unchanged,
 				       &signature, job->build, job->product };
 	TRY(trial_run(replay, &candidate, &examination->settings, ret));
-	/* The program would run its old kernel instead, and the agent has a better word for that.
+	/*
+	 * The driver has refused the launch, so the program would run its old kernel instead. The
+	 * check leaves that to the agent, which reports it better.
 	 */
 	return examination->is_check && ret->is_refused
 		       ? error_new(ERR_INCOMPATIBLE, "%s", ret->fault.cause)
 		       : NULL;
 }
 
-/* Takes the error. Only a kernel that is not launched is no reason for a trial to fail. */
+/*
+ * Records that a kernel is unchecked, and consumes the error. A check goes on after most errors,
+ * but `try` goes on only if the kernel was not launched in time.
+ */
 static struct error *leave_unchecked(struct examiner *examiner, struct trial *trial,
 				     struct error *err)
 {
@@ -152,7 +157,7 @@ static struct error *leave_unchecked(struct examiner *examiner, struct trial *tr
 	return NULL;
 }
 
-/* With an obstacle, each kernel is left unchecked for that. */
+/* Tries each kernel of the job. If `obstacle` is set, leaves each unchecked with that reason. */
 static struct error *try_job(struct examiner *examiner, const struct job *job,
 			     const struct error *obstacle)
 {
@@ -199,7 +204,7 @@ static struct error *try_unlocked(struct examiner *examiner)
 	return err;
 }
 
-/* The fault's place takes the debugger, which can stall the GPU, so only a trial looks for it. */
+/* Locating a fault needs the debugger, which can stall the GPU, so only `try` does that. */
 static struct error *refuse(const struct trial *trial)
 {
 	bool hangs = trial->verdict == VERDICT_HUNG;

@@ -3,7 +3,7 @@
 #include "editor/fold.h"
 #include "engine/transfer.h"
 
-/* The edited functions of each entry of a set. */
+/* The edited functions of each entry of a patch set. */
 struct folds {
 	struct revisions *items;
 	size_t count;

@@ -3,6 +3,6 @@
 
 #include "engine/transfer.h"
 
-/* As patchset_export(). It ends the command that it is called in, if it has to run nvdisasm. */
+/* Exports as patchset_export() does. Ends the current command if it has to run nvdisasm. */
 struct error *change_export(struct program *program, const struct id_list *chosen,
 			    struct patchset *ret);

@@ -7,7 +7,10 @@
 #include "change/wait.h"
 #include "engine/transfer.h"
 
-/* A guest that takes the debugger keeps it until it is dismissed, since each hold costs memory. */
+/*
+ * A process that is attached only for this change keeps the debugger until it is detached, since
+ * each hold of the debugger costs GPU memory.
+ */
 enum { GUEST_LINGER_MS = 3600000 };
 
 typedef struct error *step(struct member *member);
@@ -119,8 +122,9 @@ static struct error *take_back(struct member *member)
 static struct error *roll_back(struct member *member)
 {
 	if (member->group->is_revert)
-		return error_new(ERR_STATE_UNKNOWN, "it is reverted, and another is not; "
-						    "run the command again");
+		return error_new(ERR_STATE_UNKNOWN,
+				 "this process was reverted, but another was not; "
+				 "run the command again");
 	struct error *err = take_back(member);
 	if (err)
 		err->code = ERR_STATE_UNKNOWN;
@@ -136,7 +140,9 @@ static struct error *dismiss(struct member *member)
 	return NULL;
 }
 
-/* The members of one GPU, since debuggers there hold each other up for seconds. */
+/*
+ * The members on one GPU. They take turns, since debuggers on one GPU block each other for seconds.
+ */
 struct lane {
 	struct member **members;
 	size_t count;
@@ -157,7 +163,7 @@ static void *run_lane(void *argument)
 	return NULL;
 }
 
-/* Takes the step in each member, or in those that have made the change. True if none has failed. */
+/* Runs the action in each member, or only in the changed ones. True if no member has an error. */
 static bool for_all(struct group *group, step *action, bool only_changed)
 {
 	autofree struct lane *lanes = xcalloc(group->count, sizeof *lanes);
@@ -189,7 +195,7 @@ bool group_run(struct group *group)
 {
 	struct cancel_token *token = cancel_token;
 	bool ok = for_all(group, attach, false) && for_all(group, check, false);
-	/* A revert cannot be rolled back, so it goes to its end. */
+	/* A revert cannot be rolled back, so it is not cancelled once it has begun. */
 	if (group->is_revert)
 		cancel_token = NULL;
 	ok = ok && (group->dry_run || for_all(group, change, false));

@@ -10,7 +10,7 @@ enum member_state { MEMBER_UNCHANGED, MEMBER_CHECKED, MEMBER_DONE, MEMBER_ROLLED
 struct member {
 	const struct group *group;
 	pid_t pid;
-	uint64_t gpu; /* the same for those that must take turns */
+	uint64_t gpu; /* members with the same nonzero value must take turns */
 	bool guest;   /* attached for this change alone */
 	enum member_state state;
 	struct error *error;
@@ -19,11 +19,11 @@ struct member {
 		uint32_t id;
 		bool waits;
 		struct patchset set;
-	} * kept; /* those that the change may supersede */
+	} * kept; /* patches that the change may supersede, saved for a rollback */
 	size_t kept_count;
 };
 
-/* Each is called on a thread of the member's GPU, with no target locked. */
+/* Each operation is called on the thread for the member's GPU, with no target locked. */
 struct group_ops {
 	struct error *(*attach)(struct member *, int32_t linger_ms);
 	/* Fills the member's outcome in. */
@@ -34,8 +34,8 @@ struct group_ops {
 struct group {
 	const struct group_ops *ops;
 	bool dry_run;
-	bool is_revert;	    /* which cannot be rolled back */
-	bool may_supersede; /* earlier replacements */
+	bool is_revert;	    /* a revert cannot be rolled back */
+	bool may_supersede; /* the change may supersede earlier replacements */
 	struct member *members;
 	size_t count;
 };
@@ -43,5 +43,5 @@ struct group {
 void group_add(struct group *group, pid_t pid);
 void group_free(struct group *group);
 
-/* True if no member has an error. */
+/* Makes the change in every member. Returns true if no member has an error. */
 bool group_run(struct group *group);

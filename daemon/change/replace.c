@@ -14,8 +14,9 @@ void replace_free(struct replace *replace)
 	project_free(&replace->project);
 }
 
-/* A refusal ends the request, unless there are jobs and either it is minor or the client wants
- * them.
+/*
+ * A refusal fails the request, unless some replacements remain and either all refusals are minor or
+ * the client has asked to keep going.
  */
 static struct error *check_refusals(const struct project *project, bool keep_going)
 {
@@ -31,8 +32,8 @@ static struct error *check_refusals(const struct project *project, bool keep_goi
 }
 
 /*
- * The catalog of the last command costs no hold of the debugger. With the slow compiling done from
- * that, one hold can last from resolving to the commit.
+ * Compiles against the catalog that the last command left, which needs no debugger. With the slow
+ * compiling done first, one hold of the debugger can last from resolving to the commit.
  */
 static struct error *compile_ahead(struct request *request, struct changes *changes)
 {

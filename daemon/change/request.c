@@ -5,7 +5,7 @@ static struct request *from(struct program_lock *lock)
 	return (struct request *)lock;
 }
 
-/* The backend forgets how it has served a request when the target is unlocked. */
+/* Saves the route that has served the request, which the backend forgets at each unlock. */
 static void note_route(struct request *request)
 {
 	if (!request->target->live)

@@ -1,6 +1,7 @@
 /*
- * A request that changes a target. It resolves names under the lock, builds without it, and takes
- * it again to check and commit. An attempt that another request has overtaken starts again.
+ * A request that changes a target. It resolves names under the target's lock, builds without the
+ * lock, and locks again to check and commit. An attempt starts again if another request has changed
+ * what it relied on.
  */
 #pragma once
 
@@ -17,16 +18,16 @@ struct request {
 	struct change_options options;
 	bool dry_run, force;
 	const struct progress *progress; /* may be NULL */
-	/* How it was served up to the last release of the lock. */
+	/* The route that served the request, up to the last release of the lock. */
 	bool used_debugger;
 	char *declined;
 };
 
-/* Takes a locked target over. */
+/* Opens a request, which takes over the lock of the target. */
 struct request request_open(struct target *target);
 
 /* Ends any command, and unlocks the target. Accepts a request that is all zero. */
 void request_close(struct request *request);
 
-/* How a process has been served so far. It lasts until the request is closed. */
+/* Reports the route that has served the request so far. Valid until the request is closed. */
 struct live_report request_report(struct request *request);

@@ -148,7 +148,7 @@ void targets_unlist(struct target **list, size_t count)
 	free(list);
 }
 
-/* A target that has exited stays listed until the next attach, so that status can tell of it. */
+/* A target that has exited stays listed until the next attach, so that status can report it. */
 static void remove_all(bool only_exited)
 {
 	struct target **list;
@@ -183,7 +183,7 @@ static struct target *find_file(const char *path)
 	return NULL;
 }
 
-/* Locked before anyone else can find it, so that they only ever lock an open target. */
+/* Makes a target that is locked from the start, so that other threads only lock it once open. */
 static struct target *make_locked(pid_t pid, uint64_t start_time, const char *command)
 {
 	struct target *target = xcalloc(1, sizeof *target);

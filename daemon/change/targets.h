@@ -1,5 +1,7 @@
-/* The attached processes and open files. Calls run on threads of their own, and one at a time has a
- * target. */
+/*
+ * The attached processes and open files. Calls run on threads of their own, and only one call at a
+ * time holds a target's lock.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -9,23 +11,23 @@
 #include "engine/program.h"
 #include "trial/kept.h"
 
-/* Files are numbered in place of a pid, from above the highest that Linux gives. */
+/* An open file gets a number in place of a pid, above the highest pid that Linux gives. */
 enum { FIRST_FILE_NUMBER = 5000001 };
 
-/* The state of change/waiter.h. The members that are not atomic need its lock. */
+/* The state of the thread in change/waiter.h. Non-atomic members need the target's lock. */
 struct waiter {
-	atomic_uint generation; /* a thread ends when this is no longer its own */
-	atomic_bool is_due;	/* the thread is to look without an arrival */
+	atomic_uint generation; /* a thread exits when this differs from its starting value */
+	atomic_bool is_due;	/* the thread must bind even if no launch is held */
 	bool runs;
-	bool catches_up;     /* kernels that may be running have not been met yet */
-	struct bytes names;  /* that the agent is to wait for */
-	struct error *error; /* why it has not been told them, or NULL */
+	bool catches_up;     /* some loaded kernels, which may be running, are not handled yet */
+	struct bytes names;  /* the kernel names whose first launches the agent must hold */
+	struct error *error; /* why the agent has not been given the names, or NULL */
 };
 
 struct target {
 	pid_t pid;
 	uint64_t start_time;
-	char *command;		     /* of a file, its path */
+	char *command;		     /* the command line, or a file's path */
 	_Atomic(struct live *) live; /* NULL for a file, and until it is open */
 	atomic_bool hold;
 	/* These belong to the thread that has locked the target. */
@@ -33,22 +35,22 @@ struct target {
 	bool removed;
 	struct waiter waiter;
 	struct kept_replays replays; /* with a lock of their own; they last as long as the struct */
-	/* The registry's own. */
+	/* These are private to targets.c. */
 	pthread_mutex_t lock;
-	unsigned references; /* these keep the program open, and together have one pin */
-	unsigned pins;	     /* these keep only the struct */
+	unsigned references; /* references keep the program open, and share one pin */
+	unsigned pins;	     /* pins keep only the struct allocated */
 };
 
 /* Called before each unlock of a process. The daemon sets it once, at its start. */
 extern void (*targets_before_unlock)(struct target *);
 
-/* Finds or adds the process, and locks it. One that was added is not open yet. */
+/* Finds or adds the process, and locks it. A newly added target is not open yet. */
 struct error *targets_claim(pid_t pid, struct target **ret);
 
-/* Likewise for a file. One that was added has no backend yet. */
+/* Finds or adds the file, and locks it. A newly added target has no backend yet. */
 struct error *targets_claim_file(const char *path, struct target **ret);
 
-/* Makes a locked target for a file that is on no list. target_close_private() is owed. */
+/* Makes a locked, unlisted target for a file. The caller must call target_close_private(). */
 struct target *target_open_private(const char *path);
 void target_close_private(struct target **target);
 
@@ -57,10 +59,10 @@ bool target_is_file(const struct target *target);
 /* Locks the target with this pid, or the only one when pid is 0. */
 struct error *targets_lock(pid_t pid, struct target **ret);
 
-/* Unlocks it. Takes NULL, for use as a scope guard. */
+/* Unlocks the target and drops the reference. Accepts NULL, for use as a scope guard. */
 void targets_unlock(struct target **target);
 
-/* Keeps the struct of a locked target, which may yet be closed, for use after targets_unlock(). */
+/* Keeps a locked target's struct valid after targets_unlock(), even if the target is closed. */
 void target_pin(struct target *target);
 void target_unpin(struct target *target);
 
@@ -70,20 +72,20 @@ struct error *target_relock(struct target *target);
 /* Takes a locked target off the list. It is closed when nobody refers to it any more. */
 void targets_remove(struct target *target);
 
-/* References to all, unlocked. */
+/* Returns a reference to every target, without locking. targets_unlist() drops the references. */
 size_t targets_list(struct target ***ret);
 void targets_unlist(struct target **list, size_t count);
 
-/* For a target from targets_list(). */
+/* These lock and unlock a target that came from targets_list(). */
 bool target_try_lock(struct target *target);
 void target_unlock(struct target *target);
 
-/* For the event loop: kept_drop_idle() for each. */
+/* Calls kept_drop_idle() for each target. The event loop calls this. */
 void targets_drop_idle_replays(void);
 
 bool targets_has(pid_t pid);
 bool targets_empty(void);
 bool targets_file_is_locked(void);
 
-/* No call may be running. */
+/* Closes every target. No call may be running. */
 void targets_close_all(void);

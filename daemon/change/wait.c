@@ -22,7 +22,10 @@ struct error *waiting_check_agent(const struct request *request)
 	return live_await(target->live, &target->waiter.names);
 }
 
-/* Its callers' launches have other names, and each of them may need a patch of its own. */
+/*
+ * A device function cannot be waited for: the launches have its callers' names, and each caller may
+ * need a patch of its own.
+ */
 static struct error *check_is_kernel(const struct patchset_entry *entry)
 {
 	const struct replacement *replacement = entry->replacement;
@@ -80,7 +83,7 @@ struct error *waiting_add(struct waiting *waiting, const struct patchset *set)
 	return NULL;
 }
 
-/* `loaded` gets the entries for each copy, as in struct loaded_copy. */
+/* Marks the loaded copies as handled by the waiting patch, and adds their entries to `loaded`. */
 static struct error *meet_loaded(struct program *program, struct wait *wait,
 				 struct loaded_copy *loaded)
 {
@@ -116,7 +119,10 @@ static bool is_for(const struct patch *patch, const struct wait *wait, const str
 	return false;
 }
 
-/* A patch that has been made for the copy now, or else by a waiting patch that is superseded. */
+/*
+ * Finds the copy's patch: one that this change has made, or that a superseded waiting patch has
+ * bound. Returns 0 if there is none.
+ */
 static uint32_t find_bound(const struct patch_list *patches, const struct wait *wait,
 			   const struct copy_id *copy, const struct outcome *outcome)
 {
@@ -166,7 +172,8 @@ static struct error *commit(struct request *request, struct waiting *waiting,
 			       &waiting->outcome));
 	waiter_tend(request->target);
 	if (!request->target->waiter.runs || (untold = request->target->waiter.error))
-		return error_new(ERR_NO_FAST_ROUTE, "no launch is held: %s",
+		return error_new(ERR_NO_FAST_ROUTE,
+				 "the waiting patch cannot hold back its kernel's first launch: %s",
 				 untold ? untold->message : "no agent runs in the program");
 	return NULL;
 }

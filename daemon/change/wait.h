@@ -1,6 +1,7 @@
 /*
- * Making patches wait. What is loaded is changed first, as by any request, so that a refusal leaves
- * nothing behind. The waiting patches then become the parents of what that has made.
+ * Making patches wait for kernels that are not loaded yet. The loaded kernels are changed first, as
+ * by any request, so that a refusal leaves nothing behind. The waiting patches then become the
+ * parents of the patches that this has made.
  */
 #pragma once
 
@@ -9,27 +10,38 @@
 #include "engine/wait.h"
 
 struct waiting {
-	struct patch_list patches; /* until they are committed */
-	struct outcome outcome;	   /* afterwards: these, and the waiting ones that they supersede */
+	struct patch_list patches; /* the new waiting patches, until they are committed */
+	struct outcome outcome;	   /* after the commit: their ids, and those that they supersede */
 };
 
 void waiting_free(struct waiting *waiting);
 
-/* With the lock. Fails with ERR_NO_FAST_ROUTE, and only the reason, if no launch could be held. */
+/*
+ * Checks that the agent can hold launches. If it cannot, fails with ERR_NO_FAST_ROUTE and a message
+ * that is only the reason. Needs the target's lock.
+ */
 struct error *waiting_check_agent(const struct request *request);
 
-/* Copies the entries. As in an apply, all edits make one patch and each replacement another. */
+/*
+ * Adds waiting patches with copies of the set's entries. As in apply, all edits make one patch and
+ * each replacement makes another.
+ */
 struct error *waiting_add(struct waiting *waiting, const struct patchset *set);
 
-/* Starts a command, and leaves the copies that are loaded now to the caller. */
+/*
+ * Starts a command, and marks the copies that are loaded now as handled, since the caller patches
+ * them. *any tells whether there are any to patch.
+ */
 struct error *waiting_meet_loaded(struct request *request, struct waiting *waiting, bool *any);
 
-/* Takes the lock, and cannot be cancelled. `made` has the patches that the caller has given those.
+/*
+ * Records the waiting patches. Takes the lock, and cannot be cancelled. `made` lists the patches
+ * that the caller has made for the loaded copies.
  */
 struct error *waiting_commit(struct request *request, struct waiting *waiting,
 			     const struct id_list *made);
 
-/* As change_apply() for the kernels that are loaded, and then makes the whole set wait. */
+/* Applies the set to the loaded kernels as change_apply() does, then makes the whole set wait. */
 struct error *change_apply_waiting(struct request *request, const struct patchset *set,
 				   struct project *project, struct edit_result *edit,
 				   struct waiting *ret);

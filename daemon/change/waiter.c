@@ -22,7 +22,7 @@ static bool is_over(struct cancel_token *token)
 	return are_ending || watch->target->waiter.generation != watch->generation;
 }
 
-/* The launches go on whatever has become of the patches. */
+/* Binds the waiting patches, then admits the held launches even if a binding has failed. */
 static struct error *serve(struct watch *watch, uint64_t arrived)
 {
 	TRY(target_relock(watch->target));
@@ -76,7 +76,10 @@ static struct error *start(struct target *target)
 	return error_new(ERR_LIMIT, "the daemon cannot start a thread; try again");
 }
 
-/* A thread is there for as long as the agent may hold a launch. One that is closed holds none. */
+/*
+ * Keeps a thread running for as long as the agent may hold a launch. An agent that has been closed
+ * holds none.
+ */
 static struct error *follow(struct target *target, bool has_agent)
 {
 	struct waiter *waiter = &target->waiter;

@@ -6,8 +6,11 @@
 
 #include "change/targets.h"
 
-/* Before each unlock: follows any change of the waiting patches, of the agent or of the attach. */
+/*
+ * Updates the thread and the agent after any change to the waiting patches, the agent or the
+ * attach. Runs before each unlock.
+ */
 void waiter_tend(struct target *target);
 
-/* Returns once every thread has ended. */
+/* Stops all waiter threads, and returns once they have ended. */
 void waiters_end(void);
