@@ -59,7 +59,7 @@ static struct error *describe_attached(struct call *call)
 	return NULL;
 }
 
-/* A target keeps its route unless another is asked for. *ret is 0 then. */
+/* An attached target keeps its route unless another is asked for; *ret is 0 if it keeps it. */
 static struct error *param_routes(const struct call *call, bool fresh, enum route *ret)
 {
 	const char *name = param_string(call, "route");
@@ -87,7 +87,9 @@ static struct error *attach(struct call *call, bool fresh)
 			 (uint32_t)param_int(call, "reserve_mib", DEFAULT_RESERVE_MIB));
 	if (allowed)
 		TRY(call_choose_route(call, allowed));
-	/* Before any hold, since loading the agent's kernel would end that. */
+	/*
+	 * The agent's kernel is loaded before any hold of the debugger, which the load would end.
+	 */
 	autofree struct error *slow =
 		param_bool(call, "fast") ? live_prepare_agent(target->live) : NULL;
 	autofree struct error *orphaned = fresh ? target_revert_orphans(target) : NULL;

@@ -1,4 +1,6 @@
-/* source.baseline. A baseline lasts as long as its process, so a second watch has the first one's.
+/*
+ * source.baseline. A baseline lasts as long as its process, so a second watch uses the baseline
+ * that the first has taken.
  */
 #include "methods/baseline.h"
 
@@ -26,7 +28,7 @@ static char *resolve(const char *path)
 	return real ? real : xstrdup(path);
 }
 
-/* These two need the lock. */
+/* find() and drop_ended() need the lock. */
 static struct baseline *find(const struct target *target, const char *path)
 {
 	for (size_t i = 0; i < baseline_count; i++)
@@ -66,7 +68,7 @@ static bool was_saved_after_start(const struct source_snapshot *snapshot,
 		launches |= launches_kernels(snapshot->files[i].text);
 	clock_gettime(CLOCK_BOOTTIME, &uptime);
 	time_t age = uptime.tv_sec - (time_t)target->start_time / sysconf(_SC_CLK_TCK);
-	/* Three figures were cut to whole seconds. */
+	/* The extra second allows for three values that were truncated to whole seconds. */
 	return launches && snapshot->modified > time(NULL) - age + 1;
 }
 

@@ -8,16 +8,18 @@
 struct source_comparison {
 	struct source_snapshot current; /* empty without a baseline */
 	struct host_changes *changes;	/* NULL without a baseline, or when no text differs */
-	struct build baseline; /* its source, with the flags and headers of now; or all zero */
+	/* The baseline's source, with the current flags and headers; or all zero. */
+	struct build baseline;
 	bool same_headers;
-	bool lacks_baseline; /* and the source launches kernels in a running program */
+	bool lacks_baseline; /* a running program's source launches kernels but has no baseline */
 };
 
 /* Compares the build's source with its baseline. The target is locked, and *ret starts as zeros. */
 void baseline_compare(const struct target *target, const struct build *build,
 		      struct source_comparison *ret);
 
-/* Refuses if a header has changed since the comparison, which then may not be of what was compiled.
+/*
+ * Fails if a header has changed since the comparison, which then may not match the compiled code.
  */
 struct error *source_comparison_check_current(const struct source_comparison *comparison,
 					      const struct build *build);

@@ -1,4 +1,7 @@
-/* What a handler takes and asks of its call: the target, a command, the route and the client. */
+/*
+ * Services for a handler's call: locking the target, starting a command, choosing the route and
+ * reaching the client.
+ */
 #include <strings.h>
 
 #include "base/cancel.h"
@@ -124,7 +127,7 @@ struct error *route_parse(const char *name, enum route *ret)
 		name);
 }
 
-/* Where the debugger is allowed too, an attach without an agent still stands. */
+/* If the debugger is allowed too, the attach succeeds even when the agent cannot start. */
 struct error *call_choose_route(struct call *call, enum route allowed)
 {
 	if (allowed == ROUTE_DEBUGGER) {
@@ -151,11 +154,13 @@ struct error *call_attach(struct call *call, pid_t pid)
 	struct error *err = target_open(call->target);
 	if (!err)
 		err = call_choose_route(call, allowed);
-	/* Only a first command shows whether the debugger can be had. */
+	/* Only running a first command shows whether the debugger is available. */
 	if (!err)
 		err = call_begin(call, &(struct program *){ 0 });
 	call_end(call);
-	/* Any that stay are listed by patches, and a detach tries again. */
+	/*
+	 * Leftover probes that cannot be reverted are listed by patches, and a detach tries again.
+	 */
 	if (!err)
 		free(target_revert_orphans(call->target));
 	if (err)

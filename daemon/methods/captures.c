@@ -61,7 +61,7 @@ static json_t *json_capture(const struct replay *replay, const char *path)
 	return item;
 }
 
-/* One of several has its number before the extension. */
+/* If there are several captures, each file has its number before the extension. */
 static char *numbered_path(const char *path, int64_t number, int64_t count)
 {
 	const char *dot = strrchr(strrchr(path, '/'), '.');

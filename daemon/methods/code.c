@@ -55,7 +55,7 @@ static struct error *write_ranges(struct call *call, json_t *ranges, bool quickl
 	autofree struct location *places = xcalloc(count, sizeof *places);
 	CLEANUP(draft_free) struct draft draft = { .assumes_known = quickly };
 	TRY((quickly ? call_begin_quickly : call_begin)(call, &draft.program));
-	/* All names first: the GPU may stand still from the first read on. */
+	/* All names are resolved first, since the GPU may be suspended from the first read on. */
 	for (size_t i = 0; i < count; i++)
 		TRY(location_find(
 			&draft.program->catalog,
@@ -89,7 +89,9 @@ struct error *handle_write(struct call *call)
 	bool quickly =
 		call->target->program.backend->compares_wholes && !param_bool(call, "dry_run");
 	struct error *err = write_ranges(call, ranges, quickly);
-	/* What was last seen of the program may have misled it. Nothing was written then. */
+	/*
+	 * The quick attempt may have used a stale view of the program. It wrote nothing, so retry.
+	 */
 	if (quickly && err &&
 	    (err->code == ERR_NO_KERNEL || err->code == ERR_NOT_LOADED ||
 	     err->code == ERR_MISMATCH || err->code == ERR_AMBIGUOUS)) {

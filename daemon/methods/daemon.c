@@ -11,7 +11,7 @@ struct error *handle_discover(struct call *call)
 	return NULL;
 }
 
-/* Its turn comes when the request before it has ended, which is where it had its effect. */
+/* Nothing is left to do: the previous request has already seen the cancel and ended. */
 struct error *handle_cancel(struct call *call)
 {
 	call->result = json_object();

@@ -22,7 +22,7 @@ static void lookup_free(struct lookup *lookup)
 	json_decref(lookup->entries);
 }
 
-/* A relative one counts from the database. */
+/* The entry's directory. A relative directory is relative to the database's folder. */
 static char *folder_of_entry(const struct lookup *lookup, json_t *entry)
 {
 	autofree char *database = xstrdup(lookup->database);
@@ -64,7 +64,10 @@ static struct error *add_entries(struct lookup *lookup, char *text)
 	return NULL;
 }
 
-/* Another user's database matters only if it lists the source. To go on would then lose flags. */
+/*
+ * Another user's database is an error only if it lists the source, since ignoring it would then
+ * lose flags.
+ */
 static struct error *search(struct lookup *lookup)
 {
 	enum { LARGEST = 256 << 20 };
@@ -117,7 +120,7 @@ static struct error *read_command(const struct lookup *lookup, json_t *entry,
 	if (!whole || !ret->is_sound)
 		return error_new(
 			ERR_BAD_FORMAT,
-			"%s lists %s without a sound compile command; have the build write it "
+			"%s lists %s without a valid compile command; have the build write it "
 			"again, or pass --no-database",
 			lookup->database, lookup->source);
 	return NULL;
@@ -135,7 +138,10 @@ static struct error *add_entry(struct flags *flags, const struct lookup *lookup,
 	return flags_add_all(flags, &sources);
 }
 
-/* bear also records the steps that nvcc runs, and a build may compile the file for the CPU too. */
+/*
+ * Keeps only the CUDA compilations, if there are any. bear also records the steps that nvcc runs,
+ * and a build may compile the file for the CPU too.
+ */
 static struct error *keep_cuda_entries(struct lookup *lookup)
 {
 	autojson json_t *kept = json_array();

@@ -5,9 +5,9 @@
 #include "methods/handlers.h"
 #include "sass/control.h"
 
-/* What a listing tells of its lines besides their code. */
+/* The annotations of a listing's lines: patches, source positions and symbols. */
 struct notes {
-	const struct patch *replacing, *redirecting, **patches; /* the last by slot */
+	const struct patch *replacing, *redirecting, **patches; /* `patches` is indexed by slot */
 	struct positions positions;
 	struct references references;
 };

@@ -26,7 +26,7 @@ bool dispatch_must_finish(void)
 	return undo_count || targets_file_is_locked();
 }
 
-/* These make changes that they take back by themselves. */
+/* Whether the method may make changes that it reverts by itself. */
 static bool may_undo(const struct method *method)
 {
 	return method->id == METHOD_time || method->id == METHOD_compare ||
@@ -50,7 +50,7 @@ static struct error *call_run(struct call *call, const struct method *method)
 	if (err && call->no_agent && call->no_agent->code != err->code &&
 	    error_exit_status(err->code) == EXIT_CANNOT_ATTACH)
 		err = error_prefix(err,
-				   "the agent cannot go there (%s), and the debugger neither: ",
+				   "the agent cannot attach (%s), and neither can the debugger: ",
 				   call->no_agent->message);
 	undo_count -= may_undo(method);
 	if (call->request.target)

@@ -1,4 +1,4 @@
-/* Where checked requests become calls of the patch engine. */
+/* Passes checked requests to their handlers. */
 #pragma once
 
 #include "methods/outlet.h"
@@ -8,7 +8,7 @@
 method_handler dispatch;
 
 /*
- * Whether the daemon's end would do harm now: a running call would leave temporary patches behind,
- * or has a file whose unsaved patches cannot be written out meanwhile.
+ * Whether exiting now would do harm: a running call would leave temporary patches behind, or has
+ * locked a file whose unsaved patches cannot be written out meanwhile.
  */
 bool dispatch_must_finish(void);

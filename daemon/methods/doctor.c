@@ -1,12 +1,13 @@
-/* process.list and doctor.check: what stands in the way on this machine. */
+/* process.list and doctor.check, which report what prevents attaching on this machine. */
 #include "backend/processes.h"
 #include "engine/selftest.h"
 #include "methods/handlers.h"
 #include "sass/nvrtc.h"
 
 /*
- * Takes the routes that a check closes out of *open, and gives the first such check if none is
- * left. Our own worker's claim on an attached process closes none.
+ * Removes from *open the routes that failed checks rule out. If no route is left, returns the first
+ * such check, or one that rules out both routes. This daemon's own worker does not count as another
+ * debugger.
  */
 static const struct finding *first_obstacle(pid_t pid, struct finding *findings, size_t count,
 					    enum route *open)
@@ -103,7 +104,7 @@ static struct error *try_tool(const char *name, char **ret)
 	return NULL;
 }
 
-/* An attach needs none of them, so they do not count towards "ok". */
+/* An attach needs none of the tools, so they do not count towards "ok". */
 static json_t *check_tools(void)
 {
 	json_t *list = json_array();

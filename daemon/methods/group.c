@@ -7,7 +7,7 @@ struct group_call {
 	method_runner *run;
 	const struct method *method;
 	json_t *params;
-	json_t **results; /* of each member's change */
+	json_t **results; /* the result of each member's change */
 };
 
 static void group_call_free(struct group_call *own)
@@ -29,7 +29,9 @@ static json_t **result_of(const struct member *member)
 	return &call_of(member)->results[member - member->group->members];
 }
 
-/* Consumes the parameters. The result is kept if the outcome is wanted. */
+/*
+ * Runs a method in one member, and consumes the parameters. Keeps the result if `outcome` is set.
+ */
 static struct error *run(struct member *member, const struct method *method, json_t *params,
 			 struct outcome *outcome)
 {
@@ -56,7 +58,10 @@ static struct error *change(struct member *member, bool dry_run)
 	return run(member, call_of(member)->method, params, dry_run ? NULL : &member->outcome);
 }
 
-/* Patches wait only in a process that is attached, so that one stays, as a plain attach has it. */
+/*
+ * Patches wait only in an attached process, so a member with waiting patches stays attached, with
+ * the default settings.
+ */
 static void detach(struct member *member)
 {
 	bool waits = member->state == MEMBER_DONE &&

@@ -43,7 +43,7 @@ static json_t *json_values(struct witness witness, size_t first, size_t end)
 	return list;
 }
 
-/* `event` has the thread, and the values too if it is that instruction's own. */
+/* `event` gives the thread, and also the values if it was recorded at that instruction. */
 static json_t *json_step(const struct hunt *hunt, const struct warp_summary *place, size_t line,
 			 const struct event *event)
 {

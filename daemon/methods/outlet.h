@@ -3,10 +3,12 @@
 
 enum outlet_state { OUTLET_OPEN, OUTLET_FULL, OUTLET_CLOSED };
 
-/* Where the calls on this thread send a line to their client ahead of the reply. Consumes it. */
+/*
+ * Sends lines from this thread's calls to their client ahead of the reply. send() frees the line.
+ */
 struct outlet {
 	void (*send)(struct outlet *, char *line);
-	/* For a call that could go on for ever. */
+	/* Tells a call that could run for ever whether its client is still reading. */
 	enum outlet_state (*state)(struct outlet *);
 };
 

@@ -29,17 +29,16 @@ struct error *check_absolute(const char *path)
 				"the daemon opens the file, so %s would be the daemon's own; "
 				"give the name of a file on disk",
 				path);
-	return *path == '/'
-		       ? NULL
-		       : error_new(ERR_INVALID_PARAMS,
-				   "the daemon has its own working folder; give the path from /");
+	return *path == '/' ? NULL
+			    : error_new(ERR_INVALID_PARAMS, "the daemon has a different working "
+							    "folder; give an absolute path");
 }
 
 struct change_options param_change_options(const struct call *call)
 {
 	return (struct change_options){
 		.now = param_bool(call, "now"),
-		/* Releasing the debugger flushes, so without a hold there is nothing to save. */
+		/* Releasing the debugger flushes the caches, so no_flush only helps with --hold. */
 		.no_flush = param_bool(call, "no_flush") && call->target->hold,
 		.timeout_ms = (uint32_t)param_int(call, "timeout_ms", DEFAULT_TIMEOUT_MS),
 	};

@@ -9,7 +9,7 @@
 #include "methods/waiting.h"
 #include "proto/patch_file.h"
 
-/* A CUDA process that is not attached and has no journal. Saying so needs no debugger. */
+/* Whether this is a CUDA process that is not attached and has no journal. Needs no debugger. */
 static bool is_untouched(pid_t pid)
 {
 	if (!pid || targets_has(pid) || journal_has_patches(pid))

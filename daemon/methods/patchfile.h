@@ -7,5 +7,5 @@
 
 json_t *patchfile_write(const struct patchset *set);
 
-/* patchset_free() is owed after an error too. */
+/* The caller must call patchset_free(), after an error too. */
 struct error *patchfile_read(json_t *file, struct patchset *ret);

@@ -109,8 +109,9 @@ struct error *call_replace_examined(struct call *call, struct examination *exami
 	CLEANUP(source_comparison_free) struct source_comparison comparison = { 0 };
 	const char *path = param_string(call, "path");
 	if (param_string(call, "from") && !param_string(call, "kernel"))
-		return error_new(ERR_INVALID_PARAMS,
-				 "--from goes with the name of what it replaces");
+		return error_new(
+			ERR_INVALID_PARAMS,
+			"--from needs the name of the kernel to replace; give it before the file");
 	if (json_array_size(json_object_get(call->params, "set")) && !is_python(path))
 		return error_new(
 			ERR_INVALID_PARAMS,

@@ -24,7 +24,7 @@ static struct module *obvious_module(const struct program *program)
 	return found;
 }
 
-/* A slip such as saving onto the library that was opened would destroy it. */
+/* Refuses to overwrite anything but a cubin, such as the opened library after a typo. */
 static struct error *check_replaceable(const char *path)
 {
 	struct bytes old = { (uint8_t[CUBIN_START_SIZE]){ 0 }, CUBIN_START_SIZE };
@@ -117,7 +117,10 @@ static struct error *remove_capsule(struct bytes *image, uint32_t arch, json_t *
 	return NULL;
 }
 
-/* The module that runs has this process's addresses, so its replacement's cubin stands in. */
+/*
+ * Opens a redirect's new code. The loaded module holds this process's addresses, so the
+ * replacement's cubin is saved instead.
+ */
 static struct error *open_new_code(struct program *program, struct function *function,
 				   struct revisions *patched, struct bytes *image, json_t *result)
 {

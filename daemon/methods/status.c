@@ -1,4 +1,4 @@
-/* daemon.status. It never waits for a target that another call has. */
+/* daemon.status. It never waits for a target that another call has locked. */
 #include <unistd.h>
 
 #include "config.h"
@@ -6,7 +6,7 @@
 
 enum { MANY_HOLDS = 25 };
 
-/* program is NULL when another call has it. */
+/* `program` is NULL when another call has locked the target. */
 static json_t *describe_fault(const struct gpu_fault *fault, const struct program *program)
 {
 	struct function *function = program ? catalog_at(&program->catalog, fault->pc) : NULL;

@@ -1,5 +1,4 @@
-/* kernel.try, with a sweep. Each combination is a call of that method, and so is the final change.
- */
+/* kernel.try with a sweep. Each combination, and the final change, is a nested kernel.try call. */
 #include "compiler/sweep.h"
 
 #include "base/cancel.h"
@@ -13,7 +12,7 @@ struct sweeping {
 	struct call *call;
 	struct trial_share *share;
 	struct sweep sweep;
-	json_t *params; /* that all combinations have */
+	json_t *params; /* the parameters that all combinations share */
 	struct row {
 		json_t *result;
 		struct error *error;
@@ -32,7 +31,7 @@ static void sweeping_free(struct sweeping *sweeping)
 	sweep_free(&sweeping->sweep);
 }
 
-/* Consumes the parameters. */
+/* Runs a nested call, and consumes the parameters. */
 static struct error *run(const struct sweeping *sweeping, enum method_id id, json_t *params,
 			 json_t **ret)
 {
@@ -47,7 +46,10 @@ static struct error *run(const struct sweeping *sweeping, enum method_id id, jso
 	return err;
 }
 
-/* Triton's front end puts its constants into a shape by itself. */
+/*
+ * Makes the parameters for one combination. The values are substituted into the shape, except for
+ * Triton, whose front end does that itself.
+ */
 static json_t *params_for(const struct sweeping *sweeping, size_t combination)
 {
 	const struct sweep *sweep = &sweeping->sweep;
@@ -100,7 +102,10 @@ static json_t *speed_of(const struct row *row)
 	return NULL;
 }
 
-/* The fastest that is right, or else the one that is least wrong. NULL if none has run. */
+/*
+ * Finds the fastest correct combination, or else the one with the best verdict. NULL if none has
+ * run.
+ */
 static const struct row *find_best(const struct sweeping *sweeping)
 {
 	const struct row *best = NULL;
@@ -158,7 +163,10 @@ static struct error *take_back(const struct sweeping *sweeping, json_t *ids, jso
 		json_integer_value(json_array_get(ids, 0)));
 }
 
-/* Of several copies of the kernel, one that the program launches settles it. */
+/*
+ * Times the applied change in the program, and reverts it if it is slower or cannot be timed. Of
+ * several copies of the kernel, the first that can be timed decides.
+ */
 static struct error *confirm(const struct sweeping *sweeping, json_t *earlier)
 {
 	json_t *result = sweeping->call->result, *item, *comparison = NULL;

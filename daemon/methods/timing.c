@@ -19,7 +19,7 @@ struct recorder call_recorder(struct call *call)
 	return recorder;
 }
 
-/* Whoever asks for a number of launches, and sets no time limit, waits while launches come. */
+/* With "launches" and no "timeout_ms", the timer waits as long as launches keep coming. */
 static struct timer call_timer(struct call *call, const struct recorder *recorder, int64_t launches)
 {
 	return (struct timer){ *recorder,
@@ -121,7 +121,9 @@ static struct error *compare_patch(struct call *call, const struct recorder *rec
 	return NULL;
 }
 
-/* Unless a source is given, probes do what the agent cannot. */
+/*
+ * Unless the client has chosen a source of times, probes are used where the agent cannot measure.
+ */
 static struct error *with_best_source(struct call *call,
 				      struct error *(*job)(struct call *, const struct recorder *))
 {

@@ -66,7 +66,7 @@ static json_t *json_profile(const struct profile *profile, pid_t pid)
 	return result;
 }
 
-/* Events of Chrome's trace format, each after a comma. A stream is a thread. */
+/* Writes events in Chrome's trace format, each after a comma. A stream appears as a thread. */
 static void write_events(const struct profile *profile, pid_t pid, FILE *file)
 {
 	const struct recording *recording = &profile->recording;

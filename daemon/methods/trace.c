@@ -1,4 +1,4 @@
-/* probe.trace. It has the target only while it reads, so that other commands go on meanwhile. */
+/* probe.trace. It locks the target only while it reads, so that other commands can run. */
 #include <math.h>
 
 #include "base/cancel.h"
@@ -16,7 +16,9 @@ struct trace {
 	size_t tap_count;
 	uint64_t records, dropped, limit;
 	bool pending;
-	/* A record waits for one turn, in which those that were made before it are read. */
+	/*
+	 * Records are held back for one poll, so that earlier records can be read and sent first.
+	 */
 	struct waiting {
 		uint64_t time_ns, number;
 		json_t *record;
@@ -132,7 +134,7 @@ static bool is_used_again(const struct patch_list *patches, const struct tap *ta
 	return false;
 }
 
-/* How many records each tap has among the earliest that the limit leaves room for. */
+/* Divides the rest of the record limit among the taps, so that the earliest records are read. */
 static struct error *share_out(struct trace *trace, struct live *live, uint64_t *shares)
 {
 	uint64_t left = trace->limit - trace->records;
@@ -190,7 +192,7 @@ static struct error *check_chosen(struct trace *trace, const struct patch_list *
 				: error_new(ERR_NO_PATCH, "no probe makes records; %s", advice);
 }
 
-/* Sets *end when it is over. */
+/* Polls the probes once. Sets *end to the reason if the trace is over. */
 static struct error *take_turn(struct trace *trace, const char **end)
 {
 	CLEANUP(targets_unlock) struct target *target = NULL;
@@ -219,7 +221,7 @@ static struct error *follow(struct trace *trace, double deadline, const char **e
 		uint64_t latest =
 			trace->waiting_count ? trace->waiting[trace->waiting_count - 1].time_ns : 0;
 		struct error *err = take_turn(trace, end);
-		/* One more turn settles the records that were being written. */
+		/* One more poll collects the records that were still being written. */
 		if (!*end && now_ms() >= deadline && (late || !trace->pending))
 			*end = "duration";
 		send_until(trace, err || *end ? UINT64_MAX : latest);

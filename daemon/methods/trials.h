@@ -13,13 +13,13 @@ bool call_checks(const struct call *call);
 
 json_t *json_trials(const struct examination *examination);
 
-/* The entry of a kernel that no sandbox has run. */
+/* Makes the "checks" entry for a kernel that no sandbox has run. */
 json_t *json_unchecked(const char *title, const char *reason);
 
-/* The members that tell of a launch's shape. */
+/* Makes the JSON members that describe a launch's shape. */
 json_t *json_launch_facts(const struct launch_facts *launch);
 
-/* Those that tell what leads to a buffer. */
+/* Makes the JSON members that say which argument or variable points to a buffer. */
 json_t *json_buffer(const struct buffer *buffer, const char *title);
 
 /* Adds the trials' warnings to the result. */
@@ -29,8 +29,8 @@ void warn_of_trials(json_t *result, const struct examination *examination);
 struct trial_share {
 	double since_ms;
 	struct kept_replays kept;
-	struct replay replay;	     /* of a capture file */
-	bool is_in_table;	     /* a fault's place is not looked for */
+	struct replay replay;	     /* the replay of a capture file */
+	bool is_in_table;	     /* set in a sweep, which does not locate faults */
 	_Atomic uint32_t superseded; /* as in an examination */
 };
 

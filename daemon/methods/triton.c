@@ -37,7 +37,9 @@ static struct error *metadata_read(const char *path, const char *kernel, struct 
 				      &global, "profile_scratch_size", &profile))
 		return error_new(ERR_BAD_FORMAT, "%s is not Triton's (%s)", path, problem.text);
 	if (shared < 0 || warps < 1 || warps > WARP_SIZE || global < 0 || profile < 0)
-		return error_new(ERR_BAD_FORMAT, "%s has a figure that no launch can have", path);
+		return error_new(
+			ERR_BAD_FORMAT,
+			"%s has an impossible num_warps, shared memory size or scratch size", path);
 	if (strcmp(name, kernel) != 0)
 		return error_new(ERR_BAD_FORMAT, "%s is about another kernel, %.200s", path, name);
 	*ret = (struct metadata){ (uint64_t)shared, (uint64_t)warps * WARP_SIZE,
@@ -60,8 +62,8 @@ static struct error *check_age(const char *metadata, const char *code)
 
 /*
  * Triton calls its dynamic shared memory global_smem. A cubin has that name only in its line
- * information. Without that, it is known by a required block shape and by a section of shared
- * memory that holds nothing static.
+ * information. A cubin without line information is recognised by a required block shape together
+ * with a shared memory section that holds nothing static.
  */
 static bool uses_triton_shared(const struct build *build, const struct object *object,
 			       uint32_t section, const struct needs *needs)
@@ -72,7 +74,10 @@ static bool uses_triton_shared(const struct build *build, const struct object *o
 		object_section(object, ".nv.shared.", section));
 }
 
-/* Consumes the cause. Some errors end the command, whatever the user vouches for. */
+/*
+ * Refuses code whose launch needs cannot be checked, unless --same-launch is given. Some causes
+ * fail the command even then. Consumes the cause.
+ */
 static struct error *doubt(const struct call *call, const struct job *job, struct error *cause)
 {
 	autofree struct error *err = cause;
@@ -152,13 +157,13 @@ static struct error *complete_shape(struct project *project, struct job *job,
 	return NULL;
 }
 
-/* An entry jump keeps the launch that the program makes. */
+/* Checks the new code against the program's launch, which an entry jump keeps. */
 static struct error *check_launch(const struct call *call, struct project *project,
 				  const struct job *job, const struct metadata *metadata,
 				  bool requires_block)
 {
 	struct launch_shape launch = { 0 };
-	/* A required block shape has been held to the resident kernel's already. */
+	/* A required block shape has already been checked against the resident kernel's. */
 	struct error *err = metadata->shared || !requires_block
 				    ? read_shape(call, project, job, &launch)
 				    : NULL;

@@ -8,8 +8,7 @@
 #include "linker/strategy.h"
 #include "sass/scratch.h"
 
-/* The loaded kernels that have the name of one of the file's functions, or the one that is given.
- */
+/* The loaded kernels that are named like a function in the file, or that the request names. */
 struct residents {
 	struct function **items;
 	size_t count;
@@ -88,7 +87,7 @@ static json_t *json_comment(const char *flags, json_int_t line)
 	return comment;
 }
 
-/* The front end knows which kernel each one stands above. */
+/* Lists the file's comments with flags. The front end works out which kernel each belongs to. */
 static json_t *json_comments(const struct build *file)
 {
 	autofree char *copy = xstrdup((char *)file->content.data);
@@ -135,7 +134,7 @@ static struct error *error_of(json_t *object)
 	return error_new(code, "%s", text_of(object, "message"));
 }
 
-/* Completes the request, which it consumes. */
+/* Completes the request, which it consumes, and sends it to the Triton front end. */
 static struct error *ask(struct triton_source *source, struct snapshot *snapshot,
 			 const struct residents *residents, const char *folder, json_t *request,
 			 json_t **reply)
@@ -213,8 +212,10 @@ static struct error *add_jobs(struct triton_source *source, struct project *proj
 	const struct project_settings settings = project->settings;
 	struct error *err = NULL;
 	json_t *kernels = json_object_get(compiled, "kernels");
-	/* The front end has held the code to its launches, of which it knows more than a cubin
-	 * shows. */
+	/*
+	 * The front end has already checked the code against its launches, and knows more about
+	 * them than a cubin shows.
+	 */
 	project->settings.doubts_launches = false;
 	project->settings.shape = member_shape(json_object_get(compiled, "shape"));
 	for (size_t i = 0; !err && i < json_array_size(kernels); i++) {
@@ -297,7 +298,7 @@ struct error *triton_source_learn(struct call *call, const struct build *file)
 	json_t *item;
 	size_t i;
 	TRY(call_open_request(call));
-	/* What is wrong now may be right at the first save. */
+	/* A failure is only a warning, since its cause may be gone by the first save. */
 	autofree struct error *err = target_is_file(call->request.target)
 					     ? NULL
 					     : learn(&source, &call->request, &reply);

@@ -4,7 +4,7 @@
 #include "change/replace.h"
 #include "methods/handlers.h"
 
-/* Starts with its first two members set. */
+/* The caller sets `call` and `file`, and zeroes the rest. */
 struct triton_source {
 	const struct call *call;
 	const struct build *file;

@@ -36,7 +36,7 @@ static struct error *param_examination(const struct call *call, struct examinati
 	return trial_check_types(&settings->types);
 }
 
-/* The capture's module stands in for the program, as one whose kernels could be redirected. */
+/* Opens the capture's module as a stand-in for the program, with redirects allowed. */
 static struct target *open_captured_module(struct call *call, const struct capture *capture)
 {
 	struct target *target = call->target = target_open_private(param_string(call, "capture"));
@@ -62,7 +62,10 @@ static struct error *try_once(struct call *call)
 		examination.guard = &share->kept;
 		TRY(call_open_request(call));
 	}
-	/* Where nothing is applied, the sandbox shows whether the old launch suits. */
+	/*
+	 * If nothing is applied, the launch check is skipped: the sandbox shows whether the old
+	 * launch suits the new code.
+	 */
 	if (!applies)
 		json_object_set(call->params, "same_launch", json_true());
 	TRY(call_replace_examined(call, &examination, !applies));

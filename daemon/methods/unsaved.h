@@ -5,9 +5,9 @@
 
 /*
  * Exports each open file that has unsaved patches into the state folder, and adds the patch file's
- * path to `kept`. A file that another call has is passed over, and its own path added to `busy`.
+ * path to `kept`. A file that another call has locked is skipped, and its path is added to `busy`.
  */
 struct error *unsaved_keep_all(struct words *kept, struct words *busy);
 
-/* The caller frees it. */
+/* Returns the folder for unsaved patches. The caller frees the path. */
 char *unsaved_folder(void);

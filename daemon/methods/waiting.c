@@ -39,7 +39,7 @@ static struct error *check_agent(const struct call *call)
 {
 	if (target_is_file(call->target))
 		return error_new(ERR_NOT_RUNNING,
-				 "%s is a file, which has all its kernels; leave --wait out",
+				 "%s is a file, so no kernel loads later; leave --wait out",
 				 call->target->command);
 	autofree struct error *err = waiting_check_agent(&call->request);
 	if (!err || err->code != ERR_NO_FAST_ROUTE)
@@ -135,7 +135,10 @@ static struct error *look_ahead(struct call *call, struct early *ret)
 	return preview_make(&ret->preview);
 }
 
-/* Adds to the result for the loaded kernels, if there is one. Only a dry run lists the jobs. */
+/*
+ * Adds the preview of unloaded kernels to the result for the loaded kernels, which is created if
+ * there is none. Only a dry run lists the preview's jobs.
+ */
 static void report_early(struct call *call, struct early *early)
 {
 	const struct project *project = &early->project;
@@ -218,8 +221,9 @@ static struct error *replace_waiting(struct call *call,
 	return NULL;
 }
 
-/* Takes the error that the loaded kernels have given. It stands unless the file has an unloaded
- * one.
+/*
+ * Makes a dry run for kernels that are not loaded. Consumes `refusal`, the error for the loaded
+ * kernels, and returns it unless the file has an unloaded kernel.
  */
 static struct error *rehearse_early(struct call *call, struct error *refusal)
 {
@@ -240,7 +244,7 @@ struct error *call_replace(struct call *call, struct error *(*replace_loaded)(st
 	if (param_bool(call, "wait"))
 		return replace_waiting(call, replace_loaded);
 	struct error *err = replace_loaded(call);
-	/* A group's dry run is the check that its change will work. */
+	/* A group's dry run must predict its real change, so it accepts no unloaded kernel. */
 	if (!err || (err->code != ERR_NOT_LOADED && err->code != ERR_NO_KERNEL) ||
 	    !call->request.dry_run || call->is_in_group || target_is_file(call->target) ||
 	    is_python(param_string(call, "path")))
