@@ -1,6 +1,6 @@
 /*
- * Waiting for a GPU fault, and explaining it. The debugger is held meanwhile: without one, the
- * driver ends the context before anybody can look, and keeps only the address's page.
+ * Waits for a GPU fault, and explains it. The debugger is held meanwhile: without a debugger, the
+ * driver destroys the context before it can be inspected, and keeps only the page of the address.
  */
 #pragma once
 
@@ -9,14 +9,14 @@
 #include "inspector/arguments.h"
 #include "inspector/warp_summary.h"
 
-/* Starts with its monitor as that asks, and with the members up to `guards`. */
+/* The caller initialises `monitor` (see monitor.h) and the members up to `guards`. */
 struct catch
 {
 	struct monitor monitor;
 	double duration_ms;
-	void (*when_ready)(struct catch *); /* once a fault would be caught; may be NULL */
+	void (*when_ready)(struct catch *); /* called once a fault would be caught; may be NULL */
 	struct exit_guards guards;
-	/* What was found. The rest is as far as the driver tells. */
+	/* The results. Those after `end` are set only as far as the driver reports them. */
 	const char *end; /* "fault", "duration" or "exited" */
 	struct gpu_fault fault;
 	struct warp_summary place; /* one warp group, or none */
@@ -27,9 +27,15 @@ struct catch
 	struct words warnings;
 };
 
-/* Starts with the lock held. It leaves no patch, and lets the program have its error. */
+/*
+ * Waits for a fault. Call this with the lock held. It reverts its patches, and lets the program
+ * receive the error.
+ */
 struct error *catch_run(struct catch *catch);
 
-/* Likewise for a process that the caller kills next. It leaves the patches and the hold. */
+/*
+ * Like catch_run(), for a process that the caller kills next. Its patches stay, and the debugger
+ * stays held.
+ */
 struct error *catch_run_to_kill(struct catch *catch);
 void catch_free(struct catch *catch);

@@ -87,7 +87,10 @@ void cause_mark_slice(const struct dataflow *flow, const struct lines *stores, b
 	}
 }
 
-/* Goes on from the bad ones of its values, from the first on. Gives what the line is by itself. */
+/*
+ * Queues the writers of the witness's bad values, from index `first` on. Returns the cause that the
+ * line is by itself.
+ */
 static enum cause follow_bad(struct search *search, struct witness witness, size_t first,
 			     bool with_inf)
 {
@@ -123,7 +126,10 @@ struct verdict cause_find(const struct dataflow *flow, const struct witness *lin
 			cause = follow_bad(&search, step.witness = lines[step.line], 1, with_inf);
 		else if (!lines[step.line].nan_probe)
 			pass_through(&search, step);
-		/* Shared memory has it from global memory, which a later step may show. */
+		/*
+		 * A value in shared memory came from global memory, and a later step may find that
+		 * load.
+		 */
 		if (cause > best.cause || (role == ROLE_LOAD && best.cause == CAUSE_MEMORY &&
 					   flow->reals[best.line].role == ROLE_SHARED_LOAD))
 			best = (struct verdict){ cause, step.line, step.witness };

@@ -1,36 +1,40 @@
-/* Following a bad value back from a store, through the instructions that one launch has logged. */
+/*
+ * Follows a bad value (a NaN or, on request, an infinity) back from a store, through the
+ * instructions that one launch has logged.
+ */
 #pragma once
 
 #include "finder/dataflow.h"
 #include "finder/event_log.h"
 #include "finder/nan_probe.h"
 
-/* In rising order of what they explain. */
+/* The causes of a bad value, from the least to the most informative. */
 enum cause {
 	CAUSE_UNKNOWN,
 	CAUSE_MEMORY,
-	CAUSE_TENSOR, /* whose operands no thread has */
+	CAUSE_TENSOR, /* a tensor instruction, whose operands no single thread has */
 	CAUSE_ARGUMENT,
-	CAUSE_CONSTANT, /* an instruction that gives one whatever its operands */
+	CAUSE_CONSTANT, /* an instruction that yields a bad value whatever its operands */
 	CAUSE_MADE,
 };
 
 /* What a site has logged in one launch. */
 struct witness {
 	const struct nan_probe *nan_probe; /* NULL where the line is not watched */
-	const struct event *event;	   /* NULL if it had no bad value */
+	const struct event *event;	   /* NULL if the line had no bad value */
 };
 
 struct verdict {
 	enum cause cause;
 	size_t line;
-	struct witness witness; /* the nearest that had the value; that line's, if it has one */
+	/* The nearest event with the value; that of `line`, if it has one. */
+	struct witness witness;
 };
 
-/* Sets the lines of all arithmetic that can lead to the stores. */
+/* Marks the lines of all arithmetic that can feed the stores: their backward slice. */
 void cause_mark_slice(const struct dataflow *flow, const struct lines *stores, bool *marks);
 
-/* `lines` has an entry for each. */
+/* Finds the cause of a bad store. `lines` has an entry for each line of the listing. */
 struct verdict cause_find(const struct dataflow *flow, const struct witness *lines,
 			  struct witness store, bool with_inf);
 

@@ -22,7 +22,10 @@ static bool is_a(const struct dataflow *flow, size_t line, const char *operation
 	return shape_is(flow->listing->lines[line].instruction.shape, operation);
 }
 
-/* Adds the writers in a routine of the kernel's, such as that for a division. False without any. */
+/*
+ * Adds the register's writers in a subroutine of the kernel, such as that for a division. Returns
+ * false if there are none.
+ */
 static bool add_callee_writers(const struct dataflow *flow, size_t call, int number,
 			       struct lines *ret)
 {
@@ -44,8 +47,9 @@ static bool add_callee_writers(const struct dataflow *flow, size_t call, int num
 }
 
 /*
- * A write with a guard may be skipped. With `is_strict` the search ends there all the same, unless
- * that is a copy: what the register had before may be left over from another variable.
+ * A predicated write may be skipped, so the search goes on past it. With `is_strict` the search
+ * ends there anyway, unless the write is a copy or a constant: the register's earlier value may be
+ * left over from another variable.
  */
 static void find_writers(const struct dataflow *flow, size_t line, int number, bool is_strict,
 			 struct lines *ret, struct lines *in_callees)
@@ -81,7 +85,7 @@ void dataflow_writers(const struct dataflow *flow, size_t line, int number, stru
 	find_writers(flow, line, number, false, ret, ret);
 }
 
-/* What is known of a word so far. */
+/* What is known so far of the type of a 32-bit word. */
 struct guess {
 	const struct dataflow *flow;
 	bool *followed; /* by line */
@@ -132,7 +136,10 @@ static void take_writer(struct guess *guess, size_t line, int number, bool in_ha
 	}
 }
 
-/* Routines put their special results together from bits, and use a register for several things. */
+/*
+ * Subroutines assemble their special results from bits, and reuse registers, so their writers count
+ * only if no other writer gives a type.
+ */
 static void follow(struct guess *guess, size_t line, int number, bool in_halves)
 {
 	CLEANUP(lines_free) struct lines writers = { 0 };
@@ -147,7 +154,10 @@ static void follow(struct guess *guess, size_t line, int number, bool in_halves)
 		guess->type = routines.type;
 }
 
-/* The exponent of an f64 is often put in by integer arithmetic. */
+/*
+ * Infers a register's type. Integer writers do not rule out an f64, whose exponent is often
+ * inserted by integer arithmetic.
+ */
 static enum real type_of(const struct dataflow *flow, size_t line, int number, bool is_lenient)
 {
 	autofree bool *followed = xcalloc(flow->listing->count, sizeof *followed);
@@ -169,7 +179,9 @@ static size_t find_stored(const struct dataflow *flow, size_t line, bool is_leni
 	    (reals->role != ROLE_STORE &&
 	     !(reals->role == ROLE_SHARED_STORE && flow->has_bulk_stores)))
 		return 0;
-	/* An atomic operation names its type. One that does not is on integers. */
+	/*
+	 * An atomic operation on floating-point numbers names its type. Any other is on integers.
+	 */
 	bool is_atomic = starts_with(shape, "RED") || starts_with(shape, "ATOM");
 	struct register_run data = reals->sources[0];
 	for (int i = 0; i < data.count; i++) {
@@ -186,9 +198,9 @@ static size_t find_stored(const struct dataflow *flow, size_t line, bool is_leni
 }
 
 /*
- * Where a loop's tail is unrolled, a store's register may have an old integer on the paths that
- * skip both the arithmetic and the store. Most stores of the same shape then have the type for
- * certain.
+ * Where a loop's tail is unrolled, a store's register may hold an old integer on the paths that
+ * skip both the arithmetic and the store. Such a store counts if most stores of the same shape
+ * certainly have its type.
  */
 size_t dataflow_stored(const struct dataflow *flow, size_t line,
 		       struct real_operand ret[MOST_REALS])

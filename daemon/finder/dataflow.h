@@ -1,4 +1,7 @@
-/* Where the value in a register may come from. Stores have no types, so those follow from that. */
+/*
+ * Finds where the value in a register may come from. Stores are untyped, so the type of a stored
+ * value is inferred from the instructions that wrote it.
+ */
 #pragma once
 
 #include "editor/listing.h"
@@ -14,8 +17,8 @@ void lines_free(struct lines *lines);
 struct dataflow {
 	const struct listing *listing;
 	struct reals *reals;   /* by line */
-	struct lines *earlier; /* likewise: those that can run just before it */
-	enum real *stored;     /* likewise: the type that it stores for certain */
+	struct lines *earlier; /* by line: the lines that can run just before it */
+	enum real *stored;     /* by line: the type that it certainly stores */
 	bool has_bulk_stores;
 };
 
@@ -26,8 +29,8 @@ void dataflow_free(struct dataflow *flow);
 void dataflow_writers(const struct dataflow *flow, size_t line, int number, struct lines *ret);
 
 /*
- * The registers of a store that are known to have floating-point numbers on their way to global
- * memory. Of an f64 it gives the pair. It gives how many there are, and 0 for any other line.
+ * Finds the registers of a store that are known to hold floating-point numbers bound for global
+ * memory. An f64 counts once, as a pair. Returns their number, which is 0 for any other line.
  */
 size_t dataflow_stored(const struct dataflow *flow, size_t line,
 		       struct real_operand ret[MOST_REALS]);

@@ -1,6 +1,6 @@
 #include "finder/event_log.h"
 
-/* An event whose ticket has been taken is whole after this long. */
+/* An event is completely written this long after its ticket was taken. */
 enum { SETTLING_MS = 2 };
 
 void events_free(struct events *events)

@@ -1,9 +1,11 @@
 /*
- * The GPU memory in which the watch for NaNs logs its events. Each event takes a ticket, and the
- * slot of that number. The first bad store sets a limit, so that the events around it stay.
+ * The GPU memory in which the watch for NaNs logs its events. Each event takes a sequence number,
+ * its ticket, which selects its slot. The first bad store sets a limit on tickets, so that the
+ * events around that store are not overwritten.
  *
- * The entries of all kernels count the launches together. Any other site logs one event for each
- * count that it sees, and keeps the last in its cell. A kernel's stores share its entry's cell.
+ * The entries of all kernels increment one launch count. Any other site logs one event for each
+ * count that it sees, and keeps the last count in its cell. A kernel's stores share its entry's
+ * cell.
  */
 #pragma once
 
@@ -13,7 +15,7 @@
 enum { EVENT_LOG_SITES = 1 << 16, EVENT_LOG_EVENTS = 1 << 15, EVENT_VALUES = 10 };
 enum { EVENTS_AFTER = EVENT_LOG_EVENTS / 4 * 3 };
 #define NO_LIMIT UINT32_MAX
-/* No empty cell has this count. */
+/* The launch count starts at 1, so that it differs from an empty cell. */
 #define FIRST_HEAD ((struct event_log_head){ .launches = 1, .limit = NO_LIMIT })
 
 struct event {
@@ -31,13 +33,13 @@ struct event_log {
 	struct event events[EVENT_LOG_EVENTS];
 };
 
-/* Starts with the members up to its address. */
+/* The caller sets the members up to `address`. */
 struct event_log_reader {
 	struct live *live;
 	struct program *program;
-	struct arena arena; /* that has it */
+	struct arena arena; /* the arena that holds the log */
 	uint64_t address;
-	uint32_t first; /* the ticket at which it was last opened */
+	uint32_t first; /* the next ticket when the log was last reopened */
 };
 
 struct events {
@@ -47,11 +49,10 @@ struct events {
 
 void events_free(struct events *events);
 
-/* These are for within a command. The first fails once a reset of the GPU has freed the event log.
- */
+/* Call these within a command. event_log_check() fails once a GPU reset has freed the log. */
 struct error *event_log_check(const struct event_log_reader *reader);
 struct error *event_log_peek(struct event_log_reader *reader, bool *has_bad_store, bool *is_full);
 struct error *event_log_read(const struct event_log_reader *reader, struct events *ret);
 
-/* Lifts the limit. Later readings start here. */
+/* Lifts the limit on tickets. Later reads start at the current ticket. */
 struct error *event_log_reopen(struct event_log_reader *reader);

@@ -4,7 +4,9 @@
 #include "engine/redirects.h"
 #include "prober/probe_set.h"
 
-/* So that a program with thousands of kernels has patches of a size that the agent can write. */
+/*
+ * Limits a probe set, so that the agent can write it even in a program with thousands of kernels.
+ */
 enum { MOST_SITES = 4096 };
 
 void exit_guards_free(struct exit_guards *guards)
@@ -12,7 +14,7 @@ void exit_guards_free(struct exit_guards *guards)
 	free(guards->seen);
 }
 
-/* Whether it differs from a plain exit only in its predicates and control fields. */
+/* Whether the instruction differs from a plain EXIT only in its predicates and control fields. */
 static bool is_exit(word_t word)
 {
 	const word_t free_bits = CONTROL_MASK | WORD_MASK(GUARD_AT, 4) | WORD_MASK(CONDITION_AT, 4);
@@ -30,7 +32,7 @@ static bool is_access(word_t word)
 	return false;
 }
 
-/* The whole warp comes, so that it stays in one piece. Only the threads that exit wait. */
+/* The whole warp takes the jump, so that it stays converged. Only the threads that exit wait. */
 static void add_site(struct probe_set *probe_set, const struct function *kernel, uint64_t offset,
 		     word_t word)
 {
@@ -70,7 +72,7 @@ static bool is_new(const struct exit_guards *guards, const struct function *func
 		       function->module->info.serial;
 }
 
-/* One probe set's worth. */
+/* Guards as many new kernels as fit in one probe set. */
 static struct error *guard_some(struct exit_guards *guards, struct monitor *monitor, bool *has_more)
 {
 	struct program_lock *lock = monitor->lock;

@@ -6,10 +6,12 @@
 
 #include "finder/monitor.h"
 
-/* Starts as all zero, apart from its first member. */
+/* The caller sets `guards_accesses`, and zeroes the rest. */
 struct exit_guards {
-	/* Each load and store is followed by such a wait too, which is slow but keeps the registers
-	 * as the access has had them. */
+	/*
+	 * Whether each load and store is also followed by such a wait. That is slow, but keeps the
+	 * registers as they were at the access.
+	 */
 	bool guards_accesses;
 	struct launch_tally *seen; /* each kernel's address, with its module's serial */
 	size_t seen_count;

@@ -81,7 +81,7 @@ static uint32_t access_size(const char *shape)
 										      : 4;
 }
 
-/* The lanes whose addresses agree with that one in the bits of the mask. */
+/* Returns the lanes of `among` whose addresses equal `address` in the bits of `mask`. */
 static uint32_t matching(const struct lane *lanes, uint32_t among, uint64_t address, uint64_t mask)
 {
 	uint32_t found = 0;
@@ -98,13 +98,19 @@ static uint32_t find_lanes(const struct gpu_fault *fault, const char *shape,
 		return among & ~matching(lanes, among, 0, access_size(shape) - 1);
 	if (fault->kind == FAULT_UNMAPPED)
 		return matching(lanes, among, fault->page, UINT64_MAX << PAGE_BITS);
-	/* Shared and local memory end somewhere, so the highest address is beyond that. */
+	/*
+	 * An access beyond the end of shared or local memory is taken to be that with the highest
+	 * address.
+	 */
 	for (uint32_t i = 0; i < WARP_SIZE; i++)
 		highest = among >> i & 1 ? MAX(highest, lanes[i].address) : highest;
 	return matching(lanes, among, highest, UINT64_MAX);
 }
 
-/* The warp has run on for a moment, and a load may itself overwrite a half of its address. */
+/*
+ * Finds the one lane whose address matches the page in its high or low half. The warp has run on
+ * for a moment, and a load may itself overwrite half of its address.
+ */
 static uint32_t find_by_half(const struct gpu_fault *fault, const struct lane *lanes)
 {
 	const uint64_t low = UINT32_MAX >> PAGE_BITS << PAGE_BITS, high = UINT64_MAX << 32;
@@ -115,7 +121,10 @@ static uint32_t find_by_half(const struct gpu_fault *fault, const struct lane *l
 						 : 0;
 }
 
-/* A global access can stray into the addresses that stand for shared or local memory. */
+/*
+ * Returns the lanes whose addresses cannot be read as global memory. A global access can stray into
+ * the address windows of shared or local memory.
+ */
 static uint32_t unreadable(struct live *live, const struct lane *lanes, uint32_t among)
 {
 	uint32_t found = 0;

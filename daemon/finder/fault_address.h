@@ -1,6 +1,6 @@
 /*
- * Which thread of a faulted warp had the bad address. The GPU tells only the warp and the page, so
- * the address is worked out again from each thread's registers.
+ * Finds which thread of a faulted warp had the bad address. The GPU reports only the warp and the
+ * page, so the address is recomputed from each thread's registers.
  */
 #pragma once
 
@@ -12,6 +12,6 @@ struct bad_access {
 	uint64_t address;
 };
 
-/* Within a command, while the fault halts the GPU. `text` is the instruction's. */
+/* Call this within a command, while the fault halts the GPU. `text` is the faulting instruction. */
 struct error *fault_address_find(struct live *live, const struct gpu_fault *fault, const char *text,
 				 struct bad_access *ret);

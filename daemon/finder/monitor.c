@@ -43,7 +43,7 @@ struct error *monitor_sleep(struct monitor *monitor, double until_ms)
 	return NULL;
 }
 
-/* Patches that wait have the agent's one list of names, and admit its launches themselves. */
+/* The agent has one list of awaited names. If waiting patches use it, they admit the launches. */
 static struct error *hold_launches(struct monitor *monitor, bool is_wanted)
 {
 	CLEANUP(bytes_free) struct bytes names = waits_list_names(&monitor->lock->program->patches);
@@ -63,7 +63,7 @@ struct error *monitor_begin_turn(struct monitor *monitor)
 
 struct error *monitor_end_turn(struct monitor *monitor, struct error *err)
 {
-	/* A kernel that has just been unloaded or changed is seen to at the next turn. */
+	/* A kernel that has just been unloaded or changed is handled at the next turn. */
 	if (err && (err->code == ERR_MISMATCH || err->code == ERR_MODULE_GONE))
 		free(TAKE(err));
 	if (!monitor->arrivals_at || !monitor->lock->is_held || !monitor->arrived)

@@ -1,6 +1,7 @@
 /*
- * A long wait, during which the program's kernels must have a probe set. Each kernel's first launch
- * is held up until the daemon has seen to it, so that one which loads meanwhile is not missed.
+ * A monitor is a long wait during which the program's kernels must have a probe set. Each kernel's
+ * first launch is held until the daemon has probed it, so a kernel that loads meanwhile is not
+ * missed.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 #include "engine/revert.h"
 #include "sass/encoding_table.h"
 
-/* Starts with the members up to `options`. */
+/* The caller sets the members up to `options`. */
 struct monitor {
 	struct program_lock *lock;
 	struct live *live; /* NULL for a file; to be used only while the lock is held */
@@ -17,25 +18,38 @@ struct monitor {
 	bool (*abandoned)(void);
 	struct change_options options;
 	struct id_list probe_sets;
-	uint64_t arrivals_at; /* in the process, while launches are held; else 0 */
+	uint64_t arrivals_at; /* the agent's arrival counters, while launches are held; else 0 */
 	uint64_t arrived;
 };
 
-/* Needs the lock. A process has one monitor at a time. monitor_end() is owed if it succeeds. */
+/* Needs the lock. A process has one monitor at a time. After success, call monitor_end(). */
 struct error *monitor_start(struct monitor *monitor, const char *command);
 
-/* Takes the lock. It is all zero for a file, and after a detach. */
+/*
+ * Takes the lock, and returns the process's state. That is all zero for a file, and after a detach.
+ */
 struct live_state monitor_state(struct monitor *monitor);
 
-/* Sleeps without the lock until then, or until a launch is held, or the GPU or the program ends. */
+/*
+ * Sleeps without the lock until `until_ms`, or until a launch is held, the GPU faults or the
+ * program exits.
+ */
 struct error *monitor_sleep(struct monitor *monitor, double until_ms);
 
-/* Takes the lock. Before the probe sets are extended: checks them, and has launches held. */
+/*
+ * Takes the lock, checks the probe sets, and has the agent hold first launches. Call this before
+ * extending the probe sets.
+ */
 struct error *monitor_begin_turn(struct monitor *monitor);
 
-/* Needs the lock, if it is to be had. The launches that were held go on, also after an error. */
+/*
+ * Admits the held launches, even after an error. The caller must hold the lock, unless taking it
+ * has failed.
+ */
 struct error *monitor_end_turn(struct monitor *monitor, struct error *err);
 
-/* Takes the lock, also for a request that has been cancelled, and the probe sets off. They stay on
- * record if a fault has ended the context. */
+/*
+ * Takes the lock, even for a cancelled request, and reverts the probe sets. They stay on record if
+ * a fault has destroyed the context.
+ */
 struct error *monitor_end(struct monitor *monitor);

@@ -3,9 +3,9 @@
 #include "prober/batch.h"
 
 /*
- * A program that makes a NaN in every step stores them all along once the watch begins. The launch
- * in which they start is taken to be the one after the longest run of clean launches. So events are
- * collected for a while, and the likeliest kernels are looked at one after the other.
+ * A program that makes a NaN in every step is already storing NaNs when the watch begins. They are
+ * taken to start in the launch after the longest run of clean launches. So events are collected for
+ * a while, and the likeliest kernels are examined in turn.
  */
 enum {
 	POLL_MS = 50,
@@ -39,7 +39,7 @@ static struct error *take_turn(struct hunt *hunt)
 	return monitor_end_turn(&watch->monitor, watch_extend(watch));
 }
 
-/* Leaves *ret empty if no bad value is stored until then. */
+/* Collects events. Leaves *ret empty if no bad value is stored by `until_ms`. */
 static struct error *collect(struct hunt *hunt, double until_ms, struct events *ret)
 {
 	struct watch *watch = &hunt->watch;
@@ -60,7 +60,7 @@ static struct error *collect(struct hunt *hunt, double until_ms, struct events *
 	return has_bad_store ? event_log_read(&watch->event_log, ret) : NULL;
 }
 
-/* Leaves *ret without suspects if there are none until then. */
+/* Reads the event log until it has suspects. *ret has none if none appear by `until_ms`. */
 static struct error *read_suspects(struct hunt *hunt, double until_ms, struct reading *ret)
 {
 	struct watch *watch = &hunt->watch;
@@ -75,7 +75,7 @@ static struct error *read_suspects(struct hunt *hunt, double until_ms, struct re
 	return NULL;
 }
 
-/* How well a later launch of the lead's kernel stands for the lead. In rising order. */
+/* How well a later launch of a kernel represents the lead, its first suspect launch. Best last. */
 enum distance { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
 
 static enum distance distance_of(const struct suspect *later, const struct suspect *lead)
@@ -105,7 +105,10 @@ static void keep_best(struct hunt *hunt, const struct reading *reading, const st
 	}
 }
 
-/* Leaves *ret without a kernel if that stores no bad value again. */
+/*
+ * Watches the arithmetic of the lead's kernel. ret->kernel stays NULL if it stores no more bad
+ * values.
+ */
 static struct error *look_closely(struct hunt *hunt, const struct reading *first,
 				  const struct suspect *lead, struct suspect *ret)
 {

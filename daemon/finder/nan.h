@@ -7,19 +7,19 @@
 #include "finder/reading.h"
 #include "inspector/warp_summary.h"
 
-/* Starts with its watch as that asks, and with the members up to `duration_ms`. */
+/* The caller initialises `watch` (see watch.h) and the members up to `duration_ms`. */
 struct hunt {
 	struct watch watch;
-	const char *kernel; /* to be watched closely from the start; or NULL */
+	const char *kernel; /* a kernel whose arithmetic is watched from the start; or NULL */
 	double duration_ms;
 	const char *end; /* "found", "duration", "exited" or "dry_run" */
 	struct suspect culprit;
 	bool divides;
 	struct warp_summary store,
-		place; /* one warp group each; the second has none if the cause is unknown */
+		place; /* one warp group each; `place` has none if the cause is unknown */
 	struct words warnings;
 };
 
-/* Starts with the lock held, and leaves no patch. */
+/* Searches for the origin of a NaN. Call this with the lock held. It reverts its patches. */
 struct error *hunt_run(struct hunt *hunt);
 void hunt_free(struct hunt *hunt);

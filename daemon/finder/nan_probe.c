@@ -8,7 +8,7 @@
 
 enum { BORROWED = 5 };
 
-/* Control fields: before a use of a predicate, and for a store among several. */
+/* Control fields: DECIDES precedes a use of a predicate, and SAVES is for one store of several. */
 #define DECIDES "[stall=13] "
 #define SAVES "[stall=2 read=0] "
 
@@ -21,7 +21,7 @@ struct writer {
 	struct script *script;
 	bool with_inf;
 	int bad, any; /* predicates */
-	int keeper;   /* a borrowed register that is not tested, and has the kernel's predicates */
+	int keeper; /* a borrowed register that is not tested, and holds the kernel's predicates */
 	int borrowed[BORROWED];
 };
 
@@ -106,7 +106,7 @@ static bool overlaps(const struct real_operand *value, int number)
 	return value->kind == VALUE_REGISTER && (uint32_t)number - value->number < words_of(value);
 }
 
-/* 0 unless it is a word of an operand that the result takes the place of. */
+/* Returns the stack slot of an operand word that the result overwrites, or 0 for any other word. */
 static int slot_of_operand(const struct writer *writer, size_t index, uint32_t word)
 {
 	const struct real_operand *values = writer->nan_probe->values;
@@ -151,7 +151,10 @@ static void say_guard(const struct writer *writer)
 		    writer->bad);
 }
 
-/* It needs no register. Read as f16 or f32, the very largest bf16 and f64 pass for bad too. */
+/*
+ * Emits a test that needs no register. It reads bf16 as f16 and f64 as f32, so their very largest
+ * values also pass for bad.
+ */
 static void say_quick_test(const struct writer *writer)
 {
 	const struct nan_probe *nan_probe = writer->nan_probe;
@@ -206,7 +209,10 @@ static void say_leave_unless_bad(const struct writer *writer)
 	say(writer->script, SOON "@!P%d BRA leave", writer->any);
 }
 
-/* Leaves one thread bad, with its slot's address, its ticket in the spare, and its launch. */
+/*
+ * Emits code that leaves `bad` set in one thread, with its slot's address in the address pair, its
+ * ticket in the spare register, and its launch count in the data register.
+ */
 static void say_ticket(const struct writer *writer)
 {
 	const struct nan_probe *nan_probe = writer->nan_probe;
@@ -247,7 +253,7 @@ static void say_put(const struct writer *writer, size_t offset, int number)
 	    writer->footing.address, offset, number);
 }
 
-/* Gives the register that has the word. */
+/* Emits any load of one word of a value, and returns the register that holds the word. */
 static int say_value(const struct writer *writer, size_t index, uint32_t word)
 {
 	const struct real_operand *value = &writer->nan_probe->values[index];
@@ -287,7 +293,7 @@ static void say_event(const struct writer *writer)
 			say_put(writer, at, say_value(writer, i, word));
 }
 
-/* The whole warp comes here, and goes back in one piece. */
+/* The whole warp takes the slow path, and returns converged. */
 static void say_slow_path(const struct writer *writer, bool keeps_predicates)
 {
 	struct script *script = writer->script;

@@ -14,8 +14,9 @@ struct nan_probe {
 	enum nan_probe_kind { NAN_PROBE_ENTRY, NAN_PROBE_STORE, NAN_PROBE_RESULT } kind;
 	uint32_t site, entry; /* its own number and, for a store, that of its kernel's entry */
 	size_t line;
-	/* What its events record: a store's values, or an instruction's result and then its
-	 * operands.
+	/*
+	 * The values that its events record: a store's data, or an instruction's result and then
+	 * its operands.
 	 */
 	struct real_operand values[1 + MOST_REALS];
 	size_t value_count;

@@ -8,7 +8,7 @@ static const struct site_of_watch *site_of_event(const struct watch *watch,
 		       : NULL;
 }
 
-/* An event, by the launch that it belongs to. */
+/* An event, with a key that identifies its launch. */
 struct keyed {
 	uint64_t key;
 	const struct event *event;
@@ -33,7 +33,7 @@ static uint64_t key_of(const struct watched *kernel, uint32_t launch)
 	return (uint64_t)kernel->entry << 32 | launch;
 }
 
-/* The first of a launch's events, or where those would be. */
+/* Returns the first event of the launch with that key, or the position where it would be. */
 static const struct keyed *events_of(const struct reading *reading, uint64_t key)
 {
 	size_t low = 0;
@@ -90,8 +90,9 @@ static void add_keys(const struct watch *watch, struct reading *reading, bool of
 }
 
 /*
- * The launch of the kernel in which a thread has seen that count. Other streams raise the count
- * meanwhile, and a block can overtake the first one, which counts the launch.
+ * Returns the number of the kernel's launch in which a thread read the launch count `seen`. Other
+ * streams raise the count meanwhile, and a block can overtake the first block, which counts the
+ * launch.
  */
 static uint32_t launch_of(const struct reading *entries, const struct watched *kernel,
 			  uint32_t seen)
@@ -138,7 +139,7 @@ static void list_launches_before(const struct watch *watch, const struct events 
 	}
 }
 
-/* In the order of their stores, since launches can overlap. */
+/* Suspects are listed in the order of their stores, since launches can overlap. */
 void reading_find_suspects(struct reading *reading, const struct watch *watch)
 {
 	const struct events *events = &reading->events;

@@ -15,7 +15,7 @@ struct suspect {
 	struct watched *before[LAUNCHES_BEFORE]; /* the latest first; NULL where there are fewer */
 };
 
-/* Starts with its events. */
+/* The caller sets `events`, and zeroes the rest. */
 struct reading {
 	struct events events;
 	struct keyed *keyed;

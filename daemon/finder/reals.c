@@ -25,7 +25,7 @@ struct real_test real_test_for(const struct real_operand *operand, bool with_inf
 				   signs };
 }
 
-/* The type that the shape's nth modifier of those that name one stands for; -1 if it has fewer. */
+/* Returns the type that the shape's nth type modifier names, or -1 if there are fewer. */
 static int nth_type(const char *shape, int n)
 {
 	static const struct {
@@ -47,7 +47,9 @@ static enum real type_or(const char *shape, int n, enum real fallback)
 	return nth_type(shape, n) < 0 ? fallback : (enum real)nth_type(shape, n);
 }
 
-/* Of its result and of its operands. False if it is no arithmetic. */
+/*
+ * Finds the types of the result and of the operands. Returns false if the shape is not arithmetic.
+ */
 static bool find_types(const char *shape, enum real types[2])
 {
 	if (ONE_OF(shape, "FADD", "FMUL", "FFMA", "FMNMX", "FMNMX3", "FSWZADD")) {
@@ -127,7 +129,10 @@ static uint32_t halves_of(const char *operand, size_t length, uint32_t fallback)
 						     : fallback;
 }
 
-/* Those outside brackets and the constants of banks, but for the first register if `has_result`. */
+/*
+ * Reads the operands that are registers outside brackets or bank constants. With `has_result`, it
+ * skips the first register.
+ */
 static void read_operands(const struct instruction *instruction, bool has_result, enum real type,
 			  struct reals *ret)
 {
@@ -205,7 +210,7 @@ struct reals reals_of(const struct instruction *instruction)
 	find_widths(shape, &reals, &width);
 	for (size_t i = 0; i < reals.operand_count; i++) {
 		const struct real_operand *operand = &reals.operands[i];
-		/* The lane of a shuffle is no data. */
+		/* A shuffle's lane operand is not data. */
 		if (operand->kind == VALUE_REGISTER && !(i && shape_is(shape, "SHFL")))
 			reals.sources[reals.source_count++] = (struct register_run){
 				(int)operand->number + (operand->type == REAL_F64), width

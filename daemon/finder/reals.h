@@ -6,12 +6,14 @@
 enum real { REAL_NONE, REAL_F32, REAL_F64, REAL_F16, REAL_BF16 };
 enum { LOW_HALF = 1, HIGH_HALF = 2, MOST_REALS = 4 };
 
-/* An f64 has the next register, or the next word of the bank, too. */
+/*
+ * A floating-point operand. An f64 also occupies the next register, or the next word of the bank.
+ */
 struct real_operand {
 	enum real type;
 	char kind; /* VALUE_REGISTER, VALUE_UNIFORM, or VALUE_NUMBER for a bank's constant */
-	uint32_t number, bank; /* of the register, or else an offset */
-	uint32_t halves;       /* that count, of a 16-bit type */
+	uint32_t number, bank; /* `number` is a register, or an offset in `bank` */
+	uint32_t halves;       /* for a 16-bit type: the halves that are used */
 };
 
 enum role {
@@ -19,7 +21,7 @@ enum role {
 	ROLE_CONSTANT,
 	ROLE_ARGUMENT, /* a load from a constant bank */
 	ROLE_COPY,
-	ROLE_HALF_COPY, /* it moves 16-bit halves */
+	ROLE_HALF_COPY, /* moves 16-bit halves */
 	ROLE_ARITHMETIC,
 	ROLE_TENSOR,
 	ROLE_LOAD,
@@ -34,10 +36,13 @@ enum role {
 struct reals {
 	enum role role;
 	struct register_run written; /* general registers alone */
-	/* Of arithmetic, a tensor instruction or an atomic sum. The last has no register. */
+	/*
+	 * The result of arithmetic, a tensor instruction or an atomic sum. An atomic sum has no
+	 * register.
+	 */
 	struct real_operand result;
 	struct real_operand operands[MOST_REALS]; /* of arithmetic, without immediates and RZ */
-	struct register_run sources[MOST_REALS];  /* whose values it passes on, or stores */
+	struct register_run sources[MOST_REALS]; /* registers whose values it passes on or stores */
 	size_t operand_count, source_count;
 };
 
@@ -51,8 +56,8 @@ static inline bool real_is_half(enum real type)
 }
 
 /*
- * In the word of that type with the sign: adding `addend` to its bits in `magnitudes` sets one of
- * `signs` just if it has a NaN, or with `with_inf` an infinity.
+ * A test on the word of a value that holds the sign. Adding `addend` to the word's bits in
+ * `magnitudes` sets a bit of `signs` exactly if the value is a NaN, or with `with_inf` an infinity.
  */
 struct real_test {
 	uint32_t magnitudes, addend, signs;

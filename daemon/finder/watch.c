@@ -35,13 +35,13 @@ struct watched *watch_find(const struct watch *watch, struct function *function)
 	return NULL;
 }
 
-/* A probe set in the making. */
+/* A probe set under construction. */
 struct weaving {
 	struct watch *watch;
 	struct probe_set probe_set;
 	struct script **scripts;
 	size_t script_count;
-	uint64_t event_log, stack_limit; /* the first is an offset in the payload, unless it is 0 */
+	uint64_t event_log, stack_limit; /* event_log: the log's offset in the payload, or 0 */
 };
 
 static void weaving_free(struct weaving *weaving)
@@ -187,7 +187,7 @@ static int compare_due(const void *one, const void *other)
 	return x != y ? (x > y) - (x < y) : (a > b) - (a < b);
 }
 
-/* The GPU of the kernel that has been launched the most. */
+/* Unless a GPU is chosen already, chooses that of the most launched kernel. */
 static void choose_device(struct watch *watch, struct function *const *kernels, size_t count)
 {
 	const struct function *busiest = *kernels;
