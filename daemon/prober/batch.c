@@ -102,7 +102,7 @@ struct error *batch_resolve(struct batch *batch, const struct words *places)
 	return NULL;
 }
 
-/* Leaves the offset at which the probe would lie. */
+/* Checks a site, and updates *offset to where the probe would lie. */
 static struct error *judge(const struct batch *batch, const struct probe_site *site,
 			   const struct hook *hook, uint64_t *offset, bool after,
 			   struct footing *footing)
@@ -148,7 +148,7 @@ static struct error *refuse(const struct batch *batch, const struct probe_site *
 			 advice ? advice : "no place near it can be probed like that");
 }
 
-/* Takes the first offset that can be probed. Otherwise gives the reason against the first. */
+/* Takes the first offset that can be probed. If there is none, returns the error for the first. */
 static struct error *choose_offset(struct batch *batch, struct probe_site *site,
 				   const struct hook *hook, struct footing *footing)
 {

@@ -1,4 +1,7 @@
-/* Probes of one kind on their way to several places. They are checked first, and made together. */
+/*
+ * A batch is a group of probes of one kind at several places. All are checked, then installed
+ * together.
+ */
 #pragma once
 
 #include "backend/look.h"
@@ -10,8 +13,8 @@ struct probe_site {
 	struct stage *stage;   /* NULL if the place was not found */
 	struct line_code code; /* the offsets to choose from */
 	uint64_t offset;
-	bool after;	   /* the probe runs once the instruction has */
-	char *instruction; /* the text of the one at the offset, unless it is refused */
+	bool after;	   /* the probe runs after the instruction */
+	char *instruction; /* the text of the instruction at `offset`, unless the site is refused */
 	struct error *refusal;
 	struct trampoline trampoline;
 	struct span allocation, ring;
@@ -19,7 +22,7 @@ struct probe_site {
 	uint32_t patch;
 };
 
-/* Starts with the members up to `recipe` set. */
+/* The caller sets the members up to `recipe`. */
 struct batch {
 	struct program_lock *lock;
 	struct live *live; /* NULL for a file */
@@ -28,8 +31,7 @@ struct batch {
 	struct build *build;		      /* of the hook */
 	bool keep_going, force;
 	bool timed;	  /* the one place is a kernel, whose entry and exits get stamps */
-	uint32_t beneath; /* a redirect whose old kernel is meant, although it does not run now; or
-			     0 */
+	uint32_t beneath; /* a redirect whose old kernel, which does not run now, is meant; or 0 */
 	struct recipe recipe;
 	struct snapshot snapshot;
 	struct stage **stages;
@@ -43,19 +45,19 @@ struct error *not_a_kernel_error(void);
 
 void batch_free(struct batch *batch);
 
-/* Takes it back to how it started. */
+/* Returns the batch to its initial state. */
 void batch_reset(struct batch *batch);
 
 /* Finds the places, and reads their functions. It keeps the lock, unless a place is a source line.
  */
 struct error *batch_resolve(struct batch *batch, const struct words *places);
 
-/* Makes the probes' code. This and the next release the lock while tools run. */
+/* Generates the probes' code. This and batch_install() release the lock while tools run. */
 struct error *batch_build(struct batch *batch);
 
-/* A dry run stops once the code has been made and read back, for an address of its own choice. */
+/* Installs the probes. A dry run links the code for a dummy address, reads it back, and stops. */
 struct error *batch_install(struct batch *batch, const struct change_options *options,
 			    bool dry_run);
 
-/* Within a command: how many threads have hit the probe. */
+/* Counts the threads that have hit the probe. Call this within a command. */
 struct error *probe_hits(struct live *live, const struct binding *probe, uint64_t *ret);

@@ -1,11 +1,11 @@
-/* What a probe is to print, test and hand to its hook, read from what people type. */
+/* Parses the user's text for what a probe prints, tests and passes to its hook. */
 #pragma once
 
 #include "inspector/term.h"
 
 enum { MOST_TERMS = 16 };
 
-/* Each has its type. */
+/* A list of terms, each with its type set. */
 struct terms {
 	struct term *items;
 	size_t count;
@@ -25,19 +25,19 @@ struct recipe {
 	size_t relation_count;
 };
 
-/* A list with commas. terms_free() is owed after an error too. */
+/* Parses a comma-separated list. Call terms_free() even after an error. */
 struct error *terms_parse(const char *text, struct terms *ret);
 void terms_free(struct terms *terms);
 
-/* Each text may be NULL. recipe_free() is owed after an error too. */
+/* Each text may be NULL. Call recipe_free() even after an error. */
 struct error *recipe_parse(const char *print, const char *condition, const char *registers,
 			   struct recipe *ret);
 void recipe_free(struct recipe *recipe);
 
-/* Steps through all its terms, from 0. NULL after the last. */
+/* Returns the recipe's term at that index, counted over all its lists, or NULL after the last. */
 const struct term *recipe_term(const struct recipe *recipe, size_t index);
 
 bool term_is_in(const struct term *term, enum space space);
 
-/* How many 32-bit words its value has. */
+/* Returns the size of the term's value in 32-bit words. */
 uint32_t term_words(const struct term *term);

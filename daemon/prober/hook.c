@@ -32,7 +32,7 @@ struct error *hook_read(struct build *build, const char *path)
 	return NULL;
 }
 
-/* The file's kernels may use what they like. */
+/* Whether the hook or a device function names dynamic shared memory. The file's kernels may. */
 static bool names_dynamic_shared(const char *text)
 {
 	CLEANUP(ptx_free) struct ptx ptx = ptx_parse(text);
@@ -118,7 +118,10 @@ static word_t with_guard_of(word_t old, word_t word)
 	return word_set(word, GUARD_AT, 4, word_get(old, GUARD_AT, 4));
 }
 
-/* A kernel loads its stack pointer and makes its frame. The probe does both for the hook. */
+/*
+ * Removes the hook's prologue, which loads the stack pointer and makes a frame. The probe does
+ * both.
+ */
 static void take_frame(struct hook *hook, const struct listing *listing, word_t *words)
 {
 	*words = context_nop_for(*words);
@@ -159,7 +162,7 @@ static void embed(struct hook *hook, const struct listing *listing, struct paylo
 	}
 }
 
-/* The variables that a redirect's new code has brought. */
+/* Adds the variables that a redirect's new code has introduced to the payload. */
 static void take_in_new_variables(const struct stage *stage, struct payload *payload)
 {
 	const struct binding *binding = patch_redirect(stage->redirect);

@@ -1,4 +1,4 @@
-/* The last steps of a batch, in which it needs the program again. */
+/* The last steps of a batch, which need access to the program again. */
 #include <time.h>
 
 #include "engine/revert.h"
@@ -26,7 +26,7 @@ static void lay_out(struct batch *batch, struct allocation *allocation, struct a
 	}
 }
 
-/* nvdisasm must read every instruction, and the displaced one's target as it was. */
+/* Checks that nvdisasm reads every instruction, and that a displaced branch keeps its target. */
 static struct error *read_back(struct probe_site *site, const struct line *lines,
 			       uint64_t listed_at)
 {

@@ -5,7 +5,7 @@
 #include "cubin/encode.h"
 #include "editor/usage.h"
 
-/* What an instruction does for its line, from the least telling to the most. */
+/* What an instruction does for its line, from the least informative to the most. */
 enum role {
 	ROLE_SETUP,   /* constants and uniform values, which compilers hoist */
 	ROLE_CONTROL, /* branches, barriers and the stack frame */
@@ -49,7 +49,9 @@ static enum role role_of(const struct instruction *instruction)
 	struct usage usage = usage_of(instruction);
 	if (is_store(shape))
 		return ROLE_STORE;
-	/* Library functions keep temporaries in local memory too, and spills go by R1. */
+	/*
+	 * Library functions keep temporaries in local memory too. Spills are addressed through R1.
+	 */
 	if (shape_is(shape, "STL"))
 		return usage.read->first == STACK_POINTER ? ROLE_CONTROL : ROLE_COMPUTE;
 	if (!has_result(instruction))
@@ -61,7 +63,10 @@ static enum role role_of(const struct instruction *instruction)
 									  : ROLE_COMPUTE;
 }
 
-/* Rare paths at a function's end branch back too, but without a condition. */
+/*
+ * Looks for a conditional backward branch. Rare paths at a function's end branch back
+ * unconditionally.
+ */
 static bool is_in_loop(const struct listing *listing, size_t index)
 {
 	for (const struct line *line = listing->lines + index;
@@ -87,7 +92,7 @@ static struct site_choice describe(const struct listing *listing, bool is_kernel
 				     block, is_in_loop(listing, line) };
 }
 
-/* An unrolled loop ends with a copy for the rounds that are left over, which may be none. */
+/* Prefers an unrolled loop's main body to its remainder loop, which may run no iterations. */
 static const struct site_choice *in_main_loop(const struct site_choice *choices, size_t count,
 					      const struct site_choice *last)
 {

@@ -1,12 +1,12 @@
-/* Which of a source line's instructions its probe goes to. Compilers scatter a line. */
+/* Chooses which of a source line's instructions to probe, since compilers scatter a line's code. */
 #pragma once
 
 #include "prober/lines.h"
 
 /*
- * Leaves the offset at which the line's values show best, followed by those in its basic block that
- * could stand in for it. *others lists the line's work in other blocks, or is NULL; the caller
- * frees it.
+ * Reorders code->offsets: first the offset at which the line's values show best, then the
+ * alternatives in the same basic block. *others lists the line's code in other blocks, or is NULL;
+ * the caller frees it.
  */
 struct error *line_sites_rank(struct line_code *code, const struct stage *stage, char **others);
 

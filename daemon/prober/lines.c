@@ -65,7 +65,7 @@ static uint64_t distance(uint64_t a, uint64_t b)
 	return MAX(a, b) - MIN(a, b);
 }
 
-/* What was typed is the end of the path, from the start of one of its names. */
+/* The typed file name must match the end of the path, starting at a path component. */
 static bool matches(struct search *search, const char *place)
 {
 	const char *colon = strrchr(place, ':'),
@@ -87,7 +87,7 @@ static void take_function(struct search *search, struct function *function,
 	struct line_code code = { function->elf.address };
 	size_t end = positions->count;
 	uint64_t nearest = search->nearest;
-	/* The padding has the place of the last line. */
+	/* The trailing padding is attributed to the last line, so skip it. */
 	while (end && word_get(word_load(function->loaded + (end - 1) * INSTRUCTION_SIZE), 0,
 			       OPCODE_BITS) == NOP_OPCODE)
 		end--;

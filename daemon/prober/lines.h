@@ -17,7 +17,9 @@ struct line_codes {
 
 bool is_source_line(const char *place);
 
-/* Runs a command of its own, and releases the lock. Finds one function at least. line_codes_free()
- * is owed after an error too. */
+/*
+ * Finds at least one function with code for the line, or fails. It runs a command of its own, and
+ * releases the lock. Call line_codes_free() even after an error.
+ */
 struct error *line_codes_find(struct program_lock *lock, const char *place, struct line_codes *ret);
 void line_codes_free(struct line_codes *codes);

@@ -1,6 +1,6 @@
 /*
- * A probe set is one temporary patch that leads many instructions, of many kernels of one GPU, to
- * code of cudalive's own. It is laid in one transaction, and taken off when its command ends.
+ * A probe set is one temporary patch that diverts many instructions, in many kernels of one GPU, to
+ * cudalive's own code. It is applied in one transaction, and reverted when its command ends.
  */
 #pragma once
 
@@ -8,39 +8,40 @@
 #include "engine/revert.h"
 #include "linker/payload.h"
 
-/* Starts with the members up to `payload`, which has its architecture and its device. */
+/* The caller sets the members up to `payload`, including the payload's architecture and device. */
 struct probe_set {
-	const char *command; /* as patches shows it */
+	const char *command; /* as `cudaliv patches` shows it */
 	struct payload payload;
 	bool relies_on_code; /* as in a patch */
 	struct span
 		shared; /* optional: memory of an earlier probe set's, which this one uses too */
 	struct probe_set_site {
-		uint64_t function, offset; /* the address of a kernel, and one in that */
-		word_t word;		   /* that is expected there */
-		uint64_t code;		   /* in the payload */
+		uint64_t function, offset; /* a kernel's address, and an offset in it */
+		word_t word;		   /* the instruction expected there */
+		uint64_t code;		   /* the offset in the payload to jump to */
 	} * sites;
 	size_t site_count;
 	struct allocation allocation;
 };
 
-/* Takes the lock. */
+/* Takes the lock, and finds GPU memory for the payload. */
 struct error *probe_set_find_allocation(struct probe_set *probe_set, struct program_lock *lock);
 
 /*
- * Takes the lock, and starts a command. The payload has been finished. The sites of each kernel lie
- * together. Its patch is added to `patches`, also where the outcome is unknown.
+ * Takes the lock, starts a command, and applies the probe set. The payload must be finished, and
+ * the sites of each kernel adjacent. The patch's id is added to `patches`, even if the outcome is
+ * unknown.
  */
 struct error *probe_set_lay(const struct probe_set *probe_set, struct program_lock *lock,
 			    const struct change_options *options, struct id_list *patches);
 void probe_set_free(struct probe_set *probe_set);
 
 /*
- * Needs the lock. Fails if another request has reverted one of them. Drops those but the first
- * whose kernels have all gone.
+ * Needs the lock. Fails if another request has reverted one of the patches. Drops each patch,
+ * except the first, whose kernels have all been unloaded.
  */
 struct error *probe_sets_check(struct program *program, struct id_list *patches);
 
-/* Takes the lock, also for a request that has been cancelled, and empties the list. */
+/* Takes the lock, even for a cancelled request, reverts the patches, and empties the list. */
 struct error *probe_sets_take_off(struct program_lock *lock, struct id_list *patches,
 				  const struct change_options *options);

@@ -5,7 +5,7 @@
 #include "sass/encoding_tables.h"
 #include "sass/seeds.h"
 
-/* Uniform registers move in fours, which keeps wide values whole. */
+/* Uniform registers are renumbered in groups of four, which keeps wide values together. */
 enum { FILE_COUNT = 3, UNIFORMS = 0, BARRIERS = 2, MOST_UNITS = 16 };
 
 static const struct {
@@ -52,7 +52,7 @@ static struct error *none_left(size_t file)
 			 files[file].name);
 }
 
-/* From the top, since functions that the kernel calls start at the bottom too. */
+/* Takes the highest free unit, since the kernel's callees also allocate from the bottom. */
 static struct error *take_unit(struct numbering *numbering, size_t file, int *ret)
 {
 	for (*ret = files[file].units - 1; *ret >= 0; --*ret) {

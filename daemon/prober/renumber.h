@@ -7,7 +7,9 @@
 
 #include "editor/linear_listing.h"
 
-/* `words` start as the hook's. The pair at `handle` stays, unless that is -1. *spare is one more
- * barrier. */
+/*
+ * Renumbers the hook's registers in `words`, which start as the hook's code. The uniform pair at
+ * `handle` keeps its number, unless `handle` is -1. *spare receives one more unused barrier.
+ */
 struct error *renumber(const struct linear_listing *kernel, const struct listing *hook, int handle,
 		       word_t *words, unsigned *spare);

@@ -1,9 +1,10 @@
 /*
- * A probe's records, in host memory. Each takes a ticket, from 1 on, and the slot of that number
- * modulo RING_SLOTS. The header holds the first ticket that has not been read. A record that would
- * overwrite an unread one is dropped, and shows only in the first column, which keeps each slot's
- * highest ticket. In the other columns a cell is one 64-bit store: the ticket's low half, and a
- * word of the record. So a record is whole when all its cells have its ticket, and needs no fence.
+ * A probe's ring of records, in host memory. Each record takes a sequence number, its ticket, from
+ * 1 on, and uses the slot of that number modulo RING_SLOTS. The header holds the first unread
+ * ticket. A record that would overwrite an unread record is dropped, and shows only in the first
+ * column, which keeps each slot's highest ticket. In the other columns a cell is one 64-bit store:
+ * the ticket's low half, and a word of the record. So a record is complete when all its cells have
+ * its ticket, and needs no fence.
  */
 #pragma once
 
@@ -30,9 +31,9 @@ static inline struct triple thread_unpack(uint32_t word)
 }
 
 /*
- * Printed values follow word by word; one from shared memory is followed by whether the block has
- * it. A hook's follow their count, in three words each: its datatype_kind, plus 4 if it is wide,
- * and its halves.
+ * Printed values follow word by word. A value from shared memory is followed by a flag that says
+ * whether the block has that address. A hook's record is a count and then three words for each
+ * value: its datatype_kind, plus 4 if it has 64 bits, and its two halves.
  */
 enum { HOOK_VALUES = 12, HOOK_WORDS = 1 + 3 * HOOK_VALUES };
 
@@ -46,7 +47,7 @@ struct error *ring_clear(struct live *live, const struct arena *arena, struct sp
 
 struct record {
 	struct triple block, thread;
-	uint64_t time_ns;      /* by the GPU's clock; 0 from a ring without that */
+	uint64_t time_ns;      /* by the GPU's clock; 0 if the ring has no time columns */
 	size_t count, omitted; /* a hook may give more than fit */
 	struct datum {
 		const char *name; /* NULL from a hook */
@@ -64,10 +65,10 @@ struct tap {
 	struct arena arena;
 	struct span ring;
 	struct terms values;
-	uint64_t overdue; /* the tickets up to this one had been taken at the last reading */
+	uint64_t overdue; /* the highest ticket that had been taken at the last read */
 };
 
-/* tap_free() is owed after an error too. */
+/* Call tap_free() even after an error. */
 struct error *tap_open(const struct patch_list *patches, const struct patch *patch,
 		       struct tap *ret);
 void tap_free(struct tap *tap);
@@ -77,12 +78,12 @@ struct harvest {
 	size_t count;
 	uint64_t dropped;
 	bool pending;	     /* a record is still being written */
-	uint64_t next, last; /* the first ticket that is left, and the last that has been taken */
+	uint64_t next, last; /* the first unread ticket, and the highest that has been taken */
 };
 
 /* Gives up to `limit` records, and leaves them in the ring. Needs no command. */
 struct error *tap_peek(struct live *live, const struct tap *tap, uint64_t limit,
 		       struct harvest *ret);
 
-/* Takes them out. */
+/* Like tap_peek(), but removes the records from the ring. */
 struct error *tap_read(struct live *live, struct tap *tap, uint64_t limit, struct harvest *ret);

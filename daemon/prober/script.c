@@ -79,7 +79,7 @@ struct error *scripts_assemble(const struct script *const *scripts, size_t count
 		return NULL;
 	size_t size;
 	FILE *stream = open_memstream(&text, &size);
-	/* Each as a function, with labels of its own. */
+	/* Each script gets a section, so that its labels are its own. */
 	for (size_t i = 0; stream && i < count; i++)
 		fprintf(stream, ".section probe%zu\n%s", i, scripts[i]->text);
 	if (!stream || fclose(stream))

@@ -171,7 +171,10 @@ static bool is_unawaitable(const struct listing *listing, size_t index, size_t s
 	return true;
 }
 
-/* What may be written while the probe runs, however long it waits. */
+/*
+ * The registers that earlier instructions may write while the probe runs, with no barrier to wait
+ * on.
+ */
 struct flight {
 	bool registers[REGISTER_COUNT], uniforms[REGISTER_COUNT];
 	bool predicates;
@@ -189,7 +192,10 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 		struct register_run result = usage_of(instruction).written;
 		if (!is_unawaitable(listing, i, site))
 			continue;
-		/* These have two results, and read their operands in a queue of their own. */
+		/*
+		 * Texture and surface fetches have two results, and read their operands in their
+		 * own queue.
+		 */
 		if (shape_is_one_of(instruction->shape, fetches))
 			mark_operands(flight->registers, instruction);
 		if (!result.count)
@@ -203,11 +209,14 @@ static void find_flight(const struct stage *stage, const struct footing *footing
 		     wide && result.count == 1 ? WIDEST_RESULT : result.count);
 		flight->predicates |= names_predicate(instruction);
 	}
-	/* The probe loads the same value again, and waits for it. */
+	/* The probe reloads an unchanged stack pointer itself, and waits for that load. */
 	flight->registers[STACK_POINTER] &= stage->moves_stack;
 }
 
-/* They wait in the textures' queue, which say_await_stores() leaves out. */
+/*
+ * Reserves the operands of surface stores. Those stores wait in the texture queue, which
+ * say_await_stores() does not cover.
+ */
 static void spare_surface_stores(const struct listing *listing, size_t site, struct flight *flight)
 {
 	bool stack = flight->registers[STACK_POINTER];
@@ -303,7 +312,7 @@ struct error *stage_judge(const struct stage *stage, const struct recipe *recipe
 		return error_new(ERR_UNSAFE, "it is padding that the debugger overwrites");
 	if (slot_map_first(&linear->slot_map, slot + 1) != line + 1)
 		return error_new(ERR_UNSAFE, "a patch has inserted or deleted lines there");
-	/* BSSY cannot move that far, and changes nothing that a probe sees. */
+	/* BSSY cannot be moved as far as a trampoline, and changes nothing that a probe sees. */
 	if (shape_is(listing->lines[line].instruction.shape, "BSSY") &&
 	    !listing->lines[line + 1].label)
 		return stage_judge(stage, recipe, hook_registers, offset + INSTRUCTION_SIZE, false,

@@ -10,7 +10,7 @@
 
 enum { EXIT_STALL = 5, MOST_POLLS = 64, BALANCE_AT = offsetof(struct stamps, cells[0][0].balance) };
 
-/* No GPU starts more at once. */
+/* No GPU starts more blocks or threads than this in one wave. */
 enum { WAVE_BLOCKS = 5120, WAVE_THREADS = 64 * WAVE_BLOCKS };
 
 /* Leaves the block's number in the first of `pair`. It changes the other pair and `spare`. */
@@ -34,8 +34,8 @@ static void say_grid_id(struct script *script, const char *guard, int id)
 }
 
 /*
- * Uses up the pair that say_block() has left. Makes the address pair that of the warp's cell, less
- * the cells' offset.
+ * Clobbers the pair that say_block() has set. Sets the address pair to the address of the warp's
+ * cell, minus the offset of `cells`.
  */
 static void say_cell(struct script *script, const char *guard, int pair, int address, int id)
 {
@@ -60,7 +60,7 @@ static void say_stamp(struct script *script, const char *guard, int pair, int id
 /* Lets only the blocks of a launch's first wave go on, with the block's number in R0 and R6. */
 static void say_first_wave(struct script *script)
 {
-	/* Most blocks of a large grid get away with this first test. */
+	/* Most blocks of a large grid leave after this first test. */
 	say(script, ASKS "S2R R6, SR_CTAID.X");
 	say(script, ASKS "LDC R4, c[0x0][%#x]",
 	    (unsigned)launch_constants_of(script->arch).block_size);
@@ -133,9 +133,9 @@ static void say_log(struct script *script)
 }
 
 /*
- * A warp that ended before its cell was logged would spoil two launches' times. So all but the warp
- * that logs wait for the balance. They give up in the end, as the launch may be older than the
- * probe.
+ * A warp that exited before its cell was logged would spoil two launches' times. So all warps but
+ * the one that logs wait for the balance to be set. They give up after MOST_POLLS, as the launch
+ * may be older than the probe.
  */
 static void say_wait_for_balance(struct script *script)
 {
@@ -165,7 +165,10 @@ void say_start(struct script *script)
 	/* ~id | 1 is minus the unit. */
 	say(script, SOON "LOP3.LUT R8, R8, 0x1, RZ, 0xcf, !PT");
 	say(script, SOON "IMAD R0, R8, R9, RZ");
-	/* The balance comes first here and last at an exit, so one of 0 goes with the last end. */
+	/*
+	 * The balance is accessed first here and last at an exit, so a 0 implies the final end
+	 * time.
+	 */
 	say(script, ASKS "@P0 ATOMG.E.EXCH.STRONG.GPU PT, R0, [R10+%d], R0", BALANCE_AT);
 	say(script, ASKS "@P0 LDG.E.64.STRONG.SYS R6, [R10+%zu]", offsetof(struct stamps, cells));
 	say_log(script);
@@ -190,8 +193,8 @@ void say_who_ends(struct bench *bench, word_t exit)
 }
 
 /*
- * The GPU would make a warp's additions to one balance in turn, so the lowest thread adds for all.
- * The others end before that: a kernel may have no predicate left to set them apart by.
+ * The GPU would serialise a warp's additions to one balance, so the lowest thread adds for all. The
+ * other threads exit first, since a kernel may have no free predicate to mask them with.
  */
 void say_end(struct bench *bench, word_t exit, int predicate)
 {

@@ -1,12 +1,14 @@
 /*
- * The code by which probes time a kernel. A warp that ends stores the time in a cell, which its
- * block's number and its launch's grid id choose. The first blocks of a launch have one cell each,
- * and log what an earlier launch has left there, with their own start. Cells by SM would lose ends,
- * since a launch's first blocks need not reach every SM that its later ones do.
+ * The code by which probes time a kernel. An exiting warp stores the time in a cell, which is
+ * selected by its block's number and its launch's grid id. The first blocks of a launch have one
+ * cell each, and log the end time that an earlier launch left there, with their own start time.
+ * Cells by SM would lose end times, since a launch's first blocks need not reach every SM that its
+ * later blocks do.
  *
- * A cell also has a balance. The first blocks set it to minus the threads that will end there, and
- * each thread that ends adds one, so it is 0 only when they all have. Both count in units of the
- * grid id, made odd, so that another launch's threads cannot stand in for those that still run.
+ * A cell also has a counter, its balance. The first blocks set it to minus the number of threads
+ * that will exit into that cell, and each exiting thread adds one, so it is 0 only when all have
+ * exited. Both count in units of the grid id, made odd, so that another launch's threads cannot
+ * make up for those that still run.
  */
 #pragma once
 
@@ -18,10 +20,13 @@ enum { STAMP_BLOCKS = 256, STAMP_LANES = 16, STAMP_LAUNCHES = 128, STAMP_REGISTE
 /* A stamp has nanoseconds below this bit, and the grid id's low bits from it on. */
 enum { STAMP_GRID_AT = 48 };
 
-/* In place of its lowest bits, a start has the log's turn, and a mark for a launch's block 0. */
+/* The lowest bits of a start stamp hold the log's turn, and a flag for a launch's block 0. */
 enum { STAMP_TURN = 0xf, STAMP_FIRST = 0x10, STAMP_FLAGS = STAMP_TURN | STAMP_FIRST };
 
-/* A logged end has marks there: its cell had a balance; the block is the last of the first. */
+/*
+ * Flags in the lowest bits of a logged end stamp: the cell's balance was not 0; the block is the
+ * last of the launch's first blocks.
+ */
 enum { STAMP_UNBALANCED = 1, STAMP_LAST = 2 };
 
 struct stamps {
@@ -36,16 +41,16 @@ struct stamps {
 	} log[STAMP_LAUNCHES * STAMP_BLOCKS];
 };
 
-/* Stands for the stamps, until those have an address. */
+/* A placeholder for struct stamps, until that has an address. */
 #define PLACE_STAMPS PLACE_SERVICE
 
-/* At a kernel's entry, where it takes the lowest STAMP_REGISTERS. */
+/* Emits the code for a kernel's entry. It uses the lowest STAMP_REGISTERS registers. */
 void say_start(struct script *script);
 
 /*
- * Before that EXIT, which has no condition but its guard. It changes only the threads that the
- * guard lets through, and ends all but one of them. With a predicate to spare, and not -1, a warp
- * that has no such thread skips nearly all of it.
+ * Emits the code that precedes `exit`, an EXIT with no condition but its guard. The code changes
+ * only the threads that pass the guard, and ends all but one of them. If `predicate` is a free
+ * predicate, and not -1, a warp with no such thread skips nearly all of the code.
  */
 void say_end(struct bench *bench, word_t exit, int predicate);
 

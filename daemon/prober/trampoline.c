@@ -94,7 +94,7 @@ static void leave(struct bench *bench, struct frame frame)
 	move_stack(script, ALIGNMENT);
 }
 
-/* Gives the instruction to which the hook returns. */
+/* Emits the call of the hook, and returns the index of the instruction to which it returns. */
 static size_t call_hook(struct bench *bench, const struct terms *registers, const struct hook *hook,
 			int mailbox)
 {
@@ -146,7 +146,7 @@ void trampoline_say_return(struct script *script, const struct stage *stage, siz
 	const struct revision *revision = &stage->revision;
 	uint64_t next = revision->site.address + linear_listing_offset(&revision->old, index) +
 			INSTRUCTION_SIZE;
-	/* What the instruction has started is the kernel's to wait for. */
+	/* The jump waits on no barrier: the kernel itself waits for the displaced instruction. */
 	say_word(script,
 		 word_set(word_set(encode_jump(script->arch, next), WAIT_AT, BARRIER_COUNT, 0),
 			  STALL_AT, 4, RETURN_STALL));
@@ -186,7 +186,9 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 		TRY(hook_link(hook, stage, &ret->payload, warnings));
 	if (footing->after) {
 		run_displaced(&bench.script, stage, footing->line, ret);
-		/* Its result, or the barrier that it sets, needs some cycles to show. */
+		/*
+		 * The instruction's result, or the barrier that it sets, needs some cycles to show.
+		 */
 		say(&bench.script, "[stall=15] NOP");
 	}
 	if (hook || !footing->at_entry) {
@@ -210,7 +212,7 @@ struct error *trampoline_make(const struct stage *stage, const struct footing *f
 	return NULL;
 }
 
-/* A thread that is about to end needs its registers no more. */
+/* A thread that is about to exit needs its registers no more, so most exits save none. */
 void trampoline_make_stamp(const struct stage *stage, const struct footing *footing,
 			   struct trampoline *ret)
 {

@@ -105,7 +105,9 @@ static void put_column(struct bench *bench, int *column)
 	    RING_HEADER + (*column)++ * RING_COLUMN, bench->footing.data);
 }
 
-/* Global and local accesses wait in one queue, and shared ones in another. No thread makes these.
+/*
+ * Global and local accesses wait in one queue, and shared accesses in another. So this puts a store
+ * in each queue, predicated off for all threads.
  */
 void say_await_stores(struct script *script)
 {
@@ -165,7 +167,10 @@ void say_skip_unless_any(struct script *script, const char *predicate)
 	say(script, PLAIN "@!P2 BRA recorded");
 }
 
-/* The clock is read into a pair, so the ticket steps aside, and is then swapped back. */
+/*
+ * The clock is read into the data pair, so the ticket moves to the spare register and is swapped
+ * back.
+ */
 static void put_time(struct bench *bench, int column)
 {
 	struct script *script = &bench->script;

@@ -7,14 +7,18 @@
 /* A counter for each SM, in cache lines of their own, and then the next ticket of the ring. */
 enum { COUNTER_COUNT = 128, COUNTER_STRIDE = 128, TICKETS_AT = COUNTER_COUNT * COUNTER_STRIDE };
 
-/* A probe while its code is written. P0 tells whether a thread has hit it; P1 and P2 are scratch.
+/*
+ * The state for generating a probe's code. In that code, P0 tells whether a thread has hit the
+ * probe, and P1 and P2 are scratch.
  */
 struct bench {
 	struct script script;
 	struct footing footing;
 	uint64_t counters; /* in the payload */
-	/* Offsets in the probe's frame, where the kernel's values are kept; -1 for those that are
-	 * not. */
+	/*
+	 * The offsets in the probe's frame of the kernel's saved registers and predicates; -1 if
+	 * not saved.
+	 */
 	int saved[REGISTER_COUNT], predicates;
 };
 
@@ -29,20 +33,26 @@ void say_indices(struct script *script, int word, int spare, const char *family,
 
 void say_condition(struct bench *bench, const struct recipe *recipe);
 
-/* To the label "recorded". All threads go the same way, so that the warp stays in one piece. */
+/*
+ * Branches to the label "recorded" unless any thread has the predicate set. All threads go the same
+ * way, so that the warp stays converged.
+ */
 void say_skip_unless_any(struct script *script, const char *predicate);
 
-/* `hit` is P0, or PT for every thread. */
+/* Emits the code that counts hits. `hit` is P0, or PT for every thread. */
 void say_count(struct bench *bench, const char *hit);
 void say_record(struct bench *bench, const struct terms *values);
 
-/* For the threads whose hook has left values at that offset in the frame. */
+/*
+ * Emits the code that writes a record for each thread whose hook left values at `mailbox` in the
+ * frame.
+ */
 void say_record_of_hook(struct bench *bench, int mailbox);
 
 /*
- * A store reads its registers only when its turn comes, and often has no barrier. This holds
- * barrier 0 until the kernel's stores have read theirs. Before that, a probe must change no
- * register.
+ * A store reads its registers only when it leaves its queue, and often sets no barrier. This emits
+ * code that holds barrier 0 until the kernel's stores have read their registers. Until then, a
+ * probe must change no register.
  */
 void say_await_stores(struct script *script);
 
