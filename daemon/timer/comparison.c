@@ -21,7 +21,10 @@ void comparison_free(struct comparison *comparison)
 	sample_free(&comparison->paces[1]);
 }
 
-/* By a patch of its own, so that the journal is true whenever the daemon may end. */
+/*
+ * Restores the old code by a temporary patch, so that the journal is correct whenever the daemon
+ * dies.
+ */
 static struct error *cover(struct comparison *comparison)
 {
 	struct program_lock *lock = comparison->timer.batch.lock;
@@ -57,8 +60,9 @@ static struct error *check_timers(const struct comparison *comparison)
 }
 
 /*
- * With probes, each kernel of a redirect has a log of its own, which the other's queued launches do
- * not reach. Any other kernel has one log, so its turn starts only once the queue has emptied.
+ * With probes, each kernel of a redirect has its own log, which the other kernel's queued launches
+ * do not reach. Any other kernel has one log, so its turn starts only once the queued work has
+ * ended.
  */
 static struct error *switch_rule(struct comparison *comparison, bool with)
 {
@@ -76,7 +80,10 @@ static struct error *switch_rule(struct comparison *comparison, bool with)
 					  comparison->timer.options.timeout_ms);
 }
 
-/* A detach resumes it too, and a revert or a later replacement leaves nothing to resume. */
+/*
+ * Puts the redirect's rule in force again. A detach does that too, and a revert or a later
+ * replacement leaves nothing to resume.
+ */
 static struct error *resume(struct comparison *comparison)
 {
 	struct program_lock *lock = comparison->timer.batch.lock;
@@ -125,7 +132,7 @@ static bool same_probes(const struct batch *one, const struct batch *other)
 	return one->site_count == other->site_count;
 }
 
-/* The caller frees *ret. */
+/* Gives the address of the patch's kernel as text. The caller frees *ret. */
 static struct error *find_kernel(const struct comparison *comparison, char **ret)
 {
 	const struct patch_list *patches = &comparison->timer.batch.lock->program->patches;
@@ -221,7 +228,10 @@ static struct error *take_turn(struct comparison *comparison, bool with, double 
 	struct sample *paces = &comparison->paces[!with];
 	double pace;
 	TRY(switch_to(comparison, with));
-	/* After a turn without one, the others would only wait in vain. */
+	/*
+	 * Once a turn has yielded no pace, later turns skip the measurement, which would wait in
+	 * vain.
+	 */
 	if (paces->count + 1 == comparison->differences.count) {
 		TRY(pace_measure(&comparison->timer, &pace));
 		if (pace > 0)
@@ -238,10 +248,11 @@ static struct error *take_turn(struct comparison *comparison, bool with, double 
 }
 
 /*
- * A coin decides which turn comes first, as chance_of_noise() assumes: a load that rises and falls
- * in step with a fixed order would pass for the patch's doing.
+ * Runs one turn with the patch and one without. A coin decides the order, as chance_of_noise()
+ * assumes: a load that rises and falls in step with a fixed order would look like the patch's
+ * effect.
  *
- * The times of two sources do not mix, so all starts again if CUPTI has had to go.
+ * Times from two sources cannot be mixed, so all rounds start again if CUPTI had to stop.
  */
 static struct error *play_round(struct comparison *comparison)
 {

@@ -4,7 +4,7 @@
 
 #include "cubin/mangling.h"
 
-/* Of a family with more members, a word is looked for in this many. */
+/* A word's rarity is judged among at most MOST_RELATIVES names with the same bare name. */
 enum { MOST_RELATIVES = 64, SHORTEST_WORD = 3 };
 
 static bool is_in_word(char letter)

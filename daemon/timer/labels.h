@@ -4,7 +4,7 @@
 #include "base/words.h"
 
 /*
- * Gives each demangled name a label: its bare name. Where several have one bare name, the word of
- * its template arguments that the fewest others have is added, as in "elementwise<MulFunctor>".
+ * Gives each demangled name a label: its bare name. If several share a bare name, the rarest word
+ * of each one's template arguments is added, as in "elementwise<MulFunctor>".
  */
 void labels_make(const struct words *names, struct words *ret);

@@ -24,7 +24,7 @@ static struct error *count(const struct timer *timer, struct milestone *ret, str
 	return NULL;
 }
 
-/* Leaves the time 0 if the work does not end. */
+/* Waits for the queued work, and notes when it ended. The time is 0 if the work does not end. */
 static struct error *reach(const struct timer *timer, const struct code_unit *unit,
 			   struct milestone *milestone)
 {

@@ -4,7 +4,8 @@
 #include "timer/timer.h"
 
 /*
- * Launches of all kernels a second, over a stretch in which the timer's kernel is launched. It is 0
- * without an agent, or if the queued work does not end within the timer's timeout.
+ * Measures the launches per second of all kernels, over a period in which the timer's kernel is
+ * launched. *ret is 0 without an agent, or if the queued work does not end within the timer's
+ * timeout.
  */
 struct error *pace_measure(const struct timer *timer, double *ret);

@@ -3,7 +3,9 @@
 #include "engine/redirects.h"
 #include "timer/labels.h"
 
-/* A timed launch costs a program up to 5 microseconds, so this many cost it 2% of its time. */
+/*
+ * A timed launch costs a program up to 5 microseconds, so LAUNCHES_PER_MS cost it 2% of its time.
+ */
 enum { LAUNCHES_PER_MS = 4, FEWEST_LAUNCHES = 5000, NAP_MS = 20 };
 
 #define OWN_PREFIX "cudalive_"
@@ -114,8 +116,8 @@ static int compare_address(const void *address, const void *row)
 }
 
 /*
- * Gives the row of each of the recording's kernels, or SIZE_MAX for cudalive's own. One that no
- * hook has counted gets a row here.
+ * Returns the row of each of the recording's kernels, or SIZE_MAX for cudalive's own. It adds a row
+ * for each kernel that no hook has counted.
  */
 static size_t *find_rows(struct profile *profile)
 {
@@ -181,7 +183,10 @@ static int compare_starts(const void *one, const void *other)
 	return (a > b) - (a < b);
 }
 
-/* How much of the kernels' summed time on that GPU is not shared with another kernel. */
+/*
+ * Returns the GPU's busy time as a fraction of its kernels' summed time, which counts overlaps
+ * twice.
+ */
 static double unshared(const struct recording *recording, uint32_t device)
 {
 	uint64_t sum = 0, covered = 0, end = 0;

@@ -15,16 +15,18 @@ struct profile_row {
 	struct sample times; /* in microseconds */
 	double busy_us;	     /* in the whole window */
 	bool has_namesake;
-	/* Of the timed launches that took the most time; NULL without any. */
+	/*
+	 * The shape and grid of the timed launches that took the most time; NULL if none was timed.
+	 */
 	const struct recorded_kernel *shape;
 	const uint32_t *grid;
 };
 
-/* Starts with its recorder as that asks, and with the members up to `times_all`. */
+/* The caller initialises `recorder` (see recorder.h) and the members up to `times_all`. */
 struct profile {
 	struct recorder recorder;
 	uint32_t duration_ms;
-	bool times_all; /* whatever that costs */
+	bool times_all; /* time every launch, whatever the overhead */
 	double window_ms;
 	double idle; /* the share of the window in which no kernel ran; negative if unknown */
 	struct recording recording;
@@ -33,7 +35,7 @@ struct profile {
 	size_t row_count;
 };
 
-/* Starts with the lock held, and releases it while it waits. */
+/* Records the profile. Call this with the lock held; it releases the lock while it waits. */
 struct error *profile_take(struct profile *profile);
 void profile_explain(const struct profile *profile, struct words *warnings);
 void profile_free(struct profile *profile);

@@ -16,7 +16,10 @@ struct error *recorded_start(struct timer *timer, const char *kernel)
 	return NULL;
 }
 
-/* Returns when the recording is over, or is to end. A patient timer's deadline moves on. */
+/*
+ * Waits until the recording is over or should be ended. A patient timer's deadline moves with each
+ * launch.
+ */
 static struct error *follow(struct timer *timer, double *deadline)
 {
 	struct recorder *recorder = &timer->recorder;
@@ -111,8 +114,8 @@ static struct error *record(struct timer *timer, struct code_unit unit, struct s
 }
 
 /*
- * CUPTI runs code of its own in every block, and events take in the gap before a launch. Both make
- * a time longer, so the shorter one is nearer the truth.
+ * CUPTI runs its own code in every block, and events include the gap before a launch. Both make a
+ * time longer, so the source with the shorter median is kept.
  */
 static struct error *try_events(struct timer *timer, struct code_unit unit, struct sample *best)
 {

@@ -1,11 +1,16 @@
-/* A timer's way with an agent, which changes no code. ERR_NO_FAST_ROUTE leaves the job to probes.
+/*
+ * Times a kernel through the agent's recordings, which change no code. After ERR_NO_FAST_ROUTE, the
+ * caller can use probes instead.
  */
 #pragma once
 
 #include "timer/timer.h"
 
-/* Takes either kernel of a redirect, and times whichever runs. timer_stop() is owed. */
+/* Accepts either kernel of a redirect, and times whichever runs. Call timer_stop() afterwards. */
 struct error *recorded_start(struct timer *timer, const char *kernel);
 
-/* Microseconds, of as many launches as come in time. The lock is released while they do. */
+/*
+ * Collects the microseconds of the launches that occur before the timeout. Releases the lock
+ * meanwhile.
+ */
 struct error *recorded_sample(struct timer *timer, struct sample *ret);

@@ -1,17 +1,17 @@
 #include "timer/stamp_log.h"
 
-/* Other blocks may start this much before a launch's first. */
+/* Other blocks may start this much before a launch's block 0. */
 enum { SKEW_NS = 1000 };
 
 /* A graph's node has the same grid id in each of its launches. */
 struct launch {
 	uint64_t start, end; /* the end is 0 while none is known */
 	unsigned grid;
-	unsigned blocks; /* that have logged their start; each has a cell */
-	unsigned ends;	 /* that have been found in those cells, with no balance */
+	unsigned blocks; /* blocks that have logged their start; each has a cell */
+	unsigned ends;	 /* end stamps found in those cells with a balance of 0 */
 	bool has_last_block;
-	bool is_mixed_up; /* one of its ends was logged with a balance */
-	bool is_paused;	  /* perhaps, by the debugger */
+	bool is_mixed_up; /* one of its ends was logged with a nonzero balance */
+	bool is_paused;	  /* the debugger may have paused it */
 };
 
 struct history {
@@ -34,7 +34,7 @@ static uint64_t time_of(const struct history *history, uint64_t stamp)
 	       ~(uint64_t)STAMP_FLAGS;
 }
 
-/* A pair that is still being written is that of an earlier turn. */
+/* Whether a log entry is complete. An entry that is still being written shows an earlier turn. */
 static bool is_written(const struct stamps *stamps, size_t index)
 {
 	return (stamps->log[index].start & STAMP_TURN) == stamps->turn;
@@ -63,7 +63,10 @@ static int by_grid(const void *left, const void *right)
 	return one->grid == other->grid ? by_start(left, right) : (int)one->grid - (int)other->grid;
 }
 
-/* Needs them by grid. How many come before a launch that has the stamp's id and starts later. */
+/*
+ * Counts the launches that sort no later than the stamp's grid id and its time plus `leeway`. The
+ * launches must be sorted by_grid.
+ */
 static size_t rank_of(const struct history *history, uint64_t stamp, uint64_t leeway)
 {
 	struct launch bound = { .start = time_of(history, stamp) + leeway, .grid = grid_of(stamp) };
@@ -93,14 +96,19 @@ static struct launch *latest_launch(const struct history *history, uint64_t stam
 	return rank ? launch_at(history, rank - 1, stamp) : NULL;
 }
 
-/* For a stamp that comes before every launch with its id: that launch, if there is just one. */
+/*
+ * For a stamp that precedes every launch with its grid id: returns that launch if there is just
+ * one.
+ */
 static struct launch *only_launch(const struct history *history, uint64_t stamp)
 {
 	size_t rank = rank_of(history, stamp, 0);
 	return launch_at(history, rank + 1, stamp) ? NULL : launch_at(history, rank, stamp);
 }
 
-/* NULL for a cell in which no warp has ended, or none of a launch that the log has. */
+/*
+ * Returns the launch of an end stamp, or NULL if the cell is empty or the launch is not in the log.
+ */
 static struct launch *launch_of_end(const struct history *history, uint64_t stamp)
 {
 	return stamp > STAMP_FLAGS ? latest_launch(history, stamp, 0) : NULL;
@@ -113,7 +121,10 @@ static void note_start(struct history *history, const struct stamp_pair *pair, b
 	/* Where only one launch has an id, every block with that id is its own, however early. */
 	if (!launch && has_begun)
 		launch = only_launch(history, stamp);
-	/* A block that finds a node's launch ended belongs to its next, however early. */
+	/*
+	 * A block that finds a graph node's launch ended belongs to the node's next launch, however
+	 * early.
+	 */
 	else if (launch && !(pair->end & STAMP_UNBALANCED) &&
 		 launch == launch_of_end(history, pair->end))
 		launch = launch_at(history, (size_t)(launch - history->launches) + 1, stamp);
@@ -167,7 +178,10 @@ static void note_ends(struct history *history, const struct stamps *stamps, size
 				note_end(history, stamps->cells[block][lane].end);
 }
 
-/* Needs them by start. A calm counts from its first launch, since the clocks cannot be compared. */
+/*
+ * Marks the launches that the debugger may have paused. They must be sorted by_start. A calm period
+ * is measured from its first launch, since the GPU's and the host's clocks cannot be compared.
+ */
 static void find_pauses(struct history *history, struct calms *calms)
 {
 	struct launch *launch = history->launches, *end = launch + history->count;

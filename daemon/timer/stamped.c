@@ -3,8 +3,8 @@
 #include "timer/stamp_log.h"
 
 /*
- * Each look suspends the GPU and so spoils a launch's time, and taking the debugger for it costs
- * the program memory. Looks come ever more rarely.
+ * Each read of the log suspends the GPU and so spoils a launch's time, and taking the debugger for
+ * it costs the program memory. So the wait between reads keeps growing.
  */
 enum { FIRST_WAIT_MS = 20, FIRST_RELEASED_WAIT_MS = 250, GROWTH = 3 };
 enum { NAP_MS = 100 };
@@ -51,8 +51,10 @@ struct error *stamped_start(struct timer *timer, const char *kernel)
 	return err;
 }
 
-/* The stamps lie in the first probe's allocation, which another patch may get once that is
- * reverted. */
+/*
+ * Checks the probes before a read. The stamps lie in the first probe's allocation, which another
+ * patch may get once that probe is reverted.
+ */
 static struct error *begin_look(struct timer *timer)
 {
 	TRY(lock_begin(timer->batch.lock));
@@ -94,8 +96,8 @@ static struct error *clear_log(struct timer *timer, struct stamps *stamps)
 }
 
 /*
- * The debugger pauses the GPU as it goes. So it goes within the look's own suspension, before any
- * further launch can start.
+ * Releasing the debugger pauses the GPU. So it is released while the GPU is still suspended for the
+ * last read, before any further launch can start.
  */
 static struct error *let_run(const struct timer *timer, bool release, double duration_ms)
 {
@@ -142,7 +144,10 @@ static struct error *sample(struct timer *timer, bool release, struct reading *r
 				     release ? FIRST_RELEASED_WAIT_MS : FIRST_WAIT_MS };
 	size_t kept = 0, untimable = 0;
 	bool has_agent = live_state(timer->batch.live).has_agent;
-	/* The agent's looks suspend nothing, so the debugger must go before the log begins. */
+	/*
+	 * The agent's reads suspend nothing, so the debugger must be released before the log
+	 * begins.
+	 */
 	if (release && has_agent)
 		TRY(live_release(timer->batch.live));
 	TRY(begin_look(timer));

@@ -1,9 +1,9 @@
-/* What is made of measured times. */
+/* Statistics over measured times. */
 #pragma once
 
 #include "base/base.h"
 
-/* The same code runs up to this much faster or slower at another address. */
+/* The same code runs up to this fraction faster or slower at another address. */
 #define PLACEMENT_SHARE 0.01
 
 struct sample {
@@ -15,12 +15,17 @@ void sample_free(struct sample *sample);
 
 void sample_add_all(struct sample *sample, const struct sample *more);
 
-/* It needs one at least. */
+/* The sample must not be empty. */
 double sample_mean(const struct sample *sample);
 
-/* The value below which that share of them lies. It sorts them, and needs one at least. */
+/*
+ * Returns the value below which that share of the values lies. It sorts the sample, which must not
+ * be empty.
+ */
 double sample_quantile(struct sample *sample, double share);
 
-/* How often tossing a coin for each difference's sign would give a sum as far from 0. It tries
- * every way, so give it 20 at most. */
+/*
+ * A sign-flip permutation test: returns the probability that random signs on the differences give a
+ * sum at least as far from 0. It tries every combination, so pass 20 differences at most.
+ */
 double chance_of_noise(const struct sample *differences);

@@ -11,17 +11,19 @@
 	"may have been mixed up with one that overlapped it, or was shorter than a tick of the "   \
 	"clock"
 
-/* Starts with its recorder as that asks, its batch's lock, live and progress, and up to `patient`.
+/*
+ * The caller initialises `recorder` (see recorder.h), the batch's lock, live and progress, and the
+ * members up to `patient`.
  */
 struct timer {
 	struct recorder recorder;
 	struct batch batch; /* of the probes */
-	uint32_t launches;  /* to be timed at one go */
+	uint32_t launches;  /* how many to time in one sample */
 	struct change_options options;
 	bool patient;	    /* the timeout counts from the latest launch, not from the start */
 	uint32_t needed[2]; /* other patches that must stay in place meanwhile, or 0 */
-	struct site site;   /* of the kernel, once it has started */
-	uint64_t changes;   /* that the kernel had then */
+	struct site site;   /* of the kernel, once the timer has started */
+	uint64_t changes;   /* the kernel's change count at that time */
 	uint64_t stamps;
 	uint32_t turn;	      /* of the stamps' log, from 1 on */
 	uint64_t most_blocks; /* in a launch that a recording has timed */
@@ -34,13 +36,16 @@ static inline bool timer_has_probes(const struct timer *timer)
 	return timer->recorder.source == SOURCE_PROBES;
 }
 
-/* Needs the lock: the timer has started, on that kernel. timer_stop() is owed. */
+/* Notes that the timer has started on the kernel. Needs the lock. Call timer_stop() afterwards. */
 void timer_bind(struct timer *timer, struct function *kernel);
 
 /* Needs the lock. Fails if a needed patch or a probe has gone, or the kernel has changed. */
 struct error *timer_check(const struct timer *timer);
 
-/* Needs the lock. The changes to the kernel since the last check were the caller's own. */
+/*
+ * Tells the timer that the kernel's changes since the last check were the caller's own. Needs the
+ * lock.
+ */
 void timer_accept_changes(struct timer *timer);
 
 /* Adds a sentence for each reason why the samples lack launches, or are less exact. */
