@@ -44,7 +44,7 @@ static bool looks_real(uint64_t value, uint32_t size)
 	return size >= 4 && abs(exponent) < LIKELY_EXPONENT;
 }
 
-/* Gives whether it is to be checked as a pointer. */
+/* Chooses the argument's type. Returns whether the argument is to be checked as a pointer. */
 static bool choose_type(struct argument *argument, uint64_t value)
 {
 	const char *declared = argument->declared;
@@ -64,7 +64,10 @@ static bool choose_type(struct argument *argument, uint64_t value)
 	return pointer;
 }
 
-/* A launch that has needed no debugger is not worth taking it for. */
+/*
+ * For a launch that a hook has caught, only the agent is asked: the check is not worth taking the
+ * debugger.
+ */
 static struct error *check_pointer(struct arguments *arguments, struct live *live, uint64_t address,
 				   enum pointer_state *ret)
 {
@@ -165,7 +168,10 @@ static struct triple triple_at(const uint32_t *sizes)
 	return (struct triple){ sizes[0], sizes[1], sizes[2] };
 }
 
-/* Starts another command, and finds *kernel again. Leaves *ret as it is if no hook can see one. */
+/*
+ * Catches a launch at the agent's hook. It starts another command, and so looks *kernel up again.
+ * Leaves *ret as it is if no hook can see a launch.
+ */
 static struct error *catch_at_hook(struct program_lock *lock, struct live *live,
 				   struct function **kernel, uint32_t timeout_ms,
 				   struct arguments *ret)
@@ -197,7 +203,10 @@ static struct error *catch_at_hook(struct program_lock *lock, struct live *live,
 	return describe(ret, live, &compiled.needs, function_demangled(*kernel));
 }
 
-/* Under a redirect, the old kernel still gets the launches that miss it or meet a pause. */
+/*
+ * Under a redirect, the old kernel still runs for launches that miss the rule, or while it is
+ * paused.
+ */
 static struct error *find_running(struct program *program, struct live *live,
 				  struct function **kernel, struct arguments *ret)
 {

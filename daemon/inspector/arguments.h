@@ -24,7 +24,8 @@ struct argument {
 };
 
 struct arguments {
-	struct launch_info launch; /* one from a hook has the count since the attach as its grid */
+	/* From a hook, launch.grid is the launch count since the attach. */
+	struct launch_info launch;
 	bool is_from_hook;
 	bool is_unchecked; /* the agent could not check every pointer */
 	uint32_t redirect; /* the patch whose new kernel the debugger has caught, or 0 */
@@ -34,12 +35,13 @@ struct arguments {
 };
 
 /*
- * The lock is released while a hook waits for a launch, and ends up held, within a command.
- * arguments_free() is owed after an error too.
+ * Catches a launch of the kernel and reads its arguments. The lock is released while a hook waits
+ * for the launch. On return it is held, within a command. Call arguments_free() even after an
+ * error.
  */
 struct error *arguments_catch(struct program_lock *lock, struct live *live, const char *kernel,
 			      uint32_t timeout_ms, struct arguments *ret);
 void arguments_free(struct arguments *arguments);
 
-/* Its first 64 bits. */
+/* Returns the argument's first 64 bits. */
 uint64_t argument_value(const struct arguments *arguments, const struct argument *argument);

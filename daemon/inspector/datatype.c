@@ -117,7 +117,7 @@ struct error *datatype_parse(const struct datatype *type, const char *text, uint
 		plain, type->name);
 }
 
-/* Whole tensors pass through here, so the common types take a short way. */
+/* Whole tensors pass through here, so the common types have a fast path. */
 double datatype_value(const struct datatype *type, uint64_t bits)
 {
 	enum { HALF_EXPONENT = 0x7c00, HALF_SIGN = 0x8000 };

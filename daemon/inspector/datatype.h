@@ -11,16 +11,16 @@ struct datatype {
 	enum datatype_kind kind;
 };
 
-/* In any letter case. Takes C's names too, such as float. */
+/* Finds a type by its name, in any letter case. Accepts C's names too, such as float. */
 struct error *datatype_find(const char *name, const struct datatype **ret);
 
-/* NULL if there is none. */
+/* Returns the type of that kind and size, or NULL if there is none. */
 const struct datatype *datatype_of(enum datatype_kind kind, uint64_t size);
 
 /* Gives the value's bits. Hex after "0x" is taken as bits for every type. */
 struct error *datatype_parse(const struct datatype *type, const char *text, uint64_t *ret);
 
-/* The number that those bits are. */
+/* Returns the number that the bits represent in the type. */
 double datatype_value(const struct datatype *type, uint64_t bits);
 
 /* Text that reads back as the same value. The caller frees it. */

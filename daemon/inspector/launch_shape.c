@@ -13,7 +13,7 @@ struct error *launch_read_bank(struct program *program, struct live *live, struc
 	word_t jump = encode_jump(kernel->module->arch, kernel->elf.address);
 	query.kernel = function_unit(kernel);
 	memcpy(query.wait_here, &jump, sizeof jump);
-	/* This proves the route by which that jump may be written. */
+	/* Reading the code for a write verifies the route by which the jump may be written. */
 	TRY(program_read(program, kernel, CODE_RESIDENT_FOR_WRITE, &code));
 	return look_at_launch(live, &query, ret, bytes);
 }
@@ -123,7 +123,7 @@ struct error *launch_read_shape(struct program *program, struct live *live, stru
 	autofree struct error *err = read_from_bank(program, live, kernel, timeout_ms, ret);
 	if (!err || err->code != ERR_DRIVER)
 		return TAKE(err);
-	/* The block's whole allocation is the second choice, since it may be rounded up. */
+	/* Fall back on the block's whole shared memory allocation, which may be rounded up. */
 	TRY(launch_read_bank(program, live, kernel,
 			     (struct launch_query){ .timeout_ms = timeout_ms }, &launch,
 			     &(uint8_t){ 0 }));

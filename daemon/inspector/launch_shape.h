@@ -1,4 +1,4 @@
-/* What the program launches a kernel with. These work within a command. */
+/* Reads the dimensions that the program launches a kernel with. Call these within a command. */
 #pragma once
 
 #include "backend/look.h"

@@ -8,7 +8,7 @@
 
 enum { MOST_SHOWN = 256, ATTEMPTS = 20 };
 
-/* Each is NULL or 0 for any. */
+/* A filter on threads. A member that is NULL or 0 matches any thread. */
 struct choice {
 	struct entries entries;
 	const struct triple *block, *thread;
@@ -76,7 +76,7 @@ static void offer(struct reference *reference, const struct choice *choice,
 	}
 }
 
-/* The lowest thread of the lowest block, of those that fit. */
+/* Chooses the lowest thread of the lowest block, of those that match. */
 static struct error *choose_thread(struct live *live, const struct choice *choice,
 				   struct reference *reference)
 {
@@ -148,7 +148,10 @@ static struct error *transfer(struct live *live, struct reference *reference)
 	return look_at_memory(live, &reference->access, reference->old);
 }
 
-/* Replacements keep their variables there too. */
+/*
+ * Whether the range touches cudalive's arenas. A replacement's variables lie there, but do not
+ * count.
+ */
 static bool is_ours(const struct patch_list *patches, uint64_t address, uint64_t size)
 {
 	for (size_t i = 0; i < patches->count; i++) {

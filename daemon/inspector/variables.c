@@ -34,7 +34,7 @@ static void offer(struct search *search, const char *mangled, uint64_t address, 
 	append_text(&search->list, "\n  %#" PRIx64 "  %" PRIu64 " bytes  %s", address, size, whole);
 }
 
-/* Far quicker than opening the image. */
+/* Searches the image's bytes for the name, which is far quicker than parsing the image. */
 static bool mentions(const struct bytes *image, const char *name)
 {
 	return memmem(image->data, image->size, name, strlen(name));
@@ -56,8 +56,7 @@ static struct error *search_module(struct search *search, struct backend *backen
 	autofree struct error *unreadable = object_open(&image, &object);
 	for (size_t i = 0; !unreadable && i < object.symbol_count; i++) {
 		const struct symbol *symbol = &object.symbols[i];
-		/* A value that has stayed an offset is that of shared memory, or of what is not
-		 * loaded. */
+		/* A symbol whose value is still an offset is in shared memory, or is not loaded. */
 		if (symbol->kind == SYMBOL_VARIABLE && symbol->section &&
 		    symbol->value > UINT32_MAX && symbol->value != UNKNOWN_ADDRESS)
 			offer(search, symbol->name, symbol->value, symbol->size);

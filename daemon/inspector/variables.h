@@ -3,5 +3,5 @@
 
 #include "engine/program.h"
 
-/* Within a command. Also finds those that replacements have brought. */
+/* Finds a variable, within a command. Also finds the variables that replacements have added. */
 struct error *variable_find(struct program *program, const char *name, struct span *ret);

@@ -106,7 +106,10 @@ static void sight_replacement(struct warp_summary *summary, const struct replace
 							 replacement->cubin.size) };
 }
 
-/* Of a probe with many jumps, the one whose code has that address. */
+/*
+ * Returns the patch's range. For a probe with many jumps, that is the jump whose code contains
+ * `pc`.
+ */
 static const struct range *range_leading_to(const struct program *program,
 					    const struct patch *patch, uint64_t pc)
 {
