@@ -1,4 +1,4 @@
-"""Carrying what a loaded variant was compiled for over to the kernel as the file now has it."""
+"""Carries a loaded variant's specialization over to the kernel as the file now defines it."""
 
 import ast
 import contextlib
@@ -41,7 +41,7 @@ def runtime_names(specialization: Specialization) -> list[str]:
 
 
 def runtime_parameters(specialization: Specialization) -> list[dict[str, str]]:
-    """Each of those names, with the type of what it points to, as the daemon spells that."""
+    """The name of each of the cubin's parameters, and its element type in the daemon's spelling."""
     parameters: list[dict[str, str]] = []
     for name in runtime_names(specialization):
         match = re.match(
@@ -64,7 +64,10 @@ def split_arguments(text: str) -> list[str]:
 
 
 def as_stated(definition: Definition, record: Record, settings: dict[str, Any]) -> Reading:
-    """For a variant whose hash nothing has given: the user states all that the IR does not show."""
+    """Builds a reading from --set, for a variant whose hash no candidate has matched.
+
+    The user must state all that the IR does not show.
+    """
     names = definition.parameters
     arguments = {argument.name: argument for argument in record.arguments}
     if len(arguments) < len(record.arguments) or not arguments.keys() <= set(names):
@@ -111,7 +114,10 @@ class Binding:
         self.check_arguments()
 
     def old_index(self, parameter: Any) -> int | None:
-        """By its name. An argument can be renamed in its place, since launches go by position."""
+        """The parameter's index in the old kernel, by name, or by position if it was renamed.
+
+        An argument can be renamed in place, since launches pass arguments by position.
+        """
         old, index = self.old.names, parameter.num
         if parameter.name in old:
             return old.index(parameter.name)
@@ -207,7 +213,7 @@ class Binding:
                 "invalid_params",
                 f"--args has {len(self.args)} values; give one for each of ({', '.join(new)})",
             )
-        # What is known of an argument does not hold of another value in its place.
+        # An argument's attributes do not hold for another value that is passed in its place.
         for name, given in zip(new, self.args, strict=True):
             if given != name and (name not in old or given != f"arg{old.index(name)}"):
                 index = self.new.names.index(name)
@@ -230,7 +236,7 @@ class Binding:
 
 
 def name_of_function(scope: Scope, key: str) -> str | None:
-    """Of the JIT function with that key, among those that the file defines or imports."""
+    """The name of the JIT function with that key, among those that the file defines or imports."""
     kinds = ast.FunctionDef | ast.ImportFrom
     nodes = [node for node in scope.text.tree.body if isinstance(node, kinds)]
     for name in (name for node in nodes for name in bound_names(node)):

@@ -28,7 +28,7 @@ def around(data: bytes, needle: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def parameter_names(text: bytes) -> tuple[str, ...] | None:
-    """Of the def that the text starts with."""
+    """The parameter names of the def that the text starts with."""
     for end in list(re.finditer(rb"\)\s*(->[^:\n]*)?:", text))[:8]:
         try:
             (function,) = ast.parse(text[: end.end()].decode(errors="replace") + " pass").body
@@ -40,7 +40,7 @@ def parameter_names(text: bytes) -> tuple[str, ...] | None:
 
 
 class Heap:
-    """Each property reads the target's memory at its first use."""
+    """Searches the target's heap. Each property reads the memory at its first use."""
 
     def __init__(self, target: Target, kernels: set[str]) -> None:
         self.target, self.kernels = target, kernels
@@ -57,7 +57,7 @@ class Heap:
 
     @functools.cached_property
     def sources(self) -> tuple[list[str], dict[str, set[tuple[str, ...]]]]:
-        """What may be the hashes of JIT functions, and the parameters of each kernel's old text."""
+        """Possible hashes of JIT functions, and the parameter names in each kernel's old source."""
         hashes: set[bytes] = set()
         parameters: dict[str, set[tuple[str, ...]]] = {name: set() for name in self.kernels}
         names = "|".join(map(re.escape, self.kernels))
@@ -73,7 +73,7 @@ class Heap:
 
     @functools.cached_property
     def cache_folders(self) -> list[Path]:
-        """What the program has put into its environment since its start, of the user's own."""
+        """The TRITON_CACHE_DIR folders that the program set after its start, if the user's own."""
         found = {
             after.partition(b"=")[2]
             for data in self.target.heap()

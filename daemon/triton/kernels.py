@@ -18,11 +18,11 @@ from protocol import Refusal
 class Definition:
     text: Text
     node: ast.FunctionDef
-    owners: list[ast.AST]  # the functions and classes that it stands in
+    owners: list[ast.AST]  # the functions and classes that enclose it
     # In Inductor's output code: the string that holds it, and the file that Inductor ran it from.
     string: str | None = None
     kernel_file: str | None = None
-    place: str = ""  # names it among the file's, before and after an edit
+    place: str = ""  # identifies it in the file, before and after an edit
 
     @property
     def name(self) -> str:
@@ -36,7 +36,7 @@ class Definition:
         return functools.reduce(Scope.enter, self.owners, loader.open(self.text))
 
     def load(self, loader: Loader) -> tuple[Any, Scope]:
-        """The JIT function."""
+        """Returns the JIT function and its scope."""
         scope, where = self.scope(loader), f"{self.text.filename}:{self.node.lineno}"
         try:
             return scope.define(self.node), scope
@@ -50,14 +50,14 @@ class Definition:
             raise Refusal("compile_error", f"{where}: {type(error).__name__}: {error}") from None
 
     def as_run(self) -> "Definition":
-        """With the line numbers that Triton has seen."""
+        """This definition with the line numbers that Triton has seen."""
         if self.string is None:
             return self
         found = definitions_in(parse_text(self.text.filename, self.string))
         return next(one for one in found if one.name == self.name)
 
     def comment_lines(self) -> range:
-        """Those of its decorators, and of the comments and blank lines above."""
+        """The lines of the decorators, and of the comments and blank lines above them."""
         first = self.node.decorator_list[0].lineno
         while first > 1 and self.text.lines[first - 2].lstrip()[:1] in ("#", ""):
             first -= 1
@@ -86,7 +86,7 @@ class Definition:
 
     @property
     def is_inductors_copy(self) -> bool:
-        """Of a kernel of the user's."""
+        """Whether this is Inductor's copy of a kernel that the user wrote."""
         return "custom_kernel" in self.inductor_keywords()
 
 
@@ -106,7 +106,7 @@ def definitions_in(text: Text) -> Iterator[Definition]:
 
 
 def embedded_definitions(text: Text, call: ast.Call) -> Iterator[Definition]:
-    """Those in the string of async_compile.triton(NAME, STRING)."""
+    """The definitions in the string of async_compile.triton(NAME, STRING)."""
     if len(call.args) < 2 or not isinstance(string := getattr(call.args[1], "value", None), str):
         return
     first, kernel_file = call.lineno - 1, None
@@ -165,7 +165,7 @@ def passed_expressions(definition: Definition, name: str) -> list[ast.expr]:
 
 
 def launch_expressions(definition: Definition, name: str) -> list[ast.expr]:
-    """Those, and whatever else in the file goes by that name."""
+    """The passed expressions, and any others that the file gives that name."""
     others = named_expressions(definition.text.tree).get(name, [])
     return passed_expressions(definition, name) + others
 

@@ -41,7 +41,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Unknown(Refusal):
-    """Only the program can work the value out. The text says why."""
+    """Raised for a value that only the running program can compute. The text says why."""
 
     def __init__(self, why: str) -> None:
         super().__init__("incompatible", why)
@@ -76,7 +76,7 @@ def read_text(filename: str) -> Text:
 
 
 def last_name(node: ast.expr) -> str:
-    """The jit of triton.jit(...)."""
+    """The last part of a dotted name or a call: "jit" for triton.jit(...)."""
     node = node.func if isinstance(node, ast.Call) else node
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
@@ -86,7 +86,10 @@ def is_jit(node: ast.AST) -> bool:
 
 
 def without_tuners(node: ast.FunctionDef) -> ast.FunctionDef:
-    """Disarms what wraps the JIT function. Its first line stays, since Triton hashes that."""
+    """Replaces the decorators around the JIT function, such as autotuners, with the identity.
+
+    They keep their lines, since Triton hashes the number of the function's first line.
+    """
     node = copy.copy(node)
     at = list(map(last_name, node.decorator_list)).index("jit")
     outer, jit = node.decorator_list[:at], copy.copy(node.decorator_list[at])
@@ -99,7 +102,7 @@ def without_tuners(node: ast.FunctionDef) -> ast.FunctionDef:
 
 
 def bound_names(node: ast.AST) -> Iterator[str]:
-    """Those that the statement binds in the scope that it stands in."""
+    """The names that the statement binds in its own scope."""
     if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
         yield node.name
     elif isinstance(node, ast.alias):
@@ -130,13 +133,13 @@ def imports_triton(node: ast.stmt) -> bool:
 class Statement:
     node: ast.stmt
     position: int
-    guards: list[Callable[[], bool]]  # they tell whether it runs
+    guards: list[Callable[[], bool]]  # all are true if the statement runs
     results: dict[str, Any] | None = None
     is_running: bool = False
 
 
 class Lookup(dict[str, Any]):
-    """A namespace that asks for the names that it lacks."""
+    """A namespace that calls `find` for each name that it lacks."""
 
     def __init__(self, find: Callable[[str], Any]) -> None:
         self.find = find
@@ -308,7 +311,7 @@ class Scope:
             except KeyError:
                 continue
             except Unknown as unknown:
-                # It may stand in a branch that is not compiled.
+                # The name may be used only in a branch that is not compiled.
                 self.loader.missing[name] = str(unknown)
             except Exception as error:
                 self.loader.missing[name] = f"it raises {error!r}"
@@ -327,7 +330,7 @@ class Scope:
                 continue
 
     def _choose(self, candidates: list[Statement]) -> Statement:
-        """The last that runs. If none of the others does, the first must have."""
+        """The last candidate that runs. If no later candidate does, the first must have run."""
         try:
             for statement in candidates[:0:-1]:
                 if all(guard in self.known_guards or guard() for guard in statement.guards):
@@ -341,7 +344,7 @@ class Scope:
             return real.popitem()[1]
 
     def value(self, name: str, before: int = sys.maxsize) -> Any:
-        """As the statements before that position leave it. KeyError if they do not bind it."""
+        """The name's value after the statements before that position. KeyError if none binds it."""
         if name in self.loader.settings and (name in self.bindings or name in self._rebound):
             self.loader.used_settings.add(name)
             return tl.constexpr(self.loader.settings[name])
@@ -394,7 +397,7 @@ class Loader:
         self.folders, self.gpu, self.settings = list(map(str, folders)), gpu, settings
         self.used_settings: set[str] = set()
         self.constants: set[str] = set()  # the globals that JIT functions use
-        self.missing: dict[str, str] = {}  # those that could not be worked out, and why
+        self.missing: dict[str, str] = {}  # globals that could not be worked out, and why
         self.files: set[str] = set()
         self.modules: dict[str, ModuleType] = {}
         self.barred: Unknown | None = None
@@ -427,7 +430,7 @@ class Loader:
             packages.append(folder.name)
         root = path.parents[min(len(packages), len(path.parents) - 1)]
         package = ".".join(reversed(packages))
-        # A copy of a file takes the modules beside it.
+        # The file's own folder is searched too, so a copy of a file uses the modules beside it.
         self.folders = [str(root), *self.folders, str(path.parent)]
         if not package:
             # For relative imports in a folder that is a package without an __init__.py.
@@ -463,7 +466,8 @@ class Loader:
         folders = self.folders
         if package:
             folders = vars(self.import_module(package)).get("__path__", [])
-        # By its last part, since a namespace package would look for its parent in sys.modules.
+        # Search by the last part of the name, since a namespace package would look for its parent
+        # in sys.modules.
         spec = importlib.machinery.PathFinder.find_spec(name.rpartition(".")[2], folders)
         inside = spec and spec.submodule_search_locations
         if not package and not (spec and spec.origin):
@@ -478,7 +482,7 @@ class Loader:
         return self._module(name, spec.origin if is_read else None, list(inside or []) or None)
 
     def _module(self, name: str, file: str | None, folders: list[str] | None) -> ModuleType:
-        """Without a file, it has only its submodules."""
+        """Makes a module that is read on demand. Without a file, it has only submodules."""
         module = ModuleType(name)
 
         @functools.cache
@@ -516,6 +520,6 @@ class Loader:
 
 
 def installed_spec(name: str) -> importlib.machinery.ModuleSpec | None:
-    """Of a top-level module, which finding does not run. The front end's own do not count."""
+    """Finds a top-level module without running it. The front end's own modules do not count."""
     spec = None if name in sys.modules else importlib.util.find_spec(name)
     return None if spec and Path(spec.origin or "").parent == Path(__file__).parent else spec

@@ -12,12 +12,12 @@ import tempfile
 
 
 def main(request_path: str, packages: str, cache: str) -> None:
-    # Triton prints too, from Python and from C++.
+    # Triton prints too, from Python and from C++, so all but the reply goes to standard error.
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     tempfile.gettempdir()
 
-    # The installation may be read-only. Triton has its own bytecode.
+    # cudalive's installation may be read-only, so bytecode goes to its cache. Triton has its own.
     sys.pycache_prefix = os.path.join(cache, "bytecode")
     from protocol import Refusal, Reply, Request
     from target import Target
@@ -42,7 +42,7 @@ def main(request_path: str, packages: str, cache: str) -> None:
         reply.error = refusal.as_json()
     json.dump(vars(reply), output)
     output.close()
-    # Taking LLVM down in order would only delay the result.
+    # An orderly shutdown of LLVM would only delay the result.
     os._exit(0)
 
 

@@ -1,4 +1,4 @@
-"""What one run keeps for the next, in cudalive's cache. A file that does not fit is ignored."""
+"""Results that one run keeps for the next, in cudalive's cache. An unreadable file is ignored."""
 
 import contextlib
 import hashlib
@@ -11,14 +11,15 @@ from typing import Any
 
 from target import Target
 
-# A folder of another boot may be that of another host, with the same home.
+# A folder with another boot id may belong to another host that shares the home directory, so it is
+# removed only after this long.
 STALE_S = 7 * 24 * 3600
 
 
 class Memo:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # Another release may have other classes.
+        # Another release may pickle other classes, so the release is part of each key.
         self.release = max(path.stat().st_mtime for path in Path(__file__).parent.glob("*.py"))
 
     def _path(self, key: object) -> Path:
@@ -39,7 +40,7 @@ class Memo:
 
 
 def memo_of_process(cache: Path, target: Target) -> Memo:
-    """It lasts as long as the process. Those of ended processes are removed."""
+    """A memo that lasts as long as the target process. Removes the memos of ended processes."""
     boot = hashlib.sha256(os.uname().nodename.encode()).hexdigest()[:32]
     with contextlib.suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()

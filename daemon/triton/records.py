@@ -26,12 +26,12 @@ class Record:
 
     folder: Path
     metadata: dict[str, Any]
-    num_warps: int  # as it was asked for; warp specialisation adds to that of the metadata
+    num_warps: int  # as requested; the metadata's count includes warp specialisation
     ptx_version: int
     file: str | None  # the source that first led to this entry
     arguments: list[Argument]
     source_ir: str  # as the code generator made it
-    ir_path: Path  # of the first stage after that
+    ir_path: Path  # the IR of the first stage after source_ir
     ir: str = ""  # that stage, from toolchain.read_ir()
 
 
@@ -47,7 +47,10 @@ def sections(image: bytes) -> dict[bytes, bytes]:
 
 
 def likeness(image: bytes, other: bytes, kernel: str) -> int:
-    """0 unless they have the same code. The driver need not keep the rest of a cubin as it is."""
+    """Rates how alike two cubins are, from 0 (the kernel's code differs) to 3 (identical).
+
+    The driver need not keep the rest of a cubin as it is.
+    """
     if image == other:
         return 3
     ours, theirs, code = sections(image), sections(other), f".text.{kernel}".encode()
@@ -57,7 +60,7 @@ def likeness(image: bytes, other: bytes, kernel: str) -> int:
 
 
 def unescape(text: str) -> str:
-    """A string of MLIR's."""
+    """Decodes the escapes in an MLIR string."""
 
     def byte(match: re.Match[bytes]) -> bytes:
         return bytes.fromhex(match[1].decode()) if len(match[1]) == 2 else match[1]
@@ -118,7 +121,11 @@ class Caches:
         return self.cubins[folder, kernel]
 
     def find(self, folders: list[Path], kernel: str, image: bytes) -> list[Record]:
-        """Several compilations give one cubin, if they differ in what has no effect on it."""
+        """The records that best match the cubin.
+
+        There can be several, from compilations that differ only in what has no effect on the
+        cubin.
+        """
         real = dict.fromkeys(os.path.realpath(folder) for folder in folders)
         found = [
             (likeness(image, content, kernel), path)

@@ -43,8 +43,8 @@ class Reading:
     function_key: str
     is_annotated: bool = True  # the function's annotations have given the types
     places: set[str] = field(default_factory=set)  # of definitions that have had this key
-    # From when the file that it was compiled from was first seen: what that gave for each name,
-    # and the globals if the program must have had other values in them.
+    # Noted when the kernel's source file was first seen: the file's expressions for each constexpr
+    # and option, and the globals in doubt if the file did not reproduce the program's code.
     launch_texts: dict[str, list[str]] | None = None
     doubtful_globals: list[str] | None = None
 
@@ -80,7 +80,7 @@ def recorded_definitions(record: Record) -> list[Definition]:
 
 
 def types_of(argument: Argument) -> list[str]:
-    """MLIR's integers have no sign, so there can be several. The likeliest comes first."""
+    """The Triton types that an argument may have, likeliest first: MLIR's integers have no sign."""
     pointer = re.fullmatch(r"!tt\.ptr<(\w+)>", argument.type)
     element = pointer[1] if pointer else argument.type
     names = [TYPES.get(element, element)]
@@ -90,7 +90,10 @@ def types_of(argument: Argument) -> list[str]:
 
 
 def from_launch(names: tuple[str, ...], launch: list[Any]) -> Specialization:
-    """As JITFunction makes it from each argument's type, and its value or its divisibility."""
+    """Builds a specialization as JITFunction does, from each argument's type and detail.
+
+    The detail is the argument's value or its divisibility.
+    """
     types, details = [item[0] for item in launch], [item[1] for item in launch]
     constants = find_paths_if(types, lambda _, type: type == "constexpr")
     described = find_paths_if(details, lambda _, detail: isinstance(detail, str))
@@ -146,7 +149,8 @@ class Candidates:
             found.append(self.record.metadata[name])
         expressions = launch_expressions(definition, name)
         for node in expressions:
-            # Only simple ones: a call may take long, and is the program's to make.
+            # Expressions with calls are skipped: a call may take long, and is the program's to
+            # make.
             if not any(isinstance(part, ast.Call) for part in ast.walk(node)):
                 with contextlib.suppress(Exception, Refusal):
                     found.append(as_constant(self.witness.scope.evaluate(node), ast.unparse(node)))
@@ -190,12 +194,13 @@ class Candidates:
             return
         for launch in best_first([self.launch_pool(parameter) for parameter in function.params]):
             yield (launched := from_launch(tuple(function.arg_names), launch))
-            # As a program gives it that calls triton.compile() itself.
+            # The same without empty attributes, as from a program that calls triton.compile()
+            # itself.
             yield replace(launched, attributes={k: v for k, v in launched.attributes.items() if v})
 
 
 def restore_functions(launch: Any) -> Any:
-    """JITFunction has put the key of each function in its place."""
+    """Turns cache keys back into functions. JITFunction has replaced each function with its key."""
     if isinstance(launch, list | tuple):
         return type(launch)(map(restore_functions, launch))
     is_key = isinstance(launch, str) and re.fullmatch(r"[0-9a-f]{64}", launch)
@@ -203,7 +208,7 @@ def restore_functions(launch: Any) -> Any:
 
 
 def launches_in(heap: Heap, names: tuple[str, ...], record: Record) -> Iterator[Specialization]:
-    """Those that the process has compiled with the record's options."""
+    """The specializations that the process has compiled with the record's options."""
     wanted = {"num_warps": record.num_warps, "num_stages": record.metadata["num_stages"]}
     runtime = {argument.name for argument in record.arguments}
     for text, options in heap.launches:
@@ -219,7 +224,7 @@ def launches_in(heap: Heap, names: tuple[str, ...], record: Record) -> Iterator[
 
 
 class Recovery:
-    """Of the records that have one cubin."""
+    """Recovers the specializations of the records that share one cubin."""
 
     def __init__(
         self,
@@ -241,7 +246,10 @@ class Recovery:
         return None
 
     def search(self, toolchain: Toolchain, most: int, is_edited: bool = False) -> Reading | None:
-        """By the file's candidates. An edited function's key and parameters are the process's."""
+        """Tries the candidates that the file suggests.
+
+        With `is_edited`, the function's old key and parameters come from the process's heap.
+        """
         record = toolchain.record
         for witness in self.witnesses(record):
             keys = [witness.key] if witness.key else []
@@ -256,7 +264,7 @@ class Recovery:
         return None
 
     def recall(self, toolchain: Toolchain) -> Reading | None:
-        """By the launches that the process has compiled."""
+        """Tries the specializations that the process has compiled, as its heap shows them."""
         record = toolchain.record
         for witness in self.witnesses(record):
             launches = launches_in(self.heap, witness.definition.parameters, record)
@@ -282,14 +290,14 @@ class Recovery:
         return fitting[0] if len(fitting) == 1 else None
 
     def quickly(self) -> list[Reading]:
-        """Without the process's memory. Empty unless that leaves no doubt."""
+        """Searches without reading the process's memory. Empty unless the result is unambiguous."""
         found = [self.search(toolchain, QUICK) for toolchain in self.toolchains]
         readings = [reading for reading in found if reading]
         kinds = {repr(reading.specialization) for reading in readings}
         return readings if len(readings) == len(found) and len(kinds) == 1 else []
 
     def thoroughly(self) -> list[Reading]:
-        """Other runs have left records too, so what this process has compiled comes first."""
+        """Tries every search, the process's heap first, since other runs have left records too."""
         is_inductors = all(
             any(one.inductor_meta() for one in recorded_definitions(toolchain.record))
             for toolchain in self.toolchains

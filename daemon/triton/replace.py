@@ -1,4 +1,4 @@
-"""Compiling the file's kernels for each loaded variant, and holding them to its launches."""
+"""Compiles the file's kernels for each loaded variant, and checks that they suit its launches."""
 
 import functools
 import os
@@ -51,7 +51,7 @@ class Flags:
 
 
 def flags_for(request: Request, definition: Definition) -> Flags:
-    """Those of the command beat those of its comments."""
+    """The flags for a definition. The command's flags override those of its comments."""
     flags, lines = Flags(), definition.comment_lines()
     for comment in request.comments:
         if comment["line"] in lines:
@@ -89,7 +89,7 @@ def options_with(options: dict[str, Any], settings: dict[str, Any]) -> dict[str,
 
 
 def diagnostics() -> list[str]:
-    """MLIR prints its errors. cudalived has made the standard error a file."""
+    """The first errors that MLIR has printed. cudalived has made the standard error a file."""
     if not os.path.isfile(path := "/proc/self/fd/2"):
         return []
     return re.findall(r".*: error: .*", Path(path).read_text(errors="replace"))[:3]
@@ -211,7 +211,7 @@ class Job:
             )
 
     def shape(self, new: dict[str, Any], can_redirect: bool) -> dict[str, str]:
-        """Empty if the program's launches are what the compiler asks for, or must do."""
+        """The new launch shape. Empty if the old one suits the new code, or cannot change."""
         old = self.reading.record.metadata
         shape = {part: self.binding.resolve(text) for part, text in self.flags.shape.items()}
         if "args" in shape:
@@ -253,7 +253,7 @@ class Replacer:
         self.reply.refuse(name, Refusal(refusal.name, f"{name} {verb}: {refusal}"))
 
     def subjects(self, variants: list[Variant], definitions: list[Definition]) -> list[Variant]:
-        """Those that the file is about, with all that can be learned about them."""
+        """The variants that the file is about, with all that can be learned about them."""
         study, found, lost = self.study, [], []
         settings = flags_for(self.request, definitions[0]).settings
         for variant in variants:
@@ -337,7 +337,9 @@ class Replacer:
                 yield self.job(variant, definition, flags)
 
     def check_flags(self, jobs: list[Job]) -> None:
-        """A setting of the command must suit some kernel, and one of a comment its own."""
+        """A --set of the command must suit some kernel, and a comment's must suit the kernel
+        below.
+        """
         used = set[str]().union(*(job.used_settings for job in jobs))
         for job in jobs:
             for name in job.flags.settings.keys() - job.used_settings:
@@ -365,7 +367,9 @@ class Replacer:
                 )
 
     def finish(self, jobs: list[Job]) -> None:
-        """Side by side, as far as they need the same state of Triton."""
+        """Finishes the compilations, in parallel for jobs that need the same global state of
+        Triton.
+        """
         for state in dict.fromkeys(job.toolchain.state for job in jobs):
             batch = [job for job in jobs if job.toolchain.state == state]
             batch[0].toolchain.enter()

@@ -51,7 +51,7 @@ class Target:
         return list(dict.fromkeys(Path(match[0]) for match in found if match))
 
     def import_folders(self) -> list[Path]:
-        """What its sys.path may start with: the script's folder, PYTHONPATH and its own folder."""
+        """The likely start of the target's sys.path: script's folder, PYTHONPATH and cwd."""
         scripts = [self.folder / word for word in self.command[1:] if word.endswith(".py")]
         listed = filter(None, self.environment.get("PYTHONPATH", "").split(":"))
         first = scripts[0].resolve().parent if scripts else self.folder
@@ -109,7 +109,7 @@ class Target:
                             break
 
     def _resident(self, start: int, size: int) -> list[tuple[int, int]]:
-        """The runs of pages that it has touched. Reading any other would cost it memory."""
+        """The runs of pages that the target has touched. Reading any other would cost it memory."""
         try:
             with (self.proc / "pagemap").open("rb", buffering=0) as pages:
                 flags = os.pread(pages.fileno(), size // PAGE * 8, start // PAGE * 8)[7::8]
@@ -129,5 +129,5 @@ def user_name() -> str:
 
 
 def inductor_cache_folders(root: Path) -> list[Path]:
-    """Inductor has one for each GPU."""
+    """Inductor's Triton caches, of which it has one for each GPU."""
     return sorted(root.glob("triton/[0-9]*"))

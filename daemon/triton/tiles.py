@@ -21,7 +21,7 @@ class Value:
     operands: list["Value"] = field(default_factory=list)
     uses_grid: bool = False
     is_plain: bool = False  # a scalar that only the grid and constants make
-    next: "Value | None" = None  # of one that a loop carries: what it is in the next round
+    next: "Value | None" = None  # for a loop-carried value: its value in the next iteration
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Reader:
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
         self.regions: list[Region] = []
-        self.passed: list[Value] = []  # by the last branch
+        self.passed: list[Value] = []  # the operands of the last branch
         self.extents: set[int] = set()
         self.writes: list[Value] = []
         self.reads: list[Value] = []

@@ -72,7 +72,7 @@ def normal_text(module: Any) -> str:
 
 
 class Toolchain:
-    """That of one record. enter() comes before any other use, since Triton's state is global."""
+    """The compiler for one record. Call enter() before any other use: Triton's state is global."""
 
     def __init__(self, record: Record, package_folders: list[Path]) -> None:
         self.record, metadata = record, record.metadata
@@ -151,7 +151,7 @@ def use_ptxas(path: str) -> None:
 
 @functools.cache
 def choose_ptxas(ptx_version: int, choices: tuple[str, ...]) -> str:
-    """The first that writes this version of PTX."""
+    """The first ptxas that writes this version of PTX, or else the first choice."""
     for path in choices:
         tool = triton.knobs.NvidiaTool.from_path(path)
         if tool and nvidia.ptx_get_version(tool.version) == ptx_version:
@@ -165,7 +165,7 @@ def default_ptxas() -> str:
 
 
 class Compilation:
-    """Goes as far as the IR that records have. finish() does the rest, on any thread."""
+    """Compiles as far as the IR that records have. finish() does the rest, on any thread."""
 
     def __init__(self, toolchain: Toolchain, source: Any, options: dict[str, Any]) -> None:
         toolchain.enter()

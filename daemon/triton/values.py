@@ -63,7 +63,7 @@ def unwrap(value: Any) -> Any:
 
 
 def same(one: Any, other: Any) -> bool:
-    """1, 1.0 and True compile differently."""
+    """Compares by repr(), since 1, 1.0 and True compile differently."""
     return repr(unwrap(one)) == repr(unwrap(other))
 
 

@@ -122,7 +122,7 @@ class Study:
         return Loader(self.target.import_folders() + packages + others, gpu, settings)
 
     def find(self, variant: Variant) -> None:
-        """Finds its records."""
+        """Finds the variant's records in Triton's caches."""
         known = self.memo.get(variant.key)
         if known and set(variant.addresses) <= set(known.addresses):
             variant.known = known
@@ -198,7 +198,7 @@ class Study:
                     reading.doubtful_globals = sorted(loader.constants)
 
     def definition_of(self, variant: Variant, definitions: list[Definition]) -> Definition | None:
-        """The one that it is known to have been compiled from, before or after an edit."""
+        """The definition that the variant is known to come from, before or after an edit."""
         names = set(map(os.path.basename, variant.files))
         for one in definitions:
             if os.path.basename(one.kernel_file or "/") in names:
@@ -214,7 +214,9 @@ class Study:
         return is_recorded or self.definition_of(variant, definitions) is not None
 
     def choose(self, variants: list[Variant], definitions: list[Definition]) -> list[Variant]:
-        """Those of the namesakes that the file is about. It may be a copy of their file."""
+        """The variants of one name that the file is about. The file may be a copy of their
+        source.
+        """
         own = [variant for variant in variants if self.is_from_file(variant, definitions)]
         if self.request.is_exact:
             return variants
