@@ -172,14 +172,14 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 	}
 	if (distance != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
 	    2 * longest_clean < LAUNCHES_BEFORE)
-		words_add(&hunt->warnings,
-			  "nearly every launch has stored one since the watch began, so it may "
-			  "have started earlier, in another kernel");
+		words_add(&hunt->warnings, "nearly every launch has stored a bad value since the "
+					   "watch began, so it may "
+					   "have started earlier, in another kernel");
 	else if (distance == SAME_THREAD)
 		words_add(&hunt->warnings,
 			  "the instruction is from a later launch, when bad values had spread. If "
 			  "the kernel's own results come back to it, its first launch may have "
-			  "made one: name the kernel to watch it from the start");
+			  "made the bad value: name the kernel to watch it from the start");
 	return NULL;
 }
 

@@ -84,8 +84,8 @@ static struct error *read_from_bank(struct program *program, struct live *live,
 	struct launch_info launch;
 	uint32_t width;
 	if (!learn_layout(kernel->module->arch, &layout))
-		return error_new(ERR_DRIVER,
-				 "ptxas does not show where a launch keeps its figures");
+		return error_new(ERR_DRIVER, "ptxas does not show where the constant bank holds a "
+					     "launch's block size and shared memory size");
 	uint32_t start = MIN(layout.width, layout.dynamic_shared),
 		 size = MAX(layout.width, layout.dynamic_shared) + sizeof width - start;
 	autofree uint8_t *bank = xcalloc(size, 1);

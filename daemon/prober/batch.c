@@ -268,8 +268,9 @@ static struct error *add_exits(struct batch *batch)
 	if (!stage->revision.elf.is_kernel || *batch->sites->code.offsets)
 		return not_a_kernel_error();
 	if (stage_registers(stage, 0) < STAMP_REGISTERS)
-		return error_new(ERR_UNSAFE,
-				 "the kernel's launches provide too few registers for them");
+		return error_new(
+			ERR_UNSAFE,
+			"the kernel's launches provide too few registers for the timer's probes");
 	for (size_t i = 1; i < linear->listing.count; i++) {
 		if (!shape_is(linear->listing.lines[i].instruction.shape, "EXIT"))
 			continue;

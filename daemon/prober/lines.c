@@ -157,11 +157,11 @@ struct error *line_codes_find(struct program_lock *lock, const char *place, stru
 				 "no loaded kernel has code for %s; the nearest line that has is "
 				 "%s:%" PRIu64,
 				 place, search.file, search.nearest);
-	return error_new(
-		ERR_NO_KERNEL,
-		"no loaded kernel tells of lines in %s; build it with -lineinfo, or give a place "
-		"such as scale+0x120 from cudaliv disasm",
-		search.file);
+	return error_new(ERR_NO_KERNEL,
+			 "no loaded kernel has line information for %s; build it with -lineinfo, "
+			 "or give a place "
+			 "such as scale+0x120 from cudaliv disasm",
+			 search.file);
 }
 
 void line_codes_free(struct line_codes *codes)

@@ -234,7 +234,8 @@ static const char *why_immovable(const struct stage *stage, size_t index)
 	const char *shape = line->instruction.shape;
 	unsigned operation = word_opcode(line->word) % (1 << OPERATION_BITS);
 	if (stage->collective[index])
-		return "the warp must get through these instructions in one piece";
+		return "these instructions are a collective sequence, which the warp must run "
+		       "converged";
 	if (!*shape)
 		return "nvdisasm cannot read the instruction";
 	if (shape_is(shape, "BSYNC") || shape_is(shape, "WARPSYNC"))

@@ -80,7 +80,7 @@ struct error *recorder_finish(struct recorder *recorder, struct recording *ret)
 		return NULL;
 	if (!recorder_leave_cupti(recorder, ret->report.interruption))
 		return error_new(ERR_NO_FAST_ROUTE,
-				 "CUPTI had to be given back, since %s; leave --source out",
+				 "CUPTI had to be stopped, since %s; leave --source out",
 				 ret->report.interruption);
 	recording_free(ret);
 	return NULL;
@@ -98,7 +98,7 @@ void recorder_explain(const struct recorder *recorder, struct words *warnings)
 			  recorder->lock->program->monitor);
 	if (recorder->keeps_cupti)
 		words_add(warnings,
-			  "the program's work did not end, so CUPTI could not be given back: "
+			  "the program's work did not end, so CUPTI could not be stopped: "
 			  "graphs launch somewhat slower, and the debugger cannot be taken, until "
 			  "the program ends");
 }

@@ -64,7 +64,7 @@ def flags_for(request: Request, definition: Definition) -> Flags:
         if part in flags.shape:
             raise Refusal(
                 "invalid_params",
-                f"Triton's compiler gives what --{part} would; use --set {option}=NUMBER",
+                f"Triton's compiler sets --{part} itself; use --set {option}=NUMBER",
             )
     return flags
 
@@ -337,9 +337,7 @@ class Replacer:
                 yield self.job(variant, definition, flags)
 
     def check_flags(self, jobs: list[Job]) -> None:
-        """A --set of the command must suit some kernel, and a comment's must suit the kernel
-        below.
-        """
+        """A command's --set must suit some kernel, and a comment's --set the kernel below it."""
         used = set[str]().union(*(job.used_settings for job in jobs))
         for job in jobs:
             for name in job.flags.settings.keys() - job.used_settings:
@@ -367,9 +365,7 @@ class Replacer:
                 )
 
     def finish(self, jobs: list[Job]) -> None:
-        """Finishes the compilations, in parallel for jobs that need the same global state of
-        Triton.
-        """
+        """Finishes the compilations, in parallel where they share Triton's global state."""
         for state in dict.fromkeys(job.toolchain.state for job in jobs):
             batch = [job for job in jobs if job.toolchain.state == state]
             batch[0].toolchain.enter()

@@ -214,9 +214,7 @@ class Study:
         return is_recorded or self.definition_of(variant, definitions) is not None
 
     def choose(self, variants: list[Variant], definitions: list[Definition]) -> list[Variant]:
-        """The variants of one name that the file is about. The file may be a copy of their
-        source.
-        """
+        """The same-named variants that the file is about. It may be a copy of their source."""
         own = [variant for variant in variants if self.is_from_file(variant, definitions)]
         if self.request.is_exact:
             return variants

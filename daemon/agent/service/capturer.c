@@ -41,7 +41,7 @@ static void see_end(void)
 		return;
 	frees_unguard();
 	if (result)
-		reason_set(&capturing.obstacle, "the launch has not ended well",
+		reason_set(&capturing.obstacle, "the launch or its copies failed on the GPU",
 			   result_name(result));
 	capturing.state = result ? CAPTURE_FAILED : capturing.report->state;
 }

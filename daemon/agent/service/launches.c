@@ -18,7 +18,7 @@ static void note_fork(void)
 struct error *launches_check_hooks(void)
 {
 	if (!library.address)
-		return decline("the agent has not laid its hooks on launches");
+		return decline("the agent has not installed its hooks on launches");
 	const char *missing = launch_hooks_lay();
 	if (!missing && graph_layout.inner)
 		missing = graph_hooks_lay();

@@ -76,7 +76,7 @@ static bool has_room(void)
 static struct error *start_cupti(void)
 {
 	if (keeps_cupti || !graph_layout.inner)
-		return decline("the agent cannot give CUPTI back in this program");
+		return decline("the agent cannot stop CUPTI safely in this program");
 	TRY(cupti_find(&recording.order));
 	/* The first wait blocks no launch, since a persistent kernel may be running. */
 	bool is_brief = !gate_close(GATE_UNLOADS) && !gate_close(GATE_CAPTURES) &&
