@@ -172,9 +172,9 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 	}
 	if (distance != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
 	    2 * longest_clean < LAUNCHES_BEFORE)
-		words_add(&hunt->warnings, "nearly every launch has stored a bad value since the "
-					   "watch began, so it may "
-					   "have started earlier, in another kernel");
+		words_add(&hunt->warnings,
+			  "nearly every launch has stored a bad value since the watch began, so it "
+			  "may have started earlier, in another kernel");
 	else if (distance == SAME_THREAD)
 		words_add(&hunt->warnings,
 			  "the instruction is from a later launch, when bad values had spread. If "

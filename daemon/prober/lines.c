@@ -159,8 +159,7 @@ struct error *line_codes_find(struct program_lock *lock, const char *place, stru
 				 place, search.file, search.nearest);
 	return error_new(ERR_NO_KERNEL,
 			 "no loaded kernel has line information for %s; build it with -lineinfo, "
-			 "or give a place "
-			 "such as scale+0x120 from cudaliv disasm",
+			 "or give a place such as scale+0x120 from cudaliv disasm",
 			 search.file);
 }
 
