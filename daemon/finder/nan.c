@@ -76,9 +76,9 @@ static struct error *read_suspects(struct hunt *hunt, double until_ms, struct re
 }
 
 /* How well a later launch of a kernel represents the lead, its first suspect launch. Best last. */
-enum distance { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
+enum similarity { UNLIKE, SAME_THREAD, AFTER_CLEAN_RUN, MAKES_IT };
 
-static enum distance distance_of(const struct suspect *later, const struct suspect *lead)
+static enum similarity similarity_of(const struct suspect *later, const struct suspect *lead)
 {
 	const struct event *own = &later->store, *first = &lead->store;
 	if (!later->kernel || later->cause >= CAUSE_CONSTANT)
@@ -99,7 +99,8 @@ static void keep_best(struct hunt *hunt, const struct reading *reading, const st
 		if (suspect.kernel != lead->kernel)
 			continue;
 		reading_judge(reading, &hunt->watch, &suspect);
-		enum distance own = distance_of(&suspect, lead), other = distance_of(best, lead);
+		enum similarity own = similarity_of(&suspect, lead),
+				other = similarity_of(best, lead);
 		*best = own > other || (own == other && suspect.clean >= best->clean) ? suspect
 										      : *best;
 	}
@@ -126,7 +127,8 @@ static struct error *look_closely(struct hunt *hunt, const struct reading *first
 	TRY(event_log_reopen(&watch->event_log));
 	double until_ms = now_ms() + watch->monitor.options.timeout_ms;
 	for (int i = 0;
-	     i < READINGS && distance_of(ret, lead) < AFTER_CLEAN_RUN && now_ms() < until_ms; i++) {
+	     i < READINGS && similarity_of(ret, lead) < AFTER_CLEAN_RUN && now_ms() < until_ms;
+	     i++) {
 		CLEANUP(reading_free) struct reading reading = { 0 };
 		TRY(read_suspects(hunt, until_ms, &reading));
 		keep_best(hunt, &reading, lead, ret);
@@ -152,7 +154,7 @@ static const struct suspect *next_lead(const struct reading *reading,
 static struct error *find_culprit(struct hunt *hunt, const struct reading *first)
 {
 	const struct suspect *leads[MOST_SUSPECTS];
-	enum distance distance = UNLIKE;
+	enum similarity similarity = UNLIKE;
 	size_t longest_clean = 0;
 	for (size_t i = 0; i < MOST_SUSPECTS && hunt->culprit.cause < CAUSE_CONSTANT &&
 			   (leads[i] = next_lead(first, leads, i));
@@ -164,18 +166,18 @@ static struct error *find_culprit(struct hunt *hunt, const struct reading *first
 		}
 		TRY(look_closely(hunt, first, leads[i], &found));
 		/* A launch that merely passes on what earlier ones have left explains nothing. */
-		enum distance own = distance_of(&found, leads[i]);
+		enum similarity own = similarity_of(&found, leads[i]);
 		if (own == MAKES_IT || (!i && own)) {
 			hunt->culprit = found;
-			distance = own;
+			similarity = own;
 		}
 	}
-	if (distance != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
+	if (similarity != MAKES_IT && first->suspect_count > LAUNCHES_BEFORE &&
 	    2 * longest_clean < LAUNCHES_BEFORE)
 		words_add(&hunt->warnings,
 			  "nearly every launch has stored a bad value since the watch began, so it "
 			  "may have started earlier, in another kernel");
-	else if (distance == SAME_THREAD)
+	else if (similarity == SAME_THREAD)
 		words_add(&hunt->warnings,
 			  "the instruction is from a later launch, when bad values had spread. If "
 			  "the kernel's own results come back to it, its first launch may have "

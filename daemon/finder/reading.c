@@ -60,8 +60,7 @@ void reading_judge(const struct reading *reading, const struct watch *watch,
 	     site < watch->sites + watch->site_count; site++)
 		if (site->kernel == suspect->kernel && site->nan_probe.kind == NAN_PROBE_RESULT)
 			lines[site->nan_probe.line].nan_probe = &site->nan_probe;
-	FOR_EVENTS_OF(each, reading, key)
-	{
+	FOR_EVENTS_OF (each, reading, key) {
 		const struct nan_probe *nan_probe = &watch->sites[each->event->site].nan_probe;
 		if (nan_probe->kind == NAN_PROBE_RESULT && !lines[nan_probe->line].event)
 			lines[nan_probe->line].event = each->event;
@@ -121,8 +120,7 @@ static void sort_by_launch(const struct watch *watch, struct reading *reading)
 static const struct event *first_of(const struct watch *watch, const struct reading *reading,
 				    uint64_t key, enum nan_probe_kind kind)
 {
-	FOR_EVENTS_OF(each, reading, key)
-	{
+	FOR_EVENTS_OF (each, reading, key) {
 		if (watch->sites[each->event->site].nan_probe.kind == kind)
 			return each->event;
 	}

@@ -15,8 +15,7 @@ static void lay_out(struct batch *batch, struct allocation *allocation, struct a
 {
 	uint64_t ring = batch->print || batch->hook ? ring_size(&batch->recipe.values) : 0;
 	allocation->size = rings->size = 0;
-	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
-	{
+	FOR_EACH_ACCEPTED_PROBE_SITE (batch) {
 		uint64_t start = allocation->address + allocation->size;
 		allocation->size += payload_next(&site->trampoline.payload);
 		site->allocation = (struct span){ start, allocation->address + allocation->size };
@@ -55,8 +54,7 @@ static struct error *finish(struct batch *batch, const struct allocation *alloca
 	CLEANUP(listing_free) struct listing listing = { 0 };
 	autofree uint8_t *code = xcalloc(allocation->size, 1);
 	uint64_t size = 0;
-	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
-	{
+	FOR_EACH_ACCEPTED_PROBE_SITE (batch) {
 		struct trampoline *trampoline = &site->trampoline;
 		const struct bytes *own = &trampoline->payload.content;
 		trampoline_finish(trampoline, site->allocation.start, site->ring.start,
@@ -68,8 +66,7 @@ static struct error *finish(struct batch *batch, const struct allocation *alloca
 	}
 	TRY(listing_make(batch->stages[0]->revision.arch, code, size, &listing));
 	size = 0;
-	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
-	{
+	FOR_EACH_ACCEPTED_PROBE_SITE (batch) {
 		TRY(read_back(site, &listing.lines[size / INSTRUCTION_SIZE], size));
 		size += site->trampoline.code_size;
 	}
@@ -93,13 +90,11 @@ static struct error *commit(struct batch *batch, struct draft *draft,
 	TRY(lock_begin(lock));
 	TRY(allocation_check(lock, &draft->allocation));
 	TRY(allocation_check(lock, rings));
-	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
-	{
+	FOR_EACH_ACCEPTED_PROBE_SITE (batch) {
 		if (rings->size)
 			TRY(ring_clear(batch->live, &rings->arena, site->ring));
 	}
-	FOR_EACH_ACCEPTED_PROBE_SITE(batch)
-	{
+	FOR_EACH_ACCEPTED_PROBE_SITE (batch) {
 		struct function_copy *copy = NULL;
 		TRY(revision_function_copy(&site->stage->revision, lock, draft, &copy));
 		if (copy->function->module->info.id != site->stage->revision.site.module_id)

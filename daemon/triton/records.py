@@ -46,7 +46,7 @@ def sections(image: bytes) -> dict[bytes, bytes]:
     return {names[name:].partition(b"\0")[0]: image[at : at + size] for name, at, size in rows}
 
 
-def likeness(image: bytes, other: bytes, kernel: str) -> int:
+def similarity(image: bytes, other: bytes, kernel: str) -> int:
     """Rates how alike two cubins are, from 0 (the kernel's code differs) to 3 (identical).
 
     The driver need not keep the rest of a cubin as it is.
@@ -128,7 +128,7 @@ class Caches:
         """
         real = dict.fromkeys(os.path.realpath(folder) for folder in folders)
         found = [
-            (likeness(image, content, kernel), path)
+            (similarity(image, content, kernel), path)
             for folder in real
             if os.access(folder + "/", os.R_OK | os.X_OK)
             for path, content in self._cubins(folder, kernel)
