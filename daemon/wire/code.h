@@ -14,9 +14,9 @@ enum { DEFAULT_STACK = 1024 }; /* bytes for each thread, unless the program has 
 enum { REDIRECT_MARK_AT = 12 };
 
 struct module_info {
-	uint64_t serial;   /* names this sighting of the module; never used again */
-	uint64_t id;	   /* the CUDA driver's name for it, which a later module may get too */
-	uint32_t revision; /* changes when lazy loading has loaded more of it */
+	uint64_t serial;   /* identifies this module while it is listed; never reused */
+	uint64_t id;	   /* the CUDA driver's id, which a later module may get too */
+	uint32_t revision; /* changes when lazy loading has loaded more of the module */
 	uint32_t device;
 	uint64_t number; /* the driver's count of loads, which only the agent's route knows */
 };
@@ -51,10 +51,10 @@ struct arena {
 	uint64_t address, size;
 	uint64_t token; /* a random number that lies at its start */
 	uint32_t device;
-	bool host; /* it lies in the host's memory instead, and is read without the debugger */
+	bool host; /* the arena is in host memory instead, and is read without the debugger */
 };
 
-/* Code keeps clear of the token, and of the end, over which the GPU may fetch ahead. */
+/* Code stays this far from an arena's token, and from its end, past which the GPU may prefetch. */
 enum { ARENA_MARGIN = 2048 };
 
 struct arena_write {
@@ -64,10 +64,11 @@ struct arena_write {
 };
 
 /*
- * Code at a kernel's entry that brings about a boundary between launches, however busy the GPU is.
- * Blocks start in order. So a gate lets each pass, and parks the last of a launch: then all have
- * started, and the next launch in that stream cannot. To have launches end as well, the entry then
- * leads to the hold, where every block waits. A block that passes sets the flag.
+ * A gate is code at a kernel's entry that forces a boundary between launches, however busy the GPU
+ * is. Blocks start in order, so the gate lets every block pass except the last of a launch, which
+ * spins at GATE_PARK_AT. By then all blocks have started, and the next launch in that stream cannot
+ * start. To make launches end as well, the entry then jumps to GATE_HOLD_AT, where every new block
+ * spins. A block that passes the gate sets the flag at GATE_FLAG_AT.
  */
 enum { GATE_PARK_AT = 0x120, GATE_HOLD_AT = 0x130, GATE_FLAG_AT = 0x1f0, GATE_SIZE = 0x200 };
 
@@ -77,14 +78,14 @@ struct gate {
 	uint64_t address;
 	bool may_last; /* a launch that outlasts the timeout is not waited for any longer */
 	uint8_t code[GATE_SIZE];
-	uint8_t entry[INSTRUCTION_SIZE]; /* as it is, and as it is left */
+	uint8_t entry[INSTRUCTION_SIZE]; /* the kernel's first instruction, which is put back */
 	uint8_t to_gate[INSTRUCTION_SIZE], to_hold[INSTRUCTION_SIZE], to_onward[INSTRUCTION_SIZE];
 };
 
 struct commit {
 	const struct code_write *writes;
 	size_t write_count;
-	const struct span *keep_out; /* the commit waits until no thread is in these */
+	const struct span *keep_out; /* the commit waits until no thread is in these spans */
 	size_t keep_out_count;
 	uint32_t timeout_ms;
 	bool unsuspended; /* write while the GPU runs, which leaves its caches stale */
@@ -93,8 +94,10 @@ struct commit {
 	const struct gate
 		*gates; /* the commit waits until these kernels' launches have all started */
 	size_t gate_count;
-	bool drain; /* and until they have ended */
-	/* Functions that must be as they were assumed to be: the whole of each, before and after.
+	bool drain; /* the commit also waits until those launches have ended */
+	/*
+	 * Functions whose whole code must still be as assumed. Each entry has the function's code
+	 * before and after the commit.
 	 */
 	const struct code_write *wholes;
 	size_t whole_count;
@@ -105,7 +108,7 @@ struct commit_result {
 	bool has_queued; /* launches from before a switch of rules have not ended in time */
 	bool is_stuck;	 /* a graph keeps the kernel of a rule that is no longer in force */
 	uint32_t suspensions;
-	uint64_t lasting;  /* a kernel whose launch runs on */
-	uint64_t obstacle; /* after ERR_BUSY at a gate: an address in the kernel that was in the way
-			    */
+	uint64_t lasting; /* the address of a kernel whose launch is still running */
+	/* After ERR_BUSY at a gate: an address in the kernel that was in the way. */
+	uint64_t obstacle;
 };

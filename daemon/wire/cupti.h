@@ -6,7 +6,7 @@
 
 enum { CUPTI_KIND_CONCURRENT_KERNEL = 10, CUPTI_FLUSH_FORCED = 1 };
 
-/* How every version of the record starts. */
+/* The fields with which every version of CUPTI's kernel record starts. */
 struct cupti_kernel {
 	uint32_t kind;
 	uint16_t configuration, registers;
@@ -23,7 +23,7 @@ typedef void cupti_buffer_request(uint8_t **buffer, size_t *size, size_t *most_r
 typedef void cupti_buffer_return(void *context, uint32_t stream, uint8_t *buffer, size_t size,
 				 size_t used);
 
-/* Each gives 0 for success. */
+/* Each function returns 0 for success. */
 int cuptiSubscribe(void **ret, void (*callback)(void), void *argument);
 int cuptiUnsubscribe(void *subscriber);
 int cuptiActivityRegisterCallbacks(cupti_buffer_request *request, cupti_buffer_return *done);

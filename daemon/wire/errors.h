@@ -1,4 +1,4 @@
-/* The errors that both routes give. */
+/* The errors that the agent's route and the debugger's route share. */
 #pragma once
 
 #include <inttypes.h>
@@ -27,7 +27,7 @@ static inline struct error *faulted_error(void)
 static inline struct error *unmapped_error(const struct access *access)
 {
 	return error_new(ERR_OUT_OF_RANGE,
-			 "the GPU has no data mapped at all of the %u bytes from %#" PRIx64
+			 "the GPU has no data mapped for some or all of the %u bytes from %#" PRIx64
 			 "; cudaliv args shows a kernel's pointers",
 			 access->size, access->address);
 }

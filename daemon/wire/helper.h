@@ -1,4 +1,4 @@
-/* What the daemon says to cudalive-gpu, the process in which cudalive's own kernels run. */
+/* The daemon's protocol with cudalive-gpu, the process in which cudalive's own kernels run. */
 #pragma once
 
 #include "wire/layout.h"
@@ -17,7 +17,7 @@ enum helper_op {
 	HELPER_INVALIDATE,
 	HELPER_STRAIGHT,
 	HELPER_SAMPLE, /* on the first visible GPU */
-	HELPER_LEARN,  /* as the helper's first request */
+	HELPER_LEARN,  /* must be the helper's first request */
 	HELPER_LEARN_GRAPHS,
 };
 

@@ -14,10 +14,16 @@ enum { LAYOUT_VERSION = 2, MOST_OWNER_MARKS = 8 };
  * Its *inner graph* has the template's nodes and edges, without parameters.
  */
 struct graph_layout {
-	uint32_t template,
-		inner;	      /* in an executable; the first becomes NULL as that is destroyed */
+	/*
+	 * Offsets in an executable. The template pointer becomes NULL when the template is
+	 * destroyed.
+	 */
+	uint32_t template, inner;
 	uint32_t body, child; /* in a node of an inner graph */
-	/* In a body. Its origin is the template's node, or NULL once that is destroyed. */
+	/*
+	 * Offsets in a body. The origin is the template's node, or NULL once that node is
+	 * destroyed.
+	 */
 	uint32_t origin, context, function;
 	uint32_t disabled; /* a byte */
 };
@@ -26,13 +32,19 @@ struct layout {
 	uint64_t newest_context; /* from the start of libcuda */
 	struct {
 		uint32_t older, newest_module;
-		/* A pointer, and in what it points to the 32-bit number of open stream captures. */
+		/*
+		 * `streams` is the offset of a pointer. `capture_count` is the offset, in the
+		 * object that it points to, of the 32-bit number of open stream captures.
+		 */
 		uint32_t streams, capture_count;
 	} context;
 	struct {
 		uint32_t older, context, elf, first_function;
 		uint32_t number; /* 32 bits, which rise with each load */
-		/* In a module of the driver's own, none of these 32-bit words has its value. */
+		/*
+		 * In the driver's own modules, no 32-bit word at a mark's offset has the mark's
+		 * value.
+		 */
 		struct {
 			uint32_t offset, value;
 		} marks[MOST_OWNER_MARKS];
@@ -43,7 +55,7 @@ struct layout {
 	} elf;
 	struct {
 		uint32_t next, module, name;
-		uint32_t address; /* 0 until lazy loading has loaded it */
+		uint32_t address; /* holds 0 until lazy loading has loaded the function */
 	} function;
-	struct graph_layout graph; /* all zero if this part has failed its proof */
+	struct graph_layout graph; /* all zero if the graph offsets have failed their proof */
 };

@@ -22,7 +22,7 @@ struct rm_access {
 	void *buffer;
 };
 
-/* The latest of a context's. An address is that of its page. */
+/* A context's latest MMU faults. Each address is that of the faulting page. */
 struct rm_mmu_faults {
 	struct {
 		uint64_t address;
@@ -37,7 +37,7 @@ struct rm_control {
 	uint32_t size, status;
 };
 
-/* Read and write, sizeof(struct rm_control), type 'F', number 0x2a. */
+/* The ioctl number: read and write, sizeof(struct rm_control), type 'F', number 0x2a. */
 #define RM_CONTROL_REQUEST 0xc020462au
 
 static inline bool rm_is_control(unsigned long request)

@@ -1,6 +1,7 @@
 /*
- * What the daemon and the agent say of launches, and of the rules that redirect them. As with the
- * channel, nothing here ever moves, so any release can list the rules and take them out of force.
+ * The messages between the daemon and the agent about launches, and about the rules that redirect
+ * them. As in wire/channel.h, no field ever moves, so any release can list the rules and take them
+ * out of force.
  */
 #pragma once
 
@@ -13,8 +14,8 @@ enum { RULE_NAME_SIZE = 1 << 16, RULE_TEXT_SIZE = 256, MOST_PARAMETER_BYTES = 32
 struct rule_order {
 	uint64_t function; /* the program's handle */
 	uint64_t cubin_size;
-	uint32_t block[3];	/* the only one that the new kernel takes; else 0 */
-	uint32_t needs_shared;	/* a launch without dynamic shared memory cannot run it */
+	uint32_t block[3];	/* the only block size that the new kernel takes; else 0 */
+	uint32_t needs_shared;	/* the new kernel needs dynamic shared memory */
 	uint32_t keeps_cluster; /* a cluster shape of the old kernel was set by the program */
 	struct shape shape;
 	char name[RULE_NAME_SIZE]; /* of the new kernel */
@@ -23,10 +24,10 @@ struct rule_order {
 enum rule_state {
 	RULE_IDLE, /* staged, or taken out of force */
 	RULE_IN_FORCE,
-	RULE_PAUSED, /* the old kernel runs, until the daemon says otherwise or goes */
+	RULE_PAUSED, /* the old kernel runs until the daemon resumes the rule or leaves */
 };
 
-/* A function has one rule that is not idle, so this makes any other idle. */
+/* A function has at most one rule that is not idle, so a switch makes its other rules idle. */
 struct rule_switch {
 	uint64_t rule;
 	uint32_t state, patch;
@@ -37,7 +38,7 @@ struct rule_report {
 	uint32_t state, patch;
 	uint64_t context, function, kernel; /* handles: the program's, and the new one */
 	uint64_t launches, missed;
-	uint32_t is_orphan; /* the program has unloaded its function */
+	uint32_t is_orphan; /* the program has unloaded the rule's function */
 	uint32_t is_stuck;  /* the driver has refused to put the old kernel back into a graph */
 	char miss[RULE_TEXT_SIZE]; /* why the latest of the missed launches ran the old kernel */
 };
@@ -54,7 +55,9 @@ struct launch_sample {
 	uint8_t arguments[]; /* as in the parameter buffer */
 };
 
-/* In the target's memory. A launch has *arrived* while it waits for a patch to be bound. */
+/*
+ * Counters in the target's memory. A launch has *arrived* while it waits for a patch to be bound.
+ */
 struct agent_arrivals {
 	_Atomic uint64_t arrived, admitted;
 };

@@ -1,6 +1,6 @@
 /*
  * The shape of a redirected launch, as expressions over the launch that the program makes. The
- * daemon compiles them, and the agent works them out at each launch. Nothing here ever moves.
+ * daemon compiles them, and the agent evaluates them at each launch. No field here ever moves.
  */
 #pragma once
 
@@ -13,23 +13,23 @@ enum dimension {
 	BLOCK_X,
 	BLOCK_Y,
 	BLOCK_Z,
-	SHARED_BYTES, /* the dynamic ones */
+	SHARED_BYTES, /* dynamic shared memory */
 	CLUSTER_X,    /* a launch without a cluster attribute has 1 in these */
 	CLUSTER_Y,
 	CLUSTER_Z,
 	DIMENSION_COUNT,
 };
 
-/* A step pushes a value, or replaces the two on top by one. Values have 64 bits and a sign. */
+/* A step pushes a value, or replaces the top two with one. Values are signed 64-bit integers. */
 enum shape_op {
-	SHAPE_NUMBER,	 /* `value` */
-	SHAPE_DIMENSION, /* that of the old launch whose index is `value` */
+	SHAPE_NUMBER,	 /* pushes `value` */
+	SHAPE_DIMENSION, /* the old launch's dimension whose index is `value` */
 	SHAPE_SIGNED, /* the old launch's argument whose index is `value`, of 1, 2, 4 or 8 bytes */
 	SHAPE_UNSIGNED,
 	SHAPE_ADD,
 	SHAPE_SUBTRACT,
 	SHAPE_MULTIPLY,
-	SHAPE_DIVIDE, /* this and the next as in C */
+	SHAPE_DIVIDE, /* division and remainder are as in C */
 	SHAPE_REMAINDER,
 	SHAPE_MIN,
 	SHAPE_MAX,
@@ -48,7 +48,8 @@ struct shape_expression {
 };
 
 enum shape_conversion {
-	CONVERT_COPY,	/* of the bytes of the old argument that its one step names, of any size */
+	/* Copies the old argument that the expression's one step names, of any size. */
+	CONVERT_COPY,
 	CONVERT_SIGNED, /* the value, which must fit `size` bytes */
 	CONVERT_UNSIGNED,
 	CONVERT_FLOAT, /* to the nearest float or double */
@@ -60,10 +61,10 @@ struct shape_argument {
 	uint16_t conversion, size;
 };
 
-/* All zero is the program's own launch. */
+/* A shape that is all zero leaves the program's launch unchanged. */
 struct shape {
 	struct shape_expression dimensions[DIMENSION_COUNT];
-	uint32_t has_arguments; /* otherwise the old ones are passed on */
+	uint32_t has_arguments; /* if 0, the old arguments are passed on */
 	uint32_t argument_count;
 	struct shape_argument arguments[SHAPE_ARGUMENTS];
 	struct shape_step steps[SHAPE_STEPS];
@@ -74,7 +75,9 @@ struct parameter {
 	uint32_t offset, size;
 };
 
-/* A launch as expressions see it. Its arguments are in `pointers`, or if that is NULL in `buffer`.
+/*
+ * A launch as expressions see it. Its arguments are in `pointers`, or in `buffer` if `pointers` is
+ * NULL.
  */
 struct launch_values {
 	uint32_t dimensions[DIMENSION_COUNT];
@@ -90,7 +93,7 @@ static inline void *launch_argument(const struct launch_values *launch, size_t i
 				: (void *)(launch->buffer + launch->parameters[index].offset);
 }
 
-/* Lays its arguments out as in a parameter buffer. */
+/* Lays the launch's arguments out as in a parameter buffer. */
 static inline void launch_pack(const struct launch_values *launch, uint8_t *buffer)
 {
 	for (size_t i = 0; i < launch->parameter_count; i++)

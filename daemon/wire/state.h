@@ -14,26 +14,28 @@ struct launch_info {
 	uint32_t device, ordinal; /* the GPU, by the debugger's number and by the program's */
 	uint64_t entry;		  /* the kernel's address */
 	struct triple blocks, threads;
-	/* All the shared memory of a block, for a launch_query of size 0; else, or if unknown, 0.
+	/*
+	 * A block's total shared memory, for a launch_query of size 0. It is 0 for any other query,
+	 * or if unknown.
 	 */
 	uint32_t shared_size;
-	bool caught; /* it had not begun when it was asked for */
+	bool caught; /* the launch began only after the query */
 };
 
-/* Those threads of one warp that are at one address. */
+/* The threads of one warp that are at the same address. */
 struct warp_state {
 	struct launch_info launch;
 	uint64_t pc;
-	struct triple block, first_thread; /* the latter is lane 0's */
+	struct triple block, first_thread; /* first_thread is lane 0's thread index */
 	uint32_t sm, slot, lanes;
-	uint32_t suspension; /* in which it was seen */
+	uint32_t suspension; /* identifies the suspension in which the warp was seen */
 	bool faulted;
 };
 
 struct launch_query {
 	struct code_unit kernel;
 	uint8_t wait_here[INSTRUCTION_SIZE]; /* a jump to the kernel's entry */
-	uint32_t offset, size;		     /* of what to read in constant bank 0 */
+	uint32_t offset, size;		     /* the range to read in constant bank 0 */
 	uint32_t timeout_ms;
 };
 
@@ -45,7 +47,7 @@ struct access {
 	uint64_t address;
 	uint32_t size;
 	bool write;
-	/* Whose, unless it is global. */
+	/* The thread whose data is accessed. Unused for SPACE_GLOBAL. */
 	struct warp_state warp;
 	uint32_t lane;
 };

@@ -13,7 +13,7 @@
 struct tools_table {
 	size_t size;
 	void *other[2];
-	/* Gives a CUresult. A process can have one subscriber. */
+	/* Returns a CUresult. A process can have only one subscriber. */
 	int (*subscribe)(uint32_t *ret, void *callback, void *context);
 	int (*unsubscribe)(uint32_t subscription);
 };

@@ -1,7 +1,7 @@
 /*
- * What the daemon and a worker say to each other. Requests and replies are single packets, one
- * reply for each request. Anything larger lies in memory that both have mapped, so the worker
- * never waits for the daemon to read.
+ * The protocol between the daemon and a worker. Requests and replies are single packets, one reply
+ * for each request. Anything larger lies in memory that both have mapped, so the worker never waits
+ * for the daemon to read.
  */
 #pragma once
 
@@ -29,24 +29,33 @@ enum wire_op {
 	WIRE_RELEASE,
 	WIRE_IMAGE, /* -> count bytes */
 	WIRE_READ,  /* -> the unit's bytes */
-	/* gate[gate_count], wire_write[count], span[span_count], arena_write[arena_count], their
-	   bytes */
+	/*
+	 * The data is gate[gate_count], wire_write[count], span[span_count],
+	 * arena_write[arena_count], and then the bytes of the writes.
+	 */
 	WIRE_COMMIT,
 	WIRE_FLUSH,
 	WIRE_FIND_FAULT,
 	WIRE_SURVEY,   /* -> running_grid[count] */
 	WIRE_ALLOCATE, /* -> arena, whose token is yet to be stored unless it is a host arena */
 	WIRE_OWNS,     /* -> a count of 0 or 1 */
-	WIRE_VISIT, /* an image of count bytes and its kernel's name, or neither -> the stack's size
-		     */
-	WIRE_WARPS, /* -> warp_state[count] */
+	/*
+	 * Takes an image of `count` bytes and its kernel's name, or neither. Returns the stack
+	 * limit.
+	 */
+	WIRE_VISIT,
+	WIRE_WARPS,	 /* -> warp_state[count] */
 	WIRE_LAUNCH,	 /* -> launch_info, and its parameters */
 	WIRE_ACCESS,	 /* the bytes of a write -> the bytes that were there */
 	WIRE_EXCHANGE,	 /* the bytes of a write -> those of a read; needs no debugger */
 	WIRE_INJECT,	 /* the agent's path -> the target's descriptor of its channel */
-	WIRE_ARCH,	 /* -> that of the program's first GPU, such as 90 */
+	WIRE_ARCH,	 /* -> the architecture of the program's first GPU, such as 90 */
 	WIRE_SUBSCRIBER, /* -> where the target's libcuda keeps its callback for tools, or 0 */
-	WIRE_CATCH,	 /* a count of 1 keeps the debugger, and a fault halted, until one of 0 */
+	/*
+	 * A count of 1 keeps the debugger held, and a faulted GPU halted, until a request with a
+	 * count of 0.
+	 */
+	WIRE_CATCH,
 };
 
 struct wire_request {
@@ -54,7 +63,7 @@ struct wire_request {
 	enum wire_op op;
 	int32_t pid;		 /* DIAGNOSE, OPEN */
 	uint64_t start_time;	 /* OPEN */
-	int32_t linger_ms;	 /* END; negative to hold on */
+	int32_t linger_ms;	 /* END; negative to keep the debugger held */
 	struct code_unit unit;	 /* IMAGE, READ */
 	bool relocated;		 /* IMAGE */
 	enum code_source source; /* READ */
@@ -80,12 +89,12 @@ struct wire_write {
 	uint64_t offset, size;
 };
 
-/* The ways to a process, as a mask. */
+/* The routes to a process, as a mask. */
 enum route { ROUTE_AGENT = 1, ROUTE_DEBUGGER = 2, ROUTE_ANY = ROUTE_AGENT | ROUTE_DEBUGGER };
 
 struct finding {
 	char check[24];
-	enum route routes; /* those that need the check to pass */
+	enum route routes; /* the routes that need the check to pass */
 	int32_t code;	   /* 0 when the check passed */
 	char text[WIRE_TEXT_SIZE];
 };
@@ -123,8 +132,8 @@ struct gpu_fault {
 	uint64_t pc; /* 0 when the driver does not tell */
 	char cause[64];
 	enum fault_kind kind;
-	uint64_t page;		/* with the address that is not mapped, or NO_PAGE */
-	struct warp_state warp; /* at `pc`; without lanes unless the fault has halted it */
+	uint64_t page;		/* the page of the unmapped address, or NO_PAGE */
+	struct warp_state warp; /* the warp at `pc`; has lanes only if the fault halted it */
 };
 
 static inline bool fault_is_of_address(const struct gpu_fault *fault)
@@ -132,28 +141,38 @@ static inline bool fault_is_of_address(const struct gpu_fault *fault)
 	return fault->kind >= FAULT_MISALIGNED;
 }
 
-/* At the start of the shared memory. The daemon may read it at any time, even after the worker. */
+/*
+ * The worker's status, at the start of the shared memory. The daemon may read it at any time, even
+ * after the worker has exited.
+ */
 struct wire_status {
-	/* From the first change to the target's debugger state until the worker has left the API.
+	/*
+	 * True from the first change to the target's debugger state until the worker has left the
+	 * debugger API.
 	 */
 	atomic_bool held;
 	atomic_bool faulted;
 	atomic_bool target_gone;
 	atomic_bool unsuspendable; /* the driver has given up on a suspension: no more holds */
-	atomic_bool owes_flush;	   /* of code that was put back without one; the daemon clears it */
-	atomic_bool cancelled;	   /* by the daemon: the current request is to wait no longer */
+	atomic_bool owes_flush;	   /* code was restored without a flush; the daemon clears this */
+	atomic_bool cancelled;	   /* set by the daemon: the current request must stop waiting */
 	atomic_uint holds;
 	struct gpu_fault fault; /* complete before faulted is set */
-	uint64_t libcuda;	/* where the target has it */
-	/* The GPUs that the program sees, by its own ordinals, which are what the daemon goes by.
+	uint64_t libcuda;	/* libcuda's base address in the target */
+	/*
+	 * The GPUs that the program sees, indexed by the program's ordinals, which the daemon uses
+	 * too.
 	 */
 	atomic_uint gpu_count;
 	struct gpu_id gpus[WIRE_MAX_DEVICES];
-	atomic_uint_fast64_t devices;	    /* a mask of those on which it has a context */
-	uint8_t ordinals[WIRE_MAX_DEVICES]; /* of the debugger's devices */
+	atomic_uint_fast64_t devices; /* a mask of the GPUs on which the program has a context */
+	uint8_t ordinals[WIRE_MAX_DEVICES]; /* the ordinal of each of the debugger's devices */
 };
 
-/* True for a GPU on which the program has a context. Until those are known, true for every GPU. */
+/*
+ * True for a GPU on which the program has a context. Until its contexts are known, true for every
+ * GPU.
+ */
 static inline bool wire_may_use_gpu(const struct wire_status *status, uint32_t ordinal)
 {
 	uint64_t devices = status->devices;
