@@ -4,7 +4,10 @@
 
 #include "cubin/mangling.h"
 
-/* Further on, a pointer is more likely to be left over from other work than to be the kernel's. */
+/*
+ * Beyond the start of a buffer, a pointer is more likely to be left over from other work than to be
+ * used by the kernel.
+ */
 enum { NEAR_THE_START = 4096, MOST_POINTED = 512 };
 
 const char *const buffer_kind_names[] = { "argument", "variable", "pointed", "neighbour", "gap" };

@@ -8,7 +8,7 @@ enum { PIECE = 2 << 20, BLOCK = 256, MOST_THREADS = 8 };
 
 struct piece {
 	size_t buffer;
-	uint64_t start; /* in that */
+	uint64_t start; /* an offset in the buffer */
 	struct difference difference;
 };
 
@@ -42,7 +42,7 @@ static void merge(struct difference *sum, const struct difference *later)
 	sum->bytes = span_around(sum->bytes, later->bytes);
 }
 
-/* Two NaNs are one value, unless the second is the poison that no store has replaced. */
+/* Two NaNs count as equal, unless `got_bits` may be poison that no store has replaced. */
 static double error_between(const struct datatype *type, double expected, uint64_t got_bits)
 {
 	double got = datatype_value(type, got_bits);

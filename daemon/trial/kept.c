@@ -7,10 +7,10 @@
 enum { MOST_REPLAYS = 3, MOST_KEPT = 64, LOCK_MS = 120000, IDLE_MS = 600000 };
 #define MOST_KEPT_BYTES (UINT64_C(1) << 30)
 
-/* The most recently used comes last. It has either a replay or a failure. */
+/* Each entry has either a replay or a failure. The most recently used entry comes last. */
 struct kept_replay {
 	uint64_t address, module, hash[2];
-	uint64_t launches; /* that the kernel had then */
+	uint64_t launches; /* the kernel's launch count at the time of the capture */
 	double taken_at, used_at;
 	struct replay *replay;
 	struct error *failure;
@@ -34,7 +34,10 @@ void kept_replays_free(struct kept_replays *kept)
 	pthread_mutex_destroy(&kept->lock);
 }
 
-/* A request that must keep the target's lock cannot wait for one that may need that. */
+/*
+ * A request that must keep the target's lock cannot wait here: the request that is using the
+ * replays may need that lock.
+ */
 struct error *kept_lock(struct kept_replays *kept, struct program_lock *lock)
 {
 	lock_release(lock);
@@ -68,7 +71,10 @@ static bool is_of(const struct kept_replay *item, const struct function *kernel)
 	       !memcmp(item->hash, kernel->module->image->hash, sizeof item->hash);
 }
 
-/* Without a new launch, waiting for one again would only cost time at each save. */
+/*
+ * A timeout is remembered until the kernel is launched again. Waiting anew would only cost time at
+ * each save of the file.
+ */
 static bool still_holds(const struct kept_replay *item, const struct function *kernel,
 			double since_ms)
 {
@@ -78,7 +84,7 @@ static bool still_holds(const struct kept_replay *item, const struct function *k
 	       (item->failure->code == ERR_TIMEOUT && item->launches == kernel->launches);
 }
 
-/* Leaves room for one more. */
+/* Drops old entries to leave room for one more. */
 static void make_room(struct kept_replays *kept)
 {
 	uint64_t bytes = 0;

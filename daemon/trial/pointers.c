@@ -1,6 +1,6 @@
 #include "trial/pointers.h"
 
-/* No two allocations start within this many bytes. */
+/* No two allocations start within this many bytes of each other. */
 enum { ALIGNMENT = 256 };
 
 static size_t sort_out(uint64_t *addresses, size_t count)

@@ -1,6 +1,7 @@
 /*
- * Nothing tells which bytes a launch writes, so each buffer is tried. It is only written if the old
- * kernel, given other bytes there, puts the expected ones back and gives all else as before.
+ * Nothing reports which bytes a launch writes, so each buffer is tested. A buffer is write-only if
+ * the old kernel, given other bytes there, puts the expected bytes back and leaves all other
+ * buffers as expected.
  */
 #include "trial/poison.h"
 
@@ -11,11 +12,11 @@ enum { MOST_TRIED = 64, MOST_FAULTS = 2 };
 struct poisoning {
 	struct replay *replay;
 	struct buffer *buffer;
-	struct bytes given; /* what the kernel gets in it */
+	struct bytes given; /* the buffer's content before the launch */
 	unsigned faults;
 };
 
-/* The least change to each word, which leaves an index or a length all but certain to be valid. */
+/* Changes each word minimally, so that an index or a length almost certainly stays valid. */
 static void nudge(const struct poisoning *poisoning)
 {
 	const struct buffer *buffer = poisoning->buffer;
@@ -30,7 +31,7 @@ static void nudge(const struct poisoning *poisoning)
 	}
 }
 
-/* Each byte differs from the expected one, and each real value is a NaN. */
+/* Makes each byte differ from the expected byte, and each floating-point value a NaN. */
 static void poison(const struct poisoning *poisoning)
 {
 	const uint8_t *expected = poisoning->replay->expected.data + poisoning->buffer->offset;

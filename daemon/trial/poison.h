@@ -6,5 +6,7 @@
 
 #include "trial/replay.h"
 
-/* For a replay that has its expected memory: changes its start, in the sandbox too. */
+/*
+ * Poisons the outputs in the replay's `start`, and in its sandbox. Needs the replay's `expected`.
+ */
 struct error *poison_outputs(struct replay *replay);

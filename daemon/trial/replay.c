@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 
-/* Before, after, start, expected, another run, and the sandbox's. */
+/* The copies are `before`, `after`, `start`, `expected`, `other`, and the sandbox's `memory`. */
 enum { COPIES_ON_THE_HOST = 6 };
 enum { LEAST_LIMIT_MS = 2000, TIMES_THE_OLD = 100, MOST_LIMIT_MS = 600000 };
 

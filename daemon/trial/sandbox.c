@@ -11,7 +11,10 @@
 #include "base/child.h"
 #include "base/file.h"
 
-/* What a sandbox has on the GPU beside the capture: a context, and twice the L2 cache. */
+/*
+ * The GPU memory that a sandbox needs besides the capture: a context, and a buffer twice the size
+ * of the L2 cache.
+ */
 enum { OVERHEAD_MIB = 768 };
 enum { STARTS = 3, ANSWER_MS = 60000 };
 

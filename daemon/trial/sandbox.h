@@ -15,21 +15,24 @@ struct sandbox_place {
 	struct gpu_id gpu;
 };
 
-/* All zero is one that does not run. */
+/* All zero is a sandbox that is not running. */
 struct sandbox {
 	pid_t pid;
 	int socket, description;
-	struct bytes memory; /* shared with it */
+	struct bytes memory; /* shared with the sandbox process */
 };
 
 bool sandbox_is_running(const struct sandbox *sandbox);
 
-/* Each of its runs starts with that memory. After any error of these calls it does not run. */
+/*
+ * Starts a sandbox in which each run begins with `memory`. After an error from any call below, the
+ * sandbox is not running.
+ */
 struct error *sandbox_start(struct sandbox *sandbox, const struct sandbox_place *place,
 			    const struct capture *capture, const struct bytes *memory);
 void sandbox_stop(struct sandbox *sandbox);
 
-/* From now on its runs start with those bytes at that offset. */
+/* Makes every later run start with `bytes` at `offset`. */
 struct error *sandbox_set(struct sandbox *sandbox, uint64_t offset, const struct bytes *bytes);
 
 /* Loads the kernel of `described`, with its variables. */
@@ -39,5 +42,5 @@ struct error *sandbox_load(struct sandbox *sandbox, enum slot slot, const struct
 struct error *sandbox_call(struct sandbox *sandbox, const struct sandbox_request *request,
 			   struct sandbox_reply *reply);
 
-/* The first half of a call whose reply nobody needs. */
+/* Sends a request and does not wait for the reply. */
 void sandbox_send(const struct sandbox *sandbox, const struct sandbox_request *request);

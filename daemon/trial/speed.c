@@ -4,10 +4,13 @@
 
 #include "timer/statistics.h"
 
-/* A round has that many launches of each kernel, and restores memory and empties the cache. */
+/*
+ * A round launches each kernel this many times. Its overhead is for restoring memory and emptying
+ * the cache.
+ */
 enum { LAUNCHES_IN_A_ROUND = 4, ROUND_OVERHEAD_US = 500 };
 
-/* Medians, since the program's turns on the GPU interrupt some launches. */
+/* Uses medians, since the program's time slices on the GPU interrupt some launches. */
 static struct speed speed_of(const struct sandbox_reply *reply, uint32_t rounds,
 			     enum cache_state state)
 {

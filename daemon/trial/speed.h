@@ -3,25 +3,30 @@
 
 #include "trial/replay.h"
 
-/* From this many on, an interval can have 95% confidence. */
+/* The fewest rounds that can give a 95% confidence interval. */
 enum { CONFIDENT_ROUNDS = 6 };
 
 struct speed {
 	uint32_t rounds; /* 0 where it was not measured */
 	double old_us, new_us;
-	double ratio;	  /* of the new time to the old */
-	double low, high; /* its interval, which has all of fewer than CONFIDENT_ROUNDS */
+	double ratio; /* of the new time to the old */
+	/*
+	 * The ratio's confidence interval; with fewer than CONFIDENT_ROUNDS, the range of all
+	 * rounds.
+	 */
+	double low, high;
 };
 
 /*
- * Takes about `budget_ms`, or as long as `least_rounds` take. The spans are what the kernels write
- * and may read again. Putting back an output too would crowd the cache. `reply` tells of a
- * launch that has not ended well.
+ * The settings for speed_measure(), which takes about `budget_ms`, or as long as `least_rounds`
+ * take. The `written` spans are what the kernels write and may read again, and are restored before
+ * each launch. Restoring outputs too would crowd the cache. speed_measure() reports a failed launch
+ * in `reply`.
  */
 struct race {
 	const struct span *written;
 	size_t written_count;
-	double new_us; /* as a first run has shown */
+	double new_us; /* the new kernel's time in a first run */
 	double budget_ms;
 	uint32_t least_rounds, limit_ms;
 };

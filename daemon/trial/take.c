@@ -10,13 +10,13 @@
 /* A pool can hold a whole model, so a first capture takes this much of it after each pointer. */
 enum { FIRST_REACH = 64 << 20, WIDENING = 8 };
 enum { POINTER_DEPTH = 4, OTHER_LAUNCHES = 2, LONGEST_NAP_MS = 10, LEAST_END_MS = 3000 };
-enum { FETCHING_MS = 20 }; /* at a stretch, between which other requests get the lock */
+enum { FETCHING_MS = 20 }; /* the longest fetch before other requests get the lock */
 
 struct taker {
 	const struct taking *taking;
 	struct snapshot snapshot;
 	struct resident_module resident_module;
-	struct function *kernel; /* the snapshot's */
+	struct function *kernel; /* the snapshot's copy */
 	struct opened_kernel opened;
 	struct sandbox_place place;
 	uint64_t stack;
@@ -152,7 +152,10 @@ static void describe_replacement(const struct taker *taker, struct capture *ret)
 	CLEANUP(opened_kernel_free) struct opened_kernel new = { 0 };
 	if (!patch || !patch->replacement || (patch_redirect(patch) && !taker->report.patch))
 		return;
-	/* That of a device function may lack the kernel, and the capture is then not trusted. */
+	/*
+	 * The cubin that replaces a device function may lack the kernel. The capture is then not
+	 * trusted.
+	 */
 	autofree struct error *lacking =
 		kernel_of_cubin(&patch->replacement->cubin, patch->replacement->from, &new);
 	if (!lacking)
@@ -189,7 +192,7 @@ static struct error *describe(const struct taker *taker, struct capture *ret)
 	return capture_lay_out(ret);
 }
 
-/* Reads the regions from *from on in the agent's copy, and moves that on. */
+/* Reads the regions from the agent's copy, starting at *from, and advances *from. */
 static struct error *fetch(const struct taker *taker, const struct capture *capture, uint64_t *from,
 			   struct bytes *ret)
 {
@@ -250,7 +253,10 @@ static struct error *capture_once(struct taker *taker, struct capture *ret)
 	return err;
 }
 
-/* Orders the memory that pointers in the capture lead to, and tells whether there is any. */
+/*
+ * Adds the memory that pointers in the capture lead to to the next capture's order. *ret is whether
+ * any was added.
+ */
 static struct error *order_pointed(struct taker *taker, const struct capture *capture, bool *ret)
 {
 	const struct taking *taking = taker->taking;
@@ -262,7 +268,10 @@ static struct error *order_pointed(struct taker *taker, const struct capture *ca
 		TRY(captures_keep_mapped(taking->live, addresses, &count));
 		lock_release(taking->lock);
 	}
-	/* With too many, one in each page stands for the others, which a later capture finds. */
+	/*
+	 * With too many addresses, one in each page stands for the rest, which a later capture
+	 * finds.
+	 */
 	uint64_t grain = count > MOST_REGIONS_CAPTURED - order->extra_count ? CAPTURE_PAGE : 1;
 	*ret = count && order->extra_count < MOST_REGIONS_CAPTURED;
 	for (size_t i = 0; i < count && order->extra_count < MOST_REGIONS_CAPTURED; i++)
@@ -272,8 +281,9 @@ static struct error *order_pointed(struct taker *taker, const struct capture *ca
 }
 
 /*
- * Only a capture shows the pointers in memory, so a later launch is captured with what they lead
- * to. They may be left over from other work, so the earlier capture stands if that fails.
+ * Only a capture shows the pointers in memory, so a later launch is captured together with the
+ * memory that they lead to. The pointers may be left over from other work, so the earlier capture
+ * is kept if the later one fails.
  */
 static struct error *capture_deeply(struct taker *taker, struct capture *ret)
 {

@@ -1,4 +1,4 @@
-/* Taking a launch out of a running program, with as many captures as that needs. */
+/* Capturing a launch of a running program, with as many attempts as it takes. */
 #pragma once
 
 #include "backend/live.h"
@@ -10,14 +10,14 @@ struct taking {
 	struct live *live; /* to be used only while the lock is held */
 	uint64_t address;  /* of the program's kernel */
 	struct launch_condition condition;
-	uint32_t timeout_ms; /* for a launch to come */
+	uint32_t timeout_ms; /* how long to wait for a launch */
 	uint64_t most_bytes;
 	uint32_t node; /* as in a capture_order */
-	bool insists;  /* another launch is tried after one that is not trusted */
+	bool insists;  /* try another launch if a capture is not trusted */
 };
 
 /*
- * Gives a replay whose trust has been established, as far as that can be. It takes the lock, and
- * releases it. replay_free() is owed after an error too.
+ * Captures a launch and returns its replay, with trust established as far as possible. Takes the
+ * target's lock, and releases it. Call replay_free() even after an error.
  */
 struct error *take_replay(const struct taking *taking, struct replay *ret);

@@ -14,7 +14,7 @@ struct trying {
 	struct trial *trial;
 	struct captured_kernel kernel;
 	const struct datatype **types; /* of each buffer */
-	struct span *written;	       /* in each, by either kernel */
+	struct span *written;	       /* what either kernel writes in each buffer */
 	uint32_t limit_ms;
 	double new_us;
 };
@@ -77,7 +77,7 @@ static bool is_named(const struct trying *trying, const struct buffer *buffer, c
 	return name && !strcmp(name, text);
 }
 
-/* A bare type is for the buffers that have none. */
+/* A type without ARGUMENT= applies to the buffers that have no type yet. */
 static struct error *apply_type(const struct trying *trying, const char *setting)
 {
 	const struct buffers *buffers = &trying->replay->buffers;
@@ -114,7 +114,7 @@ static struct error *choose_types(const struct trying *trying)
 	return NULL;
 }
 
-/* True unless the launch has ended well. */
+/* Records a failed launch in the trial. Returns false if the launch succeeded. */
 static bool note_failure(const struct trying *trying, const struct sandbox_reply *reply)
 {
 	struct trial *trial = trying->trial;
@@ -129,7 +129,10 @@ static bool note_failure(const struct trying *trying, const struct sandbox_reply
 	return true;
 }
 
-/* Small updates in place are within a tolerance of none at all. */
+/*
+ * Whether the new kernel left untouched what the old kernel writes. Skipping a small update in
+ * place would otherwise be within the tolerance.
+ */
 static bool is_skipped(const struct replay *replay, const struct buffer *buffer)
 {
 	uint64_t at = buffer->offset + buffer->written.start;
@@ -157,7 +160,7 @@ static void note_stray_store(struct trial *trial, const struct buffer *gap,
 					      .address = gap->address + difference->bytes.start };
 }
 
-/* Those that decide the verdict come first. */
+/* Lists the mismatches, starting with those that decide the verdict. */
 static void note_mismatches(const struct trying *trying, const struct difference *differences)
 {
 	const struct replay *replay = trying->replay;
@@ -192,7 +195,7 @@ static void note_mismatches(const struct trying *trying, const struct difference
 	}
 }
 
-/* The worse of the runs stands. */
+/* Judges one run. The worst verdict of all runs is kept. */
 static void judge_memory(const struct trying *trying)
 {
 	const struct replay *replay = trying->replay;

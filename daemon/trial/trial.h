@@ -18,19 +18,19 @@ enum verdict {
 
 extern const char *const verdict_names[VERDICT_HUNG + 1];
 
-/* All of it is borrowed. */
+/* The new code to try. Every member is borrowed. */
 struct candidate {
 	const struct opened_kernel *kernel;
 	const struct shape *shape;
 	const struct signature *signature; /* of the old kernel */
 	const struct build *build;
-	const struct product *product; /* the build's, if the kernel is from that; else NULL */
+	const struct product *product; /* the build's product that has the kernel; else NULL */
 };
 
 struct trial_settings {
 	struct tolerance tolerance;
 	struct words types; /* each is TYPE or ARGUMENT=TYPE */
-	uint32_t limit_ms;  /* 0 for the replay's */
+	uint32_t limit_ms;  /* 0 to use replay_limit_ms() */
 	double timing_ms;
 	uint32_t least_rounds;
 	bool locates_faults;
@@ -38,23 +38,23 @@ struct trial_settings {
 
 /* A buffer in which the new code leaves other values. */
 struct mismatch {
-	char *title, *name;		      /* the second is the argument's, or NULL */
-	struct buffer buffer;		      /* without its variable */
+	char *title, *name;		      /* `name` is the argument's name, or NULL */
+	struct buffer buffer;		      /* its `variable` is NULL */
 	const struct datatype *type;	      /* NULL for bytes */
-	struct difference difference, spread; /* the second is between two runs of the old kernel */
+	struct difference difference, spread; /* `spread` compares two runs of the old kernel */
 };
 
 /* Starts as all zero. */
 struct trial {
 	char *title; /* the kernel's name, demangled */
 	enum verdict verdict;
-	char *reason; /* why it is unchecked, or why its capture is not trusted; else NULL */
-	struct launch_facts launch; /* the program's */
+	char *reason; /* why the kernel is unchecked or its capture is not trusted; else NULL */
+	struct launch_facts launch; /* the launch as the program made it */
 	uint64_t bytes;
 	struct mismatch *mismatches;
 	size_t mismatch_count;
-	struct trial_fault fault; /* of the last two verdicts */
-	bool is_refused;	  /* that fault is only a launch that the driver does not take */
+	struct trial_fault fault; /* for VERDICT_FAULTED and VERDICT_HUNG */
+	bool is_refused;	  /* the launch was refused, so the kernel did not run */
 	struct speed speeds[CACHE_STATES];
 	struct words warnings;
 };

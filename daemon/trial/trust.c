@@ -7,7 +7,10 @@
 
 enum { FIRST_LIMIT_MS = 10000, RUNS_IN_DOUBT = 4 };
 
-/* An unsteady kernel may differ from the program this many times as much as from itself. */
+/*
+ * A nondeterministic kernel may differ from the program's result this many times as much as its own
+ * runs differ from each other.
+ */
 enum { TIMES_THE_SPREAD = 4, BYTES_OF_A_VALUE = 8 };
 
 static struct error *run_unchanged(struct replay *replay, enum slot slot)
@@ -41,7 +44,7 @@ static bool has_left(const struct replay *replay, const struct bytes *memory)
 	return !memcmp(replay->sandbox.memory.data, memory->data, memory->size);
 }
 
-/* Finds the kernel's expected memory, and another if its runs differ. */
+/* Runs the kernel to set the replay's `expected`, and `other` too if the runs differ. */
 static struct error *observe(struct replay *replay, enum slot slot)
 {
 	memory_free(&replay->expected);

@@ -7,13 +7,15 @@
 #include "trial/replay.h"
 
 /*
- * For a replay that is open. Fails with ERR_UNTRUSTED and a clause if the unchanged kernel does not
- * even end well. Any lesser doubt goes into `distrust`.
+ * Decides whether to trust an open replay. Fails with ERR_UNTRUSTED and a clause that gives the
+ * reason if the unchanged kernel does not run to its end. Any lesser doubt goes into `distrust`.
  */
 struct error *replay_establish_trust(struct replay *replay);
 
-/* ERR_UNTRUSTED with that clause, or NULL. */
+/* Returns ERR_UNTRUSTED with the replay's `distrust`, or NULL if the replay is trusted. */
 struct error *replay_require_trust(const struct replay *replay);
 
-/* Consumes the error of a capture or a replay, and gives it with a next step. Takes NULL. */
+/*
+ * Consumes the error of a capture or a replay, and returns it with a next step. `err` may be NULL.
+ */
 struct error *replay_advise(struct error *err);
