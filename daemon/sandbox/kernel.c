@@ -8,7 +8,7 @@ int function_allow_shared(CUfunction function)
 	return size;
 }
 
-/* One that the GPU lacks is left out, and one that matters then fails the launch. */
+/* An attribute that the GPU lacks is skipped. If that attribute matters, the launch fails later. */
 static void set_attributes(const struct kernel *kernel)
 {
 	const struct launch_facts *launch = &kernel->launch;

@@ -15,12 +15,15 @@ struct kernel {
 	struct bound_variable {
 		CUdeviceptr own, home;
 		size_t size;
-		bool is_new; /* its home only keeps its initial value */
+		/* Only new code has the variable, so `home` just keeps its initial value. */
+		bool is_new;
 	} * variables;
 	size_t variable_count;
 };
 
-/* With the capture's variables. kernel_unload() is owed after a failure too. */
+/*
+ * Loads the kernel, and binds the capture's variables. Call kernel_unload() even after a failure.
+ */
 CUresult kernel_open(const struct captured_kernel *captured, const struct capture *capture,
 		     struct kernel *ret);
 void kernel_unload(struct kernel *kernel);
@@ -29,5 +32,5 @@ CUresult kernel_take_variables(const struct kernel *kernel, CUstream stream);
 CUresult kernel_give_variables(const struct kernel *kernel, CUstream stream);
 CUresult kernel_start(const struct kernel *kernel, CUstream stream);
 
-/* Lets it have all of an SM's shared memory, and gives how many dynamic bytes that is. */
+/* Lets the function use all of an SM's shared memory. Returns the limit in dynamic bytes. */
 int function_allow_shared(CUfunction function);

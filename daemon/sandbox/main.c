@@ -1,6 +1,6 @@
 /*
  * cudalive-sandbox runs a captured launch at the program's addresses. A fault or a hang ends only
- * this process. With a file it replays that, and otherwise it serves the daemon.
+ * this process. Given a capture file, it replays the file. Otherwise it serves the daemon.
  */
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -58,7 +58,10 @@ static struct error *serve(const struct sandbox_request *request, struct sandbox
 	}
 }
 
-/* The old kernel has run well in the program, so it can only have missed a page of the capture. */
+/*
+ * Leaves a fault mark, except for a run of the old kernel. That kernel ran correctly in the
+ * program, so its fault can only come from a page that the capture lacks.
+ */
 static void mark_fault(const struct sandbox_request *request, const struct gpu_id *gpu)
 {
 	if (request->op == SANDBOX_RUN && request->slot == SLOT_OLD)
@@ -68,7 +71,10 @@ static void mark_fault(const struct sandbox_request *request, const struct gpu_i
 	free(file_replace_privately(path, "", 0));
 }
 
-/* The program may need the GPU's memory, or may have been started again. */
+/*
+ * Whether the sandbox should exit: the program may need the GPU's memory, or has ended and may have
+ * been started again.
+ */
 static bool is_in_the_way(void)
 {
 	size_t available = SIZE_MAX, total;
@@ -93,7 +99,7 @@ int main(int argc, char **argv)
 		return replay_file(argv[1]);
 	/* Under Yama, lets the daemon's worker look at a fault. */
 	prctl(PR_SET_PTRACER, (unsigned long)getppid());
-	/* Should the host run out of memory, this process goes before the program. */
+	/* If the host runs out of memory, the OOM killer picks this process before the program. */
 	autoclose int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	write_all(score, "1000", strlen("1000"));
 	for (bool goes_on = true; goes_on && await_request(&request);) {

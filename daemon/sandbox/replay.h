@@ -1,5 +1,5 @@
-/* cudaliv replay: a capture's one launch, and no other kernel, for a profiler or a debugger. */
+/* cudaliv replay: runs a capture's launch, and no other kernel, for a profiler or a debugger. */
 #pragma once
 
-/* Gives the exit status. */
+/* Returns the exit status. */
 int replay_file(const char *path);

@@ -6,15 +6,17 @@
 #include "cuda/kernels.h"
 #include "wire/channel.h"
 
-/* Each kernel's launches in a round, with each state of the cache. The shortest counts. */
+/* A round launches each kernel REPEATS times in each cache state. The shortest time counts. */
 enum { REPEATS = 2, LAUNCHES = REPEATS * CACHE_STATES * SLOT_EMPTY };
 
-/* The last two have nothing between them, and so show what events add to a time. */
+/* A round's last two events have no launch between them, and so measure the events' overhead. */
 enum { ROUND_EVENTS = 2 * (LAUNCHES + 1) };
 enum { SCRUBBING_THREADS = 1024, SCRUBS_PER_SM = 4 };
 enum { SLICE_MS = 50 };
 
-/* A kernel that lacks a barrier could otherwise read the right values that the last run has left.
+/*
+ * Overwrites shared memory. A kernel that lacks a barrier could otherwise read the right values
+ * that the last run left there.
  */
 static const char scrubber_ptx[] = PTX_HEADER
 	".extern .shared .b8 all[];\n"
@@ -120,13 +122,15 @@ static struct error *await_turn(CUevent event, uint32_t limit_ms, CUresult *ret)
 {
 	*ret = await(event, 2. * CHANNEL_STALLS_MS + limit_ms);
 	return *ret == CUDA_ERROR_NOT_READY
-		       ? error_new(ERR_TIMEOUT, "the GPU gives the sandbox no turn; try again")
+		       ? error_new(ERR_TIMEOUT, "the GPU is stalled or busy, and has not run the "
+						"sandbox's work; try again")
 		       : NULL;
 }
 
 /*
  * Another process's debugger, or the driver's handling of a fault, can stall the whole GPU for
- * seconds. That is no hang, so the limit passes in slices, with a heartbeat after each.
+ * seconds. A stall is not a hang, so the time limit is spent in slices. After each slice, a
+ * heartbeat event waits out any stall.
  */
 static struct error *await_end(const struct runner *runner, CUevent event, uint32_t limit_ms,
 			       CUresult *ret)
@@ -193,7 +197,7 @@ struct error *runner_run(struct runner *runner, const struct sandbox_request *re
 	return NULL;
 }
 
-/* Which launch of a round has that index. The kernels take turns to go first. */
+/* Returns the slot that launch `index` of a round runs. The kernels take turns to go first. */
 static enum slot slot_at(size_t index, size_t round)
 {
 	return (index / ((size_t)CACHE_STATES * REPEATS) + round) % SLOT_EMPTY;

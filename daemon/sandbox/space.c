@@ -5,7 +5,7 @@
 
 #include "cuda/pages.h"
 
-/* The driver takes an address only for whole blocks of this size. */
+/* The driver honours a requested address only for whole blocks of this size. */
 enum { BLOCK = 32 << 20 };
 
 static struct {
@@ -52,7 +52,9 @@ void space_claim(const struct capture *capture)
 	}
 }
 
-/* The driver gives out no address that was taken when it started. */
+/*
+ * Must run before CUDA starts: the driver never hands out an address that was mapped at its start.
+ */
 static void give_up_claims(void)
 {
 	for (size_t i = 0; i < reservation_count; i++) {
@@ -68,8 +70,8 @@ static struct error *reserve(void)
 		struct span span = reservations[i].span;
 		if (pages_reserve(&(CUdeviceptr){ span.start }, span.end - span.start))
 			return error_new(ERR_BUSY,
-					 "the driver keeps the program's address %#" PRIx64
-					 " from the sandbox; capture the launch in another run of "
+					 "the driver will not map the program's address %#" PRIx64
+					 " in the sandbox; capture the launch in another run of "
 					 "the program",
 					 span.start);
 	}

@@ -4,17 +4,19 @@
 #include "capture/capture.h"
 #include "cuda/calls.h"
 
-/* Before the process maps any large memory: keeps that off those addresses. */
+/* Reserves the capture's addresses in this process. Call it before mapping any large memory. */
 void space_claim(const struct capture *capture);
 
-/* Starts CUDA on the first visible GPU, and maps the areas. ERR_BUSY if their addresses are taken.
+/*
+ * Starts CUDA on the first visible GPU, and maps the capture's areas. Fails with ERR_BUSY if their
+ * addresses are taken.
  */
 struct error *space_open(const struct capture *capture);
 
-/* An error with the driver's word for the result, or NULL. */
+/* Returns an error that names the CUresult, or NULL for success. */
 struct error *driver_error(CUresult result, const char *call);
 
 #define DRIVER_TRY(name, ...) TRY(driver_error(cuda.name(__VA_ARGS__), #name))
 
-/* 0 where the driver does not tell. */
+/* Returns 0 if the driver does not report the attribute. */
 int device_attribute(CUdevice_attribute attribute);
