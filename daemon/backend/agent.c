@@ -99,7 +99,7 @@ struct error *agent_ask(struct agent *agent, struct channel_request request,
 		struct error *err = exchange(agent, request, ret);
 		if (!err || err->code != ERR_BUSY)
 			return err;
-		/* The agent holds further unloads up until its next request. */
+		/* The agent blocks further unloads until its next request. */
 		if (attempt < ATTEMPTS) {
 			free(err);
 			err = inventory_list_modules(&agent->inventory);
@@ -113,7 +113,7 @@ struct error *agent_ask(struct agent *agent, struct channel_request request,
 	}
 }
 
-/* A module that goes meanwhile makes for another list, so each is looked for anew. */
+/* An unload during a request rebuilds the module list, so the scan restarts after each request. */
 static struct error *find_devices(struct agent *agent)
 {
 	for (size_t i = 0; i < agent->inventory.module_count; i++) {
@@ -203,11 +203,14 @@ static void *keep_mutex(void *argument)
 	pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
 	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(mutex, &kind);
-	/* Should that fail, the agent sees no daemon, and its first answer is missed. */
+	/* If locking fails, the agent sees no daemon, and its first answer never comes. */
 	(void)pthread_mutex_trylock(mutex);
 	sem_post(&agent->locked);
 	wait_for(&agent->dismissed);
-	/* It stays locked: an unlock would follow pointers in memory that the program can write. */
+	/*
+	 * The mutex stays locked: an unlock would follow pointers in memory that the program can
+	 * write.
+	 */
 	return NULL;
 }
 
@@ -265,7 +268,7 @@ void agent_close(struct agent *agent)
 {
 	if (!agent->channel)
 		return;
-	/* One that is still at work leaves when it sees that the mutex's owner has ended. */
+	/* An agent that is still busy leaves when it sees that the mutex's owner has ended. */
 	if (agent->channel->answered.number == agent->asked)
 		send_request(agent, (struct channel_request){ .op = CHANNEL_LEAVE });
 	sem_post(&agent->dismissed);

@@ -4,8 +4,8 @@
 #include "base/cancel.h"
 
 /*
- * The program loses SMs for as long as the agent's kernel waits for the rest. So it waits briefly
- * at first, and long only for work that has been seen to end within WORK_MS.
+ * The program loses SMs for as long as the agent's kernel waits for the remaining SMs. So the
+ * kernel waits briefly at first, and long only for work that has been seen to end within WORK_MS.
  */
 enum { PATIENCE_MS = 200, LONG_PATIENCE_MS = 2000 };
 
@@ -23,7 +23,10 @@ static struct error *lasting(void)
 		"from now on, in every stream, even after a detach");
 }
 
-/* Spares each command the wait for a kernel that has outlasted one. */
+/*
+ * Fails at once while a kernel that outlasted an earlier wait still runs, so that later commands do
+ * not wait again.
+ */
 static struct error *check_not_lasting(struct agent *agent, uint64_t serial)
 {
 	struct listed_module *module;
@@ -63,7 +66,7 @@ static struct error *poll_work(struct agent *agent, uint64_t serial, double mark
 	return NULL;
 }
 
-/* The program is not held up. */
+/* Waits for the queued work to end, without holding the program up. */
 static struct error *await_work(struct agent *agent, uint64_t serial)
 {
 	uint64_t marked = false, passed = false;
@@ -91,7 +94,7 @@ struct error *agent_see_work_end(struct agent *agent, uint64_t serial, uint32_t 
 struct error *agent_prepare_load(struct agent *agent, uint64_t serial)
 {
 	TRY(check_not_lasting(agent, serial));
-	/* A release in the midst of a load is a race in the driver. */
+	/* Releasing the debugger during a module load is a race in the driver. */
 	TRY(link_release(agent->link));
 	return await_work(agent, serial);
 }
@@ -128,7 +131,7 @@ static struct error *try_launch(struct agent *agent, const struct launch *launch
 			 &(uint64_t){ 0 });
 }
 
-/* Loads the kernel, or sees the work end, once in each of the launch's contexts. */
+/* Loads the agent's kernel, or waits for the queued work, once in each of the launch's contexts. */
 static struct error *prepare(struct agent *agent, const struct launch *launch, bool load)
 {
 	autofree uint64_t *done = NULL;
@@ -277,7 +280,7 @@ static struct error *run_transaction(struct agent *agent, const struct transacti
 				    transaction });
 }
 
-/* Afterwards no warp that ran before is left in the module's context, and no instruction cached. */
+/* Waits out every earlier warp in the module's context, and empties the instruction caches. */
 static struct error *sweep(struct agent *agent, uint64_t serial)
 {
 	CLEANUP(transaction_free) struct transaction empty = { 0 };
@@ -285,8 +288,10 @@ static struct error *sweep(struct agent *agent, uint64_t serial)
 	return run_transaction(agent, &empty);
 }
 
-/* No code leads to the allocation, but a reverted patch may have left a warp there, from any
- * context. */
+/*
+ * No code branches to the allocation, but a reverted patch may have left a warp there, from any
+ * context.
+ */
 static struct error *fill_allocation(struct agent *agent, const struct arena_write *write)
 {
 	autofree uint64_t *serials = NULL;

@@ -4,7 +4,7 @@
 
 #include "cubin/object.h"
 
-/* A copy may share its way to the GPU with a stream of the program's. */
+/* A copy may have to queue behind one of the program's streams on its way to the GPU. */
 enum { COPY_MS = 2000 };
 
 static int compare_names(const void *one, const void *other)
@@ -23,7 +23,7 @@ static struct error *find_variable(struct agent *agent, uint64_t serial, uint64_
 			 &serial, 1, ret);
 }
 
-/* The driver finds a variable by its name, so of several with one name none is known. */
+/* The driver finds a variable by name, so variables that share a name get UNKNOWN_ADDRESS. */
 static struct error *relocate(struct agent *agent, uint64_t serial, uint64_t module)
 {
 	CLEANUP(object_free) struct object object = { 0 };
@@ -63,7 +63,7 @@ struct error *agent_image(struct agent *agent, uint64_t serial, bool relocated, 
 		(struct bytes){ xrealloc(agent->image.data, walked.image_size), walked.image_size };
 	bool whole =
 		walk_read(&inventory->walk, walked.image, agent->image.data, walked.image_size);
-	/* It may have been freed meanwhile. */
+	/* The image may have been freed during the read. */
 	if (!inventory_is_current(inventory))
 		TRY(inventory_list_modules(inventory));
 	TRY(inventory_find(inventory, serial, &module));
@@ -94,7 +94,7 @@ struct error *agent_access(struct agent *agent, const struct access *access, voi
 	size_t count = agent_contexts(agent, UNKNOWN_DEVICE, &serials);
 	if (!count)
 		return decline(
-			"the program has no module, by which the agent would know a context");
+			"the program has loaded no module, so the agent cannot find its context");
 	if (access->size > sizeof agent->channel->bytes)
 		return decline("that is more data than the agent takes at once");
 	for (size_t i = 0; i < count; i++) {

@@ -1,15 +1,18 @@
-/* What the agent's route reaches with no kernel, and so beside one that never returns. */
+/* The agent's operations that need no kernel, and so work beside a kernel that never returns. */
 #pragma once
 
 #include "backend/agent.h"
 
-/* Valid until the next call. */
+/* Returns the module's image, which is valid until the next call. */
 struct error *agent_image(struct agent *agent, uint64_t serial, bool relocated, struct bytes *ret);
 
-/* Global memory. A write takes its bytes from `bytes`, and leaves the old ones there. */
+/*
+ * Reads or writes global memory. A write takes its bytes from `bytes`, and leaves the old ones
+ * there.
+ */
 struct error *agent_access(struct agent *agent, const struct access *access, void *bytes);
 
-/* For an arena on a GPU. */
+/* Checks by its token that an arena is still there. Only for an arena in GPU memory. */
 struct error *agent_owns(struct agent *agent, const struct arena *arena, bool *ret);
 
 /* The least stack limit of the contexts on that GPU. */

@@ -96,7 +96,7 @@ struct error *agent_stage(struct agent *agent, const struct rule_request *reques
 	size_t count = 0;
 	TRY(send_order(agent, request, &id));
 	TRY(agent_prepare_load(agent, serial));
-	/* Those that an earlier change could not wait for. */
+	/* Unloads the retired rules that an earlier change could not wait for. */
 	TRY(ask_of(agent, serial, CHANNEL_UNLOAD, 0, 0));
 	TRY(ask_of(agent, serial, CHANNEL_PREPARE, id, 0));
 	TRY(ask_of(agent, serial, CHANNEL_TRY, id, 0));

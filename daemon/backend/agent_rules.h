@@ -4,7 +4,7 @@
 #include "backend/agent.h"
 #include "wire/recording.h"
 
-/* Without its hooks the agent does all else, and declines the calls below. */
+/* Installs the launch hooks. Without them the agent declines the calls below, and does all else. */
 struct error *agent_hook_launches(struct agent *agent);
 
 struct error *agent_stage(struct agent *agent, const struct rule_request *request,
@@ -20,7 +20,10 @@ struct error *agent_report_recording(struct agent *agent, enum recording_step st
 /* Has the hooks keep the kernel's next launch. */
 struct error *agent_want_sample(struct agent *agent, const struct code_unit *kernel);
 
-/* Leaves *ret NULL until that launch has come. The caller frees it. */
+/*
+ * Leaves *ret NULL until the launch that agent_want_sample() asked for has come. The caller frees
+ * *ret.
+ */
 struct error *agent_fetch_sample(struct agent *agent, const struct code_unit *kernel,
 				 struct launch_sample **ret);
 

@@ -1,4 +1,4 @@
-/* Launches that the agent holds for patches that wait. */
+/* Launches that the agent holds back until a waiting patch is bound. */
 #pragma once
 
 #include "backend/live.h"
@@ -9,16 +9,16 @@
  */
 struct error *live_await(struct live *live, const struct bytes *names);
 
-/* Lets the launches of that many arrivals go on. */
+/* Lets the launches of the first `arrived` arrivals go on. */
 struct error *live_admit(struct live *live, uint64_t arrived);
 
 /* Where the process has its agent_arrivals; 0 without an agent. */
 uint64_t live_arrivals_at(const struct live *live);
 
-/* Needs no lock. False once the process has ended. */
+/* Reads the agent's arrival counters. Needs no lock. Returns false once the process has ended. */
 bool arrivals_read(pid_t pid, uint64_t address, uint64_t *arrived, uint64_t *admitted);
 
-/* Until the request ends, what would take the debugger anew fails instead. */
+/* Until the request ends, an operation that would have to take the debugger fails instead. */
 void live_shun_debugger(struct live *live);
 
 /* Outside a command: the architecture of the program's first GPU, such as 90. */

@@ -4,7 +4,7 @@
 #include "backend/hooks.h"
 #include "backend/routes.h"
 
-/* A copy may share its way to the GPU with a stream of the program's. */
+/* A copy may have to queue behind one of the program's streams on its way to the GPU. */
 enum { FETCH_MS = 5000 };
 
 _Static_assert(sizeof(struct capture_order) <= CHANNEL_BYTES &&

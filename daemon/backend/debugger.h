@@ -4,11 +4,13 @@
 #include "backend/backend.h"
 #include "backend/link.h"
 
-/* Starts a command, and takes the debugger unless it is held. The list is valid until the next
- * call. */
+/*
+ * Starts a command, and takes the debugger unless it is held. The list is valid until the next
+ * call.
+ */
 struct error *debugger_begin(struct link *link, uint32_t reserve_mib, struct module_list *ret);
 
-/* The debugger stays held for that long; for ever if it is negative. */
+/* Ends a command. The debugger stays held for `linger_ms`, or for ever if that is negative. */
 void debugger_end(struct link *link, int32_t linger_ms);
 
 /* These are for within a command, and are as in struct backend_ops. */
@@ -17,7 +19,9 @@ struct error *debugger_read(struct link *link, const struct code_unit *unit,
 			    enum code_source source, uint8_t *ret);
 struct error *debugger_owns(struct link *link, const struct arena *arena, bool *ret);
 
-/* With the units of its writes and gates as given apart, in that order. */
+/*
+ * `units` replaces the commit's own code units: first those of its writes, then those of its gates.
+ */
 struct error *debugger_commit(struct link *link, const struct commit *commit,
 			      const struct code_unit *units, struct commit_result *ret);
 

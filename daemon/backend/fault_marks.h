@@ -1,4 +1,7 @@
-/* Keeps the debugger from a process that a sandbox's fault may have made unable to suspend. */
+/*
+ * Keeps the debugger away from a process that the driver may be unable to suspend after a sandbox's
+ * fault.
+ */
 #pragma once
 
 #include <sys/types.h>

@@ -20,7 +20,7 @@ struct error *faults_await(struct live *live, bool is_on)
 		TRY(tell_worker(live, true));
 	if (live->link.status->held)
 		return NULL;
-	/* It may have come while the debugger was away. */
+	/* The fault may have happened while the debugger was released. */
 	if (live->has_agent)
 		TRY(live_look_for_fault(live));
 	if (live_state(live).fault)
@@ -39,7 +39,8 @@ struct error *faults_find_allocation(struct live *live, uint64_t address,
 	struct agent *agent = &live->agent;
 	uint64_t is_found;
 	if (!live->has_agent)
-		return decline("that takes the agent; attach with --route auto");
+		return decline(
+			"finding the nearest allocation needs the agent; attach with --route auto");
 	TRY(agent_check_free(agent));
 	struct span *spans = (void *)agent->channel->bytes;
 	arena_count = MIN(arena_count, CHANNEL_CAPACITY(*spans));

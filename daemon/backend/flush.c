@@ -54,7 +54,9 @@ struct error *flush_caches(struct live *live, enum flush_method *method, double 
 			return err;
 		*method = FLUSH_CHEAPEST;
 	}
-	/* A new evictor costs more than an attach, and takes GPU memory that the program may need.
+	/*
+	 * Starting cudalive-gpu costs more than an attach, and takes GPU memory that the program
+	 * may need.
 	 */
 	if (*method == FLUSH_CHEAPEST)
 		*method = helper_running(&live->evictor) ? FLUSH_INVALIDATE : FLUSH_SUSPEND;

@@ -12,11 +12,18 @@ enum flush_method {
 	FLUSH_INVALIDATE,
 	FLUSH_STRAIGHT,
 	FLUSH_AGENT,
-	FLUSH_AGENT_STRAIGHT, /* the same: straight code is unreliable in the program's context */
+	/*
+	 * Acts as FLUSH_AGENT, since straight-line code flushes unreliably in the program's
+	 * context.
+	 */
+	FLUSH_AGENT_STRAIGHT,
 };
 
-/* Outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
+/* Flushes the caches, outside a command. Replaces FLUSH_CHEAPEST by the method that was used. */
 struct error *flush_caches(struct live *live, enum flush_method *method, double *elapsed_ms);
 
-/* After a request that may hold launches up. Gives its error `err`, unless the flush has failed. */
+/*
+ * Flushes if the worker restored code without a flush. Call it after a request that may hold
+ * launches up. Returns that request's `err`, unless the flush fails.
+ */
 struct error *flush_if_owed(struct live *live, struct error *err);

@@ -7,7 +7,7 @@
 #include "base/cancel.h"
 #include "wire/errors.h"
 
-/* With no launch after SOON_MS, the queued work may be one that never ends. */
+/* If no launch has come after SOON_MS, the queued work may include a launch that never ends. */
 enum { SOON_MS = 100, LEAST_WORK_MS = 200, LONGEST_NAP_MS = 20 };
 
 struct monitor {

@@ -143,7 +143,7 @@ static bool has_all_functions(const struct walk *walk, const struct listed_modul
 
 static struct error *changed(void)
 {
-	return error_new(ERR_BUSY, "the driver's list of functions is not whole");
+	return error_new(ERR_BUSY, "the driver's list of functions changed while it was read");
 }
 
 static struct error *place_functions(const struct walk *walk, struct listed_module *module)

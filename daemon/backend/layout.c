@@ -9,7 +9,7 @@
 #include "cubin/digest.h"
 #include "wire/channel.h"
 
-/* Two contexts, which take 524 MiB each on an H200. */
+/* Learning the layout needs two contexts, which take 524 MiB each on an H200. */
 enum { LEARNING_MIB = 1200 };
 
 struct entry {
@@ -17,7 +17,7 @@ struct entry {
 	struct digest checksum;
 };
 
-/* Those who attach at the same moment wait for one to learn. */
+/* Of several attaches at the same moment, one learns the layout while the others wait. */
 static pthread_mutex_t learning = PTHREAD_MUTEX_INITIALIZER;
 
 /* The library's first page has its build id. */
@@ -47,7 +47,7 @@ static bool recall(const char *path, struct layout *ret)
 	return !memcmp(&checksum, &entry->checksum, sizeof checksum);
 }
 
-/* Without a cache, it is learned again at the next attach. */
+/* If the cache cannot be written, the layout is learned again at the next attach. */
 static void keep(const char *path, const struct layout *layout)
 {
 	autofree char *folder = folder_of_cache();
@@ -67,7 +67,7 @@ static struct error *learn(const struct wire_status *status, uint32_t reserve_mi
 	TRY(reserve_find_room(status, (uint64_t)LEARNING_MIB + reserve_mib, &gpu));
 	TRY(helper_call(&helper, (struct helper_request){ HELPER_LEARN, *gpu }, &reply));
 	*ret = reply.layout;
-	/* Without this part no launch is redirected, and the agent does all else. */
+	/* Without the layout of graphs, no launch is redirected, but the agent does all else. */
 	autofree struct error *unknown =
 		helper_call(&helper, (struct helper_request){ HELPER_LEARN_GRAPHS, *gpu }, &reply);
 	if (unknown)

@@ -11,7 +11,7 @@
 struct error *layout_find(struct walk *walk, const struct wire_status *status,
 			  uint32_t reserve_mib);
 
-/* Likewise, whatever the cache has. */
+/* Like layout_find(), but ignores the cached layout. */
 struct error *layout_learn_anew(struct walk *walk, const struct wire_status *status,
 				uint32_t reserve_mib);
 

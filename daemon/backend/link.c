@@ -32,7 +32,7 @@ static struct error *start_worker(struct link *link)
 	if (link->socket < 0) {
 		link->socket = ends[0];
 	} else {
-		/* The number stays, since other threads may be polling it. */
+		/* The descriptor's number stays the same, since other threads may be polling it. */
 		dup3(ends[0], link->socket, O_CLOEXEC);
 		close(ends[0]);
 	}
@@ -78,13 +78,18 @@ struct error *link_restart(struct link *link)
 	return start_worker(link);
 }
 
-/* At each hold, driver 580 leaves five descriptors in the worker, which only its end closes. */
+/*
+ * At each hold, driver 580 leaves five descriptors in the worker, which close only when it exits.
+ */
 void link_dismiss_if_worn(struct link *link)
 {
 	uint32_t holds = link->status->holds - link->earlier_holds;
 	if (link->reply_owed || holds < HOLDS_PER_WORKER)
 		return;
-	/* Where each command comes amid the last one's release, the worker is never found idle. */
+	/*
+	 * If each command arrives while the last one's hold is being released, the worker is never
+	 * found idle.
+	 */
 	if (holds >= 2 * HOLDS_PER_WORKER)
 		free(link_release(link));
 	if (!link->status->held && !link->reply_owed)
@@ -137,7 +142,9 @@ void link_send(struct link *link, struct wire_request request)
 	send(link->socket, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* For as long as the worker may wait by design, it is told of a cancellation. Gives the time taken.
+/*
+ * Passes a cancellation on to the worker, for as long as the worker may wait by design. Returns the
+ * time taken.
  */
 static double relay_cancellation(struct link *link, double wait_ms)
 {

@@ -11,13 +11,13 @@ struct link {
 	struct wire_status *status;
 	uint8_t *data;
 	bool reply_owed;	/* an earlier request outlasted its deadline */
-	uint32_t earlier_holds; /* those of the workers before this one */
+	uint32_t earlier_holds; /* the holds of the workers before this one */
 };
 
 /* How long a request may take on top of the time that it is allowed to wait by design. */
 extern double link_timeout_ms;
 
-/* link_close() is owed whether or not this succeeds. */
+/* Starts a worker. Call link_close() whether or not this succeeds. */
 struct error *link_open(struct link *link);
 
 /* Replaces a worker that has ended. */
@@ -26,7 +26,7 @@ struct error *link_restart(struct link *link);
 /* Ends a worker that has taken the debugger often, after which the link is down. */
 void link_dismiss_if_worn(struct link *link);
 
-/* Safe from any thread. */
+/* Whether the connection to the worker has closed. Safe from any thread. */
 bool link_is_down(const struct link *link);
 
 /* Waits until the worker is free. Only then may link->data be filled. */
@@ -34,11 +34,17 @@ struct error *link_settle(struct link *link);
 
 void link_send(struct link *link, struct wire_request request);
 
-/* Gives the worker's error, ERR_TIMEOUT with reply_owed set, or what the worker's end means. */
+/*
+ * Sends a request and waits for the reply. Fails with the worker's error, with ERR_TIMEOUT and
+ * reply_owed set, or with link_down_error().
+ */
 struct error *link_call(struct link *link, struct wire_request request, double extra_ms,
 			struct wire_reply *reply);
 
-/* Has the worker check the process, and claim it from other daemons. It ends if it cannot. */
+/*
+ * Has the worker check the process, and claim it from other daemons. The worker exits if that
+ * fails.
+ */
 struct error *link_claim(struct link *link, pid_t pid, uint64_t start_time);
 
 /* Returns once the worker has left the debugger API. */

@@ -146,9 +146,9 @@ struct error *live_survey(struct live *live, const struct running_grid **grids, 
 }
 
 /*
- * While the debugger is held, a fault reaches neither the program nor the agent. And only the
- * debugger can tell where a fault was, when the context that it would cost something has ended
- * already.
+ * While the debugger is held, a fault reaches neither the program nor the agent. Only the debugger
+ * can tell where a fault was, and taking it then costs nothing, since the context has already
+ * ended.
  */
 struct error *live_look_for_fault(struct live *live)
 {

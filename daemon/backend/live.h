@@ -26,21 +26,21 @@ struct live_state {
 /* How a request has been served. */
 struct live_report {
 	enum route route;
-	const char *declined; /* why not by the agent, if that was tried; lasts until the request
-				 ends */
+	/* Why the agent declined, if it was tried; valid until the request ends. */
+	const char *declined;
 };
 
-/* Checks and claims the process, and changes nothing in it. Destroyed through its backend. */
+/* Checks and claims the process, and changes nothing in it. The backend's destroy() frees *ret. */
 struct error *live_open(pid_t pid, uint64_t start_time, struct live **ret);
 struct backend *live_backend(struct live *live);
 
 pid_t live_pid(const struct live *live);
 
-/* Each outside a command. Without an agent, the debugger does everything. */
+/* Call these two outside a command. Without an agent, the debugger does everything. */
 struct error *live_start_agent(struct live *live);
 void live_stop_agent(struct live *live);
 
-/* Learns and proves the driver's layout, whatever is known of it. */
+/* Learns and proves the driver's layout, even if it is cached. */
 struct error *live_learn_layout(struct live *live);
 
 /* For a self-test that has found the agent wrong: later attaches take the debugger. */
@@ -53,20 +53,22 @@ struct error *live_prepare_agent(struct live *live);
 void live_end_request(struct live *live);
 struct live_report live_report(const struct live *live);
 
-/* How long the debugger stays held after a command. If negative it stays, and does all on the GPU.
+/*
+ * Sets how long the debugger stays held after a command. If negative, the debugger stays held for
+ * ever and does every operation on the GPU.
  */
 void live_set_linger(struct live *live, int32_t linger_ms);
 
-/* The debugger is not taken while the GPU has less memory free. */
+/* The debugger is not taken while the GPU has less than `reserve_mib` free. */
 void live_set_reserve(struct live *live, uint32_t reserve_mib);
 
-/* Whether NVML tells what the reserve needs to know. */
+/* Whether NVML reports the free memory that the reserve's check needs. */
 bool live_keeps_reserve(const struct live *live);
 
 /* The same number for processes whose first GPU is the same; 0 while none is known. */
 uint64_t live_gpu(const struct live *live);
 
-/* Safe from any thread. */
+/* Returns the state of the process and its worker. Safe from any thread. */
 struct live_state live_state(const struct live *live);
 
 /* Returns once the worker has left the debugger API. */
@@ -78,5 +80,5 @@ struct error *live_look_for_fault(struct live *live);
 /* Within a command, by the debugger: the grids that keep running. Valid until the next call. */
 struct error *live_survey(struct live *live, const struct running_grid **grids, size_t *count);
 
-/* The attach checks, all of them, on this machine and on the process unless pid is 0. */
+/* Runs all the attach checks on this machine, and on the process unless pid is 0. */
 struct error *live_diagnose(pid_t pid, struct finding **ret, size_t *count);

@@ -1,4 +1,4 @@
-/* The four calls of the driver's NVML library that cudalive uses. Each gives 0 for success. */
+/* The four calls of the driver's NVML library that cudalive uses. Each returns 0 for success. */
 #pragma once
 
 #include <stdint.h>

@@ -4,7 +4,9 @@
 
 #include "cubin/cubin.h"
 
-/* An address is that of its module plus the offset in the image. Arenas lie below the first. */
+/*
+ * An address is that of its module plus the offset in the image. Arenas lie below the first module.
+ */
 #define MODULE_SPACING (UINT64_C(1) << 32)
 enum { ARENA_SIZE = 2 << 20 };
 
@@ -69,7 +71,7 @@ static struct error *read_code(struct backend *backend, const struct code_unit *
 	return NULL;
 }
 
-/* Nothing runs, so the patches' own copies of their annexes are enough. */
+/* Arena writes are skipped: nothing runs, so the patches' own copies of that code are enough. */
 static struct error *commit(struct backend *backend, const struct commit *change,
 			    struct commit_result *ret)
 {

@@ -4,7 +4,7 @@
 
 #include "backend/backend.h"
 
-/* Destroyed through its ops. */
+/* Returns a new backend, which its ops->destroy() frees. */
 struct backend *offline_open(void);
 
 /* Adds a module, and takes its image, which cubin_parse() has accepted. */

@@ -1,4 +1,6 @@
-/* A process as a backend: each operation goes to the agent, and what that declines to the debugger.
+/*
+ * A process as a backend. Each operation goes to the agent, and to the debugger if the agent
+ * declines.
  */
 #include "backend/agent_code.h"
 #include "backend/agent_data.h"
@@ -141,7 +143,7 @@ static struct error *stack(struct backend *backend, uint32_t device, uint64_t *r
 		if (route_is_settled(live, &err))
 			return err;
 	}
-	/* Asked only once, since it costs a hold. */
+	/* The stack limit is asked for only once, since asking takes the debugger. */
 	if (!live->stacks[device % WIRE_MAX_DEVICES])
 		TRY(visit(live, device, NULL, NULL));
 	*ret = live->stacks[device % WIRE_MAX_DEVICES];

@@ -47,7 +47,10 @@ static bool has_context(pid_t pid)
 	return proc_event_threads(pid, &threads) > 0;
 }
 
-/* A launcher may have counted the GPUs, and has no context. The name decides only among equals. */
+/*
+ * Prefers processes with a context, since a launcher may have initialised CUDA only to count the
+ * GPUs. An exact name only breaks ties.
+ */
 static struct error *keep_matching(struct process_list *list, const char *text)
 {
 	size_t kept = 0;

@@ -15,12 +15,17 @@ struct process_list {
 	size_t count;
 };
 
-/* Those that have loaded libcuda, as far as this user may see, without cudalive's own. */
+/*
+ * Lists the processes that have loaded libcuda and that this user may see, except cudalive's own.
+ */
 struct process_list processes_find(void);
 void processes_free(struct process_list *list);
 
-/* The one whose name is `text`, or else the one whose command line contains it. */
+/* Finds the CUDA process whose name is `text`, or else whose command line contains `text`. */
 struct error *processes_match(const char *text, pid_t *ret);
 
-/* All that match in that way. With no text, all of this user that have a CUDA context. */
+/*
+ * Lists every process that matches as in processes_match(). With a NULL `text`, lists all of this
+ * user's processes that have a CUDA context.
+ */
 struct error *processes_match_all(const char *text, pid_t **ret, size_t *count);

@@ -115,8 +115,8 @@ static struct error *fetch(const struct walk *walk, struct recording *ret)
 }
 
 /*
- * A stall of the GPU can keep a thread in its launch for longer than the agent holds the others up.
- * The agent then keeps trying by itself.
+ * A stall of the GPU can keep a thread in its launch for longer than the agent holds the other
+ * threads up. The agent then keeps trying by itself.
  */
 static struct error *end(struct agent *agent, struct recording_report *ret)
 {

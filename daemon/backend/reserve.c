@@ -22,7 +22,7 @@ static void load_nvml(void)
 	get_memory = dlsym(library, "nvmlDeviceGetMemoryInfo");
 }
 
-/* A MIG instance is asked by its own handle, as any user may. */
+/* A MIG instance is queried through its own handle, which needs no privileges. */
 uint64_t gpu_free_mib(const struct gpu_id *id)
 {
 	char name[GPU_NAME_SIZE];

@@ -46,7 +46,7 @@ static struct error *begin_debugger(struct live *live, struct module_list *ret)
 	 */
 	if (live->has_agent && live->linger_ms >= 0 && !live->link.status->held)
 		TRY(fault_marks_check(live->link.status, live->pid, live->start_time));
-	/* CUPTI has the callback that the debugger needs. */
+	/* CUPTI holds libcuda's one callback for tools, which the debugger needs. */
 	if (live->recorder.has_cupti)
 		TRY(agent_report_recording(&live->agent, RECORDING_END,
 					   &(struct recording_report){ 0 }));
@@ -105,7 +105,10 @@ struct error *route_take_debugger(struct live *live)
 	return NULL;
 }
 
-/* A module that the agent has seen both before and after the debugger's list is the one in it. */
+/*
+ * The driver reuses module ids. But if the agent has seen a module both before and after the
+ * debugger made its list, the entry with that id is the same module.
+ */
 struct error *route_translate(struct live *live, uint64_t *serial)
 {
 	struct inventory *inventory = &live->agent.inventory;

@@ -1,6 +1,7 @@
 /*
- * The choice of a route for each operation on a process. With an agent, that lists the modules, and
- * the debugger is taken only for an operation that needs it. This is the inside of struct live.
+ * The choice of a route for each operation on a process. If an agent runs, it lists the modules,
+ * and the debugger is taken only for an operation that needs it. This header also defines struct
+ * live.
  */
 #pragma once
 
@@ -19,23 +20,24 @@ struct live {
 	uint64_t start_time;
 	int32_t linger_ms;
 	uint32_t reserve_mib;
-	uint64_t stacks[WIRE_MAX_DEVICES]; /* as the debugger's route has found them; 0 while
-					      unknown */
-	struct gpu_fault fault;		   /* as the agent has found it */
+	/* Each GPU's stack limit, as the debugger's route found it; 0 while unknown. */
+	uint64_t stacks[WIRE_MAX_DEVICES];
+	struct gpu_fault fault; /* the fault that the agent has found */
 	atomic_bool faulted;
 	struct {
-		const void *owner, *next; /* the request that records, and one that waits to */
-		double asked_at;	  /* by the latter */
+		const void *owner, *next; /* the request that records, and the next in line */
+		double asked_at;	  /* when `next` last asked */
 		bool has_cupti;
 		uint64_t subscriber; /* as in a recording_order */
 	} recorder;
-	/* Of the current command. */
-	bool is_taken;		  /* the debugger serves it, and may have the GPU suspended */
-	struct module_info *held; /* the debugger's list, beside the agent's; NULL if out of date */
+	/* The state of the current command. */
+	bool is_taken; /* the debugger serves the command, and may have the GPU suspended */
+	/* The debugger's module list, beside the agent's; NULL if out of date. */
+	struct module_info *held;
 	size_t held_count;
-	/* Of the current request. */
+	/* The state of the current request. */
 	bool used_debugger, shuns_debugger;
-	char *declined; /* why the agent has left the rest of it to the debugger */
+	char *declined; /* why the agent has left the rest of the request to the debugger */
 };
 
 extern const struct backend_ops live_ops;
@@ -48,8 +50,8 @@ struct error *route_revive(struct live *live);
 bool route_suits_agent(const struct live *live);
 
 /*
- * Takes what the agent has given. True if that is the operation's result, which is then in *err;
- * otherwise the debugger is to do it.
+ * Examines the agent's result in *err. Returns true if that is the operation's result. Otherwise
+ * frees *err, and the debugger is to do the operation.
  */
 bool route_is_settled(struct live *live, struct error **err);
 
@@ -60,7 +62,10 @@ void route_end(struct live *live);
 /* Makes the debugger serve the rest of the command. */
 struct error *route_take_debugger(struct live *live);
 
-/* Likewise, and turns a serial of the command's list into the debugger's. */
+/*
+ * Like route_take_debugger(), and turns a serial from the command's module list into the debugger's
+ * serial.
+ */
 struct error *route_translate(struct live *live, uint64_t *serial);
 
 /* Returns the agent's result, unless the debugger is to do the operation. */
