@@ -1,7 +1,7 @@
 /*
  * The memory comes from the virtual memory calls. Unlike cuMemAlloc they need no context, serve
- * every context of the device, and are allowed during a stream capture. It is never unmapped, since
- * that may wait for the program's kernels.
+ * every context of the device, and are allowed during a stream capture. The memory is never
+ * unmapped, since unmapping may wait for the program's kernels.
  */
 #include "worker/arena.h"
 
@@ -13,10 +13,10 @@
 #include "worker/libcuda.h"
 #include "worker/session.h"
 
-/* What the calls read and write. One that fails leaves its result 0. */
+/* The arguments and results of the calls in the target. A call that fails leaves its result 0. */
 struct block {
 	CUmemAllocationProp properties;
-	CUmemAccessDesc access[2]; /* by the GPU, and by the host to memory of its own */
+	CUmemAccessDesc access[2]; /* access by the GPU, and by the host for a host arena */
 	size_t granularity;
 	CUdeviceptr address;
 	CUmemGenericAllocationHandle handle;
@@ -90,8 +90,10 @@ static struct error *store(uint64_t address, const void *bytes, uint64_t size)
 
 struct error *arena_allocate(struct arena *arena)
 {
-	/* These calls can wait on the program, and the thread that they borrow is the one that
-	 * detaches. */
+	/*
+	 * The allocation's calls can wait on the program, and they borrow the thread that a detach
+	 * needs.
+	 */
 	TRY(session_release());
 	TRY(allocate(arena));
 	TRY(random_fill(&arena->token, sizeof arena->token));

@@ -2,11 +2,11 @@
  * Only the driver's own service threads are borrowed, and only while they sleep in poll(): there
  * they hold no lock of malloc, the loader or the driver, and the program's threads never notice.
  *
- * The call is dressed as a signal handler. Its return address is libc's sigreturn stub, above
+ * The call is set up like a signal handler. Its return address is libc's sigreturn stub, above
  * which lies a frame with the thread's registers and signal mask. So the thread finds its own way
- * back, even if the call outlasts its deadline or this process dies. A return into a trap would
- * kill the target in both cases, and a trap on a thread that blocks signals also resets the
- * program's own handler.
+ * back, even if the call outlasts its deadline or this process dies. Returning to a breakpoint
+ * would kill the target in both cases, and a breakpoint on a thread that blocks signals also resets
+ * the program's own handler.
  */
 #include "worker/borrow.h"
 
@@ -30,7 +30,7 @@
 
 enum { RED_ZONE = 128, SYSCALL_LENGTH = 2, STOP_TIMEOUT_MS = 1000 };
 enum { SYSCALL_STOP = SIGTRAP | 0x80 };
-/* What the kernel leaves in rax of a system call that it means to restart. */
+/* The codes that Linux leaves in rax for a system call that it means to restart. */
 enum { FIRST_RESTART_CODE = -516, LAST_RESTART_CODE = -512 };
 
 struct frame {
@@ -45,7 +45,9 @@ struct tracee {
 	int status;
 };
 
-/* The frame of a call that outlasted its deadline. A thread whose stack is below it is still in it.
+/*
+ * The frame of a call that outlasted its deadline. The thread is still in that call while its stack
+ * pointer is below the frame.
  */
 static struct {
 	pid_t tid;
@@ -72,7 +74,10 @@ struct error *borrow_possible(const struct process *process)
 		had_threads = true;
 		return NULL;
 	}
-	/* They end only with their process, whose memory lasts until its last thread has gone. */
+	/*
+	 * The driver's threads end only with their process, whose memory lasts until its last
+	 * thread has gone.
+	 */
 	if (had_threads || !process_alive(process))
 		return process_gone_error(process);
 	return error_new(ERR_NOT_READY,
@@ -80,14 +85,17 @@ struct error *borrow_possible(const struct process *process)
 			 process->pid);
 }
 
-/* The kernel function in which the thread waits, or NULL. */
+/* Returns the Linux kernel function in which the thread waits (its wchan), or NULL. */
 static char *sleeping_place(const struct process *process, pid_t tid)
 {
 	autofree char *entry = xasprintf("task/%d/wchan", tid);
 	return proc_read(process->pid, entry);
 }
 
-/* The lasting threads sleep in poll() or epoll_wait(). Where no wchan tells, any sleep counts. */
+/*
+ * The driver's permanent threads sleep in poll() or epoll_wait(). Without a wchan, any sleep
+ * counts.
+ */
 static bool is_at_rest(const struct process *process, pid_t tid)
 {
 	struct proc_stat stat;
@@ -175,7 +183,7 @@ static bool rewind_poll(const struct process *process, struct user_regs_struct *
 	static const uint8_t poll_call[] = { 0xb8, SYS_poll, 0, 0, 0, 0x0f, 0x05 };
 	uint8_t code[sizeof poll_call];
 	uint64_t call = regs->orig_rax;
-	/* After a stop and a continue, the kernel no longer says which call it has resumed. */
+	/* After a stop and a continue, Linux no longer says which call it has resumed. */
 	if (call == SYS_restart_syscall &&
 	    (seen_in_poll || (process_read(process, regs->rip - sizeof code, code, sizeof code) &&
 			      !memcmp(code, poll_call, sizeof code))))
@@ -198,7 +206,7 @@ static struct error *try_thread(const struct process *process, pid_t tid, struct
 	/* The driver has a thread in epoll_wait too, which a stop would make fail. */
 	if (place && strstr(place, "epoll"))
 		return NULL;
-	/* A thread that would not stop last time is still ours, and cannot be seized twice. */
+	/* A thread that would not stop last time is still traced, and cannot be seized twice. */
 	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) &&
 	    ptrace(PTRACE_INTERRUPT, tid, 0, 0)) {
 		if (!process_alive(process))
@@ -321,7 +329,7 @@ static struct error *run_to_sigreturn(const struct process *process, const struc
 			return NULL;
 		if (call->system_result)
 			*call->system_result = (int64_t)regs.rax;
-		/* A system call has this result until it has run. */
+		/* On entry to a system call, rax holds -ENOSYS. */
 		if (call->on_protect && regs.orig_rax == SYS_mprotect && regs.rdx == PROT_READ &&
 		    (int64_t)regs.rax == -ENOSYS)
 			call->on_protect(process, regs.rdi + regs.rsi - 1);

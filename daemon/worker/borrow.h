@@ -16,23 +16,22 @@ struct remote_call {
 	/* Copied to the thread's stack before the call and back after it. May be NULL. */
 	void *block;
 	size_t block_size;
-	unsigned
-		into_block; /* a mask of the arguments that are offsets in it, passed as pointers */
+	unsigned into_block; /* a mask of the arguments that are offsets into `block` */
 	/*
-	 * Runs before the thread makes memory read-only, and gets its last address. The loader does
-	 * so with a new library's data, after the relocations and before the constructors. May be
-	 * NULL.
+	 * Runs before the thread makes memory read-only, and gets the last address of that memory.
+	 * The loader protects a new library's data in this way, after the relocations and before
+	 * the constructors. May be NULL.
 	 */
 	void (*on_protect)(const struct process *process, uint64_t address);
-	int64_t *system_result; /* gets the result of the last system call that it makes; may be
-				   NULL */
+	/* Receives the result of the last system call that the function makes. May be NULL. */
+	int64_t *system_result;
 };
 
 /*
  * Makes the call, whose return value is lost, and lets the thread go: the debugger API may wait for
- * it. *entered is the thread that has entered the function, or 0; after an error it may still be in
- * there. meanwhile(), if given, runs about once a millisecond while waiting. SIGCHLD must be
- * blocked in every thread.
+ * that thread. *entered is the thread that has entered the function, or 0; after an error the
+ * thread may still be in the function. meanwhile(), if given, runs about once a millisecond while
+ * waiting. SIGCHLD must be blocked in every thread.
  */
 struct error *borrow_call(const struct process *process, const struct remote_call *call,
 			  double timeout_ms, void (*meanwhile)(void), pid_t *entered);

@@ -17,7 +17,7 @@ struct launch {
 	uint32_t device;
 	const struct gate *gate;
 	bool parked, at_entry, running;
-	bool from_the_start; /* it has been there since the gates were placed */
+	bool from_the_start; /* the launch was already running when the gates were placed */
 };
 
 struct wait {
@@ -105,7 +105,10 @@ static struct error *put_in_gate(const struct gate *gate, uint64_t at, const voi
 	return arena_put(&(struct arena_write){ gate->arena, gate->address + at, size, bytes });
 }
 
-/* Blocks have passed since the last look, yet no last block waits: the rest have yet to come. */
+/*
+ * Detects a launch whose last block has yet to start: blocks have passed the gate since the last
+ * suspension, yet no block is parked.
+ */
 static struct error *has_unseen_launch(const struct wait *wait, const struct gate *gate, bool *ret)
 {
 	uint32_t flag;

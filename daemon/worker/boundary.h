@@ -5,7 +5,8 @@
 
 /*
  * After success the devices are suspended at the boundary, with no thread in the commit's keep_out.
- * The gates are out again, also after an error, and their threads go on at the next resume.
+ * The gates are removed, even after an error, and the threads that wait in them go on at the next
+ * resume.
  */
 struct error *boundary_await(const struct commit *commit, bool (*wanted)(void),
 			     struct commit_result *ret);

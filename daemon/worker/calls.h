@@ -10,7 +10,10 @@ struct series {
 	pid_t thread;
 };
 
-/* `pointers` is a mask of the arguments that are offsets in the block. The result is lost. */
+/*
+ * Calls the named libcuda function. `pointers` is a mask of the arguments that are offsets in the
+ * block. The function's return value is lost.
+ */
 #define CALL(series, name, pointers, ...)                                                          \
 	series_call(                                                                               \
 		series, name,                                                                      \

@@ -17,7 +17,7 @@ struct subject {
 	pid_t pid;
 	uint64_t start_time;
 	struct process process;
-	double patience_ms; /* for another worker to let go */
+	double patience_ms; /* how long to wait for another worker to let go */
 	char *note;	    /* what a check that passed has seen */
 };
 
@@ -235,8 +235,10 @@ static struct error *check_profiler(struct subject *subject)
 	return checks_refuse_profiler(&subject->process);
 }
 
-/* Driver 580 accepts an attach before the first context, and then reports nothing and cannot
- * detach. */
+/*
+ * Driver 580 accepts an attach before the first context, and then reports nothing and cannot
+ * detach.
+ */
 static struct error *check_ready(const struct process *process)
 {
 	TRY(borrow_possible(process));

@@ -1,4 +1,4 @@
-/* The claim is a lock on the process's memory: an exclusive one, or a shared one once abandoned. */
+/* The claim is a flock() on /proc/PID/mem: exclusive, or shared once the claim is abandoned. */
 #include "worker/claim.h"
 
 #include <sys/file.h>

@@ -1,17 +1,18 @@
 /*
  * Driver 580 relies on the worker's threads being quicker than the target's in two places. Both
- * show where the processors are busy, and both are closed by standing in for a call of libc.
+ * races show when the processors are busy, and both are closed by interposing a libc function.
  *
- * The target sends the descriptor by which a detach is requested in a datagram, once. The library
- * here may not have bound its socket by then, and no detach of that hold can succeed. So the socket
- * is bound before the attach, and takes the place of the library's when that calls bind().
+ * The target sends the descriptor by which a detach is requested in a datagram, once. The worker's
+ * debugger library may not have bound its socket by then, and no detach of that hold can succeed.
+ * So the socket is bound before the attach, and replaces the library's socket when the library
+ * calls bind().
  *
  * initialize() starts the thread that greets the target, and subscribes to events only afterwards.
  * Events in between are dropped, and the first ones announce the context and the program's modules.
  * So the greeting is kept back until initialize() has returned.
  *
  * The library also listens for a debugger's front end on a TCP port of every interface. The API has
- * no use for that port, so it is shut.
+ * no use for that port, so the port is blocked.
  */
 #include "worker/connection.h"
 
@@ -104,7 +105,10 @@ ssize_t send(int fd, const void *data, size_t size, int flags)
 	return keeps ? (ssize_t)size : sendto(fd, data, size, flags, NULL, 0);
 }
 
-/* On a thread of its own, since another driver's initialize() may wait for the target's answer. */
+/*
+ * Sends the greeting. Runs on its own thread, since another driver's initialize() may wait for the
+ * target's answer.
+ */
 static void *greet_after(void *returned)
 {
 	struct timeout timeout = timeout_for(0, PATIENCE_MS);

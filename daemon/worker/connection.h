@@ -1,11 +1,14 @@
-/* Corrects how the debugger library here uses its sockets. */
+/* Corrects how the worker's copy of the debugger library uses its sockets. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "worker/libcuda.h"
 
-/* From before the attach is triggered until the hold has ended. */
+/*
+ * Call connection_expect() before the attach is triggered, and connection_forget() once the hold
+ * has ended.
+ */
 void connection_expect(pid_t target);
 void connection_forget(void);
 

@@ -9,7 +9,9 @@
 
 enum { LARGEST_IMAGE = 16 << 10, UNANSWERED = -1 };
 
-/* What the calls read and write. One that fails leaves its result as it was. */
+/*
+ * The arguments and results of the calls in the target. A failed call leaves its result unchanged.
+ */
 struct block {
 	unsigned flags;
 	int active;
@@ -33,7 +35,7 @@ static struct error *refused(const char *call)
 			 session.process.pid, call);
 }
 
-/* In a stream of its own, which waits for none of the program's. */
+/* Launches the kernel in a stream of its own, which waits for none of the program's streams. */
 static struct error *launch(struct series *series)
 {
 	struct block *block = series->block;
@@ -52,7 +54,7 @@ static struct error *launch(struct series *series)
 static struct error *load(struct series *series)
 {
 	struct block *block = series->block;
-	/* In any other mode, the load would end a capture that another thread is making. */
+	/* In any other mode, the load would end a stream capture that another thread is making. */
 	block->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
 	TRY(CALL(series, "cuModuleLoadData", 1 | 1 << 1, AT(module), AT(image)));
@@ -91,7 +93,7 @@ static struct error *enter_primary(struct series *series, uint64_t ordinal)
 		 AT(active)));
 	if (block->active == UNANSWERED)
 		return refused("cuDevicePrimaryCtxGetState");
-	/* Retaining one that is not active would create it. */
+	/* Retaining a primary context that is not active would create it. */
 	if (!block->active)
 		return NULL;
 	TRY(CALL(series, "cuDevicePrimaryCtxRetain", 1, AT(context), ordinal));
@@ -115,8 +117,9 @@ struct error *context_visit(uint32_t device, const struct bytes *image, const ch
 		TRY(enter_primary(&(struct series){ &block, sizeof block }, device));
 	*stack = block.stack;
 	if (image->size && !block.context)
-		return error_new(ERR_INCOMPATIBLE,
-				 "the program does not keep to the GPU's primary context, which is "
-				 "the only one that cudalive can load a module into");
+		return error_new(
+			ERR_INCOMPATIBLE,
+			"the program does not use just the GPU's primary context, which is "
+			"the only one that cudalive can load a module into");
 	return NULL;
 }

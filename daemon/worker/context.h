@@ -4,8 +4,9 @@
 #include "base/text.h"
 
 /*
- * Starts attached, and ends released. Gives the bytes of stack that a launch provides, or 0 if the
- * context is another. With an image, it loads that module for good, and launches its kernel once.
+ * Call it with the debugger held, which it releases. Sets *stack to the bytes of stack that a
+ * launch provides, or to 0 if the program uses another context. Given an image, it loads that
+ * module permanently, and launches its kernel once.
  */
 struct error *context_visit(uint32_t device, const struct bytes *image, const char *kernel,
 			    uint64_t *stack);

@@ -40,14 +40,17 @@ static void divert(const struct process *process, uint64_t protected)
 		process_write(process, slot, &nothing, sizeof nothing);
 }
 
-/* What the library calls under that name, or 0. */
+/* Returns the address to which `importer`'s import of `name` is bound, or 0. */
 static uint64_t find_import(const struct process *process, const char *importer, const char *name)
 {
 	uint64_t function, slot = loaded_import_slot(process, importer, name);
 	return slot && process_read(process, slot, &function, sizeof function) ? function : 0;
 }
 
-/* The worker's own copy gives the file's name, which holds the driver's version. */
+/*
+ * Loads the debugger library into the target. The worker's own copy gives the file's name, which
+ * holds the driver's version.
+ */
 static struct error *load(const struct process *process)
 {
 	autofree char *own = NULL, *libcuda = NULL;
@@ -88,7 +91,10 @@ static bool read_block(const struct process *process, uint64_t address, struct b
 	return true;
 }
 
-/* The addresses of the owner's entries, or none unless `address` starts a whole list. */
+/*
+ * Lists the addresses of the owner's entries. Lists none unless `address` starts a valid handler
+ * list.
+ */
 static size_t list_entries(const struct process *process, uint64_t address,
 			   const struct data_segment *libc, const struct data_segment *owner,
 			   uint64_t **ret)

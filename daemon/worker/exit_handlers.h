@@ -1,9 +1,9 @@
 /*
- * An attach loads libcudadebugger into the target for good, and that registers exit handlers. Both
- * steps of a handler's life harm a forked child. One that is forked amid a registration inherits
- * glibc's lock on the list, and hangs at its own first atexit(). One that calls exit() hangs in a
- * handler, which waits for a thread that only the parent has. The library needs none of them: the
- * process's end frees what it has.
+ * An attach loads libcudadebugger into the target permanently, and the library registers exit
+ * handlers. Both registering and running a handler can harm a forked child. A child that is forked
+ * during a registration inherits glibc's lock on the handler list, and hangs at its own first
+ * atexit(). A child that calls exit() hangs in a handler, which waits for a thread that only the
+ * parent has. The library needs none of the handlers, since the process's exit frees its resources.
  */
 #pragma once
 
@@ -15,5 +15,5 @@
  */
 struct error *exit_handlers_prevent(const struct process *process);
 
-/* Cancels those that the library has registered so far, where they could not be prevented. */
+/* Cancels the handlers that the library has registered so far, if they could not be prevented. */
 void exit_handlers_cancel(const struct process *process);

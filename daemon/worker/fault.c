@@ -9,7 +9,7 @@
 
 enum { WORDS = 2 };
 
-/* Where the halted warp goes on; 0 if there is none. */
+/* Where the halted warp will resume. `pc` is 0 if no warp is halted. */
 static struct {
 	uint64_t pc;
 	uint32_t device;
@@ -52,8 +52,8 @@ static const char *const kind_names[] = {
 
 struct culprit {
 	uint32_t device;
-	struct thread first; /* one that has faulted, or else any */
-	uint32_t lanes;	     /* of its warp, at its address */
+	struct thread first; /* a thread that has faulted, or else any thread */
+	uint32_t lanes;	     /* the lanes of that thread's warp that are at the same address */
 };
 
 static void find_culprit(void *context, const struct thread *thread)
@@ -98,8 +98,10 @@ static bool read_fault(uint32_t device, struct gpu_fault *fault, bool *is_halted
 		fault->warp.lanes = culprit.lanes;
 		halted = (__typeof__(halted)){ culprit.first.pc, device, exception };
 	}
-	/* A fault from before the attach has no address, but its warps are still where it left
-	 * them. */
+	/*
+	 * A fault from before the attach has no address, but its warps are still where they
+	 * faulted.
+	 */
 	if (culprit.first.error_pc || !fault->pc)
 		fault->pc = culprit.first.error_pc ? culprit.first.error_pc : culprit.first.pc;
 	fault->kind = kind_of(exception);
@@ -129,7 +131,10 @@ bool fault_notice(void)
 	return is_halted;
 }
 
-/* A store to address 0 or 1, or a trap, and a branch back to that. Each waits for all before it. */
+/*
+ * Encodes a store to address 0 or 1, or a trap, followed by a branch back to it. Each instruction
+ * waits for all earlier ones.
+ */
 static void make_loop(enum fault_kind kind, bool is_hopper_or_later, uint64_t words[WORDS][2])
 {
 	bool stores = kind != FAULT_TRAP && kind != FAULT_ASSERTION && kind != FAULT_OTHER;
@@ -158,7 +163,9 @@ void fault_repeat(void)
 	enum fault_kind kind = kind_of(halted.exception);
 	uint64_t words[WORDS][2];
 	char type[16] = "sm_";
-	/* A warp cannot get past these two. */
+	/*
+	 * An illegal instruction or an invalid PC needs no loop, since a warp cannot get past it.
+	 */
 	if (halted.pc && session.trapped && kind != FAULT_INSTRUCTION && kind != FAULT_PC &&
 	    !session.api->getSmType(halted.device, type, sizeof type)) {
 		make_loop(kind, strtol(type + strlen("sm_"), NULL, 10) >= HOPPER, words);

@@ -4,14 +4,14 @@
 #include "wire/wire.h"
 
 /*
- * With the devices suspended: whether an exception has halted one. The first of any kind goes to
- * the shared status.
+ * With the devices suspended: whether an exception has halted a device. The first fault of any kind
+ * is recorded in the shared status.
  */
 bool fault_notice(void);
 
 /*
- * With the devices suspended, before a detach. The driver clears an exception as it resumes, and
- * the warp would run on as if nothing had happened. So its next instructions become a loop that
- * faults in the same way, which ends the context once the debugger has gone.
+ * Call this before a detach, with the devices suspended. The driver clears an exception as it
+ * resumes, and the warp would run on as if nothing had happened. So the warp's next instructions
+ * become a loop that faults in the same way, which ends the context once the debugger has gone.
  */
 void fault_repeat(void);

@@ -7,7 +7,7 @@
 
 enum { PATIENCE_MS = 8000 };
 
-/* Open from gpu_lock() to gpu_unlock(), whether or not it got the name. */
+/* The socket is open from gpu_lock() to gpu_unlock(), whether or not it got the name. */
 static int lock = -1;
 
 void gpu_lock(const struct wire_status *status, void (*serve_for)(double ms))

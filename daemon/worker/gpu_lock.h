@@ -7,8 +7,9 @@
 #include "wire/wire.h"
 
 /*
- * Locks the target's first GPU, if that is known. After some seconds it goes on without the lock.
- * It spends the wait in serve_for(), since a held program stands still while its events are unread.
+ * Locks the target's first GPU, if that is known. After some seconds the worker goes on without the
+ * lock. It spends the wait in serve_for(), since a held program stands still while its events are
+ * unread.
  */
 void gpu_lock(const struct wire_status *status, void (*serve_for)(double ms));
 void gpu_unlock(void);

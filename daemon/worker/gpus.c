@@ -5,7 +5,9 @@
 #include "worker/calls.h"
 #include "worker/session.h"
 
-/* What the calls read and write. One that fails leaves its result as it was. */
+/*
+ * The arguments and results of the calls in the target. A failed call leaves its result unchanged.
+ */
 struct block {
 	uint32_t count;
 	CUuuid uuid, parent; /* they differ for a MIG instance */

@@ -1,6 +1,6 @@
 /*
  * Which of the program's GPUs is meant by each of the debugger's devices. The two are numbered
- * differently under CUDA_VISIBLE_DEVICES. The results go to the wire's status.
+ * differently under CUDA_VISIBLE_DEVICES. The results go to struct wire_status.
  */
 #pragma once
 

@@ -1,8 +1,9 @@
 /*
- * Driver 580 replays the modules on its event thread, with no lock against threads that load or
- * unload one. For such a module, a small function of libcuda that gives the debugger library its
- * image follows a null pointer. That function has an error result, so the thread is traced during
- * the attach, and returns the error instead of crashing. Any other signal is passed on.
+ * During an attach, driver 580 announces the loaded modules on its event thread, with no lock
+ * against threads that load or unload one. For such a module, a small function of libcuda that
+ * gives the debugger library its image follows a null pointer. That function has an error result,
+ * so the thread is traced during the attach, and returns the error instead of crashing. Any other
+ * signal is passed on.
  */
 #include "worker/guard.h"
 
@@ -91,7 +92,7 @@ void guard_end(const struct process *process)
 	ending = true;
 	for (size_t i = 0; i < thread_count; i++)
 		ptrace(PTRACE_INTERRUPT, threads[i], 0, 0);
-	/* A thread that is slower than that is let go of by a later guard_serve(). */
+	/* A thread that misses this deadline is detached by a later guard_serve(). */
 	for (double deadline = now_ms() + STOP_TIMEOUT_MS; thread_count && now_ms() < deadline;
 	     sleep_ms(0.05))
 		guard_serve(process);

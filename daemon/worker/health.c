@@ -15,14 +15,17 @@ struct block {
 
 #define AT(member) offsetof(struct block, member)
 
-/* Of the calls that give a context's sticky error, this one waits for no lock and no work. */
+/*
+ * Of the calls that return a context's sticky error, cuCtxGetStreamPriorityRange waits for no lock
+ * and no work.
+ */
 static struct error *is_dead(const struct context *context, bool *ret)
 {
 	struct block block = { NO_PRIORITY };
 	struct series series = { &block, sizeof block };
 	TRY(CALL(&series, "cuCtxPushCurrent_v2", 0, context->handle));
 	TRY(CALL(&series, "cuCtxGetCurrent", 1, AT(current)));
-	/* Of a context that cannot be made current, nothing is known. */
+	/* Nothing can be learned about a context that cannot be made current. */
 	if ((uintptr_t)block.current != context->handle)
 		return NULL;
 	struct error *err =

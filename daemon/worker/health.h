@@ -7,5 +7,7 @@
 
 #include "base/error.h"
 
-/* While the debugger is held. Sets session.dead, and records a fault unless one is known. */
+/*
+ * Call this while the debugger is held. Sets session.dead, and records a fault unless one is known.
+ */
 struct error *health_ask(void);

@@ -56,7 +56,7 @@ static void add_context(uint32_t device, uint64_t handle)
 {
 	if (device < WIRE_MAX_DEVICES)
 		session.devices |= UINT64_C(1) << device;
-	/* Like a module, it counts once however often it is announced. */
+	/* Like a module, a context counts once however often it is announced. */
 	remove_context(handle);
 	*APPEND(session.contexts, session.context_count) = (struct context){ device, handle };
 }
@@ -75,7 +75,7 @@ static void add_module(const struct elfImageLoaded_st *image)
 	static uint32_t sightings;
 	if (image->properties & CUDBG_ELF_IMAGE_PROPERTIES_SYSTEM)
 		return;
-	/* One that is loaded during the attach may be announced twice. */
+	/* A module that is loaded during the attach may be announced twice. */
 	remove_module(image->dev, image->handle);
 	*APPEND(session.modules, session.module_count) = (struct module){
 		.info = { .serial = (uint64_t)getpid() << 32 | ++sightings,
@@ -186,7 +186,7 @@ static struct error *await(const bool *done, double timeout_ms, const char *what
 	return NULL;
 }
 
-/* The lock is kept for as long as an attach, a suspension or a detach lasts. */
+/* The GPU lock is kept for as long as an attach, a suspension or a detach lasts. */
 static void unlock_if_running(void)
 {
 	if (!session.suspended && !detaching)
@@ -230,8 +230,10 @@ struct error *session_suspend(void)
 	TRY(err);
 	if (!before)
 		session.suspended_at = now_ms();
-	/* Driver 580 sends no event for a fault. The kernel just stands still while we are
-	 * attached. */
+	/*
+	 * Driver 580 sends no event for a fault. The kernel just stands still while the debugger is
+	 * attached.
+	 */
 	if (session.suspended != before && fault_notice())
 		session.trapped = true;
 	session.stale = false;
@@ -274,7 +276,7 @@ static struct error *put(const char *variable, uint32_t value)
 		       : process_gone_error(&session.process);
 }
 
-/* initialize() fails for ever unless the client's own libcuda has these too. */
+/* initialize() fails for ever unless the client's own libcuda has these variables set too. */
 static struct error *put_on_both_sides(const char *variable, uint32_t value)
 {
 	uint32_t *own = libcuda_symbol(variable);
@@ -292,10 +294,11 @@ static struct error *prepare(void)
 	/*
 	 * The target listens on an abstract socket that is named by our pid and this number. A
 	 * child that it forks during a hold keeps that socket, so under the same name a later hold
-	 * would connect to the child, which never answers. The clock repeats for no worker.
+	 * would connect to the child, which never answers. The number comes from the clock, so it
+	 * does not repeat for any worker.
 	 */
 	TRY(put_on_both_sides("cudbgSessionId", (uint64_t)now_ms() % INT32_MAX));
-	/* cuda-gdb leaves this set, and the replay would then wait for it for ever. */
+	/* cuda-gdb leaves this set, and the attach would then wait for cuda-gdb for ever. */
 	TRY(put("cudbgRpcEnabled", 0));
 	/*
 	 * The documented attach sets this flag, and clears it after the detach. But the detach
@@ -334,7 +337,7 @@ static struct error *call_in_target(const char *function, pid_t *entered)
 /*
  * Under a debugger, a call that changes the current context waits for the GPU and then reports
  * itself. If the detach has ended meanwhile, it reports to libcuda's built-in debugger, and waits
- * 30 s for that. A detach with no debugger and no attach handler ends such reports for good.
+ * 30 s for an answer. A detach with no debugger and no attach handler ends such reports for good.
  */
 static struct error *retire_builtin_debugger(void)
 {
@@ -352,7 +355,9 @@ static struct error *retire_builtin_debugger(void)
 static struct error *trigger_by_call(void)
 {
 	pid_t entered;
-	/* cudbgApiAttach has been seen to join such a thread while that waits for a lock, for ever.
+	/*
+	 * cudbgApiAttach has been seen to hang for ever joining a thread that a detach started,
+	 * while that thread waits for a lock.
 	 */
 	borrow_await_rest(&session.process);
 	TRY(retire_builtin_debugger());
@@ -365,7 +370,8 @@ static struct error *trigger_by_call(void)
 
 /*
  * Drivers from 590 on start the attach when a byte arrives in a pipe. The documented way to learn
- * of its end is a breakpoint in the target, which would kill it if we died. initialize() tells too.
+ * of its end is a breakpoint in the target, which would kill it if we died. initialize() also shows
+ * when the attach has ended.
  */
 static struct error *trigger_by_descriptor(void)
 {
@@ -392,7 +398,10 @@ static struct error *trigger_by_descriptor(void)
 			 pid);
 }
 
-/* Follows a trigger. If the driver in the target has refused that, the stage is RELEASED again. */
+/*
+ * Initializes the API after an attach was triggered. If the target's driver has refused the attach,
+ * the stage is RELEASED again.
+ */
 static struct error *initialize(CUDBGResult *refusal)
 {
 	struct timeout timeout = timeout_for(session.process.pid, CALL_TIMEOUT_MS);
@@ -437,7 +446,7 @@ static struct error *connect_to_driver(void)
 		exit_handlers_cancel(&session.process);
 		if (!refusal)
 			return NULL;
-		/* The driver answers so while another thread holds one of its locks. */
+		/* The driver gives this refusal while another thread holds one of its locks. */
 		if (refusal != CUDBG_ERROR_ATTACH_NOT_POSSIBLE || timeout_is_over(&timeout))
 			return explain_refusal(refusal);
 	}
@@ -491,9 +500,9 @@ static void go_without_cleanup(const char *what, const char *cause)
 }
 
 /*
- * Runs with the devices suspended. After clearAttachState only finalize can resume them. So it
- * comes after the call into the target, which can time out, and a refused cleanup does not end the
- * release.
+ * Runs with the devices suspended. After clearAttachState only finalize can resume them. So
+ * clearAttachState comes after the call into the target, which can time out, and a refused cleanup
+ * does not end the release.
  */
 static struct error *request_detach(void)
 {
@@ -517,7 +526,10 @@ static struct error *request_detach(void)
 	return NULL;
 }
 
-/* The program's GPU work stands still until finalize, so only a stopped one is waited for again. */
+/*
+ * The program's GPU work stands still until finalize, so the wait is repeated only for a stopped
+ * program.
+ */
 static struct error *await_cleanup(void)
 {
 	autofree struct error *err = await(&detach_complete, DETACH_TIMEOUT_MS, "detach");
@@ -546,7 +558,7 @@ static struct error *detach(void)
 		fault_repeat();
 		err = request_detach();
 	}
-	/* Also after a failure: the program must not stand still until the next try. */
+	/* Resume even after a failure: the program must not stand still until the next try. */
 	TRY(error_first(err, session_resume()));
 	TRY(await_cleanup());
 	stragglers_await(&session.process, session_serve_events_for);

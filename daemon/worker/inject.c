@@ -1,6 +1,6 @@
 /*
  * The target loads a copy of the library from a file in memory. So it need not see cudalive's
- * files, as in a container, and an upgrade of those changes nothing under it. The file's descriptor
+ * files, as in a container, and an upgrade of those files does not affect it. The file's descriptor
  * stays open: the loader knows the library by a path with that number, which no other file must
  * get.
  */
@@ -42,9 +42,9 @@ static struct error *find_glibc(const struct process *process, struct glibc *ret
 		ret->syscall =
 			ret->syscall ? ret->syscall : loaded_export(process, homes[i], "syscall");
 	}
-	return ret->dlopen && ret->syscall
-		       ? NULL
-		       : decline("the program has no dlopen of glibc's, which loads the agent");
+	return ret->dlopen && ret->syscall ? NULL
+					   : decline("the program lacks glibc's dlopen, which is "
+						     "needed to load the agent");
 }
 
 struct error *inject_check(const struct process *process)
@@ -53,7 +53,7 @@ struct error *inject_check(const struct process *process)
 	return find_glibc(process, &glibc);
 }
 
-/* 0 while the target does not have the library. */
+/* Returns the agent's entry point in the target, or 0 if the target has not loaded the agent. */
 static uint64_t find_entry(void)
 {
 	uint64_t base;
@@ -81,8 +81,10 @@ static struct error *load_from(struct series *series, const struct glibc *glibc,
 {
 	struct block *block = series->block;
 	TRY(fill(fd, library));
-	/* Its pid as its own /proc has it. Under /proc/self a debugger would open a file of its
-	 * own. */
+	/*
+	 * Get the target's pid as its own /proc shows it. Given a path under /proc/self, a debugger
+	 * would open one of its own files.
+	 */
 	TRY(series_run(series, (struct remote_call){
 				       glibc->syscall,
 				       { SYS_readlink, AT(self), AT(pid), sizeof block->pid - 1 },
@@ -111,7 +113,8 @@ static struct error *load(const char *path)
 						      .into_block = 1 << 1,
 						      .system_result = &fd }));
 	if (fd < 0)
-		return decline("the program can open no more files, or no memfd");
+		return decline("the program cannot create a memfd for the agent, and may have too "
+			       "many open files");
 	struct error *err = load_from(&series, &glibc, fd, &library);
 	if (err && err->code == ERR_NO_FAST_ROUTE)
 		free(series_run(&series, (struct remote_call){ glibc.syscall,
@@ -128,5 +131,7 @@ struct error *inject_agent(const char *path, uint64_t *ret)
 	TRY(series_run(&(struct series){ &opening, sizeof opening },
 		       (struct remote_call){ entry ? entry : find_entry(), .into_block = 1 }));
 	*ret = (uint64_t)opening.fd;
-	return opening.fd >= 0 ? NULL : decline("the program can start no thread, or open no file");
+	return opening.fd >= 0
+		       ? NULL
+		       : decline("the program cannot start the agent's thread or open its channel");
 }

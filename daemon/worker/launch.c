@@ -13,7 +13,7 @@ enum { ATTEMPTS = 3, FIRST_PAUSE_MS = 4, LONGEST_PAUSE_MS = 100 };
 struct watch {
 	const struct launch_query *query;
 	struct launch_info found;
-	struct thread last; /* once it is found, one of its threads */
+	struct thread last; /* once the launch is found, one of its threads */
 };
 
 static void take_thread(void *context, const struct thread *thread)
@@ -108,7 +108,7 @@ struct error *launch_catch(const struct launch_query *query, bool (*wanted)(void
 		ret->shared_size = shared_size_of(thread);
 		return NULL;
 	}
-	/* The driver may lack the address of a launch's banks. */
+	/* The driver may lack the address of a launch's constant banks. */
 	if (!session.api->getConstBankAddress(ret->device, ret->grid, 0, &bank, &bank_size) &&
 	    !session.api->readGlobalMemory(bank + query->offset, parameters, query->size))
 		return NULL;

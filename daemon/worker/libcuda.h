@@ -11,12 +11,12 @@ struct api_version {
 
 struct error *libcuda_load(void);
 
-/* The lower of the header's and the driver's. Needs libcuda_load(). */
+/* Returns the lower of the header's and the driver's API version. Needs libcuda_load(). */
 struct error *libcuda_api_version(struct api_version *ret);
 
 void *libcuda_symbol(const char *name);
 const char *libcuda_base(void);
 const char *libcuda_path(void);
 
-/* NULL for CUDBG_SUCCESS. */
+/* Turns a debugger API result into an error. Returns NULL for CUDBG_SUCCESS. */
 struct error *api_error(CUDBGResult result, const char *call);

@@ -46,7 +46,7 @@ struct data_segment loaded_data(const struct process *process, const char *libra
 	return data;
 }
 
-/* Gives the values by tag. glibc has already added the base to those that are addresses. */
+/* Reads the dynamic section's values by tag. glibc has already added the base to the addresses. */
 static void read_dynamic(const struct process *process, const struct layout *layout,
 			 uint64_t values[DYNAMIC_VALUES])
 {

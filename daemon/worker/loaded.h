@@ -7,10 +7,10 @@ struct data_segment {
 	uint64_t start, initialised_end, end;
 };
 
-/* For a library that is never unloaded, as are all that the functions here may be given. */
+/* Finds a library's base and path. Every function here needs a library that is never unloaded. */
 bool loaded_find(const struct process *process, const char *library, uint64_t *base, char **path);
 
-/* All 0 if the process has no such library. */
+/* Returns the library's writable data, or all 0 if the process has no such library. */
 struct data_segment loaded_data(const struct process *process, const char *library);
 
 /* The address of the pointer through which the library calls an imported function, or 0. */

@@ -23,7 +23,10 @@ enum { TICK_MS = 100, RETRY_MS = 200, GONE_GRACE_MS = 1000, LOOKING_MS = 30000 }
 
 static int termination;
 
-/* Every signal is blocked; these, read from a descriptor, ask for a clean end. */
+/*
+ * Blocks every signal. SIGTERM, SIGINT and SIGQUIT are read from a signalfd, and ask for a clean
+ * exit.
+ */
 static int take_signals(void)
 {
 	sigset_t signals;
@@ -54,7 +57,10 @@ static _Noreturn void leave_with_target(void)
 	_exit(0);
 }
 
-/* Without the driver's exit handlers, which may block. Its files may take a stall to close. */
+/*
+ * Exits without the driver's exit handlers, which may block. Closing the driver's files may take as
+ * long as a GPU stall, so the claim is abandoned first.
+ */
 static _Noreturn void leave(void)
 {
 	if (session.process.pid)
@@ -113,7 +119,9 @@ static void serve_one(struct deadlines *deadlines)
 		send(WIRE_SOCKET_FD, &reply, sizeof reply, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* After a fault we let go at once, unless the daemon is to look at it first. */
+/*
+ * After a fault the debugger is released at once, unless the daemon is to look at the fault first.
+ */
 static void let_go_if_due(struct deadlines *deadlines, bool leaving)
 {
 	static double retry_at;

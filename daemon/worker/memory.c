@@ -8,7 +8,10 @@
 
 enum { WARP_RESOURCES_REVISION = 152 };
 
-/* Pinned memory, and managed memory that the host has at present, are the debugger's to reach. */
+/*
+ * The debugger API leaves it to its client to access pinned memory, and managed memory that is now
+ * on the host.
+ */
 static CUDBGResult in_host(const struct access *access, bool write, void *bytes)
 {
 	const struct process *process = &session.process;
@@ -96,7 +99,8 @@ static struct error *check_owner(const struct access *access)
 				 access->address + access->size - has.sharedMemSize);
 	if (access->space == SPACE_REGISTER &&
 	    access->address + access->size / sizeof(uint32_t) > has.numRegisters)
-		return error_new(ERR_OUT_OF_RANGE, "the thread has %u registers; give a lower one",
+		return error_new(ERR_OUT_OF_RANGE,
+				 "the thread has %u registers; give a lower register number",
 				 has.numRegisters);
 	return NULL;
 }

@@ -13,7 +13,10 @@ struct error *process_open(struct process *process, pid_t pid, uint64_t start_ti
 	*process = (struct process){ .pid = pid, .pidfd = proc_open_pidfd(pid) };
 	process->memory = open(path, O_RDWR | O_CLOEXEC);
 	int failure = errno;
-	/* Read after both are open: a matching start time shows that they are this process's. */
+	/*
+	 * Read the start time after opening both descriptors: a match shows that they belong to
+	 * this process.
+	 */
 	struct proc_stat stat;
 	if (!proc_stat(pid, &stat) || stat.start_time != start_time)
 		return error_new(ERR_NO_PROCESS,

@@ -22,7 +22,7 @@
 enum { SHARED_SUSPENSION_MS = 20 };
 /* How long a series of reads may keep the GPU suspended at a stretch. */
 enum { SERIES_MS = 200 };
-/* How long what has been seen of the warps stays true, for the next request of that command. */
+/* How long the GPU stays suspended after a look at the warps, for the command's next request. */
 enum { LOOK_MS = 200 };
 /* How long the debugger waits for the next request of a command, should the daemon stand still. */
 enum { COMMAND_PATIENCE_MS = 30000 };
@@ -163,7 +163,7 @@ static struct error *serve_flush(const struct job *job)
 	return NULL;
 }
 
-/* Keeps those of the grids that are still there after the GPU has run for a while. */
+/* Keeps only the grids that are still there after the GPU has run for `run_ms`. */
 static struct error *keep_lasting(struct running_grid *grids, size_t *count, double run_ms)
 {
 	autofree struct running_grid *later = NULL;
@@ -196,7 +196,7 @@ static struct error *serve_survey(const struct job *job)
 	if (count)
 		memcpy(job->data, grids, count * sizeof *grids);
 	job->reply->count = count;
-	/* Scripts go on to a write at once. */
+	/* Scripts follow a survey with a write at once, which can share this suspension. */
 	job->deadlines->resume_at = now_ms() + SHARED_SUSPENSION_MS;
 	return NULL;
 }
@@ -209,7 +209,7 @@ static struct error *serve_look(const struct job *job)
 		return memory_access(&request->access, job->data);
 	if (request->op == WIRE_LAUNCH)
 		return launch_catch(&request->launch, job->wanted, launch, (uint8_t *)(launch + 1));
-	/* Whoever asks again wants to see them later. */
+	/* Resume first, since a repeated request wants a later view of the warps. */
 	if (!session.trapped)
 		TRY(session_resume());
 	TRY(session_suspend());
@@ -280,10 +280,13 @@ struct error *request_serve(const struct job *job)
 		return gpus_list();
 	case WIRE_END:
 		job->deadlines->in_command = false;
-		/* The commands of a wait for a fault come more often than the looks. */
+		/*
+		 * During a wait for a fault, commands come more often than the fault checks, and
+		 * must not keep postponing them.
+		 */
 		if (!session.is_catching)
 			job->deadlines->look_at = now_ms() + FAULT_WATCH_MS;
-		/* Or a script that keeps looking would never let the program run. */
+		/* Resume now, or a script that keeps looking would never let the program run. */
 		if (job->deadlines->looked)
 			job->deadlines->resume_at = 0;
 		job->deadlines->looked = false;

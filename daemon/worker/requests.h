@@ -8,7 +8,7 @@ enum { FAULT_WATCH_MS = 1000 };
 /* When the worker acts by itself, on the monotonic clock. */
 struct deadlines {
 	double resume_at, release_at;
-	double look_at; /* for a fault */
+	double look_at; /* when to check for a fault */
 	bool in_command;
 	bool looked; /* this command has kept the GPU suspended, to look into it */
 };

@@ -1,7 +1,7 @@
 /*
  * The debugger library plants a breakpoint with a control request to the kernel driver, made from
  * this process. Watching that request gives the descriptor, the handles and the offset with which
- * the same request, or its reading twin, reaches the rest of the function.
+ * the same request, or the matching read request, reaches the rest of the function.
  *
  * The breakpoint goes on the last instruction, which is padding. The driver takes it out only at
  * the next resume, by writing the loaded bytes, so nothing patched there would last.
@@ -149,7 +149,10 @@ struct error *resident_read(const struct code_unit *unit, uint64_t offset, void 
 	TRY(transfer(window, RM_READ_MEMORY, offset, buffer, size));
 	if (!window || offset + size < unit->size || size < INSTRUCTION_SIZE)
 		return NULL;
-	/* Until the next resume our own breakpoint is still there. It is not the program's code. */
+	/*
+	 * The worker's breakpoint stays until the next resume. Hide it, since it is not the
+	 * program's code.
+	 */
 	uint8_t *last = (uint8_t *)buffer + size - INSTRUCTION_SIZE;
 	if (!memcmp(last, window->planted, INSTRUCTION_SIZE))
 		memcpy(last, window->tail, INSTRUCTION_SIZE);

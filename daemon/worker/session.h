@@ -21,16 +21,16 @@ struct session {
 	struct wire_status *status;
 	CUDBGAPI api;
 	int wakeup;	  /* readable when the driver has queued an event */
-	bool attached;	  /* completely: the calls below may be used */
-	bool trapped;	  /* the GPU stopped by itself, and waits for us to let go */
+	bool attached;	  /* the attach is complete, so the calls below may be used */
+	bool trapped;	  /* the GPU stopped by itself, and waits for the debugger's release */
 	bool dead;	  /* a fault has ended a context, or may have */
 	bool stale;	  /* code was written with no flush, on purpose */
 	bool is_catching; /* as WIRE_CATCH has set it */
 	double faulted_at;
-	atomic_bool is_abandoned;    /* by its daemon */
+	atomic_bool is_abandoned;    /* the daemon has closed its connection */
 	uint64_t devices, suspended; /* masks */
 	double suspended_at;
-	struct module *modules; /* the program's, not the driver's own */
+	struct module *modules; /* the program's modules, without the driver's own */
 	size_t module_count;
 	struct context *contexts;
 	size_t context_count;
@@ -47,8 +47,8 @@ size_t session_count_contexts(uint32_t ordinal);
 struct error *session_check_healthy(void);
 
 /*
- * Once a module has loaded a function, the driver's image of it has the address of that one alone.
- * Only a new hold gives all of them.
+ * Once a module has lazily loaded a function, the driver's image of the module has the address of
+ * that function alone. Only a new hold gives all the addresses.
  */
 bool module_is_outdated(const struct module *module);
 

@@ -3,9 +3,10 @@
  * program's threads queue for that. Driver 580 completes a detach without emptying the queue. If
  * the worker then leaves the API amid a round trip, the launching thread uses freed memory.
  *
- * The queue cannot be seen, but its movement can. It is empty once the driver's threads here have
- * slept through a round, in which every thread of the program that wanted a processor has had one.
- * Where threads have to wait for processors, the quiet must last several times as long as they do.
+ * The queue cannot be seen, but its movement can. The queue is empty once the driver's threads in
+ * the worker have slept through a round, in which every thread of the program that wanted a
+ * processor has had one. Where threads have to wait for processors, the quiet must last several
+ * times as long as those waits.
  */
 #include "worker/stragglers.h"
 
@@ -46,7 +47,7 @@ static bool driver_has_stirred(long *sleeps)
 	return is_busy || *sleeps != before;
 }
 
-/* All 0 where the kernel does not keep these times. */
+/* Reads the thread's schedstat. The times are 0 if Linux does not keep them. */
 static struct runner read_times(const struct process *process, pid_t tid)
 {
 	autofree char *entry = xasprintf("task/%d/schedstat", tid);
@@ -68,7 +69,10 @@ static void enlist(const struct process *process, pid_t tid, struct round *round
 	*APPEND(round->runners, round->count) = read_times(process, tid);
 }
 
-/* Whether each has had its turn. A thread that has just been woken joins the round. */
+/*
+ * Whether each thread of the round has had a processor. A thread that has just been woken joins the
+ * round.
+ */
 static bool round_is_over(const struct process *process, struct round *round)
 {
 	bool over = true;

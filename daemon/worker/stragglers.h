@@ -3,5 +3,7 @@
 
 #include "worker/process.h"
 
-/* Returns once they have left it, or after 5 s. serve_for() passes the time in between. */
+/*
+ * Returns once those launches have left the library, or after 5 s. It waits by calling serve_for().
+ */
 void stragglers_await(const struct process *process, void (*serve_for)(double ms));

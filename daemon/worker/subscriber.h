@@ -3,14 +3,14 @@
 
 #include "worker/process.h"
 
-/* Where that process keeps the callback; 0 if that cannot be told. */
+/* Returns the address at which the process keeps the callback, or 0 if it is unknown. */
 uint64_t subscriber_address(const struct process *process);
 
-/* Takes the callback from a CUPTI that the agent has finalized, if that has it. */
+/* Unsubscribes the callback if it is left over from a CUPTI that the agent has finalized. */
 struct error *subscriber_evict(const struct process *process);
 
 /*
- * The library that has the callback in that process, unless it is the debugger's or the agent. NULL
- * also where that cannot be told. The caller frees it.
+ * Returns the path of the library that holds the callback, which the caller frees. Returns NULL if
+ * the holder is the debugger library or the agent, or is unknown.
  */
 char *subscriber_find(const struct process *process);

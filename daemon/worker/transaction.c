@@ -126,6 +126,9 @@ struct error *transaction_run(const struct commit *commit, bool (*wanted)(void),
 		ret->flushed = !stuck;
 		return error_first(err, stuck);
 	}
-	/* Not flushed, so not done. The worker keeps trying to resume. */
+	/*
+	 * Without a resume the caches are not flushed, so the writes are undone. The worker keeps
+	 * trying to resume.
+	 */
 	return undo(commit, commit->write_count, stuck);
 }

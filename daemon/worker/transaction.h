@@ -1,4 +1,7 @@
-/* All of a set of writes, or none. It runs here so that the daemon's death cannot split it. */
+/*
+ * Makes all of a set of writes, or none. A transaction runs in the worker so that the daemon's
+ * death cannot split it.
+ */
 #pragma once
 
 #include "wire/code.h"

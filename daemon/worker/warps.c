@@ -42,7 +42,7 @@ static struct triple triple_of(CuDim3 dimensions)
 	return (struct triple){ dimensions.x, dimensions.y, dimensions.z };
 }
 
-/* `thread` comes with the warp's place. */
+/* `thread` arrives with the warp's device, SM and slot set. */
 static void walk_warp(struct snapshot *snapshot, struct thread thread, thread_visitor *visit,
 		      void *context)
 {
@@ -96,7 +96,9 @@ static void walk_sm(struct snapshot *snapshot, struct thread thread, thread_visi
 		}
 }
 
-/* Kept, since a second query in one suspension gives only what has changed, whatever is asked for.
+/*
+ * Each device's snapshot is cached, since a second query in one suspension gives only what has
+ * changed, even if a full response is asked for.
  */
 static struct bytes fetched[WIRE_MAX_DEVICES];
 
@@ -203,7 +205,10 @@ struct error *warps_list_grids(struct running_grid **ret, size_t *count)
 
 struct launch_info warps_describe_launch(uint32_t device, uint64_t grid)
 {
-	/* Its successor came with CUDA 12.7, and adds nothing that is needed here. */
+	/*
+	 * The successor of getGridInfo120 came with CUDA 12.7, and adds nothing that is needed
+	 * here.
+	 */
 	CUDBGGridInfo120 info = { 0 };
 	session.api->getGridInfo120(device, grid, &info);
 	return (struct launch_info){ grid,

@@ -5,7 +5,7 @@
 
 struct thread {
 	uint64_t grid, pc;
-	uint64_t error_pc; /* of the instruction that has faulted, from which it has run on; or 0 */
+	uint64_t error_pc; /* the faulting instruction, which the thread has run past; or 0 */
 	uint32_t device;
 	bool faulted;
 	bool has_trapped; /* with a debugger attached, a trap is no exception but a breakpoint */
@@ -23,14 +23,17 @@ struct error *warps_find_inside(const struct span *spans, size_t count, uint64_t
 /* The grids that have a warp on a device. The caller frees *ret, also after an error. */
 struct error *warps_list_grids(struct running_grid **ret, size_t *count);
 
-/* All zero, apart from the first two members, for a grid that the driver does not know. */
+/*
+ * Describes a grid's launch. For a grid that the driver does not know, only `grid`, `device` and
+ * `ordinal` are set.
+ */
 struct launch_info warps_describe_launch(uint32_t device, uint64_t grid);
 
-/* The thread's warp, without lanes. One that has faulted is at the instruction that did. */
+/* Describes the thread's warp, without lanes. A faulted warp's pc is the faulting instruction. */
 struct warp_state warps_describe(const struct thread *thread);
 
 /* Fills `list`, which has room for every thread of every device. */
 struct error *warps_list(struct warp_state *list, uint64_t *count);
 
-/* Owed when the device is resumed. */
+/* Drops the device's cached warps. Call this when the device is resumed. */
 void warps_forget(uint32_t device);
