@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 
-bool is_patch_file(json_t *file)
+static bool is_patch_file(json_t *file)
 {
 	const char *format = json_string_value(json_object_get(file, "format"));
 	return format && strcmp(format, PATCH_FILE_FORMAT) == 0;

@@ -11,8 +11,6 @@ enum { PATCH_FILE_FIRST_VERSION = 1, PATCH_FILE_VERSION = 2 };
 /* Refuses text that is not JSON, or does not name the format. `name` is for messages. */
 struct error *patch_file_parse(const char *text, const char *name, json_t **ret);
 
-bool is_patch_file(json_t *file);
-
 /* Makes every check of a patch file that needs no target. */
 struct error *patch_file_check(json_t *file);
 

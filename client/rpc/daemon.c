@@ -168,7 +168,8 @@ struct error *daemon_call(const struct invocation *invocation, enum method_id me
 						    "again, and cudaliv peek shows what is there");
 	if (field_find(methods[method].params, "now") || method == METHOD_probe ||
 	    method == METHOD_nan || method == METHOD_catch || method == METHOD_time ||
-	    method == METHOD_compare || method == METHOD_group)
+	    method == METHOD_compare || method == METHOD_group ||
+	    (method == METHOD_try && json_is_true(json_object_get(params, "apply"))))
 		return error_new(
 			ERR_STATE_UNKNOWN,
 			"the daemon ended before it answered, so all or none of the change is in "

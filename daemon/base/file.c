@@ -202,7 +202,8 @@ char *folder_without_home(void)
 	return xasprintf("/tmp/cudalive-%u", geteuid());
 }
 
-char *folder_of_user(const char *variable, const char *home_default)
+/* "cudalive" under $variable, or else under ~/home_default, or else under /tmp. */
+static char *folder_of_user(const char *variable, const char *home_default)
 {
 	const char *chosen = env_value(variable), *home = env_value("HOME");
 	struct stat owner;

@@ -41,9 +41,6 @@ struct error *folder_make_private(const char *path);
 /* The user's folder under /tmp. */
 char *folder_without_home(void);
 
-/* "cudalive" under $variable, or else under ~/home_default, or else under /tmp. */
-char *folder_of_user(const char *variable, const char *home_default);
-
 /* $TMPDIR, or else /tmp. */
 const char *folder_of_temporaries(void);
 

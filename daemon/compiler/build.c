@@ -222,7 +222,6 @@ struct error *build_product(struct build *build, const struct variant *variant,
 	if (err) {
 		object_free(&product->object);
 		object_free(&product->unlinked);
-		product->object = product->unlinked = (struct object){ 0 };
 		return err;
 	}
 	*ret = product;

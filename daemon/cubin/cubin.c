@@ -308,7 +308,7 @@ struct error *cubin_parse(const struct bytes *image, struct cubin *ret)
 	return err;
 }
 
-void cubin_function_free(struct cubin_function *function)
+static void cubin_function_free(struct cubin_function *function)
 {
 	for (size_t i = 0; i < function->callee_count; i++)
 		free(function->callees[i].name);

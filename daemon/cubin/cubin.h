@@ -59,7 +59,6 @@ bool is_cubin(const struct bytes *image);
 /* The result keeps no pointer into the image. Call cubin_free() after an error too. */
 struct error *cubin_parse(const struct bytes *image, struct cubin *ret);
 void cubin_free(struct cubin *cubin);
-void cubin_function_free(struct cubin_function *function);
 
 /*
  * Returns the callee's copy that contains the offset, or NULL for an offset in the function's own

@@ -8,7 +8,7 @@ const uint32_t *witness_words(struct witness witness, size_t index)
 	return words;
 }
 
-bool witness_is_bad(struct witness witness, size_t index, bool with_inf)
+static bool witness_is_bad(struct witness witness, size_t index, bool with_inf)
 {
 	const struct real_operand *value = &witness.nan_probe->values[index];
 	return real_test_passes(real_test_for(value, with_inf),

@@ -40,7 +40,6 @@ struct verdict cause_find(const struct dataflow *flow, const struct witness *lin
 
 /* The words that an event has for one of its NaN probe's values. */
 const uint32_t *witness_words(struct witness witness, size_t index);
-bool witness_is_bad(struct witness witness, size_t index, bool with_inf);
 
 /* Whether the line is a step of a division, by its use of a reciprocal. */
 bool cause_divides(const struct dataflow *flow, size_t line);

@@ -215,8 +215,8 @@ static struct error *start(struct hunt *hunt)
 	if (!watch->dry_run)
 		progress_say(
 			watch->monitor.progress,
-			"watching %zu floating-point stores in %zu kernels; Ctrl-C ends the wait",
-			stores, count);
+			"watching %zu floating-point store%s in %zu kernel%s; Ctrl-C ends the wait",
+			stores, stores == 1 ? "" : "s", count, count == 1 ? "" : "s");
 	return NULL;
 }
 

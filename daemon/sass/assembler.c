@@ -30,7 +30,8 @@ static bool parse(const struct source *source, struct statement *statement, stru
 	struct error *err = source_parse(source, statement, ret, &column);
 	if (!err && (strstr(ret->shape, "INVALID") || strchr(ret->shape, '?')))
 		err = error_new(ERR_CANNOT_ENCODE,
-				"this is how nvdisasm shows a value that has no meaning");
+				"INVALID and ? are how nvdisasm shows bits that have no meaning; "
+				"write a valid modifier or operand there");
 	if (err)
 		statement_fail(statement, column, err);
 	return !err;

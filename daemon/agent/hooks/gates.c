@@ -123,12 +123,17 @@ struct error *gate_lay(enum gate_name name)
 
 struct error *gate_close(enum gate_name name)
 {
+	static const char *const reasons[GATE_COUNT] = {
+		[GATE_UNLOADS] = "the program is unloading a module, or is stuck in the driver",
+		[GATE_CAPTURES] =
+			"the program is starting a stream capture, or is stuck in the driver",
+		[GATE_UNMAPS] = "the program is unmapping memory, or is stuck in the driver",
+	};
 	TRY(gate_lay(name));
 	gates[name].closed = true;
 	for (double until = now_ms() + CLOSING_MS; gates[name].calls.under_way; sleep_ms(POLL_MS))
 		if (now_ms() > until)
-			return decline(
-				"the program is unloading a module, or is stuck in the driver");
+			return decline(reasons[name]);
 	return NULL;
 }
 

@@ -31,7 +31,8 @@ static int compare_use(const void *handle, const void *use)
 	return compare_pointers(handle, ((const struct use *)use)->handle);
 }
 
-struct use *graph_use_of(const struct graph *graph, CUfunction handle)
+/* Returns the graph's nodes that launch the function, or NULL if there are none. */
+static struct use *graph_use_of(const struct graph *graph, CUfunction handle)
 {
 	return graph->use_count ? bsearch(handle, graph->uses, graph->use_count,
 					  sizeof *graph->uses, compare_use)

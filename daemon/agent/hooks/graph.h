@@ -65,9 +65,6 @@ typedef CUresult graph_launcher(CUgraphExec, CUstream);
 CUresult graph_launch(struct graph *graph, CUgraphExec stand_in, CUstream stream,
 		      graph_launcher *launch);
 
-/* Returns the graph's nodes that launch the function, or NULL if there are none. */
-struct use *graph_use_of(const struct graph *graph, CUfunction handle);
-
 /*
  * For the twin_editor of a timing or capture twin: redirects the node if the graph itself would.
  * Returns the node's use, or NULL if its function is not known.

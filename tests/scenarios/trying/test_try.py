@@ -108,6 +108,15 @@ def test_a_stall_of_the_gpu_does_not_count_against_the_limit(sim):
     assert b"did not end in 1000 ms" in command.communicate()[0]
 
 
+@pytest.mark.parametrize("flags, status", [([], 3), (["--apply"], 5)])
+def test_only_with_apply_does_the_daemons_death_leave_the_state_unknown(sim, flags, status):
+    daemon, program = sim.daemon(), Tried(sim)
+    command = sim.start_cli("try", "scale", program.edited(ENDLESS), "--limit", "1min", *flags)
+    wait_for(lambda: sandboxes(sim), "no sandbox starts", 60)
+    daemon.kill()
+    assert command.wait(20) == status
+
+
 def test_apply_takes_only_what_is_right(rig):
     program = Tried(rig)
     new = program.edited("out[i] = in[i] * GAIN + 0.25f;")
