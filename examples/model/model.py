@@ -3,6 +3,7 @@
 import time
 
 import torch
+
 from kernels import linear
 
 BATCH, WIDTH, LAYERS, TILE = 2048, 1024, 4, 64
