@@ -83,11 +83,10 @@ static struct error *await_at_entry(struct watch *watch, bool (*wanted)(void))
 
 static uint32_t shared_size_of(const struct thread *thread)
 {
-	enum { RESOURCES_REVISION = 152 };
 	struct api_version version;
 	CUDBGWarpResources resources;
 	autofree struct error *unknown = libcuda_api_version(&version);
-	if (unknown || version.revision < RESOURCES_REVISION ||
+	if (unknown || version.revision < WARP_RESOURCES_REVISION ||
 	    session.api->readWarpResources(thread->device, thread->sm, thread->slot, &resources))
 		return 0;
 	return resources.sharedMemSize;

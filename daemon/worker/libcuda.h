@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* The first revision of the debugger API that has readWarpResources. */
+enum { WARP_RESOURCES_REVISION = 152 };
+
 struct api_version {
 	uint32_t major, minor, revision;
 };

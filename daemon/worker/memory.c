@@ -6,8 +6,6 @@
 #include "worker/libcuda.h"
 #include "worker/session.h"
 
-enum { WARP_RESOURCES_REVISION = 152 };
-
 /*
  * The debugger API leaves it to its client to access pinned memory, and managed memory that is now
  * on the host.
