@@ -8,7 +8,8 @@ import select
 import signal
 import subprocess
 
-from harness.rig import ROOT
+import pytest
+from harness.rig import BUILD, ROOT
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 # Pids, sizes, counts and durations differ between runs, in sentences and in tables.
@@ -80,7 +81,10 @@ class Shell:
         )
 
 
+@pytest.mark.plain_build
 def test_the_tutorial(rig):
+    if rig.simulated and BUILD.name.endswith("sanitize"):
+        pytest.skip("a plain program cannot load a test double that was built with sanitizers")
     kernel = re.search(r"(?s)```cuda\n(.*?)```", PAGE)[1]
     assert kernel in (ROOT / "examples/scale/scale.cu").read_text()
     results = []
