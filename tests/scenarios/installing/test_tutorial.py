@@ -9,6 +9,7 @@ import signal
 import subprocess
 
 import pytest
+
 from harness.rig import BUILD, ROOT
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
