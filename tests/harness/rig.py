@@ -26,6 +26,12 @@ NOBODY = 65534
 met_forms = set()
 
 
+@functools.cache
+def is_sanitized():
+    """Whether the build under test has sanitizers."""
+    return b"libasan" in (BUILD / "cudaliv").read_bytes()
+
+
 def is_routine(args):
     """Whether this process has given that command with those flags before, and wants its JSON.
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from harness.marks import thorough
-from harness.rig import BUILD, ROOT
+from harness.rig import BUILD, ROOT, is_sanitized
 
 pytestmark = [
     pytest.mark.skipif(not (BUILD / "meson-info").exists(), reason="needs a build folder"),
@@ -36,7 +36,7 @@ def configure(source, folder, *extra):
 def prefix(request, tmp_path_factory):
     if not (ROOT / ".git").exists():
         pytest.skip("needs a git checkout")
-    if "libasan" in run("ldd", BUILD / "cudaliv"):
+    if is_sanitized():
         pytest.skip("the installed copy is built without sanitizers")
     work = tmp_path_factory.mktemp("install")
     source, prefix = work / "scratch/source", work / "my prefix"

@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness.rig import BUILD, ROOT
+from harness.rig import ROOT, is_sanitized
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
 # Pids, sizes, counts and durations differ between runs, in sentences and in tables.
@@ -84,7 +84,7 @@ class Shell:
 
 @pytest.mark.plain_build
 def test_the_tutorial(rig):
-    if rig.simulated and BUILD.name.endswith("sanitize"):
+    if rig.simulated and is_sanitized():
         pytest.skip("a plain program cannot load a test double that was built with sanitizers")
     kernel = re.search(r"(?s)```cuda\n(.*?)```", PAGE)[1]
     assert kernel in (ROOT / "examples/scale/scale.cu").read_text()

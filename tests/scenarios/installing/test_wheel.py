@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.rig import BUILD, NOBODY, ROOT
+from harness.rig import BUILD, NOBODY, ROOT, is_sanitized
 from harness.workspace import toolkit_folder, unshare
 
 pytestmark = [
     pytest.mark.skipif(not (BUILD / "meson-info").exists(), reason="needs a build folder"),
     pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba"),
     pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user"),
-    pytest.mark.skipif(BUILD.name.endswith("sanitize"), reason="a wheel has no sanitizers"),
+    pytest.mark.skipif(is_sanitized(), reason="a wheel has no sanitizers"),
     pytest.mark.plain_build,
     pytest.mark.xdist_group("wheel"),
 ]

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness.rig import is_sanitized
 from harness.workspace import MIX_PLACE, mix, mix_constant, open_mix
 
 
@@ -61,10 +62,9 @@ def test_the_client_reads_pipes(sim):
 def test_endless_and_huge_input_is_refused_early(sim):
     with open(sim.folder / "huge", "w") as huge:
         huge.truncate(2 << 30)
-    sanitized = b"libasan" in (sim.build / "cudaliv").read_bytes()
 
     def limit():
-        if not sanitized:
+        if not is_sanitized():
             resource.setrlimit(resource.RLIMIT_AS, (200 << 20,) * 2)
 
     for path in ["/dev/zero", "huge"]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.board import FIRST, wait_for
-from harness.rig import NOBODY, ROOT, Rig, word
+from harness.rig import NOBODY, ROOT, Rig, is_sanitized, word
 from harness.rpc import request
 from harness.sources import CALLERS
 
@@ -177,7 +177,7 @@ def test_a_refused_message_takes_little_memory(client):
     for message, limit in [(many, "256 requests"), (b'{"params":%s}' % many, "1048576 values")]:
         assert limit in client.exchange(message + b"\n")["error"]["message"]
     status = Path(f"/proc/{client.daemon_pid()}/status").read_text()
-    if "libasan" not in Path(f"/proc/{client.daemon_pid()}/maps").read_text():
+    if not is_sanitized():
         assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 100 << 10
 
 

@@ -15,7 +15,7 @@ from harness.board import wait_for
 from harness.launches import BYSTANDER, SHAPES, LaunchTarget, Seen, shapes
 from harness.pytorch import hardsigmoid_edit
 from harness.redirects import Talker, command
-from harness.rig import alive, word
+from harness.rig import alive, is_sanitized, word
 from harness.sources import PROGRAMS, compile_to
 from workloads.workload import FACTOR, SOURCE
 
@@ -385,8 +385,9 @@ print(flush=True)
 """
 
 
+@pytest.mark.plain_build
 def test_run_holds_every_thread_of_a_fork_and_follows_an_exec(rig):
-    if rig.simulated and (rig.build / "cudaliv-plain").exists():
+    if rig.simulated and is_sanitized():
         pytest.skip("Python cannot load a test double that was built with sanitizers")
     path = file_without_changes(rig)
     cudaliv = rig.build / "cudaliv"

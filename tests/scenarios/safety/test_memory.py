@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.board import FIRST, wait_for
-from harness.rig import alive, word
+from harness.rig import alive, is_sanitized, word
 
 # What the driver keeps of the target's heap at each attach of any debugger, with malloc's overhead.
 DRIVER_KIB = 14
@@ -83,7 +83,7 @@ def test_cycles_against_a_busy_target_keep_only_what_the_driver_keeps(rig, how):
     holds, gpu_mib = (samples[1][i] - samples[0][i] for i in range(2))
     assert gpu_mib <= holds * driver_mib
     assert how != "holding" or holds == 0
-    slack = 1 << 30 if "libasan" in Path(f"/proc/{daemon.pid}/maps").read_text() else 2048
+    slack = 1 << 30 if is_sanitized() else 2048
     drivers_kib = {"target": holds * DRIVER_KIB}
     if holds and not rig.simulated:
         drivers_kib["worker"] = OTHER_WORKER_KIB
