@@ -135,9 +135,13 @@ static struct error *roll_back(struct member *member)
 
 static struct error *dismiss(struct member *member)
 {
-	if (member->guest)
-		member->group->ops->detach(member);
-	return NULL;
+	struct error *err = member->guest ? member->group->ops->detach(member) : NULL;
+	if (err && member->error) {
+		autofree struct error *first = TAKE(member->error), *second = err;
+		return error_new(first->code, "%s. The detach has failed too: %s", first->message,
+				 second->message);
+	}
+	return error_prefix(err, "its code is as before, but the detach has failed: ");
 }
 
 /*
@@ -202,7 +206,7 @@ bool group_run(struct group *group)
 	cancel_token = NULL;
 	if (!ok)
 		for_all(group, roll_back, true);
-	for_all(group, dismiss, false);
+	ok &= for_all(group, dismiss, false);
 	cancel_token = token;
 	return ok;
 }

@@ -28,7 +28,7 @@ struct group_ops {
 	struct error *(*attach)(struct member *, int32_t linger_ms);
 	/* Fills the member's outcome in. */
 	struct error *(*change)(struct member *, bool dry_run);
-	void (*detach)(struct member *);
+	struct error *(*detach)(struct member *);
 };
 
 struct group {

@@ -60,16 +60,19 @@ static struct error *change(struct member *member, bool dry_run)
 
 /*
  * Patches wait only in an attached process, so a member with waiting patches stays attached, with
- * the default settings.
+ * the default settings. Once the change is made, a failure here is only a warning.
  */
-static void detach(struct member *member)
+static struct error *detach(struct member *member)
 {
 	bool waits = member->state == MEMBER_DONE &&
 		     json_array_size(json_object_get(*result_of(member), "waiting"));
 	autofree struct error *err =
 		run(member, &methods[waits ? METHOD_attach : METHOD_detach], json_object(), NULL);
-	if (err)
+	if (err && member->state == MEMBER_DONE && !member->error) {
 		add_warning(*result_of(member), "%s", err->message);
+		return NULL;
+	}
+	return TAKE(err);
 }
 
 static struct error *gather(const struct call *call, struct group_call *own)

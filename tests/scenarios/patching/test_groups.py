@@ -80,6 +80,16 @@ def test_all_are_checked_before_any_is_changed(sim):
         sim.refused("invalid_params", "write", place, "00", *flags, status=2)
 
 
+@pytest.mark.debugger
+def test_a_dry_run_reports_a_detach_that_fails(sim):
+    (target,), match = ranks(sim, 1)
+    sim.faults.arm("cudbgApiDetach", stall=True)
+    result = sim.cli("replace", *match, "--dry-run", *source_with(sim, 1), status=1)
+    assert not result["ok"] and "still attached" in result["processes"][0]["error"]["message"]
+    sim.faults.release()
+    target.board.shows(FIRST)
+
+
 def test_a_failure_rolls_the_others_back(sim):
     targets, match = ranks(sim, 3)
     place = place_in(sim, targets[0])
