@@ -91,6 +91,9 @@ static struct error *allocate(struct backend *backend, struct arena *arena)
 {
 	arena->address = from(backend)->arenas_end;
 	arena->size += -arena->size % ARENA_SIZE;
+	if (arena->size > MODULE_SPACING - arena->address)
+		return error_new(ERR_LIMIT, "the new code and variables for a file may take 4 GiB "
+					    "in all; make them smaller");
 	from(backend)->arenas_end += arena->size;
 	return NULL;
 }

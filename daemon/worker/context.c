@@ -54,9 +54,6 @@ static struct error *launch(struct series *series)
 static struct error *load(struct series *series)
 {
 	struct block *block = series->block;
-	/* In any other mode, the load would end a stream capture that another thread is making. */
-	block->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
 	TRY(CALL(series, "cuModuleLoadData", 1 | 1 << 1, AT(module), AT(image)));
 	if (block->module)
 		TRY(CALL(series, "cuModuleGetFunction", 1 | 1 << 2, AT(function),
@@ -65,10 +62,19 @@ static struct error *load(struct series *series)
 		TRY(launch(series));
 	if (block->module && !block->function)
 		TRY(CALL(series, "cuModuleUnload", 0, (uintptr_t)block->module));
-	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
 	return block->function ? NULL
 			       : error_new(ERR_LIMIT, "the program could not load a small module; "
 						      "free some GPU memory, and try again");
+}
+
+/* In any other mode, the load would end a stream capture that another thread is making. */
+static struct error *load_in_relaxed_mode(struct series *series)
+{
+	struct block *block = series->block;
+	block->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	TRY(CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
+	struct error *err = load(series);
+	return error_first(err, CALL(series, "cuThreadExchangeStreamCaptureMode", 1, AT(mode)));
 }
 
 static struct error *work(struct series *series)
@@ -80,7 +86,7 @@ static struct error *work(struct series *series)
 	if (!err && block->stack == (size_t)UNANSWERED)
 		err = refused("cuCtxGetLimit");
 	if (!err && *block->kernel)
-		err = load(series);
+		err = load_in_relaxed_mode(series);
 	return error_first(err, CALL(series, "cuCtxPopCurrent_v2", 1, AT(popped)));
 }
 

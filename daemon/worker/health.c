@@ -25,7 +25,7 @@ static struct error *is_dead(const struct context *context, bool *ret)
 	struct series series = { &block, sizeof block };
 	TRY(CALL(&series, "cuCtxPushCurrent_v2", 0, context->handle));
 	TRY(CALL(&series, "cuCtxGetCurrent", 1, AT(current)));
-	/* Nothing can be learned about a context that cannot be made current. */
+	/* After a push that has failed, a pop would take a context of the program's away. */
 	if ((uintptr_t)block.current != context->handle)
 		return NULL;
 	struct error *err =
