@@ -120,12 +120,12 @@ static struct error *bind_unless_replaced(const struct encounter *encounter, boo
 	return has_newer_replacement(encounter) ? NULL : bind_copy(encounter, is_idle);
 }
 
-static void note(const struct encounter *encounter, struct meeting meeting)
+static void note(const struct encounter *encounter, struct wait_outcome outcome)
 {
 	struct program *program = &encounter->target->program;
-	if (meeting.failure)
-		log_line(encounter, meeting.failure);
-	wait_note(program, patch_list_find(&program->patches, encounter->id), meeting);
+	if (outcome.failure)
+		log_line(encounter, outcome.failure);
+	wait_note(program, patch_list_find(&program->patches, encounter->id), outcome);
 }
 
 static char *describe_failure(const struct encounter *encounter, const struct error *err,
@@ -145,22 +145,22 @@ static void meet(struct encounter *encounter, bool are_held)
 {
 	const struct patch_list *patches = &encounter->target->program.patches;
 	struct function *function = encounter->loaded_copy.function;
-	struct meeting meeting = { copy_id_of(function) };
+	struct wait_outcome outcome = { copy_id_of(function) };
 	uint32_t last_id = patches->last_id;
 	uint64_t launches = function->launches;
 	if (!encounter->loaded_copy.set.count) {
-		note(encounter, loaded_copy_as_meeting(&encounter->loaded_copy));
+		note(encounter, loaded_copy_as_outcome(&encounter->loaded_copy));
 		return;
 	}
 	encounter->title = stable_name(function->elf.name);
 	autofree struct error *err = bind_unless_replaced(encounter, are_held && !launches);
 	if (patches->last_id > last_id && patch_list_find(patches, patches->last_id))
-		meeting.patch = patches->last_id;
+		outcome.patch = patches->last_id;
 	/* A cancelled binding is not recorded, so the next attach tries this copy again. */
-	if (err && !meeting.patch && cancel_requested())
+	if (err && !outcome.patch && cancel_requested())
 		return;
-	meeting.failure = describe_failure(encounter, err, meeting.patch ? launches : 0);
-	note(encounter, meeting);
+	outcome.failure = describe_failure(encounter, err, outcome.patch ? launches : 0);
+	note(encounter, outcome);
 }
 
 /*
@@ -187,10 +187,11 @@ static void note_blindness(struct target *target, const struct error *err)
 	const struct patch_list *patches = &target->program.patches;
 	for (size_t i = 0; i < patches->count; i++) {
 		const struct wait *wait = patches->items[i].wait;
-		if (wait && !wait_find_meeting(wait, &(struct copy_id){ 0 }))
+		if (wait && !wait_find_outcome(wait, &(struct copy_id){ 0 }))
 			note(&(struct encounter){ target, patches->items[i].id },
-			     (struct meeting){ .failure = xasprintf(
-						       "a kernel may run its old code, since the "
+			     (struct wait_outcome){
+				     .failure =
+					     xasprintf("a kernel may run its old code, since the "
 						       "program's kernels could not be listed: %s",
 						       err->message) });
 	}

@@ -92,7 +92,7 @@ static struct error *meet_loaded(struct program *program, struct wait *wait,
 		TRY(wait_find_copy(wait, program, &loaded_copy));
 		if (!loaded_copy.function)
 			return NULL;
-		*APPEND(wait->meetings, wait->meeting_count) = loaded_copy_as_meeting(&loaded_copy);
+		*APPEND(wait->outcomes, wait->outcome_count) = loaded_copy_as_outcome(&loaded_copy);
 		for (size_t i = 0; i < loaded_copy.set.count; i++)
 			*APPEND(loaded->set.entries, loaded->set.count) =
 				loaded_copy.set.entries[i];
@@ -141,19 +141,19 @@ static struct error *commit_one(struct program *program, struct patch *fresh,
 {
 	struct patch_list *patches = &program->patches;
 	struct wait *wait = fresh->wait;
-	size_t first = outcome->superseded.count, count = wait->meeting_count;
+	size_t first = outcome->superseded.count, count = wait->outcome_count;
 	TRY(program_record(program, fresh));
 	struct patch *patch = &patches->items[patches->count - 1];
-	autofree struct meeting *meetings = TAKE(wait->meetings);
-	wait->meeting_count = 0;
+	autofree struct wait_outcome *outcomes = TAKE(wait->outcomes);
+	wait->outcome_count = 0;
 	*APPEND(outcome->made.ids, outcome->made.count) = patch->id;
 	for (const struct patch *old = patches->items; old < patch; old++)
 		if (old->wait && wait_is_superseded(old->wait, &wait->set))
 			*APPEND(outcome->superseded.ids, outcome->superseded.count) = old->id;
 	for (size_t i = 0; i < count; i++) {
-		meetings[i].patch = find_bound(patches, wait, &meetings[i].copy,
+		outcomes[i].patch = find_bound(patches, wait, &outcomes[i].copy,
 					       &(struct outcome){ *made, outcome->superseded });
-		wait_note(program, patch, meetings[i]);
+		wait_note(program, patch, outcomes[i]);
 	}
 	for (size_t i = first; i < outcome->superseded.count; i++)
 		program_note_state(program, patch_list_find(patches, outcome->superseded.ids[i]),

@@ -27,7 +27,7 @@ static void side_free(struct side *side)
 	free(side->lines);
 }
 
-static char *essence(const char *text, const struct value *target)
+static char *normalized_text(const char *text, const struct value *target)
 {
 	char *out = xstrdup(text), *end = out;
 	for (size_t i = 0; out[i]; i++)
@@ -183,8 +183,9 @@ static struct traits read_statement(const struct source *source, const struct st
 		if (instruction->values[i].kind == VALUE_NUMBER &&
 		    instruction->values[i].notation == NOTATION_LABEL)
 			typed->label = &instruction->values[i];
-	return (struct traits){ essence(statement->text, typed->label), statement->noted_address,
-				statement->has_noted_address, .shape = instruction->shape };
+	return (struct traits){ normalized_text(statement->text, typed->label),
+				statement->noted_address, statement->has_noted_address,
+				.shape = instruction->shape };
 }
 
 struct typed *pair_lines(const struct linear_listing *old, struct source *source)
@@ -200,8 +201,9 @@ struct typed *pair_lines(const struct linear_listing *old, struct source *source
 	for (size_t i = 0; i < old->listing.count; i++) {
 		const struct line *line = &old->listing.lines[i];
 		autofree char *raw = line->text ? NULL : listing_text(&old->listing, line);
-		char *text = essence(raw ? raw : line->text,
-				     listing_target(&old->listing, line) ? line->target : NULL);
+		char *text =
+			normalized_text(raw ? raw : line->text,
+					listing_target(&old->listing, line) ? line->target : NULL);
 		before.lines[i] = (struct traits){ text, linear_listing_offset(old, i),
 						   old->slot_map.line_slots[i].own,
 						   .shape = line->instruction.shape };

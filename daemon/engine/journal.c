@@ -163,10 +163,10 @@ void journal_set_gone(struct journal *journal, const struct patch *patch, const 
 	note(journal, xasprintf("gone %u %zu %zu\n", patch->id, range->hunk, range->binding));
 }
 
-void journal_add_meeting(struct journal *journal, const struct patch *patch,
-			 const struct meeting *meeting)
+void journal_add_wait_outcome(struct journal *journal, const struct patch *patch,
+			      const struct wait_outcome *outcome)
 {
-	note(journal, record_of_meeting(patch, meeting));
+	note(journal, record_of_outcome(patch, outcome));
 }
 
 static struct error *write_anew(struct journal *journal, const struct patch_list *patches)
@@ -184,8 +184,8 @@ static struct error *write_anew(struct journal *journal, const struct patch_list
 	}
 	for (const struct patch *patch = patches->items; patch < patches->items + patches->count;
 	     patch++)
-		for (size_t i = 0; patch->wait && i < patch->wait->meeting_count; i++)
-			journal_add_meeting(journal, patch, &patch->wait->meetings[i]);
+		for (size_t i = 0; patch->wait && i < patch->wait->outcome_count; i++)
+			journal_add_wait_outcome(journal, patch, &patch->wait->outcomes[i]);
 	return append(journal, xasprintf("last %u\n", patches->last_id));
 }
 

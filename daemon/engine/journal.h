@@ -9,7 +9,7 @@
 #include "engine/patch.h"
 
 struct journal;
-struct meeting;
+struct wait_outcome;
 
 /* Loads what an earlier daemon has left. The caller must have claimed the process. */
 struct error *journal_open(pid_t pid, uint64_t start_time, struct patch_list *patches,
@@ -34,8 +34,8 @@ void journal_add_arena(struct journal *journal, const struct arena *arena);
 void journal_set_state(struct journal *journal, const struct patch *patch);
 void journal_set_gone(struct journal *journal, const struct patch *patch,
 		      const struct range *range);
-void journal_add_meeting(struct journal *journal, const struct patch *patch,
-			 const struct meeting *meeting);
+void journal_add_wait_outcome(struct journal *journal, const struct patch *patch,
+			      const struct wait_outcome *outcome);
 
 /* Rewrites the journal if it has doubled in size, lacks a record or has been deleted. */
 void journal_maintain(struct journal *journal, const struct patch_list *patches);

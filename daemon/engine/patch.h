@@ -277,10 +277,10 @@ void patch_list_sweep(struct patch_list *list);
 void patch_list_free(struct patch_list *list);
 
 /*
- * Adds the meeting to the waiting patch, which takes ownership of meeting.failure and becomes the
- * parent of meeting.patch.
+ * Adds the outcome to the waiting patch, which takes ownership of outcome.failure and becomes the
+ * parent of outcome.patch.
  */
-void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting);
+void wait_add_outcome(struct patch_list *patches, struct patch *patch, struct wait_outcome outcome);
 
 /*
  * Clears `parent` in the patches that a waiting patch has made, when the waiting patch is removed.

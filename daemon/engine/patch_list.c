@@ -228,10 +228,10 @@ void patch_list_free(struct patch_list *list)
 	*list = (struct patch_list){ 0 };
 }
 
-void wait_add_meeting(struct patch_list *patches, struct patch *patch, struct meeting meeting)
+void wait_add_outcome(struct patch_list *patches, struct patch *patch, struct wait_outcome outcome)
 {
-	struct patch *bound = patch_list_find(patches, meeting.patch);
-	*APPEND(patch->wait->meetings, patch->wait->meeting_count) = meeting;
+	struct patch *bound = patch_list_find(patches, outcome.patch);
+	*APPEND(patch->wait->outcomes, patch->wait->outcome_count) = outcome;
 	if (bound)
 		bound->parent = patch->id;
 }

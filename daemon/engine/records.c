@@ -137,7 +137,7 @@ static bool take_record(char *line, struct patch_list *patches)
 	if (patch && strcmp(kind, "gone") == 0)
 		return take_gone(line, patch, patches->is_version_1);
 	if (patch && strcmp(kind, "met") == 0)
-		return meeting_take(line, patches, patch);
+		return wait_outcome_take(line, patches, patch);
 	for (enum patch_state state = 0; patch && state <= PATCH_REMOVED; state++) {
 		if (strcmp(kind, patch_state_name(state)) == 0) {
 			patch_list_set_state(patches, patch, state);

@@ -75,11 +75,11 @@ struct copy_id copy_id_of(const struct function *function)
 	return (struct copy_id){ info->id, info->number, function->elf.address };
 }
 
-struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id *copy)
+struct wait_outcome *wait_find_outcome(const struct wait *wait, const struct copy_id *copy)
 {
-	for (size_t i = 0; i < wait->meeting_count; i++)
-		if (!memcmp(&wait->meetings[i].copy, copy, sizeof *copy))
-			return &wait->meetings[i];
+	for (size_t i = 0; i < wait->outcome_count; i++)
+		if (!memcmp(&wait->outcomes[i].copy, copy, sizeof *copy))
+			return &wait->outcomes[i];
 	return NULL;
 }
 
@@ -95,7 +95,7 @@ static struct function *find_unmet(const struct wait *wait, const struct catalog
 		for (size_t i = 0; i < catalog->loaded_count; i++) {
 			struct function *function = catalog->loaded[i];
 			struct copy_id copy = copy_id_of(function);
-			if (!function->module->is_redirects && !wait_find_meeting(wait, &copy) &&
+			if (!function->module->is_redirects && !wait_find_outcome(wait, &copy) &&
 			    is_wanted(&wanted, function))
 				return function;
 		}
@@ -131,37 +131,37 @@ bool waits_have_unmet(const struct program *program)
 	return false;
 }
 
-struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy)
+struct wait_outcome loaded_copy_as_outcome(const struct loaded_copy *loaded_copy)
 {
-	struct meeting meeting = { copy_id_of(loaded_copy->function) };
+	struct wait_outcome outcome = { copy_id_of(loaded_copy->function) };
 	if (!loaded_copy->set.count)
-		meeting.failure = xasprintf(
+		outcome.failure = xasprintf(
 			"%s was loaded with other code than the patch was made for, and runs as it "
 			"is; unless that is another variant, make the patch again for this build",
 			function_demangled(loaded_copy->function));
-	return meeting;
+	return outcome;
 }
 
-void wait_note(struct program *program, struct patch *patch, struct meeting meeting)
+void wait_note(struct program *program, struct patch *patch, struct wait_outcome outcome)
 {
-	wait_add_meeting(&program->patches, patch, meeting);
-	journal_add_meeting(program->journal, patch, &meeting);
+	wait_add_outcome(&program->patches, patch, outcome);
+	journal_add_wait_outcome(program->journal, patch, &outcome);
 }
 
 void wait_prune(struct wait *wait, const struct catalog *catalog)
 {
 	size_t kept = 0, latest = SIZE_MAX;
-	for (size_t i = 0; i < wait->meeting_count; i++)
-		latest = wait->meetings[i].failure ? i : latest;
-	for (size_t i = 0; i < wait->meeting_count; i++) {
-		const struct meeting *meeting = &wait->meetings[i];
-		const struct module *module = catalog_module(catalog, meeting->copy.module_id);
-		if (i == latest || (module && module->info.number == meeting->copy.module_number))
-			wait->meetings[kept++] = *meeting;
+	for (size_t i = 0; i < wait->outcome_count; i++)
+		latest = wait->outcomes[i].failure ? i : latest;
+	for (size_t i = 0; i < wait->outcome_count; i++) {
+		const struct wait_outcome *outcome = &wait->outcomes[i];
+		const struct module *module = catalog_module(catalog, outcome->copy.module_id);
+		if (i == latest || (module && module->info.number == outcome->copy.module_number))
+			wait->outcomes[kept++] = *outcome;
 		else
-			free(meeting->failure);
+			free(outcome->failure);
 	}
-	wait->meeting_count = kept;
+	wait->outcome_count = kept;
 }
 
 static char *text_of(const struct patchset *set)
@@ -224,7 +224,7 @@ struct error *waits_add_bound(struct program *program, const struct id_list *cho
 	id_list_add_all(ret, chosen);
 	for (size_t i = 0; i < chosen->count; i++) {
 		const struct patch *patch = patch_list_find(patches, chosen->ids[i]);
-		has_waits |= patch && patch->wait && patch->wait->meeting_count;
+		has_waits |= patch && patch->wait && patch->wait->outcome_count;
 	}
 	if (!has_waits)
 		return NULL;

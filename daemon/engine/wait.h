@@ -30,7 +30,7 @@ struct loaded_copy {
 void loaded_copy_free(struct loaded_copy *loaded_copy);
 
 /*
- * Within a command: finds a loaded copy for which the waiting patch has no meeting yet, or leaves
+ * Within a command: finds a loaded copy for which the waiting patch has no outcome yet, or leaves
  * *ret empty.
  */
 struct error *wait_find_copy(const struct wait *wait, struct program *program,
@@ -43,18 +43,18 @@ struct error *wait_find_copy(const struct wait *wait, struct program *program,
 bool waits_have_unmet(const struct program *program);
 
 /*
- * Returns a meeting for the copy, with no patch yet. Sets its `failure` if the function's code
+ * Returns an outcome for the copy, with no patch yet. Sets its `failure` if the function's code
  * matches no entry.
  */
-struct meeting loaded_copy_as_meeting(const struct loaded_copy *loaded_copy);
+struct wait_outcome loaded_copy_as_outcome(const struct loaded_copy *loaded_copy);
 
 struct copy_id copy_id_of(const struct function *function);
-struct meeting *wait_find_meeting(const struct wait *wait, const struct copy_id *copy);
+struct wait_outcome *wait_find_outcome(const struct wait *wait, const struct copy_id *copy);
 
-/* Calls wait_add_meeting(), and records the meeting in the journal. */
-void wait_note(struct program *program, struct patch *patch, struct meeting meeting);
+/* Calls wait_add_outcome(), and records the outcome in the journal. */
+void wait_note(struct program *program, struct patch *patch, struct wait_outcome outcome);
 
-/* Drops the meetings whose modules have gone, apart from the latest failure. */
+/* Drops the outcomes whose modules have gone, apart from the latest failure. */
 void wait_prune(struct wait *wait, const struct catalog *catalog);
 
 /* Whether a newer waiting patch for `set` takes the place of `wait`. */

@@ -83,16 +83,16 @@ bool wait_take(char **line, struct patch *patch)
 	return whole && set->count && !*line;
 }
 
-char *record_of_meeting(const struct patch *patch, const struct meeting *meeting)
+char *record_of_outcome(const struct patch *patch, const struct wait_outcome *outcome)
 {
-	const struct copy_id *copy = &meeting->copy;
-	const char *failure = meeting->failure ? meeting->failure : "";
+	const struct copy_id *copy = &outcome->copy;
+	const char *failure = outcome->failure ? outcome->failure : "";
 	autofree char *hex = hex_format(failure, strlen(failure) + 1);
 	return xasprintf("met %u %#" PRIx64 " %" PRIu64 " %#" PRIx64 " %u %s\n", patch->id,
-			 copy->module_id, copy->module_number, copy->address, meeting->patch, hex);
+			 copy->module_id, copy->module_number, copy->address, outcome->patch, hex);
 }
 
-bool meeting_take(char *line, struct patch_list *patches, struct patch *patch)
+bool wait_outcome_take(char *line, struct patch_list *patches, struct patch *patch)
 {
 	struct copy_id copy;
 	autofree char *failure = NULL;
@@ -102,7 +102,8 @@ bool meeting_take(char *line, struct patch_list *patches, struct patch *patch)
 	    !take_number(&line, UINT64_MAX, &copy.address) ||
 	    !take_number(&line, UINT32_MAX, &id) || !take_text(&line, &failure))
 		return false;
-	wait_add_meeting(patches, patch,
-			 (struct meeting){ copy, (uint32_t)id, *failure ? TAKE(failure) : NULL });
+	wait_add_outcome(
+		patches, patch,
+		(struct wait_outcome){ copy, (uint32_t)id, *failure ? TAKE(failure) : NULL });
 	return !line;
 }

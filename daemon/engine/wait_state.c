@@ -4,9 +4,9 @@ void wait_destroy(struct wait *wait)
 {
 	if (!wait)
 		return;
-	for (size_t i = 0; i < wait->meeting_count; i++)
-		free(wait->meetings[i].failure);
-	free(wait->meetings);
+	for (size_t i = 0; i < wait->outcome_count; i++)
+		free(wait->outcomes[i].failure);
+	free(wait->outcomes);
 	patchset_free(&wait->set);
 	free(wait);
 }

@@ -15,7 +15,7 @@ struct copy_id {
  * The outcome of applying a waiting patch to one loaded copy of a kernel. No copy is handled twice,
  * so a copy that the user has reverted stays reverted.
  */
-struct meeting {
+struct wait_outcome {
 	struct copy_id copy;
 	uint32_t patch; /* 0 if none was made; it may have been reverted since */
 	char *failure;	/* why a launch has run the old code, or NULL */
@@ -23,8 +23,8 @@ struct meeting {
 
 struct wait {
 	struct patchset set; /* one replacement, or else edits */
-	struct meeting *meetings;
-	size_t meeting_count;
+	struct wait_outcome *outcomes;
+	size_t outcome_count;
 };
 
 void wait_destroy(struct wait *wait);

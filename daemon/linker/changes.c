@@ -2,9 +2,9 @@
 
 #include "linker/bundle.h"
 #include "linker/difference.h"
+#include "linker/evidence.h"
 #include "linker/initial_values.h"
 #include "linker/inlined.h"
-#include "linker/kinship.h"
 #include "linker/lambdas.h"
 #include "linker/launch_code.h"
 #include "linker/namesakes.h"
@@ -221,7 +221,7 @@ static struct error *add_namesakes(struct changes *changes, struct project *proj
 	size_t jobs = project->job_count;
 	const struct resident_module *resident_module;
 	TRY(project_resident_module(project, subject->module, &resident_module));
-	if (range.end - range.begin > 1 || kinship_is_internal(resident_module, subject))
+	if (range.end - range.begin > 1 || evidence_is_internal(resident_module, subject))
 		TRY(choose_named(changes, project, subject, range, &choice));
 	if (!choice.count)
 		return add_named_subject(changes, project, subject);

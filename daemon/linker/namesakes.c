@@ -7,20 +7,20 @@
 #include <inttypes.h>
 
 #include "linker/difference.h"
+#include "linker/evidence.h"
 #include "linker/fingerprint.h"
-#include "linker/kinship.h"
 #include "linker/reshape.h"
 
 struct candidate {
 	const struct named *resident;
 	struct subject subject;
-	struct kinship kinship;
+	struct evidence evidence;
 	struct digest code;
 	uint64_t score;
 	bool kept;
 };
 
-struct election {
+struct shortlist {
 	struct project *project;
 	const struct definitions *definitions;
 	struct candidate *items, *end;
@@ -29,8 +29,8 @@ struct election {
 	bool by_launches; /* only the launch counts have told the candidates apart */
 };
 
-#define FOR_EACH_KEPT(item, election)                                                              \
-	for (struct candidate * (item) = (election)->items; (item) < (election)->end; (item)++)    \
+#define FOR_EACH_KEPT(item, shortlist)                                                             \
+	for (struct candidate * (item) = (shortlist)->items; (item) < (shortlist)->end; (item)++)  \
 		if ((item)->kept)
 
 void choice_free(struct choice *choice)
@@ -38,12 +38,12 @@ void choice_free(struct choice *choice)
 	free(choice->items);
 }
 
-static void keep_best(const struct election *election)
+static void keep_best(const struct shortlist *shortlist)
 {
 	uint64_t best = 0;
-	FOR_EACH_KEPT (candidate, election)
+	FOR_EACH_KEPT (candidate, shortlist)
 		best = MAX(best, candidate->score);
-	FOR_EACH_KEPT (candidate, election)
+	FOR_EACH_KEPT (candidate, shortlist)
 		candidate->kept = candidate->score == best;
 }
 
@@ -58,106 +58,106 @@ static bool are_copies(const struct candidate *one, const struct candidate *othe
 	const struct module *a = one->subject.module, *b = other->subject.module;
 	if (a->arch == b->arch && !same_code(one, other))
 		return false;
-	return !one->kinship.is_internal || one->kinship.is_shared ||
+	return !one->evidence.is_internal || one->evidence.is_shared ||
 	       a->info.device != b->info.device ||
-	       (one->kinship.file_fit && other->kinship.file_fit);
+	       (one->evidence.file_fit && other->evidence.file_fit);
 }
 
-static bool is_settled(const struct election *election)
+static bool is_settled(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (one, election)
-		for (const struct candidate *other = one + 1; other < election->end; other++)
+	FOR_EACH_KEPT (one, shortlist)
+		for (const struct candidate *other = one + 1; other < shortlist->end; other++)
 			if (other->kept && !are_copies(one, other))
 				return false;
 	return true;
 }
 
-static void weigh_origins(const struct election *election)
+static void weigh_origins(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election)
-		candidate->score = (uint64_t)candidate->kinship.file_fit << 1 |
-				   (candidate->kinship.same_id && !candidate->kinship.other_file);
-	keep_best(election);
+	FOR_EACH_KEPT (candidate, shortlist)
+		candidate->score = (uint64_t)candidate->evidence.file_fit << 1 |
+				   (candidate->evidence.same_id && !candidate->evidence.other_file);
+	keep_best(shortlist);
 }
 
 /* Prefers a module that has more of the file's kernels, and no more kernels of other files. */
-static void weigh_siblings(const struct election *election)
+static void weigh_siblings(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (one, election) {
+	FOR_EACH_KEPT (one, shortlist) {
 		one->score = 1;
-		FOR_EACH_KEPT (other, election)
-			if (other->kinship.known > one->kinship.known &&
-			    other->kinship.unknown <= one->kinship.unknown)
+		FOR_EACH_KEPT (other, shortlist)
+			if (other->evidence.known > one->evidence.known &&
+			    other->evidence.unknown <= one->evidence.unknown)
 				one->score = 0;
 	}
-	keep_best(election);
+	keep_best(shortlist);
 }
 
 /*
  * Whether the build's code for the candidate equals the patch's code, or the code as loaded if
  * `patch` is NULL.
  */
-static bool builds_same(const struct election *election, const struct candidate *candidate,
+static bool builds_same(const struct shortlist *shortlist, const struct candidate *candidate,
 			struct build *build, const struct patch *patch)
 {
 	bool differs = true;
 	autofree struct error *unknown =
-		subject_differs(election->project, &candidate->subject, build, patch, &differs);
+		subject_differs(shortlist->project, &candidate->subject, build, patch, &differs);
 	return !unknown && !differs;
 }
 
-static void weigh_baseline(const struct election *election)
+static void weigh_baseline(const struct shortlist *shortlist)
 {
-	struct build *baseline = election->project->settings.baseline;
-	FOR_EACH_KEPT (candidate, election)
-		candidate->score = baseline && builds_same(election, candidate, baseline, NULL);
-	keep_best(election);
+	struct build *baseline = shortlist->project->settings.baseline;
+	FOR_EACH_KEPT (candidate, shortlist)
+		candidate->score = baseline && builds_same(shortlist, candidate, baseline, NULL);
+	keep_best(shortlist);
 }
 
-static bool was_replaced_from_file(const struct election *election,
+static bool was_replaced_from_file(const struct shortlist *shortlist,
 				   const struct candidate *candidate)
 {
 	const struct patch *patch =
-		subject_patch(&election->project->snapshot.patches, &candidate->subject);
-	return patch && path_fit(patch->replacement->source, election->definitions->build->path) ==
+		subject_patch(&shortlist->project->snapshot.patches, &candidate->subject);
+	return patch && path_fit(patch->replacement->source, shortlist->definitions->build->path) ==
 				PATH_SAME;
 }
 
 /* A patch tells the file and not its flags, so it says nothing about variants of one file. */
-static void weigh_patches(const struct election *election)
+static void weigh_patches(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election)
-		candidate->score = candidate->kinship.is_internal &&
-				   !candidate->kinship.is_shared && !candidate->kinship.file_fit &&
-				   !candidate->kinship.same_id &&
-				   was_replaced_from_file(election, candidate);
-	keep_best(election);
+	FOR_EACH_KEPT (candidate, shortlist)
+		candidate->score = candidate->evidence.is_internal &&
+				   !candidate->evidence.is_shared &&
+				   !candidate->evidence.file_fit && !candidate->evidence.same_id &&
+				   was_replaced_from_file(shortlist, candidate);
+	keep_best(shortlist);
 }
 
-static bool is_unchanged(const struct election *election, const struct candidate *candidate)
+static bool is_unchanged(const struct shortlist *shortlist, const struct candidate *candidate)
 {
 	const struct patch *patch =
-		subject_patch(&election->project->snapshot.patches, &candidate->subject);
-	return builds_same(election, candidate, election->definitions->build, patch);
+		subject_patch(&shortlist->project->snapshot.patches, &candidate->subject);
+	return builds_same(shortlist, candidate, shortlist->definitions->build, patch);
 }
 
-static void weigh_code(const struct election *election)
+static void weigh_code(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election)
+	FOR_EACH_KEPT (candidate, shortlist)
 		candidate->score =
-			is_unchanged(election, candidate) ||
-			builds_same(election, candidate, election->definitions->build, NULL);
-	keep_best(election);
+			is_unchanged(shortlist, candidate) ||
+			builds_same(shortlist, candidate, shortlist->definitions->build, NULL);
+	keep_best(shortlist);
 }
 
 /*
  * Drops variants that were never launched. Static kernels stay, since they may be another file's.
  */
-static void weigh_use(const struct election *election)
+static void weigh_use(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election)
-		candidate->score = candidate->resident->loaded || candidate->kinship.is_internal;
-	keep_best(election);
+	FOR_EACH_KEPT (candidate, shortlist)
+		candidate->score = candidate->resident->loaded || candidate->evidence.is_internal;
+	keep_best(shortlist);
 }
 
 static bool is_launched(const struct candidate *candidate)
@@ -169,32 +169,32 @@ static bool is_launched(const struct candidate *candidate)
  * Launch counts decide only among variants: launches of a static kernel do not show that it comes
  * from this file.
  */
-static void weigh_launches(const struct election *election)
+static void weigh_launches(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election)
-		if (candidate->kinship.is_internal && candidate->kinship.file_fit != PATH_SAME)
+	FOR_EACH_KEPT (candidate, shortlist)
+		if (candidate->evidence.is_internal && candidate->evidence.file_fit != PATH_SAME)
 			return;
-	FOR_EACH_KEPT (one, election) {
+	FOR_EACH_KEPT (one, shortlist) {
 		one->score = 0;
-		FOR_EACH_KEPT (other, election)
+		FOR_EACH_KEPT (other, shortlist)
 			one->score |= is_launched(other) && same_code(one, other);
 	}
-	keep_best(election);
+	keep_best(shortlist);
 }
 
 /* A definition in a header is in the other files' modules too. */
-static void take_back_copies(const struct election *election)
+static void take_back_copies(const struct shortlist *shortlist)
 {
-	for (struct candidate *other = election->items; other < election->end; other++)
-		FOR_EACH_KEPT (one, election)
-			other->kept |= one->kinship.is_shared && same_code(one, other) &&
-				       (!other->kinship.other_file || one->kinship.other_file);
+	for (struct candidate *other = shortlist->items; other < shortlist->end; other++)
+		FOR_EACH_KEPT (one, shortlist)
+			other->kept |= one->evidence.is_shared && same_code(one, other) &&
+				       (!other->evidence.other_file || one->evidence.other_file);
 }
 
 static char *describe(const struct candidate *candidate)
 {
 	const struct subject *subject = &candidate->subject;
-	autofree char *origin = kinship_describe(&candidate->kinship);
+	autofree char *origin = evidence_describe(&candidate->evidence);
 	char *text = candidate->resident->loaded ? xasprintf("%#" PRIx64, subject_address(subject))
 						 : xstrdup("not loaded");
 	append_text(&text, "  gpu %u", subject->module->info.device);
@@ -207,12 +207,12 @@ static char *describe(const struct candidate *candidate)
 	return text;
 }
 
-static char *list_candidates(const struct election *election, bool kept, const char *separator)
+static char *list_candidates(const struct shortlist *shortlist, bool kept, const char *separator)
 {
 	enum { MOST_SHOWN = 12 };
 	char *list = NULL;
 	size_t count = 0;
-	for (const struct candidate *item = election->items; item < election->end; item++) {
+	for (const struct candidate *item = shortlist->items; item < shortlist->end; item++) {
 		if (item->kept != kept || count++ >= MOST_SHOWN)
 			continue;
 		autofree char *line = describe(item);
@@ -223,20 +223,20 @@ static char *list_candidates(const struct election *election, bool kept, const c
 	return list;
 }
 
-static struct error *refuse(const struct election *election)
+static struct error *refuse(const struct shortlist *shortlist)
 {
-	const char *path = election->definitions->build->path;
-	autofree char *list = list_candidates(election, true, "\n  ");
-	bool harmless = !election->by_name;
-	FOR_EACH_KEPT (candidate, election)
-		harmless = harmless && is_unchanged(election, candidate);
+	const char *path = shortlist->definitions->build->path;
+	autofree char *list = list_candidates(shortlist, true, "\n  ");
+	bool harmless = !shortlist->by_name;
+	FOR_EACH_KEPT (candidate, shortlist)
+		harmless = harmless && is_unchanged(shortlist, candidate);
 	if (harmless)
 		return NULL;
 	return error_new(ERR_AMBIGUOUS,
 			 "%s is not replaced: the program has several of that name, and nothing "
 			 "tells which was compiled from %s; compare them with cudaliv disasm "
 			 "ADDRESS, and pick one with cudaliv replace ADDRESS FILE:\n  %s",
-			 election->items->resident->stable, path, list);
+			 shortlist->items->resident->stable, path, list);
 }
 
 /* Whether the resident function may come from another file, although this file defines its name. */
@@ -252,21 +252,21 @@ static bool may_be_foreign(const struct definitions *definitions, const struct n
  * Drops the candidates that come from other files, even if none remains: the file's own function
  * may be in a module that CUDA has not loaded yet, or be inlined everywhere.
  */
-static void drop_foreign(const struct election *election)
+static void drop_foreign(const struct shortlist *shortlist)
 {
-	FOR_EACH_KEPT (candidate, election) {
-		const struct kinship *kinship = &candidate->kinship;
+	FOR_EACH_KEPT (candidate, shortlist) {
+		const struct evidence *evidence = &candidate->evidence;
 		/*
 		 * The file does not use this template instance, so the instance counts as the
 		 * file's only with evidence.
 		 */
-		bool unproven = candidate->subject.instance && kinship->is_internal &&
-				!kinship->is_shared && !kinship_is_close(kinship);
-		candidate->kept = !may_be_foreign(election->definitions, candidate->resident,
-						  kinship->is_internal) ||
-				  !(kinship_is_foreign(kinship) || unproven) ||
-				  was_replaced_from_file(election, candidate) ||
-				  is_unchanged(election, candidate);
+		bool unproven = candidate->subject.instance && evidence->is_internal &&
+				!evidence->is_shared && !evidence_is_close(evidence);
+		candidate->kept = !may_be_foreign(shortlist->definitions, candidate->resident,
+						  evidence->is_internal) ||
+				  !(evidence_is_foreign(evidence) || unproven) ||
+				  was_replaced_from_file(shortlist, candidate) ||
+				  is_unchanged(shortlist, candidate);
 	}
 }
 
@@ -274,15 +274,15 @@ static void drop_foreign(const struct election *election)
  * When the user names the function, the file may be a copy or an excerpt of that function's source,
  * but not another source.
  */
-static struct error *check_named(const struct election *election)
+static struct error *check_named(const struct shortlist *shortlist)
 {
-	const struct definitions *definitions = election->definitions;
-	FOR_EACH_KEPT (candidate, election) {
-		const struct kinship *kinship = &candidate->kinship;
-		if (definitions->from || !kinship->is_internal || !kinship_is_foreign(kinship) ||
-		    was_replaced_from_file(election, candidate))
+	const struct definitions *definitions = shortlist->definitions;
+	FOR_EACH_KEPT (candidate, shortlist) {
+		const struct evidence *evidence = &candidate->evidence;
+		if (definitions->from || !evidence->is_internal || !evidence_is_foreign(evidence) ||
+		    was_replaced_from_file(shortlist, candidate))
 			continue;
-		if (!kinship_is_other_source(kinship, definitions))
+		if (!evidence_is_other_source(evidence, definitions))
 			continue;
 		autofree char *line = describe(candidate);
 		return error_new(
@@ -295,109 +295,110 @@ static struct error *check_named(const struct election *election)
 	return NULL;
 }
 
-static void warn_of_rest(const struct election *election)
+static void warn_of_rest(const struct shortlist *shortlist)
 {
 	bool any_kept = false, any_left = false;
-	for (const struct candidate *item = election->items; item < election->end; item++) {
+	for (const struct candidate *item = shortlist->items; item < shortlist->end; item++) {
 		any_kept |= item->kept;
 		any_left |= !item->kept && item->resident->loaded;
 	}
-	const struct kinship *kinship = &election->items->kinship;
+	const struct evidence *evidence = &shortlist->items->evidence;
 	if (!any_left ||
-	    (any_kept && election->proven && kinship->is_internal && !kinship->is_shared))
+	    (any_kept && shortlist->proven && evidence->is_internal && !evidence->is_shared))
 		return;
-	autofree char *list = list_candidates(election, false, "; ");
-	project_warn(election->project,
+	autofree char *list = list_candidates(shortlist, false, "; ");
+	project_warn(shortlist->project,
 		     "%s is left as it runs where it seems to come from another file or from other "
 		     "flags; cudaliv replace ADDRESS FILE replaces one of these: %s",
-		     election->items->resident->stable, list);
+		     shortlist->items->resident->stable, list);
 }
 
-static void warn_of_launches(const struct election *election)
+static void warn_of_launches(const struct shortlist *shortlist)
 {
-	autofree char *list = list_candidates(election, true, "; ");
+	autofree char *list = list_candidates(shortlist, true, "; ");
 	if (list)
-		project_warn(election->project,
+		project_warn(shortlist->project,
 			     "of the variants of %s, this one is taken, since no other has been "
 			     "launched since the attach: %s",
-			     election->items->resident->stable, list);
+			     shortlist->items->resident->stable, list);
 }
 
-static struct error *elect(struct election *election)
+static struct error *narrow_down(struct shortlist *shortlist)
 {
-	static void (*const weaker[])(const struct election *) = { weigh_baseline, weigh_patches,
-								   weigh_code, weigh_use };
-	weigh_origins(election);
-	weigh_siblings(election);
-	election->proven = is_settled(election);
-	for (size_t i = 0; i < ARRAY_SIZE(weaker) && !is_settled(election); i++) {
-		weaker[i](election);
-		election->proven = weaker[i] != weigh_code;
+	static void (*const weaker[])(const struct shortlist *) = { weigh_baseline, weigh_patches,
+								    weigh_code, weigh_use };
+	weigh_origins(shortlist);
+	weigh_siblings(shortlist);
+	shortlist->proven = is_settled(shortlist);
+	for (size_t i = 0; i < ARRAY_SIZE(weaker) && !is_settled(shortlist); i++) {
+		weaker[i](shortlist);
+		shortlist->proven = weaker[i] != weigh_code;
 	}
-	if (!is_settled(election)) {
-		weigh_launches(election);
-		election->by_launches = is_settled(election);
+	if (!is_settled(shortlist)) {
+		weigh_launches(shortlist);
+		shortlist->by_launches = is_settled(shortlist);
 	}
-	if (!is_settled(election))
-		TRY(refuse(election));
-	if (election->by_name)
-		TRY(check_named(election));
+	if (!is_settled(shortlist))
+		TRY(refuse(shortlist));
+	if (shortlist->by_name)
+		TRY(check_named(shortlist));
 	else
-		drop_foreign(election);
-	take_back_copies(election);
-	if (election->by_launches)
-		warn_of_launches(election);
-	warn_of_rest(election);
+		drop_foreign(shortlist);
+	take_back_copies(shortlist);
+	if (shortlist->by_launches)
+		warn_of_launches(shortlist);
+	warn_of_rest(shortlist);
 	return NULL;
 }
 
-static struct error *examine(struct election *election, struct candidate *candidate)
+static struct error *examine(struct shortlist *shortlist, struct candidate *candidate)
 {
 	const struct subject *subject = &candidate->subject;
 	const struct resident_module *resident_module;
-	TRY(kinship_of(election->project, election->definitions, candidate->resident,
-		       &candidate->kinship));
-	TRY(project_resident_module(election->project, subject->module, &resident_module));
+	TRY(evidence_of(shortlist->project, shortlist->definitions, candidate->resident,
+			&candidate->evidence));
+	TRY(project_resident_module(shortlist->project, subject->module, &resident_module));
 	candidate->code = fingerprint_across_modules(&resident_module->compiled, subject->name);
 	return NULL;
 }
 
-static struct error *gather(struct election *election, struct name_range residents,
+static struct error *gather(struct shortlist *shortlist, struct name_range residents,
 			    struct candidate **items)
 {
 	size_t count = 0;
 	for (const struct named *item = residents.begin; item < residents.end; item++) {
 		bool ours;
-		TRY(definitions_are_for(election->definitions, &election->project->snapshot, item,
+		TRY(definitions_are_for(shortlist->definitions, &shortlist->project->snapshot, item,
 					&ours));
 		if (ours)
 			*APPEND(*items, count) = (struct candidate){
-				item, definitions_subject(election->definitions, item), .kept = true
+				item, definitions_subject(shortlist->definitions, item),
+				.kept = true
 			};
 	}
-	election->items = *items;
-	election->end = count ? *items + count : NULL;
+	shortlist->items = *items;
+	shortlist->end = count ? *items + count : NULL;
 	return NULL;
 }
 
 struct error *namesakes_choose(struct project *project, const struct definitions *definitions,
 			       struct name_range residents, bool by_name, struct choice *ret)
 {
-	struct election election = { project, definitions, .by_name = by_name };
+	struct shortlist shortlist = { project, definitions, .by_name = by_name };
 	autofree struct candidate *items = NULL;
 	const struct resident_module *resident_module;
-	TRY(gather(&election, residents, &items));
+	TRY(gather(&shortlist, residents, &items));
 	if (!items)
 		return NULL;
 	TRY(project_resident_module(project, items->subject.module, &resident_module));
-	if (election.end - items > 1 ||
+	if (shortlist.end - items > 1 ||
 	    may_be_foreign(definitions, items->resident,
-			   kinship_is_internal(resident_module, &items->subject))) {
-		FOR_EACH_KEPT (candidate, &election)
-			TRY(examine(&election, candidate));
-		TRY(elect(&election));
+			   evidence_is_internal(resident_module, &items->subject))) {
+		FOR_EACH_KEPT (candidate, &shortlist)
+			TRY(examine(&shortlist, candidate));
+		TRY(narrow_down(&shortlist));
 	}
-	FOR_EACH_KEPT (candidate, &election)
+	FOR_EACH_KEPT (candidate, &shortlist)
 		*APPEND(ret->items, ret->count) = candidate->resident;
 	return NULL;
 }

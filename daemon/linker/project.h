@@ -53,7 +53,7 @@ struct checked {
 	const char *id;
 };
 
-/* How many kernels a file and a module have. kinship.c counts them once. */
+/* How many kernels a file and a module have. evidence.c counts them once. */
 struct overlap {
 	const struct build *build;
 	const struct resident_module *resident_module;

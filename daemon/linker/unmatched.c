@@ -1,6 +1,6 @@
 #include "linker/unmatched.h"
 
-#include "linker/kinship.h"
+#include "linker/evidence.h"
 
 struct report {
 	struct project *project;
@@ -65,9 +65,9 @@ static const char *what_differs(const char *old, const char *new)
 
 /* A running kernel that seems to be the file's gets a refusal, which blocks the other jobs too. */
 static void report_signature(const struct report *report, const struct named *resident,
-			     const struct named *definition, const struct kinship *kinship)
+			     const struct named *definition, const struct evidence *evidence)
 {
-	bool is_own = kinship_is_close(kinship) || !kinship->unknown;
+	bool is_own = evidence_is_close(evidence) || !evidence->unknown;
 	autofree struct error *err = error_new(
 		ERR_INCOMPATIBLE,
 		"%.400s is not replaced: the file has it with %s, as %.400s, and the program goes "
@@ -168,25 +168,25 @@ static struct error *report_name(const struct report *report, struct name_range 
 	struct missing missing = { 0 };
 	for (const struct named *item = range.begin; item < range.end; item++) {
 		bool is_instance = definitions_have_template(definitions, item), ours;
-		struct kinship kinship;
+		struct evidence evidence;
 		if (!item->is_kernel || !(definition || is_instance) ||
 		    name_index_like(&definitions->names, item) ||
 		    (last && last->loaded >= item->loaded && !strcmp(last->stable, item->stable)))
 			continue;
 		TRY(definitions_are_for(definitions, &report->project->snapshot, item, &ours));
 		if (ours)
-			TRY(kinship_of(report->project, definitions, item, &kinship));
+			TRY(evidence_of(report->project, definitions, item, &evidence));
 		/*
 		 * The file may be a copy of the module's source, with all of the module's kernels.
 		 */
 		if (!ours ||
-		    (kinship_is_foreign(&kinship) && (kinship.is_internal || kinship.unknown)))
+		    (evidence_is_foreign(&evidence) && (evidence.is_internal || evidence.unknown)))
 			continue;
 		last = item;
 		/* Each file that includes a template has instances of its own. */
-		bool is_shared = is_template_instance(item->stable) && kinship.is_shared;
-		if (definition && (!is_shared || kinship.knows_external || kinship.same_id))
-			report_signature(report, item, definition, &kinship);
+		bool is_shared = is_template_instance(item->stable) && evidence.is_shared;
+		if (definition && (!is_shared || evidence.knows_external || evidence.same_id))
+			report_signature(report, item, definition, &evidence);
 		else if (is_instance)
 			add_missing(report, item, &missing);
 	}

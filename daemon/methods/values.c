@@ -73,8 +73,8 @@ static json_t *json_failures(const struct wait *wait)
 {
 	CLEANUP(words_free) struct words seen = { 0 };
 	json_t *list = json_array();
-	for (size_t i = 0; i < wait->meeting_count; i++) {
-		const char *failure = wait->meetings[i].failure;
+	for (size_t i = 0; i < wait->outcome_count; i++) {
+		const char *failure = wait->outcomes[i].failure;
 		if (!failure || words_have(&seen, failure))
 			continue;
 		words_add(&seen, "%s", failure);

@@ -65,10 +65,10 @@ static void index_lines(char *listing, const bool *illegal, size_t count, const 
 }
 
 /*
- * Returns the seal: a MOV of a hash of the words, whose text tells nvdisasm's output for these
+ * Returns the sentinel: a MOV of a hash of the words, whose text tells nvdisasm's output for these
  * words from any other output.
  */
-static word_t make_seal(const word_t *words, size_t count, char **text)
+static word_t make_sentinel(const word_t *words, size_t count, char **text)
 {
 	struct digest digest;
 	uint32_t number;
@@ -93,19 +93,19 @@ static struct error *decode_piece(void *context, size_t index)
 	       count = work->count * (index + 1) / work->piece_count - first;
 	autofree word_t *words = xcalloc(count + 1, sizeof *words);
 	autofree bool *illegal = xcalloc(count, sizeof *illegal);
-	autofree char *seal = NULL;
+	autofree char *sentinel = NULL;
 	for (size_t i = 0; i < count; i++) {
 		words[i] = work->words[first + i];
 		work->decoding->addresses[first + i] = i * sizeof *words;
 	}
-	words[count] = make_seal(words, count, &seal);
+	words[count] = make_sentinel(words, count, &sentinel);
 	/*
 	 * The architecture with the suffix "a", such as SM90a, has every instruction of the chip.
 	 */
 	autofree char *name = xasprintf("SM%u%s", work->arch, work->arch >= 90 ? "a" : "");
 	const char *argv[] = { "nvdisasm", "--binary", name, "--no-dataflow", TOOL_INPUT, NULL };
 	struct tool_call call = {
-		argv, { (uint8_t *)words, (count + 1) * sizeof *words }, illegal_mark, seal
+		argv, { (uint8_t *)words, (count + 1) * sizeof *words }, illegal_mark, sentinel
 	};
 	for (int pass = 1; count; pass++) {
 		CLEANUP(tool_output_free) struct tool_output output = { 0 };

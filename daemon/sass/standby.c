@@ -196,13 +196,13 @@ static struct error *find_or_start(const char *key, const char *const argv[],
 }
 
 struct error *standby_run(const char *key, const char *const argv[], const struct bytes *input,
-			  const char *seal, struct tool_output *ret)
+			  const char *sentinel, struct tool_output *ret)
 {
 	autoclose int socket = -1;
 	TRY(find_or_start(key, argv, input, &socket, ret));
 	if (socket >= 0) {
 		TRY(run_job(*argv, socket, input, ret));
-		if (ret->succeeded && !strstr((char *)ret->out.data, seal))
+		if (ret->succeeded && !strstr((char *)ret->out.data, sentinel))
 			tool_output_free(ret);
 	}
 	return ret->out.data ? NULL : tool_run(argv, input, NULL, ret);

@@ -8,8 +8,8 @@
 
 /*
  * Like tool_run(), with argv[0] as a path. Calls with one `key` must have the same program and
- * arguments. `seal` is text that shows only in the output for this very input. A program that does
- * not stand by, or whose answer lacks the seal, is run in the plain way.
+ * arguments. `sentinel` is text that shows only in the output for this very input. A program that
+ * does not stand by, or whose answer lacks the sentinel, is run in the plain way.
  */
 struct error *standby_run(const char *key, const char *const argv[], const struct bytes *input,
-			  const char *seal, struct tool_output *ret);
+			  const char *sentinel, struct tool_output *ret);

@@ -258,8 +258,8 @@ struct error *tool_run_cached(const struct tool_call *call, struct tool_output *
 	autofree char *path = key ? path_under(folder, key) : NULL;
 	if (key && load(path, key, ret))
 		return NULL;
-	TRY(command_key && call->seal
-		    ? standby_run(command_key, argv, &call->input, call->seal, ret)
+	TRY(command_key && call->sentinel
+		    ? standby_run(command_key, argv, &call->input, call->sentinel, ret)
 		    : tool_run(argv, &call->input, NULL, ret));
 	if (key && would_recur(ret, call->lasting_failure))
 		store(folder, key, ret);

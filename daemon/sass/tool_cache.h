@@ -14,7 +14,7 @@ struct tool_call {
 	 * A failure is cached only if the program exited by itself, with this text in its errors.
 	 */
 	const char *lasting_failure;
-	const char *seal; /* if set, the program may stand by: see standby_run() */
+	const char *sentinel; /* if set, the program may stand by: see standby_run() */
 };
 
 /*

@@ -146,8 +146,8 @@ class Job:
         except (Exception, Unknown) as error:
             raise compile_error(error, definition, self.loader) from None
         self.used_settings = (flags.settings.keys() & own) | self.loader.used_settings
-        self.essence = (self.compilation.name, self.compilation.ir, self.options)
-        self.is_resident = self.essence == (variant.name, reading.record.ir, self.toolchain.options)
+        self.inputs = (self.compilation.name, self.compilation.ir, self.options)
+        self.is_resident = self.inputs == (variant.name, reading.record.ir, self.toolchain.options)
 
     def check_source(self) -> None:
         old, new, flags = self.reading.record, self.compilation.ir, self.flags
@@ -179,13 +179,13 @@ class Job:
         """The last result for the variant is kept, since most saves leave most kernels alone."""
         if self.is_resident:
             return self.variant.image, self.reading.record.metadata
-        if (last := memo.get(("compiled", self.variant.key))) and last[0] == self.essence:
+        if (last := memo.get(("compiled", self.variant.key))) and last[0] == self.inputs:
             return last[1], last[2]
         try:
             cubin, metadata = self.compilation.finish()
         except Exception as error:
             raise compile_error(error, self.definition, self.loader) from None
-        memo.put(("compiled", self.variant.key), (self.essence, cubin, metadata))
+        memo.put(("compiled", self.variant.key), (self.inputs, cubin, metadata))
         return cubin, metadata
 
     def check_launch(self, new: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ from harness.workspace import build, wrap_tool
 LONG = """extern "C" __global__ void steps(volatile int *p) {
 #pragma unroll
 for (int i = 0; i < 300; i++) while (p[i] != i) p[i + 1] = p[i + 2] * (i + 3) ^ 7 * i; }"""
-SEAL_SIZE = 16
+SENTINEL_SIZE = 16
 
 
 class Watched:
@@ -36,7 +36,7 @@ class Watched:
     def starts(self):
         """The process and the input's size in words, for each."""
         rows = [map(int, line.split()) for line in self.log.read_text().splitlines()]
-        return [(pid, (size - SEAL_SIZE) // 16) for pid, size in rows]
+        return [(pid, (size - SENTINEL_SIZE) // 16) for pid, size in rows]
 
     def standing(self):
         return [pid for pid, _ in self.starts() if alive(pid)]

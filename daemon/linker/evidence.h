@@ -4,7 +4,7 @@
 #include "linker/definitions.h"
 #include "linker/project.h"
 
-struct kinship {
+struct evidence {
 	struct source_origin origin;
 	bool is_internal; /* static, or in an anonymous namespace */
 	/* Other files may be compiled with the same definition: a template's, or a header's. */
@@ -22,24 +22,25 @@ struct kinship {
 	const char *sibling;   /* the demangled name of another kernel of the module, or NULL */
 };
 
-bool kinship_is_internal(const struct resident_module *resident_module,
-			 const struct subject *subject);
+bool evidence_is_internal(const struct resident_module *resident_module,
+			  const struct subject *subject);
 
 /* Gathers the evidence for one resident function. Call this within a command. */
-struct error *kinship_of(struct project *project, const struct definitions *definitions,
-			 const struct named *resident, struct kinship *ret);
+struct error *evidence_of(struct project *project, const struct definitions *definitions,
+			  const struct named *resident, struct evidence *ret);
 
 /* Whether the evidence points to this file (close) or to another (foreign). Both may be false. */
-bool kinship_is_close(const struct kinship *kinship);
-bool kinship_is_foreign(const struct kinship *kinship);
+bool evidence_is_close(const struct evidence *evidence);
+bool evidence_is_foreign(const struct evidence *evidence);
 
 /*
  * Whether the file is neither a foreign function's source, nor a copy or an excerpt of that source.
  */
-bool kinship_is_other_source(const struct kinship *kinship, const struct definitions *definitions);
+bool evidence_is_other_source(const struct evidence *evidence,
+			      const struct definitions *definitions);
 
 /*
  * Describes the origin, such as "from /src/two.cu" or "beside shift(float*)", or returns NULL. The
  * caller frees the text.
  */
-char *kinship_describe(const struct kinship *kinship);
+char *evidence_describe(const struct evidence *evidence);

@@ -1,4 +1,4 @@
-#include "linker/kinship.h"
+#include "linker/evidence.h"
 
 #include <dirent.h>
 #include <libgen.h>
@@ -17,8 +17,8 @@ static bool is_internal(const struct resident_module *resident_module,
 		resident_module->compiled.symbols[symbol].is_local);
 }
 
-bool kinship_is_internal(const struct resident_module *resident_module,
-			 const struct subject *subject)
+bool evidence_is_internal(const struct resident_module *resident_module,
+			  const struct subject *subject)
 {
 	return subject->function ? is_internal(resident_module, subject->function)
 				 : has_internal_name(subject->name);
@@ -81,40 +81,40 @@ static const char *find_sibling(const struct subject *subject)
 
 /* The resident function itself is no evidence, so it is left out of each count. */
 static void compare_kernels(const struct definitions *definitions, struct overlap overlap,
-			    const struct named *resident, struct kinship *kinship)
+			    const struct named *resident, struct evidence *evidence)
 {
 	struct function *kernel = resident->subject.function;
 	bool known = resident->is_kernel && is_known(definitions, kernel);
 	bool in_file =
 		resident->is_kernel && (known || !name_index_like(&definitions->names, resident));
 	struct name_range alike = name_index_find(&definitions->names, resident->bare, NULL);
-	kinship->known = overlap.in_both - known;
-	kinship->unknown = overlap.in_module - resident->is_kernel - kinship->known;
-	kinship->knows_external =
+	evidence->known = overlap.in_both - known;
+	evidence->unknown = overlap.in_module - resident->is_kernel - evidence->known;
+	evidence->knows_external =
 		overlap.unique > (known && is_unique(definitions, overlap.resident_module, kernel));
-	kinship->file_has_more =
-		overlap.in_file > kinship->known + (in_file && alike.begin != alike.end);
-	kinship->sibling = find_sibling(&resident->subject);
+	evidence->file_has_more =
+		overlap.in_file > evidence->known + (in_file && alike.begin != alike.end);
+	evidence->sibling = find_sibling(&resident->subject);
 }
 
 static void compare_with_source(const struct definitions *definitions, const struct named *resident,
-				struct kinship *kinship)
+				struct evidence *evidence)
 {
 	const struct sources *sources = &definitions->sources;
-	struct source_origin origin = kinship->origin;
+	struct source_origin origin = evidence->origin;
 	for (size_t i = 0; origin.file && i < sources->paths.count; i++)
-		kinship->file_fit =
-			MAX(kinship->file_fit, path_fit(origin.file, sources->paths.items[i]));
+		evidence->file_fit =
+			MAX(evidence->file_fit, path_fit(origin.file, sources->paths.items[i]));
 	/* The sources leave out the system's headers. */
-	kinship->other_file =
-		origin.file && !kinship->file_fit && sources_define(sources, resident->bare);
-	kinship->same_id = origin.id && file_id_matches(origin.id, definitions->build->path);
-	kinship->other_id = origin.id && !kinship->same_id && !kinship->is_shared;
+	evidence->other_file =
+		origin.file && !evidence->file_fit && sources_define(sources, resident->bare);
+	evidence->same_id = origin.id && file_id_matches(origin.id, definitions->build->path);
+	evidence->other_id = origin.id && !evidence->same_id && !evidence->is_shared;
 }
 
 /* PTX and cubins have the same evidence on their sources as the resident code. */
 static void compare_with_compiled(const struct definitions *definitions,
-				  const struct named *resident, struct kinship *kinship)
+				  const struct named *resident, struct evidence *evidence)
 {
 	struct variant variant = project_variant(&resident->subject);
 	const struct product *product;
@@ -122,27 +122,27 @@ static void compare_with_compiled(const struct definitions *definitions,
 	if (unknown)
 		return;
 	CLEANUP(origins_free) struct origins origins = origins_read(&product->object);
-	struct source_origin old = kinship->origin, new = origin_of(&origins, resident->mangled);
+	struct source_origin old = evidence->origin, new = origin_of(&origins, resident->mangled);
 	if (old.file && new.file) {
-		kinship->file_fit = path_fit(old.file, new.file);
-		kinship->other_file = !kinship->file_fit;
+		evidence->file_fit = path_fit(old.file, new.file);
+		evidence->other_file = !evidence->file_fit;
 	}
 	if (old.id && new.id) {
-		kinship->same_id = !strcmp(file_id_name(old.id), file_id_name(new.id));
-		kinship->other_id = !kinship->same_id && !kinship->is_shared;
+		evidence->same_id = !strcmp(file_id_name(old.id), file_id_name(new.id));
+		evidence->other_id = !evidence->same_id && !evidence->is_shared;
 	}
 }
 
-struct error *kinship_of(struct project *project, const struct definitions *definitions,
-			 const struct named *resident, struct kinship *ret)
+struct error *evidence_of(struct project *project, const struct definitions *definitions,
+			  const struct named *resident, struct evidence *ret)
 {
 	const struct subject *subject = &resident->subject;
 	const struct resident_module *resident_module;
 	TRY(project_resident_module(project, subject->module, &resident_module));
-	*ret = (struct kinship){ origin_of(&resident_module->origins, subject->name),
-				 kinship_is_internal(resident_module, subject),
-				 is_shared(&definitions->sources, resident->stable,
-					   resident->is_kernel) };
+	*ret = (struct evidence){ origin_of(&resident_module->origins, subject->name),
+				  evidence_is_internal(resident_module, subject),
+				  is_shared(&definitions->sources, resident->stable,
+					    resident->is_kernel) };
 	if (!resident_module->origins.several)
 		compare_kernels(definitions, find_overlap(project, definitions, resident_module),
 				resident, ret);
@@ -153,21 +153,21 @@ struct error *kinship_of(struct project *project, const struct definitions *defi
 	return NULL;
 }
 
-bool kinship_is_close(const struct kinship *kinship)
+bool evidence_is_close(const struct evidence *evidence)
 {
-	return !kinship_is_foreign(kinship) &&
-	       (kinship->file_fit || kinship->same_id || kinship->known);
+	return !evidence_is_foreign(evidence) &&
+	       (evidence->file_fit || evidence->same_id || evidence->known);
 }
 
-bool kinship_is_foreign(const struct kinship *kinship)
+bool evidence_is_foreign(const struct evidence *evidence)
 {
 	/* A file that has the module's external kernels is its source, or a copy of that. */
-	if (kinship->file_fit || kinship->knows_external)
+	if (evidence->file_fit || evidence->knows_external)
 		return false;
-	if (kinship->other_file || kinship->other_id)
+	if (evidence->other_file || evidence->other_id)
 		return true;
-	return !kinship->same_id && !kinship->is_shared && !kinship->known && kinship->unknown &&
-	       kinship->file_has_more;
+	return !evidence->same_id && !evidence->is_shared && !evidence->known &&
+	       evidence->unknown && evidence->file_has_more;
 }
 
 /*
@@ -193,23 +193,24 @@ static char *find_source(struct source_origin origin, const char *beside)
 	return found;
 }
 
-bool kinship_is_other_source(const struct kinship *kinship, const struct definitions *definitions)
+bool evidence_is_other_source(const struct evidence *evidence,
+			      const struct definitions *definitions)
 {
-	if (kinship->file_has_more && kinship->unknown && !kinship->known)
+	if (evidence->file_has_more && evidence->unknown && !evidence->known)
 		return true;
-	autofree char *path = find_source(kinship->origin, definitions->build->path);
+	autofree char *path = find_source(evidence->origin, definitions->build->path);
 	return path && sources_have_other_host_code(&definitions->sources, path);
 }
 
-char *kinship_describe(const struct kinship *kinship)
+char *evidence_describe(const struct evidence *evidence)
 {
-	struct source_origin origin = kinship->origin;
+	struct source_origin origin = evidence->origin;
 	char *text = NULL;
 	if (origin.file)
 		append_text(&text, "from %s", origin.file);
 	if (origin.id && !(origin.file && file_id_matches(origin.id, origin.file)))
 		append_text(&text, "%s %s", text ? " in" : "from", file_id_name(origin.id));
-	if (kinship->sibling)
-		append_text(&text, "%sbeside %.200s", text ? ", " : "", kinship->sibling);
+	if (evidence->sibling)
+		append_text(&text, "%sbeside %.200s", text ? ", " : "", evidence->sibling);
 	return text;
 }
