@@ -6,6 +6,9 @@ import sys
 from .sources import PROGRAMS, compile_to
 
 SOURCE = PROGRAMS / "chain.cu"
+# The 4 GiB of addresses that stand for shared memory begin at a random distance from the buffers.
+# A global access that strays into them gives 717.
+STRAY_ERRORS = "error 700", "error 717"
 
 
 def line_of(remark, source=SOURCE):
