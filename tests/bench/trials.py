@@ -11,6 +11,7 @@ from harness.decode import Decoder
 from harness.goals import check, judge, missed
 from harness.redirects import Watch
 from harness.rig import Rig
+from harness.timing import report
 from harness.trials import MATMUL, PLANTED, Matmul, Tried, planted
 
 MIB, SAVES = 1 << 20, 12
@@ -107,22 +108,32 @@ def warm_check(_):
         judge("a warm check of 128 MiB adds to a save", max(checked - bare, 0), 100, "ms", most=1)
 
 
+def ratios_of(rig, program, block):
+    """The new time in percent of the old: by try with a warm and a cold L2, and by compare."""
+    flags = ["matmul", MATMUL, "--set", f"BLOCK={block}", "--grid", program.GRID]
+    tried = rig.cli("try", *flags, "--apply")
+    compared = rig.cli("compare", tried["replacements"][0]["patch"])
+    rig.cli("revert", "--all")
+    warm, cold = tried["trials"][0]["warm"], tried["trials"][0]["cold"]
+    old, new = compared["without"]["median_us"], compared["with"]["median_us"]
+    times = [f"{each['old_us']:.1f} to {each['new_us']:.1f} us" for each in (warm, cold)]
+    print(f"  warm {times[0]}; cold {times[1]}; in the program {old:.1f} to {new:.1f} us")
+    return warm["ratio"] * 100, cold["ratio"] * 100, new / old * 100
+
+
 def ratio(_):
-    with new_rig() as rig:
-        program = Matmul(rig)
-        for block in 64, 128:
-            flags = ["matmul", MATMUL, "--set", f"BLOCK={block}", "--grid", program.GRID]
-            tried = rig.cli("try", *flags, "--apply")
-            compared = rig.cli("compare", tried["replacements"][0]["patch"])
-            live = compared["with"]["median_us"] / compared["without"]["median_us"]
-            print(
-                f"  {tried['trials'][0]['warm']}; live",
-                compared["with"]["median_us"],
-                compared["without"]["median_us"],
-            )
-            ours = tried["trials"][0]["warm"]["ratio"]
-            judge(f"BLOCK={block}: try's ratio, over compare's", ours, live, "", 0.95, 1.05)
-            rig.cli("revert", "--all")
+    """In f32 the product is bound by arithmetic. On tensor cores, it depends on the L2 cache."""
+    for dtype in "float32", "float16":
+        with new_rig() as rig:
+            program = Matmul(rig, dtype)
+            for block in 64, 128:
+                warm, cold, live = ratios_of(rig, program, block)
+                name = f"{dtype}, BLOCK={block}: try's ratio, compare's"
+                if dtype == "float32":
+                    judge(name, warm, live, "%", 0.95, 1.05)
+                else:
+                    report(name, warm, live, "%")
+                report("  with a cold L2", cold, live, "%")
 
 
 def fault(_):

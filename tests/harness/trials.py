@@ -62,8 +62,8 @@ def planted(rig, count=1 << 20, *flags):
 class Matmul:
     GRID = "cdiv(size,BLOCK),cdiv(size,BLOCK)"
 
-    def __init__(self, rig):
-        self.target = rig.program([sys.executable, MATMUL])
+    def __init__(self, rig, dtype="float16"):
+        self.target = rig.program([sys.executable, MATMUL, dtype])
         assert self.target.line(120) == "ready"
         self.before = self.target.tell("result")
         rig.cli("attach", self.target.pid)

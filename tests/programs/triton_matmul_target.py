@@ -1,7 +1,7 @@
-"""Keeps launching a Triton matmul whose tiles are too small, for ten minutes at most.
+"""triton_matmul_target.py float16|float32: keeps launching a matmul whose tiles are too small.
 
-To any line it answers with the digest of its product. The factors are small whole numbers, so every
-sum is exact, whatever its order.
+It ends after ten minutes. To any line it answers with the digest of its product. The factors are
+small whole numbers, so every sum is exact, whatever its order.
 """
 
 import select
@@ -24,7 +24,8 @@ def matmul(a, b, c, size, BLOCK: tl.constexpr, DEPTH: tl.constexpr):
     for start in range(0, size, DEPTH):
         inner = start + tl.arange(0, DEPTH)
         left = tl.load(a + rows[:, None] * size + inner)
-        total = tl.dot(left, tl.load(b + inner[:, None] * size + columns), total)
+        right = tl.load(b + inner[:, None] * size + columns)
+        total = tl.dot(left, right, total, input_precision="ieee")
     tl.store(c + rows[:, None] * size + columns, total)
 
 
@@ -36,7 +37,8 @@ def step():
 
 
 signal.alarm(600)
-a, b = (torch.randint(-3, 4, (SIZE, SIZE), device="cuda").half() for _ in range(2))
+dtype = getattr(torch, sys.argv[1])
+a, b = (torch.randint(-3, 4, (SIZE, SIZE), device="cuda").to(dtype) for _ in range(2))
 c = torch.zeros(SIZE, SIZE, device="cuda")
 step()
 print("ready", flush=True)
