@@ -122,17 +122,17 @@ def ratios_of(rig, program, block):
 
 
 def ratio(_):
-    """In f32 the product is bound by arithmetic. On tensor cores, it depends on the L2 cache."""
+    """The goal is for compute-bound kernels. In f16 with BLOCK=128, the L2 cache sets the time."""
     for dtype in "float32", "float16":
         with new_rig() as rig:
             program = Matmul(rig, dtype)
             for block in 64, 128:
                 warm, cold, live = ratios_of(rig, program, block)
                 name = f"{dtype}, BLOCK={block}: try's ratio, compare's"
-                if dtype == "float32":
-                    judge(name, warm, live, "%", 0.95, 1.05)
-                else:
+                if (dtype, block) == ("float16", 128):
                     report(name, warm, live, "%")
+                else:
+                    judge(name, warm, live, "%", 0.95, 1.05)
                 report("  with a cold L2", cold, live, "%")
 
 

@@ -6,9 +6,6 @@ import sys
 from .sources import PROGRAMS, compile_to
 
 SOURCE = PROGRAMS / "chain.cu"
-# The 4 GiB of addresses that stand for shared memory begin at a random distance from the buffers.
-# A global access that strays into them gives 717.
-STRAY_ERRORS = "error 700", "error 717"
 
 
 def line_of(remark, source=SOURCE):
@@ -29,6 +26,9 @@ class Chain:
     def __init__(self, rig, mode="eager", *more, flags=(), **options):
         threads, thread = (1, 0) if rig.simulated else (64, 37)
         self.block, self.thread, self.index = [5, 0, 0], [thread, 0, 0], 5 * threads + thread
+        # On a GPU, the addresses that stand for shared memory begin at a random distance from the
+        # buffers. A global access that strays into them gives 717.
+        self.stray_errors = ["error 700"] if rig.simulated else ["error 700", "error 717"]
         command = [sys.executable, PROGRAMS / "chain_target.py", compile_to(SOURCE, "-lineinfo")]
         kernels = ["first", "square", "pass_on", *more, "scatter"]
         self.target = rig.program([*command, mode, 8, threads, *kernels], **options)

@@ -8,7 +8,7 @@ import pytest
 
 import cudalive
 from harness.board import wait_for
-from harness.chain import STRAY_ERRORS, Chain, Waiting, line_of, lines_of
+from harness.chain import Chain, Waiting, line_of, lines_of
 from harness.sources import PROGRAMS
 
 FAR = 1 << 28 | 1
@@ -20,7 +20,7 @@ def test_a_stray_store_is_explained_and_the_program_gets_its_error(rig, mode):
     chain = Chain(rig, mode, env=LATE)
     catch = Waiting(rig, "catch", "--json")
     assert chain.is_right() and (mode == "graph" or chain.tell("reload") == chain.digest)
-    assert chain.tell(f"place {chain.index} {FAR}") in STRAY_ERRORS
+    assert chain.tell(f"place {chain.index} {FAR}") in chain.stray_errors
     result = catch.result()
     fault, out = result["fault"], chain.buffers[-1]
     assert (result["end"], result["warnings"], fault["cause"]) == ("fault", [], "illegal address")
@@ -42,7 +42,7 @@ def test_the_debugger_alone_catches_one_too(rig):
     chain = Chain(rig, env=LATE)
     rig.cli("attach", chain.target.pid, "--route", "debugger", "--linger", 0)
     catch = Waiting(rig, "catch", "--json")
-    assert chain.tell(f"place {chain.index} {FAR}") in STRAY_ERRORS
+    assert chain.tell(f"place {chain.index} {FAR}") in chain.stray_errors
     fault = catch.result()["fault"]
     assert (fault["block"], fault["thread"]) == (chain.block, chain.thread)
 
@@ -100,7 +100,7 @@ def test_a_wait_without_a_fault_leaves_nothing(rig, end):
 
 def test_a_fault_that_came_earlier_is_not_waited_for(rig):
     chain = Chain(rig, env=LATE)
-    assert chain.tell(f"place {chain.index} {FAR}") in STRAY_ERRORS
+    assert chain.tell(f"place {chain.index} {FAR}") in chain.stray_errors
     result = rig.cli("catch")
     assert result["end"] == "fault" and "no debugger was held" in result["warnings"][0]
 
@@ -115,23 +115,22 @@ def test_a_fault_during_a_plain_hold_reaches_the_program(rig, kernel):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "cause", "error"),
+    ("kernel", "cause", "errors"),
     [
-        ("asserting", "failed assertion", 710),
-        ("trapping", "trap", 719),
-        ("misaligned", "misaligned address", 716),
-        ("in_shared", "illegal address", 700),
-        ("gather", "illegal address", 700),
+        ("asserting", "failed assertion", [710]),
+        ("trapping", "trap", [719]),
+        ("misaligned", "misaligned address", [716]),
+        ("in_shared", "illegal address", [700]),
+        ("gather", "illegal address", [700, 717]),
     ],
 )
-def test_other_faults(gpu, kernel, cause, error):
+def test_other_faults(gpu, kernel, cause, errors):
     chain = Chain(gpu, "eager", kernel)
     catch = Waiting(gpu, "catch", "--json")
     answer = chain.tell(f"place {chain.index} {FAR}")
     print(answer, result := catch.result())
     fault = result["fault"]
-    assert answer in (STRAY_ERRORS if kernel == "gather" else [f"error {error}"])
-    assert fault["cause"] == cause
+    assert answer in [f"error {error}" for error in errors] and fault["cause"] == cause
     assert line_of(f"{kernel}'s fault") in lines_of(fault["place"])
     assert (fault["block"], fault["thread"]) == (chain.block, chain.thread)
 
