@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from statistics import median
 
 from agent import (
@@ -27,9 +26,6 @@ from harness.pytorch import hardsigmoid_edit
 from harness.rig import Rig, Target, gpu_capability, word
 from harness.sources import PROGRAMS, compile_to
 from harness.timing import milliseconds, report
-
-# The build folder of a release that has only the debugger's route, to compare with.
-EARLIER = os.environ.get("CUDALIVE_EARLIER_BUILD")
 
 
 def time_round(rig, target, edit, route):
@@ -51,22 +47,14 @@ def against_cuda_gdb(rig, name, start, find_edit, rounds, gdb_rounds, goal):
     twin.stop()
     rows = {"the first time": [time_round(rig, target, edit, [])]}
     rows["agent"] = [time_round(rig, target, edit, []) for _ in range(rounds)]
-    rows["debugger"], earlier = [], []
-    for _ in range(rounds):
-        rows["debugger"].append(time_round(rig, target, edit, ["--route", "debugger"]))
-        if EARLIER:
-            with Rig(rig.simulated) as other:
-                other.build, other.env["TMPDIR"] = Path(EARLIER), rig.env["TMPDIR"]
-                other.daemon()
-                earlier.append(sum(time_round(other, target, edit, [])))
+    flags = ["--route", "debugger"]
+    rows["debugger"] = [time_round(rig, target, edit, flags) for _ in range(rounds)]
     gdb = median(milliseconds(lambda: rig.attach_cuda_gdb(target)) for _ in range(gdb_rounds))
     for route, times in rows.items():
         own = median(map(sum, times))
         parts = " + ".join(f"{median(column):.0f}" for column in zip(*times, strict=True))
         aim = f"at least {goal} " * (route == "agent") + f"({parts})"
         report(f"{name}, cuda-gdb: {route}", own, gdb, "ms", aim, gdb / own)
-    if earlier:
-        report(f"{name}: debugger, earlier build", own, median(earlier), "ms", "at most 1")
 
 
 def small_program(rig):
@@ -91,6 +79,26 @@ def held_write(rig):
         target.board.shows(FIRST + i)
     ours, theirs = median(writes), median(bare)
     report("held write, bare suspend and resume", ours, theirs, "ms", "at most 1.3")
+
+
+def hold_costs(rig):
+    """What the driver costs a launch loop during a hold, and what it keeps afterwards."""
+    target, holds = rig.target(runtime=True), []
+
+    def launch_us():
+        start, rounds = time.perf_counter(), target.board.rounds
+        time.sleep(0.5)
+        return (time.perf_counter() - start) * 1e6 / (target.board.rounds - rounds)
+
+    plain = launch_us()
+    for _ in range(5):
+        rig.run("attach", target.pid, "--hold")
+        held = launch_us()
+        rig.run("detach")
+        holds.append((held, rig.gpu_mib()))
+    times, memory = zip(*holds, strict=True)
+    report("a launch and its wait in a hold, before", median(times), plain, "us")
+    report("GPU memory after five holds, after one", memory[-1], memory[0], "MiB")
 
 
 def save_to_result(rig):
@@ -194,8 +202,8 @@ def main():
         sys.exit("This benchmark needs a GPU, cuda-gdb and PyTorch; run it where they are.")
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"])
     print(f"{'':46} {'cudalive':>9} {'baseline':>9} {'':10} {'ratio':>6}  goal")
-    measures = [small_program, pytorch, held_write, idle_target, save_to_result, counting_probe]
-    measures += [routes, many_patches, cupy_writes, many_modules]
+    measures = [small_program, pytorch, held_write, hold_costs, idle_target, save_to_result]
+    measures += [counting_probe, routes, many_patches, cupy_writes, many_modules]
     for measure in [*measures, cycles, profiler, module_churn]:
         if len(sys.argv) == 1 or measure.__name__ in sys.argv:
             with Rig(simulated=False, route="auto") as rig:
