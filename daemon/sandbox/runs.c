@@ -203,9 +203,10 @@ static enum slot slot_at(size_t index, size_t round)
 	return (index / ((size_t)CACHE_STATES * REPEATS) + round) % SLOT_EMPTY;
 }
 
+/* The cold launches come first, so a warm one finds the cache as its own kernel has left it. */
 static enum cache_state cache_at(size_t index)
 {
-	return index / REPEATS % CACHE_STATES;
+	return index / REPEATS % CACHE_STATES ? CACHE_WARM : CACHE_COLD;
 }
 
 /* The filler also lets the host queue the launches behind it before the GPU gets to them. */
