@@ -1,6 +1,7 @@
 """A user at the command line: changes a program, looks around, and takes the change back."""
 
 import collections
+import contextlib
 import functools
 import json
 import shutil
@@ -16,7 +17,7 @@ from .programs import Failure
 LINGER_S = 0.5
 # The first probe on a machine waits for the assembler to learn, and Triton takes long to import.
 LEARNING_S = 120
-SLOW_COMMANDS = {"probe", "time", "replace", "try", "capture"}
+SLOW_COMMANDS = {"probe", "time", "replace", "try", "capture", "nan"}
 
 
 def require(condition, text):
@@ -43,13 +44,16 @@ class User:
         self.has_agent = rig.route != "debugger"
         self.strategy, self.has_made_every_change = None, False
 
-    def await_end(self, process, command):
-        """Gives the command's output and its errors."""
+    def await_end(self, process, command, meanwhile=None):
+        """Gives the command's output and its errors. A full pipe must not hold the command up."""
         limit = self.program.patience_s + LEARNING_S * (command in SLOW_COMMANDS)
-        try:
-            return process.communicate(timeout=limit)
-        except subprocess.TimeoutExpired:
-            raise Failure("hang", f"cudaliv {command} has not ended in {limit} s") from None
+        deadline = time.monotonic() + limit
+        while time.monotonic() < deadline:
+            if meanwhile:
+                meanwhile()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=0.001 if meanwhile else limit)
+        raise Failure("hang", f"cudaliv {command} has not ended in {limit} s")
 
     def call(self, *words):
         process = self.rig.start_cli(words[0], "--json", *words[1:], start_new_session=True)
@@ -228,12 +232,12 @@ class User:
 
     def run_beside(self, command, *words):
         """The program's results are checked while the command runs. It must leave no patch."""
+        began = time.monotonic()
+        self.note(" ".join([f"{began - self.start:8.3f} starts", command, *map(str, words)]))
         process = self.rig.start_cli(command, "--json", *words, start_new_session=True)
-        limit = time.monotonic() + self.program.patience_s + LEARNING_S
-        while process.poll() is None and time.monotonic() < limit:
-            self.program.check(self.factor)
-        output, errors = self.await_end(process, command)
-        self.note(f"{command}: {errors.decode()} {' '.join(output.decode().split())[:300]}")
+        output, errors = self.await_end(process, command, lambda: self.program.check(self.factor))
+        text = " ".join(output.decode().split())[:300]
+        self.note(f"+{time.monotonic() - began:.3f}, {len(output)} bytes: {errors.decode()} {text}")
         require(output, f"{command}: {errors.decode()}")
         require(not self.run("patches")["patches"], f"{command} has left a patch")
         return json.loads(output)

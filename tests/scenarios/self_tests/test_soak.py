@@ -4,11 +4,14 @@ import os
 import re
 import signal
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
 from harness.board import wait_for
 from harness.rig import BUILD, ROOT
+from soak.user import User
 
 
 def start_soak(out, *flags):
@@ -54,3 +57,11 @@ def test_a_hang_is_saved_and_the_soak_goes_on(tmp_path):
     report = soak.communicate(timeout=300)[0]
     assert soak.returncode == 1 and re.search(r"driver_api[ \d]+hang", report)
     assert re.search(rf"process {first}\n  {first} [Tt] python", log.read_text())
+
+
+def test_an_answer_longer_than_a_pipe_is_read_while_the_program_is_checked():
+    user, checks = SimpleNamespace(program=SimpleNamespace(patience_s=30)), []
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = subprocess.Popen([sys.executable, "-c", "print('x' * 200_000)"], **pipes)
+    output, _ = User.await_end(user, command, "catch", lambda: checks.append(True))
+    assert len(output) == 200_001 and command.returncode == 0 and checks
