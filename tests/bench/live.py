@@ -81,19 +81,19 @@ def held_write(rig):
     report("held write, bare suspend and resume", ours, theirs, "ms", "at most 1.3")
 
 
+def launches_a_second(target, seconds):
+    start, rounds = time.perf_counter(), target.board.rounds
+    time.sleep(seconds)
+    return (target.board.rounds - rounds) / (time.perf_counter() - start)
+
+
 def hold_costs(rig):
     """What the driver costs a launch loop during a hold, and what it keeps afterwards."""
     target, holds = rig.target(runtime=True), []
-
-    def launch_us():
-        start, rounds = time.perf_counter(), target.board.rounds
-        time.sleep(0.5)
-        return (time.perf_counter() - start) * 1e6 / (target.board.rounds - rounds)
-
-    plain = launch_us()
+    plain = 1e6 / launches_a_second(target, 0.5)
     for _ in range(5):
         rig.run("attach", target.pid, "--hold")
-        held = launch_us()
+        held = 1e6 / launches_a_second(target, 0.5)
         rig.run("detach")
         holds.append((held, rig.gpu_mib()))
     times, memory = zip(*holds, strict=True)
@@ -129,9 +129,7 @@ def rate_of_a_turn(target):
     """The launches a second of a stopped target that is let run for a moment."""
     os.kill(target.pid, signal.SIGCONT)
     time.sleep(0.005)
-    start, rounds = time.perf_counter(), target.board.rounds
-    time.sleep(0.025)
-    rate = (target.board.rounds - rounds) / (time.perf_counter() - start)
+    rate = launches_a_second(target, 0.025)
     os.kill(target.pid, signal.SIGSTOP)
     return rate
 
